@@ -71,7 +71,8 @@ enum spt_encoding { SPT_LEGACY, SPT_VEX2, SPT_VEX3, SPT_EVEX, SPT_XOP };
  * struct spt_insn - one decoded instruction
  * @imm: first immediate or branch displacement, sign-extended; RET's count is
  *	zero-extended
- * @disp: displacement of the memory operand, sign-extended, or a moffs address
+ * @disp: displacement of the memory operand, sign-extended, or a moffs address;
+ *	EVEX's compressed displacement is already multiplied out
  * @regs: a bit for each general register that a field of the encoding may name
  *	(reg, r/m, base, index, vvvv, the opcode's low bits). It may have extra
  *	bits, as for a vector register, but never lacks one; AH to BH count as
@@ -93,8 +94,11 @@ enum spt_encoding { SPT_LEGACY, SPT_VEX2, SPT_VEX3, SPT_EVEX, SPT_XOP };
  * @index: its general index register, or SPT_NO_REG
  * @scale: log2 of the index's factor
  * @seg: the enum spt_seg of an override that has effect, or SPT_NO_REG
- * @op_bytes: operand size (2, 4 or 8)
+ * @op_bytes: operand size (2, 4 or 8), with 64-bit mode's default of 8 for near
+ *	branches and stack operations
  * @addr_bytes: address size (2, 4 or 8)
+ * @source: where it loads from, for spt_insn_address()
+ * @dest: where it stores to, likewise
  */
 struct spt_insn {
 	s64 imm;
@@ -117,6 +121,8 @@ struct spt_insn {
 	u8 seg;
 	u8 op_bytes;
 	u8 addr_bytes;
+	u8 source;
+	u8 dest;
 };
 
 /* The registers that an instruction is about to run with. */
@@ -130,7 +136,8 @@ struct spt_cpu_state {
 /*
  * Returns 0, -ENODATA if the instruction needs more than @size bytes, or -EINVAL
  * if it is too long or of an encoding whose length is not known. An undefined
- * opcode of known length may decode as SPT_PLAIN: the CPU will refuse it.
+ * opcode of known length may decode as SPT_PLAIN: the CPU will refuse it. So does
+ * a branch with a LOCK prefix.
  */
 int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode);
 

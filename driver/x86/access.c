@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Which instructions load and store, and where. A table has one letter for each
+ * opcode; see letters[]. Hints (prefetches, cache flushes, NOPs) access nothing.
+ */
+#include "internal.h"
+
+struct access {
+	u8 source;
+	u8 dest;
+	bool needs_operand;	/* only if ModRM names memory */
+	bool string;
+};
+
+static const struct access letters[128] = {
+	['r'] = { SPT_AT_OPERAND, SPT_NOWHERE, .needs_operand = true },
+	['w'] = { SPT_NOWHERE, SPT_AT_OPERAND, .needs_operand = true },
+	['m'] = { SPT_AT_OPERAND, SPT_AT_OPERAND, .needs_operand = true },
+	['t'] = { SPT_AT_BIT, SPT_NOWHERE, .needs_operand = true },
+	['b'] = { SPT_AT_BIT, SPT_AT_BIT, .needs_operand = true },
+	['g'] = { SPT_AT_UNKNOWN, SPT_NOWHERE, .needs_operand = true },		/* gather */
+	['s'] = { SPT_NOWHERE, SPT_AT_UNKNOWN, .needs_operand = true },		/* scatter */
+	['d'] = { SPT_AT_OPERAND, SPT_AT_ES_REG, .needs_operand = true },	/* MOVDIR64B */
+	['R'] = { SPT_AT_OPERAND, SPT_NOWHERE },				/* moffs */
+	['W'] = { SPT_NOWHERE, SPT_AT_OPERAND },
+	['v'] = { SPT_NOWHERE, SPT_AT_PUSH },
+	['^'] = { SPT_AT_POP, SPT_NOWHERE },
+	['V'] = { SPT_AT_OPERAND, SPT_AT_PUSH },
+	['A'] = { SPT_AT_POP, SPT_AT_POPPED },
+	['F'] = { SPT_AT_FRAME, SPT_NOWHERE },
+	['X'] = { SPT_AT_XLAT, SPT_NOWHERE },
+	['K'] = { SPT_NOWHERE, SPT_AT_DI },					/* MASKMOVQ */
+	['M'] = { SPT_AT_SI, SPT_AT_ES_DI, .string = true },
+	['L'] = { SPT_AT_SI, SPT_NOWHERE, .string = true },
+	['S'] = { SPT_NOWHERE, SPT_AT_ES_DI, .string = true },
+	['C'] = { SPT_AT_ES_DI, SPT_NOWHERE, .string = true },
+	/* '.' is no access, and '?' one that refine() works out. */
+};
+
+static const char opcodes[] =
+/*	 0123456789abcdef */
+	"mmrr..v^mmrr..v."	/* 00 */
+	"mmrr..v^mmrr..v^"
+	"mmrr....mmrr...."
+	"mmrr....rrrr...."
+	"................"	/* 40 */
+	"vvvvvvvv^^^^^^^^"
+	"v^r?....vrvrSSLL"
+	"................"
+	"????rrmmwwrrw.r?"	/* 80 */
+	"..........v.v^.."
+	"RRWWMMLL..SSLLCC"
+	"................"
+	"mm^^rrwwvF^^...^"	/* c0 */
+	"mmmm...Xr?r?r?r?"
+	"........v......."
+	"......??......m?"
+
+	"??rr...........r"	/* 0f 00 */
+	"rwrwrrrw........"
+	"........rwrwrrrr"
+	"................"
+	"rrrrrrrrrrrrrrrr"	/* 0f 40 */
+	"rrrrrrrrrrrrrrrr"
+	"rrrrrrrrrrrrrrrr"
+	"rrrrrrrr?rrrrr?w"
+	"................"	/* 0f 80 */
+	"?wwwwwwwwwwwwwww"
+	"v^.tmm..v^.bmm?r"
+	"mmrbrrrrr.?brrrr"
+	"mmrwrrr?........"	/* 0f c0 */
+	"rrrrrrwrrrrrrrrr"
+	"rrrrrrrwrrrrrrrr"
+	"rrrrrrrKrrrrrrr."
+
+	"rrrrrrrrrrrrrrrr"	/* 0f 38 00 */
+	"??????rrrrrrrrrr"
+	"??????rrrrrrrrww"
+	"??????rrrrrrrrrr"
+	"rrrrrrrrr?r?rrrr"	/* 0f 38 40 */
+	"rrrrrrrrrrrrrrrr"
+	"rrrwrrrrrrrrrrrr"
+	"rrrrrrrrrrrrrrrr"
+	"rrrrrrrrrrwwrrwr"	/* 0f 38 80 */
+	"ggggrrrrrrrrrrrr"
+	"ssssrrrrrrrrrrrr"
+	"rrrrrrrrrrrrrrrr"
+	"rrrrrr..rrrrrrrr"	/* 0f 38 c0 */
+	"rrrrrrrrrrrrrrrr"
+	"mmmmmmmmmmmmmmmm"
+	"r?rrr??rdwrrmrrr"
+
+	"rrrrrrrrrrrrrrrr"	/* 0f 3a 00; the rest of this map only loads */
+	"rrrrwwwwrwrwrwrr"
+	"rrrrrrrrrrrrrrrr"
+	"rrrrrrrrrwrwrrrr";
+
+/* For a '?'. The strings go by ModRM's digit, or by the selecting prefix (none, 66, f3, f2). */
+static char refine(const struct spt_insn *insn, enum spt_selector selector)
+{
+	unsigned int digit = spt_insn_digit(insn);
+	bool legacy = insn->encoding == SPT_LEGACY;
+	bool memory = insn->flags & SPT_INSN_MEM;
+
+	switch (spt_insn_op(insn)) {
+	case 0x63:			/* MOVSXD, ARPL */
+		return insn->mode == SPT_MODE_64 ? 'r' : 'm';
+	case 0x80 ... 0x83:
+		return "mmmmmmmr"[digit];
+	case 0x8f:
+		return memory ? 'A' : '^';
+	case 0xd9:
+		return "r.wwrrww"[digit];
+	case 0xdb:
+		return "rwww.r.w"[digit];
+	case 0xdd:
+		return "rwwwr.ww"[digit];
+	case 0xdf:
+		return "rwwwrrww"[digit];
+	case 0xf6 ... 0xf7:
+		return "rrmmrrrr"[digit];
+	case 0xff:
+		return memory ? "mmVVrrV."[digit] : "..v...v."[digit];
+	case SPT_OP(1, 0x00):
+		return "wwrrrrr."[digit];
+	case SPT_OP(1, 0x01):
+		return "wwrrwmr."[digit];
+	case SPT_OP(1, 0x78):		/* VMREAD, or a conversion */
+		return legacy ? 'w' : 'r';
+	case SPT_OP(1, 0x7e):
+		return "wwr."[selector];
+	case SPT_OP(1, 0x90):		/* SETO, KMOV */
+		return legacy ? 'w' : 'r';
+	case SPT_OP(1, 0xae):		/* state saves, flushes, PTWRITE, CLRSSBSY */
+		if (selector == SPT_SEL_F3)
+			return "wrrwr.m."[digit];
+		return selector == SPT_SEL_66 ? "wrrw...."[digit] : "wrrwwrw."[digit];
+	case SPT_OP(1, 0xba):
+		return "....rmmm"[digit];
+	case SPT_OP(1, 0xc7):
+		return ".m.rwwrw"[digit];
+	case SPT_OP(2, 0x10) ... SPT_OP(2, 0x35):	/* with f3, narrowing moves */
+		return "rrwr"[selector];
+	case SPT_OP(2, 0x49):		/* LDTILECFG, STTILECFG */
+		return "rw.."[selector];
+	case SPT_OP(2, 0x4b):		/* tile loads and stores have a stride for an index */
+		return ".gsg"[selector];
+	case SPT_OP(2, 0xf1):		/* MOVBE, CRC32 */
+		return "wwwr"[selector];
+	case SPT_OP(2, 0xf5):		/* WRUSS, or BMI2 */
+		return legacy ? 'w' : 'r';
+	case SPT_OP(2, 0xf6):		/* WRSS, ADCX, ADOX, MULX */
+		return "wrrr"[selector];
+	default:
+		return '.';
+	}
+}
+
+static char letter_of(const struct spt_insn *insn, enum spt_selector selector)
+{
+	unsigned int op = spt_insn_op(insn);
+	char letter;
+
+	/* Beyond the table, only the half-precision moves store. */
+	if (op >= sizeof(opcodes) - 1)
+		return op == SPT_OP(5, 0x11) || op == SPT_OP(5, 0x7e) ? 'w' : 'r';
+	letter = opcodes[array_index_nospec(op, sizeof(opcodes))];
+	return letter == '?' ? refine(insn, selector) : letter;
+}
+
+void spt_insn_find_access(struct spt_insn *insn, enum spt_selector selector)
+{
+	const struct access *access = &letters[letter_of(insn, selector) & 127];
+
+	if (access->needs_operand && !(insn->flags & SPT_INSN_MEM))
+		return;
+	/* ENTER's source depends on its immediate, and is set already. */
+	if (!insn->source)
+		insn->source = access->source;
+	insn->dest = access->dest;
+	if (insn->source)
+		insn->flags |= SPT_INSN_LOAD;
+	if (insn->dest)
+		insn->flags |= SPT_INSN_STORE;
+	if (access->string && selector >= SPT_SEL_F3)
+		insn->flags |= SPT_INSN_REP;
+}
