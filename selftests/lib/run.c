@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <poll.h>
+#include <stdio.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
+
+#include "event.h"
+#include "run.h"
+#include "stepper.h"
+
+static void keep_up(struct recorder *rec)
+{
+	if (!rec->snapshot && recorder_drain(rec))
+		event_enable(rec->fd);
+}
+
+bool record_call(struct recorder *rec, struct child *child)
+{
+	struct pollfd fds[] = {
+		{ .fd = child->socket, .events = POLLIN },
+		{ .fd = rec->fd, .events = POLLIN },
+	};
+
+	child_go(child);
+	while (!fds[0].revents) {
+		poll(fds, 2, -1);
+		keep_up(rec);
+	}
+	return child_wait(child);
+}
+
+/* Keeps the events' positions in step with the path. */
+static void crop_to_call(struct flow *flow, child_fn fn)
+{
+	size_t dropped = path_find(&flow->path, 0, ADDR(fn));
+
+	path_crop(&flow->path, ADDR(fn), ADDR(child_returned));
+	for (size_t i = 0; i < flow->events.count; i++) {
+		size_t *position = &flow->events.at[i].position;
+
+		*position = *position > dropped ? *position - dropped : 0;
+	}
+}
+
+void trace_function(struct run *run, const struct trace_options *options, child_fn fn, void *arg)
+{
+	struct child child;
+	bool alive;
+
+	*run = (struct run) {};
+	child_start(&child, fn, arg);
+	recorder_open(&run->rec, options, child.pid);
+	event_enable(run->rec.fd);
+	alive = record_call(&run->rec, &child);
+	recorder_stop(&run->rec);
+	recorder_close(&run->rec);
+
+	/* A dead child's code is gone, but it began as a copy of ours. */
+	decode_flow(&run->flow, &run->rec.trace, alive ? child.pid : 0);
+	if (!options->filter && !options->snapshot)
+		crop_to_call(&run->flow, fn);
+	run->result = child.result;
+	run->status = child_finish(&child);
+}
+
+void trace_program(struct run *run, const struct trace_options *options, char *const argv[])
+{
+	pid_t pid = program_start(argv);
+	int status = 0;
+
+	*run = (struct run) {};
+	recorder_open(&run->rec, options, pid);
+	event_enable(run->rec.fd);
+	while (!program_is_exiting(status)) {
+		long signal = status >> 16 ? 0 : WSTOPSIG(status);
+
+		MUST(ptrace(PTRACE_CONT, pid, NULL, signal));
+		while (!MUST(waitpid(pid, &status, WNOHANG))) {
+			recorder_poll(&run->rec, 5);
+			keep_up(&run->rec);
+		}
+	}
+	recorder_stop(&run->rec);
+	recorder_close(&run->rec);
+	decode_flow(&run->flow, &run->rec.trace, pid);
+	run->status = program_finish(pid);
+}
+
+bool traces_as_stepped(const struct trace_options *options, child_fn fn, void *arg)
+{
+	struct path expected;
+	long result = step_function(&expected, fn, arg);
+	struct run run;
+	bool same;
+
+	trace_function(&run, options, fn, arg);
+	same = path_equal(&expected, &run.flow.path) && run.result == result && !run.status &&
+	       !run.flow.errors;
+	if (!same)
+		fprintf(stderr, "# result %#lx, stepped %#lx; wait status %#x; %zu errors\n",
+			run.result, result, run.status, run.flow.errors);
+	path_free(&expected);
+	run_free(&run);
+	return same;
+}
+
+void run_free(struct run *run)
+{
+	recorder_free(&run->rec);
+	flow_free(&run->flow);
+}

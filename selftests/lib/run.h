@@ -1,0 +1,36 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Whole scenarios: run something under trace, and decode it. */
+#ifndef SELFTESTS_RUN_H
+#define SELFTESTS_RUN_H
+
+#include "child.h"
+#include "decode.h"
+
+struct run {
+	struct recorder rec;	/* closed; holds the trace and the counts of records */
+	struct flow flow;
+	long result;		/* what the function returned */
+	int status;		/* the wait status: 0 if all went well */
+};
+
+/*
+ * Lets @child call its function, and drains @rec until that returns, enabling
+ * the event again after each loss. Returns what child_wait() does.
+ */
+bool record_call(struct recorder *rec, struct child *child);
+
+/*
+ * Traces @fn in a new child. Without a filter or a snapshot buffer, @run->flow.path
+ * goes from its first instruction to its return.
+ */
+void trace_function(struct run *run, const struct trace_options *options, child_fn fn, void *arg);
+
+/* Traces a program's first thread from start to exit, as step_program() steps it. */
+void trace_program(struct run *run, const struct trace_options *options, char *const argv[]);
+
+/* Whether @fn has the same result and path, without errors, traced and under the stepper. */
+bool traces_as_stepped(const struct trace_options *options, child_fn fn, void *arg);
+
+void run_free(struct run *run);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The one header that a test includes: the harness, the library and the engine fixtures. */
+#ifndef SELFTESTS_SELFTEST_H
+#define SELFTESTS_SELFTEST_H
+
+#include <errno.h>
+
+/* Emulated guests are slow, and a shared host makes them slower. */
+#include "kselftest_harness.h"
+#undef TEST_TIMEOUT_DEFAULT
+#define TEST_TIMEOUT_DEFAULT 120
+
+#include "event.h"
+#include "run.h"
+#include "stepper.h"
+#include "sysfs.h"
+
+/* Runs each test of a fixture under both engines; variant->engine names the one in use. */
+#define ENGINE_VARIANTS(fixture)						\
+	FIXTURE_VARIANT(fixture) { const char *engine; };			\
+	FIXTURE_VARIANT_ADD(fixture, step) { .engine = "step" };		\
+	FIXTURE_VARIANT_ADD(fixture, translate) { .engine = "translate" }
+
+/* The same for a fixture that has no state. */
+#define ENGINE_FIXTURE(fixture)							\
+	FIXTURE(fixture) { };							\
+	ENGINE_VARIANTS(fixture);						\
+	FIXTURE_SETUP(fixture) { }						\
+	FIXTURE_TEARDOWN(fixture) { }						\
+	extern int fixture##_takes_a_semicolon
+
+/* Trace options for the variant's engine: OPTIONS(.terms = "tsc"). */
+#define OPTIONS(...) (&(struct trace_options) { .engine = variant->engine, __VA_ARGS__ })
+
+#endif

@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash
+#
+# The module and stock perf, for test scripts. Source tap.sh first.
+
+# Prints the name of the module's PT PMU.
+trace_pmu()
+{
+	local dir
+
+	for dir in /sys/bus/event_source/devices/*; do
+		if [[ -e $dir/caps/user_only && -e $dir/caps/psb_cyc ]]; then
+			echo "${dir##*/}"
+			return
+		fi
+	done
+	fail "no PMU has caps/user_only; load softpt.ko first"
+}
+
+# statistic NAME
+statistic()
+{
+	cat "/sys/kernel/debug/softpt/$1"
+}
+
+# set_param NAME VALUE: until the case ends.
+set_param()
+{
+	local file=/sys/module/softpt/parameters/$1
+
+	at_exit "echo $(< "$file") > $file"
+	echo "$2" > "$file"
+}
+
+# Stock perf and gdb know the PMU only by its hardware name, and only on Intel CPUs.
+need_intel_pt()
+{
+	local pmu
+
+	pmu=$(trace_pmu)
+	[[ $pmu == intel_pt ]] || skip "the PMU is called $pmu, not intel_pt"
+	grep -q GenuineIntel /proc/cpuinfo || skip "stock tools record PT only on Intel CPUs"
+}
+
+# pt_event [TERMS]: prints perf's name for a user-mode PT event under $ENGINE.
+pt_event()
+{
+	echo "intel_pt/${ENGINE:-}${ENGINE:+${1:+,}}${1:-}/u"
+}
+
+# Without these options perf spends most of a test on build IDs and BPF programs.
+PERF_RECORD=(perf record --no-buildid --no-buildid-cache --no-bpf-event)
+
+# pt_record TERMS [OPTION...] -- COMMAND...: writes perf.data.
+pt_record()
+{
+	need_intel_pt
+	"${PERF_RECORD[@]}" -o perf.data -e "$(pt_event "$1")" "${@:2}"
+}
+
+# Fails if perf.data has a trace error or no branch. Leaves the branches in branches.txt.
+expect_clean_trace()
+{
+	perf script --itrace=be -F comm,tid,flags,ip,sym,addr > branches.txt
+	expect_no_match 'instruction trace error' branches.txt
+	expect_match '=>' branches.txt
+}
+
+# calls_of FUNCTION: prints how many calls of it branches.txt has.
+calls_of()
+{
+	grep -Ec " call .*=> +[0-9a-f]+ $1\$" branches.txt || true
+}
