@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * All that the pure parts (x86/, trace/encoder.c, translate/) may use, so that
+ * All that the pure parts (x86/, translate/, the encoder) may use, so that
  * the same files build in the kernel and in user space.
  */
 #ifndef SOFTPT_PORTABLE_H
@@ -39,6 +39,9 @@ typedef __s64 s64;
 #define fallthrough		__attribute__((__fallthrough__))
 #define READ_ONCE(x)		(*(const volatile typeof(x) *)&(x))
 #define array_index_nospec(i, n) ((void)(n), (i))
+#ifndef __always_inline
+#define __always_inline		inline __attribute__((__always_inline__))
+#endif
 #ifndef ARRAY_SIZE
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof((a)[0]))
 #endif

@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Which packets each step of control flow needs. */
+#include "encoder.h"
+#include "timing.h"
+
+#define PKT_PSB_HALF	0x8202820282028202ULL
+#define PKT_PSBEND	0x2302
+#define PKT_OVF		0xf302
+#define PKT_STOP	0x8302
+#define PKT_MODE	0x99
+#define PKT_PTW		0x1202
+#define PTW_8_BYTES	BIT(13)
+#define PTW_WITH_FUP	BIT(15)
+
+static void put_mode(struct spt_encoder *enc)
+{
+	static const u8 cs_bits[] = { [SPT_MODE_16] = 0, [SPT_MODE_32] = 2, [SPT_MODE_64] = 1 };
+
+	spt_flush_tnt(&enc->stream);
+	spt_put(&enc->stream, cs_bits[enc->mode] << 8 | PKT_MODE, 2);
+}
+
+static void put_psb(struct spt_encoder *enc)
+{
+	struct spt_stream *s = &enc->stream;
+
+	spt_flush_tnt(s);
+	enc->psb_at = s->pos + enc->config.psb_bytes;
+	spt_put(s, PKT_PSB_HALF, 8);
+	spt_put(s, PKT_PSB_HALF, 8);
+	s->last_ip = 0;
+	spt_forget_returns(s, enc->returns);
+	spt_timing_restart(enc);
+	if (enc->on) {
+		put_mode(enc);
+		spt_put_ip(s, SPT_PKT_FUP, enc->ip);
+	}
+	spt_put(s, PKT_PSBEND, 2);
+	if (enc->gap)
+		spt_put(s, PKT_OVF, 2);
+	enc->gap = false;
+}
+
+static void put_psb_if_due(struct spt_encoder *enc)
+{
+	if (enc->stream.pos >= enc->psb_at)
+		put_psb(enc);
+}
+
+/* While nothing is traced, time is only noted. This catches up with it. */
+static void break_silence(struct spt_encoder *enc)
+{
+	put_psb_if_due(enc);
+	spt_timing_advance(enc, true);
+}
+
+static void disable(struct spt_encoder *enc)
+{
+	spt_flush_tnt(&enc->stream);
+	*enc->stream.pos++ = SPT_PKT_TIP_PGD;
+	enc->on = false;
+}
+
+/* Tracing is off, and the thread is at @ip: does that change anything? */
+static void arrive(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
+{
+	enum spt_zone zone = spt_ranges_zone(enc->ranges, ip);
+
+	if (zone == SPT_ZONE_OUTSIDE || enc->stopped)
+		return;
+
+	break_silence(enc);
+	if (zone == SPT_ZONE_STOP) {
+		spt_put(&enc->stream, PKT_STOP, 2);
+		enc->stopped = true;
+	} else if (enc->config.branches) {
+		enc->ip = ip;
+		enc->mode = mode;
+		enc->on = true;
+		put_mode(enc);
+		spt_put_ip(&enc->stream, SPT_PKT_TIP_PGE, ip);
+	}
+}
+
+static void leave_ranges(struct spt_encoder *enc, enum spt_transfer transfer, u64 next)
+{
+	if (transfer == SPT_FLOW_NOT_TAKEN)
+		spt_put_tnt(&enc->stream, 0, 1);
+
+	if (transfer == SPT_FLOW_NONE || transfer == SPT_FLOW_NOT_TAKEN) {
+		/* No branch that a TIP.PGD could bind to. */
+		enc->ip = next;
+		spt_enc_interrupt(enc);
+	} else {
+		spt_put_ip(&enc->stream, SPT_PKT_TIP_PGD, next);
+		enc->on = false;
+	}
+	/* The decoder will not see the calls and returns made out there. */
+	spt_forget_returns(&enc->stream, enc->returns);
+}
+
+static void push_return(struct spt_encoder *enc, u64 ip)
+{
+	if (enc->config.retcomp)
+		spt_push_return(&enc->stream, enc->returns, ip);
+}
+
+static void put_branch(struct spt_encoder *enc, struct spt_retired insn, u64 next,
+		       enum spt_mode mode)
+{
+	struct spt_stream *s = &enc->stream;
+	u64 after = enc->ip + insn.len;
+
+	switch (insn.transfer) {
+	case SPT_FLOW_NOT_TAKEN:
+	case SPT_FLOW_TAKEN:
+		spt_put_tnt(s, insn.transfer == SPT_FLOW_TAKEN, 1);
+		break;
+	case SPT_FLOW_CALL:
+		/* A call to the next instruction only reads the IP. */
+		if (next != after)
+			push_return(enc, after);
+		break;
+	case SPT_FLOW_CALL_INDIRECT:
+		push_return(enc, after);
+		fallthrough;
+	case SPT_FLOW_JUMP_INDIRECT:
+		spt_put_ip(s, SPT_PKT_TIP, next);
+		break;
+	case SPT_FLOW_RETURN:
+		spt_put_return(s, enc->returns, next);
+		break;
+	case SPT_FLOW_FAR:
+		/* perf's return stack follows far calls and returns; libipt's does not. */
+		spt_forget_returns(s, enc->returns);
+		if (mode != enc->mode) {
+			enc->mode = mode;
+			put_mode(enc);
+		}
+		spt_put_ip(s, SPT_PKT_TIP, next);
+		break;
+	}
+}
+
+void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
+		  const struct spt_ranges *ranges)
+{
+	*enc = (struct spt_encoder){ .config = *config, .ranges = ranges };
+	spt_forget_returns(&enc->stream, enc->returns);
+}
+
+void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room)
+{
+	enc->psb_at = pos + (enc->psb_at > enc->stream.pos ? enc->psb_at - enc->stream.pos : 0);
+	enc->stream.pos = pos;
+	enc->end = pos + room;
+}
+
+void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact)
+{
+	enc->clock.now = tsc;
+	if (enc->on) {
+		spt_timing_advance(enc, exact);
+	} else if (!enc->config.branches && !enc->stopped) {
+		put_psb_if_due(enc);
+		spt_timing_advance(enc, exact);
+	}
+}
+
+void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
+{
+	if (enc->on && enc->ip == ip && enc->mode == mode) {
+		put_psb_if_due(enc);
+		return;
+	}
+	spt_enc_interrupt(enc);
+	arrive(enc, ip, mode);
+}
+
+void spt_enc_retire(struct spt_encoder *enc, struct spt_retired insn, u64 next, enum spt_mode mode)
+{
+	if (insn.transfer == SPT_FLOW_KERNEL) {
+		if (enc->on)
+			disable(enc);
+		return;
+	}
+
+	if (enc->on && spt_ranges_zone(enc->ranges, next) != SPT_ZONE_TRACED)
+		leave_ranges(enc, insn.transfer, next);
+
+	if (enc->on) {
+		put_branch(enc, insn, next, mode);
+		enc->ip = next;
+	} else if (enc->config.branches || enc->ranges->nr) {
+		arrive(enc, next, mode);
+	}
+}
+
+void spt_enc_interrupt(struct spt_encoder *enc)
+{
+	if (!enc->on)
+		return;
+	spt_put_ip(&enc->stream, SPT_PKT_FUP, enc->ip);
+	disable(enc);
+}
+
+void spt_enc_switch(struct spt_encoder *enc)
+{
+	spt_enc_interrupt(enc);
+	spt_forget_returns(&enc->stream, enc->returns);
+}
+
+void spt_enc_gap(struct spt_encoder *enc)
+{
+	spt_enc_interrupt(enc);
+	enc->gap = true;
+	enc->psb_at = enc->stream.pos;
+}
+
+void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int size)
+{
+	struct spt_stream *s = &enc->stream;
+	bool fup = enc->config.fup_on_ptw;
+
+	if (enc->stopped || spt_ranges_zone(enc->ranges, ip) != SPT_ZONE_TRACED)
+		return;
+
+	spt_flush_tnt(s);
+	spt_put(s, PKT_PTW | (size == 8 ? PTW_8_BYTES : 0) | (fup ? PTW_WITH_FUP : 0), 2);
+	spt_put(s, payload, size);
+	if (fup)
+		spt_put_ip(s, SPT_PKT_FUP, ip);
+}

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * TSC, TMA, MTC and CYC packets. All derive from the TSC, and all are written at
+ * the engine's time points: only the last of the MTCs between two points appears.
+ */
+#include "timing.h"
+
+#define PKT_TSC		0x19
+#define PKT_MTC		0x59
+#define PKT_TMA		0x7302
+#define PKT_CBR		0x0302
+
+/* About a microsecond: TSC packets that need not be exact are no denser. */
+#define TSC_SPACING	2048
+/* An MTC holds eight bits, so a decoder cannot follow a longer stride. */
+#define MTC_MAX_STRIDE	255
+
+static u64 scale(u64 value, u32 mul, u32 div)
+{
+	return value / div * mul + value % div * mul / div;
+}
+
+static u64 tsc_to_ctc(const struct spt_enc_config *config, u64 tsc)
+{
+	return scale(tsc, config->ctc_den, config->ctc_num);
+}
+
+static u64 ctc_to_tsc(const struct spt_enc_config *config, u64 ctc)
+{
+	return scale(ctc, config->ctc_num, config->ctc_den);
+}
+
+static void put_tsc(struct spt_encoder *enc)
+{
+	const struct spt_enc_config *config = &enc->config;
+	struct spt_clock *clock = &enc->clock;
+	u64 ctc, fast;
+
+	clock->tsc = clock->now;
+	clock->cyc = clock->now;
+	if (config->tsc)
+		spt_put(&enc->stream, clock->now << 8 | PKT_TSC, 8);
+	if (!config->mtc)
+		return;
+
+	ctc = tsc_to_ctc(config, clock->now);
+	fast = clock->now - ctc_to_tsc(config, ctc);
+	clock->mtc = ctc >> config->mtc_period;
+	if (config->tsc)
+		spt_put(&enc->stream, (fast & 0x1ff) << 40 | (ctc & 0xffff) << 16 | PKT_TMA, 7);
+}
+
+static void put_cyc(struct spt_encoder *enc, u64 tsc)
+{
+	struct spt_stream *s = &enc->stream;
+	u64 cycles = tsc - enc->clock.cyc;
+
+	if (!enc->config.cyc || (s64)cycles <= 0 || cycles < BIT_ULL(enc->config.cyc_thresh) / 2)
+		return;
+
+	enc->clock.cyc = tsc;
+	spt_flush_tnt(s);
+	*s->pos++ = cycles << 3 | (cycles > 0x1f) << 2 | 3;
+	for (cycles >>= 5; cycles; cycles >>= 7)
+		*s->pos++ = cycles << 1 | (cycles > 0x7f);
+}
+
+/* Returns false if the decoder may have lost count. */
+static bool put_mtc(struct spt_encoder *enc)
+{
+	const struct spt_enc_config *config = &enc->config;
+	u64 period = tsc_to_ctc(config, enc->clock.now) >> config->mtc_period;
+	u64 stride = period - enc->clock.mtc;
+
+	if (!stride)
+		return true;
+	if (stride > MTC_MAX_STRIDE && config->tsc)
+		return false;
+
+	put_cyc(enc, ctc_to_tsc(config, period << config->mtc_period));
+	spt_flush_tnt(&enc->stream);
+	spt_put(&enc->stream, period << 8 | PKT_MTC, 2);
+	enc->clock.mtc = period;
+	return true;
+}
+
+void spt_timing_restart(struct spt_encoder *enc)
+{
+	put_tsc(enc);
+	spt_put(&enc->stream, enc->config.cbr << 16 | PKT_CBR, 4);
+}
+
+void spt_timing_advance(struct spt_encoder *enc, bool exact)
+{
+	const struct spt_enc_config *config = &enc->config;
+	u64 passed = enc->clock.now - enc->clock.tsc;
+
+	if (!passed)
+		return;
+	if (config->mtc && !put_mtc(enc))
+		exact = true;
+	put_cyc(enc, enc->clock.now);
+	if (config->tsc && (exact || (!config->cyc && passed >= TSC_SPACING))) {
+		spt_flush_tnt(&enc->stream);
+		put_tsc(enc);
+	}
+}
