@@ -134,7 +134,7 @@ static char refine(const struct spt_insn *insn, enum spt_selector selector)
 	case SPT_OP(1, 0xae):		/* state saves, flushes, PTWRITE, CLRSSBSY */
 		if (selector == SPT_SEL_F3)
 			return "wrrwr.m."[digit];
-		return selector == SPT_SEL_66 ? "wrrw...."[digit] : "wrrwwrw."[digit];
+		return selector == SPT_SEL_66 ? "wrrw...."[digit] : "wrrwmrm."[digit];
 	case SPT_OP(1, 0xba):
 		return "....rmmm"[digit];
 	case SPT_OP(1, 0xc7):

@@ -1,0 +1,41 @@
+# SPDX-License-Identifier: GPL-2.0
+# Tests of the driver's pure parts. They run on this machine, under ASan and UBSan.
+
+DRIVER := ../../driver
+O ?= ../../build/unit
+
+CFLAGS ?= -O1 -g
+UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wno-sign-compare \
+	-Werror -I$(DRIVER) -fno-strict-aliasing -fno-strict-overflow \
+	-fsanitize=address,undefined -fno-sanitize-recover=all
+
+objects = $(patsubst $(DRIVER)/%.c,$(O)/driver/%.o,$(wildcard $(addprefix $(DRIVER)/,$(1))))
+
+TESTS := $(patsubst %.c,$(O)/%,$(wildcard *_test.c))
+
+all: $(TESTS)
+
+run: all
+	@status=0; for test in $(TESTS); do echo "# $${test##*/}"; $$test || status=1; done; \
+		exit $$status
+
+$(O)/insn_test: $(O)/random_insn.o $(O)/zydis_view.o
+$(O)/insn_test: LDLIBS += -lZydis
+
+$(TESTS): $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
+	$(CC) $(CFLAGS) $(UNIT_CFLAGS) -o $@ $^ $(LDLIBS)
+
+define compile
+@mkdir -p $(@D)
+$(CC) $(CFLAGS) $(UNIT_CFLAGS) -MMD -MP -c -o $@ $<
+endef
+
+$(O)/%.o: %.c
+	$(compile)
+
+$(O)/driver/%.o: $(DRIVER)/%.c
+	$(compile)
+
+-include $(wildcard $(O)/*.d $(O)/driver/*/*.d)
+
+.PHONY: all run

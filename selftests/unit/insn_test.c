@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The classifier, judged by Zydis and by this machine's CPU. */
+#include <stdlib.h>
+
+#include "random_insn.h"
+#include "unit.h"
+#include "zydis_view.h"
+
+struct sample {
+	u8 bytes[SPT_INSN_MAX];
+	struct spt_insn insn;
+	struct zydis_view zydis;
+};
+
+static bool agree(const struct sample *sample, const char *what, u64 ours, u64 theirs)
+{
+	return expect(ours == theirs, "%d-bit %s(%s): %s is %#llx, not %#llx",
+		      16 << sample->zydis.mode, hex(sample->bytes, sample->zydis.insn.length),
+		      ZydisMnemonicGetString(sample->zydis.insn.mnemonic), what, ours, theirs);
+}
+
+static void for_valid_instructions(void (*check)(const struct sample *sample))
+{
+	for (unsigned long left = unit_rounds(400000); left;) {
+		enum spt_mode mode = one_in(2) ? SPT_MODE_64 : random_below(2);
+		struct sample sample;
+		int error;
+
+		random_insn(sample.bytes, mode);
+		if (!zydis_decode(&sample.zydis, sample.bytes, SPT_INSN_MAX, mode))
+			continue;
+		error = spt_insn_decode(&sample.insn, sample.bytes, SPT_INSN_MAX, mode);
+		if (agree(&sample, "the error", -error, 0))
+			check(&sample);
+		left--;
+	}
+}
+
+static void check_fields(const struct sample *sample)
+{
+	const ZydisDecodedInstruction *theirs = &sample->zydis.insn;
+	const struct spt_insn *ours = &sample->insn;
+	u16 named = zydis_named_regs(&sample->zydis);
+	bool rep = theirs->attributes &
+		   (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE);
+
+	agree(sample, "the length", ours->len, theirs->length);
+	agree(sample, "the class", ours->class, zydis_class(&sample->zydis));
+	agree(sample, "ModRM's offset", ours->modrm_off, theirs->raw.modrm.offset);
+	agree(sample, "the set of registers", ours->regs & named, named);
+	agree(sample, "RIPREL", !!(ours->flags & SPT_INSN_RIPREL), zydis_riprel(&sample->zydis));
+	if (theirs->meta.isa_ext != ZYDIS_ISA_EXT_PADLOCK)
+		agree(sample, "REP", !!(ours->flags & SPT_INSN_REP), rep);
+	if (theirs->raw.imm[0].is_relative || ours->class == SPT_RET)
+		agree(sample, "the immediate", ours->imm, theirs->raw.imm[0].value.u);
+}
+
+static void length_class_and_fields_match_zydis(void)
+{
+	for_valid_instructions(check_fields);
+}
+
+/* False where Zydis's memory operands are not what the classifier means by an access. */
+static bool comparable(const struct zydis_view *zydis, bool store)
+{
+	/* These only fault in user mode, and VIA's are not classified. */
+	if ((zydis->insn.attributes & ZYDIS_ATTRIB_IS_PRIVILEGED) ||
+	    zydis->insn.meta.isa_ext == ZYDIS_ISA_EXT_PADLOCK)
+		return false;
+	/* Zydis lacks ENQCMD's store and ENTER's loads. */
+	if (store)
+		return zydis->insn.meta.category != ZYDIS_CATEGORY_ENQCMD;
+	return zydis->insn.mnemonic != ZYDIS_MNEMONIC_ENTER;
+}
+
+static bool only_hints(const struct zydis_view *zydis)
+{
+	const char *name = ZydisMnemonicGetString(zydis->insn.mnemonic);
+
+	return zydis->insn.mnemonic == ZYDIS_MNEMONIC_NOP || !strncmp(name, "prefetch", 8) ||
+	       !strncmp(name, "ud", 2) || !strncmp(name, "clflush", 7) || !strcmp(name, "clwb") ||
+	       !strcmp(name, "cldemote") || strstr(name, "pf0") || strstr(name, "pf1");
+}
+
+/* The classifier owns up to not knowing these addresses. */
+static bool address_is_open(const struct sample *sample, const ZydisDecodedOperand *operand)
+{
+	const ZydisDecodedInstruction *insn = &sample->zydis.insn;
+
+	return operand->mem.type == ZYDIS_MEMOP_TYPE_VSIB ||
+	       (insn->meta.category == ZYDIS_CATEGORY_AMX_TILE && insn->operand_count > 1) ||
+	       (strstr(ZydisISASetGetString(insn->meta.isa_set), "FP16") &&
+		insn->raw.disp.size == 8 && insn->raw.disp.value);
+}
+
+static void check_access(const struct sample *sample, bool store)
+{
+	const ZydisDecodedOperand *operand = zydis_access(&sample->zydis, store);
+	bool accesses = sample->insn.flags & (store ? SPT_INSN_STORE : SPT_INSN_LOAD);
+	struct spt_cpu_state state;
+	u64 address = 0;
+
+	if (only_hints(&sample->zydis))
+		operand = NULL;
+	else if (!comparable(&sample->zydis, store))
+		return;
+	random_fill(&state, sizeof(state));
+	if (operand && !address_is_open(sample, operand))
+		address = zydis_address(&sample->zydis, operand, &state);
+	if (agree(sample, store ? "STORE" : "LOAD", accesses, !!operand))
+		agree(sample, store ? "the store's address" : "the load's address",
+		      spt_insn_address(&sample->insn, &state, store), address);
+}
+
+static void check_accesses(const struct sample *sample)
+{
+	check_access(sample, false);
+	check_access(sample, true);
+}
+
+static void loads_stores_and_addresses_match_zydis(void)
+{
+	for_valid_instructions(check_accesses);
+}
+
+/* From a buffer of just @size bytes, so that ASan sees a read beyond them. */
+static int decode_exactly(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode)
+{
+	u8 *copy = memcpy(malloc(size), bytes, size);
+	int error = spt_insn_decode(insn, copy, size, mode);
+
+	free(copy);
+	return error;
+}
+
+static void any_bytes_cut_short_ask_for_more(void)
+{
+	for (unsigned long left = unit_rounds(400000); left; left--) {
+		enum spt_mode mode = random_below(3);
+		size_t size = random_below(SPT_INSN_MAX);
+		struct spt_insn whole, cut;
+		u8 bytes[SPT_INSN_MAX];
+		int error, cut_error;
+
+		random_insn(bytes, mode);
+		error = decode_exactly(&whole, bytes, SPT_INSN_MAX, mode);
+		cut_error = decode_exactly(&cut, bytes, size, mode);
+		if (error)
+			expect(error == -EINVAL && cut_error, "%s: %d, but %d for %zu bytes",
+			       hex(bytes, SPT_INSN_MAX), error, cut_error, size);
+		else
+			expect(size < whole.len ? cut_error == -ENODATA :
+						  !cut_error && cut.len == whole.len,
+			       "%s: %d for %zu bytes", hex(bytes, whole.len), cut_error, size);
+	}
+}
+
+static void encodings_of_unknown_length_are_refused(void)
+{
+	static const u8 cases[][SPT_INSN_MAX + 1] = {
+		"\xd5\x10\x01\xc0",			/* REX2 */
+		"\x62\xf4\x7c\x08\x01\xc0",		/* EVEX map 4 */
+		"\x62\xf9\x7c\x08\x10\x00",		/* EVEX with a base above R15 */
+		"\xc4\xe7\x7b\xf8\xc0",			/* VEX map 7 */
+		"\x0f\x04",
+		"\x9a",					/* a direct far call */
+		"\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x90",
+	};
+	struct spt_insn insn;
+
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
+		expect(spt_insn_decode(&insn, cases[i], sizeof(cases[i]), SPT_MODE_64) == -EINVAL,
+		       "%s is not refused", hex(cases[i], sizeof(cases[i])));
+}
+
+/* Zydis shows only ENTER's push. */
+static void enter_loads_only_when_it_copies_frame_pointers(void)
+{
+	struct spt_cpu_state state = { .gpr[SPT_RBP] = 0x2000, .gpr[SPT_RSP] = 0x1000 };
+	struct spt_insn insn;
+
+	for (u8 level = 0; level < 3; level++) {
+		spt_insn_decode(&insn, (u8[]){ 0xc8, 0x10, 0, level }, 4, SPT_MODE_64);
+		expect(spt_insn_address(&insn, &state, false) == (level > 1 ? 0x1ff8 : 0) &&
+		       spt_insn_address(&insn, &state, true) == 0xff8, "level %u", level);
+	}
+}
+
+/* Runs one branch, whose bytes are in the text, with RFLAGS and RCX as given. */
+#define CPU_TAKES(prefix, opcode, flags, rcx) ({					\
+	u64 count = rcx, taken = 1;							\
+	asm volatile("lea -128(%%rsp), %%rsp; push %2; popf; lea 128(%%rsp), %%rsp\n"	\
+		     ".byte %c3, %c4, 1f - 0f\n"					\
+		     "0: mov $0, %0\n"							\
+		     "1:"								\
+		     : "+r"(taken), "+c"(count)						\
+		     : "r"(flags), "i"(prefix), "i"(opcode) : "cc");			\
+	taken;										\
+})
+
+static void check_branch(u8 prefix, u8 opcode, u64 flags, u64 rcx, bool taken)
+{
+	struct spt_insn insn;
+
+	spt_insn_decode(&insn, (u8[]){ prefix, opcode, 0 }, 3, SPT_MODE_64);
+	expect(spt_insn_taken(&insn, flags, rcx) == taken, "%02x %02x with flags %llx, rcx %llx",
+	       prefix, opcode, flags, rcx);
+}
+
+#define CHECK_1(prefix, op) check_branch(prefix, op, flags, rcx, CPU_TAKES(prefix, op, flags, rcx))
+#define CHECK_4(prefix, op) \
+	(CHECK_1(prefix, op), CHECK_1(prefix, op + 1), CHECK_1(prefix, op + 2), \
+	 CHECK_1(prefix, op + 3))
+
+static void branches_go_the_way_that_the_cpu_takes(void)
+{
+	static const u64 counts[] = { 0, 1, 2, 1ULL << 32, (1ULL << 32) + 1, 0x10000, ~0ULL };
+	const u64 arithmetic_flags = 0x8d5;
+
+	for (int i = 0; i < 10000; i++) {
+		u64 flags = random_u64() & arithmetic_flags, rcx = random_of(counts);
+
+		CHECK_4(0x3e, 0x70);
+		CHECK_4(0x3e, 0x74);
+		CHECK_4(0x3e, 0x78);
+		CHECK_4(0x3e, 0x7c);
+		CHECK_4(0x3e, 0xe0);
+		CHECK_4(0x67, 0xe0);
+	}
+}
+
+int main(void)
+{
+	static const struct unit_test tests[] = {
+		UNIT_TEST(length_class_and_fields_match_zydis),
+		UNIT_TEST(loads_stores_and_addresses_match_zydis),
+		UNIT_TEST(any_bytes_cut_short_ask_for_more),
+		UNIT_TEST(encodings_of_unknown_length_are_refused),
+		UNIT_TEST(enter_loads_only_when_it_copies_frame_pointers),
+		UNIT_TEST(branches_go_the_way_that_the_cpu_takes),
+	};
+
+	return unit_run(tests, ARRAY_SIZE(tests));
+}

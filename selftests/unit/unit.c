@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "unit.h"
+
+#define MAX_REPORTS	20
+
+static unsigned long failures;
+static u64 state;
+
+/* SplitMix64 */
+u64 random_u64(void)
+{
+	u64 z = state += 0x9e3779b97f4a7c15;
+
+	z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
+	z = (z ^ z >> 27) * 0x94d049bb133111eb;
+	return z ^ z >> 31;
+}
+
+u64 random_below(u64 bound)
+{
+	return random_u64() % bound;
+}
+
+void random_fill(void *buffer, size_t size)
+{
+	for (size_t i = 0; i < size; i += sizeof(u64)) {
+		u64 value = random_u64();
+
+		memcpy((u8 *)buffer + i, &value, size - i < sizeof(u64) ? size - i : sizeof(u64));
+	}
+}
+
+const char *hex(const u8 *bytes, size_t size)
+{
+	static char text[32 * 3 + 1];
+
+	text[0] = '\0';
+	for (size_t i = 0; i < size && i < 32; i++)
+		sprintf(text + 3 * i, "%02x ", bytes[i]);
+	return text;
+}
+
+void unit_fail(const char *file, int line, const char *format, ...)
+{
+	va_list args;
+
+	if (failures++ >= MAX_REPORTS)
+		return;
+	printf("# %s:%d: ", file, line);
+	va_start(args, format);
+	vprintf(format, args);
+	va_end(args);
+	putchar('\n');
+}
+
+bool unit_failed(void)
+{
+	return failures;
+}
+
+unsigned long unit_rounds(unsigned long quick)
+{
+	const char *knob = getenv("LONG");
+
+	return knob && !strcmp(knob, "1") ? 20 * quick : quick;
+}
+
+static u64 choose_seed(void)
+{
+	const char *text = getenv("SEED");
+	char *end;
+	u64 seed;
+
+	if (!text || !*text)
+		return time(NULL);
+	seed = strtoull(text, &end, 0);
+	if (*end) {
+		printf("Bail out! SEED must be a number, not '%s'\n", text);
+		exit(1);
+	}
+	return seed;
+}
+
+int unit_run(const struct unit_test *tests, size_t count)
+{
+	u64 seed = choose_seed();
+	int result = 0;
+
+	setvbuf(stdout, NULL, _IOLBF, 0);
+	printf("TAP version 13\n1..%zu\n# SEED=%llu\n", count, seed);
+	for (size_t i = 0; i < count; i++) {
+		state = seed;
+		failures = 0;
+		tests[i].run();
+		printf("%s %zu %s\n", failures ? "not ok" : "ok", i + 1, tests[i].name);
+		result |= failures != 0;
+	}
+	return result;
+}
