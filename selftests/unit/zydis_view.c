@@ -15,6 +15,12 @@ static bool disputed(const struct zydis_view *view)
 	    (insn->attributes & ZYDIS_ATTRIB_HAS_SIB) && !insn->raw.modrm.mod &&
 	    insn->raw.sib.base == 5)
 		return true;
+	/* NOTRACK is a DS override too, and MOVDIR64B's ES has none. */
+	if ((insn->attributes & ZYDIS_ATTRIB_HAS_NOTRACK) && view->mode != SPT_MODE_64)
+		return true;
+	if ((insn->attributes & ZYDIS_ATTRIB_HAS_SEGMENT) &&
+	    insn->mnemonic == ZYDIS_MNEMONIC_MOVDIR64B)
+		return true;
 	/* PTWRITE with 66 is undefined. */
 	for (int i = 0; i < insn->raw.prefix_count; i++)
 		if (insn->raw.prefixes[i].value == 0x66 && insn->mnemonic == ZYDIS_MNEMONIC_PTWRITE)
