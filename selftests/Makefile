@@ -1,0 +1,67 @@
+# SPDX-License-Identifier: GPL-2.0
+# Tests are *_test.c and *_test.sh, lib/ is what they share, and progs/ what they trace.
+# OUTPUT gets all that is needed to run them, in the same layout.
+
+OUTPUT ?= $(abspath ../build/selftests)
+# Any kernel source tree will do; by default, the distribution's is fetched.
+ifeq ($(KSRC),)
+KSRC := $(shell ../tools/ksource.sh)
+endif
+ifeq ($(KSRC),)
+$(error no kernel source for kselftest; set KSRC=)
+endif
+KSELFTEST := $(KSRC)/tools/testing/selftests
+
+CFLAGS += -O2 -g -Wall -pthread -MMD -MP -I. -isystem $(KSELFTEST)
+LDLIBS += -lipt
+PROG_FLAGS = -O1 -g -Wall -pthread -D_GNU_SOURCE= -MMD -MP -I.
+
+PROGS := $(basename $(wildcard progs/*.c progs/*.cc progs/*.S))
+SCRIPTS := $(wildcard *_test.sh lib/*.sh progs/*.sh progs/*.py progs/*.lua progs/*.sql progs/*.gdb)
+LIB_OBJS := $(patsubst %,$(OUTPUT)/%.o,$(basename $(wildcard lib/*.c lib/*.S)))
+LIB := $(OUTPUT)/lib/libtest.a
+
+TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
+TEST_PROGS := $(wildcard *_test.sh)
+TEST_GEN_FILES := $(PROGS) $(SCRIPTS) linux perf-tests
+
+OVERRIDE_TARGETS := 1
+include $(KSELFTEST)/lib.mk
+
+$(shell mkdir -p $(OUTPUT)/lib $(OUTPUT)/progs)
+
+$(OUTPUT)/%_test: %_test.c $(LIB)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.c %.S %.o,$^) $(LIB) $(LDLIBS) -o $@
+
+$(LIB): $(LIB_OBJS)
+	$(RM) $@
+	$(AR) rcs $@ $^
+
+$(OUTPUT)/%.o: %.c
+	$(CC) $(CFLAGS) -c $< -o $@
+
+$(OUTPUT)/%.o: %.S
+	$(CC) $(CFLAGS) -c $< -o $@
+
+$(OUTPUT)/progs/%: progs/%.c
+	$(CC) $(PROG_FLAGS) $< $(PROG_LIBS) -o $@
+
+$(OUTPUT)/progs/%: progs/%.cc
+	$(CXX) $(PROG_FLAGS) $< $(PROG_LIBS) -o $@
+
+$(OUTPUT)/progs/%: progs/%.S
+	$(CC) $(PROG_FLAGS) -nostdlib -static $< -o $@
+
+$(OUTPUT)/progs/%32: PROG_FLAGS += -m32
+$(OUTPUT)/progs/%_static: PROG_FLAGS += -static
+
+$(addprefix $(OUTPUT)/,$(SCRIPTS)): $(OUTPUT)/%: %
+	cp $< $@
+
+$(OUTPUT)/linux:
+	ln -sfn $(KSRC) $@
+
+$(OUTPUT)/perf-tests:
+	dir=$$(../tools/ksource.sh perf-tests) && ln -sfn "$$dir" $@
+
+-include $(wildcard $(OUTPUT)/*.d $(OUTPUT)/*/*.d)

@@ -1,0 +1,113 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=dash
+# The guest's process 1, in busybox's shell: load the module, run the command,
+# unload the module, report on the console and power off.
+# shellcheck source=/dev/null
+. /run/vm/settings
+
+port()
+{
+	local name
+
+	while ! name=$(grep -lx "$1" /sys/class/virtio-ports/*/name 2>/dev/null); do
+		sleep 0.1
+	done
+	name=${name%/name}
+	echo "/dev/${name##*/}"
+}
+
+# On a time-out, show where each process is stuck.
+watchdog()
+{
+	local task
+
+	sleep "$VM_TIMEOUT"
+	for task in /proc/[0-9]*/task/*; do
+		[ -e "$task/exe" ] || continue
+		echo "$task $(tr '\0' ' ' <"$task/cmdline") $(grep State "$task/status")"
+		cat "$task/stack"
+	done
+	echo "vm: FAILED: timed out after $VM_TIMEOUT seconds; TIMEOUT= sets the limit"
+	finish
+}
+
+finish()
+{
+	sync
+	poweroff -f
+}
+
+run_command()
+{
+	local relays status
+
+	# A port can be opened only once, so /dev/stdout has to be a pipe.
+	mkfifo -m 666 /run/vm/out /run/vm/err
+	cat /run/vm/out >"$(port out)" &
+	relays=$!
+	cat /run/vm/err >"$(port err)" &
+	relays="$relays $!"
+	mkdir /sys/fs/cgroup/command
+	(
+		echo 0 >/sys/fs/cgroup/command/cgroup.procs
+		exec setsid /bin/bash /run/vm/command </dev/null >/run/vm/out 2>/run/vm/err
+	)
+	status=$?
+	# Whatever it left running would keep the pipes open and the module in use.
+	echo 1 >/sys/fs/cgroup/command/cgroup.kill
+	# shellcheck disable=SC2086
+	wait $relays
+	return $status
+}
+
+run_shell()
+{
+	stty -F /dev/hvc0 rows "${VM_SIZE% *}" cols "${VM_SIZE#* }"
+	/usr/bin/setsid -wc /bin/bash --norc -i <>/dev/hvc0 >&0 2>&0
+}
+
+# The last references are dropped asynchronously.
+unload()
+{
+	for _ in $(seq 100); do
+		[ -d /sys/module/softpt ] || return 0
+		rmmod softpt 2>/dev/null || sleep 0.2
+	done
+	echo "vm: FAILED: softpt is still in use after the command has ended"
+}
+
+# kmemleak ignores objects that are under five seconds old or changed since its last scan.
+check_leaks()
+{
+	local file=/sys/kernel/debug/kmemleak
+
+	[ -e $file ] || return 0
+	sleep 5
+	if ! echo scan >$file || ! echo scan >$file; then
+		echo "vm: FAILED: kmemleak has turned itself off"
+	elif grep '' $file; then
+		echo "vm: FAILED: kmemleak found leaks"
+	fi
+}
+
+hostname softpt-guest
+ip link set lo up
+cd "$SOFTPT_SRC" || finish
+# shellcheck disable=SC2086
+if [ -n "$VM_LOAD" ] && ! insmod "$SOFTPT_KO" $VM_MODARGS; then
+	dmesg | tail -n 5
+	echo "vm: FAILED: cannot load $SOFTPT_KO $VM_MODARGS"
+	finish
+fi
+
+[ "$VM_TIMEOUT" = 0 ] || watchdog &
+if [ -s /run/vm/command ]; then
+	run_command
+else
+	run_shell
+fi
+status=$?
+unload
+check_leaks
+echo "vm: exit status $status"
+finish

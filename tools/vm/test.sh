@@ -1,0 +1,60 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# test.sh [NAME]...: run the named selftests, or all, and sum up. "unit" names the
+# tests that run on the host, and "guest" all of the others.
+set -euo pipefail
+. "$(dirname "$0")/../common.sh"
+
+dir=$TOP/build/selftests
+log=$TOP/build/${KERNEL:?}/test.log
+unit='' tests=()
+
+# step NAME COMMAND...: a failure counts even if it printed no result.
+step()
+{
+	{ "${@:2}" 2>&1 || echo "not ok - $1 ended with status $?"; } | tee -a "$log"
+}
+
+# in_guest CPU TEST...
+in_guest()
+{
+	[ $# -gt 1 ] || return 0
+	CPU=$1 TIMEOUT=${TIMEOUT:-3600} step "the $1 guest" "$TOP/tools/vm/run.sh" \
+		"cd ${dir@Q} && ${TOP@Q}/tools/vm/run-tests.sh ${*:2} -- ${ARGS-}"
+}
+
+select_tests()
+{
+	local path found=''
+
+	for path in "$TOP"/selftests/*_test.{c,sh}; do
+		[ -e "$path" ] || continue
+		path=$(basename "$path" .c)
+		# shellcheck disable=SC2254
+		case $path in
+		$1 | $1.sh | $1_test | $1_test.sh) tests+=("$path"); found=1 ;;
+		esac
+	done
+	[ -n "$found" ] || die "TESTS=$1: no such test in selftests/"
+}
+
+[ $# -gt 0 ] || set -- unit guest
+for name; do
+	case $name in
+	unit) unit=1 ;;
+	guest) select_tests '*' ;;
+	*) select_tests "$name" ;;
+	esac
+done
+
+: >"$log"
+if [ -n "$unit" ]; then
+	step "the unit tests" make -s -C "$TOP/selftests/unit" O="$TOP/build/unit" run
+fi
+in_guest "${CPU:-intel}" "${tests[@]}"
+if [ -z "${CPU-}" ]; then
+	# Stock perf records only on Intel, so the softpt command has to work on AMD too.
+	mapfile -t tests < <(printf '%s\n' "${tests[@]}" | grep '^cli')
+	in_guest amd "${tests[@]}"
+fi
+"$TOP/tools/tap-summary.sh" "$log"
