@@ -23,7 +23,7 @@ LIB := $(OUTPUT)/lib/libtest.a
 
 TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
 TEST_PROGS := $(wildcard *_test.sh)
-TEST_GEN_FILES := $(PROGS) $(SCRIPTS) linux perf-tests
+TEST_GEN_FILES := $(PROGS) $(SCRIPTS) linux perf-tests examples
 
 OVERRIDE_TARGETS := 1
 include $(KSELFTEST)/lib.mk
@@ -63,5 +63,11 @@ $(OUTPUT)/linux:
 
 $(OUTPUT)/perf-tests:
 	dir=$$(../tools/ksource.sh perf-tests) && ln -sfn "$$dir" $@
+
+$(OUTPUT)/count_%_test: LDLIBS += -lZydis
+
+.PHONY: $(OUTPUT)/examples
+$(OUTPUT)/examples:
+	$(MAKE) -C ../tools/examples O=$@
 
 -include $(wildcard $(OUTPUT)/*.d $(OUTPUT)/*/*.d)

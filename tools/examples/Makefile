@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Builds the examples into O. aux_time needs libipt (libipt-dev).
 
-O ?= ../../build/examples
+O ?= ../../build/tools/examples
 CFLAGS ?= -O2 -g
 
 PROGS := $(addprefix $(O)/,$(basename $(wildcard *.c)))

@@ -1,0 +1,239 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Samples land on exactly every Nth event, and say where it was. */
+#include <asm/perf_regs.h>
+#include <sys/ioctl.h>
+
+#include "lib/selftest.h"
+#include "lib/census.h"
+#include "lib/sampler.h"
+#include "lib/work.h"
+
+#define ROOM 1000
+
+ENGINE_FIXTURE(sample);
+
+static void open_on_self(struct sampler *sampler, const char *engine, enum counted event,
+			 __u64 period)
+{
+	struct perf_event_attr attr = sampler_attr(engine, event, period);
+
+	sampler_open(sampler, &attr, 0, -1, ROOM);
+}
+
+/* Returns how many samples a region around @work adds. */
+static size_t sample_region(struct sampler *sampler, child_fn work, long arg)
+{
+	region_count(sampler->fd, 0, work, arg);
+	return sampler_drain(sampler);
+}
+
+static long work_of_every_kind(void *turns)
+{
+	work_branches(turns);
+	work_far_branches(turns);
+	work_strings(turns);
+	work_kernel_entries(turns);
+	return work_memory(turns);
+}
+
+TEST_F(sample, every_nth_event_is_sampled_where_the_single_stepper_saw_it)
+{
+	static const __u64 periods[] = { 1, 2, 7 };
+	struct path path, expected;
+	struct sampler sampler;
+
+	region_step(&path, work_of_every_kind, 3);
+	for (int event = 0; event < NR_COUNTED; event++) {
+		for (size_t i = 0; i < ARRAY_SIZE(periods); i++) {
+			census_sample(&expected, &path, event, periods[i]);
+			open_on_self(&sampler, variant->engine, event, periods[i]);
+			sample_region(&sampler, work_of_every_kind, 3);
+
+			EXPECT_TRUE(path_equal(&expected, &sampler.ips))
+				TH_LOG("%s, period %llu", counted_names[event], periods[i]);
+			EXPECT_EQ(census(&path).of[event], event_count(sampler.fd));
+			path_free(&expected);
+			sampler_close(&sampler);
+		}
+	}
+}
+
+/* Long enough for the translate engine to run from its cache between samples. */
+TEST_F(sample, a_long_period_lands_where_the_trace_of_the_same_run_says)
+{
+	const __u64 period = 1009;
+	struct sampler sampler;
+	struct path expected;
+	struct recorder rec;
+	struct flow flow;
+	struct perf_event_attr attr = sampler_attr(variant->engine, INSTRUCTIONS, period);
+
+	recorder_open(&rec, OPTIONS(), 0);
+	sampler = (struct sampler) { .fd = MUST(event_open(&attr, 0, -1, rec.fd)) };
+	MUST(ring_map(&sampler.ring, sampler.fd, KIB(16)));
+	region_count(rec.fd, PERF_IOC_FLAG_GROUP, work_branches, 500);
+	recorder_stop(&rec);
+	sampler_drain(&sampler);
+
+	decode_flow(&flow, &rec.trace, 0);
+	census_sample(&expected, &flow.path, INSTRUCTIONS, period);
+	EXPECT_TRUE(path_equal(&expected, &sampler.ips));
+	EXPECT_EQ(flow.path.count, event_count(sampler.fd));
+}
+
+TEST_F(sample, loads_and_stores_carry_their_data_address)
+{
+	for (int event = LOADS; event <= STORES; event++) {
+		struct sampler sampler;
+
+		open_on_self(&sampler, variant->engine, event, 1);
+		sample_region(&sampler, work_memory, 1);
+		for (const struct work_access *access = work_accesses; access->ip; access++) {
+			int offset = event == LOADS ? access->load : access->store;
+			size_t i = path_find(&sampler.ips, 0, access->ip);
+
+			ASSERT_EQ(offset >= 0, path_visits(&sampler.ips, access->ip))
+				TH_LOG("%s, entry %td", counted_names[event], access - work_accesses);
+			if (offset >= 0) {
+				EXPECT_EQ(ADDR(work_arena + offset), sampler.samples.at[i].addr)
+					TH_LOG("%s, offset %d", counted_names[event], offset);
+			}
+		}
+		sampler_close(&sampler);
+	}
+}
+
+TEST_F(sample, a_sample_names_its_task_event_and_period)
+{
+	struct sampler sampler;
+	__u64 id, time = 0;
+
+	open_on_self(&sampler, variant->engine, INDIRECT_BRANCHES, 10);
+	MUST(ioctl(sampler.fd, PERF_EVENT_IOC_ID, &id));
+	ASSERT_EQ(5, sample_region(&sampler, work_indirect, 50));
+	for (const struct sample *s = sampler.samples.at; s < sampler.samples.at + 5; s++) {
+		EXPECT_EQ(PERF_RECORD_MISC_USER, s->header.misc & PERF_RECORD_MISC_CPUMODE_MASK);
+		EXPECT_EQ(ADDR(work_indirect_jump), s->ip);
+		EXPECT_EQ(getpid(), s->pid);
+		EXPECT_EQ(gettid(), s->tid);
+		EXPECT_LT(time, s->time);
+		EXPECT_EQ(0, s->addr);
+		EXPECT_EQ(id, s->id);
+		EXPECT_EQ(10, s->period);
+		time = s->time;
+	}
+}
+
+/* The region's own indirect call is the first event, so sample n is at jump 10 n - 1. */
+TEST_F(sample, the_count_call_chain_and_registers_are_those_of_the_sampled_instruction)
+{
+	struct perf_event_attr attr = sampler_attr(variant->engine, INDIRECT_BRANCHES, 10);
+	struct {
+		struct perf_event_header header;
+		__u64 count, depth, context, chain_ip, abi, di, ip;
+	} sample;
+	struct sampler sampler;
+	union record record;
+
+	attr.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER;
+	attr.sample_max_stack = 1;
+	attr.sample_regs_user = 1 << PERF_REG_X86_DI | 1 << PERF_REG_X86_IP;
+	sampler_open(&sampler, &attr, 0, -1, ROOM);
+	region_count(sampler.fd, 0, work_indirect, 50);
+
+	for (int n = 1; n <= 5; n++) {
+		ASSERT_TRUE(ring_next(&sampler.ring, &record));
+		ASSERT_EQ(sizeof(sample), record.header.size);
+		memcpy(&sample, &record, sizeof(sample));
+		EXPECT_EQ(10 * n, sample.count);
+		EXPECT_EQ(ADDR(work_indirect_jump), sample.chain_ip);
+		EXPECT_EQ(ADDR(work_indirect_jump), sample.ip);
+		EXPECT_EQ(50 - (10 * n - 2), sample.di);	/* the turns left */
+	}
+}
+
+TEST_F(sample, a_period_goes_on_across_disable_and_enable)
+{
+	struct sampler sampler;
+
+	open_on_self(&sampler, variant->engine, CONDITIONAL_BRANCHES, 100);
+	EXPECT_EQ(0, sample_region(&sampler, work_loop, 99));
+	EXPECT_EQ(1, sample_region(&sampler, work_loop, 1));
+	EXPECT_EQ(1, sample_region(&sampler, work_loop, 199));
+	EXPECT_EQ(1, sample_region(&sampler, work_loop, 1));
+}
+
+TEST_F(sample, a_new_period_starts_afresh)
+{
+	struct sampler sampler;
+	__u64 period = 10;
+
+	open_on_self(&sampler, variant->engine, CONDITIONAL_BRANCHES, 100);
+	EXPECT_EQ(0, sample_region(&sampler, work_loop, 55));
+	MUST(ioctl(sampler.fd, PERF_EVENT_IOC_PERIOD, &period));
+	EXPECT_EQ(0, sample_region(&sampler, work_loop, 9));
+	EXPECT_EQ(3, sample_region(&sampler, work_loop, 21));
+}
+
+TEST_F(sample, the_periods_of_a_frequency_add_up_to_the_count)
+{
+	struct perf_event_attr attr = sampler_attr(variant->engine, INSTRUCTIONS, 0);
+	struct sampler sampler;
+	__u64 sum = 0;
+
+	attr.freq = 1;
+	attr.sample_freq = 100;
+	sampler_open(&sampler, &attr, 0, -1, 10 * ROOM);
+	ASSERT_LT(0, sample_region(&sampler, work_loop, 10000));
+
+	for (size_t i = 0; i < sampler.samples.count; i++)
+		sum += sampler.samples.at[i].period;
+	EXPECT_EQ(LOOP_COST(10000), event_count(sampler.fd));
+	EXPECT_GE(LOOP_COST(10000), sum);
+	EXPECT_LT(1, sampler.samples.at[sampler.samples.count - 1].period);
+}
+
+TEST_F(sample, each_counter_has_its_own_samples)
+{
+	struct sampler jumps, conditionals;
+
+	open_on_self(&jumps, variant->engine, INDIRECT_BRANCHES, 3);
+	open_on_self(&conditionals, variant->engine, CONDITIONAL_BRANCHES, 5);
+	event_enable(jumps.fd);
+	EXPECT_EQ(60 / 5, sample_region(&conditionals, work_indirect, 60));
+	event_disable(jumps.fd);
+	sampler_drain(&jumps);
+
+	EXPECT_EQ(60 / 3, path_visits(&jumps.ips, ADDR(work_indirect_jump)));
+	EXPECT_EQ(0, path_visits(&conditionals.ips, ADDR(work_indirect_jump)));
+}
+
+TEST_F(sample, an_inherited_counter_samples_the_child_into_the_parents_ring)
+{
+	struct perf_event_attr attr = sampler_attr(variant->engine, INSTRUCTIONS, 1);
+	struct sampler sampler;
+	size_t of_parent = 0;
+
+	pin_to_cpu(0, 0);
+	attr.inherit = 1;
+	sampler_open(&sampler, &attr, 0, 0, ROOM);
+	EXPECT_EQ(SPAWN_PARENT_COST + SPAWN_CHILD_COST,
+		  sample_region(&sampler, work_spawn, SIGCHLD));
+	for (size_t i = 0; i < sampler.samples.count; i++)
+		of_parent += sampler.samples.at[i].pid == getpid();
+	EXPECT_EQ(SPAWN_PARENT_COST, of_parent);
+}
+
+TEST_F(sample, a_full_ring_reports_each_lost_sample_and_the_count_stays_exact)
+{
+	struct perf_event_attr attr = sampler_attr(variant->engine, CONDITIONAL_BRANCHES, 1);
+	struct sampler sampler;
+
+	sampler_open(&sampler, &attr, 0, -1, 1);
+	EXPECT_GT(500, sample_region(&sampler, work_loop, 500));
+	EXPECT_EQ(1, sample_region(&sampler, work_loop, 1));
+	EXPECT_EQ(501, sampler.samples.count + sampler.lost);
+	EXPECT_EQ(501, event_count(sampler.fd));
+}
+
+TEST_HARNESS_MAIN

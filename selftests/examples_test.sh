@@ -1,0 +1,60 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The programs in tools/examples do what they say.
+
+# shellcheck source=selftests/lib/tap.sh
+source "$(dirname "$0")/lib/tap.sh"
+# shellcheck source=selftests/lib/softpt.sh
+source "$SELFTESTS/lib/softpt.sh"
+
+# example NAME: leaves its output in out.txt.
+example()
+{
+	set_param engine "$ENGINE"
+	"$SELFTESTS/examples/$1" > out.txt
+	cat out.txt
+}
+
+count_region_repeats_exactly_after_the_first_time()
+{
+	local event first minimum sum
+
+	example count_region
+	for event in instructions branches loads stores; do
+		read -r _ first minimum sum < <(grep "^$event " out.txt)
+		expect_ge "$minimum" 100 "the minimum of $event"
+		expect_eq $((first + 4 * minimum)) "$sum" "the sum of $event"
+	done
+}
+
+# Row n has 25 (n + 1) periods of stores. The signal handler's own stores shift the
+# phase, so a row can be a sample or two off.
+sample_addresses_finds_each_rows_share()
+{
+	local row samples
+
+	example sample_addresses
+	for row in 0 1 2 3; do
+		read -r _ _ samples _ < <(grep "^row $row:" out.txt)
+		expect_ge "$samples" $((25 * (row + 1) - 2)) "samples in row $row"
+		expect_ge $((25 * (row + 1) + 2)) "$samples" "the limit for row $row"
+	done
+	expect_match '^full batches: [45]$' out.txt
+}
+
+aux_time_puts_the_sleep_between_the_clock_readings()
+{
+	local times
+
+	[[ $(trace_pmu) == intel_pt ]] || skip "the example opens intel_pt"
+	example aux_time
+	mapfile -t times < <(sed -E 's/^[a-z]+ +0?\.?0*//; s/\.//' out.txt)
+	expect_ge "${#times[@]}" 4 "lines"
+	printf '%s\n' "${times[@]}" | sort --check --numeric-sort
+	expect_ge $((times[-2] - times[1])) 50000000 "nanoseconds from first to last packet"
+}
+
+check_engines count_region_repeats_exactly_after_the_first_time
+check_engines sample_addresses_finds_each_rows_share
+check_engines aux_time_puts_the_sleep_between_the_clock_readings
+finish
