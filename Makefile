@@ -62,10 +62,13 @@ stress: export CPUS ?= 4
 stress: guest selftests
 	@TIMEOUT=$${TIMEOUT:-$$((MINUTES * 60 + 900))} tools/vm/test.sh stress
 
-bench: guest
-	@mkdir -p $(BUILD)/tools/bench
+bench: WHERE ?= guest
+bench: export CPUS ?= 4
+bench: deps-build deps-bench $(if $(filter host,$(WHERE)),,guest)
 	@$(SUBMAKE) -C tools/bench O=$(BUILD)/tools/bench
-	@TIMEOUT=$${TIMEOUT:-3600} tools/vm/run.sh 'tools/bench/run.sh $(ARGS)'
+	$(if $(filter host both,$(WHERE)),@tools/bench/bench.py $(ARGS))
+	$(if $(filter guest both,$(WHERE)), \
+		@TIMEOUT=$${TIMEOUT:-3600} tools/vm/run.sh 'tools/bench/bench.py $(ARGS)')
 
 check: deps-build deps-vm deps-check
 	@tools/check.sh $(CHECKS)

@@ -1,0 +1,148 @@
+#!/usr/bin/python3 -B
+# SPDX-License-Identifier: GPL-2.0
+"""Measure softpt and its peers: the driver in a guest, or else the user-space test bench."""
+import argparse
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import tempfile
+
+import tools
+import workloads
+from report import Report
+from tools import TOOLS
+
+TOP = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+PROGRAMS = os.path.join(TOP, "build", "tools", "bench")
+IN_GUEST = "SOFTPT_KO" in os.environ
+# Rows that are not tools: the module's idle cost, a longer run, and more threads.
+EXTRA_ROWS = ["idle", "long", "threads"]
+
+
+def names_among(known):
+    """An argument type: a comma-separated list."""
+    def parse(text):
+        for name in text.split(","):
+            if name not in known:
+                raise argparse.ArgumentTypeError(f"no '{name}'; choose from {','.join(known)}")
+        return text.split(",")
+    return parse
+
+
+def parse_arguments():
+    rows = list(TOOLS) + EXTRA_ROWS
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("-w", "--workloads", type=names_among(workloads.ALL),
+                        default=workloads.ALL, help=",".join(workloads.ALL))
+    parser.add_argument("-r", "--rows", type=names_among(rows), default=rows, help=",".join(rows))
+    parser.add_argument("-s", "--size", type=float, default=40 if IN_GUEST else 400,
+                        help="of the inputs: about the milliseconds that a real CPU needs")
+    parser.add_argument("-n", "--repeats", type=int, default=3, help="the fastest run counts")
+    parser.add_argument("-v", "--verbose", action="store_true", help="print each measurement")
+    arguments = parser.parse_args()
+    if arguments.size <= 0 or arguments.repeats < 1:
+        parser.error("the size and the number of repeats must be positive")
+    return arguments
+
+
+def place():
+    """Where the figures are taken."""
+    with open("/proc/cpuinfo", encoding="ascii") as file:
+        model = next(line for line in file if line.startswith("model name")).split(":")[1].strip()
+    if IN_GUEST:
+        return f"guest, {os.cpu_count()} x {model}, Linux {platform.release()}, wall time"
+    return f"user-space test bench, {os.cpu_count()} x {model}, CPU time"
+
+
+class Bench:
+    """Takes the measurements that Report wants."""
+
+    def __init__(self, arguments, scratch):
+        self.arguments = arguments
+        self.scratch = scratch
+        self.results = {}
+        self.outputs = {}
+
+    def check_output(self, workload, tool, share, path):
+        with open(path, "rb") as file:
+            output = file.read()
+        if self.outputs.setdefault((workload, share), output) != output:
+            sys.exit(f"bench: {workload} printed something else under {tool}")
+
+    def measure(self, workload, tool, share, label=None):
+        program, *arguments = workloads.command(workload, self.arguments.size * share, PROGRAMS,
+                                                self.scratch)
+        wrapper = TOOLS[tool].wrapper or []
+        for name in [program] + wrapper[:1]:
+            if not shutil.which(name):
+                sys.exit(f"bench: {name} is missing; 'make bench' installs and builds it")
+        program = shutil.which(program)
+        output = os.path.join(self.scratch, "output")
+        run = subprocess.run([os.path.join(PROGRAMS, "measure"),
+                              *tools.options(tool, workload, program, IN_GUEST, PROGRAMS),
+                              output, *wrapper, program, *arguments],
+                             stdout=subprocess.PIPE, text=True, check=False)
+        if run.returncode:
+            sys.exit(f"bench: {workload} failed under {tool}")
+        self.check_output(workload, tool, share, output)
+        if self.arguments.verbose:
+            print(workload, label or tool, share, *run.stdout.split(), file=sys.stderr)
+
+        figures = {key: float(value) for key, value in
+                   (word.split("=") for word in run.stdout.split())}
+        # A guest's CPU time leaves out the recorder's, and is no steadier than its clock.
+        figures["time"] = figures["wall" if IN_GUEST else "cpu"]
+        key = workload, label or tool, share
+        self.results[key] = min(self.results.get(key, figures), figures, key=lambda f: f["time"])
+
+    def compare(self, workload, names, share):
+        """The tools take turns, so that a busy spell of the machine hits all of them."""
+        for turn in range(self.arguments.repeats):
+            for name in ["untraced"] + names:
+                # A first run also reads the tool's files, which is most of a run of ls.
+                if not turn or TOOLS[name].repeated or (workload == "ls" and turn == 1):
+                    self.measure(workload, name, share)
+
+    def run_tools(self, workload):
+        names = [name for name in TOOLS if name in self.arguments.rows and name != "untraced" and
+                 tools.applies(name, workload, IN_GUEST)]
+        for share in sorted({1} | {TOOLS[name].share for name in names}, reverse=True):
+            self.compare(workload, [name for name in names if TOOLS[name].share == share], share)
+        if "step" in names:
+            self.measure(workload, "count", TOOLS["step"].share)
+
+    def run_idle(self, workload):
+        for _ in range(self.arguments.repeats):
+            subprocess.run(["rmmod", "softpt"], check=True)
+            self.measure(workload, "untraced", 1, "unloaded")
+            subprocess.run(["insmod", os.environ["SOFTPT_KO"]], check=True)
+            self.measure(workload, "untraced", 1, "loaded")
+
+    def run(self):
+        rows, chosen = self.arguments.rows, self.arguments.workloads
+        for workload in chosen:
+            print(f"bench: {workload}", file=sys.stderr)
+            self.run_tools(workload)
+        if "long" in rows and "calls" in chosen:
+            self.compare("calls", ["translate"], 10)
+        if "threads" in rows and "calls" in chosen and IN_GUEST:
+            self.compare("threads", ["translate"], 1)
+        if "idle" in rows and IN_GUEST:
+            for workload in sorted({"calls", "syscalls"} & set(chosen)):
+                self.run_idle(workload)
+
+
+def main():
+    arguments = parse_arguments()
+    with tempfile.TemporaryDirectory(prefix="softpt-bench.") as scratch:
+        bench = Bench(arguments, scratch)
+        bench.run()
+    report = Report(bench.results, arguments.workloads, place())
+    report.print_tables()
+    report.print_targets()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,132 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Turns measurements into tables, and holds them against the targets."""
+import math
+
+from tools import TOOLS
+from workloads import CPU_BOUND
+
+
+def geomean(values):
+    """None unless all of the values are known."""
+    values = list(values)
+    if not values or None in values:
+        return None
+    return math.exp(sum(map(math.log, values)) / len(values))
+
+
+def divide(dividend, divisor):
+    """None unless both are known."""
+    return dividend / divisor if dividend is not None and divisor else None
+
+
+def number(value):
+    """Three digits or so."""
+    if value is None:
+        return "-"
+    return f"{value:.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+
+
+class Report:
+    """results maps (workload, tool, share of the full input) to measure's figures."""
+
+    def __init__(self, results, workloads, place):
+        self.results = results
+        self.workloads = workloads
+        self.cpu_bound = [name for name in workloads if name in CPU_BOUND]
+        self.place = place
+
+    def figure(self, workload, tool, key, share=None):
+        share = TOOLS[tool].share if share is None else share
+        return self.results.get((workload, tool, share), {}).get(key)
+
+    def slowdown(self, workload, tool, share=None):
+        share = TOOLS[tool].share if share is None else share
+        return divide(self.figure(workload, tool, "time", share),
+                      self.figure(workload, "untraced", "time", share))
+
+    def mean(self, tool):
+        return geomean(self.slowdown(name, tool) for name in self.cpu_bound)
+
+    def worst(self, tool):
+        return self.mean(tool) and max(self.slowdown(name, tool) for name in self.cpu_bound)
+
+    def per_instruction(self, workload, tool, key):
+        return divide(self.figure(workload, tool, key),
+                      self.figure(workload, "count", "count", TOOLS[tool].share))
+
+    def added_time(self, tool):
+        slowdown = self.slowdown("ls", tool)
+        return slowdown and (slowdown - 1) * self.figure("ls", "untraced", "time")
+
+    def table(self, title, rows, with_mean=False):
+        """rows maps a label to a function of the workload. Empty rows are left out."""
+        lines = []
+        for label, cell in rows.items():
+            cells = [cell(name) for name in self.workloads]
+            if with_mean:
+                cells.append(geomean(map(cell, self.cpu_bound)))
+            if any(value is not None for value in cells):
+                lines.append([label] + [number(value) for value in cells])
+        if lines:
+            print(f"\n{title} [{self.place}]")
+            for label, *cells in [[""] + self.workloads + ["CPU mean"] * with_mean] + lines:
+                print(f"{label:<24}" + "".join(f"{cell:>10}" for cell in cells))
+
+    def print_tables(self):
+        def scaled(tool, key, unit):
+            return lambda name: divide(self.figure(name, tool, key), unit)
+
+        self.table("Time, as a multiple of untraced on the same input", {
+            tool + ("" if TOOLS[tool].share == 1 else " (short input)"):
+                lambda name, tool=tool: self.slowdown(name, tool)
+            for tool in TOOLS if tool != "untraced"}, with_mean=True)
+        self.table("The runs", {
+            "untraced, ms": scaled("untraced", "time", 1e-3),
+            "instructions, millions": scaled("count", "count", 1e6),
+            "trace bytes/instruction": lambda name: self.per_instruction(name, "translate", "bytes"),
+            **{f"{tool}, ns/instruction":
+               lambda name, tool=tool: divide(self.per_instruction(name, tool, "time"), 1e-9)
+               for tool in ("translate", "step")}})
+        self.table("Peak resident memory, MiB", {
+            **{tool: scaled(tool, "rss", 1 << 20) for tool in TOOLS},
+            "code cache (sampled)": lambda name: scaled("translate", "cache", 1 << 20)(name) or None})
+
+    def targets(self):
+        """What is compared, the measured value, and its lowest and highest allowed values."""
+        def lead(tool, peer):
+            return divide(self.mean(peer), self.mean(tool))
+
+        def change(workload, share):
+            return divide(self.slowdown(workload, "translate", share),
+                          self.slowdown("calls", "translate"))
+
+        step = geomean(divide(self.per_instruction(name, "step", "time"),
+                              self.per_instruction(name, "translate", "time"))
+                       for name in self.cpu_bound)
+        idle = geomean(divide(self.figure(name, "loaded", "time", 1),
+                              self.figure(name, "unloaded", "time", 1)) for name in self.workloads
+                       if (name, "loaded", 1) in self.results)
+        return [
+            ("tracing / untraced, CPU mean", self.mean("translate"), None, 3),
+            ("tracing / untraced, CPU worst", self.worst("translate"), None, 6),
+            ("valgrind --tool=none / tracing", lead("translate", "valgrind"), 1, None),
+            ("callgrind / tracing", lead("translate", "callgrind"), 10, None),
+            ("step / translate, per instruction", step, 100, None),
+            ("outside the filters / untraced", self.mean("filtered"), None, 1.2),
+            ("branch=0 / untraced", self.mean("branch=0"), None, 1.2),
+            ("module idle / module unloaded", idle, None, 1.05),
+            ("time added to ls, valgrind / tracing",
+             divide(self.added_time("valgrind"), self.added_time("translate")), 3, None),
+            ("slowdown, ten times the run / once", change("calls", 10), None, 1.1),
+            ("slowdown, four threads / one", change("threads", 1), None, 1.1),
+            ("counting / untraced, CPU mean", self.mean("count"), None, 2),
+            ("cachegrind / counting", lead("count", "cachegrind"), 5, None),
+        ]
+
+    def print_targets(self):
+        print(f"\nTargets [{self.place}]")
+        for label, value, low, high in self.targets():
+            if value is not None:
+                held = value >= low if low else value <= high
+                bound = f"at least {low}" if low else f"at most {high}"
+                print(f"{label:<40}{number(value):>8}   {bound:<14}{'holds' if held else 'MISSED'}")

@@ -1,0 +1,74 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The ways to run a workload: untraced, under softpt, and under its peers."""
+import os
+import struct
+from typing import NamedTuple
+
+
+class Tool(NamedTuple):
+    """One row of the results."""
+    share: float = 1        # of the full input; slow tools get less
+    repeated: bool = True   # the slow ones run once
+    driver: list = None     # measure's options, where the module is loaded
+    bench: str = None       # the test bench's mode, where it is not
+    wrapper: list = None    # a peer's command
+
+
+def valgrind(tool, *options, share=1):
+    """A valgrind tool that leaves no file."""
+    output = [] if tool == "none" else [f"--{tool}-out-file=/dev/null"]
+    return Tool(share, False, wrapper=["valgrind", "-q", "--vgdb=no", "--log-file=/dev/null",
+                                       f"--tool={tool}", *output, *options])
+
+
+# perf's default packets, and no loss.
+TERMS = "pt,tsc,mtc,mtc_period=3,psb_period=3,lossless"
+
+TOOLS = {
+    "untraced": Tool(wrapper=[]),
+    "translate": Tool(driver=["-t", TERMS + ",branch,translate"], bench="trace"),
+    "count": Tool(driver=["-c", "instructions,translate"], bench="count"),
+    "filtered": Tool(driver=["-t", TERMS + ",branch,translate"], bench="filter"),
+    "branch=0": Tool(driver=["-t", TERMS + ",translate"]),
+    "step": Tool(0, False, driver=["-t", TERMS + ",branch,step"]),
+    "valgrind": valgrind("none"),
+    "cachegrind": valgrind("cachegrind", "--cache-sim=no"),
+    "callgrind": valgrind("callgrind", share=0.2),
+    "qemu": Tool(1, False, wrapper=["qemu-x86_64"]),
+    # It cannot record the C library's vector instructions, so it gets work() of "calls".
+    "gdb": Tool(0, False, wrapper=["gdb", "-batch-silent", "-nx", "-ex", "break work",
+                                   "-ex", "run", "-ex", "record full", "-ex", "finish",
+                                   "-ex", "record stop", "-ex", "continue", "--args"]),
+}
+
+
+def applies(name, workload, in_guest):
+    """Can this tool run this workload here?"""
+    tool = TOOLS[name]
+    if name == "gdb":
+        return workload == "calls"
+    return tool.wrapper is not None or bool(tool.driver if in_guest else tool.bench)
+
+
+def entry_filter(path):
+    """An address filter for a program's first instruction, so that all else is outside."""
+    with open(path, "rb") as file:
+        head = file.read(4096)
+    entry, table = struct.unpack_from("<QQ", head, 24)
+    size, count = struct.unpack_from("<HH", head, 54)
+    for i in range(count):
+        kind, _, offset, address, _, length = struct.unpack_from("<IIQQQQ", head, table + i * size)
+        if kind == 1 and address <= entry < address + length:
+            return f"filter {entry - address + offset:#x}/1@{os.path.realpath(path)}"
+    raise ValueError(f"{path} has no entry point")
+
+
+def options(name, workload, program, in_guest, programs):
+    """measure's options for running a program under a tool."""
+    tool = TOOLS[name]
+    if tool.wrapper is not None:
+        return []
+    if not in_guest:
+        return ["-e", f"LD_PRELOAD={programs}/testbench.so", "-e", f"SOFTPT_BENCH={tool.bench}"]
+    return (tool.driver + (["-f", entry_filter(program)] if name == "filtered" else []) +
+            (["-a"] if workload == "threads" else []))
