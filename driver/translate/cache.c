@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A cache's memory: growing it up to the host's bound, and starting afresh there. */
+#include "block.h"
+
+#define MIN_ARRAY_BYTES	8192
+
+/* The drain turns a log entry into an exit with one mask. */
+_Static_assert(sizeof(struct spt_exit) == 64, "the size of an exit is a power of two");
+
+static bool reserve(struct spt_cache *cache, struct spt_array *array, size_t item, u32 more)
+{
+	u32 capacity = array->capacity ?: 1;
+	void *items;
+
+	if (array->nr + more <= array->capacity)
+		return true;
+
+	while (capacity < array->nr + more || capacity * item < MIN_ARRAY_BYTES)
+		capacity *= 2;
+	items = spt_host_alloc(cache, capacity * item);
+	if (!items)
+		return false;
+	if (array->items) {
+		memcpy(items, array->items, array->nr * item);
+		spt_host_free(cache, array->items, array->capacity * item);
+	}
+	array->items = items;
+	array->capacity = capacity;
+	return true;
+}
+
+static void release(struct spt_cache *cache, struct spt_array *array, size_t item)
+{
+	if (array->items)
+		spt_host_free(cache, array->items, array->capacity * item);
+}
+
+/* A block does not straddle chunks, because the host's views of them are apart. */
+static bool reserve_code(struct spt_cache *cache)
+{
+	u32 chunk = (cache->code_used + SPT_MAX_CODE) / SPT_CHUNK_SIZE;
+	u32 start = chunk * SPT_CHUNK_SIZE;
+	u8 *view;
+
+	if (chunk == cache->chunks.nr) {
+		if (!reserve(cache, &cache->chunks, sizeof(view), 1))
+			return false;
+		view = spt_host_map_chunk(cache, spt_code_address(cache, start));
+		if (!view)
+			return false;
+		((u8 **)cache->chunks.items)[cache->chunks.nr++] = view;
+	}
+	if (cache->code_used < start)
+		cache->code_used = start;
+	return true;
+}
+
+static bool reserve_block(struct spt_cache *cache)
+{
+	return reserve(cache, &cache->blocks, sizeof(struct spt_block), 1) &&
+	       reserve(cache, &cache->steps, sizeof(struct spt_step), SPT_MAX_STEPS + 1) &&
+	       reserve(cache, &cache->marks, sizeof(struct spt_mark), SPT_MAX_MARKS) &&
+	       reserve(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS) &&
+	       reserve_code(cache);
+}
+
+int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config)
+{
+	cache->work = spt_host_alloc(cache, sizeof(*cache->work));
+	if (!cache->work || !reserve_block(cache))
+		return -ENOMEM;
+	spt_cache_reset(cache, config);
+	return 0;
+}
+
+void spt_cache_destroy(struct spt_cache *cache)
+{
+	release(cache, &cache->chunks, sizeof(u8 *));
+	release(cache, &cache->blocks, sizeof(struct spt_block));
+	release(cache, &cache->steps, sizeof(struct spt_step));
+	release(cache, &cache->marks, sizeof(struct spt_mark));
+	release(cache, &cache->exits, sizeof(struct spt_exit));
+	if (cache->work)
+		spt_host_free(cache, cache->work, sizeof(*cache->work));
+}
+
+static void empty(struct spt_cache *cache)
+{
+	memset(cache->exits.items, 0, cache->exits.nr * sizeof(struct spt_exit));
+	cache->blocks.nr = 0;
+	cache->steps.nr = 0;
+	cache->marks.nr = 0;
+	cache->exits.nr = 0;
+	cache->code_used = SPT_FIRST_CODE;
+	cache->nr_dead = 0;
+	cache->resume.ip = 0;
+	cache->miss.ip = 0;
+	spt_link_reset(cache);
+}
+
+void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config)
+{
+	cache->config = *config;
+	empty(cache);
+}
+
+/* Keeps a program that rewrites its code from growing the cache for ever. */
+static bool mostly_dead(const struct spt_cache *cache)
+{
+	return cache->nr_dead > 256 && cache->nr_dead > cache->blocks.nr / 2;
+}
+
+int spt_cache_translate(struct spt_cache *cache, u64 ip)
+{
+	struct spt_path *path = &cache->work->path;
+	struct spt_block *block;
+	int err;
+
+	if (spt_block_find(cache, ip))
+		return 0;
+
+	err = spt_path_choose(cache, path, ip);
+	if (err)
+		return err;
+
+	/* There is always room for one block in an empty cache. */
+	if (mostly_dead(cache) || !reserve_block(cache)) {
+		empty(cache);
+		cache->nr_flushes++;
+	}
+
+	block = spt_block(cache, cache->blocks.nr);
+	spt_summarize_path(cache, block, path);
+	spt_emit_block(cache, block, path);
+	spt_block_publish(cache, block);
+	return 0;
+}

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Chooses the instructions of a block. Only leaving a block costs a log entry,
+ * so the path runs on through jumps, calls and the likelier side of each branch.
+ */
+#include "block.h"
+
+/* Steps are kept as 32-bit offsets. */
+#define MAX_DISTANCE	BIT(30)
+
+struct walk {
+	struct spt_path *path;
+	unsigned int conditionals;
+	unsigned int calls;
+	unsigned int laps;
+};
+
+static bool is_syscall(const struct spt_insn *insn)
+{
+	return insn->class == SPT_SYSCALL && insn->opcode == 0x05 && insn->len == 2;
+}
+
+/* It can take away the access that generated code needs to its slots. */
+static bool is_wrpkru(const struct spt_insn *insn)
+{
+	return insn->encoding == SPT_LEGACY && insn->map == 1 && insn->opcode == 0x01 &&
+	       insn->modrm == 0xef;
+}
+
+static bool can_translate(const struct spt_insn *insn)
+{
+	switch (insn->class) {
+	case SPT_PLAIN:
+		return !is_wrpkru(insn);
+	case SPT_PUSHF:
+	case SPT_RDTSC:
+		return true;
+	case SPT_JCC:
+	case SPT_LOOP:
+	case SPT_JMP:
+	case SPT_JMP_INDIRECT:
+	case SPT_CALL:
+	case SPT_CALL_INDIRECT:
+	case SPT_RET:
+		/* Vendors differ on a 66 prefix, unless REX.W overrides it. LOCK faults. */
+		return !(insn->flags & SPT_INSN_LOCK) &&
+		       (!(insn->flags & SPT_INSN_OPSIZE) || insn->rex & SPT_REX_W);
+	default:
+		return false;
+	}
+}
+
+static bool has_room_for(struct walk *walk, const struct spt_insn *insn)
+{
+	if (insn->class == SPT_JCC || insn->class == SPT_LOOP)
+		return walk->conditionals++ < SPT_MAX_CONDITIONALS;
+	if (insn->class == SPT_CALL || insn->class == SPT_CALL_INDIRECT)
+		return walk->calls++ < SPT_MAX_CALLS;
+	return true;
+}
+
+/* The path is back at its start. Unroll the loop if another whole lap fits. */
+static bool another_lap_fits(struct walk *walk)
+{
+	unsigned int laps = ++walk->laps;
+
+	return walk->path->nr * (laps + 1) <= SPT_MAX_STEPS * laps &&
+	       walk->conditionals * (laps + 1) <= SPT_MAX_CONDITIONALS * laps &&
+	       walk->calls * (laps + 1) <= SPT_MAX_CALLS * laps;
+}
+
+/* Should the path go on at the target of the branch that was just added? */
+static bool follow(struct walk *walk, const struct spt_source *branch)
+{
+	const struct spt_path *path = walk->path;
+
+	if (path->checked)
+		return false;
+	if (path->end_ip == path->ip)
+		return another_lap_fits(walk);
+	/* A branch backwards closes a loop, which is better off in a block of its own. */
+	return branch->insn.class != SPT_JCC;
+}
+
+/* Add the instruction just read. Returns false if the path ends with it. */
+static bool add(struct walk *walk, struct spt_source *source, bool timed)
+{
+	const struct spt_insn *insn = &source->insn;
+	struct spt_path *path = walk->path;
+
+	path->nr++;
+	path->end_ip = source->ip + insn->len;
+	source->taken = false;
+
+	switch (insn->class) {
+	case SPT_JCC:
+		if (insn->imm >= 0)
+			return true;
+		fallthrough;
+	case SPT_JMP:
+	case SPT_CALL:
+		source->taken = true;
+		path->end_ip += insn->imm;
+		return follow(walk, source);
+	case SPT_JMP_INDIRECT:
+	case SPT_CALL_INDIRECT:
+	case SPT_RET:
+		path->end = SPT_END_INDIRECT;
+		return false;
+	case SPT_RDTSC:
+		return !timed;
+	default:
+		/* A store may change the next instruction, so that needs a new check. */
+		return !(path->checked && insn->flags & SPT_INSN_STORE);
+	}
+}
+
+static bool within_reach(const struct spt_path *path, u64 ip)
+{
+	if (path->checked)
+		return ip - path->ip <= SPT_MAX_CHECKED_BYTES - SPT_INSN_MAX;
+	return ip - path->ip + MAX_DISTANCE < 2 * MAX_DISTANCE;
+}
+
+int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
+{
+	const struct spt_cache_config *config = &cache->config;
+	enum spt_zone zone = spt_ranges_zone(&config->ranges, ip);
+	struct walk walk = { .path = path };
+	struct spt_source *source;
+
+	path->ip = ip;
+	path->end_ip = ip;
+	path->end = SPT_END_DIRECT;
+	path->nr = 0;
+	path->checked = false;
+	path->traced = config->trace && zone == SPT_ZONE_TRACED;
+
+	while (path->nr < SPT_MAX_STEPS && zone != SPT_ZONE_STOP) {
+		bool unstable = false;
+		size_t size;
+		int err;
+
+		source = &path->source[path->nr];
+		source->ip = path->end_ip;
+		if (!within_reach(path, source->ip) ||
+		    spt_ranges_zone(&config->ranges, source->ip) != zone)
+			break;
+
+		size = spt_host_read(cache, source->ip, source->bytes, SPT_INSN_MAX, &unstable);
+		err = spt_insn_decode(&source->insn, source->bytes, size, SPT_MODE_64);
+		if (!path->nr && err == -ENODATA)
+			return -EFAULT;
+		if (!path->nr)
+			path->checked = unstable;
+		if (err || unstable != path->checked)
+			break;
+
+		/* Nothing checks the bytes that this exit jumps to. */
+		if (is_syscall(&source->insn) && !unstable) {
+			path->end = SPT_END_SYSCALL;
+			break;
+		}
+		if (!can_translate(&source->insn) || !has_room_for(&walk, &source->insn) ||
+		    !add(&walk, source, config->time))
+			break;
+	}
+	return 0;
+}

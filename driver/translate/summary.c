@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Works out once, at translation, what each log entry will mean. */
+#include "block.h"
+
+static void cover(struct spt_block *block, u64 ip, unsigned int len)
+{
+	if (ip < block->first)
+		block->first = ip;
+	if (ip + len - 1 > block->last)
+		block->last = ip + len - 1;
+}
+
+void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
+			const struct spt_path *path)
+{
+	struct spt_step *steps;
+	unsigned int i;
+
+	*block = (struct spt_block){
+		.ip = path->ip,
+		.first = path->ip,
+		.last = path->ip,
+		.steps = cache->steps.nr,
+		.marks = cache->marks.nr,
+		.exits = cache->exits.nr,
+		.nr_steps = path->nr,
+		.in_place = !path->nr && path->end == SPT_END_DIRECT,
+		.checked = path->checked,
+		.traced = path->traced,
+	};
+
+	steps = spt_steps(cache, block);
+	for (i = 0; i < path->nr; i++) {
+		const struct spt_source *source = &path->source[i];
+
+		steps[i].offset = source->ip - path->ip;
+		steps[i].insn = spt_flow_classify(&source->insn, source->taken);
+		cover(block, source->ip, source->insn.len);
+	}
+	/* No mark refers to this one after a jump, where it might not fit. */
+	steps[i].offset = path->end_ip - path->ip;
+	cache->steps.nr += path->nr + 1;
+
+	if (path->end == SPT_END_SYSCALL)
+		cover(block, path->end_ip, 2);
+}
+
+static void add_counts(struct spt_exit *exit, struct spt_retired insn)
+{
+	unsigned int bits, count;
+
+	for (bits = insn.counts; bits; bits &= bits - 1) {
+		count = __builtin_ctz(bits);
+		exit->counts[count / SPT_LANES] += BIT_ULL(count % SPT_LANES * SPT_LANE_BITS);
+	}
+}
+
+static void add_call(const struct spt_cache *cache, struct spt_exit *exit, u64 return_ip)
+{
+	bool second = exit->ops & SPT_EXIT_CALL;
+
+	if (!cache->config.retcomp)
+		return;
+	exit->calls[second] = return_ip;
+	exit->ops |= second ? SPT_EXIT_SECOND_CALL : SPT_EXIT_CALL;
+}
+
+/* The same decisions as spt_enc_retire(), ahead of time. */
+static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
+		       const struct spt_source *source, struct spt_retired insn)
+{
+	switch (insn.transfer) {
+	case SPT_FLOW_NOT_TAKEN:
+	case SPT_FLOW_TAKEN:
+		exit->tnt = exit->tnt << 1 | (insn.transfer == SPT_FLOW_TAKEN);
+		exit->nr_tnt++;
+		break;
+	case SPT_FLOW_CALL:
+		if (source->insn.imm)
+			add_call(cache, exit, source->ip + insn.len);
+		break;
+	case SPT_FLOW_CALL_INDIRECT:
+		add_call(cache, exit, source->ip + insn.len);
+		fallthrough;
+	case SPT_FLOW_JUMP_INDIRECT:
+		exit->ops |= SPT_EXIT_JUMP;
+		break;
+	case SPT_FLOW_RETURN:
+		exit->ops |= SPT_EXIT_RETURN;
+		break;
+	}
+}
+
+static bool needs_time(const struct spt_cache_config *config, const struct spt_path *path,
+		       bool side)
+{
+	if (!config->time)
+		return false;
+	if (path->traced && (config->fine_time || (!side && path->end == SPT_END_SYSCALL)))
+		return true;
+	/* The trace must agree with each clock reading that the program takes. */
+	return !side && path->nr && path->source[path->nr - 1].insn.class == SPT_RDTSC;
+}
+
+static u64 side_target(const struct spt_source *branch)
+{
+	return branch->ip + branch->insn.len + (branch->taken ? 0 : branch->insn.imm);
+}
+
+/* Add the exit after @nr_steps steps: the path's end or, with @side, a branch off it. */
+struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_block *block,
+				    const struct spt_path *path, unsigned int nr_steps, bool side)
+{
+	const struct spt_cache_config *config = &cache->config;
+	struct spt_exit *exit = spt_exit(cache, cache->exits.nr++);
+	const struct spt_step *steps = spt_steps(cache, block);
+	unsigned int i;
+
+	exit->block = block - spt_block(cache, 0);
+	exit->nr_steps = nr_steps;
+	exit->side = side;
+	exit->indirect = !side && path->end == SPT_END_INDIRECT;
+	exit->target = side ? side_target(&path->source[nr_steps - 1]) : path->end_ip;
+
+	for (i = 0; i < nr_steps; i++) {
+		struct spt_retired insn = steps[i].insn;
+
+		if (side && i == nr_steps - 1)
+			insn = spt_other_way(insn);
+		if (config->count || config->tally != SPT_NO_TALLY)
+			add_counts(exit, insn);
+		if (path->traced)
+			add_branch(cache, exit, &path->source[i], insn);
+	}
+
+	if (exit->ops & SPT_EXIT_TARGET)
+		exit->extra += sizeof(u64);
+	else if (!path->traced || spt_ranges_zone(&config->ranges, exit->target) != SPT_ZONE_TRACED)
+		exit->ops |= SPT_EXIT_REPLAY;
+
+	if (needs_time(config, path, side)) {
+		exit->ops |= SPT_EXIT_TIME | SPT_EXIT_REPLAY;
+		exit->extra += sizeof(u64);
+	}
+	return exit;
+}
