@@ -54,6 +54,18 @@ aux_time_puts_the_sleep_between_the_clock_readings()
 	expect_ge $((times[-2] - times[1])) 50000000 "nanoseconds from first to last packet"
 }
 
+compare_passes_an_exact_repeat_and_fails_a_regression()
+{
+	local compare=$SELFTESTS/examples/compare.sh status=0
+
+	"$compare" /bin/echo /bin/echo hello > same.txt
+	expect_match '^instructions: ([0-9]{5,}) -> \1$' same.txt
+	"$compare" "$PROGS/counted" /bin/true > slower.txt || status=$?
+	expect_match '^instructions: 10005 -> [0-9]+$' slower.txt
+	expect_eq 1 "$status" "the status after a regression"
+}
+
+check compare_passes_an_exact_repeat_and_fails_a_regression
 check_engines count_region_repeats_exactly_after_the_first_time
 check_engines sample_addresses_finds_each_rows_share
 check_engines aux_time_puts_the_sleep_between_the_clock_readings

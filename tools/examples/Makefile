@@ -4,7 +4,7 @@
 O ?= ../../build/tools/examples
 CFLAGS ?= -O2 -g
 
-PROGS := $(addprefix $(O)/,$(basename $(wildcard *.c)))
+PROGS := $(addprefix $(O)/,$(basename $(wildcard *.c)) compare.sh)
 
 all: $(PROGS)
 
@@ -13,6 +13,9 @@ $(O)/aux_time: LDLIBS += -lipt
 $(O)/%: %.c pmu.h
 	@mkdir -p $(@D)
 	$(CC) -D_GNU_SOURCE -Wall -Wextra $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $< $(LDLIBS)
+
+$(O)/%.sh: %.sh
+	install -D $< $@
 
 clean:
 	$(RM) $(PROGS)
