@@ -19,7 +19,7 @@ endif
 export KERNEL
 
 .PHONY: all module guest-module tools selftests guest run shell demo test stress bench check \
-	clean help
+	docs clean help
 .NOTPARALLEL:
 
 all: module
@@ -59,6 +59,7 @@ test: guest selftests
 
 stress: export MINUTES ?= 1
 stress: export CPUS ?= 4
+stress: export THREADS ?= multi
 stress: guest selftests
 	@TIMEOUT=$${TIMEOUT:-$$((MINUTES * 60 + 900))} tools/vm/test.sh stress
 
@@ -72,6 +73,9 @@ bench: deps-build deps-bench $(if $(filter host,$(WHERE)),,guest)
 
 check: deps-build deps-vm deps-check
 	@tools/check.sh $(CHECKS)
+
+docs: deps-check
+	@tools/check.sh docs
 
 clean:
 	rm -rf $(BUILD)

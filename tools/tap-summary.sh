@@ -25,8 +25,6 @@ function count(line) {
 	nested = nested_failed = 0
 }
 END {
-	if (skipped)
-		print skipped " skipped"
-	print passed + 0 " passed, " failed + 0 " failed"
+	print passed + 0 " passed, " failed + 0 " failed" (skipped ? ", " skipped " skipped" : "")
 	exit failed || !passed
 }' "$@"

@@ -18,32 +18,19 @@ fi
 build=$TOP/build
 log=${LOG:-$build/$KERNEL/console.log}
 kernel=$("$TOP/tools/vm/kernel.sh" "$KERNEL")
-qemu=${QEMU:-qemu-system-x86_64}
 trouble='vm: FAILED|Kernel panic|Oops|BUG:|WARNING:|UBSAN:|INFO: (task|rcu)|detected stall'
 
-accelerator()
-{
-	local version
-
-	# Some sandboxes have a /dev/kvm with no hardware behind it.
-	if [ -z "${ACCEL-}" ] && [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
-		ACCEL=kvm
-	fi
-	case ${ACCEL:-tcg} in
-	kvm) echo kvm ;;
-	tcg)
-		# Before 8.1, one virtual CPU can go on running code that another has
-		# just patched, and the guest panics in int3 when a static key flips.
-		version=$("$qemu" --version | grep -Eom 1 '[0-9]+\.[0-9]+' | head -n 1)
-		if printf '%s\n' 8.1 "$version" | sort -VC; then
-			echo "tcg,thread=${THREADS:-multi}"
-		else
-			echo "tcg,thread=${THREADS:-single}"
-		fi
-		;;
-	*) die "ACCEL=$ACCEL: expected kvm or tcg" ;;
-	esac
-}
+# Some sandboxes have a /dev/kvm with no hardware behind it.
+if [ -z "${ACCEL-}" ] && [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+	ACCEL=kvm
+fi
+qemu=${QEMU:-qemu-system-x86_64}
+case ${ACCEL:-tcg},${THREADS:-single} in
+kvm,*) accel=kvm ;;
+tcg,single) accel=tcg,thread=single ;;
+tcg,multi) accel=tcg,thread=multi qemu=${QEMU:-$("$TOP/tools/vm/parallel-qemu.sh")} ;;
+*) die "expected ACCEL=kvm or tcg, and THREADS=single or multi" ;;
+esac
 
 cpu_model()
 {
@@ -130,7 +117,6 @@ cmdline="console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 unknown_nm
 cmdline+=" panic_print=64 softlockup_panic=1 watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60"
 cmdline+=" tsc=reliable no_timer_check mitigations=off nokaslr audit=0 cryptomgr.notests"
 cmdline+=" init_on_alloc=0 rcupdate.rcu_expedited=1 ${APPEND-}"
-accel=$(accelerator)
 cpu=$(cpu_model)
 if [ "$accel" != kvm ]; then
 	# TCG passes the host's TSC through, and calibrating it fails on a busy host.

@@ -1,0 +1,91 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# check.sh [CHECK]...: run the static checks, or the named ones, and print TAP.
+# check.sh checkpatch|shellcheck FILE...: check only those files.
+set -euo pipefail
+. "$(dirname "$0")/common.sh"
+
+checks=(spdx checkpatch shellcheck sparse docs)
+out=$TOP/build/check
+files=()
+cd "$TOP"
+
+# sources REGEX
+sources()
+{
+	if [ ${#files[@]} -gt 0 ]; then
+		printf '%s\n' "${files[@]}"
+	else
+		find . \( -name .git -o -path ./build \) -prune -o -type f -printf '%P\n' | sort
+	fi | grep -E "$1"
+}
+
+check_spdx()
+{
+	! sources '\.(c|cc|h|S|sh|py|go|lua|rst|mk)$|Makefile$|Kbuild$' |
+		xargs grep -L SPDX-License-Identifier | grep .
+}
+
+checkpatch()
+{
+	xargs -r -P "$(nproc)" -n 4 "$(tools/ksource.sh)/scripts/checkpatch.pl" \
+		--no-tree --terse --no-summary --show-types --file "$@"
+}
+
+check_checkpatch()
+{
+	local user='^(selftests/|tools/|driver/portable\.h)' status=0 all
+	# This advice is to use what only the kernel has.
+	local ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,VOLATILE,STRCPY,STRNCPY
+
+	all=$(sources '\.[ch]$')
+	sed -E "\,$user,d" <<<"$all" | checkpatch || status=1
+	sed -E "\,$user,!d" <<<"$all" | checkpatch --ignore "$ignore" || status=1
+	return $status
+}
+
+# SC2317 takes functions that are called by name, as test cases are, for dead code.
+check_shellcheck()
+{
+	sources '\.sh$|^\.ci/run$' | xargs shellcheck -x -P SCRIPTDIR -e SC2317 -f gcc
+}
+
+# Warnings in the kernel's own headers are not ours to fix, so look at where they are.
+check_sparse()
+{
+	local kernel log
+
+	kernel=$(tools/vm/kernel.sh "${KERNEL:-newest}")
+	if ! log=$(tools/module.sh "$kernel/build" "$out/sparse" C=2 W=1 KCFLAGS=-Werror 2>&1); then
+		echo "$log"
+		return 1
+	fi
+	! grep -E "^$out/sparse/.*(warning|error):|sparse.* not |not .*sparse" <<<"$log"
+}
+
+check_docs()
+{
+	/usr/bin/python3 -m sphinx -q -W --keep-going -E -b html Documentation "$TOP/build/html"
+}
+
+if [ -f "${2-}" ]; then
+	files=("${@:2}")
+	set -- "$1"
+fi
+[ $# -gt 0 ] || set -- "${checks[@]}"
+for check; do
+	[[ " ${checks[*]} " == *" $check "* ]] || die "no check $check; there are: ${checks[*]}"
+done
+
+echo "1..$#"
+n=0 status=0
+for check; do
+	n=$((n + 1))
+	if "check_$check"; then
+		echo "ok $n $check"
+	else
+		echo "not ok $n $check"
+		status=1
+	fi
+done
+exit $status
