@@ -5,8 +5,8 @@ DRIVER := ../../driver
 O ?= ../../build/unit
 
 CFLAGS ?= -O1 -g
-UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wno-sign-compare \
-	-Werror -I$(DRIVER) -fno-strict-aliasing -fno-strict-overflow \
+UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) \
+	-fno-strict-aliasing -fno-strict-overflow \
 	-fsanitize=address,undefined -fno-sanitize-recover=all
 
 objects = $(patsubst $(DRIVER)/%.c,$(O)/driver/%.o,$(wildcard $(addprefix $(DRIVER)/,$(1))))
@@ -21,6 +21,8 @@ run: all
 
 $(O)/insn_test: $(O)/random_insn.o $(O)/zydis_view.o
 $(O)/insn_test: LDLIBS += -lZydis
+$(O)/encoder_test: $(O)/random_flow.o $(call objects,flow.c trace/encoder.c trace/timing.c)
+$(O)/encoder_test: LDLIBS += -lipt
 
 $(TESTS): $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
 	$(CC) $(CFLAGS) $(UNIT_CFLAGS) -o $@ $^ $(LDLIBS)
