@@ -1,0 +1,36 @@
+# SPDX-License-Identifier: GPL-2.0
+# The softpt command.  O= names the build directory.
+
+O ?= ../../build/tools/softpt
+PREFIX ?= /usr/local
+CFLAGS ?= -O2 -g
+
+ALL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wshadow \
+	      -Wmissing-prototypes -I. $(CPPFLAGS) $(CFLAGS)
+SHIM := perf-vendor
+OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIM).c,$(wildcard *.c */*.c)))
+
+all: $(O)/softpt $(O)/$(SHIM).so
+
+$(O)/softpt: $(OBJS)
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lipt -ldw -lelf -ldl
+
+$(O)/$(SHIM).so: $(SHIM).c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -Wno-missing-prototypes $(LDFLAGS) -shared -fPIC -o $@ $< -ldl
+
+$(O)/%.o: %.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+install: all
+	install -D -m 755 $(O)/softpt $(DESTDIR)$(PREFIX)/bin/softpt
+	install -D -m 644 $(O)/$(SHIM).so $(DESTDIR)$(PREFIX)/lib/softpt/$(SHIM).so
+	install -D -m 644 softpt.1 $(DESTDIR)$(PREFIX)/share/man/man1/softpt.1
+
+clean:
+	$(RM) $(O)/softpt $(O)/$(SHIM).so $(OBJS) $(OBJS:.o=.d)
+
+-include $(OBJS:.o=.d)
+
+.PHONY: all install clean

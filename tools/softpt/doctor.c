@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0
+/* softpt doctor: find what stands between this user and a trace. */
+#include <cpuid.h>
+#include <errno.h>
+#include <glob.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "pmu.h"
+
+#define OLDEST_KERNEL	"6.1"
+#define SECURE_BOOT	"/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
+#define CLOCKSOURCE	"/sys/devices/system/clocksource/clocksource0/current_clocksource"
+
+static const char help[] =
+	"Usage: softpt doctor\n"
+	"Check the module, kernel, CPU vendor, clock, permissions, locked-memory limit\n"
+	"and Secure Boot, and print the cure for each problem.\n"
+	"\n"
+	"The exit status is 1 if a check says FAIL, which means that 'softpt record'\n"
+	"cannot work.  A 'note' limits only other tools, or large recordings.\n";
+
+enum verdict { OK, NOTE, FAIL };
+
+static struct utsname uts;
+static struct pmu pmu;
+static bool loaded, failed;
+
+static __printf(3, 4) void finding(enum verdict verdict, const char *topic, const char *fmt, ...)
+{
+	static const char *const words[] = { [OK] = "ok", [NOTE] = "note", [FAIL] = "FAIL" };
+	va_list args;
+
+	failed |= verdict == FAIL;
+	printf("%-5s %-14s ", words[verdict], topic);
+	va_start(args, fmt);
+	vprintf(fmt, args);
+	va_end(args);
+	putchar('\n');
+}
+
+static void cure(const char *text)
+{
+	printf("%20s -> %s\n", "", text);
+}
+
+static bool module_installed(void)
+{
+	char *pattern = format("/lib/modules/%s/{extra,updates,updates/dkms}/softpt.ko*",
+			       uts.release);
+	glob_t matches;
+	bool found = !glob(pattern, GLOB_BRACE, NULL, &matches);
+
+	globfree(&matches);
+	free(pattern);
+	return found;
+}
+
+static void check_module(void)
+{
+	if (loaded) {
+		finding(OK, "module", "loaded; its PMU is %s", pmu.name);
+	} else if (module_installed()) {
+		finding(FAIL, "module", "installed but not loaded");
+		cure("sudo modprobe softpt");
+	} else {
+		finding(FAIL, "module", "not loaded, and not installed for this kernel");
+		cure("install softpt-dkms and linux-headers-$(uname -r)");
+		cure("sudo modprobe softpt");
+	}
+}
+
+static void check_kernel(void)
+{
+	if (strverscmp(uts.release, OLDEST_KERNEL) < 0) {
+		finding(FAIL, "kernel", "%s is too old", uts.release);
+		cure("boot Linux " OLDEST_KERNEL " or later");
+	} else if (access(PARANOID_PATH, F_OK)) {
+		finding(FAIL, "kernel", "%s has no perf events", uts.release);
+		cure("boot a kernel built with CONFIG_PERF_EVENTS");
+	} else {
+		finding(OK, "kernel", "%s", uts.release);
+	}
+}
+
+static void check_vendor(void)
+{
+	u32 leaves, name[4] = {};
+	const char *vendor = (const char *)name;
+
+	__cpuid(0, leaves, name[0], name[2], name[1]);
+	if (!strcmp(vendor, "GenuineIntel")) {
+		finding(OK, "CPU vendor", "%s", vendor);
+		return;
+	}
+	finding(NOTE, "CPU vendor", "%s: stock perf and gdb expect PT only on Intel", vendor);
+	cure("record with 'softpt record' or 'softpt perf record'");
+	cure("in gdb, first 'set record btrace cpu none'");
+}
+
+/* Returns whether this user may open events.  Capabilities and seccomp matter too, so try. */
+static bool check_permission(void)
+{
+	struct perf_event_attr attr = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	long level = read_long(PARANOID_PATH, 0);
+	int fd = event_open(&attr, 0, -1);
+
+	if (fd >= 0) {
+		close(fd);
+		finding(OK, "permission", "perf_event_paranoid is %ld; this user can trace", level);
+	} else if (errno == EACCES && level > PARANOID_MAX) {
+		finding(FAIL, "permission", "perf_event_paranoid is %ld, so only root can trace",
+			level);
+		cure(PARANOID_CURE);
+	} else {
+		finding(FAIL, "permission", "perf_event_open is refused: %s", strerror(errno));
+		cure("allow it in the seccomp or LSM policy; give a container CAP_PERFMON");
+	}
+	return fd >= 0;
+}
+
+static void check_clock(bool permitted)
+{
+	char *line = read_line(CLOCKSOURCE);
+	const char *source = line ?: "unknown";
+	struct tsc_conversion conv;
+
+	if (!permitted) {
+		finding(NOTE, "clock", "%s; cannot tell more without permission", source);
+	} else if (kernel_tsc_conversion(&conv)) {
+		finding(OK, "clock", "%s; perf can convert trace time", source);
+	} else {
+		finding(NOTE, "clock", "%s; 'perf record' gets no TSC conversion", source);
+		cure("record with 'softpt record', which measures its own");
+		cure("or boot with 'no-kvmclock tsc=reliable'");
+	}
+	free(line);
+}
+
+static void check_locked_memory(void)
+{
+	u64 per_cpu = read_long("/proc/sys/kernel/perf_event_mlock_kb", 0) * KIB;
+	struct rlimit limit;
+
+	getrlimit(RLIMIT_MEMLOCK, &limit);
+	if (!geteuid() || limit.rlim_cur == RLIM_INFINITY || read_long(PARANOID_PATH, 0) < 0) {
+		finding(OK, "locked memory", "no limit");
+		return;
+	}
+	per_cpu += limit.rlim_cur / sysconf(_SC_NPROCESSORS_ONLN);
+	if (per_cpu > DEFAULT_BUFFER) {
+		finding(OK, "locked memory", "%s for each CPU", bytes_text(per_cpu).s);
+		return;
+	}
+	finding(per_cpu > SMALLEST_BUFFERS ? NOTE : FAIL, "locked memory",
+		"%s for each CPU is too little for the default trace buffer",
+		bytes_text(per_cpu).s);
+	cure(MEMLOCK_CURE);
+}
+
+static bool secure_boot(void)
+{
+	FILE *file = fopen(SECURE_BOOT, "re");
+	u8 value[5] = {};	/* four bytes of attributes come first */
+	bool on;
+
+	if (!file)
+		return false;
+	on = fread(value, sizeof(value), 1, file) && value[4];
+	fclose(file);
+	return on;
+}
+
+static void check_signing(void)
+{
+	char *lockdown = read_line("/sys/kernel/security/lockdown");
+	char *enforce = read_line("/sys/module/module/parameters/sig_enforce");
+	bool forced = (lockdown && !strstr(lockdown, "[none]")) || (enforce && *enforce == 'Y');
+	bool on = secure_boot();
+	const char *state = on ? "on" : "off";
+
+	if (!on && !forced) {
+		finding(OK, "Secure Boot", "off");
+	} else if (loaded) {
+		finding(OK, "Secure Boot", "%s; the kernel accepts the module's signature", state);
+	} else {
+		finding(FAIL, "Secure Boot", "%s; the kernel loads only signed modules", state);
+		cure("enrol DKMS's key and reboot: sudo mokutil --import /var/lib/dkms/mok.pub");
+		cure("on Ubuntu the key is /var/lib/shim-signed/mok/MOK.der");
+	}
+	free(lockdown);
+	free(enforce);
+}
+
+int doctor_main(int argc, char **argv)
+{
+	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, {} };
+
+	next_option(argc, argv, "", options, help);
+	if (optind < argc)
+		die_usage("unexpected argument '%s'", argv[optind]);
+	uname(&uts);
+	loaded = pmu_find(&pmu);
+
+	check_module();
+	check_kernel();
+	check_vendor();
+	check_clock(check_permission());
+	check_locked_memory();
+	check_signing();
+	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,24 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "maps.h"
+
+FILE *maps_open(pid_t pid)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+	return fopen(path, "re");
+}
+
+bool maps_next(FILE *maps, struct code_mapping *mapping)
+{
+	char line[PATH_MAX + 128], access[5];
+
+	while (fgets(line, sizeof(line), maps)) {
+		mapping->path[0] = '\0';
+		if (sscanf(line, "%llx-%llx %4s %llx %*s %*s %4095[^\n]", &mapping->start,
+			   &mapping->end, access, &mapping->offset, mapping->path) >= 4 &&
+		    access[2] == 'x')
+			return true;
+	}
+	return false;
+}

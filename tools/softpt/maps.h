@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The executable mappings of a running process. */
+#ifndef SOFTPT_MAPS_H
+#define SOFTPT_MAPS_H
+
+#include <limits.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "util.h"
+
+struct code_mapping {
+	u64 start, end, offset;
+	char path[PATH_MAX];	/* empty if anonymous */
+};
+
+FILE *maps_open(pid_t pid);
+bool maps_next(FILE *maps, struct code_mapping *mapping);
+
+#endif

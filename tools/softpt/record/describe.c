@@ -1,0 +1,118 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What a decoder needs to know and the kernel does not report. */
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "maps.h"
+#include "recorder.h"
+#include "symbols.h"
+#include "vdso.h"
+
+static union record record;
+
+void describe_trace(struct recorder *recorder)
+{
+	const struct events *events = &recorder->events;
+	const struct pmu *pmu = &events->pmu;
+	const char *filter = events->filter ?: "";
+	size_t len = strlen(filter), size = sizeof(record.pt_info) + ROUND_UP(len + !!len, 8);
+
+	memset(&record, 0, sizeof(record));
+	record.pt_info = (struct pt_info_record){
+		.header = { .type = RECORD_AUXTRACE_INFO, .size = size },
+		.kind = AUXTRACE_INTEL_PT,
+		.pmu_type = pmu->type,
+		.conv = recorder->clock.conv,
+		.has_conv = true,
+		.tsc_bit = pmu_field(pmu, "tsc"),
+		.noretcomp_bit = pmu_field(pmu, "noretcomp"),
+		.switches = SWITCHES_PER_TASK,
+		.snapshot = events->snapshot,
+		.per_cpu = true,
+		.mtc_bit = pmu_field(pmu, "mtc"),
+		.mtc_period_bits = pmu_field(pmu, "mtc_period"),
+		.cyc_bit = pmu_field(pmu, "cyc"),
+		.nonturbo_ratio = pmu_read_long(pmu, "max_nonturbo_ratio"),
+		.filter_len = len,
+	};
+	memcpy(record.pt_info.filter, filter, len);
+	writer_append(&recorder->writer, &record, size);
+}
+
+/* The kernel reports a build ID only for a file whose first page is in memory. */
+void add_build_id(struct mmap2_record *mapping)
+{
+	const char *path = mapping->path;
+
+	if (mapping->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+		return;
+	if (!strcmp(path, VDSO_NAME))
+		path = vdso_path(mapping->start);
+	if (*path == '/' && build_id_read(path, &mapping->build_id))
+		mapping->header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+}
+
+/* Ends the record with @text and an empty sample_id, whose time sorts before the kernel's. */
+static void finish_record(char *field, const char *text)
+{
+	size_t size = ROUND_UP(strlen(text) + 1, 8) + sizeof(struct sample_id);
+
+	memset(field, 0, size);
+	memcpy(field, text, strlen(text));
+	record.header.size = (u8 *)field - record.bytes + size;
+}
+
+static void describe_thread(struct recorder *recorder, pid_t pid, pid_t tid)
+{
+	char *path = format("/proc/%d/task/%d/comm", pid, tid);
+	char *name = read_line(path);
+
+	if (name) {
+		record.comm = (struct comm_record){ { .type = PERF_RECORD_COMM }, pid, tid };
+		finish_record(record.comm.name, name);
+		writer_append(&recorder->writer, &record, record.header.size);
+	}
+	free(name);
+	free(path);
+}
+
+/* Returns whether @tid showed any; a thread that has exited does not. */
+static bool describe_mappings(struct recorder *recorder, pid_t pid, pid_t tid)
+{
+	struct code_mapping mapping;
+	FILE *maps = maps_open(tid);
+	bool found = false;
+
+	if (!maps)
+		return false;
+	while (maps_next(maps, &mapping)) {
+		record.mmap2 = (struct mmap2_record){
+			.header = { .type = PERF_RECORD_MMAP2, .misc = PERF_RECORD_MISC_USER },
+			.pid = pid,
+			.tid = pid,
+			.start = mapping.start,
+			.size = mapping.end - mapping.start,
+			.offset = mapping.offset,
+			.prot = PROT_READ | PROT_EXEC,
+			.flags = MAP_PRIVATE,
+		};
+		finish_record(record.mmap2.path, *mapping.path ? mapping.path : "//anon");
+		add_build_id(&record.mmap2);
+		writer_append(&recorder->writer, &record, record.header.size);
+		found = true;
+	}
+	fclose(maps);
+	return found;
+}
+
+/* The threads and mappings that a process had before we attached. */
+void describe_process(struct recorder *recorder, pid_t pid)
+{
+	vector_each(tid, &recorder->events.threads)
+		describe_thread(recorder, pid, *tid);
+	vector_each(tid, &recorder->events.threads)
+		if (describe_mappings(recorder, pid, *tid))
+			return;
+	die("cannot read the mappings of process %d; be its owner, or root", pid);
+}

@@ -1,0 +1,162 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <string.h>
+#include <x86intrin.h>
+
+#include "recorder.h"
+
+/*
+ * What a full disk costs at most.  A multiple of 8, so that no padding lands in a packet that
+ * straddles two pieces.
+ */
+#define PIECE_SIZE (64 * KIB)
+
+/* A range of a ring buffer is one or two ranges of memory. */
+static void ring_parts(struct iovec parts[2], u8 *base, u64 ring_size, u64 from, u64 size)
+{
+	u64 start = from % ring_size, first = min_u64(size, ring_size - start);
+
+	parts[0] = (struct iovec){ base + start, first };
+	parts[1] = (struct iovec){ base, size - first };
+}
+
+static void inspect_record(struct recorder *recorder, struct perf_event_header *header)
+{
+	struct sample_id *id = (struct sample_id *)((u8 *)header + header->size) - 1;
+
+	id->time = clock_correct(&recorder->clock, id->time);
+	if (header->type == PERF_RECORD_MMAP2)
+		add_build_id((struct mmap2_record *)header);
+	else if (header->type == PERF_RECORD_LOST)
+		recorder->sideband_losses++;
+	else if (header->type == PERF_RECORD_AUX)
+		recorder->losses += !!(((struct aux_record *)header)->flags &
+				       PERF_AUX_FLAG_TRUNCATED);
+}
+
+/* Returns whether there were any. */
+static bool copy_records(struct recorder *recorder, struct ring *ring)
+{
+	static u64 batch[MAX_DATA_SIZE / sizeof(u64)];
+	struct perf_event_mmap_page *page = ring->page;
+	u64 head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
+	u64 size = head - page->data_tail;
+	struct perf_event_header *header;
+	struct iovec parts[2];
+
+	if (!size)
+		return false;
+	ring_parts(parts, (u8 *)page + page->data_offset, page->data_size, page->data_tail, size);
+	memcpy(mempcpy(batch, parts[0].iov_base, parts[0].iov_len), parts[1].iov_base,
+	       parts[1].iov_len);
+	__atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
+
+	for (u64 at = 0; at < size; at += header->size) {
+		header = (void *)batch + at;
+		inspect_record(recorder, header);
+	}
+	writer_append(&recorder->writer, batch, size);
+	return true;
+}
+
+static void copy_piece(struct recorder *recorder, struct ring *ring, u64 from, u64 size)
+{
+	static u8 padding[8];
+	struct auxtrace_record record = {
+		.header = { .type = RECORD_AUXTRACE, .size = sizeof(record) },
+		.size = ROUND_UP(size, sizeof(padding)),
+		.offset = from,
+		.tsc = __rdtsc(),
+		.index = ring - recorder->events.rings.at,
+		.tid = -1,
+		.cpu = ring->cpu,
+	};
+	struct iovec parts[] = { { &record, sizeof(record) }, {}, {},
+				 { padding, record.size - size } };
+
+	ring_parts(&parts[1], ring->aux, recorder->events.aux_size, from, size);
+	writer_append_parts(&recorder->writer, parts, ARRAY_SIZE(parts));
+	if (!recorder->writer.error)
+		recorder->trace_bytes += size;
+}
+
+static void copy_trace(struct recorder *recorder, struct ring *ring)
+{
+	bool busy = ring->aux_tail != ring->aux_head;
+
+	while (ring->aux_tail != ring->aux_head) {
+		u64 size = min_u64(ring->aux_head - ring->aux_tail, PIECE_SIZE);
+
+		copy_piece(recorder, ring, ring->aux_tail, size);
+		ring->aux_tail += size;
+		__atomic_store_n(&ring->page->aux_tail, ring->aux_tail, __ATOMIC_RELEASE);
+	}
+	/* A full buffer disables the event, and that can take effect after we have emptied it. */
+	if (recorder->tracing && (busy || ring->was_busy))
+		ring_switch(ring, TRACE, true);
+	ring->was_busy = busy;
+}
+
+static void finish_round(struct recorder *recorder)
+{
+	struct perf_event_header round = { .type = RECORD_FINISHED_ROUND, .size = sizeof(round) };
+
+	writer_append(&recorder->writer, &round, sizeof(round));
+	writer_commit(&recorder->writer);
+}
+
+/* Records go first, so that wherever the file ends, it explains the trace that it holds. */
+void drain(struct recorder *recorder)
+{
+	struct events *events = &recorder->events;
+	bool wrote = false;
+
+	vector_each(ring, &events->rings)
+		ring->aux_head = __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE);
+	clock_advance(&recorder->clock);
+	vector_each(ring, &events->rings)
+		wrote |= copy_records(recorder, ring);
+	if (!events->snapshot) {
+		vector_each(ring, &events->rings) {
+			wrote |= ring->aux_tail != ring->aux_head;
+			copy_trace(recorder, ring);
+		}
+	}
+	if (wrote)
+		finish_round(recorder);
+}
+
+static u64 hash(const u8 *bytes, u64 size)
+{
+	u64 sum = 0;
+
+	while (size--)
+		sum = sum * 1000003 + *bytes++;
+	return sum;
+}
+
+/*
+ * In a snapshot buffer the head is only a position.  The buffer has wrapped if anything lies
+ * beyond it; decoders drop what two snapshots have in common.
+ */
+static void copy_snapshot(struct recorder *recorder, struct ring *ring)
+{
+	u64 size = recorder->events.aux_size, head = ring->aux_head % size;
+	u64 sum = hash(ring->aux, size);
+
+	if (sum == ring->snapshot_hash)
+		return;
+	ring->snapshot_hash = sum;
+	if (hash(ring->aux + head, size - head))
+		copy_piece(recorder, ring, head, size);
+	else
+		copy_piece(recorder, ring, 0, head);
+}
+
+/* The trace events must be disabled. */
+void drain_snapshot(struct recorder *recorder)
+{
+	drain(recorder);
+	vector_each(ring, &recorder->events.rings)
+		copy_snapshot(recorder, ring);
+	finish_round(recorder);
+}

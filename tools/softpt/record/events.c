@@ -1,0 +1,248 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <dirent.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "clock.h"
+#include "events.h"
+
+#define ATTACH_PASSES 8
+
+static void add_online_cpus(struct events *events)
+{
+	char *list = read_line("/sys/devices/system/cpu/online"), *rest = list;
+
+	if (!list)
+		die("cannot list the CPUs; mount /sys");
+	do {
+		int first = strtol(rest, &rest, 10);
+		int last = *rest == '-' ? strtol(rest + 1, &rest, 10) : first;
+
+		for (int cpu = first; cpu <= last; cpu++)
+			*vector_push(&events->rings) = (struct ring){ .cpu = cpu };
+	} while (*rest++ == ',');
+	free(list);
+}
+
+static void prepare(struct events *events, bool on_exec)
+{
+	struct perf_event_attr *sideband = &events->attrs[SIDEBAND];
+	struct rlimit files;
+
+	events->attrs[TRACE] = user_event(events->pmu.type, events->config);
+	*sideband = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	sideband->mmap = 1;
+	sideband->mmap2 = 1;
+	sideband->build_id = 1;
+	sideband->comm = 1;
+	sideband->comm_exec = 1;
+	sideband->task = 1;
+	sideband->context_switch = 1;
+	for (int kind = 0; kind < EVENT_KINDS; kind++) {
+		struct perf_event_attr *attr = &events->attrs[kind];
+
+		attr->sample_period = 1;
+		attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
+				    PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
+		attr->sample_id_all = 1;
+		attr->inherit = 1;
+		attr->enable_on_exec = on_exec;
+		attr->use_clockid = events->own_clock;
+		attr->clockid = events->own_clock ? RECORD_CLOCK : 0;
+	}
+	add_online_cpus(events);
+
+	getrlimit(RLIMIT_NOFILE, &files);
+	files.rlim_cur = files.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &files);
+}
+
+static __noreturn void cannot_open(pid_t tid)
+{
+	int error = errno;
+	long paranoid = read_long(PARANOID_PATH, 0);
+
+	if (error == EACCES && paranoid > PARANOID_MAX)
+		die("perf_event_paranoid is %ld, so only root can trace: " PARANOID_CURE, paranoid);
+	if (error == EACCES)
+		die("no permission to trace %d; be its owner, or root", tid);
+	if (error == EBUSY)
+		die("%d is being traced already; stop the other tracer", tid);
+	if (error == EMFILE)
+		die("too many open files: each thread takes two for each CPU; raise 'ulimit -Hn'");
+	die("cannot trace %d: %s; run 'softpt doctor'", tid, strerror(error));
+}
+
+static bool open_event(struct events *events, struct ring *ring, enum event_kind kind, pid_t tid,
+		       bool may_have_inherited)
+{
+	int fd = event_open(&events->attrs[kind], tid, ring->cpu);
+
+	if (fd < 0 && (errno == ESRCH || (errno == EBUSY && may_have_inherited)))
+		return false;
+	if (fd < 0)
+		cannot_open(tid);
+	*vector_push(&ring->fds[kind]) = fd;
+	if (ioctl(fd, PERF_EVENT_IOC_ID, vector_push(&events->ids[kind])))
+		die("cannot read an event's ID: %m");
+	if (kind == TRACE && events->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, events->filter))
+		die("the kernel refuses the filter '%s': %m", events->filter);
+	return true;
+}
+
+static void open_thread(struct events *events, pid_t tid, bool may_have_inherited)
+{
+	*vector_push(&events->threads) = tid;
+	vector_each(ring, &events->rings)
+		if (open_event(events, ring, TRACE, tid, may_have_inherited))
+			open_event(events, ring, SIDEBAND, tid, false);
+}
+
+static void unmap_rings(struct events *events)
+{
+	vector_each(ring, &events->rings) {
+		if (ring->aux)
+			munmap(ring->aux, events->aux_size);
+		if (ring->page)
+			munmap(ring->page, getpagesize() + events->data_size);
+		ring->aux = NULL;
+		ring->page = NULL;
+	}
+}
+
+static bool map_rings(struct events *events)
+{
+	/* The kernel overwrites a trace buffer that is mapped read-only. */
+	int aux_prot = events->snapshot ? PROT_READ : PROT_READ | PROT_WRITE;
+	u64 size = getpagesize() + events->data_size;
+
+	vector_each(ring, &events->rings) {
+		int fd = ring->fds[TRACE].at[0];
+		void *area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+
+		if (area == MAP_FAILED)
+			return false;
+		ring->page = area;
+		ring->page->aux_offset = size;
+		ring->page->aux_size = events->aux_size;
+		area = mmap(NULL, events->aux_size, aux_prot, MAP_SHARED, fd, size);
+		if (area == MAP_FAILED)
+			return false;
+		ring->aux = area;
+	}
+	return true;
+}
+
+/* Halve what the user has not fixed until it fits the locked-memory limit. */
+static void fit_rings(struct events *events)
+{
+	bool fixed = events->aux_size;
+
+	events->aux_size = events->aux_size ?: DEFAULT_BUFFER;
+	events->data_size = MAX_DATA_SIZE;
+	while (!map_rings(events)) {
+		int error = errno;
+
+		unmap_rings(events);
+		if (error != EPERM)
+			die("cannot map trace buffers of %s: %s; try a smaller --buffer",
+			    bytes_text(events->aux_size).s, strerror(error));
+		if (!fixed && events->aux_size > events->data_size)
+			events->aux_size /= 2;
+		else if (events->data_size > SMALLEST_BUFFERS / 2)
+			events->data_size /= 2;
+		else
+			die("buffers of %s for each CPU exceed the locked-memory limit; %s",
+			    bytes_text(events->aux_size).s, MEMLOCK_CURE);
+	}
+}
+
+static void connect_rings(struct events *events, pid_t pid)
+{
+	vector_each(ring, &events->rings)
+		if (!ring->fds[SIDEBAND].len)
+			die("process %d has exited", pid);
+	fit_rings(events);
+
+	vector_each(ring, &events->rings) {
+		int owner = ring->fds[TRACE].at[0];
+
+		for (int kind = 0; kind < EVENT_KINDS; kind++)
+			vector_each(fd, &ring->fds[kind])
+				if (*fd != owner && ioctl(*fd, PERF_EVENT_IOC_SET_OUTPUT, owner))
+					die("cannot share a buffer between events: %m");
+	}
+}
+
+void events_open_on_exec(struct events *events, pid_t pid)
+{
+	prepare(events, true);
+	open_thread(events, pid, false);
+	connect_rings(events, pid);
+}
+
+static bool has_thread(const struct events *events, pid_t tid)
+{
+	vector_each(known, &events->threads)
+		if (*known == tid)
+			return true;
+	return false;
+}
+
+/* Returns whether there were any.  One born since the first open may have inherited events. */
+static bool open_new_threads(struct events *events, pid_t pid)
+{
+	char *path = format("/proc/%d/task", pid);
+	size_t known = events->threads.len;
+	DIR *dir = opendir(path);
+	struct dirent *entry;
+
+	free(path);
+	if (!dir)
+		return false;
+	while ((entry = readdir(dir))) {
+		pid_t tid = atoi(entry->d_name);
+
+		if (tid && !has_thread(events, tid))
+			open_thread(events, tid, events->ids[TRACE].len);
+	}
+	closedir(dir);
+	return events->threads.len > known;
+}
+
+/* The events are left disabled. */
+void events_attach(struct events *events, pid_t pid)
+{
+	prepare(events, false);
+	/* A thread can be born to one that has no events yet. */
+	for (int pass = 0; pass < ATTACH_PASSES; pass++)
+		if (!open_new_threads(events, pid))
+			break;
+	connect_rings(events, pid);
+}
+
+void ring_switch(struct ring *ring, enum event_kind kind, bool on)
+{
+	vector_each(fd, &ring->fds[kind])
+		ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+}
+
+void events_switch(struct events *events, enum event_kind kind, bool on)
+{
+	vector_each(ring, &events->rings)
+		ring_switch(ring, kind, on);
+}
+
+void events_close(struct events *events)
+{
+	unmap_rings(events);
+	vector_each(ring, &events->rings)
+		for (int kind = 0; kind < EVENT_KINDS; kind++)
+			vector_each(fd, &ring->fds[kind])
+				close(*fd);
+}

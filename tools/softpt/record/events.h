@@ -1,0 +1,60 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The events of a recording.  The kernel follows new threads and children only with events
+ * that are bound to a CPU, so each thread has a pair on each CPU, and each CPU has one ring.
+ */
+#ifndef SOFTPT_EVENTS_H
+#define SOFTPT_EVENTS_H
+
+#include "pmu.h"
+
+#define MAX_DATA_SIZE (512 * KIB)
+
+enum event_kind {
+	TRACE,
+	/* Mappings, tasks and switches.  Separate, as a full buffer disables the trace event. */
+	SIDEBAND,
+	EVENT_KINDS
+};
+
+/* What ends each of the kernel's records, given the events' sample_type. */
+struct sample_id {
+	u32 pid, tid;
+	u64 time;
+	u32 cpu, reserved;
+	u64 id;
+};
+
+struct ring {
+	int cpu;
+	DECLARE_VECTOR(int, fds[EVENT_KINDS]);		/* the first trace event owns the buffers */
+	struct perf_event_mmap_page *page;	/* followed by the records */
+	u8 *aux;
+	u64 aux_head, aux_tail;			/* the trace that is still to be copied */
+	u64 snapshot_hash;			/* of the buffer when it was last copied */
+	bool was_busy;				/* had new data in the previous round */
+};
+
+struct events {
+	/* Set by the caller. */
+	struct pmu pmu;
+	u64 config;
+	const char *filter;
+	u64 aux_size;		/* 0 asks for the default, or as much of it as fits */
+	bool snapshot;
+	bool own_clock;
+
+	struct perf_event_attr attrs[EVENT_KINDS];
+	DECLARE_VECTOR(u64, ids[EVENT_KINDS]);
+	DECLARE_VECTOR(struct ring, rings);
+	DECLARE_VECTOR(pid_t, threads);
+	u64 data_size;
+};
+
+void events_open_on_exec(struct events *events, pid_t pid);
+void events_attach(struct events *events, pid_t pid);
+void ring_switch(struct ring *ring, enum event_kind kind, bool on);
+void events_switch(struct events *events, enum event_kind kind, bool on);
+void events_close(struct events *events);
+
+#endif

@@ -1,0 +1,293 @@
+// SPDX-License-Identifier: GPL-2.0
+/* softpt record: options, and the course of a recording. */
+#include <errno.h>
+#include <limits.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/signalfd.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "commands.h"
+#include "filter.h"
+#include "recorder.h"
+#include "workload.h"
+
+/* As env(1) and timeout(1) do, keep clear of the statuses that commands use. */
+#define EXIT_RECORD_FAILED	125
+#define ROUND_MS		100
+#define PROGRESS_NS		500000000
+
+static const char help[] =
+	"Usage: softpt record [OPTION]... [--] COMMAND [ARGUMENT]...\n"
+	"       softpt record [OPTION]... -p PID\n"
+	"Trace a process, its threads and its children, until it exits or Ctrl-C.\n"
+	"\n"
+	"  -o, --output=FILE    write FILE instead of perf.data\n"
+	"  -p, --pid=PID        attach to a running process\n"
+	"  -f, --filter=FILTER  trace only FUNCTION, OFFSET/SIZE or * of the program, or\n"
+	"                       of the file after an @; 'stop FUNCTION' ends the trace\n"
+	"                       there; can be repeated\n"
+	"  -l, --lossless       make the program wait rather than lose trace\n"
+	"  -S, --snapshot       keep only the newest trace; save it on SIGUSR2 and at the end\n"
+	"  -b, --buffer=SIZE    trace buffer for each CPU, a power of two (default 4M)\n"
+	"  -t, --fine-time      read the time at every taken branch (slower)\n"
+	"  -e, --engine=ENGINE  step or translate (default: the module's)\n"
+	"  -q, --quiet          print only warnings and errors\n"
+	"  -h, --help           print this help\n"
+	"\n"
+	"The exit status is the command's, or 125 if the recording failed.\n";
+
+static struct {
+	const char *output;
+	pid_t pid;
+	char **command;
+	DECLARE_VECTOR(const char *, filters);
+	const char *engine;
+	u64 buffer;
+	bool lossless, snapshot, fine_time, quiet;
+} options = { .output = PERFDATA_DEFAULT };
+
+static struct recorder recorder;
+
+static void parse_options(int argc, char **argv)
+{
+	static const char *const engines[] = { "step", "translate", NULL };
+	static const struct option known[] = {
+		{ "output", required_argument, NULL, 'o' },
+		{ "pid", required_argument, NULL, 'p' },
+		{ "filter", required_argument, NULL, 'f' },
+		{ "lossless", no_argument, NULL, 'l' },
+		{ "snapshot", no_argument, NULL, 'S' },
+		{ "buffer", required_argument, NULL, 'b' },
+		{ "fine-time", no_argument, NULL, 't' },
+		{ "engine", required_argument, NULL, 'e' },
+		{ "quiet", no_argument, NULL, 'q' },
+		{ "help", no_argument, NULL, 'h' },
+		{}
+	};
+	int option;
+
+	while ((option = next_option(argc, argv, "o:p:f:lSb:te:q", known, help)) != -1) {
+		if (option == 'o')
+			options.output = optarg;
+		else if (option == 'p')
+			options.pid = parse_number("--pid", optarg, 1, INT_MAX);
+		else if (option == 'f')
+			*vector_push(&options.filters) = optarg;
+		else if (option == 'b')
+			options.buffer = parse_number("--buffer", optarg, 16 * KIB, 1024 * MIB);
+		else if (option == 'e')
+			options.engine = engines[parse_choice("--engine", optarg, engines)];
+		options.lossless |= option == 'l';
+		options.snapshot |= option == 'S';
+		options.fine_time |= option == 't';
+		options.quiet |= option == 'q';
+	}
+	options.command = optind < argc ? argv + optind : NULL;
+
+	if (!options.command == !options.pid)
+		die_usage("give either a command or -p PID");
+	if (options.buffer & (options.buffer - 1))
+		die_usage("--buffer must be a power of two, such as 256K or 8M");
+	if (options.lossless && options.snapshot)
+		die_usage("--snapshot overwrites old trace, so it cannot be --lossless");
+}
+
+static void configure(struct events *events, const char *program)
+{
+	const struct pmu *pmu = &events->pmu;
+	long max_ranges = pmu_read_long(pmu, "nr_addr_filters");
+	struct filter filter = {};
+
+	events->config = pmu_field(pmu, "pt") | pmu_field(pmu, "branch") | pmu_field(pmu, "tsc");
+	if (options.engine)
+		events->config |= pmu_field(pmu, options.engine);
+	if (options.lossless)
+		events->config |= pmu_field(pmu, "lossless");
+	if (options.fine_time)
+		events->config |= pmu_field(pmu, "cyc");
+
+	vector_each(specs, &options.filters)
+		filter_add(&filter, *specs, program);
+	if (filter.ranges > max_ranges)
+		die("the filters need %d address ranges, and there are %ld", filter.ranges,
+		    max_ranges);
+	events->filter = filter.text;
+	events->aux_size = options.buffer;
+	events->snapshot = options.snapshot;
+	events->own_clock = recorder.clock.measured;
+}
+
+/* A descriptor that becomes readable when the process has exited. */
+static int watch_process(pid_t pid)
+{
+	int fd = syscall(SYS_pidfd_open, pid, 0);
+
+	if (fd < 0 && errno == ESRCH)
+		die("there is no process %d", pid);
+	if (fd < 0 && (errno == EINVAL || errno == ENOENT))
+		die("%d is a thread; give the ID of its process", pid);
+	if (fd < 0)
+		die("cannot watch process %d: %m", pid);
+	return fd;
+}
+
+static int catch_signals(sigset_t *caught)
+{
+	static const int signals[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR2 };
+	int fd;
+
+	/* A file size limit is a full disk, and a closed stderr must not end the recording. */
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGPIPE, SIG_IGN);
+	sigemptyset(caught);
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		sigaddset(caught, signals[i]);
+	sigprocmask(SIG_BLOCK, caught, NULL);
+	fd = signalfd(-1, caught, SFD_CLOEXEC | SFD_NONBLOCK);
+	if (fd < 0)
+		die("cannot catch signals: %m");
+	return fd;
+}
+
+static void set_tracing(bool on)
+{
+	recorder.tracing = on;
+	events_switch(&recorder.events, TRACE, on);
+}
+
+/* Returns whether the recording should end. */
+static bool handle_signal(int signals, pid_t child)
+{
+	struct signalfd_siginfo info;
+
+	if (read(signals, &info, sizeof(info)) != sizeof(info))
+		return false;
+	if (info.ssi_signo != SIGUSR2) {
+		/* The terminal's signals reach the command by themselves. */
+		if (child && info.ssi_code != SI_KERNEL)
+			kill(child, info.ssi_signo);
+		return true;
+	}
+	if (options.snapshot) {
+		set_tracing(false);
+		drain_snapshot(&recorder);
+		set_tracing(true);
+	}
+	return false;
+}
+
+/* Returns when the line was last drawn. */
+static u64 show_progress(u64 started, u64 shown)
+{
+	u64 now = clock_now();
+
+	if (options.quiet || now - shown < PROGRESS_NS || !isatty(STDERR_FILENO))
+		return shown;
+	fprintf(stderr, "\033[Ksoftpt: recording for %llu s, %s of trace%s\r",
+		(now - started) / 1000000000, bytes_text(recorder.trace_bytes).s,
+		recorder.losses ? ", some lost" : "");
+	return now;
+}
+
+static void record_until_done(int process, int signals, pid_t child)
+{
+	DECLARE_VECTOR(struct pollfd, watched) = {};
+	u64 started = clock_now(), shown = started;
+	bool done = false;
+
+	*vector_push(&watched) = (struct pollfd){ .fd = process, .events = POLLIN };
+	*vector_push(&watched) = (struct pollfd){ .fd = signals, .events = POLLIN };
+	vector_each(ring, &recorder.events.rings)
+		vector_each(fd, &ring->fds[TRACE])
+			*vector_push(&watched) = (struct pollfd){ .fd = *fd, .events = POLLIN };
+
+	while (!done && !recorder.writer.error) {
+		poll(watched.at, watched.len, ROUND_MS);
+		vector_each(entry, &watched)
+			if (entry->revents & POLLHUP)
+				entry->fd = -1;
+		drain(&recorder);
+		done = handle_signal(signals, child) || watched.at[0].revents;
+		shown = show_progress(started, shown);
+	}
+	if (shown != started)
+		fputs("\033[K", stderr);
+	free(watched.at);
+}
+
+static void finish(void)
+{
+	set_tracing(false);
+	if (options.snapshot)
+		drain_snapshot(&recorder);
+	else
+		drain(&recorder);
+	events_close(&recorder.events);
+	writer_close(&recorder.writer);
+
+	if (recorder.writer.error)
+		say("cannot write %s: %s; tracing has stopped, and the file holds the first %s",
+		    options.output, strerror(recorder.writer.error),
+		    bytes_text(recorder.trace_bytes).s);
+	else if (!options.quiet)
+		say("wrote %s of trace to %s", bytes_text(recorder.trace_bytes).s, options.output);
+	if (recorder.losses)
+		say("trace was lost %llu times, when a buffer was full; use --lossless",
+		    recorder.losses);
+	if (recorder.sideband_losses)
+		say("records of mappings and context switches were lost; parts may not decode");
+}
+
+int record_main(int argc, char **argv)
+{
+	struct events *events = &recorder.events;
+	struct workload workload = {};
+	int process, signals, status;
+	sigset_t caught;
+
+	parse_options(argc, argv);
+	failure_status = EXIT_RECORD_FAILED;
+	if (!pmu_find(&events->pmu))
+		die("the softpt module is not loaded: sudo modprobe softpt, or see 'softpt doctor'");
+
+	/* First, so that the command inherits none of our signal settings and limits. */
+	if (options.command)
+		workload_prepare(&workload, options.command);
+	process = watch_process(options.pid ?: workload.pid);
+	signals = catch_signals(&caught);
+	clock_init(&recorder.clock);
+	configure(events, workload.path ?: format("/proc/%d/exe", options.pid));
+
+	if (options.pid)
+		events_attach(events, options.pid);
+	else
+		events_open_on_exec(events, workload.pid);
+	writer_create(&recorder.writer, options.output, events, argv);
+	describe_trace(&recorder);
+	writer_commit(&recorder.writer);
+	if (recorder.writer.error)
+		die("cannot write %s: %s", options.output, strerror(recorder.writer.error));
+
+	if (options.pid) {
+		events_switch(events, SIDEBAND, true);
+		describe_process(&recorder, options.pid);
+		events_switch(events, TRACE, true);
+	} else {
+		workload_start(&workload);
+	}
+	recorder.tracing = true;
+	writer_publish(&recorder.writer);
+	record_until_done(process, signals, workload.pid);
+	finish();
+
+	/* Should the command outlive a signal, the next one ends our wait. */
+	sigdelset(&caught, SIGUSR2);
+	sigprocmask(SIG_UNBLOCK, &caught, NULL);
+	status = options.command ? workload_wait(&workload) : EXIT_SUCCESS;
+	return recorder.writer.error ? EXIT_RECORD_FAILED : status;
+}

@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#include "writer.h"
+
+/* Older perfs refuse a longer attribute, and we use no later field. */
+#define ATTR_SIZE PERF_ATTR_SIZE_VER7
+
+static const enum feature features[] = {
+	FEATURE_HOSTNAME, FEATURE_OSRELEASE, FEATURE_ARCH, FEATURE_NRCPUS, FEATURE_CMDLINE,
+	FEATURE_EVENT_DESC, FEATURE_AUXTRACE,
+};
+
+/* The file has this name until the command runs, so that a false start replaces nothing. */
+static char *draft;
+
+static void remove_draft(void)
+{
+	if (draft)
+		unlink(draft);
+}
+
+static void put_u32(FILE *out, u32 value)
+{
+	fwrite(&value, sizeof(value), 1, out);
+}
+
+static void put_string(FILE *out, const char *text)
+{
+	size_t len = strlen(text), padded = ROUND_UP(len + 1, 8);
+
+	put_u32(out, padded);
+	fputs(text, out);
+	while (len++ < padded)
+		fputc(0, out);
+}
+
+static void put_attr(FILE *out, const struct events *events, enum event_kind kind)
+{
+	struct perf_event_attr attr = events->attrs[kind];
+
+	/* The times in the file are trace times, whichever clock they came from. */
+	attr.use_clockid = 0;
+	attr.clockid = 0;
+	fwrite(&attr, ATTR_SIZE, 1, out);
+}
+
+static void put_ids(FILE *out, const struct events *events, enum event_kind kind)
+{
+	fwrite(events->ids[kind].at, sizeof(u64), events->ids[kind].len, out);
+}
+
+static void put_feature(FILE *out, enum feature feature, const struct events *events, char **argv)
+{
+	struct utsname uts;
+	int argc = 0;
+
+	uname(&uts);
+	switch (feature) {
+	case FEATURE_HOSTNAME:
+		put_string(out, uts.nodename);
+		break;
+	case FEATURE_OSRELEASE:
+		put_string(out, uts.release);
+		break;
+	case FEATURE_ARCH:
+		put_string(out, uts.machine);
+		break;
+	case FEATURE_NRCPUS:
+		put_u32(out, events->rings.at[events->rings.len - 1].cpu + 1);
+		put_u32(out, events->rings.len);
+		break;
+	case FEATURE_CMDLINE:
+		while (argv[argc])
+			argc++;
+		put_u32(out, argc + 1);
+		put_string(out, "softpt");
+		while (*argv)
+			put_string(out, *argv++);
+		break;
+	case FEATURE_EVENT_DESC:
+		put_u32(out, EVENT_KINDS);
+		put_u32(out, ATTR_SIZE);
+		for (int kind = 0; kind < EVENT_KINDS; kind++) {
+			put_attr(out, events, kind);
+			put_u32(out, events->ids[kind].len);
+			put_string(out, kind == TRACE ? "intel_pt//u" : "dummy:u");
+			put_ids(out, events, kind);
+		}
+		break;
+	default:
+		/* An empty index of the trace: it would grow, and perf can do without. */
+		fwrite(&(u64){ 0 }, sizeof(u64), 1, out);
+	}
+}
+
+/* The table's offsets count from its own start until the data's size is known. */
+static void prepare_features(struct writer *writer, const struct events *events, char **argv)
+{
+	FILE *out = must(open_memstream(&writer->features, &writer->features_size));
+	struct section table[ARRAY_SIZE(features)] = {};
+
+	fwrite(table, sizeof(table), 1, out);
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		table[i].offset = ftell(out);
+		put_feature(out, features[i], events, argv);
+		table[i].size = ftell(out) - table[i].offset;
+	}
+	fclose(out);
+	memcpy(writer->features, table, sizeof(table));
+}
+
+static bool write_at(struct writer *writer, const void *bytes, size_t size, u64 offset)
+{
+	for (size_t done = 0; done < size;) {
+		ssize_t written = pwrite(writer->fd, bytes + done, size - done, offset + done);
+
+		if (written < 0) {
+			writer->error = writer->error ?: errno;
+			return false;
+		}
+		done += written;
+	}
+	return true;
+}
+
+static void write_attrs(struct writer *writer, const struct events *events)
+{
+	struct file_header *header = &writer->header;
+	struct section ids[EVENT_KINDS];
+	size_t size;
+	char *bytes;
+	FILE *out = must(open_memstream(&bytes, &size));
+
+	fwrite(header, sizeof(*header), 1, out);
+	for (int kind = 0; kind < EVENT_KINDS; kind++) {
+		ids[kind] = (struct section){ ftell(out), events->ids[kind].len * sizeof(u64) };
+		put_ids(out, events, kind);
+	}
+	header->attrs = (struct section){ ftell(out), EVENT_KINDS * header->attr_size };
+	for (int kind = 0; kind < EVENT_KINDS; kind++) {
+		put_attr(out, events, kind);
+		fwrite(&ids[kind], sizeof(*ids), 1, out);
+	}
+	fclose(out);
+	header->data.offset = size;
+	write_at(writer, bytes, size, 0);
+	free(bytes);
+}
+
+void writer_create(struct writer *writer, const char *path, const struct events *events,
+		   char **command_line)
+{
+	char *name = format("%s.XXXXXX", path);
+	struct stat status;
+
+	if (!strcmp(path, "-") || (!stat(path, &status) && !S_ISREG(status.st_mode)))
+		die("cannot record to %s: not a regular file", path);
+	*writer = (struct writer){
+		.path = path,
+		.fd = mkostemp(name, O_CLOEXEC),
+		.header.size = sizeof(writer->header),
+		.header.attr_size = ATTR_SIZE + sizeof(struct section),
+	};
+	if (writer->fd < 0)
+		die("cannot create %s: %m", path);
+	draft = name;
+	atexit(remove_draft);
+
+	memcpy(writer->header.magic, PERFDATA_MAGIC, sizeof(writer->header.magic));
+	prepare_features(writer, events, command_line);
+	write_attrs(writer, events);
+}
+
+/* Gives the file its name.  As with perf, the previous recording becomes NAME.old. */
+void writer_publish(struct writer *writer)
+{
+	char *old = format("%s.old", writer->path);
+
+	rename(writer->path, old);
+	free(old);
+	if (rename(draft, writer->path))
+		die("cannot create %s: %m", writer->path);
+	free(draft);
+	draft = NULL;
+}
+
+static u64 data_end(const struct writer *writer)
+{
+	return writer->header.data.offset + writer->header.data.size;
+}
+
+/* The parts make up whole records, which count only if there is room for the features too. */
+void writer_append_parts(struct writer *writer, const struct iovec *parts, int count)
+{
+	u64 end = data_end(writer);
+
+	if (writer->error)
+		return;
+	for (int i = 0; i < count; end += parts[i++].iov_len)
+		if (!write_at(writer, parts[i].iov_base, parts[i].iov_len, end))
+			return;
+	if (write_at(writer, writer->features, writer->features_size, end))
+		writer->header.data.size = end - writer->header.data.offset;
+}
+
+void writer_append(struct writer *writer, const void *records, size_t size)
+{
+	writer_append_parts(writer, &(struct iovec){ (void *)records, size }, 1);
+}
+
+/* What has been appended so far survives even SIGKILL. */
+void writer_commit(struct writer *writer)
+{
+	write_at(writer, &writer->header, sizeof(writer->header), 0);
+}
+
+void writer_close(struct writer *writer)
+{
+	struct section *table = (struct section *)writer->features;
+	u64 end = data_end(writer), present = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		table[i].offset += end;
+		present |= 1ULL << features[i];
+	}
+	if (!ftruncate(writer->fd, end + writer->features_size) &&
+	    write_at(writer, writer->features, writer->features_size, end))
+		writer->header.features[0] = present;
+	writer_commit(writer);
+	if (close(writer->fd))
+		writer->error = writer->error ?: errno;
+	free(writer->features);
+}

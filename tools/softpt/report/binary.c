@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "binary.h"
+#include "symbols.h"
+#include "vdso.h"
+
+struct timespec recording_time;
+
+static void *binaries, *expected;
+
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(((const struct binary *)a)->name, ((const struct binary *)b)->name);
+}
+
+static int compare_ids(const struct build_id *a, const struct build_id *b)
+{
+	return a->size - b->size ?: memcmp(a->bytes, b->bytes, a->size);
+}
+
+static int compare_binaries(const void *left, const void *right)
+{
+	const struct binary *a = left, *b = right;
+
+	return compare_names(a, b) ?: compare_ids(&a->build_id, &b->build_id) ?: a->low - b->low;
+}
+
+static struct binary *intern(struct binary *key, void **tree,
+			     int (*compare)(const void *, const void *))
+{
+	struct binary **found, *binary;
+
+	key->build_id.size = min_u64(key->build_id.size, BUILD_ID_MAX);
+	found = tfind(key, tree, compare);
+	if (found)
+		return *found;
+	binary = zalloc(sizeof(*binary));
+	*binary = *key;
+	binary->name = must(strdup(key->name));
+	must(tsearch(binary, tree, compare));
+	return binary;
+}
+
+/* The build ID for mappings of @name that carry none. */
+void binary_expect(const char *name, const struct build_id *id)
+{
+	intern(&(struct binary){ .name = (char *)name, .build_id = *id }, &expected, compare_names);
+}
+
+struct binary *binary_mapped(const struct mmap2_record *mapping)
+{
+	struct binary key = { .name = (char *)mapping->path };
+	struct binary **listed = tfind(&key, &expected, compare_names);
+
+	key.low = !strcmp(key.name, VDSO_NAME) && !(mapping->start >> 32);
+	if (mapping->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+		key.build_id = mapping->build_id;
+	else if (listed && !key.low)
+		key.build_id = (*listed)->build_id;
+	return intern(&key, &binaries, compare_binaries);
+}
+
+static bool newer_than_recording(const struct elf_file *file)
+{
+	struct stat status;
+
+	return !fstat(file->fd, &status) &&
+	       (status.st_mtim.tv_sec - recording_time.tv_sec ?:
+		status.st_mtim.tv_nsec - recording_time.tv_nsec) > 0;
+}
+
+/* Why @path cannot stand for @binary, or NULL. */
+static char *objection(const struct binary *binary, const char *path)
+{
+	bool vdso = !strcmp(binary->name, VDSO_NAME);
+	struct elf_file *file = elf_file_open(path);
+	bool changed;
+
+	if (!file && errno == ENOENT && !vdso)
+		return format("is missing; put it back, or record again");
+	if (!file)
+		return format("cannot be read: %m");
+	if (binary->build_id.size)
+		changed = compare_ids(&binary->build_id, &file->build_id);
+	else
+		changed = !vdso && newer_than_recording(file);
+	elf_file_close(file);
+	if (!changed)
+		return NULL;
+	if (vdso)
+		return format("is another kernel's; report on the kernel that recorded");
+	return format("has changed since the recording; put the old one back, or record again");
+}
+
+static bool try_path(struct binary *binary, const char *path)
+{
+	char *problem = objection(binary, path);
+
+	if (!problem)
+		binary->path = must(strdup(path));
+	if (problem && binary->problem) {
+		free(problem);
+	} else {
+		free(binary->problem);
+		binary->problem = problem;
+	}
+	return binary->path;
+}
+
+/* "perf record" and "perf buildid-cache" keep copies. */
+static void try_perf_cache(struct binary *binary, const char *file)
+{
+	char *dir = format("%s/.debug", getenv("HOME") ?: "");
+	char *path = build_id_path(dir, &binary->build_id, file);
+
+	try_path(binary, path);
+	free(path);
+	free(dir);
+}
+
+bool binary_locate(struct binary *binary)
+{
+	const char *name = binary->name;
+	bool vdso = !strcmp(name, VDSO_NAME);
+
+	if (binary->path || binary->problem)
+		return binary->path;
+	if (!vdso && (name[0] != '/' || name[1] == '/'))
+		binary->problem = format("holds code that is in no file, such as a JIT's");
+	else if (!try_path(binary, vdso ? vdso_path(binary->low ? 0 : ~0ULL) : name) &&
+		 binary->build_id.size)
+		try_perf_cache(binary, vdso ? "/vdso" : "/elf");
+	return binary->path;
+}
+
+static void add_unnamed(struct binary *binary, u64 offset, bool entry)
+{
+	char *name = format("%s+0x%llx", basename(binary->name), offset);
+
+	*vector_push(&binary->parts) =
+		(struct part){ offset, function_named(name, strlen(name)), entry };
+	free(name);
+}
+
+/* The compiler moves a function's unlikely paths to NAME.cold; versions follow an @. */
+static void add_named(struct binary *binary, const struct symbol *symbol)
+{
+	const char *name = symbol->name, *cold = strstr(name, ".cold");
+	size_t len = cold ? (size_t)(cold - name) : strcspn(name + 1, "@") + 1;
+
+	*vector_push(&binary->parts) =
+		(struct part){ symbol->offset, function_named(name, len), !cold };
+}
+
+static void read_parts(struct binary *binary)
+{
+	struct elf_file *file = binary->path ? elf_file_open(binary->path) : NULL;
+	u64 end = 0;
+	bool sized = true;
+
+	if (file) {
+		elf_file_read_symbols(file);
+		vector_each(symbol, &file->symbols) {
+			if (symbol->offset < end)
+				continue;
+			/* Less than this between two functions is alignment. */
+			if (!binary->parts.len || (sized && symbol->offset - end >= 64))
+				add_unnamed(binary, end, false);
+			if (symbol->stub)
+				*vector_push(&binary->parts) =
+					(struct part){ symbol->offset, function_stub(), true };
+			else if (symbol->name)
+				add_named(binary, symbol);
+			else
+				add_unnamed(binary, symbol->offset, true);
+			sized = symbol->size;
+			end = symbol->offset + (symbol->size ?: 1);
+		}
+		elf_file_close(file);
+	}
+	if (sized)
+		add_unnamed(binary, end, false);
+}
+
+const struct part *binary_part(struct binary *binary, u64 offset)
+{
+	size_t low = 0, high;
+
+	if (!binary->parts.len)
+		read_parts(binary);
+	for (high = binary->parts.len; high - low > 1;) {
+		size_t middle = (low + high) / 2;
+
+		if (binary->parts.at[middle].offset <= offset)
+			low = middle;
+		else
+			high = middle;
+	}
+	return &binary->parts.at[low];
+}
+
+/* As unwind_landing_pad(). */
+s64 binary_landing_pad(struct binary *binary, u64 call_offset)
+{
+	if (!binary->unwind.elf && binary->path) {
+		binary->file = elf_file_open(binary->path);
+		if (binary->file)
+			binary->unwind = unwind_table(binary->file->elf);
+	}
+	return binary->unwind.count ? unwind_landing_pad(&binary->unwind, call_offset) : 0;
+}

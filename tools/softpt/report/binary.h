@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The files that the traced code came from.  A trace holds no code, so decoding needs them. */
+#ifndef SOFTPT_BINARY_H
+#define SOFTPT_BINARY_H
+
+#include <time.h>
+
+#include "function.h"
+#include "perfdata.h"
+#include "unwind.h"
+
+/* Code from @offset up to the next part. */
+struct part {
+	u64 offset;
+	struct function *function;
+	bool entry;		/* the function starts at @offset */
+};
+
+struct binary {
+	char *name;		/* as recorded */
+	struct build_id build_id;
+	bool low;		/* a vDSO below 4 GiB is the 32-bit one */
+
+	/* After binary_locate(), one of these is set. */
+	char *path;
+	char *problem;
+
+	bool missed;		/* the trace went into it, and it has a problem */
+	DECLARE_VECTOR(struct part, parts);
+	struct elf_file *file;	/* kept open once @unwind is needed */
+	struct unwind_table unwind;
+};
+
+/* A file with no recorded build ID counts as changed if it is newer than this. */
+extern struct timespec recording_time;
+
+void binary_expect(const char *name, const struct build_id *id);
+struct binary *binary_mapped(const struct mmap2_record *mapping);
+bool binary_locate(struct binary *binary);
+const struct part *binary_part(struct binary *binary, u64 offset);
+s64 binary_landing_pad(struct binary *binary, u64 call_offset);
+
+#endif

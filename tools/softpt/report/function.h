@@ -1,0 +1,25 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Functions, one for each name. */
+#ifndef SOFTPT_FUNCTION_H
+#define SOFTPT_FUNCTION_H
+
+#include "util.h"
+
+enum function_role {
+	ROLE_PLAIN,
+	ROLE_STUB,	/* a PLT entry, which counts as part of its caller */
+	ROLE_SETJMP,	/* its caller is where a longjmp can land */
+	ROLE_SWITCH,	/* it ends on another stack */
+};
+
+struct function {
+	char *symbol;
+	char *label;
+	enum function_role role;
+};
+
+struct function *function_named(const char *symbol, size_t len);
+struct function *function_stub(void);
+const char *function_label(struct function *function);
+
+#endif

@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Reads the records of a perf.data file, trusting nothing in it. */
+#ifndef SOFTPT_READER_H
+#define SOFTPT_READER_H
+
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "perfdata.h"
+
+/* When and where a record of the kernel's was made; 0 or -1 for what it does not say. */
+struct origin {
+	u64 time;
+	int tid, pid, cpu;
+};
+
+struct event_id {
+	u64 id;
+	u64 sample_type;
+};
+
+struct reader {
+	const char *path;
+	FILE *file;
+	struct stat status;
+	struct file_header header;
+	DECLARE_VECTOR(struct perf_event_attr, attrs);
+	DECLARE_VECTOR(struct event_id, ids);
+	u64 next, end;		/* file offsets: of the next record, and behind the last good one */
+	bool damaged;
+
+	/* The current record. */
+	union record record;
+	struct origin origin;
+	u64 trace_at;		/* the file offset of an auxtrace record's trace */
+};
+
+void reader_open(struct reader *reader, const char *path);
+void reader_rewind(struct reader *reader);
+bool reader_next(struct reader *reader);
+void reader_build_ids(struct reader *reader, void (*found)(const char *, const struct build_id *));
+
+#endif

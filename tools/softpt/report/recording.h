@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A recording: one pass finds its trace, and a second replays it in step with its records. */
+#ifndef SOFTPT_RECORDING_H
+#define SOFTPT_RECORDING_H
+
+#include "reader.h"
+#include "stream.h"
+
+struct recording {
+	struct reader reader;
+	struct decoding decoding;
+	DECLARE_VECTOR(struct stream, streams);
+	bool ordered;		/* the times of records and trace can be compared */
+	u64 losses, sideband_losses;
+};
+
+/* survey.c */
+void recording_open(struct recording *recording, const char *path);
+struct stream *recording_stream(struct recording *recording, const struct origin *origin);
+
+/* replay.c */
+void recording_replay(struct recording *recording);
+
+#endif

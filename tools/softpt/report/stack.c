@@ -1,0 +1,260 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+#include <string.h>
+
+#include "stack.h"
+
+#define MAX_FRAMES	(1 << 20)
+#define MAX_PARKED	256
+#define MAX_CALL_SIZE	8
+
+/* Gives the top frame its function. */
+static void enter(struct stack *stack, struct place to)
+{
+	struct frame *top = stack_top(stack), *below = stack->frames.len > 1 ? top - 1 : NULL;
+	struct node *parent = below ? below->node : stack->root;
+	bool hidden = top->internal || to.function->role == ROLE_STUB;
+
+	top->function = to.function;
+	top->node = hidden ? parent : tree_child(parent, to.function);
+	top->set_jump = false;
+	if (top->node != parent)
+		top->node->calls += to.entry;
+	if (below && to.function->role == ROLE_SETJMP)
+		below->set_jump = true;
+}
+
+static void push(struct stack *stack, struct frame frame, struct place to)
+{
+	if (stack->frames.len == MAX_FRAMES)
+		stack->frames.len = 0;
+	*vector_push(&stack->frames) = frame;
+	enter(stack, to);
+}
+
+static bool returns_to(const struct frame *frame, struct place to)
+{
+	return frame->call_site && to.address - frame->call_site - 1 < MAX_CALL_SIZE && !to.entry;
+}
+
+/* Pops the innermost call that returns to @to, if there is one. */
+static bool pop_call(struct frames *frames, struct place to)
+{
+	for (size_t depth = frames->len; depth-- > 1;) {
+		if (returns_to(&frames->at[depth], to) &&
+		    frames->at[depth - 1].function == to.function) {
+			frames->len = depth;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Pops the innermost call whose exceptions land at @to.  In a recursion, few of them do. */
+static bool pop_thrower(struct stack *stack, struct place to)
+{
+	struct frames *frames = &stack->frames;
+
+	for (size_t depth = frames->len; depth-- > 1;) {
+		if (frames->at[depth - 1].function == to.function &&
+		    space_catches(stack->space, frames->at[depth].call_site, to.address)) {
+			frames->len = depth;
+			return true;
+		}
+	}
+	return false;
+}
+
+/* Pops the frames inside the innermost one of @to's function, if there is one. */
+static bool pop_to_function(struct frames *frames, struct place to, bool only_set_jump)
+{
+	for (size_t depth = frames->len; depth && !to.entry; depth--) {
+		const struct frame *frame = &frames->at[depth - 1];
+
+		if (frame->function == to.function && (frame->set_jump || !only_set_jump)) {
+			frames->len = depth;
+			return true;
+		}
+	}
+	return false;
+}
+
+static struct frames unpark(struct parked *parked, struct frames *entry)
+{
+	struct frames frames = *entry;
+
+	parked->len--;
+	memmove(entry, entry + 1, (parked->at + parked->len - entry) * sizeof(*entry));
+	return frames;
+}
+
+static void park(struct stack *stack)
+{
+	struct parked *parked = stack->parked;
+
+	/* Without a call in it, nothing can return to it. */
+	if (stack->frames.len < 2) {
+		stack->frames.len = 0;
+		return;
+	}
+	if (parked->len == MAX_PARKED)
+		free(unpark(parked, parked->at).at);
+	*vector_push(parked) = stack->frames;
+	stack->frames = (struct frames){};
+}
+
+/* Of several stacks that fit, a scheduler most likely picked the one that waited longest. */
+static bool resume_parked(struct stack *stack, struct place to)
+{
+	vector_each(entry, stack->parked) {
+		if (pop_call(entry, to) || pop_to_function(entry, to, true)) {
+			struct frames frames = unpark(stack->parked, entry);
+
+			park(stack);
+			free(stack->frames.at);
+			stack->frames = frames;
+			return true;
+		}
+	}
+	return false;
+}
+
+static void start_stack(struct stack *stack, struct place to)
+{
+	park(stack);
+	push(stack, (struct frame){}, to);
+}
+
+static void switch_stack(struct stack *stack, struct place to)
+{
+	park(stack);
+	if (!resume_parked(stack, to))
+		start_stack(stack, to);
+}
+
+/* Looks for the frame that control has gone back to, from the best evidence to the weakest. */
+static bool find_frame(struct stack *stack, struct place to)
+{
+	struct frames *frames = &stack->frames;
+
+	return pop_thrower(stack, to) || pop_to_function(frames, to, true) ||
+	       pop_call(frames, to) || resume_parked(stack, to) ||
+	       pop_to_function(frames, to, false);
+}
+
+static bool same_binary(const struct stack *stack, u64 a, u64 b)
+{
+	return space_mapping(stack->space, a) == space_mapping(stack->space, b);
+}
+
+static void follow_indirect(struct stack *stack, u64 from, struct place to)
+{
+	struct frame *top = stack_top(stack);
+
+	if (top->function == to.function)
+		return;
+	if (top->function->role == ROLE_SWITCH) {
+		switch_stack(stack, to);
+	} else if (to.entry || to.function->role == ROLE_STUB) {
+		enter(stack, to);
+	} else if (!find_frame(stack, to)) {
+		/* Hand-written functions share their tails. */
+		if (top->function->role == ROLE_STUB || same_binary(stack, from, to.address))
+			enter(stack, to);
+		else
+			start_stack(stack, to);
+	}
+}
+
+static void follow_return(struct stack *stack, u64 from, struct place to)
+{
+	struct frame *top = stack_top(stack);
+	bool to_below = stack->frames.len > 1 && top[-1].function == to.function;
+
+	if (top->function->role == ROLE_SWITCH && !top->internal) {
+		switch_stack(stack, to);
+	} else if (to_below && (top->interjected || returns_to(top, to))) {
+		stack->frames.len--;
+	} else if (top->interjected) {
+		top->returned = true;
+	} else if (top->internal && stack->frames.len > 1) {
+		stack->frames.len--;
+		follow_indirect(stack, from, to);
+	} else if (!pop_call(&stack->frames, to) && !find_frame(stack, to)) {
+		start_stack(stack, to);
+	}
+}
+
+/* @from is where the thread left off. */
+static void follow_resume(struct stack *stack, u64 from, struct place to)
+{
+	struct frame *top = stack_top(stack);
+
+	if (top->returned) {
+		from = top->resume_at;
+		if (!--stack->frames.len) {
+			push(stack, (struct frame){}, to);
+			return;
+		}
+		top--;
+	}
+	if (to.address == from)
+		return;
+	if (to.entry)
+		push(stack, (struct frame){ .interjected = true, .resume_at = from }, to);
+	else if (top->function != to.function && !find_frame(stack, to))
+		start_stack(stack, to);
+}
+
+/* Control has gone from the instruction at @from to @to. */
+void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct place to)
+{
+	struct frame *top = stack_top(stack);
+
+	if (!top) {
+		push(stack, (struct frame){}, to);
+		return;
+	}
+	switch (how) {
+	case TRANSFER_NONE:
+		break;
+	case TRANSFER_DIRECT:
+		/* A tail call replaces its caller's frame, as it does on the real stack. */
+		if (top->function != to.function && !top->returned) {
+			top->internal = false;
+			enter(stack, to);
+		}
+		break;
+	case TRANSFER_INDIRECT:
+		follow_indirect(stack, from, to);
+		break;
+	case TRANSFER_CALL:
+		/* A call to the next instruction only fetches its address. */
+		if (to.address != from + 5 || to.entry)
+			push(stack, (struct frame){
+				.call_site = from,
+				.internal = top->function == to.function && !to.entry,
+			}, to);
+		break;
+	case TRANSFER_RETURN:
+		follow_return(stack, from, to);
+		break;
+	case TRANSFER_RESUME:
+		follow_resume(stack, from, to);
+		break;
+	}
+}
+
+/* Code outside the filters gets no frames.  Unless it was called, it ends the current one. */
+void stack_leave_filter(struct stack *stack, enum transfer how)
+{
+	if (how != TRANSFER_CALL && stack->frames.len)
+		stack->frames.len--;
+}
+
+void parked_release(struct parked *parked)
+{
+	vector_each(frames, parked)
+		free(frames->at);
+	free(parked->at);
+}

@@ -1,0 +1,103 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <search.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "thread.h"
+
+#define COMMAND_MAX 16
+
+static void *threads;
+
+static int compare_threads(const void *a, const void *b)
+{
+	return compare_u64(((const struct thread *)a)->track.tid,
+			   ((const struct thread *)b)->track.tid);
+}
+
+struct thread *thread_find(int tid)
+{
+	struct thread key, **found;
+
+	key.track.tid = tid;
+	found = tfind(&key, &threads, compare_threads);
+	return found ? *found : NULL;
+}
+
+/* A thread of @sibling's process, or of a new one. */
+static struct thread *thread_new(int pid, int tid, struct thread *sibling)
+{
+	static const char unknown[] = "[unknown]";
+	struct process *process = sibling ? sibling->process : zalloc(sizeof(*process));
+	struct thread *thread = zalloc(sizeof(*thread)), *old = thread_find(tid);
+
+	process->threads++;
+	*thread = (struct thread){
+		.track = { .pid = pid, .tid = tid },
+		.process = process,
+		.command = sibling ? sibling->command : function_named(unknown, sizeof(unknown)),
+		.stack = { .parked = &process->parked, .space = &process->space },
+	};
+	if (old)
+		thread_exit(old);
+	must(tsearch(thread, &threads, compare_threads));
+	return thread;
+}
+
+struct thread *thread_get(int pid, int tid)
+{
+	return thread_find(tid) ?: thread_new(pid, tid, pid == tid ? NULL : thread_get(pid, pid));
+}
+
+void thread_fork(const struct task_record *fork)
+{
+	struct thread *parent = fork->ptid == fork->tid ? NULL : thread_find(fork->ptid), *child;
+
+	if (fork->pid != fork->tid) {
+		if (!parent || fork->ppid != fork->pid)
+			parent = thread_get(fork->pid, fork->pid);
+		thread_new(fork->pid, fork->tid, parent);
+		return;
+	}
+
+	child = thread_new(fork->pid, fork->tid, NULL);
+	if (!parent)
+		return;
+	space_copy(&child->process->space, &parent->process->space);
+	child->command = parent->command;
+	child->stack.root = parent->stack.root;
+	vector_each(frame, &parent->stack.frames)
+		*vector_push(&child->stack.frames) = *frame;
+	child->transfer = parent->transfer;
+	child->last = parent->last;
+}
+
+void thread_rename(const struct comm_record *comm, bool exec)
+{
+	struct thread *thread = exec ? thread_new(comm->pid, comm->tid, NULL) :
+				       thread_get(comm->pid, comm->tid);
+
+	thread->command = function_named(comm->name, COMMAND_MAX);
+}
+
+void thread_exit(struct thread *thread)
+{
+	struct process *process = thread->process;
+
+	flow_gap(thread);
+	tdelete(thread, &threads, compare_threads);
+	if (!--process->threads) {
+		space_release(&process->space);
+		parked_release(&process->parked);
+		free(process);
+	}
+	free(thread->stack.frames.at);
+	free(thread->track.slices.at);
+	free(thread);
+}
+
+void threads_exit(void)
+{
+	while (threads)
+		thread_exit(*(struct thread **)threads);
+}

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Calls over time, in the JSON trace event format that Perfetto opens. */
+#include "output.h"
+
+static const struct view *view;
+static const char *separator = "";
+
+/* Times count from the first, because a double cannot hold long uptimes to the nanosecond. */
+static u64 first_ns;
+
+static void put_name(struct function *function)
+{
+	fputs("\"name\":\"", view->out);
+	for (const char *c = function_label(function); *c; c++) {
+		if (*c == '"' || *c == '\\')
+			fputc('\\', view->out);
+		fputc(*c, view->out);
+	}
+	fputc('"', view->out);
+}
+
+static void open_event(const struct track *track, char phase, u64 ns)
+{
+	ns -= min_u64(ns, first_ns);
+	fprintf(view->out, "%s{\"ph\":\"%c\",\"pid\":%d,\"tid\":%d,\"ts\":%llu.%03llu,", separator,
+		phase, track->pid, track->tid, ns / 1000, ns % 1000);
+	separator = ",\n";
+}
+
+static void name_track(struct track *track, const char *kind, struct node *command)
+{
+	open_event(track, 'M', 0);
+	fprintf(view->out, "\"name\":\"%s_name\",\"args\":{", kind);
+	put_name(command->function);
+	fputs("}}", view->out);
+}
+
+static void begin_slice(struct track *track, const struct slice *slice)
+{
+	if (slice->node->depth > 1) {
+		open_event(track, 'B', slice->start_ns);
+		put_name(slice->node->function);
+		fputc('}', view->out);
+	} else if (track->named_after != slice->node) {
+		track->named_after = slice->node;
+		name_track(track, "thread", slice->node);
+		if (track->tid == track->pid)
+			name_track(track, "process", slice->node);
+	}
+}
+
+static void end_slice(struct track *track, u64 ns)
+{
+	const struct slice *slice = &track->slices.at[--track->slices.len];
+
+	if (track->written <= track->slices.len)
+		return;
+	track->written--;
+	if (slice->node->depth > 1) {
+		open_event(track, 'E', ns);
+		fprintf(view->out, "\"args\":{\"instructions\":%llu}}",
+			track->instructions - slice->start_instructions);
+	}
+}
+
+/* Makes the track's slices those of @node and its callers. */
+static void follow(struct track *track, struct node *node, u64 ns)
+{
+	size_t depth = node->depth;
+
+	while (track->slices.len > depth)
+		end_slice(track, ns);
+	if (!depth || (track->slices.len == depth && track->slices.at[depth - 1].node == node))
+		return;
+	follow(track, node->parent, ns);
+	*vector_push(&track->slices) = (struct slice){ node, ns, track->instructions };
+}
+
+/* From @ns on, the thread is in @node, where it runs @instructions. */
+void timeline_move(struct track *track, struct node *node, u64 ns, u64 instructions)
+{
+	if (!view)
+		return;
+	if (!*separator && (!first_ns || ns < first_ns))
+		first_ns = ns;
+
+	/* A call is written only once it has lasted long enough. */
+	while (track->written < track->slices.len && track->written <= view->max_depth &&
+	       ns - track->slices.at[track->written].start_ns >= view->min_ns)
+		begin_slice(track, &track->slices.at[track->written++]);
+	follow(track, node, ns);
+	track->instructions += instructions;
+}
+
+void timeline_begin(const struct view *chosen)
+{
+	view = chosen;
+	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", view->out);
+}
+
+void timeline_end(void)
+{
+	fputs("\n]}\n", view->out);
+}

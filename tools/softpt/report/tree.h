@@ -1,0 +1,30 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The call tree: a node for each distinct chain of calls, under one for each command name. */
+#ifndef SOFTPT_TREE_H
+#define SOFTPT_TREE_H
+
+#include "function.h"
+
+/* Calls beyond these count as part of their caller, so that memory is bounded. */
+#define TREE_MAX_DEPTH	512
+#define TREE_MAX_NODES	500000
+
+enum measure { INSTRUCTIONS, TIME, MEASURES };
+
+struct node {
+	struct function *function;
+	struct node *parent, *children, *sibling;
+	struct node *same_hash;
+	u32 depth;		/* 0 for the root, 1 for a command */
+	u64 calls;
+	u64 self[MEASURES];
+	u64 total[MEASURES];	/* set by tree_finish() */
+};
+
+extern struct node tree_root;
+extern bool tree_too_deep, tree_too_large;
+
+struct node *tree_child(struct node *parent, struct function *function);
+void tree_finish(enum measure order);
+
+#endif

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "window.h"
+
+/* In memory on either side of the decoder: far more than it reads for one block. */
+#define REACH		(128 * KIB)
+#define PSB_SIZE	16
+
+void window_add(struct window *window, struct piece piece)
+{
+	struct piece *last = window->pieces.len ? &window->pieces.at[window->pieces.len - 1] : NULL;
+
+	if (!piece.size)
+		return;
+	/* Padding must not end up inside a packet that straddles two pieces. */
+	if (last && piece.offset > last->offset && last->offset + last->size - piece.offset < 8)
+		last->size = piece.offset - last->offset;
+	*vector_push(&window->pieces) = piece;
+}
+
+static u64 stretch_size(struct window *window)
+{
+	const struct piece *piece = &window->pieces.at[window->next_piece];
+	u64 first = piece->offset, size = 0, limit = ~0ULL;
+
+	while (window->next_loss < window->losses.len &&
+	       window->losses.at[window->next_loss] <= first)
+		window->next_loss++;
+	if (window->next_loss < window->losses.len)
+		limit = window->losses.at[window->next_loss] - first;
+	for (; piece < window->pieces.at + window->pieces.len && size < limit; piece++) {
+		if (piece->offset != first + size)
+			break;
+		size += piece->size;
+	}
+	return min_u64(size, limit);
+}
+
+/* Uses up the pieces as it reads them. */
+static void read_more(struct window *window)
+{
+	struct piece *piece = &window->pieces.at[window->next_piece];
+	u64 size = min_u64(min_u64(piece->size, window->size - window->end), REACH);
+
+	if (pread(window->fd, window->base + window->end, size, piece->file_offset) != (s64)size)
+		die("cannot read the trace; did the recording change meanwhile?");
+	window->end += size;
+	piece->offset += size;
+	piece->file_offset += size;
+	piece->size -= size;
+	window->next_piece += !piece->size;
+}
+
+/* @offset must never go back. */
+void window_move(struct window *window, u64 offset)
+{
+	offset = min_u64(offset, window->size);
+	for (;;) {
+		if (window->start + 2 * REACH <= min_u64(offset, window->end)) {
+			munmap(window->base + window->start, REACH);
+			window->start += REACH;
+		} else if (window->end < min_u64(offset + REACH, window->size)) {
+			read_more(window);
+		} else {
+			return;
+		}
+	}
+}
+
+bool window_next_stretch(struct window *window)
+{
+	if (window->base) {
+		window_move(window, window->size);
+		munmap(window->base + window->start, window->size - window->start);
+		window->base = NULL;
+	}
+	if (window->next_piece == window->pieces.len)
+		return false;
+
+	window->size = stretch_size(window);
+	window->start = 0;
+	window->end = 0;
+	window->base = mmap(NULL, window->size, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (window->base == MAP_FAILED)
+		die("cannot reserve addresses for %s of trace: %m; raise 'ulimit -v'",
+		    bytes_text(window->size).s);
+	madvise(window->base, window->size, MADV_NOHUGEPAGE);
+	return true;
+}
+
+/* Moves @offset, and the window, to the next packet at which decoding can start. */
+bool window_find_psb(struct window *window, u64 *offset)
+{
+	static const char psb[] = "\2\202\2\202\2\202\2\202\2\202\2\202\2\202\2\202";
+
+	while (*offset + PSB_SIZE <= window->size) {
+		const u8 *found;
+
+		window_move(window, *offset);
+		found = memmem(window->base + *offset, window->end - *offset, psb, PSB_SIZE);
+		if (found) {
+			*offset = found - window->base;
+			window_move(window, *offset);
+			return true;
+		}
+		*offset = window->end - PSB_SIZE + 1;
+	}
+	return false;
+}

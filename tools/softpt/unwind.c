@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <dwarf.h>
+#include <gelf.h>
+#include <string.h>
+
+#include "unwind.h"
+
+#define TABLE_HEADER_SIZE	12
+#define TABLE_ENTRY_SIZE	8
+#define TABLE_ENCODING		(DW_EH_PE_datarel | DW_EH_PE_sdata4)
+
+/* Reads the file by address.  Past the end of a segment everything is 0. */
+struct cursor {
+	const u8 *bytes;
+	u64 address, left;
+	int word_size;
+};
+
+static struct cursor cursor_at(Elf *elf, u64 address)
+{
+	struct cursor cursor = { .address = address };
+	GElf_Phdr segment;
+	size_t size = 0;
+	const u8 *file = (const u8 *)elf_rawfile(elf, &size);
+
+	cursor.word_size = gelf_getclass(elf) == ELFCLASS32 ? 4 : 8;
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+		u64 into = address - segment.p_vaddr, offset = segment.p_offset + into;
+
+		if (segment.p_type == PT_LOAD && into < segment.p_filesz && offset < size) {
+			cursor.bytes = file + offset;
+			cursor.left = min_u64(segment.p_filesz - into, size - offset);
+		}
+	}
+	return cursor;
+}
+
+static u64 take(struct cursor *cursor, u64 size)
+{
+	u64 value = 0;
+
+	if (size > cursor->left) {
+		cursor->left = 0;
+		return 0;
+	}
+	memcpy(&value, cursor->bytes, size);
+	cursor->bytes += size;
+	cursor->address += size;
+	cursor->left -= size;
+	return value;
+}
+
+static u64 take_leb128(struct cursor *cursor)
+{
+	u64 value = 0, byte = 0x80;
+
+	for (int shift = 0; (byte & 0x80) && shift < 64; shift += 7) {
+		byte = take(cursor, 1);
+		value |= (byte & 0x7f) << shift;
+	}
+	return value;
+}
+
+static u64 take_encoded(struct cursor *cursor, u8 encoding)
+{
+	u64 here = cursor->address, value;
+
+	if (encoding == DW_EH_PE_omit)
+		return 0;
+	switch (encoding & 0xf) {
+	case DW_EH_PE_uleb128:
+		value = take_leb128(cursor);
+		break;
+	case DW_EH_PE_udata4:
+		value = take(cursor, 4);
+		break;
+	case DW_EH_PE_sdata4:
+		value = (int)take(cursor, 4);
+		break;
+	default:
+		value = take(cursor, cursor->word_size);
+	}
+	return value && (encoding & 0x70) == DW_EH_PE_pcrel ? here + value : value;
+}
+
+/* Empty if the file has none. */
+struct unwind_table unwind_table(Elf *elf)
+{
+	struct unwind_table table = { .elf = elf };
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+		struct cursor header = cursor_at(elf, segment.p_vaddr);
+
+		if (segment.p_type != PT_GNU_EH_FRAME || take(&header, 4) >> 24 != TABLE_ENCODING)
+			continue;
+		table.address = segment.p_vaddr;
+		table.count = take(&header, 8) >> 32;
+		table.count = min_u64(table.count, header.left / TABLE_ENTRY_SIZE);
+	}
+	return table;
+}
+
+static u64 table_field(const struct unwind_table *table, u64 index, int field)
+{
+	u64 entry = table->address + TABLE_HEADER_SIZE + index * TABLE_ENTRY_SIZE;
+	struct cursor cursor = cursor_at(table->elf, entry + 4 * field);
+
+	return table->address + (int)take(&cursor, 4);
+}
+
+u64 unwind_function(const struct unwind_table *table, u64 index)
+{
+	return table_field(table, index, 0);
+}
+
+/* The address of a function's exception table, or 0.  Its CIE says how its FDE stores that. */
+static u64 exception_table(const struct unwind_table *table, u64 index)
+{
+	struct cursor fde = cursor_at(table->elf, table_field(table, index, 1) + 4), cie, letters;
+	u8 table_encoding = DW_EH_PE_omit, code_encoding = DW_EH_PE_absptr, letter;
+	u64 cie_address = fde.address;
+
+	/* Skip the CIE's length, ID and version. */
+	cie_address -= take(&fde, 4);
+	cie = cursor_at(table->elf, cie_address + 9);
+	letters = cie;
+	if (take(&letters, 1) != 'z')
+		return 0;
+	while (take(&cie, 1))
+		;
+	/* Skip two alignments, the return column, and the size of what the letters describe. */
+	for (int i = 0; i < 4; i++)
+		take_leb128(&cie);
+	while ((letter = take(&letters, 1))) {
+		if (letter == 'P')
+			take_encoded(&cie, take(&cie, 1));
+		else if (letter == 'L')
+			table_encoding = take(&cie, 1);
+		else if (letter == 'R')
+			code_encoding = take(&cie, 1);
+	}
+
+	/* Skip the code's start and size, and again the size of what follows. */
+	take_encoded(&fde, code_encoding);
+	take_encoded(&fde, code_encoding);
+	take_leb128(&fde);
+	return take_encoded(&fde, table_encoding);
+}
+
+static u64 code_address(Elf *elf, u64 offset)
+{
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++)
+		if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+			return offset - segment.p_offset + segment.p_vaddr;
+	return 0;
+}
+
+/* How far from a call an exception that comes out of it lands, or 0 if it passes through. */
+s64 unwind_landing_pad(const struct unwind_table *table, u64 call_offset)
+{
+	u64 call = code_address(table->elf, call_offset), low = 0, high = table->count;
+	u64 function, pads, end;
+	struct cursor sites;
+	u8 encoding;
+
+	while (high - low > 1) {
+		u64 middle = (low + high) / 2;
+
+		if (unwind_function(table, middle) <= call)
+			low = middle;
+		else
+			high = middle;
+	}
+	end = table->count ? exception_table(table, low) : 0;
+	if (!end)
+		return 0;
+
+	function = unwind_function(table, low);
+	sites = cursor_at(table->elf, end);
+	pads = take_encoded(&sites, take(&sites, 1)) ?: function;
+	if (take(&sites, 1) != DW_EH_PE_omit)
+		take_leb128(&sites);	/* where the types are */
+	encoding = take(&sites, 1);
+	end = take_leb128(&sites);
+	for (end += sites.address; sites.address < end && sites.left; take_leb128(&sites)) {
+		u64 start = take_encoded(&sites, encoding), size = take_encoded(&sites, encoding);
+		u64 pad = take_encoded(&sites, encoding);
+
+		if (call - function - start < size)
+			return pad ? pads + pad - call : 0;
+	}
+	return 0;
+}
