@@ -2,16 +2,23 @@
 # The programs that bench.py runs.
 
 O ?= ../../build/tools/bench
+DRIVER := ../../driver
 SELFTESTS := ../../selftests
 
 CFLAGS ?= -O2 -g
 BUILD = mkdir -p $(O) && $(CC) $(CFLAGS) -Wall -D_GNU_SOURCE -o $@ $(filter %.c,$^)
 
-all: $(addprefix $(O)/,measure calls syscalls)
+all: $(addprefix $(O)/,measure calls syscalls testbench.so)
 
 $(O)/measure: measure.c $(patsubst %,$(SELFTESTS)/lib/%.c,event recorder ring sysfs util) \
 		$(wildcard $(SELFTESTS)/lib/*.h) testbench/report.h
 	$(BUILD) -I$(SELFTESTS)
+
+# The driver's code gets the kernel's flags, where they matter to its speed.
+$(O)/testbench.so: $(wildcard testbench/*.[ch] $(addprefix $(DRIVER)/,flow.c *.h */*.h x86/*.c \
+		translate/*.c trace/encoder.c trace/timing.c))
+	$(BUILD) -I$(DRIVER) -shared -fPIC -fvisibility=hidden -Wl,-z,now -mgeneral-regs-only \
+		-fno-strict-aliasing -fno-strict-overflow -falign-jumps=1 -falign-loops=1
 
 $(O)/%: workloads/%.c
 	$(BUILD) -pthread -fno-optimize-sibling-calls

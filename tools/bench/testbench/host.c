@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The cache's memory. The program may be inside malloc(), so all of it is mapped. */
+#include <sys/mman.h>
+
+#include "testbench.h"
+
+#define CACHE_BOUND	(64 << 20)
+
+static size_t in_use;
+
+void *bench_alloc(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
+			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+	if (memory == MAP_FAILED)
+		bench_die("cannot map memory");
+	return memory;
+}
+
+void bench_map_cache(struct spt_cache *cache)
+{
+	u64 area = (u64)bench_alloc(SPT_CACHE_ALIGN + SPT_CODE_OFFSET + CACHE_BOUND);
+
+	cache->base = (area + SPT_CACHE_ALIGN - 1) & -(u64)SPT_CACHE_ALIGN;
+	cache->slots = (void *)(cache->base + SPT_SLOTS_OFFSET);
+	cache->log = (void *)(cache->base + SPT_LOG_OFFSET);
+	cache->table = (void *)(cache->base + SPT_TABLE_OFFSET);
+	if (mprotect((void *)(cache->base + SPT_GUARD_OFFSET), 1, PROT_NONE))
+		bench_die("cannot protect the log's guard");
+	in_use = SPT_CODE_OFFSET;
+}
+
+size_t bench_cache_bytes(void)
+{
+	return in_use;
+}
+
+static bool charge(size_t size)
+{
+	if (in_use + size > CACHE_BOUND)
+		return false;
+	in_use += size;
+	return true;
+}
+
+void *spt_host_alloc(struct spt_cache *cache, size_t size)
+{
+	return charge(size) ? bench_alloc(size) : NULL;
+}
+
+void spt_host_free(struct spt_cache *cache, void *memory, size_t size)
+{
+	munmap(memory, size);
+	in_use -= size;
+}
+
+u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address)
+{
+	return charge(SPT_CHUNK_SIZE) ? (u8 *)address : NULL;
+}
+
+/* The workloads have no code that changes, and none at the very end of a mapping. */
+size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bool *unstable)
+{
+	memcpy(bytes, (void *)ip, size);
+	return size;
+}

@@ -1,0 +1,169 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Does the engine's job. SIGTRAP is a miss, SIGSEGV a full log, and SIGSYS, by
+ * syscall user dispatch, a system call. SOFTPT_BENCH is trace, count or filter.
+ */
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "report.h"
+#include "testbench.h"
+#include "trace/encoder.h"
+
+#define AUX_SIZE	(4 << 20)
+#define STACK_SIZE	(256 << 10)
+#define RESTORER_FLAG	0x04000000
+#define RESTORER_SIZE	16
+
+static const u8 context_index[SPT_NR_REGS] = {
+	REG_RAX, REG_RCX, REG_RDX, REG_RBX, REG_RSP, REG_RBP, REG_RSI, REG_RDI,
+	REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
+};
+
+static struct spt_cache cache;
+static struct spt_encoder encoder;
+static struct spt_flow flow;
+static u8 *aux;
+static u64 trace_bytes, traps;
+static char dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
+
+/* The one place from which a system call is not dispatched to us. */
+void bench_restorer(void) __attribute__((__visibility__("hidden")));
+asm(".text\n"
+    "bench_restorer: mov $15, %eax\n"	/* rt_sigreturn */
+    "syscall\n"
+    ".fill 16, 1, 0xcc\n");
+
+void bench_die(const char *why)
+{
+	dprintf(STDERR_FILENO, "testbench: %s\n", why);
+	_exit(125);
+}
+
+/* A client that keeps up: the buffer is written from end to end, and over again. */
+static void rewind_aux(void)
+{
+	trace_bytes += encoder.stream.pos - aux;
+	spt_enc_set_output(&encoder, aux, AUX_SIZE - SPT_ENC_SLACK);
+}
+
+void bench_report(void)
+{
+	if (flow.enc)
+		rewind_aux();
+	dprintf(BENCH_REPORT_FD, "bytes=%llu count=%llu cache=%zu blocks=%u traps=%llu\n",
+		trace_bytes, flow.counts[SPT_COUNT_INSTRUCTIONS], bench_cache_bytes(),
+		cache.blocks.nr, traps);
+}
+
+static void leave(int signal, const siginfo_t *info, struct spt_cpu_state *regs,
+		  ucontext_t *context)
+{
+	const struct spt_retired syscall = { BIT(SPT_COUNT_INSTRUCTIONS), 2, SPT_FLOW_KERNEL };
+	enum spt_departure expected = signal == SIGSYS ? SPT_LEFT_FOR_SYSCALL : SPT_LEFT_INSIDE;
+	struct spt_syscall_site site;
+
+	if (signal == SIGSEGV && !spt_cache_log_full(&cache, (u64)info->si_addr, regs->gpr[SPT_R11]))
+		bench_die("the program faulted");
+	if (spt_cache_leave(&cache, regs, signal == SIGTRAP, &flow, &site) != expected)
+		bench_die("the program left the cache");
+	if (signal == SIGSYS) {
+		spt_flow_retire(&flow, syscall, regs->ip, SPT_MODE_64);
+		bench_syscall(&cache, regs, context);
+	}
+}
+
+static void enter(struct spt_cpu_state *regs)
+{
+	if (flow.enc) {
+		if (spt_enc_room(&encoder) < AUX_SIZE / 2)
+			rewind_aux();
+		spt_enc_time(&encoder, __builtin_ia32_rdtsc(), false);
+		spt_enc_resume(&encoder, regs->ip, SPT_MODE_64);
+	}
+	if (!spt_cache_knows(&cache, regs->ip))
+		spt_cache_translate(&cache, regs->ip);
+	if (!spt_cache_enter(&cache, regs, SPT_LOG_SIZE))
+		bench_die("an instruction needs the step engine, and there is none here");
+}
+
+static void on_signal(int signal, siginfo_t *info, void *opaque)
+{
+	ucontext_t *context = opaque;
+	greg_t *gregs = context->uc_mcontext.gregs;
+	struct spt_cpu_state regs = { .ip = gregs[REG_RIP], .flags = gregs[REG_EFL] };
+
+	dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
+	for (int i = 0; i < SPT_NR_REGS; i++)
+		regs.gpr[i] = gregs[context_index[i]];
+	/* The first trap is start()'s. */
+	if (traps++)
+		leave(signal, info, &regs, context);
+	enter(&regs);
+	for (int i = 0; i < SPT_NR_REGS; i++)
+		gregs[context_index[i]] = regs.gpr[i];
+	gregs[REG_RIP] = regs.ip;
+	dispatch = SYSCALL_DISPATCH_FILTER_BLOCK;
+}
+
+static void catch_signals(void)
+{
+	static const int signals[] = { SIGTRAP, SIGSEGV, SIGSYS };
+	stack_t stack = { .ss_sp = bench_alloc(STACK_SIZE), .ss_size = STACK_SIZE };
+	struct {
+		void *handler;
+		unsigned long flags;
+		void *restorer;
+		u64 mask;
+	} action = { on_signal, SA_SIGINFO | SA_ONSTACK | RESTORER_FLAG, bench_restorer, ~0ULL };
+
+	if (sigaltstack(&stack, NULL))
+		bench_die("cannot set a signal stack");
+	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
+		raw_syscall(SYS_rt_sigaction, signals[i], (long)&action, 0, sizeof(u64), 0, 0);
+	if (prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, bench_restorer, RESTORER_SIZE,
+		  &dispatch))
+		bench_die("syscall user dispatch is missing; it needs Linux 5.11");
+}
+
+/* The packets of perf's default configuration. */
+static void start_trace(struct spt_cache_config *config, bool filtered)
+{
+	static const struct spt_enc_config packets = {
+		.psb_bytes = 16 << 10, .ctc_num = 64, .ctc_den = 1, .mtc_period = 3, .cbr = 24,
+		.branches = true, .retcomp = true, .tsc = true, .mtc = true,
+	};
+
+	config->trace = true;
+	config->retcomp = true;
+	config->time = true;
+	config->ranges.selective = filtered;
+	aux = bench_alloc(AUX_SIZE);
+	spt_enc_init(&encoder, &packets, &cache.config.ranges);
+	spt_enc_set_output(&encoder, aux, AUX_SIZE - SPT_ENC_SLACK);
+	flow.enc = &encoder;
+}
+
+static __attribute__((__constructor__)) void start(void)
+{
+	struct spt_cache_config config = { .tally = SPT_NO_TALLY };
+	const char *mode = getenv("SOFTPT_BENCH") ?: "";
+
+	if (!strcmp(mode, "trace") || !strcmp(mode, "filter")) {
+		start_trace(&config, !strcmp(mode, "filter"));
+	} else if (!strcmp(mode, "count")) {
+		config.tally = SPT_COUNT_INSTRUCTIONS;
+		flow.wanted = BIT(SPT_COUNT_INSTRUCTIONS);
+	} else {
+		bench_die("set SOFTPT_BENCH to trace, count or filter");
+	}
+	bench_map_cache(&cache);
+	if (spt_cache_init(&cache, &config))
+		bench_die("the cache's bound is too low");
+	catch_signals();
+	asm volatile("int3" ::: "memory");
+}
