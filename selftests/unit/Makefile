@@ -11,6 +11,7 @@ UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) \
 
 objects = $(patsubst $(DRIVER)/%.c,$(O)/driver/%.o,$(wildcard $(addprefix $(DRIVER)/,$(1))))
 
+ENCODER := $(call objects,flow.c trace/encoder.c trace/timing.c)
 TESTS := $(patsubst %.c,$(O)/%,$(wildcard *_test.c))
 
 all: $(TESTS)
@@ -21,8 +22,9 @@ run: all
 
 $(O)/insn_test: $(O)/random_insn.o $(O)/zydis_view.o
 $(O)/insn_test: LDLIBS += -lZydis
-$(O)/encoder_test: $(O)/random_flow.o $(call objects,flow.c trace/encoder.c trace/timing.c)
+$(O)/encoder_test: $(O)/random_flow.o $(ENCODER)
 $(O)/encoder_test: LDLIBS += -lipt
+$(O)/cache_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(call objects,translate/*.c)
 
 $(TESTS): $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
 	$(CC) $(CFLAGS) $(UNIT_CFLAGS) -o $@ $^ $(LDLIBS)
