@@ -9,23 +9,25 @@ export VM_COMMAND := $(value CMD)
 
 BUILD := $(CURDIR)/build
 JOBS ?= $(shell nproc)
-SUBMAKE = $(MAKE) -s -j$(JOBS)
+PREFIX ?= /usr/local
+VERSION := $(shell sed -n 's/^PACKAGE_VERSION="\(.*\)"/\1/p' dkms.conf)
+SUBMAKE = $(MAKE) -s $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))
 
-# A plain "make" builds for the running kernel if its headers are installed.
-ifeq ($(KERNEL),)
-KDIR ?= $(wildcard /lib/modules/$(shell uname -r)/build)
-KERNEL := $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),6.12,newest)
-endif
-export KERNEL
+# A plain "make" builds for the running kernel if it has headers, else for the guest's.
+FOR_HOST := $(or $(KDIR),$(if $(KERNEL),,$(wildcard /lib/modules/$(shell uname -r)/build)))
+KDIR ?= /lib/modules/$(shell uname -r)/build
+RELEASE = $(shell cut -d '"' -f 2 $(KDIR)/include/generated/utsrelease.h 2>/dev/null)
+export KERNEL ?= $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),6.12,newest)
 
 .PHONY: all module guest-module tools selftests guest run shell demo test stress bench check \
-	docs clean help
+	docs install install-module install-tools install-source deb clean help
 .NOTPARALLEL:
 
-all: module
+all: $(if $(FOR_HOST),module,guest-module)
+	@echo "Built build/$(if $(FOR_HOST),$(RELEASE),$(KERNEL))/softpt.ko"
 
-module: $(if $(KDIR),,guest-module)
-	$(if $(KDIR),+@tools/module.sh "$(KDIR)")
+module:
+	+@tools/module.sh $(KDIR) $(BUILD)/$(RELEASE)
 
 guest-module: deps-build deps-vm
 	+@kernel=$$(tools/vm/kernel.sh $(KERNEL)) && \
@@ -35,12 +37,12 @@ deps-%:
 	@tools/deps.sh $*
 
 tools: deps-build
-	@for dir in $(dir $(wildcard tools/softpt/Makefile tools/examples/Makefile)); do \
+	+@for dir in $(dir $(wildcard tools/softpt/Makefile tools/examples/Makefile)); do \
 		mkdir -p $(BUILD)/$$dir && $(SUBMAKE) -C $$dir O=$(BUILD)/$${dir%/} || exit; \
 	done
 
 selftests: deps-build deps-vm deps-test
-	@$(SUBMAKE) -C selftests
+	+@$(SUBMAKE) -C selftests
 
 guest: $(if $(filter 0,$(LOAD)),deps-vm,guest-module) tools
 
@@ -55,7 +57,7 @@ demo: guest-module
 	@tools/vm/run.sh tools/vm/demo.sh
 
 test: guest selftests
-	@set -f; tools/vm/test.sh $(TESTS)
+	@set -f; MAKEFLAGS= tools/vm/test.sh $(TESTS)
 
 stress: export MINUTES ?= 1
 stress: export CPUS ?= 4
@@ -66,16 +68,32 @@ stress: guest selftests
 bench: WHERE ?= guest
 bench: export CPUS ?= 4
 bench: deps-build deps-bench $(if $(filter host,$(WHERE)),,guest)
-	@$(SUBMAKE) -C tools/bench O=$(BUILD)/tools/bench
+	+@$(SUBMAKE) -C tools/bench O=$(BUILD)/tools/bench
 	$(if $(filter host both,$(WHERE)),@tools/bench/bench.py $(ARGS))
 	$(if $(filter guest both,$(WHERE)), \
 		@TIMEOUT=$${TIMEOUT:-3600} tools/vm/run.sh 'tools/bench/bench.py $(ARGS)')
 
 check: deps-build deps-vm deps-check
-	@tools/check.sh $(CHECKS)
+	@MAKEFLAGS= tools/check.sh $(CHECKS)
 
 docs: deps-check
 	@tools/check.sh docs
+
+install: install-module install-tools
+
+install-module: module
+	install -D -m 644 -t $(DESTDIR)/lib/modules/$(RELEASE)/extra $(BUILD)/$(RELEASE)/softpt.ko
+	$(if $(DESTDIR),,depmod -a $(RELEASE))
+
+install-tools: tools
+	@$(MAKE) -C tools/softpt O=$(BUILD)/tools/softpt PREFIX=$(PREFIX) install
+
+install-source:
+	@find dkms.conf Kbuild driver -type f \( -name '*.[chS]' -o ! -path '*/*' \) -exec \
+		install -D -m 644 {} $(DESTDIR)$(PREFIX)/src/softpt-$(VERSION)/{} \;
+
+deb: deps-build deps-deb
+	@tools/deb.sh
 
 clean:
 	rm -rf $(BUILD)

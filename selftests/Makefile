@@ -25,8 +25,19 @@ TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
 TEST_PROGS := $(wildcard *_test.sh)
 TEST_GEN_FILES := $(PROGS) $(SCRIPTS) linux perf-tests examples
 
+INSTALL_DIR := $(abspath $(or $(INSTALL_PATH),../build/kselftest_install))
+override INSTALL_PATH := $(INSTALL_DIR)/softpt
+
 OVERRIDE_TARGETS := 1
 include $(KSELFTEST)/lib.mk
+
+# lib.mk would flatten lib/ and progs/, and leaves the runner to the kernel's own Makefile.
+define INSTALL_RULE
+	mkdir -p $(INSTALL_PATH)
+	rsync -aL --exclude='*.[oda]' --exclude=/linux $(OUTPUT)/ settings $(INSTALL_PATH)
+	rsync -a $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(INSTALL_DIR)
+	printf 'softpt:%s\n' $(notdir $(TEST_GEN_PROGS)) $(TEST_PROGS) >$(INSTALL_DIR)/kselftest-list.txt
+endef
 
 $(shell mkdir -p $(OUTPUT)/lib $(OUTPUT)/progs)
 

@@ -16,7 +16,7 @@ sources()
 	if [ ${#files[@]} -gt 0 ]; then
 		printf '%s\n' "${files[@]}"
 	else
-		find . \( -name .git -o -path ./build \) -prune -o -type f -printf '%P\n' | sort
+		source_files
 	fi | grep -E "$1"
 }
 

@@ -27,6 +27,13 @@ as_root()
 	fi
 }
 
+# The project's files under the current directory, committed or not.
+source_files()
+{
+	find . \( -name .git -o -path ./build -o -name 'perf.data*' \) -prune -o \
+		-type f -printf '%P\n' | sort
+}
+
 # locked NAME COMMAND...: several checkouts may use the cache at once.
 locked()
 {

@@ -39,6 +39,7 @@ first_offered()
 	die "apt offers no package $1; check its sources"
 }
 
+[ "${DEPS-}" != 0 ] || exit 0
 if ! command -v dpkg-query >/dev/null; then
 	say "not Debian or Ubuntu: install the likes of $(wanted "$@" | xargs) yourself"
 	exit 0

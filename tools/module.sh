@@ -1,14 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# module.sh KDIR [OUTPUT [KBUILD-ARGUMENT]...]: build OUTPUT/softpt.ko.
+# module.sh KDIR OUTPUT [KBUILD-ARGUMENT]...: build OUTPUT/softpt.ko.
 # Kbuild writes next to the sources before Linux 6.13, so it gets a tree of links.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
 kdir=$1
 [ -e "$kdir/include/generated/utsrelease.h" ] ||
-	die "$kdir holds no built kernel or headers; install linux-headers-$(uname -r) or set KDIR="
-out=${2:-$TOP/build/$(cut -d '"' -f 2 "$kdir/include/generated/utsrelease.h")}
+	die "no kernel headers in $kdir; install linux-headers-$(uname -r), or set KDIR="
+out=$2
 
 mkdir -p "$out"
 find "$out" -type l -lname "$TOP/*" -delete
@@ -18,4 +18,3 @@ flags=(-s)
 [[ ${MAKEFLAGS-} == *jobserver* ]] || flags+=("-j${JOBS:-$(nproc)}")
 # Headers packages have no vmlinux to base the module's BTF on.
 make "${flags[@]}" -C "$kdir" M="$out" CONFIG_DEBUG_INFO_BTF_MODULES= ${W:+"W=$W"} "${@:3}" modules
-[ -n "${2-}" ] || echo "Built ${out#"$PWD"/}/softpt.ko"

@@ -56,7 +56,7 @@ settings()
 	setting 'export SOFTPT_CACHE' "$CACHE"
 	setting 'export SOFTPT_KO' "$build/$KERNEL/softpt.ko"
 	setting 'export SOFTPT_KERNEL' "$kernel"
-	for name in TERM SEED LONG MINUTES; do
+	for name in TERM SEED LONG MINUTES ONLY; do
 		[ -z "${!name-}" ] || setting "export $name" "${!name}"
 	done
 	setting VM_LOAD "${LOAD#0}"

@@ -1,13 +1,13 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# test.sh [NAME]...: run the named selftests, or all, and sum up. "unit" names the
-# tests that run on the host, and "guest" all of the others.
+# test.sh [NAME]...: run the named selftests, or all, and sum up. There are three
+# groups: "unit" (on the host), "guest" and "packaging".
 set -euo pipefail
 . "$(dirname "$0")/../common.sh"
 
 dir=$TOP/build/selftests
-log=$TOP/build/${KERNEL:?}/test.log
-unit='' tests=()
+log=${TEST_LOG:-$TOP/build/${KERNEL:?}/test.log}
+unit='' tests=() packaging=()
 
 # step NAME COMMAND...: a failure counts even if it printed no result.
 step()
@@ -38,11 +38,12 @@ select_tests()
 	[ -n "$found" ] || die "TESTS=$1: no such test in selftests/"
 }
 
-[ $# -gt 0 ] || set -- unit guest
+[ $# -gt 0 ] || set -- unit guest packaging
 for name; do
 	case $name in
 	unit) unit=1 ;;
 	guest) select_tests '*' ;;
+	packaging) packaging=("$TOP"/selftests/packaging/*_test.sh) ;;
 	*) select_tests "$name" ;;
 	esac
 done
@@ -57,4 +58,7 @@ if [ -z "${CPU-}" ]; then
 	mapfile -t tests < <(printf '%s\n' "${tests[@]}" | grep '^cli')
 	in_guest amd "${tests[@]}"
 fi
+for test in "${packaging[@]}"; do
+	step "${test#"$TOP"/}" "$test"
+done
 "$TOP/tools/tap-summary.sh" "$log"

@@ -1,0 +1,50 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The guest's half of deb_test.sh: install the packages, trace, and purge them.
+set -eux
+
+[ "$(hostname)" = softpt-guest ] || exit 1
+release=$(uname -r)
+
+# A machine of its own: a writable /usr, this kernel's headers, and no checkout.
+cp -r build/deb /tmp/deb
+mkdir /tmp/upper /tmp/work
+mount -t overlay overlay -o lowerdir=/usr,upperdir=/tmp/upper,workdir=/tmp/work /usr
+mkdir -p /lib/modules
+mount -t tmpfs tmpfs /lib/modules
+mkdir "/lib/modules/$release"
+ln -s "$SOFTPT_KERNEL/build" "/lib/modules/$release/build"
+cd /tmp
+mount -t tmpfs tmpfs "$SOFTPT_SRC"
+PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin
+
+# dpkg would spend minutes on the host's file lists and triggers.
+for dir in dpkg/info dpkg/triggers dkms; do
+	mount -t tmpfs tmpfs /var/lib/$dir
+done
+echo 1 >/var/lib/dpkg/info/format
+dpkg-query -W -f '/var/lib/dpkg/info/${binary:Package}.list\n' | xargs touch
+
+if [ -e deb/module/softpt.ko ]; then
+	printf '%s\n' 'MAKE[0]="cp /tmp/deb/module/softpt.ko ."' CLEAN=true >/etc/dkms/softpt.conf
+fi
+dpkg -i deb/softpt-{dkms,tools}_*.deb
+rm -f /etc/dkms/softpt.conf
+dkms status softpt | grep "$release.*: installed"
+
+modprobe softpt
+softpt record -o trace.data -- ls /usr
+softpt report -i trace.data >report
+grep -m 1 opendir report
+perf record -B --no-bpf-event -e intel_pt//u -- ls /usr
+perf script --itrace=be -F ip,sym >branches
+grep -m 1 opendir branches
+if grep 'trace error' branches; then
+	exit 1
+fi
+modprobe -r softpt
+
+dpkg --purge softpt-dkms softpt-tools
+if find /tmp/upper /lib/modules /var/lib/dkms -name '*softpt*' | grep .; then
+	exit 1
+fi

@@ -1,0 +1,95 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Building and installing from the source tree.
+. "$(dirname "$0")/common.sh"
+
+install_honours_destdir_and_prefix()
+{
+	local kdir release
+
+	kdir=$(guest_kdir)
+	mk install KDIR="$kdir" DESTDIR="$PWD/root" PREFIX=/opt/pt
+	release=$(ls root/lib/modules)
+	expect_eq "lib/modules/$release/extra/softpt.ko
+opt/pt/bin/softpt
+opt/pt/lib/softpt/perf-vendor.so
+opt/pt/share/man/man1/softpt.1" "$(cd root && source_files)" "installed files"
+	modinfo -F vermagic root/lib/modules/*/extra/softpt.ko >vermagic
+	expect_eq "$release" "$(cut -d ' ' -f 1 vermagic)" "the module's kernel"
+	root/opt/pt/bin/softpt --help >help
+	expect_match record help
+}
+
+# expect_refusal REGEX: the module does not build against ./kdir, and says why.
+expect_refusal()
+{
+	if "$TOP/tools/module.sh" "$PWD/kdir" "$PWD/out" >log 2>&1; then
+		fail "the module was built"
+	fi
+	expect_match "$1" log
+}
+
+# edit_headers SCRIPT FILE...: ./kdir is the guest's headers, with sed's SCRIPT applied.
+edit_headers()
+{
+	local kdir link
+
+	kdir=$(realpath "$(guest_kdir)")
+	mkdir kdir
+	for link in "$kdir"/* "$kdir"/.[a-z]*; do
+		ln -s "$link" kdir
+	done
+	rm kdir/include
+	cp -rsL "$kdir/include" kdir
+	(cd kdir && sed -i -E "$@")
+}
+
+missing_headers_are_explained()
+{
+	expect_refusal 'no kernel headers.*install linux-headers'
+}
+
+old_kernel_is_refused()
+{
+	edit_headers 's/(LINUX_VERSION_CODE) .*/\1 0x050f00/' include/generated/uapi/linux/version.h
+	expect_refusal 'softpt.*6\.1'
+}
+
+missing_option_is_named()
+{
+	edit_headers "/\\<$1\\>/d" include/generated/autoconf.h include/config/auto.conf
+	expect_refusal "softpt.*$1"
+}
+
+installed_selftests_run_without_the_checkout()
+{
+	local tree=$TOP/build/kselftest_install
+
+	at_exit "rm -rf ${tree@Q}"
+	make -s -C "$TOP/selftests" install
+	expect_eq "$(find "$TOP/selftests" -maxdepth 1 -name '*_test.*' | wc -l)" \
+		"$("$tree/run_kselftest.sh" --list | wc -l)" "installed tests"
+	mk run CMD="cp -r ${tree@Q} /tmp/tree && cd / && mount -t tmpfs none \$SOFTPT_SRC &&
+		env -i PATH=/usr/bin /tmp/tree/run_kselftest.sh -t softpt:count_open_test" >log
+	expect_match '^ok 1 selftests: softpt: count_open_test$' log
+}
+
+# The README's commands; one test stands in for all, which would include this one.
+fresh_clone_runs_demo_and_tests()
+{
+	git -C "$TOP" rev-parse HEAD || skip "this tree is not a git checkout"
+	git clone -q "file://$TOP" softpt
+	make -C softpt demo >log
+	expect_match '__libc_start_main' log
+	make --no-print-directory -C softpt test TESTS=count_open >log
+	expect_match '^[1-9][0-9]* passed, 0 failed' log
+	expect_eq '' "$(git -C softpt status --porcelain)" "files left outside build/"
+}
+
+check install_honours_destdir_and_prefix
+check missing_headers_are_explained
+check old_kernel_is_refused
+check missing_option_is_named CONFIG_PERF_EVENTS
+check installed_selftests_run_without_the_checkout
+check fresh_clone_runs_demo_and_tests
+finish
