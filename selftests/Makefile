@@ -16,7 +16,7 @@ CFLAGS += -O2 -g -Wall -pthread -MMD -MP -I. -isystem $(KSELFTEST)
 LDLIBS += -lipt
 PROG_FLAGS = -O1 -g -Wall -pthread -D_GNU_SOURCE= -MMD -MP -I.
 
-PROGS := $(basename $(wildcard progs/*.c progs/*.cc progs/*.S))
+PROGS := $(filter-out progs/plugin,$(basename $(wildcard progs/*.c progs/*.cc progs/*.S)))
 SCRIPTS := $(wildcard *_test.sh lib/*.sh progs/*.sh progs/*.py progs/*.lua progs/*.sql progs/*.gdb)
 LIB_OBJS := $(patsubst %,$(OUTPUT)/%.o,$(basename $(wildcard lib/*.c lib/*.S)))
 LIB := $(OUTPUT)/lib/libtest.a
@@ -24,6 +24,7 @@ LIB := $(OUTPUT)/lib/libtest.a
 TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
 TEST_PROGS := $(wildcard *_test.sh)
 TEST_GEN_FILES := $(PROGS) $(SCRIPTS) linux perf-tests examples
+TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so
 
 INSTALL_DIR := $(abspath $(or $(INSTALL_PATH),../build/kselftest_install))
 override INSTALL_PATH := $(INSTALL_DIR)/softpt
@@ -62,6 +63,15 @@ $(OUTPUT)/progs/%: progs/%.cc
 
 $(OUTPUT)/progs/%: progs/%.S
 	$(CC) $(PROG_FLAGS) -nostdlib -static $< -o $@
+
+$(OUTPUT)/progs/%_static: progs/%.c
+	$(CC) $(PROG_FLAGS) $< -o $@
+
+$(OUTPUT)/progs/fib_32: progs/fib.c
+	$(CC) $(PROG_FLAGS) -static $< -o $@
+
+$(OUTPUT)/progs/%.so: progs/%.c
+	$(CC) $(PROG_FLAGS) -shared -fPIC -nostdlib $< -o $@
 
 $(OUTPUT)/progs/%32: PROG_FLAGS += -m32
 $(OUTPUT)/progs/%_static: PROG_FLAGS += -static

@@ -57,6 +57,15 @@ bool child_wait(struct child *child)
 	return TEMP_FAILURE_RETRY(read(child->socket, &child->result, sizeof(child->result))) > 0;
 }
 
+void child_run(struct child *child, int times)
+{
+	while (times--) {
+		child_go(child);
+		if (!child_wait(child))
+			die("the child ended with wait status %#x", child_finish(child));
+	}
+}
+
 int child_finish(struct child *child)
 {
 	int status;

@@ -22,6 +22,9 @@ void child_go(struct child *child);
 /* Waits for the function to return. Returns false if the child exited or exec'd instead. */
 bool child_wait(struct child *child);
 
+/* Has the child call the function @times times, and waits for that. Dies if the child does. */
+void child_run(struct child *child, int times);
+
 /* Lets the child exit, with status 0 if nothing went wrong, and returns its wait status. */
 int child_finish(struct child *child);
 

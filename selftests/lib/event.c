@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -81,4 +82,20 @@ char *filter_for(const char *action, const void *start, const void *end)
 		return filter;
 	}
 	die("no file is mapped at %p", start);
+}
+
+struct perf_event_attr syscall_attr(const char *name)
+{
+	char path[PATH_MAX], id[16];
+
+	snprintf(path, sizeof(path), "/sys/kernel/debug/tracing/events/syscalls/sys_enter_%s/id",
+		 name);
+	if (read_text(path, id, sizeof(id)))
+		die("cannot read %s", path);
+	return (struct perf_event_attr) {
+		.type = PERF_TYPE_TRACEPOINT,
+		.size = sizeof(struct perf_event_attr),
+		.config = atoi(id),
+		.sample_period = 1,
+	};
 }

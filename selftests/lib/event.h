@@ -13,6 +13,9 @@ struct perf_event_attr event_attr(const char *pmu, const char *engine, const cha
 /* The same for the PT PMU. */
 struct perf_event_attr trace_attr(const char *engine, const char *terms);
 
+/* An enabled event that overflows at each entry to the system call @name. */
+struct perf_event_attr syscall_attr(const char *name);
+
 /* Returns a descriptor or a negative errno. */
 int event_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd);
 

@@ -35,13 +35,19 @@ int recorder_map(struct recorder *rec, int fd, const struct trace_options *optio
 	return error;
 }
 
+void recorder_open_attr(struct recorder *rec, const struct perf_event_attr *attr,
+			const struct trace_options *options, pid_t pid, int cpu)
+{
+	MUST(recorder_map(rec, MUST(event_open(attr, pid, cpu, -1)), options));
+	if (options->filter)
+		MUST(event_set_filter(rec->fd, options->filter));
+}
+
 void recorder_open(struct recorder *rec, const struct trace_options *options, pid_t pid)
 {
 	struct perf_event_attr attr = trace_attr(options->engine, options->terms);
 
-	MUST(recorder_map(rec, MUST(event_open(&attr, pid, -1, -1)), options));
-	if (options->filter)
-		MUST(event_set_filter(rec->fd, options->filter));
+	recorder_open_attr(rec, &attr, options, pid, -1);
 }
 
 static void count_records(struct recorder *rec)
@@ -99,6 +105,8 @@ bool recorder_poll(struct recorder *rec, int timeout_ms)
 
 void recorder_stop(struct recorder *rec)
 {
+	if (!rec->ring.page)
+		return;
 	event_disable(rec->fd);
 	recorder_drain(rec);
 }

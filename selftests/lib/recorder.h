@@ -36,6 +36,10 @@ struct recorder {
 /* Opens a disabled event on the thread @pid, or on the caller if that is 0, and maps it. */
 void recorder_open(struct recorder *rec, const struct trace_options *options, pid_t pid);
 
+/* The same with the caller's own @attr, in place of the engine and terms of @options. */
+void recorder_open_attr(struct recorder *rec, const struct perf_event_attr *attr,
+			const struct trace_options *options, pid_t pid, int cpu);
+
 /*
  * Maps an event that the caller has opened, and takes it over. Uses only the
  * @options about buffers. Returns 0 or a negative errno.

@@ -29,6 +29,26 @@ bool record_call(struct recorder *rec, struct child *child)
 	return child_wait(child);
 }
 
+void recorder_finish(struct recorder *rec, struct flow *flow, pid_t pid)
+{
+	recorder_stop(rec);
+	recorder_close(rec);
+	decode_flow(flow, &rec->trace, pid);
+}
+
+size_t recorded_visits(struct recorder *rec, const void *ip)
+{
+	struct flow flow;
+	size_t visits;
+
+	recorder_finish(rec, &flow, 0);
+	if (flow.errors)
+		die("the trace has %zu errors", flow.errors);
+	visits = path_visits(&flow.path, ADDR(ip));
+	flow_free(&flow);
+	return visits;
+}
+
 /* Keeps the events' positions in step with the path. */
 static void crop_to_call(struct flow *flow, child_fn fn)
 {
@@ -52,11 +72,9 @@ void trace_function(struct run *run, const struct trace_options *options, child_
 	recorder_open(&run->rec, options, child.pid);
 	event_enable(run->rec.fd);
 	alive = record_call(&run->rec, &child);
-	recorder_stop(&run->rec);
-	recorder_close(&run->rec);
 
 	/* A dead child's code is gone, but it began as a copy of ours. */
-	decode_flow(&run->flow, &run->rec.trace, alive ? child.pid : 0);
+	recorder_finish(&run->rec, &run->flow, alive ? child.pid : 0);
 	if (!options->filter && !options->snapshot)
 		crop_to_call(&run->flow, fn);
 	run->result = child.result;
@@ -80,10 +98,22 @@ void trace_program(struct run *run, const struct trace_options *options, char *c
 			keep_up(&run->rec);
 		}
 	}
-	recorder_stop(&run->rec);
-	recorder_close(&run->rec);
-	decode_flow(&run->flow, &run->rec.trace, pid);
+	recorder_finish(&run->rec, &run->flow, pid);
 	run->status = program_finish(pid);
+}
+
+/* Frees both sides. */
+static bool agree(struct path *expected, long result, struct run *run)
+{
+	bool same = path_equal(expected, &run->flow.path) && run->result == result &&
+		    !run->status && !run->flow.errors;
+
+	if (!same)
+		fprintf(stderr, "# result %#lx, stepped %#lx; wait status %#x; %zu errors\n",
+			run->result, result, run->status, run->flow.errors);
+	path_free(expected);
+	run_free(run);
+	return same;
 }
 
 bool traces_as_stepped(const struct trace_options *options, child_fn fn, void *arg)
@@ -91,17 +121,19 @@ bool traces_as_stepped(const struct trace_options *options, child_fn fn, void *a
 	struct path expected;
 	long result = step_function(&expected, fn, arg);
 	struct run run;
-	bool same;
 
 	trace_function(&run, options, fn, arg);
-	same = path_equal(&expected, &run.flow.path) && run.result == result && !run.status &&
-	       !run.flow.errors;
-	if (!same)
-		fprintf(stderr, "# result %#lx, stepped %#lx; wait status %#x; %zu errors\n",
-			run.result, result, run.status, run.flow.errors);
-	path_free(&expected);
-	run_free(&run);
-	return same;
+	return agree(&expected, result, &run);
+}
+
+bool program_traces_as_stepped(const struct trace_options *options, char *const argv[])
+{
+	struct path expected;
+	int status = step_program(&expected, argv);
+	struct run run;
+
+	trace_program(&run, options, argv);
+	return agree(&expected, status, &run);
 }
 
 void run_free(struct run *run)

@@ -19,6 +19,12 @@ struct run {
  */
 bool record_call(struct recorder *rec, struct child *child);
 
+/* Stops and closes @rec, and decodes its trace against the code of @pid, or the caller's if 0. */
+void recorder_finish(struct recorder *rec, struct flow *flow, pid_t pid);
+
+/* Finishes @rec and returns how often @ip ran. Dies if the trace has an error. */
+size_t recorded_visits(struct recorder *rec, const void *ip);
+
 /*
  * Traces @fn in a new child. Without a filter or a snapshot buffer, @run->flow.path
  * goes from its first instruction to its return.
@@ -30,6 +36,9 @@ void trace_program(struct run *run, const struct trace_options *options, char *c
 
 /* Whether @fn has the same result and path, without errors, traced and under the stepper. */
 bool traces_as_stepped(const struct trace_options *options, child_fn fn, void *arg);
+
+/* The same for a program, which must exit with 0. */
+bool program_traces_as_stepped(const struct trace_options *options, char *const argv[]);
 
 void run_free(struct run *run);
 

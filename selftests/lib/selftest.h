@@ -19,7 +19,8 @@
 #define ENGINE_VARIANTS(fixture)						\
 	FIXTURE_VARIANT(fixture) { const char *engine; };			\
 	FIXTURE_VARIANT_ADD(fixture, step) { .engine = "step" };		\
-	FIXTURE_VARIANT_ADD(fixture, translate) { .engine = "translate" }
+	FIXTURE_VARIANT_ADD(fixture, translate) { .engine = "translate" };	\
+	struct takes_a_semicolon
 
 /* The same for a fixture that has no state. */
 #define ENGINE_FIXTURE(fixture)							\
@@ -27,7 +28,7 @@
 	ENGINE_VARIANTS(fixture);						\
 	FIXTURE_SETUP(fixture) { }						\
 	FIXTURE_TEARDOWN(fixture) { }						\
-	extern int fixture##_takes_a_semicolon
+	struct takes_a_semicolon
 
 /* Trace options for the variant's engine: OPTIONS(.terms = "tsc"). */
 #define OPTIONS(...) (&(struct trace_options) { .engine = variant->engine, __VA_ARGS__ })

@@ -49,13 +49,13 @@ pt_event()
 }
 
 # Without these options perf spends most of a test on build IDs and BPF programs.
-PERF_RECORD=(perf record --no-buildid --no-buildid-cache --no-bpf-event)
+PERF_RECORD=(perf record -o perf.data --no-buildid --no-buildid-cache --no-bpf-event)
 
 # pt_record TERMS [OPTION...] -- COMMAND...: writes perf.data.
 pt_record()
 {
 	need_intel_pt
-	"${PERF_RECORD[@]}" -o perf.data -e "$(pt_event "$1")" "${@:2}"
+	"${PERF_RECORD[@]}" -e "$(pt_event "$1")" "${@:2}"
 }
 
 # Fails if perf.data has a trace error or no branch. Leaves the branches in branches.txt.

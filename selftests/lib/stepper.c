@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <asm/processor-flags.h>
+#include <sched.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ptrace.h>
@@ -7,9 +9,20 @@
 
 #include "stepper.h"
 
+#define REGISTER(name) offsetof(struct user_regs_struct, name)
+
 static __u64 current_ip(pid_t pid)
 {
-	return ptrace(PTRACE_PEEKUSER, pid, offsetof(struct user_regs_struct, rip), NULL);
+	return ptrace(PTRACE_PEEKUSER, pid, REGISTER(rip), NULL);
+}
+
+/* After stepping over POPF or IRET, the kernel takes its own trap flag for the tracee's. */
+static void detach(pid_t pid)
+{
+	long flags = ptrace(PTRACE_PEEKUSER, pid, REGISTER(eflags), NULL);
+
+	MUST(ptrace(PTRACE_POKEUSER, pid, REGISTER(eflags), flags & ~X86_EFLAGS_TF));
+	MUST(ptrace(PTRACE_DETACH, pid, NULL, NULL));
 }
 
 /* Only a string instruction or a branch to itself can be seen twice in a row. */
@@ -47,13 +60,20 @@ static bool completed(pid_t pid, __u64 before, __u64 after, const siginfo_t *sto
 static void step_until(struct path *path, pid_t pid, __u64 end)
 {
 	__u64 ip = current_ip(pid);
+	int cpu = sched_getcpu();
+	cpu_set_t allowed;
 	long signal = 0;
+	int status = 0;
+
+	/* Waking another CPU for each step would cost more than the step. */
+	MUST(sched_getaffinity(0, sizeof(allowed), &allowed));
+	pin_to_cpu(0, cpu);
+	pin_to_cpu(pid, cpu);
 
 	*path = (struct path) {};
-	while (ip != end) {
+	while (ip != end && !program_is_exiting(status)) {
 		__u64 before = ip;
 		siginfo_t stop;
-		int status;
 
 		MUST(ptrace(PTRACE_SINGLESTEP, pid, NULL, signal));
 		MUST(waitpid(pid, &status, 0));
@@ -64,9 +84,8 @@ static void step_until(struct path *path, pid_t pid, __u64 end)
 		signal = own_signal(&stop);
 		if (completed(pid, before, ip, &stop))
 			APPEND(path, before);
-		if (program_is_exiting(status))
-			return;
 	}
+	MUST(sched_setaffinity(0, sizeof(allowed), &allowed));
 }
 
 long step_function(struct path *path, child_fn fn, void *arg)
@@ -79,7 +98,7 @@ long step_function(struct path *path, child_fn fn, void *arg)
 	child_go(&child);
 	step_until(path, child.pid, ADDR(child_returned));
 	path_crop(path, ADDR(fn), ADDR(child_returned));
-	MUST(ptrace(PTRACE_DETACH, child.pid, NULL, NULL));
+	detach(child.pid);
 	if (!child_wait(&child) || child_finish(&child))
 		die("the stepped child failed");
 	return child.result;

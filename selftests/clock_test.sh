@@ -1,0 +1,27 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Recording without a TSC conversion, as on kvmclock. Boot with tsc=unstable to get that.
+
+. "$(dirname "$0")/lib/tap.sh"
+. "$(dirname "$0")/lib/softpt.sh"
+
+per_thread_recording_needs_no_conversion()
+{
+	pt_record '' --per-thread -- "$PROGS/fib_static" 15 2> messages.txt
+	if grep -qw tsc=unstable /proc/cmdline; then
+		expect_match 'TSC not available' messages.txt
+	fi
+	expect_clean_trace
+	expect_eq 1973 "$(calls_of fib)" "calls of fib"
+}
+
+default_recording_needs_no_conversion()
+{
+	pt_record '' -- "$PROGS/fib_static" 15
+	expect_clean_trace
+	expect_eq 1973 "$(calls_of fib)" "calls of fib"
+}
+
+check_engines per_thread_recording_needs_no_conversion
+check_engines default_recording_needs_no_conversion
+finish

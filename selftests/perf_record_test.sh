@@ -1,0 +1,57 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Stock perf records real programs, and decodes them without an error.
+
+. "$(dirname "$0")/lib/tap.sh"
+. "$(dirname "$0")/lib/softpt.sh"
+
+lists_a_directory()
+{
+	pt_record '' -- ls -l /usr > listing
+	expect_eq "$(ls -l /usr)" "$(< listing)" "the listing"
+	expect_clean_trace
+}
+
+compresses_a_file()
+{
+	head -c 20000 /usr/share/common-licenses/GPL-3 > text
+	pt_record '' -- gzip -k text
+	gzip -dc text.gz | cmp - text
+	expect_clean_trace
+}
+
+runs_a_pipeline()
+{
+	pt_record '' -- sh -c 'echo one two | wc -w' > count
+	expect_eq 2 "$(< count)" "the pipeline's output"
+	expect_clean_trace
+	expect_match '^ *wc ' branches.txt
+}
+
+follows_threads_forks_and_signals()
+{
+	pt_record '' -- "$PROGS/puppet" threads forks signals
+	expect_clean_trace
+	expect_eq 402 "$(calls_of work)" "calls of work"
+	expect_eq 5 "$(grep -E ' call .* work$' branches.txt | awk '{ print $2 }' | uniq | sort -u |
+		wc -l)" "threads that called work"
+	expect_match 'tr strt .* work$' branches.txt
+}
+
+# counts_fib_calls PROGRAM TERMS [OPTION...]
+counts_fib_calls()
+{
+	pt_record "$2" "${@:3}" -- "$PROGS/$1" 15
+	expect_clean_trace
+	expect_eq 1973 "$(calls_of fib)" "calls of fib"
+}
+
+check_engines lists_a_directory
+check_engines compresses_a_file
+check_engines runs_a_pipeline
+check_engines follows_threads_forks_and_signals
+check_engines counts_fib_calls fib noretcomp=0
+check_engines counts_fib_calls fib_static noretcomp
+check_engines counts_fib_calls fib_static noretcomp=0 --per-thread
+check_engines counts_fib_calls fib_32 noretcomp --per-thread
+finish

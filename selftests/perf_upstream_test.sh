@@ -1,0 +1,57 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# perf's own test_intel_pt.sh, unmodified, under the default engine (both with LONG=1).
+
+. "$(dirname "$0")/lib/tap.sh"
+. "$(dirname "$0")/lib/softpt.sh"
+
+readonly UPSTREAM=$SELFTESTS/perf-tests/test_intel_pt.sh
+
+# The other sub-tests need a kernel-mode trace or a hardware counter.
+readonly MUST_PASS=(
+	'system-wide sideband'
+	'per-thread recording'
+	'per-thread (incl. kernel) recording'
+	'tracing self-modifying code that uses jitdump'
+	'with MTC and TSC disabled'
+	'with branches disabled'
+	'with/without CYC'
+)
+
+# These skip themselves, because the capability is 0.
+readonly MUST_SKIP=('power events' 'with TNT packets disabled' 'with event_trace')
+
+# last_line_of TITLE: prints the last line of a sub-test's output, which is its verdict.
+last_line_of()
+{
+	awk -v title="--- Test $1 " '
+		/^--- / { inside = index($0, title) == 1; next }
+		inside { last = $0 }
+		END { print last }' output.txt
+}
+
+applicable_subtests_pass()
+{
+	local title
+
+	need_intel_pt
+	[[ -z ${ENGINE:-} ]] || set_param engine "$ENGINE"
+	HOME=$PWD sh "$UPSTREAM" > output.txt 2>&1 || true
+	grep -E '^(--- |OK|SKIP|Fail|Decode|PID)' output.txt
+	for title in "${MUST_PASS[@]}"; do
+		expect_eq OK "$(last_line_of "$title")" "$title"
+	done
+	for title in "${MUST_SKIP[@]}"; do
+		[[ $(last_line_of "$title") == SKIP:* ]] || fail "$title did not skip"
+	done
+	if grep -q '^test_pipe' "$UPSTREAM"; then
+		expect_eq OK "$(last_line_of 'with pipe mode')" "pipe mode"
+	fi
+}
+
+if [[ -n ${LONG:-} ]]; then
+	check_engines applicable_subtests_pass
+else
+	check applicable_subtests_pass
+fi
+finish

@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Timing packets, against readings that the traced thread takes itself. */
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <x86intrin.h>
+
+#include "lib/selftest.h"
+#include "lib/workloads.h"
+
+/* TSC packets hold 56 bits. */
+#define TSC_MASK ((1ULL << 56) - 1)
+
+struct readings {
+	__u64 before, after;
+};
+
+FIXTURE(time) {
+	struct readings *tsc;
+	struct packets packets;
+	struct run run;
+};
+
+ENGINE_VARIANTS(time);
+
+FIXTURE_SETUP(time) {
+	self->tsc = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	ASSERT_NE(MAP_FAILED, self->tsc);
+}
+
+FIXTURE_TEARDOWN(time) {
+	run_free(&self->run);
+}
+
+#define RECORD(fn, arg, with_terms) ({							\
+	trace_function(&self->run, OPTIONS(.terms = with_terms), fn, arg);		\
+	decode_packets(&self->packets, &self->run.rec.trace);				\
+	EXPECT_EQ(0, self->run.flow.errors);						\
+})
+
+#define COUNT(type) packets_of_type(&self->packets, type)
+
+static long timed_syscall(void *readings)
+{
+	struct readings *tsc = readings;
+
+	turns(TIMES(200));
+	tsc->before = __rdtsc() & TSC_MASK;
+	one_syscall(NULL);
+	tsc->after = __rdtsc() & TSC_MASK;
+	return turns(TIMES(200));
+}
+
+/* The decoder's time when tracing resumed after one_syscall()'s system call. */
+static __u64 time_of_return(const struct flow *flow)
+{
+	const struct flow_event *enable;
+
+	for (size_t i = 0; (enable = flow_event(flow, ptev_enabled, i)); i++) {
+		if (enable->event.variant.enabled.ip == ADDR(after_syscall))
+			return enable->event.tsc;
+	}
+	return 0;
+}
+
+TEST_F(time, system_call_lies_between_readings_around_it) {
+	RECORD(timed_syscall, self->tsc, "tsc");
+	EXPECT_LE(self->tsc->before, time_of_return(&self->run.flow));
+	EXPECT_GE(self->tsc->after, time_of_return(&self->run.flow));
+}
+
+TEST_F(time, tsc_never_goes_back) {
+	__u64 last = __rdtsc() & TSC_MASK;
+
+	RECORD(timed_syscall, self->tsc, "tsc");
+	EXPECT_LE(3, COUNT(ppt_tsc));
+	for (size_t i = 0; i < self->packets.count; i++) {
+		if (self->packets.at[i].type != ppt_tsc)
+			continue;
+		ASSERT_LE(last, self->packets.at[i].payload.tsc.tsc);
+		last = self->packets.at[i].payload.tsc.tsc;
+	}
+	EXPECT_GE(__rdtsc() & TSC_MASK, last);
+}
+
+/* Renaming a thread makes a record, and so takes a reading of perf's clock. */
+static long syscall_between_renames(void *unused)
+{
+	prctl(PR_SET_NAME, "before");
+	one_syscall(NULL);
+	return prctl(PR_SET_NAME, "after");
+}
+
+static __u64 time_of_next_rename(struct ring *ring)
+{
+	union record record;
+
+	while (ring_next(ring, &record)) {
+		if (record.header.type == PERF_RECORD_COMM)
+			return record.body.words[record.header.size / sizeof(__u64) - 2];
+	}
+	die("a PERF_RECORD_COMM is missing");
+}
+
+TEST_F(time, converted_time_lies_between_readings_of_perfs_clock) {
+	struct perf_event_attr attr = trace_attr(variant->engine, "tsc");
+	struct recorder *rec = &self->run.rec;
+	__u64 before, after, converted;
+	struct child child;
+
+	attr.comm = 1;
+	attr.sample_id_all = 1;
+	attr.sample_type = PERF_SAMPLE_TIME;
+	child_start(&child, syscall_between_renames, NULL);
+	recorder_open_attr(rec, &attr, OPTIONS(), child.pid, -1);
+	if (!rec->ring.page->cap_user_time_zero)
+		SKIP(return, "this machine's clock gives perf no TSC conversion");
+	event_enable(rec->fd);
+	child_run(&child, 1);
+	before = time_of_next_rename(&rec->ring);
+	after = time_of_next_rename(&rec->ring);
+	recorder_stop(rec);
+
+	decode_flow(&self->run.flow, &rec->trace, child.pid);
+	converted = ring_tsc_to_ns(&rec->ring, time_of_return(&self->run.flow));
+	EXPECT_LT(before, converted);
+	EXPECT_GT(after, converted);
+}
+
+TEST_F(time, cyc_times_each_taken_branch) {
+	RECORD(turns, TIMES(200), "tsc,cyc,noretcomp");
+	EXPECT_LE(400, COUNT(ppt_cyc));
+	EXPECT_LE(1, COUNT(ppt_cbr));
+}
+
+/* One CYC is one TSC tick, so the CYCs up to a TSC packet never overtake it. */
+TEST_F(time, cyc_adds_up_to_the_tsc) {
+	__u64 now = 0;
+
+	RECORD(timed_syscall, self->tsc, "tsc,cyc");
+	for (size_t i = 0; i < self->packets.count; i++) {
+		const struct pt_packet *packet = &self->packets.at[i];
+
+		if (packet->type == ppt_cyc && now)
+			now += packet->payload.cyc.value;
+		if (packet->type == ppt_tsc) {
+			ASSERT_LE(now, packet->payload.tsc.tsc);
+			now = packet->payload.tsc.tsc;
+		}
+	}
+	EXPECT_LT(self->tsc->after, now);
+}
+
+TEST_F(time, cyc_thresh_spaces_cyc_packets) {
+	size_t early = 0;
+
+	RECORD(turns, TIMES(2000), "tsc,cyc,cyc_thresh=13");
+	for (size_t i = 0; i < self->packets.count; i++) {
+		early += self->packets.at[i].type == ppt_cyc &&
+			 self->packets.at[i].payload.cyc.value < 1 << 12;
+	}
+	EXPECT_LT(0, COUNT(ppt_cyc));
+
+	/* Only a TSC packet, which must be placed exactly, may bring one forward. */
+	EXPECT_GE(COUNT(ppt_tsc), early);
+}
+
+TEST_F(time, mtc_has_a_tma_for_each_tsc) {
+	RECORD(turns, TIMES(2000), "tsc,mtc");
+	EXPECT_LT(COUNT(ppt_tsc), COUNT(ppt_mtc));
+	EXPECT_EQ(COUNT(ppt_tsc), COUNT(ppt_tma));
+}
+
+TEST_F(time, longer_mtc_period_gives_fewer_packets) {
+	size_t fine;
+
+	RECORD(turns, TIMES(2000), "tsc,mtc");
+	fine = COUNT(ppt_mtc);
+	RECORD(turns, TIMES(2000), "tsc,mtc,mtc_period=9");
+	EXPECT_GT(fine, COUNT(ppt_mtc));
+}
+
+TEST_HARNESS_MAIN
