@@ -41,7 +41,7 @@ check_checkpatch()
 	all=$(sources '\.[ch]$')
 	sed -E "\,$user,d" <<<"$all" | checkpatch || status=1
 	sed -E "\,$user,!d" <<<"$all" | checkpatch --ignore "$ignore" || status=1
-	return $status
+	return "$status"
 }
 
 # SC2317 takes functions that are called by name, as test cases are, for dead code.

@@ -34,8 +34,8 @@ dkms status softpt | grep "$release.*: installed"
 
 modprobe softpt
 softpt record -o trace.data -- ls /usr
-softpt report -i trace.data >report
-grep -m 1 opendir report
+softpt report -i trace.data >tree
+grep -m 1 opendir tree
 perf record -B --no-bpf-event -e intel_pt//u -- ls /usr
 perf script --itrace=be -F ip,sym >branches
 grep -m 1 opendir branches

@@ -14,8 +14,8 @@ install_honours_destdir_and_prefix()
 opt/pt/bin/softpt
 opt/pt/lib/softpt/perf-vendor.so
 opt/pt/share/man/man1/softpt.1" "$(cd root && source_files)" "installed files"
-	modinfo -F vermagic root/lib/modules/*/extra/softpt.ko >vermagic
-	expect_eq "$release" "$(cut -d ' ' -f 1 vermagic)" "the module's kernel"
+	modinfo -F vermagic root/lib/modules/*/extra/softpt.ko >magic
+	expect_eq "$release" "$(cut -d ' ' -f 1 magic)" "the module's kernel"
 	root/opt/pt/bin/softpt --help >help
 	expect_match record help
 }

@@ -10,7 +10,7 @@ expect_guest()
 
 	LOAD=0 LOG=$PWD/console "$TOP/tools/vm/run.sh" "$2" >out 2>err || status=$?
 	cat out err
-	expect_eq "$1" $status "exit status"
+	expect_eq "$1" "$status" "exit status"
 }
 
 status_output_and_files_come_back()
