@@ -16,5 +16,5 @@ cp -rsf "$TOP/Kbuild" "$TOP/driver" "$out"
 flags=(-s)
 [ -z "${V-}" ] || flags=("V=$V")
 [[ ${MAKEFLAGS-} == *jobserver* ]] || flags+=("-j${JOBS:-$(nproc)}")
-# Headers packages have no vmlinux to base the module's BTF on.
+# BTF would need pahole, which unpacked headers do not bring along.
 make "${flags[@]}" -C "$kdir" M="$out" CONFIG_DEBUG_INFO_BTF_MODULES= ${W:+"W=$W"} "${@:3}" modules

@@ -19,9 +19,11 @@ mount -t tmpfs tmpfs "$SOFTPT_SRC"
 PATH=/run/bin:/usr/sbin:/usr/bin:/sbin:/bin
 
 # dpkg would spend minutes on the host's file lists and triggers.
-for dir in dpkg/info dpkg/triggers dkms; do
-	mount -t tmpfs tmpfs /var/lib/$dir
-done
+cp /var/lib/dpkg/status /tmp
+mount -t tmpfs tmpfs /var/lib/dpkg
+mount -t tmpfs tmpfs /var/lib/dkms
+mkdir /var/lib/dpkg/{info,triggers,updates}
+cp /tmp/status /var/lib/dpkg
 echo 1 >/var/lib/dpkg/info/format
 dpkg-query -W -f '/var/lib/dpkg/info/${binary:Package}.list\n' | xargs touch
 
@@ -30,7 +32,7 @@ if [ -e deb/module/softpt.ko ]; then
 fi
 dpkg -i deb/softpt-{dkms,tools}_*.deb
 rm -f /etc/dkms/softpt.conf
-dkms status softpt | grep "$release.*: installed"
+modinfo -n softpt | grep "/$release/updates/dkms/"
 
 modprobe softpt
 softpt record -o trace.data -- ls /usr
