@@ -9,10 +9,10 @@
 #include "lib/work.h"
 
 #define TURNS		100
-#define TIMES		(PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
+#define BOTH_TIMES		(PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING)
 #define MANY_EVENTS	64
 
-/* What read() returns with TIMES. */
+/* What read() returns with BOTH_TIMES. */
 struct timed {
 	__u64 count, enabled, running;
 };
@@ -155,7 +155,7 @@ TEST_F(control, a_group_is_read_at_once_with_ids_and_times)
 	int fds[2];
 	__u64 id;
 
-	self->attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | TIMES;
+	self->attr.read_format = PERF_FORMAT_GROUP | PERF_FORMAT_ID | BOTH_TIMES;
 	fds[0] = MUST(event_open(&self->attr, 0, -1, -1));
 	fds[1] = counter_open(variant->engine, CONDITIONAL_BRANCHES, fds[0]);
 	region_count(fds[0], PERF_IOC_FLAG_GROUP, work_loop, TURNS);
@@ -177,7 +177,7 @@ TEST_F(control, time_passes_only_while_enabled)
 	struct timed first;
 	int fd;
 
-	self->attr.read_format = TIMES;
+	self->attr.read_format = BOTH_TIMES;
 	fd = MUST(event_open(&self->attr, 0, -1, -1));
 	EXPECT_EQ(0, read_timed(fd).enabled);
 	region_count(fd, 0, work_loop, TURNS);
@@ -241,7 +241,7 @@ TEST_F(control, prctl_runs_64_counters_and_a_trace_without_multiplexing)
 	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
 		struct perf_event_attr attr = counter_attr(variant->engine, i % NR_COUNTED);
 
-		attr.read_format = TIMES;
+		attr.read_format = BOTH_TIMES;
 		fds[i] = MUST(event_open(&attr, 0, -1, -1));
 	}
 	recorder_open(&rec, OPTIONS(), 0);

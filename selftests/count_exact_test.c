@@ -175,7 +175,7 @@ TEST_F(exact, a_faulting_store_counts_once_and_its_handler_counts_too)
 	EXPECT_EQ(2, seen.of[STORES]);	/* the other is the region's call */
 }
 
-static long spin(void *unused)
+static long yield_forever(void *unused)
 {
 	for (;;)
 		sched_yield();
@@ -189,7 +189,7 @@ TEST_F(exact, preemption_changes_no_count)
 	struct child rival;
 
 	pin_to_cpu(0, sched_getcpu());
-	child_start(&rival, spin, NULL);
+	child_start(&rival, yield_forever, NULL);
 	child_go(&rival);
 	counts = counted(&self->counters, work_loop, turns);
 	kill(rival.pid, SIGKILL);

@@ -86,7 +86,8 @@ TEST_F(generic, instructions_and_branches_count)
 TEST_F(generic, nothing_else_is_invented)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(unsupported); i++) {
-		EXPECT_EQ(-ENOENT, open_code(&unsupported[i], false)) TH_LOG("code %zu", i);
+		EXPECT_EQ(-ENOENT, open_code(&unsupported[i], false))
+			TH_LOG("code %zu", i);
 	}
 }
 
@@ -94,7 +95,8 @@ TEST_F(generic, nothing_opens_without_the_parameter)
 {
 	MUST(param_set("generic", "0"));
 	for (size_t i = 0; i < ARRAY_SIZE(supported); i++) {
-		EXPECT_EQ(-ENOENT, open_code(&supported[i], false)) TH_LOG("code %zu", i);
+		EXPECT_EQ(-ENOENT, open_code(&supported[i], false))
+			TH_LOG("code %zu", i);
 	}
 }
 

@@ -3,10 +3,8 @@
 # Stock perf lists, counts and samples the counting PMU. The expected numbers
 # follow from the source of progs/counted.S.
 
-# shellcheck source=selftests/lib/tap.sh
-source "$(dirname "$0")/lib/tap.sh"
-# shellcheck source=selftests/lib/softpt.sh
-source "$SELFTESTS/lib/softpt.sh"
+. "$(dirname "$0")/lib/tap.sh"
+. "$(dirname "$0")/lib/softpt.sh"
 
 declare -A COUNTS=(
 	[instructions]=10005 [branches]=5000 [branches-taken]=4999 [conditional-branches]=1000

@@ -2,10 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # The programs in tools/examples do what they say.
 
-# shellcheck source=selftests/lib/tap.sh
-source "$(dirname "$0")/lib/tap.sh"
-# shellcheck source=selftests/lib/softpt.sh
-source "$SELFTESTS/lib/softpt.sh"
+. "$(dirname "$0")/lib/tap.sh"
+. "$(dirname "$0")/lib/softpt.sh"
 
 # example NAME: leaves its output in out.txt.
 example()

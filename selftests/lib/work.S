@@ -1,13 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 #include <asm/unistd.h>
 
+#include "asm.inc"
 #include "work.h"
-
-.macro function name
-	.globl \name
-	.type \name, @function
-\name:
-.endm
 
 .macro system_call number
 	mov $\number, %eax
@@ -30,34 +25,33 @@
 	.popsection
 .endm
 
-	.text
-function work_loop
+FUNCTION work_loop
 	dec %rdi
 	jnz work_loop
 	ret
 
-function work_straight
+FUNCTION work_straight
 	.fill WORK_STRAIGHT_TURN - 2, 1, 0x90
 	dec %rdi
 	jnz work_straight
 	ret
 
-function work_indirect
+FUNCTION work_indirect
 	lea 1f(%rip), %rax
-function work_indirect_jump
+LABEL work_indirect_jump
 	jmp *%rax
 1:	dec %rdi
 	jnz work_indirect_jump
 	ret
 
-function work_branch_to_next
+FUNCTION work_branch_to_next
 	xor %ecx, %ecx
 	jz 1f
 1:	jnz 1f
 1:	jrcxz 1f
 1:	ret
 
-function work_spawn
+FUNCTION work_spawn
 	xor %esi, %esi
 	system_call __NR_clone
 	mov %rax, %r8
@@ -74,11 +68,11 @@ function work_spawn
 2:	xor %edi, %edi
 	system_call __NR_exit
 
-function work_store
+FUNCTION work_store
 	movb $1, (%rdi)
 	ret
 
-function work_unprotect
+FUNCTION work_unprotect
 	mov 16(%rsi), %rdi		/* si_addr */
 	mov $1, %esi
 	mov $3, %edx			/* PROT_READ | PROT_WRITE */
@@ -91,7 +85,7 @@ leaf_with_argument:
 leaf_with_prefix:
 	rep ret
 
-function work_branches
+FUNCTION work_branches
 	mov %rdi, %r9
 0:	test $1, %r9b
 	jz 1f
@@ -132,7 +126,7 @@ function work_branches
 far_leaf:
 	lretq
 
-function work_far_branches
+FUNCTION work_far_branches
 	mov %rdi, %r9
 	mov %cs, %edx
 	mov %ss, %esi
@@ -150,7 +144,7 @@ function work_far_branches
 	ret
 
 /* The count is 0 on the last turn. */
-function work_strings
+FUNCTION work_strings
 	mov %rdi, %r9
 0:	lea -1(%r9), %edx
 	and $3, %edx
@@ -164,7 +158,7 @@ function work_strings
 	next_turn 0b
 	ret
 
-function work_kernel_entries
+FUNCTION work_kernel_entries
 	mov %rdi, %r9
 0:	system_call __NR_getppid
 	system_call __NR_sched_yield
@@ -182,8 +176,7 @@ function work_kernel_entries
 	.globl work_accesses
 work_accesses:
 
-	.text
-function work_memory
+FUNCTION work_memory
 	push %rbp
 	mov %rdi, %r9
 	mov %rsp, %r10
@@ -237,5 +230,3 @@ function work_memory
 	.globl work_arena
 work_arena:
 	.skip WORK_ARENA_BYTES
-
-	.section .note.GNU-stack, "", @progbits
