@@ -145,7 +145,9 @@ static void put_branch(struct spt_encoder *enc, struct spt_retired insn, u64 nex
 void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
 		  const struct spt_ranges *ranges)
 {
-	*enc = (struct spt_encoder){ .config = *config, .ranges = ranges };
+	memset(enc, 0, sizeof(*enc));
+	memcpy(&enc->config, config, sizeof(*config));
+	enc->ranges = ranges;
 	spt_forget_returns(&enc->stream, enc->returns);
 }
 
@@ -191,7 +193,7 @@ void spt_enc_retire(struct spt_encoder *enc, struct spt_retired insn, u64 next, 
 	if (enc->on) {
 		put_branch(enc, insn, next, mode);
 		enc->ip = next;
-	} else if (enc->config.branches || enc->ranges->nr) {
+	} else if (enc->config.branches) {
 		arrive(enc, next, mode);
 	}
 }

@@ -229,8 +229,7 @@ u32 spt_cache_window(const struct spt_cache_config *config, size_t room, const u
 	unsigned int i;
 
 	if (config->trace) {
-		/* Clock readings are rare, but a program may do nothing else. */
-		room /= plain ? GROWTH_PLAIN * (1 + config->time) : GROWTH_WORST;
+		room /= plain ? GROWTH_PLAIN : GROWTH_WORST;
 		if (room / SPT_ENTRY_MIN < entries)
 			entries = room / SPT_ENTRY_MIN;
 	}

@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The kernel's side of the code caches. A process has a pool of them, and a thread
+ * borrows one only while it runs: so their number follows the CPUs, not the threads.
+ */
+#ifndef SOFTPT_ENGINE_AREA_H
+#define SOFTPT_ENGINE_AREA_H
+
+#include <linux/mm.h>
+#include <linux/mmu_notifier.h>
+#include <linux/spinlock.h>
+#include <linux/workqueue.h>
+
+#include "../translate/cache.h"
+
+#define SPT_MAX_WATCHED	32
+
+/* The addresses from @start up to but not including @end. */
+struct spt_span {
+	u64 start;
+	u64 end;
+};
+
+/**
+ * struct spt_space - the caches of one address space
+ * @node: in the table of spaces, until @dying
+ * @notifier: tells of changes to the address space, and holds its mm
+ * @limit: on @bytes
+ * @bytes: of memory that the areas have
+ * @reaper: tears it down
+ * @rcu: lookups find it under RCU
+ * @lock: for the rest, and for the areas' fields that say so
+ * @areas: the most recently used first
+ * @nr_areas: how many
+ * @nr_users: threads that have borrowed an area or are making one
+ * @owner: the event that it last served
+ * @failed_at: the jiffy in which making an area last failed
+ * @starved: it failed for the limit, so a large area should make way
+ * @dying: it lends no more
+ */
+struct spt_space {
+	struct hlist_node node;
+	struct mmu_notifier notifier;
+	size_t limit;
+	atomic_long_t bytes;
+	struct work_struct reaper;
+	struct rcu_head rcu;
+
+	raw_spinlock_t lock;
+	struct list_head areas;
+	unsigned int nr_areas;
+	unsigned int nr_users;
+	u64 owner;
+	unsigned long failed_at;
+	bool starved;
+	bool dying;
+};
+
+/**
+ * struct spt_area - a cache and its mapping
+ * @cache: belongs to the borrower, as do the next six
+ * @space: that it is in
+ * @file: names the mapping, and tells its VMAs from all others
+ * @bytes: of memory that it has
+ * @page: the page of code that was read last, with a reference, or NULL
+ * @page_address: its address
+ * @page_unstable: it can change without notice
+ * @link: in @space->areas; this and the rest are under @space->lock
+ * @borrowed: a thread has it
+ * @running: and runs in it, on @cpu
+ * @broken: its mapping is no longer as we made it
+ * @cpu: where it was last borrowed
+ * @stale: code that has changed and is still in the cache
+ * @nr_watched: how many of @watched are in use
+ * @watched: covers all that code was copied from
+ */
+struct spt_area {
+	struct spt_cache cache;
+	struct spt_space *space;
+	struct file *file;
+	size_t bytes;
+	struct page *page;
+	u64 page_address;
+	bool page_unstable;
+
+	struct list_head link;
+	bool borrowed;
+	bool running;
+	bool broken;
+	int cpu;
+	struct spt_span stale;
+	unsigned int nr_watched;
+	struct spt_span watched[SPT_MAX_WATCHED];
+};
+
+static inline struct spt_area *spt_area_of(struct spt_cache *cache)
+{
+	return container_of(cache, struct spt_area, cache);
+}
+
+/* Of address space. Memory is put behind it as the cache grows. */
+static inline size_t spt_area_size(const struct spt_area *area)
+{
+	return SPT_CODE_OFFSET + area->space->limit;
+}
+
+static inline bool spt_area_is_guard(const struct spt_area *area, u64 address)
+{
+	return (address & PAGE_MASK) == area->cache.base + SPT_GUARD_OFFSET;
+}
+
+/* space.c */
+int spt_spaces_init(void);
+void spt_spaces_exit(void);
+void spt_spaces_drop(u64 owner);
+void spt_spaces_drop_all(void);
+
+/* To run in: an up-to-date cache for @config, or NULL. Interrupts are off. */
+struct spt_area *spt_area_borrow(const struct spt_cache_config *config, u64 owner);
+/* To translate into: likewise, but made or brought up to date if need be. Sleeps. */
+struct spt_area *spt_area_provide(const struct spt_cache_config *config, u64 owner);
+void spt_area_return(struct spt_area *area);
+void spt_area_watch(struct spt_area *area, u64 start, u64 end);
+
+/* area.c. The first two work on current->mm; the second also if that is gone. */
+int spt_area_setup(struct spt_area *area, const struct spt_cache_config *config);
+void spt_area_destroy(struct spt_area *area);
+void spt_areas_disown(struct mm_struct *mm);
+
+/* source.c */
+void spt_area_translate(struct spt_area *area, u64 ip);
+
+#endif /* SOFTPT_ENGINE_AREA_H */

@@ -1,0 +1,20 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The module's parameters. They can change at any time, so read each once. */
+#ifndef SOFTPT_PARAMS_H
+#define SOFTPT_PARAMS_H
+
+#include <linux/types.h>
+
+/* The values of the "engine" format field, so they are ABI. */
+enum spt_engine {
+	SPT_ENGINE_DEFAULT,
+	SPT_ENGINE_STEP,
+	SPT_ENGINE_TRANSLATE,
+};
+
+extern enum spt_engine spt_param_engine;
+extern unsigned int spt_param_cache_mb;
+extern bool spt_param_lossless;
+extern bool spt_param_generic;
+
+#endif /* SOFTPT_PARAMS_H */

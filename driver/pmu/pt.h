@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* An event of the trace PMU. */
+#ifndef SOFTPT_PMU_PT_H
+#define SOFTPT_PMU_PT_H
+
+#include "../trace/encoder.h"
+#include "pmu.h"
+
+/**
+ * struct spt_pt_event - changes only on the CPU where the event is, with interrupts off
+ * @observer: see there
+ * @packets: from the config
+ * @ranges: the address filters, as they are mapped now
+ * @ptwrite: from the config
+ * @lossless: from the config or the module parameter
+ * @stopped: the thread has reached a stop range
+ */
+struct spt_pt_event {
+	struct spt_observer observer;
+	struct spt_enc_config packets;
+	struct spt_ranges ranges;
+	bool ptwrite;
+	bool lossless;
+	bool stopped;
+};
+
+/* pt_config.c */
+extern const struct attribute_group *spt_pt_attr_groups[];
+void spt_pt_config_init(void);
+int spt_pt_config_check(const struct perf_event_attr *attr);
+void spt_pt_config_apply(struct spt_pt_event *pt, u64 config);
+
+/* pt_filter.c */
+int spt_pt_filters_validate(struct list_head *filters);
+void spt_pt_filters_sync(struct perf_event *event);
+
+#endif /* SOFTPT_PMU_PT_H */

@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What the trace PMU advertises in sysfs, and the check of a config against it. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/bitfield.h>
+#include <asm/tsc.h>
+
+#include "../compat.h"
+#include "../params.h"
+#include "pt.h"
+
+/* The bits of IA32_RTIT_CTL that the hardware driver passes on, and one of ours. */
+#define FORMAT_PT		BIT_ULL(0)
+#define FORMAT_CYC		BIT_ULL(1)
+#define FORMAT_PWR_EVT		BIT_ULL(4)
+#define FORMAT_FUP_ON_PTW	BIT_ULL(5)
+#define FORMAT_MTC		BIT_ULL(9)
+#define FORMAT_TSC		BIT_ULL(10)
+#define FORMAT_NORETCOMP	BIT_ULL(11)
+#define FORMAT_PTW		BIT_ULL(12)
+#define FORMAT_BRANCH		BIT_ULL(13)
+#define FORMAT_MTC_PERIOD	GENMASK_ULL(17, 14)
+#define FORMAT_CYC_THRESH	GENMASK_ULL(22, 19)
+#define FORMAT_PSB_PERIOD	GENMASK_ULL(27, 24)
+#define FORMAT_EVENT		BIT_ULL(31)
+#define FORMAT_NOTNT		BIT_ULL(55)
+#define FORMAT_LOSSLESS		BIT_ULL(62)
+
+#define UNSUPPORTED_BITS	(FORMAT_PWR_EVT | FORMAT_EVENT | FORMAT_NOTNT)
+#define SUPPORTED_BITS		(FORMAT_PT | FORMAT_CYC | FORMAT_FUP_ON_PTW | FORMAT_MTC | \
+				 FORMAT_TSC | FORMAT_NORETCOMP | FORMAT_PTW | FORMAT_BRANCH | \
+				 FORMAT_MTC_PERIOD | FORMAT_CYC_THRESH | FORMAT_PSB_PERIOD | \
+				 FORMAT_LOSSLESS | SPT_FORMAT_ENGINE)
+
+/* A bit for each value that is allowed: the same as on Intel's cores. */
+#define MTC_PERIODS		0x249
+#define CYCLE_THRESHOLDS	0x3fff
+#define PSB_PERIODS		0x3f
+
+#define CPUID_CRYSTAL_RATIO	0x15
+#define BUS_KHZ			100000
+
+/* Where CPUID gives no ratio, MTC counts a clock that we define. */
+static u32 ctc_num = 64, ctc_den = 1;
+static u8 core_ratio;
+
+PMU_FORMAT_ATTR(pt,		"config:0");
+PMU_FORMAT_ATTR(cyc,		"config:1");
+PMU_FORMAT_ATTR(pwr_evt,	"config:4");
+PMU_FORMAT_ATTR(fup_on_ptw,	"config:5");
+PMU_FORMAT_ATTR(mtc,		"config:9");
+PMU_FORMAT_ATTR(tsc,		"config:10");
+PMU_FORMAT_ATTR(noretcomp,	"config:11");
+PMU_FORMAT_ATTR(ptw,		"config:12");
+PMU_FORMAT_ATTR(branch,		"config:13");
+PMU_FORMAT_ATTR(mtc_period,	"config:14-17");
+PMU_FORMAT_ATTR(cyc_thresh,	"config:19-22");
+PMU_FORMAT_ATTR(psb_period,	"config:24-27");
+PMU_FORMAT_ATTR(event,		"config:31");
+PMU_FORMAT_ATTR(notnt,		"config:55");
+PMU_FORMAT_ATTR(lossless,	"config:62");
+
+static struct attribute *format_attrs[] = {
+	&format_attr_pt.attr,
+	&format_attr_cyc.attr,
+	&format_attr_pwr_evt.attr,
+	&format_attr_fup_on_ptw.attr,
+	&format_attr_mtc.attr,
+	&format_attr_tsc.attr,
+	&format_attr_noretcomp.attr,
+	&format_attr_ptw.attr,
+	&format_attr_branch.attr,
+	&format_attr_mtc_period.attr,
+	&format_attr_cyc_thresh.attr,
+	&format_attr_psb_period.attr,
+	&format_attr_event.attr,
+	&format_attr_notnt.attr,
+	&format_attr_lossless.attr,
+	&spt_format_engine.attr,
+	&spt_format_step.attr,
+	&spt_format_translate.attr,
+	NULL
+};
+
+static ssize_t cap_show(struct device *dev, struct device_attribute *attr, char *page)
+{
+	return sysfs_emit(page, "%llx\n", container_of(attr, struct perf_pmu_events_attr, attr)->id);
+}
+
+#define CAP(name, value)	PMU_EVENT_ATTR_ID(name, cap_show, value)
+
+static struct attribute *cap_attrs[] = {
+	CAP(max_subleaf, 1),
+	CAP(cr3_filtering, 0),
+	CAP(psb_cyc, 1),
+	CAP(ip_filtering, 1),
+	CAP(mtc, 1),
+	CAP(ptwrite, 1),
+	CAP(power_event_trace, 0),
+	CAP(event_trace, 0),
+	CAP(tnt_disable, 0),
+	/* To a client these two mean that the buffer can have any number of pages. */
+	CAP(topa_output, 1),
+	CAP(topa_multiple_entries, 1),
+	CAP(single_range_output, 0),
+	CAP(output_subsys, 0),
+	CAP(payloads_lip, 0),
+	CAP(num_address_ranges, SPT_MAX_RANGES),
+	CAP(mtc_periods, MTC_PERIODS),
+	CAP(cycle_thresholds, CYCLE_THRESHOLDS),
+	CAP(psb_periods, PSB_PERIODS),
+	CAP(user_only, 1),
+	NULL
+};
+
+static ssize_t max_nonturbo_ratio_show(struct device *dev, struct device_attribute *attr,
+				       char *page)
+{
+	return sysfs_emit(page, "%u\n", core_ratio);
+}
+static DEVICE_ATTR_RO(max_nonturbo_ratio);
+
+static ssize_t tsc_art_ratio_show(struct device *dev, struct device_attribute *attr, char *page)
+{
+	return sysfs_emit(page, "%u:%u\n", ctc_num, ctc_den);
+}
+static DEVICE_ATTR_RO(tsc_art_ratio);
+
+static struct attribute *timing_attrs[] = {
+	&dev_attr_max_nonturbo_ratio.attr,
+	&dev_attr_tsc_art_ratio.attr,
+	NULL
+};
+
+static const struct attribute_group format_group = { .name = "format", .attrs = format_attrs };
+static const struct attribute_group cap_group = { .name = "caps", .attrs = cap_attrs };
+static const struct attribute_group timing_group = { .attrs = timing_attrs };
+
+const struct attribute_group *spt_pt_attr_groups[] = {
+	&format_group, &cap_group, &timing_group, NULL
+};
+
+void spt_pt_config_init(void)
+{
+	u32 den, num, unused;
+
+	core_ratio = clamp(DIV_ROUND_CLOSEST(tsc_khz, BUS_KHZ), 1U, 255U);
+	if (boot_cpu_data.cpuid_level < CPUID_CRYSTAL_RATIO)
+		return;
+	/* perf takes the ratio from here, not from sysfs. */
+	cpuid(CPUID_CRYSTAL_RATIO, &den, &num, &unused, &unused);
+	if (den && num) {
+		ctc_num = num;
+		ctc_den = den;
+	}
+}
+
+int spt_pt_config_check(const struct perf_event_attr *attr)
+{
+	u64 config = attr->config;
+
+	if (config & ~(SUPPORTED_BITS | UNSUPPORTED_BITS))
+		return spt_refuse(EINVAL, "config bits %#llx are reserved",
+				  config & ~(SUPPORTED_BITS | UNSUPPORTED_BITS));
+	if (config & UNSUPPORTED_BITS)
+		return spt_refuse(EINVAL, "pwr_evt, event and notnt are not supported");
+	if (!(PSB_PERIODS & BIT(FIELD_GET(FORMAT_PSB_PERIOD, config))))
+		return spt_refuse(EINVAL, "psb_period is not in caps/psb_periods");
+	if (!(CYCLE_THRESHOLDS & BIT(FIELD_GET(FORMAT_CYC_THRESH, config))))
+		return spt_refuse(EINVAL, "cyc_thresh is not in caps/cycle_thresholds");
+	if (!(MTC_PERIODS & BIT(FIELD_GET(FORMAT_MTC_PERIOD, config))))
+		return spt_refuse(EINVAL, "mtc_period is not in caps/mtc_periods");
+	if (config & FORMAT_FUP_ON_PTW && !(config & FORMAT_PTW))
+		return spt_refuse(EINVAL, "fup_on_ptw needs ptw");
+	if (config & FORMAT_BRANCH && !(config & FORMAT_PT))
+		return spt_refuse(EINVAL, "branch needs pt");
+	if (attr->exclude_user)
+		return spt_refuse(EINVAL, "exclude_user leaves nothing: only user mode is traced");
+	return 0;
+}
+
+void spt_pt_config_apply(struct spt_pt_event *pt, u64 config)
+{
+	struct spt_enc_config *packets = &pt->packets;
+
+	packets->psb_bytes = 2048 << FIELD_GET(FORMAT_PSB_PERIOD, config);
+	packets->ctc_num = ctc_num;
+	packets->ctc_den = ctc_den;
+	packets->mtc_period = FIELD_GET(FORMAT_MTC_PERIOD, config);
+	packets->cyc_thresh = FIELD_GET(FORMAT_CYC_THRESH, config);
+	packets->cbr = core_ratio;
+	packets->branches = config & FORMAT_BRANCH || !(config & FORMAT_PT);
+	packets->retcomp = !(config & FORMAT_NORETCOMP);
+	packets->tsc = config & FORMAT_TSC;
+	packets->mtc = config & FORMAT_MTC;
+	packets->cyc = config & FORMAT_CYC;
+	packets->fup_on_ptw = config & FORMAT_FUP_ON_PTW;
+	pt->ptwrite = config & FORMAT_PTW;
+	pt->lossless = config & FORMAT_LOSSLESS || READ_ONCE(spt_param_lossless);
+}

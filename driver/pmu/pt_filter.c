@@ -1,0 +1,52 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Turns perf's address filters into ranges. The core follows the files. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/overflow.h>
+
+#include "pt.h"
+
+int spt_pt_filters_validate(struct list_head *filters)
+{
+	struct perf_addr_filter *filter;
+	unsigned int nr = 0;
+
+	list_for_each_entry(filter, filters, entry) {
+		if (!filter->size)
+			return spt_refuse(EOPNOTSUPP, "an address filter needs a size");
+		if (filter->action == PERF_ADDR_FILTER_ACTION_START)
+			return spt_refuse(EOPNOTSUPP, "use \"filter\" or \"stop\", not \"start\"");
+		if (++nr > SPT_MAX_RANGES)
+			return spt_refuse(EOPNOTSUPP, "more than %d address filters",
+					  SPT_MAX_RANGES);
+	}
+	return 0;
+}
+
+/* Called from start, with the list's lock held. */
+void spt_pt_filters_sync(struct perf_event *event)
+{
+	const struct perf_addr_filter_range *mapped = event->addr_filter_ranges;
+	struct spt_pt_event *pt = event->pmu_private;
+	struct perf_addr_filter *filter;
+	struct spt_ranges ranges = {};
+
+	list_for_each_entry(filter, &perf_event_addr_filters(event)->list, entry) {
+		bool stop = filter->action == PERF_ADDR_FILTER_ACTION_STOP;
+		u64 start = mapped->start, size = mapped->size;
+
+		mapped++;
+		ranges.selective |= !stop;
+		/* Its file is not mapped, or it is in the kernel. */
+		if (!size || (filter->path.dentry && !start) || start >= TASK_SIZE_MAX)
+			continue;
+		ranges.range[ranges.nr].first = start;
+		ranges.range[ranges.nr].last = size_add(start, size - 1);
+		ranges.range[ranges.nr++].zone = stop ? SPT_ZONE_STOP : SPT_ZONE_TRACED;
+	}
+
+	if (memcmp(&ranges, &pt->ranges, sizeof(ranges))) {
+		pt->ranges = ranges;
+		pt->stopped = false;
+	}
+}
