@@ -1,0 +1,61 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "proc.h"
+
+void wait_a_moment(__u64 since, const char *condition)
+{
+	if (now_ns() - since > 60000000000ULL)
+		die("timed out waiting until %s", condition);
+	usleep(2000);
+}
+
+char task_state(pid_t pid)
+{
+	char path[32], text[128];
+
+	snprintf(path, sizeof(path), "/proc/%d/stat", pid);
+	MUST(read_text(path, text, sizeof(text)));
+	return strrchr(text, ')')[2];
+}
+
+size_t cache_mappings(pid_t pid, struct mapping *mappings, size_t max)
+{
+	char line[PATH_MAX];
+	size_t count = 0;
+	FILE *maps;
+
+	snprintf(line, sizeof(line), "/proc/%d/maps", pid);
+	maps = fopen(line, "r");
+	if (!maps)
+		die("cannot read %s", line);
+	while (count < max && fgets(line, sizeof(line), maps)) {
+		/* The test itself may well be in a directory called softpt. */
+		const char *name = strrchr(line, '/') ?: line;
+		unsigned long start, end;
+		char mode[5];
+
+		if (strstr(name, "softpt") && sscanf(line, "%lx-%lx %4s", &start, &end, mode) == 3)
+			mappings[count++] = (struct mapping) {
+				(__u8 *)start, end - start, mode[0] == 'r', mode[1] == 'w',
+			};
+	}
+	fclose(maps);
+	return count;
+}
+
+__u64 keyed_number(const char *path, const char *key)
+{
+	char text[KIB(8)], *rest = text, *line;
+
+	MUST(read_text(path, text, sizeof(text)));
+	while ((line = strsep(&rest, "\n"))) {
+		if (!strncmp(line, key, strlen(key)))
+			return strtoull(line + strlen(key), NULL, 10);
+	}
+	die("%s has no %s", path, key);
+}
