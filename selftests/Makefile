@@ -25,6 +25,8 @@ TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
 TEST_PROGS := $(wildcard *_test.sh)
 TEST_GEN_FILES := $(PROGS) $(SCRIPTS) linux perf-tests examples
 TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so
+TEST_GEN_FILES += $(addprefix progs/,stress hello_static hello32 goroutines)
+TEST_GEN_FILES += progs/count_up_1.so progs/count_up_2.so kernel
 
 INSTALL_DIR := $(abspath $(or $(INSTALL_PATH),../build/kselftest_install))
 override INSTALL_PATH := $(INSTALL_DIR)/softpt
@@ -90,5 +92,7 @@ $(OUTPUT)/count_%_test: LDLIBS += -lZydis
 .PHONY: $(OUTPUT)/examples
 $(OUTPUT)/examples:
 	$(MAKE) -C ../tools/examples O=$@
+
+include workloads.mk
 
 -include $(wildcard $(OUTPUT)/*.d $(OUTPUT)/*/*.d)

@@ -33,6 +33,7 @@ extract()
 pieces()
 {
 	extract "$1" scripts tools/include tools/arch/x86 tools/perf/tests/shell \
+		arch/x86/include/asm/desc_defs.h \
 		tools/testing/selftests/{'*.h','*.mk','*.sh',kselftest,x86,rseq}
 }
 

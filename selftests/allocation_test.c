@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Makes each allocation fail once: the Nth in a task, for N = 1, 2, ... until the task gets by
+ * with fewer. It takes a kernel with fault injection, whose own checks find leaks and misuse.
+ */
+#include <fcntl.h>
+#include <sys/param.h>
+
+#include "lib/jit.h"
+#include "lib/proc.h"
+#include "lib/scenario.h"
+#include "lib/selftest.h"
+
+#define DEBUGFS	"/sys/kernel/debug/"
+#define MODULE	"/sys/module/softpt/"
+#define BLOCKS	600
+
+static char module_start[24], module_end[24];
+
+/*
+ * By default the kernel spares single pages and allocations that may sleep. The range picks
+ * those that have the module on their stack.
+ */
+static const struct {
+	const char *path, *value;
+} settings[] = {
+	{ DEBUGFS "failslab/verbose", "0" },
+	{ DEBUGFS "failslab/require-start", module_start },
+	{ DEBUGFS "failslab/require-end", module_end },
+	{ DEBUGFS "fail_page_alloc/verbose", "0" },
+	{ DEBUGFS "fail_page_alloc/require-start", module_start },
+	{ DEBUGFS "fail_page_alloc/require-end", module_end },
+	{ DEBUGFS "fail_usercopy/verbose", "0" },
+	{ DEBUGFS "fail_usercopy/require-start", module_start },
+	{ DEBUGFS "fail_usercopy/require-end", module_end },
+	{ DEBUGFS "failslab/ignore-gfp-wait", "0" },
+	{ DEBUGFS "fail_page_alloc/ignore-gfp-wait", "0" },
+	{ DEBUGFS "fail_page_alloc/ignore-gfp-highmem", "0" },
+	{ DEBUGFS "fail_page_alloc/min-order", "0" },
+};
+
+FIXTURE(allocation) {
+	char saved[ARRAY_SIZE(settings)][24];
+};
+ENGINE_VARIANTS(allocation);
+
+FIXTURE_SETUP(allocation)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		if (read_text(settings[i].path, self->saved[i], sizeof(self->saved[i])))
+			SKIP(return, "no fault injection in this kernel; use KERNEL=debug");
+	}
+	MUST(read_text(MODULE "sections/.text", module_start, sizeof(module_start)));
+	snprintf(module_end, sizeof(module_end), "%#llx",
+		 strtoull(module_start, NULL, 0) + keyed_number(MODULE "coresize", ""));
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		MUST(write_text(settings[i].path, settings[i].value));
+	jit_chain(BLOCKS);
+}
+
+FIXTURE_TEARDOWN(allocation)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		write_text(settings[i].path, self->saved[i]);
+}
+
+/* Returns a descriptor for disarm(). */
+static int fail_nth(pid_t pid, unsigned int nth)
+{
+	char text[32];
+	int fd;
+
+	snprintf(text, sizeof(text), "/proc/%d/fail-nth", pid);
+	fd = MUST(open(text, O_RDWR));
+	MUST(write(fd, text, snprintf(text, sizeof(text), "%u", nth)));
+	return fd;
+}
+
+/* Returns whether an allocation has failed. */
+static bool disarm(int fd)
+{
+	char left[16] = "";
+
+	MUST(pread(fd, left, sizeof(left) - 1, 0));
+	MUST(write(fd, "0", 1));
+	close(fd);
+	return left[0] == '0';
+}
+
+static long run_chain(void *unused)
+{
+	return jit_call(JIT_AREA, 0);
+}
+
+/* Each step of setting up a trace and a counter. Returns 0 or the first negative errno. */
+static int set_up(const struct perf_event_attr attrs[2], const char *filter, pid_t pid, int cpu)
+{
+	int trace = event_open(&attrs[0], pid, cpu, -1);
+	int counter = event_open(&attrs[1], pid, cpu, -1);
+	int error = MIN(MIN(trace, counter), 0);
+	struct recorder rec;
+
+	if (!error && pid >= 0)
+		error = event_set_filter(trace, filter);
+	if (!error)
+		error = recorder_map(&rec, trace, &(struct trace_options) { .aux_size = KIB(16) });
+	if (error) {
+		close(trace);
+	} else {
+		event_enable(trace);
+		event_enable(counter);
+		recorder_close(&rec);
+	}
+	close(counter);
+	return error;
+}
+
+static void fail_each_in_the_owner(struct __test_metadata *_metadata, const char *engine,
+				   bool per_cpu)
+{
+	const struct perf_event_attr attrs[] = {
+		trace_attr(engine, "lossless"), event_attr(COUNT_PMU, engine, "instructions"),
+	};
+	struct trace_options options = { .engine = engine };
+	const char *filter = filter_for("filter", run_chain, run_chain + 1);
+	unsigned int nth = 0;
+	struct child child;
+	bool failed;
+
+	child_start(&child, run_chain, NULL);
+	do {
+		int injector = fail_nth(getpid(), ++nth);
+		int error = set_up(attrs, filter, per_cpu ? -1 : child.pid, per_cpu ? 0 : -1);
+
+		failed = disarm(injector);
+		/* Copies from user space are made to fail too. */
+		ASSERT_TRUE(!error || (failed && (error == -ENOMEM || error == -EFAULT)))
+			TH_LOG("failing allocation %u gave %s", nth, strerror(-error));
+	} while (failed);
+	TH_LOG("%u allocations", nth - 1);
+	EXPECT_GT(nth, 5);
+	EXPECT_EQ(0, child_finish(&child));
+	EXPECT_TRUE(traces_as_stepped(&options, run_chain, NULL));
+}
+
+TEST_F_TIMEOUT(allocation, failure_in_the_owner_of_a_task_event_is_reported, 1200)
+{
+	fail_each_in_the_owner(_metadata, variant->engine, false);
+}
+
+TEST_F_TIMEOUT(allocation, failure_in_the_owner_of_a_cpu_event_is_reported, 1200)
+{
+	fail_each_in_the_owner(_metadata, variant->engine, true);
+}
+
+/* Stops are its only system calls, as they cannot fail. */
+static long run_chain_between_stops(void *with_child)
+{
+	long result;
+
+	raise(SIGSTOP);
+	result = run_chain(NULL);
+	if (with_child && !vfork())
+		_exit(run_chain(NULL));
+	raise(SIGSTOP);
+	return result;
+}
+
+static void wait_for_stop(pid_t pid)
+{
+	int status;
+
+	MUST(waitpid(pid, &status, WUNTRACED));
+	REQUIRE(WIFSTOPPED(status));
+}
+
+static void fail_each_in_the_traced_task(struct __test_metadata *_metadata, const char *engine,
+					 bool with_child)
+{
+	struct perf_event_attr attr = event_attr(COUNT_PMU, engine, "instructions");
+	struct trace_options options = { .engine = engine, .aux_size = KIB(64) };
+	unsigned int nth = 0;
+	bool failed;
+
+	attr.inherit = 1;
+	do {
+		struct recorder rec;
+		struct child child;
+		struct flow flow;
+		int injector, counter;
+
+		child_start(&child, run_chain_between_stops, (void *)with_child);
+		child_go(&child);
+		wait_for_stop(child.pid);
+		recorder_open(&rec, &options, child.pid);
+		counter = MUST(event_open(&attr, child.pid, -1, -1));
+		event_enable(rec.fd);
+		event_enable(counter);
+		injector = fail_nth(child.pid, ++nth);
+		kill(child.pid, SIGCONT);
+		wait_for_stop(child.pid);
+		failed = disarm(injector);
+		kill(child.pid, SIGCONT);
+
+		ASSERT_TRUE(child_wait(&child));
+		EXPECT_EQ(BLOCKS, child.result);
+		recorder_stop(&rec);
+		decode_flow(&flow, &rec.trace, child.pid);
+		path_keep_range(&flow.path, ADDR(JIT_AREA), ADDR(JIT_AREA) + MIB(1));
+		/* The trace may have a gap, but not a silent one. */
+		ASSERT_TRUE(!flow.errors && (flow.path.count == 3 * BLOCKS + 2 || rec.truncations ||
+					     flow_events_of_type(&flow, ptev_overflow)))
+			TH_LOG("failing allocation %u left %zu instructions", nth, flow.path.count);
+		EXPECT_EQ(0, child_finish(&child));
+		close(counter);
+		flow_free(&flow);
+		recorder_free(&rec);
+	} while (failed);
+	TH_LOG("%u allocations", nth - 1);
+	WAIT_UNTIL(!statistic("cache_bytes"));
+}
+
+TEST_F_TIMEOUT(allocation, failure_in_a_traced_task_leaves_it_running, 1200)
+{
+	fail_each_in_the_traced_task(_metadata, variant->engine, false);
+}
+
+TEST_F_TIMEOUT(allocation, failure_in_a_traced_task_that_forks_leaves_it_running, 1200)
+{
+	fail_each_in_the_traced_task(_metadata, variant->engine, true);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,46 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The kernel's own x86 and rseq selftests that pass untraced pass traced.
+. "$(dirname "$0")/lib/tap.sh"
+
+KERNEL_TESTS=$SELFTESTS/kernel
+export LD_LIBRARY_PATH=$KERNEL_TESTS/rseq
+
+# These make millions of system calls or loop turns, which take minutes to step in an emulator.
+is_long()
+{
+	[[ $1 =~ syscall_numbering|basic_percpu_ops|ldt_gdt|sysret_ss_attrs ]]
+}
+
+# passes_traced TEST [ARG...]
+passes_traced()
+{
+	local test=$KERNEL_TESTS/$1
+
+	if [[ -z ${LONG-} ]] && is_long "$1"; then
+		skip "it takes minutes; set LONG=1"
+	fi
+	if grep -q 'QEMU TCG' /proc/cpuinfo; then
+		case $1 in
+		x86/syscall_arg_fault_32)
+			skip "SYSCALL in 32-bit code crashes a TCG guest, traced or not" ;;
+		x86/mov_ss_trap_*)
+			skip "a watchpoint hit during a step crashes a TCG guest" ;;
+		esac
+	fi
+	[[ -x $test ]] || fail "$test was not built"
+	timeout 1200 "$PROGS/traced" "$ENGINE" "$test" "${@:2}" && return
+	"$test" "${@:2}" > /dev/null || skip "it does not pass untraced here either"
+	fail "it passes only untraced"
+}
+
+for test in "$KERNEL_TESTS"/x86/*_{32,64}; do
+	check_engines passes_traced "x86/${test##*/}"
+done
+check_engines passes_traced rseq/basic_test
+check_engines passes_traced rseq/basic_percpu_ops_test
+# Each kind of per-CPU operation, with yields and then signals injected into its critical section.
+for kind in s l b m i; do
+	check_engines passes_traced rseq/param_test -T $kind -t 3 -r 50 -7 -1 -m 3 -y -k
+done
+finish

@@ -1,0 +1,286 @@
+// SPDX-License-Identifier: GPL-2.0
+/* With "lossless" a thread waits for its reader; without, every loss is flagged. */
+#include <poll.h>
+
+#include "lib/proc.h"
+#include "lib/rng.h"
+#include "lib/scenario.h"
+#include "lib/selftest.h"
+
+static struct child child;
+static struct recorder rec;
+
+FIXTURE(loss) {
+	char *parameter;
+};
+ENGINE_VARIANTS(loss);
+
+FIXTURE_SETUP(loss)
+{
+	self->parameter = param_get("lossless");
+}
+
+FIXTURE_TEARDOWN(loss)
+{
+	param_set("lossless", self->parameter);
+	recorder_free(&rec);
+}
+
+#define SMALL		.aux_size = KIB(16)
+#define TAPS		0x80200003
+/* Each turn takes five instructions or six, and four bytes of trace. */
+#define TURNS_TO_FILL	20000
+
+/* A shift register picks each turn's branch, so that no stretch of trace repeats another. */
+ASM_FUNCTION(shuffle,
+	     "mov $1, %eax; lea 2f(%rip), %rdx\n"
+	     "1: shr %eax; shuffle_branch: jnc 3f; shuffle_tap: xor $0x80200003, %eax\n"
+	     "3: jmp *%rdx\n"
+	     "2: dec %rdi; jnz 1b; ret");
+ASM_LABEL(shuffle_branch);
+ASM_LABEL(shuffle_tap);
+
+static long run_shuffle(void *turns)
+{
+	return shuffle((long)turns);
+}
+
+/* Whether @path takes the branches of exactly @turns turns. */
+static bool is_whole_shuffle(const struct path *path, size_t turns)
+{
+	__u32 state = 1;
+
+	for (size_t i = 1; i < path->count; i++) {
+		if (path->at[i - 1] != ADDR(shuffle_branch))
+			continue;
+		turns--;
+		if ((path->at[i] == ADDR(shuffle_tap)) != (state & 1))
+			return false;
+		state = state >> 1 ^ (state & 1 ? TAPS : 0);
+	}
+	return !turns;
+}
+
+static void start(const struct trace_options *options, size_t turns)
+{
+	child_start(&child, run_shuffle, (void *)turns);
+	recorder_open(&rec, options, child.pid);
+	event_enable(rec.fd);
+	child_go(&child);
+}
+
+static void start_and_stall(const char *engine)
+{
+	__u64 stalls = statistic("stalls");
+
+	start(&(struct trace_options) { .engine = engine, .terms = "lossless", SMALL },
+	      10 * TURNS_TO_FILL);
+	WAIT_UNTIL(statistic("stalls") > stalls && task_state(child.pid) != 'R');
+}
+
+static bool has_returned(void)
+{
+	return poll(&(struct pollfd) { .fd = child.socket, .events = POLLIN }, 1, 0);
+}
+
+/* Reads only once the thread has stopped for want of room, and then decodes it all. */
+static void read_slowly(struct __test_metadata *_metadata, size_t turns)
+{
+	__u64 stalls = statistic("stalls"), losses = statistic("losses");
+	struct flow flow;
+
+	while (!has_returned()) {
+		WAIT_UNTIL(task_state(child.pid) != 'R');
+		recorder_drain(&rec);
+	}
+	recorder_stop(&rec);
+	decode_flow(&flow, &rec.trace, child.pid);
+	EXPECT_EQ(0, rec.truncations);
+	EXPECT_EQ(0, flow.errors);
+	EXPECT_EQ(0, flow_events_of_type(&flow, ptev_overflow));
+	EXPECT_TRUE(is_whole_shuffle(&flow.path, turns));
+	EXPECT_GT(statistic("stalls"), stalls);
+	EXPECT_EQ(losses, statistic("losses"));
+	EXPECT_EQ(0, child_finish(&child));
+	flow_free(&flow);
+}
+
+/* Stepping that many takes half a minute in an emulator, so it is left to LONG=1. */
+TEST_F_TIMEOUT(loss, small_buffer_holds_ten_million_instructions_exactly, 1200)
+{
+	bool shorten = !strcmp(variant->engine, "step") && !getenv("LONG");
+	size_t turns = (shorten ? 1000000 : 10000000) / 5;
+
+	start(OPTIONS(.terms = "lossless", SMALL), turns);
+	read_slowly(_metadata, turns);
+}
+
+TEST_F(loss, module_parameter_makes_new_events_lossless)
+{
+	MUST(param_set("lossless", "1"));
+	start(OPTIONS(SMALL), 2 * TURNS_TO_FILL);
+	read_slowly(_metadata, 2 * TURNS_TO_FILL);
+}
+
+TEST_F(loss, wait_is_killable)
+{
+	start_and_stall(variant->engine);
+	kill(child.pid, SIGKILL);
+	EXPECT_EQ(SIGKILL, child_finish(&child));
+}
+
+static void expect_shuffle_to_finish(struct __test_metadata *_metadata, size_t turns)
+{
+	ASSERT_TRUE(child_wait(&child));
+	EXPECT_EQ(shuffle(turns), child.result);
+	EXPECT_EQ(0, child_finish(&child));
+}
+
+TEST_F(loss, wait_ends_when_the_event_is_disabled)
+{
+	start_and_stall(variant->engine);
+	EXPECT_FALSE(has_returned());
+	event_disable(rec.fd);
+	expect_shuffle_to_finish(_metadata, 10 * TURNS_TO_FILL);
+}
+
+TEST_F(loss, wait_ends_when_the_event_is_closed)
+{
+	start_and_stall(variant->engine);
+	recorder_close(&rec);
+	expect_shuffle_to_finish(_metadata, 10 * TURNS_TO_FILL);
+}
+
+TEST_F(loss, wait_ends_when_the_buffer_is_unmapped)
+{
+	start_and_stall(variant->engine);
+	MUST(munmap(rec.aux, rec.aux_size));
+	expect_shuffle_to_finish(_metadata, 10 * TURNS_TO_FILL);
+}
+
+TEST_F(loss, snapshot_buffer_never_makes_a_thread_wait)
+{
+	start(OPTIONS(.terms = "lossless", .snapshot = true, SMALL), TURNS_TO_FILL);
+	expect_shuffle_to_finish(_metadata, TURNS_TO_FILL);
+}
+
+static long trace_self(void *options)
+{
+	recorder_open(&rec, options, 0);
+	event_enable(rec.fd);
+	shuffle(TURNS_TO_FILL);
+	recorder_stop(&rec);
+	return rec.truncations;
+}
+
+TEST_F(loss, thread_that_reads_its_own_trace_loses_data_and_does_not_wait)
+{
+	child_start(&child, trace_self, OPTIONS(.terms = "lossless", SMALL));
+	child_go(&child);
+	ASSERT_TRUE(child_wait(&child));
+	EXPECT_EQ(1, child.result);
+	EXPECT_EQ(0, child_finish(&child));
+}
+
+TEST_F(loss, each_loss_is_flagged_and_decoding_resumes_after_it)
+{
+	__u64 losses = statistic("losses");
+	struct flow flow;
+
+	/* Three calls overflow the buffer, each after the reader has caught up. */
+	start(OPTIONS(SMALL), TURNS_TO_FILL);
+	for (int call = 1; call <= 3; call++) {
+		ASSERT_TRUE(child_wait(&child));
+		wait_for_state(child.pid, 'S');
+		EXPECT_TRUE(recorder_drain(&rec));
+		event_enable(rec.fd);
+		if (call < 3)
+			child_go(&child);
+	}
+	decode_flow(&flow, &rec.trace, child.pid);
+	EXPECT_EQ(3, rec.truncations);
+	EXPECT_EQ(losses + 3, statistic("losses"));
+	EXPECT_EQ(0, flow.errors);
+	EXPECT_EQ(2, flow_events_of_type(&flow, ptev_overflow));
+	EXPECT_EQ(3, path_visits(&flow.path, ADDR(shuffle)));
+	EXPECT_EQ(0, child_finish(&child));
+	flow_free(&flow);
+}
+
+TEST_F(loss, tight_loop_is_whole_or_flagged)
+{
+	size_t turns = strcmp(variant->engine, "step") ? 400000 : 40000;
+	struct run run;
+
+	/* perf's default size for an unprivileged user. */
+	trace_function(&run, OPTIONS(.aux_size = KIB(128)), run_shuffle, (void *)turns);
+	EXPECT_EQ(shuffle(turns), run.result);
+	EXPECT_EQ(0, run.flow.errors);
+	EXPECT_TRUE(run.rec.truncations || is_whole_shuffle(&run.flow.path, turns));
+	run_free(&run);
+}
+
+TEST_F(loss, any_aux_tail_is_harmless)
+{
+	uint64_t seed = rng_seed(), rng = seed;
+
+	TH_LOG("SEED=%lu", seed);
+	start(OPTIONS(.terms = "lossless", SMALL), 3 * TURNS_TO_FILL);
+	while (!has_returned()) {
+		struct perf_event_mmap_page *page = rec.ring.page;
+
+		page->aux_tail = page->aux_head + ((__s64)rng_next(&rng) >> rng_below(&rng, 64));
+		event_enable(rec.fd);
+		usleep(500);
+	}
+	expect_shuffle_to_finish(_metadata, 3 * TURNS_TO_FILL);
+}
+
+#define LONG_TURN	1024
+#define LONG_TURNS	((1UL << 32) / LONG_TURN + 1000)
+
+ASM_FUNCTION(long_run, "1: .fill 1022, 1, 0x90; dec %rdi; jnz 1b; ret");
+
+static long run_long(void *turns)
+{
+	return long_run((long)turns);
+}
+
+static size_t taken_branches(const struct bytes *trace)
+{
+	struct packets packets;
+	size_t taken = 0;
+
+	decode_packets(&packets, trace);
+	for (size_t i = 0; i < packets.count; i++) {
+		if (packets.at[i].type == ppt_tnt_8 || packets.at[i].type == ppt_tnt_64)
+			taken += __builtin_popcountll(packets.at[i].payload.tnt.payload);
+	}
+	packets_free(&packets);
+	return taken;
+}
+
+TEST(run_of_more_than_2_to_the_32_instructions_does_not_wrap)
+{
+	struct perf_event_attr attr = event_attr(COUNT_PMU, "translate", "instructions");
+	struct trace_options options = {
+		.engine = "translate", .terms = "lossless",
+		.filter = filter_for("filter", long_run, long_run_end),
+	};
+	int counter;
+
+	child_start(&child, run_long, (void *)LONG_TURNS);
+	recorder_open(&rec, &options, child.pid);
+	counter = MUST(event_open(&attr, child.pid, -1, -1));
+	event_enable(rec.fd);
+	event_enable(counter);
+	ASSERT_TRUE(record_call(&rec, &child));
+	recorder_stop(&rec);
+	EXPECT_EQ(LONG_TURNS - 1, taken_branches(&rec.trace));
+	/* The rest is the child's way from its socket to the function and back. */
+	EXPECT_EQ(LONG_TURNS / 100, event_count(counter) / LONG_TURN / 100);
+	EXPECT_EQ(0, child_finish(&child));
+	recorder_free(&rec);
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,189 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What user space can read holds no kernel address and no stale data, and is charged for. */
+#include <sched.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "lib/addresses.h"
+#include "lib/jit.h"
+#include "lib/proc.h"
+#include "lib/scenario.h"
+#include "lib/selftest.h"
+
+ENGINE_FIXTURE(memory);
+
+#define POISON		0x5ec2e75ec2e75ec2ULL
+#define CGROUP		"/sys/fs/cgroup/softpt-memory-test"
+#define MAX_MAPPINGS	16
+
+/* Leaves a pattern in the free pages that this CPU hands out next. */
+static void poison_free_pages(void)
+{
+	__u64 *pages = mmap(NULL, MIB(8), PROT_RW, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	MUST(madvise(pages, MIB(8), MADV_NOHUGEPAGE));
+	for (size_t i = 0; i < MIB(8) / sizeof(*pages); i += 8)
+		pages[i] = POISON;
+	MUST(munmap(pages, MIB(8)));
+}
+
+static bool has_poison_or_kernel_pointer(const __u64 *words, size_t size)
+{
+	for (size_t i = 0; i < size / sizeof(*words); i++) {
+		__u64 top = words[i] >> 40;
+
+		/* The direct map and vmalloc; then the kernel's text and the modules. */
+		if (words[i] == POISON || (top >= 0xffff88 && top < 0xffffeb) ||
+		    (words[i] >= 0xffffffff81000000 && words[i] < 0xffffffffc2000000)) {
+			fprintf(stderr, "# word %#zx is %#llx\n", i, words[i]);
+			return true;
+		}
+	}
+	return false;
+}
+
+static void ignore(int signal, siginfo_t *info, void *context)
+{
+}
+
+/* Enters the kernel by a system call, a page fault, a signal and a preemption. */
+static long visit_the_kernel(void *unused)
+{
+	on_signal(SIGUSR1, ignore, 0);
+	for (int i = 0; i < 10; i++) {
+		jit_map(PAGE_BYTES, PROT_RW);
+		JIT_AREA[0] = 1;
+		raise(SIGUSR1);
+		sched_yield();
+	}
+	return 0;
+}
+
+TEST_F(memory, trace_of_both_modes_holds_only_user_addresses_and_then_zeros)
+{
+	struct perf_event_attr attr = trace_attr(variant->engine, NULL);
+	struct recorder rec;
+	struct child child;
+
+	attr.exclude_kernel = 0;
+	pin_to_cpu(0, 0);
+	child_start(&child, visit_the_kernel, NULL);
+	poison_free_pages();
+	MUST(recorder_map(&rec, MUST(event_open(&attr, child.pid, -1, -1)), OPTIONS()));
+	event_enable(rec.fd);
+	ASSERT_TRUE(record_call(&rec, &child));
+	recorder_stop(&rec);
+	EXPECT_TRUE(trace_has_ip(&rec.trace, 0, USER_END));
+	EXPECT_FALSE(trace_has_ip(&rec.trace, USER_END, -1));
+	EXPECT_EQ(NULL, memmem(rec.aux, rec.aux_size, &(__u64) { POISON }, 8));
+	for (size_t i = rec.trace.count; i < rec.aux_size; i++)
+		ASSERT_EQ(0, ((__u8 *)rec.aux)[i]);
+	EXPECT_EQ(0, child_finish(&child));
+	recorder_free(&rec);
+}
+
+TEST_F(memory, samples_hold_only_user_addresses)
+{
+	struct perf_event_attr attr = event_attr(COUNT_PMU, variant->engine, "instructions");
+	size_t samples = 0;
+	union record record;
+	struct child child;
+	struct ring ring;
+	int fd;
+
+	attr.exclude_kernel = 0;
+	attr.sample_period = 7;
+	attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_CALLCHAIN |
+			   PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_INTR;
+	attr.sample_regs_intr = 0xff03ff;
+	child_start(&child, visit_the_kernel, NULL);
+	fd = MUST(event_open(&attr, child.pid, -1, -1));
+	MUST(ring_map(&ring, fd, MIB(1)));
+	event_enable(fd);
+	child_go(&child);
+	ASSERT_TRUE(child_wait(&child));
+	while (ring_next(&ring, &record)) {
+		samples += record.header.type == PERF_RECORD_SAMPLE;
+		ASSERT_FALSE(has_poison_or_kernel_pointer(record.body.words,
+							  record.header.size - 8));
+	}
+	EXPECT_GT(samples, 50);
+	EXPECT_EQ(0, child_finish(&child));
+}
+
+/* Reads the start of each part, as the process itself can. Returns how many, or -1. */
+static long inspect_own_cache(void *unused)
+{
+	struct mapping parts[MAX_MAPPINGS];
+	size_t count = cache_mappings(getpid(), parts, MAX_MAPPINGS);
+	static __u64 copy[KIB(256) / 8];
+	int file = MUST(memfd_create("copy", 0));
+
+	for (size_t i = 0; i < count; i++) {
+		/* A write stops at a page that cannot be read, where a load would be fatal. */
+		ssize_t size = pwrite(file, parts[i].start, MIN(parts[i].size, sizeof(copy)), 0);
+
+		size = MUST(pread(file, copy, MAX(size, 0), 0));
+		if (has_poison_or_kernel_pointer(copy, size))
+			return -1;
+	}
+	return count;
+}
+
+TEST(code_cache_holds_no_kernel_address_and_no_stale_data)
+{
+	struct trace_options options = { .engine = "translate", .snapshot = true };
+	struct recorder rec;
+	struct child child;
+
+	pin_to_cpu(0, 0);
+	child_start(&child, inspect_own_cache, NULL);
+	recorder_open(&rec, &options, child.pid);
+	poison_free_pages();
+	event_enable(rec.fd);
+	ASSERT_TRUE(record_call(&rec, &child));
+	EXPECT_GT(child.result, 0);
+	EXPECT_EQ(0, child_finish(&child));
+	recorder_free(&rec);
+}
+
+static long join_cgroup_then_run(void *unused)
+{
+	static bool joined;
+
+	if (joined)
+		return jit_call(JIT_AREA, 0);
+	joined = true;
+	return write_text(CGROUP "/cgroup.procs", "0");
+}
+
+TEST(code_cache_is_charged_to_the_memory_cgroup)
+{
+	struct trace_options options = { .engine = "translate", .snapshot = true };
+	struct recorder rec;
+	struct child child;
+	__u64 before;
+
+	if (write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"))
+		SKIP(return, "no memory controller in a version 2 cgroup hierarchy");
+	WAIT_UNTIL(!statistic("cache_bytes"));
+	mkdir(CGROUP, 0755);
+	jit_chain(50000);
+	child_start(&child, join_cgroup_then_run, NULL);
+	child_go(&child);
+	ASSERT_TRUE(child_wait(&child) && !child.result);
+	before = keyed_number(CGROUP "/memory.current", "");
+
+	recorder_open(&rec, &options, child.pid);
+	event_enable(rec.fd);
+	ASSERT_TRUE(record_call(&rec, &child));
+	EXPECT_GT(statistic("cache_bytes"), MIB(1));
+	/* The kernel charges in batches of 256 KiB, so some may have been paid in advance. */
+	EXPECT_GE(keyed_number(CGROUP "/memory.current", "") + KIB(512),
+		  before + statistic("cache_bytes"));
+	recorder_free(&rec);
+	EXPECT_EQ(0, child_finish(&child));
+	WAIT_UNTIL(!rmdir(CGROUP));
+}
+
+TEST_HARNESS_MAIN

@@ -1,0 +1,44 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Real programs give the same output and status traced and untraced, and perf decodes them.
+. "$(dirname "$0")/lib/tap.sh"
+. "$SELFTESTS/lib/softpt.sh"
+
+# One recording takes them all, because perf is slow to start.
+run_as_untraced()
+{
+	local name
+
+	sh "$PROGS/real_programs.sh" "$@" > untraced
+	expect_no_match 'status 12[67]' untraced
+	pt_record lossless -- sh "$PROGS/real_programs.sh" "$@" > traced
+	diff untraced traced
+
+	perf script --itrace=i5000ie -F comm | sort -u > decoded
+	expect_no_match 'error' decoded
+	for name; do
+		expect_match "^ *$name *\$" decoded
+	done
+}
+
+python_runs_as_untraced()
+{
+	[[ $ENGINE == translate || -n ${LONG-} ]] || skip "stepping Python is slow; set LONG=1"
+	run_as_untraced python3
+}
+
+strace_sees_the_same_calls()
+{
+	local strace=(setarch -R strace --instruction-pointer -e 'trace=write,exit_group' -o)
+
+	"${strace[@]}" untraced "$PROGS/hello_static" > /dev/null
+	"$PROGS/traced" "$ENGINE" "${strace[@]}" traced "$PROGS/hello_static" > /dev/null
+	expect_match 'write.*hello' untraced
+	diff untraced traced
+}
+
+check_engines run_as_untraced sort ls sqlite3 lua5.4 exceptions \
+	hello hello_static hello32 goroutines
+check_engines python_runs_as_untraced
+check_engines strace_sees_the_same_calls
+finish

@@ -1,0 +1,104 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "attr.h"
+#include "lib/sysfs.h"
+
+#define NR_COUNTED_EVENTS 9
+
+static const char *const trace_terms[] = {
+	"tsc", "noretcomp", "cyc", "cyc,cyc_thresh=3", "mtc", "mtc,mtc_period=3", "psb_period=1",
+	"psb_period=4", "ptw", "ptw,fup_on_ptw", "pt", "pt,branch",
+};
+
+/* Looked up in advance, as sysfs comes and goes with the module. */
+static __u64 trace_configs[sizeof(trace_terms) / sizeof(*trace_terms)];
+static __u64 engine_configs[4], lossless_config;
+static int own_file;
+
+void tracers_prepare(void)
+{
+	for (size_t i = 0; i < sizeof(trace_terms) / sizeof(*trace_terms); i++)
+		trace_configs[i] = pmu_config(trace_pmu(), trace_terms[i]);
+	/* One event that asks for stepping decides for the whole thread, so few do. */
+	engine_configs[0] = pmu_config(trace_pmu(), "step");
+	engine_configs[1] = engine_configs[2] = pmu_config(trace_pmu(), "translate");
+	lossless_config = pmu_config(trace_pmu(), "lossless");
+	own_file = MUST(open("/proc/self/exe", O_RDONLY));
+}
+
+static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_stall)
+{
+	attr->type = board->trace_type;
+	for (int n = rng_below(rng, 4); n; n--)
+		attr->config |= rng_pick(rng, trace_configs);
+	if (may_stall && rng_one_in(rng, 3))
+		attr->config |= lossless_config;
+	if (rng_one_in(rng, 3))
+		attr->aux_watermark = random_number(rng);
+}
+
+static void make_sampler(uint64_t *rng, struct perf_event_attr *attr)
+{
+	static const __u64 fields[] = {
+		PERF_SAMPLE_TID, PERF_SAMPLE_TIME, PERF_SAMPLE_ADDR, PERF_SAMPLE_READ,
+		PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_PERIOD, PERF_SAMPLE_RAW, PERF_SAMPLE_AUX,
+	};
+
+	attr->sample_period = 1 + rng_below(rng, 2 << rng_below(rng, 17));
+	attr->freq = rng_one_in(rng, 10);
+	attr->wakeup_events = rng_below(rng, 10);
+	attr->sample_type = PERF_SAMPLE_IP | rng_pick(rng, fields) | rng_pick(rng, fields);
+	if (attr->sample_type & PERF_SAMPLE_AUX)
+		attr->aux_sample_size = 8 << rng_below(rng, 12);
+}
+
+struct perf_event_attr random_attr(uint64_t *rng, bool may_stall)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.config = rng_one_in(rng, 2) ? rng_pick(rng, engine_configs) : engine_configs[1],
+		.disabled = rng_one_in(rng, 3),
+		.inherit = rng_one_in(rng, 3),
+		.pinned = rng_one_in(rng, 20),
+		.exclude_user = rng_one_in(rng, 50),
+		.exclude_kernel = !rng_one_in(rng, 4),
+		.enable_on_exec = rng_one_in(rng, 8),
+		.remove_on_exec = rng_one_in(rng, 16),
+		.read_format = rng_below(rng, 16),
+	};
+
+	if (rng_one_in(rng, 2)) {
+		make_trace(rng, &attr, may_stall);
+	} else {
+		attr.type = board->count_type;
+		attr.config |= rng_below(rng, NR_COUNTED_EVENTS);
+		if (rng_one_in(rng, 2))
+			make_sampler(rng, &attr);
+	}
+	if (rng_one_in(rng, 20))
+		attr.config ^= 1ULL << rng_below(rng, 64) & ~lossless_config;
+	return attr;
+}
+
+/* Ranges of this program, which the victims run too, and now and then nonsense. */
+void random_filter(uint64_t *rng, char *text, size_t size)
+{
+	static const char *const actions[] = { "filter", "filter", "filter", "stop" };
+	size_t length = 0;
+
+	for (int n = 1 + rng_below(rng, rng_one_in(rng, 8) ? 10 : 2); n && length < size; n--) {
+		bool wild = rng_one_in(rng, 10);
+
+		length += snprintf(text + length, size - length,
+				   "%s %#llx/%#llx@/proc/self/fd/%d%s",
+				   rng_one_in(rng, 30) ? "start" : rng_pick(rng, actions),
+				   wild ? random_number(rng) : rng_below(rng, KIB(40)),
+				   wild ? random_number(rng) : rng_below(rng, KIB(16)),
+				   own_file, n > 1 ? "," : "");
+	}
+	if (rng_one_in(rng, 10))
+		text[rng_below(rng, strlen(text))] = rng_next(rng);
+}

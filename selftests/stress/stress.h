@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The stress run: what its processes share. main.c starts, signals and kills them. */
+#ifndef STRESS_H
+#define STRESS_H
+
+#include <sys/param.h>
+
+#include "lib/rng.h"
+#include "lib/scenario.h"
+
+#define VICTIMS		4
+#define TRACERS		3
+
+enum tally {
+	OPENS, MAPS, FILTERS, IOCTLS, TRACE_BYTES, SAMPLE_BYTES,
+	CHORES, SIGNALS, KILLS, HOTPLUGS, RELOADS, HOGGED_MIB,
+	NR_TALLIES
+};
+
+struct board {
+	__u32 trace_type, count_type;	/* they change when the module is reloaded */
+	bool hands_off;			/* tracers close their events, and open no more */
+	bool finish;
+	struct victim {
+		pid_t tids[2];		/* the process, and the latest thread or child it made */
+	} victims[VICTIMS];
+	__u64 tallies[NR_TALLIES];
+};
+
+extern volatile struct board *board;
+
+static inline void tally(enum tally what, __u64 amount)
+{
+	__atomic_fetch_add(&board->tallies[what], amount, __ATOMIC_RELAXED);
+}
+
+/* Run once, while the module is loaded and nothing is traced. */
+void victims_prepare(uint64_t seed);
+void tracers_prepare(void);
+
+/* Each is the body of a process. It exits with 0 once the board says to finish. */
+void run_victim(int index, uint64_t seed);
+void run_tracer(int index, uint64_t seed);
+void run_hotplug(int index, uint64_t seed);
+void run_reloader(int index, uint64_t seed);
+void run_memory_hog(int index, uint64_t seed);
+
+/* Gives up root, but stays dumpable and still dies with the parent. */
+void become_nobody(void);
+
+/* Reads the PMUs' types into the board. */
+void publish_types(void);
+
+#endif

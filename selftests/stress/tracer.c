@@ -1,0 +1,219 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A tracer's threads do random things to the same few events, without waiting for each other. */
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+
+#include "attr.h"
+#include "lib/event.h"
+
+#define SLOTS	5
+#define THREADS	2
+
+/* An event and a buffer, not always of that event: a mapping keeps a closed event alive. */
+struct slot {
+	int fd;
+	pid_t pid;
+	int cpu;
+	pthread_mutex_t mapping;	/* protects the rest, so that we touch no unmapped page */
+	struct perf_event_mmap_page *page;
+	void *aux;
+	size_t page_size, aux_size;
+};
+
+static struct slot slots[SLOTS];
+static bool is_root;
+
+static void replace_event(struct slot *slot, int fd)
+{
+	fd = __atomic_exchange_n(&slot->fd, fd, __ATOMIC_RELAXED);
+	if (fd >= 0)
+		close(fd);
+}
+
+static void close_event(struct slot *slot, uint64_t *rng)
+{
+	replace_event(slot, -1);
+}
+
+static void unmap_aux(struct slot *slot)
+{
+	if (slot->aux)
+		munmap(slot->aux, slot->aux_size);
+	slot->aux = NULL;
+}
+
+static void unmap(struct slot *slot, uint64_t *rng)
+{
+	pthread_mutex_lock(&slot->mapping);
+	if (rng_one_in(rng, 2))
+		unmap_aux(slot);
+	if (slot->page)
+		munmap(slot->page, slot->page_size);
+	slot->page = NULL;
+	unmap_aux(slot);
+	pthread_mutex_unlock(&slot->mapping);
+}
+
+static void *map_or_null(size_t size, int prot, int fd, off_t offset)
+{
+	void *area = mmap(NULL, size, prot, MAP_SHARED, fd, offset);
+
+	if (area == MAP_FAILED)
+		return NULL;
+	tally(MAPS, 1);
+	return area;
+}
+
+static void map(struct slot *slot, uint64_t *rng)
+{
+	int aux_prot = rng_one_in(rng, 3) ? PROT_READ : PROT_READ | PROT_WRITE;
+
+	pthread_mutex_lock(&slot->mapping);
+	if (!slot->page) {
+		slot->page_size = PAGE_BYTES + (PAGE_BYTES << rng_below(rng, 3));
+		slot->page = map_or_null(slot->page_size, PROT_READ | PROT_WRITE, slot->fd, 0);
+	}
+	unmap_aux(slot);
+	if (slot->page) {
+		slot->page->aux_offset = slot->page_size;
+		slot->page->aux_size = slot->aux_size = PAGE_BYTES << rng_below(rng, 7);
+		slot->aux = map_or_null(slot->aux_size, aux_prot, slot->fd, slot->page_size);
+	}
+	pthread_mutex_unlock(&slot->mapping);
+}
+
+static void open_event(struct slot *slot, uint64_t *rng)
+{
+	const struct slot *leader = &slots[rng_below(rng, SLOTS)];
+	pid_t pid = board->victims[rng_below(rng, VICTIMS)].tids[rng_one_in(rng, 4)];
+	int cpu = rng_below(rng, sysconf(_SC_NPROCESSORS_CONF)), group = -1, fd;
+	struct perf_event_attr attr;
+
+	if (rng_one_in(rng, 6)) {
+		pid = leader->pid;
+		cpu = leader->cpu;
+		group = leader->fd;
+	} else if (rng_one_in(rng, 10)) {
+		pid = -1;
+	} else if (rng_one_in(rng, 20)) {
+		pid = 0;
+	} else if (!rng_one_in(rng, 4)) {
+		cpu = -1;
+	}
+	/* Root's per-CPU event could stall the very process that would kill this one. */
+	attr = random_attr(rng, !is_root || pid >= 0);
+	fd = event_open(&attr, pid, cpu, group);
+	if (fd < 0)
+		return;
+	tally(OPENS, 1);
+	slot->pid = pid;
+	slot->cpu = cpu;
+	replace_event(slot, fd);
+	if (!rng_one_in(rng, 8)) {
+		unmap(slot, rng);
+		map(slot, rng);
+		ioctl(slot->fd, PERF_EVENT_IOC_ENABLE, 0);
+	}
+}
+
+static void control(struct slot *slot, uint64_t *rng)
+{
+	static const unsigned long requests[] = {
+		PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_ENABLE, PERF_EVENT_IOC_ENABLE,
+		PERF_EVENT_IOC_DISABLE, PERF_EVENT_IOC_RESET, PERF_EVENT_IOC_REFRESH,
+		PERF_EVENT_IOC_PAUSE_OUTPUT,
+	};
+	__u64 period = random_number(rng);
+
+	if (rng_one_in(rng, 10))
+		ioctl(slot->fd, PERF_EVENT_IOC_PERIOD, &period);
+	else if (rng_one_in(rng, 20))
+		ioctl(slot->fd, PERF_EVENT_IOC_SET_OUTPUT, slots[rng_below(rng, SLOTS)].fd);
+	else if (rng_one_in(rng, 20))
+		prctl(rng_one_in(rng, 2) ? PR_TASK_PERF_EVENTS_DISABLE :
+					   PR_TASK_PERF_EVENTS_ENABLE);
+	else
+		tally(IOCTLS, !ioctl(slot->fd, rng_pick(rng, requests), rng_below(rng, 2)));
+}
+
+static void set_filter(struct slot *slot, uint64_t *rng)
+{
+	char text[1024];
+
+	random_filter(rng, text, sizeof(text));
+	tally(FILTERS, !event_set_filter(slot->fd, text));
+}
+
+static void consume(struct slot *slot, uint64_t *rng)
+{
+	struct perf_event_mmap_page *page;
+
+	pthread_mutex_lock(&slot->mapping);
+	page = slot->page;
+	if (page) {
+		tally(TRACE_BYTES, MIN(page->aux_head - page->aux_tail, page->aux_head));
+		tally(SAMPLE_BYTES, page->data_head - page->data_tail);
+		page->data_tail = page->data_head;
+		page->aux_tail = page->aux_head;
+		if (rng_one_in(rng, 8))
+			page->aux_tail += random_number(rng) * (rng_one_in(rng, 2) ? 1 : -1);
+	}
+	pthread_mutex_unlock(&slot->mapping);
+}
+
+static void wait_and_read(struct slot *slot, uint64_t *rng)
+{
+	__u64 values[64];
+
+	poll(&(struct pollfd) { .fd = slot->fd, .events = POLLIN }, 1, rng_below(rng, 10));
+	if (read(slot->fd, values, sizeof(values)) < 0)
+		usleep(100);
+}
+
+static void ask_for_signals(struct slot *slot, uint64_t *rng)
+{
+	fcntl(slot->fd, F_SETOWN, getpid());
+	fcntl(slot->fd, F_SETFL, O_ASYNC);
+}
+
+static void *act(void *seed)
+{
+	static void (*const actions[])(struct slot *, uint64_t *) = {
+		open_event, open_event, open_event, close_event, map, unmap, control, control,
+		control, set_filter, consume, consume, consume, consume, wait_and_read,
+		wait_and_read, wait_and_read, wait_and_read, ask_for_signals,
+	};
+	uint64_t rng = ADDR(seed);
+
+	for (;;) {
+		struct slot *slot = &slots[rng_below(&rng, SLOTS)];
+
+		if (board->hands_off) {
+			close_event(slot, &rng);
+			unmap(slot, &rng);
+			usleep(1000);
+		} else {
+			rng_pick(&rng, actions)(slot, &rng);
+		}
+	}
+	return NULL;
+}
+
+void run_tracer(int index, uint64_t seed)
+{
+	pthread_t thread;
+
+	is_root = !index;
+	if (!is_root)
+		become_nobody();
+	signal(SIGIO, SIG_IGN);
+	for (int i = 0; i < SLOTS; i++)
+		slots[i] = (struct slot) { .fd = -1, .mapping = PTHREAD_MUTEX_INITIALIZER };
+	for (int i = 1; i < THREADS; i++)
+		pthread_create(&thread, NULL, act, (void *)rng_next(&seed));
+	act((void *)seed);
+}

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A victim does chores whose results it knows, and aborts if one comes out wrong. */
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "lib/jit.h"
+#include "lib/randprog.h"
+#include "lib/registers.h"
+#include "stress.h"
+
+#define PROGRAMS 8
+
+static struct randprog programs[PROGRAMS];
+static struct randprog_state results[PROGRAMS];
+static char clean_start[32];
+static volatile struct victim *self;
+static uint64_t rng;
+
+void victims_prepare(uint64_t seed)
+{
+	for (int i = 0; i < PROGRAMS; i++) {
+		MUST(randprog_create(&programs[i], seed + i));
+		randprog_run(&programs[i]);
+		results[i] = *programs[i].state;
+	}
+	/* By descriptor, as nobody may have no way to its directory. */
+	snprintf(clean_start, sizeof(clean_start), "/proc/self/fd/%ld",
+		 MUST(open(prog_path("clean_start"), O_RDONLY)));
+}
+
+static void compute(void)
+{
+	int i = rng_below(&rng, PROGRAMS);
+
+	for (int n = 1 + rng_below(&rng, 4); n; n--) {
+		randprog_run(&programs[i]);
+		REQUIRE(!memcmp(programs[i].state, &results[i], sizeof(results[i])));
+	}
+}
+
+static void compile_and_run(void)
+{
+	long blocks = rng_below(&rng, rng_one_in(&rng, 50) ? 20000 : 200);
+
+	jit_chain(blocks);
+	if (rng_one_in(&rng, 3))
+		MUST(mprotect(JIT_AREA, PAGE_BYTES, rng_one_in(&rng, 2) ? PROT_RWX : PROT_EXEC));
+	REQUIRE(jit_call(JIT_AREA, 0) == blocks);
+}
+
+ASM_FUNCTION(count32,
+	     ".code32; xor %eax, %eax; mov $50, %ecx; 1: inc %eax; loop 1b; lret; .code64");
+
+static void switch_to_32_bits(void)
+{
+	REQUIRE(jit_call32(count32, count32_end) == 50);
+}
+
+/* The OOM killer may take a child. */
+static void expect_success(pid_t pid)
+{
+	int status;
+
+	if (pid < 0)
+		return;
+	self->tids[1] = pid;
+	status = wait_for(pid);
+	if (status && status != SIGKILL)
+		die("a victim's child ended with wait status %#x", status);
+}
+
+static void fork_and_compute(void)
+{
+	pid_t pid = fork();
+
+	if (!pid) {
+		compute();
+		_exit(0);
+	}
+	if (pid > 0 && rng_one_in(&rng, 4))
+		kill(pid, SIGKILL);
+	expect_success(pid);
+}
+
+static void *execute(void *unused)
+{
+	execl(clean_start, "clean_start", NULL);
+	_exit(errno != ENOMEM);
+}
+
+static void vfork_and_exec(void)
+{
+	pid_t pid = vfork();
+
+	if (!pid)
+		execute(NULL);
+	expect_success(pid);
+}
+
+/* The thread takes over the leader's process ID, and the leader is killed in mid-flight. */
+static void exec_from_a_thread(void)
+{
+	pid_t pid = fork();
+	pthread_t thread;
+
+	if (!pid) {
+		if (pthread_create(&thread, NULL, execute, NULL))
+			_exit(0);
+		for (;;)
+			compute();
+	}
+	expect_success(pid);
+}
+
+static void *spin(void *stop)
+{
+	__u64 turns;
+
+	self->tids[1] = gettid();
+	REQUIRE(!spin_checking_registers(stop, &turns));
+	return NULL;
+}
+
+static void work_beside_a_thread(void)
+{
+	pthread_t thread;
+	int stop = 0;
+
+	if (pthread_create(&thread, NULL, spin, &stop))
+		return;
+	compile_and_run();
+	usleep(rng_below(&rng, 5000));
+	__atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
+	REQUIRE(!pthread_join(thread, NULL));
+}
+
+static void migrate(void)
+{
+	cpu_set_t cpus;
+
+	memset(&cpus, rng_next(&rng), sizeof(cpus));
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
+static void page_out_own_code(void)
+{
+	madvise((void *)(ADDR(compute) & -PAGE_BYTES), PAGE_BYTES, MADV_PAGEOUT);
+}
+
+static void toggle_dumpable(void)
+{
+	MUST(prctl(PR_SET_DUMPABLE, 0));
+	compute();
+	MUST(prctl(PR_SET_DUMPABLE, 1));
+}
+
+static void nap(void)
+{
+	usleep(rng_below(&rng, 20000));
+}
+
+/* Sometimes sleeps, so that its frame outlives an event or the module. */
+static void check_frame(int signal, siginfo_t *info, void *context)
+{
+	int error = errno;
+
+	REQUIRE(!(saved_regs(context)[REG_EFL] & TRAP_FLAG));
+	if (saved_regs(context)[REG_RIP] % 16 == 1)
+		usleep(20000);
+	errno = error;
+}
+
+void run_victim(int index, uint64_t seed)
+{
+	static void (*const chores[])(void) = {
+		compute, compute, compute, compile_and_run, compile_and_run, switch_to_32_bits,
+		fork_and_compute, vfork_and_exec, exec_from_a_thread, work_beside_a_thread,
+		migrate, page_out_own_code, toggle_dumpable, nap,
+	};
+
+	rng = seed;
+	self = &board->victims[index];
+	self->tids[0] = self->tids[1] = getpid();
+	become_nobody();
+	on_signal(SIGUSR1, check_frame, SA_RESTART);
+	while (!board->finish) {
+		rng_pick(&rng, chores)();
+		tally(CHORES, 1);
+	}
+}

@@ -1,0 +1,37 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# The stress run; see stress/main.c. MINUTES= sets its length and SEED= its choices.
+# The module is reloaded if SOFTPT_KO names its file.
+. "$(dirname "$0")/lib/tap.sh"
+. "$SELFTESTS/lib/softpt.sh"
+
+# A long run reports as it goes.
+exec {progress}>&1
+
+cache_is_empty()
+{
+	(($(statistic cache_bytes) == 0))
+}
+
+survives_races()
+{
+	local paranoid=/proc/sys/kernel/perf_event_paranoid name
+
+	at_exit "echo $(< "$paranoid") > $paranoid"
+	echo -1 > "$paranoid"
+	set_param engine translate
+	set_param cache_mb 1
+	set -o pipefail
+	"$PROGS/stress" $((${MINUTES:-0} ? MINUTES * 60 : 15)) 2>&1 |
+		tee log | sed -u 's/^/# /' >&"$progress"
+
+	# A run in which nothing got traced would prove nothing.
+	tail -n 1 log > tallies
+	for name in opens maps ioctls trace_bytes chores; do
+		expect_match "\<$name=[1-9]" tallies
+	done
+	wait_until cache_is_empty
+}
+
+check survives_races
+finish

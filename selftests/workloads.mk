@@ -1,0 +1,32 @@
+# SPDX-License-Identifier: GPL-2.0
+# The programs that need more than the Makefile's pattern rules.
+
+$(OUTPUT)/progs/traced: $(LIB)
+$(OUTPUT)/progs/traced: PROG_LIBS = $(LIB)
+
+$(shell mkdir -p $(OUTPUT)/stress)
+$(OUTPUT)/progs/stress: $(patsubst %.c,$(OUTPUT)/%.o,$(wildcard stress/*.c)) $(LIB)
+	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
+
+$(OUTPUT)/progs/hello32: progs/hello.c
+	$(CC) $(PROG_FLAGS) $< -o $@
+
+$(OUTPUT)/progs/count_up_%.so: progs/count_up.s
+	$(CC) -shared -nostdlib -Wa,--defsym,COUNT=$* $< -o $@
+
+$(OUTPUT)/progs/goroutines: progs/goroutines.go
+	cache=$$(mktemp -d) && GOCACHE=$$cache go build -o $@ $< && rm -r "$$cache"
+
+# The kernel's own selftests, built by their own Makefiles and without our settings.
+KERNEL_MAKE = mkdir -p $@.new && env -u CFLAGS -u LDLIBS -u MAKEFLAGS \
+	make -s -C $(KSELFTEST)/$(@F) OUTPUT=$@.new
+
+$(OUTPUT)/kernel/x86:
+	$(KERNEL_MAKE) all
+	mv $@.new $@
+
+$(OUTPUT)/kernel/rseq:
+	$(KERNEL_MAKE) $(addprefix $@.new/,librseq.so basic_test basic_percpu_ops_test param_test)
+	mv $@.new $@
+
+$(OUTPUT)/kernel: $(OUTPUT)/kernel/x86 $(OUTPUT)/kernel/rseq
