@@ -37,6 +37,9 @@
 #include <linux/sched/coredump.h>
 #include <linux/shmem_fs.h>
 #include <asm/msr.h>
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
+#include <asm/cpuid/api.h>
+#endif
 
 /* Memory */
 
@@ -52,9 +55,14 @@ static inline void spt_vma_change_flags(struct vm_area_struct *vma, vm_flags_t s
 
 static inline struct file *spt_empty_shmem_file(const char *name)
 {
+#ifdef mk_vma_flags	/* 7.0 */
+	return shmem_file_setup(name, 0, mk_vma_flags(VMA_NORESERVE_BIT));
+#else
 	return shmem_file_setup(name, 0, VM_NORESERVE);
+#endif
 }
 
+#ifdef SUID_DUMP_USER
 static inline bool spt_is_dumpable(void)
 {
 	return get_dumpable(current->mm) == SUID_DUMP_USER;
@@ -65,6 +73,20 @@ static inline const struct user_namespace *spt_memory_user_ns(void)
 {
 	return current->mm->user_ns;
 }
+#else
+/* In 7.2 both have left the mm for a structure that only current's own exec replaces. */
+#include <linux/sched/exec_state.h>
+
+static inline bool spt_is_dumpable(void)
+{
+	return READ_ONCE(rcu_dereference_raw(current->exec_state)->dumpable) == TASK_DUMPABLE_OWNER;
+}
+
+static inline const struct user_namespace *spt_memory_user_ns(void)
+{
+	return rcu_dereference_raw(current->exec_state)->user_ns;
+}
+#endif
 
 static inline bool spt_has_shadow_stack(void)
 {
@@ -91,10 +113,12 @@ static inline u64 spt_read_msr(u32 msr)
 
 static inline bool spt_has_uprobes(void)
 {
-#ifdef CONFIG_UPROBES
-	return current->mm && test_bit(MMF_HAS_UPROBES, &current->mm->flags);
-#else
+#ifndef CONFIG_UPROBES
 	return false;
+#elif defined(NUM_MM_FLAG_BITS)	/* 6.18 */
+	return current->mm && mm_flags_test(MMF_HAS_UPROBES, current->mm);
+#else
+	return current->mm && test_bit(MMF_HAS_UPROBES, &current->mm->flags);
 #endif
 }
 
