@@ -12,8 +12,8 @@
 
 /* About a microsecond: TSC packets that need not be exact are no denser. */
 #define TSC_SPACING	2048
-/* An MTC holds eight bits, so a decoder cannot follow a longer stride. */
-#define MTC_MAX_STRIDE	255
+/* An MTC holds eight bits and a TMA at least seven of them: decoders follow no longer stride. */
+#define MTC_MAX_STRIDE	127
 
 static u64 scale(u64 value, u32 mul, u32 div)
 {
