@@ -74,10 +74,12 @@ bool spt_observer_admit(const struct perf_event *event, struct spt_plan *plan)
 
 bool spt_observer_may_stall(const struct perf_event *event)
 {
-	const struct perf_event *opened = event->parent ?: event;
+	/* With interrupts off, RCU keeps the task. */
+	struct task_struct *owner = READ_ONCE((event->parent ?: event)->owner);
 
-	/* Nobody else is likely to make room for it. */
-	if (READ_ONCE(opened->owner) == current && thread_group_empty(current))
+	/* Not the reader itself. A per-CPU event would catch it whichever thread it is. */
+	if (owner && same_thread_group(owner, current) &&
+	    (thread_group_empty(current) || !(event->attach_state & PERF_ATTACH_TASK)))
 		return false;
 	return may_inspect_memory(event->pmu_private);
 }
