@@ -10,13 +10,26 @@
 #include "area.h"
 #include "cpu.h"
 
-#define DR7_ENABLE_BITS	0xff
+/* Is a hardware breakpoint set: on an instruction or, without @execute, on data? */
+static bool has_breakpoint(bool execute)
+{
+	unsigned long dr7 = this_cpu_read(cpu_dr7);
+	unsigned int i;
+
+	for (i = 0; dr7 && i < HBP_NUM; i++) {
+		unsigned int type = dr7 >> (DR_CONTROL_SHIFT + i * DR_CONTROL_SIZE) & DR_RW_READ;
+
+		if (dr7 >> (i * DR_ENABLE_SIZE) & 3 && (type == DR_RW_EXECUTE) == execute)
+			return true;
+	}
+	return false;
+}
 
 /* What the thread would notice in translated code, or what would break that code. */
 static bool must_step(const struct pt_regs *regs, const struct spt_cache_config *config)
 {
 	return regs->cs != __USER_CS || regs->flags & (X86_EFLAGS_TF | X86_EFLAGS_AC) ||
-	       this_cpu_read(cpu_dr7) & DR7_ENABLE_BITS || spt_has_shadow_stack() ||
+	       has_breakpoint(true) || spt_has_shadow_stack() ||
 	       (config->time && test_thread_flag(TIF_NOTSC)) ||
 	       !__pkru_allows_write(read_pkru(), 0);
 }
@@ -30,6 +43,7 @@ bool spt_translate_config(struct spt_cache_config *config, const struct pt_regs 
 
 	memset(config, 0, sizeof(*config));
 	config->tally = SPT_NO_TALLY;
+	config->watched = has_breakpoint(false);
 	if (plan->branches) {
 		const struct spt_enc_config *packets = &plan->enc->config;
 

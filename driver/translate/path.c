@@ -156,6 +156,10 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
 		if (err || unstable != path->checked)
 			break;
 
+		/* A trap at the check, or between a call's load and its push, would come again. */
+		if (config->watched && (unstable || (source->insn.class == SPT_CALL_INDIRECT &&
+						     source->insn.flags & SPT_INSN_MEM)))
+			break;
 		/* Nothing checks the bytes that this exit jumps to. */
 		if (is_syscall(&source->insn) && !unstable) {
 			path->end = SPT_END_SYSCALL;
