@@ -24,7 +24,7 @@ LIB := $(OUTPUT)/lib/libtest.a
 TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
 TEST_PROGS := $(wildcard *_test.sh)
 TEST_GEN_FILES := $(PROGS) $(SCRIPTS) linux perf-tests examples
-TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so
+TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so recipes.rst
 TEST_GEN_FILES += $(addprefix progs/,stress hello_static hello32 goroutines)
 TEST_GEN_FILES += progs/count_up_1.so progs/count_up_2.so kernel
 
@@ -79,6 +79,9 @@ $(OUTPUT)/progs/%32: PROG_FLAGS += -m32
 $(OUTPUT)/progs/%_static: PROG_FLAGS += -static
 
 $(addprefix $(OUTPUT)/,$(SCRIPTS)): $(OUTPUT)/%: %
+	cp $< $@
+
+$(OUTPUT)/recipes.rst: ../Documentation/recipes.rst
 	cp $< $@
 
 $(OUTPUT)/linux:

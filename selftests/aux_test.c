@@ -75,19 +75,36 @@ TEST_F(aux, full_buffer_is_flagged_and_keeps_the_oldest_data) {
 	EXPECT_EQ(0, memcmp(self->rec.trace.at, "\x02\x82\x02\x82", 4));
 }
 
-TEST_F(aux, tracing_resumes_with_an_overflow_packet) {
+TEST_F(aux, enabling_after_a_loss_starts_with_an_overflow_packet) {
 	struct packets packets;
 
 	START();
 	child_run(&self->child, 2 * CALLS_TO_FILL);
 	recorder_stop(&self->rec);
+	event_enable(self->rec.fd);
 	self->rec.trace.count = 0;
 
-	event_enable(self->rec.fd);
 	child_run(&self->child, 1);
 	EXPECT_EQ(TURNS, recorded_visits(&self->rec, turn));
 	decode_packets(&packets, &self->rec.trace);
 	EXPECT_EQ(1, packets_of_type(&packets, ppt_ovf));
+}
+
+TEST_F(aux, tracing_resumes_by_itself_once_there_is_room) {
+	struct flow flow;
+
+	START();
+	child_run(&self->child, 2 * CALLS_TO_FILL);
+	recorder_drain(&self->rec);
+	child_run(&self->child, 1);
+	recorder_finish(&self->rec, &flow, 0);
+
+	EXPECT_EQ(0, flow.errors);
+	EXPECT_EQ(1, self->rec.truncations);
+	ASSERT_EQ(1, flow_events_of_type(&flow, ptev_overflow));
+	flow.path.count -= flow_event(&flow, ptev_overflow, 0)->position;
+	flow.path.at += flow_event(&flow, ptev_overflow, 0)->position;
+	EXPECT_EQ(TURNS, path_visits(&flow.path, ADDR(turn)));
 }
 
 TEST_F(aux, reader_wakes_at_the_watermark) {

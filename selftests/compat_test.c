@@ -65,11 +65,11 @@ TEST_F(compat, each_switch_has_a_mode_packet) {
 	EXPECT_EQ(4, switches);
 }
 
-TEST_F(compat, whole_32_bit_program) {
+TEST(whole_32_bit_program_under_both_engines) {
 	char *const argv[] = { prog_path("fib_32"), "8", NULL };
 
 	clearenv();
-	EXPECT_TRUE(program_traces_as_stepped(OPTIONS(), argv));
+	EXPECT_TRUE(program_traces_as_stepped(argv));
 }
 
 TEST_HARNESS_MAIN

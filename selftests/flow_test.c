@@ -44,7 +44,8 @@ static long page_fault_inside_rep_string(void *unused)
 
 static void catch(int signal, void (*handler)(int, siginfo_t *, void *))
 {
-	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO };
+	/* Stepping a handler that has SIGTRAP blocked would make the kernel reset it. */
+	struct sigaction action = { .sa_sigaction = handler, .sa_flags = SA_SIGINFO | SA_NODEFER };
 
 	sigaction(signal, &action, NULL);
 }
@@ -152,11 +153,11 @@ TEST_F(flow, preemption) {
 	EXPECT_EQ(0, child_finish(&child));
 }
 
-TEST_F(flow, whole_program) {
+TEST(whole_program_under_both_engines) {
 	char *const argv[] = { prog_path(getenv("LONG") ? "fib" : "fib_static"), "8", NULL };
 
 	clearenv();
-	EXPECT_TRUE(program_traces_as_stepped(OPTIONS(), argv));
+	EXPECT_TRUE(program_traces_as_stepped(argv));
 }
 
 TEST_HARNESS_MAIN

@@ -49,7 +49,7 @@ int recorder_map(struct recorder *rec, int fd, const struct trace_options *optio
 /*
  * Counts the new records and appends the new AUX data to @rec->trace. With a
  * snapshot buffer, replaces @rec->trace by the buffer's contents, oldest first.
- * Returns true if it saw a loss, after which the event needs enabling again.
+ * Returns true if it saw a loss, after which hardware needs the event enabled again.
  */
 bool recorder_drain(struct recorder *rec);
 

@@ -102,8 +102,8 @@ void trace_program(struct run *run, const struct trace_options *options, char *c
 	run->status = program_finish(pid);
 }
 
-/* Frees both sides. */
-static bool agree(struct path *expected, long result, struct run *run)
+/* Frees @run. */
+static bool agree(const struct path *expected, long result, struct run *run)
 {
 	bool same = path_equal(expected, &run->flow.path) && run->result == result &&
 		    !run->status && !run->flow.errors;
@@ -111,7 +111,6 @@ static bool agree(struct path *expected, long result, struct run *run)
 	if (!same)
 		fprintf(stderr, "# result %#lx, stepped %#lx; wait status %#x; %zu errors\n",
 			run->result, result, run->status, run->flow.errors);
-	path_free(expected);
 	run_free(run);
 	return same;
 }
@@ -121,19 +120,27 @@ bool traces_as_stepped(const struct trace_options *options, child_fn fn, void *a
 	struct path expected;
 	long result = step_function(&expected, fn, arg);
 	struct run run;
+	bool same;
 
 	trace_function(&run, options, fn, arg);
-	return agree(&expected, result, &run);
+	same = agree(&expected, result, &run);
+	path_free(&expected);
+	return same;
 }
 
-bool program_traces_as_stepped(const struct trace_options *options, char *const argv[])
+bool program_traces_as_stepped(char *const argv[])
 {
 	struct path expected;
 	int status = step_program(&expected, argv);
-	struct run run;
+	struct run step, translate;
+	bool same;
 
-	trace_program(&run, options, argv);
-	return agree(&expected, status, &run);
+	trace_program(&step, &(struct trace_options) { .engine = "step" }, argv);
+	same = agree(&expected, status, &step);
+	trace_program(&translate, &(struct trace_options) { .engine = "translate" }, argv);
+	same &= agree(&expected, status, &translate);
+	path_free(&expected);
+	return same;
 }
 
 void run_free(struct run *run)

@@ -37,8 +37,8 @@ void trace_program(struct run *run, const struct trace_options *options, char *c
 /* Whether @fn has the same result and path, without errors, traced and under the stepper. */
 bool traces_as_stepped(const struct trace_options *options, child_fn fn, void *arg);
 
-/* The same for a program, which must exit with 0. */
-bool program_traces_as_stepped(const struct trace_options *options, char *const argv[]);
+/* The same for a program, which must exit with 0, under each engine: stepping it is slow. */
+bool program_traces_as_stepped(char *const argv[]);
 
 void run_free(struct run *run);
 
