@@ -192,12 +192,19 @@ static inline int spt_task_work_check(void)
 #ifdef PERF_PMU_CAP_AUX_PAUSE
 #define SPT_PMU_CAP_AUX_PAUSE		PERF_PMU_CAP_AUX_PAUSE
 #define SPT_EF_PAUSE_OR_RESUME		(PERF_EF_PAUSE | PERF_EF_RESUME)
-#define spt_aux_paused(event)		READ_ONCE((event)->hw.aux_paused)
 #else
 #define SPT_PMU_CAP_AUX_PAUSE		0
 #define SPT_EF_PAUSE_OR_RESUME		0
-#define spt_aux_paused(event)		false
 #endif
+
+static inline bool spt_aux_paused(const struct perf_event *event)
+{
+#ifdef PERF_PMU_CAP_AUX_PAUSE
+	return READ_ONCE(event->hw.aux_paused);
+#else
+	return false;
+#endif
+}
 
 /*
  * The core means to disable an event whose AUX buffer is full, for its reader to

@@ -34,12 +34,14 @@ checkpatch()
 
 check_checkpatch()
 {
-	local user='^(selftests/|tools/|driver/portable\.h)' status=0 all
+	local user='^(selftests/|tools/|driver/portable\.h)' compat=driver/compat.h status=0 all
 	# This advice is to use what only the kernel has.
 	local ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,VOLATILE,STRCPY,STRNCPY
 
 	all=$(sources '\.[ch]$')
-	sed -E "\,$user,d" <<<"$all" | checkpatch || status=1
+	sed -E "\,$user|^$compat,d" <<<"$all" | checkpatch || status=1
+	# Testing the kernel's version is this file's job.
+	checkpatch --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON <<<"$compat" || status=1
 	sed -E "\,$user,!d" <<<"$all" | checkpatch --ignore "$ignore" || status=1
 	return "$status"
 }

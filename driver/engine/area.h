@@ -34,7 +34,7 @@ struct spt_span {
  * @nr_areas: how many
  * @nr_users: threads that have borrowed an area or are making one
  * @owner: the event that it last served
- * @failed_at: the jiffy in which making an area last failed
+ * @retry_at: making an area has failed, and is not tried again before this jiffy
  * @starved: it failed for the limit, so a large area should make way
  * @dying: it lends no more
  */
@@ -51,7 +51,7 @@ struct spt_space {
 	unsigned int nr_areas;
 	unsigned int nr_users;
 	u64 owner;
-	unsigned long failed_at;
+	unsigned long retry_at;
 	bool starved;
 	bool dying;
 };

@@ -62,7 +62,8 @@ bool spt_ptwrite_emulate(struct spt_cpu *cpu, struct pt_regs *regs, const struct
 /* Do what the page fault would have done. */
 void spt_ptwrite_fault_in(const struct spt_work *work)
 {
-	struct k_sigaction *action = &current->sighand->action[SIGSEGV - 1];
+	struct sighand_struct *sighand = rcu_dereference_protected(current->sighand, true);
+	struct k_sigaction *action = &sighand->action[SIGSEGV - 1];
 
 	if (!work->fault_size ||
 	    !fault_in_readable(u64_to_user_ptr(work->fault_in), work->fault_size))

@@ -15,6 +15,7 @@
 #define SPARE_AREAS	3
 /* An area that is no larger has nothing to give up. */
 #define SMALL_AREA	SZ_512K
+#define RETRY_DELAY	(HZ / 50)
 
 static DEFINE_HASHTABLE(spaces, 8);
 static DEFINE_SPINLOCK(spaces_lock);	/* for changes to the table */
@@ -219,7 +220,7 @@ static void create_space(u64 owner)
 	space->notifier.ops = &notifier_ops;
 	space->limit = (size_t)READ_ONCE(spt_param_cache_mb) * SZ_1M;
 	space->owner = owner;
-	space->failed_at = jiffies - 1;
+	space->retry_at = jiffies;
 	INIT_WORK(&space->reaper, reap);
 	raw_spin_lock_init(&space->lock);
 	INIT_LIST_HEAD(&space->areas);
@@ -324,7 +325,7 @@ static struct spt_area *add_area(struct spt_space *space, const struct spt_cache
 	struct spt_area *area;
 
 	/* A process at its limits is stepped, which must not cost a try for each step. */
-	if (READ_ONCE(space->failed_at) == jiffies ||
+	if (time_is_after_jiffies(READ_ONCE(space->retry_at)) ||
 	    READ_ONCE(space->nr_areas) >= num_online_cpus() + SPARE_AREAS)
 		return NULL;
 	area = kzalloc(sizeof(*area), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
@@ -343,7 +344,7 @@ static struct spt_area *add_area(struct spt_space *space, const struct spt_cache
 		return area;
 
 	remove_area(area);
-	WRITE_ONCE(space->failed_at, jiffies);
+	WRITE_ONCE(space->retry_at, jiffies + RETRY_DELAY);
 	WRITE_ONCE(space->starved, atomic_long_read(&space->bytes) + SMALL_AREA > space->limit);
 	return NULL;
 }

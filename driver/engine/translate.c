@@ -135,12 +135,13 @@ bool spt_translate_leave(struct spt_cpu *cpu, struct pt_regs *regs, enum spt_ent
 /* Some traps note the IP for their signal before they tell us. */
 void spt_translate_fix_signals(const struct spt_work *work)
 {
+	struct sighand_struct *sighand = rcu_dereference_protected(current->sighand, true);
 	struct sigqueue *queued;
 
 	if (!work->cache_ip || !task_sigpending(current))
 		return;
 
-	spin_lock_irq(&current->sighand->siglock);
+	spin_lock_irq(&sighand->siglock);
 	list_for_each_entry(queued, &current->pending.list, list) {
 		struct kernel_siginfo *info = &queued->info;
 
@@ -148,5 +149,5 @@ void spt_translate_fix_signals(const struct spt_work *work)
 		    info->si_addr == u64_to_user_ptr(work->cache_ip))
 			info->si_addr = u64_to_user_ptr(work->native_ip);
 	}
-	spin_unlock_irq(&current->sighand->siglock);
+	spin_unlock_irq(&sighand->siglock);
 }

@@ -141,7 +141,7 @@ int spt_observer_create(struct perf_event *event, size_t size, u64 engine)
 	static ssize_t name##_show(struct device *dev, struct device_attribute *attr,	\
 				   char *page)						\
 	{										\
-		return sysfs_emit(page, "config:" bits "\n");				\
+		return sysfs_emit(page, "config:%s\n", bits);				\
 	}										\
 	struct device_attribute spt_format_##name = __ATTR_RO(name)
 

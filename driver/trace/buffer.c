@@ -80,14 +80,14 @@ static struct spt_buffer *begin(struct spt_writer *w)
 	struct spt_buffer *buffer;
 
 	/* A wild aux_tail. Each try raises an interrupt, which would lead to the next try. */
-	if (w->refused_at == jiffies)
+	if (time_is_after_jiffies(w->retry_at))
 		return NULL;
 
 	w->handle.rb = NULL;
 	buffer = perf_aux_output_begin(&w->handle, w->event);
 	if (!buffer && w->handle.rb) {
 		spt_aux_stay_enabled(w->event);
-		w->refused_at = jiffies;
+		w->retry_at = jiffies + 1;
 	}
 	return buffer;
 }
@@ -158,7 +158,7 @@ void spt_writer_start(struct spt_writer *w, struct perf_event *event,
 	w->event = event;
 	w->config = config;
 	w->ranges = ranges;
-	w->refused_at = jiffies - 1;
+	w->retry_at = jiffies;
 	open_buffer(w);
 }
 
@@ -200,7 +200,7 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
 	else if (!has_room(w->buffer))
 		refresh(w);
 	if (!w->buffer)
-		return may_wait && w->refused_at == jiffies ? ERR_PTR(-EAGAIN) : NULL;
+		return may_wait && time_is_after_jiffies(w->retry_at) ? ERR_PTR(-EAGAIN) : NULL;
 
 	if (has_room(w->buffer)) {
 		w->buffer->full = false;

@@ -17,7 +17,7 @@ struct spt_buffer;
  * @handle: the transaction, while @buffer is set
  * @buffer: NULL if the client has mapped none
  * @start: where the transaction began
- * @refused_at: the jiffy in which the core last found no space at all
+ * @retry_at: the core found no space at all, and is not asked again before this jiffy
  *
  * Only its own CPU uses it, with interrupts off. The core sees to it that a
  * buffer has one transaction at a time, and keeps it alive meanwhile.
@@ -29,7 +29,7 @@ struct spt_writer {
 	struct perf_output_handle handle;
 	struct spt_buffer *buffer;
 	u8 *start;
-	unsigned long refused_at;
+	unsigned long retry_at;
 };
 
 void *spt_buffer_create(void **pages, int nr_pages, bool snapshot);

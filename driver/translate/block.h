@@ -116,9 +116,9 @@ struct spt_exit {
 	u32 jump;
 	u8 nr_steps;
 	u8 extra;
-	bool side : 1;
-	bool indirect : 1;
-	bool linked : 1;
+	u8 side : 1;
+	u8 indirect : 1;
+	u8 linked : 1;
 };
 
 enum spt_progress {
