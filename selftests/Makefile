@@ -23,7 +23,7 @@ LIB := $(OUTPUT)/lib/libtest.a
 
 TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
 TEST_PROGS := $(wildcard *_test.sh)
-TEST_GEN_FILES := $(PROGS) $(SCRIPTS) linux perf-tests examples
+TEST_GEN_FILES := $(PROGS) $(SCRIPTS) perf-tests examples
 TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so recipes.rst
 TEST_GEN_FILES += $(addprefix progs/,stress hello_static hello32 goroutines)
 TEST_GEN_FILES += progs/count_up_1.so progs/count_up_2.so kernel
@@ -37,7 +37,9 @@ include $(KSELFTEST)/lib.mk
 # lib.mk would flatten lib/ and progs/, and leaves the runner to the kernel's own Makefile.
 define INSTALL_RULE
 	mkdir -p $(INSTALL_PATH)
-	rsync -aL --exclude='*.[oda]' --exclude=/linux $(OUTPUT)/ settings $(INSTALL_PATH)
+	rsync -aL --exclude='*.[oda]' --exclude=/perf-tests $(OUTPUT)/ settings $(INSTALL_PATH)
+	rsync -a $(OUTPUT)/perf-tests/../../ $(INSTALL_PATH)/perf
+	ln -sfn perf/tests/shell $(INSTALL_PATH)/perf-tests
 	rsync -a $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(INSTALL_DIR)
 	printf 'softpt:%s\n' $(notdir $(TEST_GEN_PROGS)) $(TEST_PROGS) >$(INSTALL_DIR)/kselftest-list.txt
 endef
@@ -83,9 +85,6 @@ $(addprefix $(OUTPUT)/,$(SCRIPTS)): $(OUTPUT)/%: %
 
 $(OUTPUT)/recipes.rst: ../Documentation/recipes.rst
 	cp $< $@
-
-$(OUTPUT)/linux:
-	ln -sfn $(KSRC) $@
 
 $(OUTPUT)/perf-tests:
 	dir=$$(../tools/ksource.sh perf-tests) && ln -sfn "$$dir" $@

@@ -52,6 +52,12 @@ apt_update()
 	locked apt as_root apt-get -qq update >&2 || say "apt-get update failed; going on"
 }
 
+# qemu_at_least VERSION QEMU
+qemu_at_least()
+{
+	{ echo "$1"; "$2" --version | sed -En '1s/.*version ([0-9.]+).*/\1/p'; } | sort -VC
+}
+
 # newest_package REGEX: the matching package name with the highest version in it.
 newest_package()
 {

@@ -32,14 +32,14 @@ extract()
 
 pieces()
 {
-	extract "$1" scripts tools/include tools/arch/x86 tools/perf/tests/shell \
+	extract "$1" scripts tools/include tools/arch/x86 \
 		arch/x86/include/asm/desc_defs.h \
 		tools/testing/selftests/{'*.h','*.mk','*.sh',kselftest,x86,rseq}
 }
 
 perf_tests()
 {
-	extract "$1" tools/perf/tests/shell
+	extract "$1" tools/perf/{tests/shell,util/jitdump.h}
 }
 
 case ${1-} in

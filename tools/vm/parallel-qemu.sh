@@ -32,8 +32,7 @@ backport()
 	rm -r "$dir/apt"
 }
 
-version=$(qemu-system-x86_64 --version | sed -En '1s/.*version ([0-9]+\.[0-9]+).*/\1/p')
-if printf '%s\n' 8.1 "$version" | sort -VC; then
+if qemu_at_least 8.1 qemu-system-x86_64; then
 	echo qemu-system-x86_64
 else
 	cached qemu backport | sed 's|$|/usr/bin/qemu-system-x86_64|'

@@ -121,6 +121,8 @@ cpu=$(cpu_model)
 if [ "$accel" != kvm ]; then
 	# TCG passes the host's TSC through, and calibrating it fails on a busy host.
 	cmdline+=$(awk '/^bogomips/ { printf " tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo)
+	# An old TCG makes a far call's or return's stack accesses as the kernel, which oopses.
+	qemu_at_least 10 "$qemu" || cpu+=,smap=off
 fi
 
 mkdir -p "$build/$KERNEL"

@@ -15,12 +15,16 @@ step()
 	{ "${@:2}" 2>&1 || echo "not ok - $1 ended with status $?"; } | tee -a "$log"
 }
 
-# in_guest CPU TEST...
+# in_guest REGEX: run those of the selected tests that match.
 in_guest()
 {
-	[ $# -gt 1 ] || return 0
-	CPU=$1 TIMEOUT=${TIMEOUT:-3600} step "the $1 guest" "$TOP/tools/vm/run.sh" \
-		"cd ${dir@Q} && ${TOP@Q}/tools/vm/run-tests.sh ${*:2} -- ${ARGS-}"
+	local names
+
+	names=$(printf '%s\n' "${tests[@]}" | sed -En "/$1/p" | xargs)
+	[ -n "$names" ] || return 0
+	echo "# guest: KERNEL=$KERNEL CPU=${CPU:-intel} APPEND=${APPEND-}" | tee -a "$log"
+	TIMEOUT=${TIMEOUT:-3600} step "the guest" "$TOP/tools/vm/run.sh" \
+		"cd ${dir@Q} && ${TOP@Q}/tools/vm/run-tests.sh $names -- ${ARGS-}"
 }
 
 select_tests()
@@ -52,11 +56,11 @@ done
 if [ -n "$unit" ]; then
 	step "the unit tests" make -s -C "$TOP/selftests/unit" O="$TOP/build/unit" run
 fi
-in_guest "${CPU:-intel}" "${tests[@]}"
+in_guest .
 if [ -z "${CPU-}" ]; then
-	# Stock perf records only on Intel, so the softpt command has to work on AMD too.
-	mapfile -t tests < <(printf '%s\n' "${tests[@]}" | grep '^cli')
-	in_guest amd "${tests[@]}"
+	# As on most cloud VMs, perf gets no TSC conversion; and on AMD it records no PT.
+	CPU=intel APPEND="tsc=unstable ${APPEND-}" in_guest ^clock
+	CPU=amd APPEND="tsc=unstable ${APPEND-}" in_guest ^command
 fi
 for test in "${packaging[@]}"; do
 	step "${test#"$TOP"/}" "$test"
