@@ -287,9 +287,9 @@ static void *scribble(void *seed)
 		for (size_t i = 0; i < count; i++) {
 			__u64 *words = (__u64 *)parts[i].start;
 
-			/* Small numbers look like offsets, and the first page is the busiest. */
+			/* Small numbers look like offsets. Further in, there are holes. */
 			for (int n = 0; parts[i].writable && n < 1 << burst / 5; n++)
-				words[rng_below(&rng, (n & 1 ? PAGE_BYTES : parts[i].size) / 8)] =
+				words[rng_below(&rng, KIB(64) / 8 >> rng_below(&rng, 10))] =
 					rng_next(&rng) >> rng_below(&rng, 64);
 		}
 		usleep(500);

@@ -50,34 +50,34 @@ static void provoke(long (*code)(long))
 		     "cmp %rcx, %rax\n" text "\nxor %eax, %eax; jmp resume")
 
 #define FAULT(name, text)								\
-	long name##_code(long arg);							\
+	static void name(void);								\
+	FAULTY_FUNCTION(name##_code, text);						\
 	SCENARIO(fault, name)								\
 	{										\
 		provoke(name##_code);							\
-	}										\
-	FAULTY_FUNCTION(name##_code, text)
+	}
 
-FAULT(load, "mov (%r11), %rax");
-FAULT(rip_relative_load, "add guarded(%rip), %r11");
-FAULT(rip_relative_store_of_an_immediate, "movl $1, guarded + 8(%rip)");
-FAULT(string_load_part_way, "lea guarded - 3(%rip), %rsi; rep lodsb");
-FAULT(invalid_opcode, "ud2");
-FAULT(opcode_invalid_in_64_bit_mode, ".byte 0x06");
-FAULT(instruction_too_long, ".fill 15, 1, 0x66; nop");
-FAULT(privileged_instruction, "hlt");
-FAULT(forbidden_interrupt, "int $0x21");
-FAULT(division_by_zero, "divq zero(%rip)");
-FAULT(x87_exception, "push $0x37b; fldcw (%rsp); fld1; fdivl zero(%rip); fwait");
-FAULT(jump_through_a_bad_pointer, "jmp *guarded(%rip)");
-FAULT(call_through_a_bad_pointer, "call *8(%r11)");
-FAULT(jump_to_an_unmapped_page, "jmp *low_page(%rip)");
-FAULT(call_of_data, "call zero");
-FAULT(return_to_an_unmapped_page, "push low_page(%rip); ret");
-FAULT(call_with_a_bad_stack, "lea guarded + 64(%rip), %rsp; call resume");
-FAULT(indirect_call_with_a_bad_stack, "lea guarded + 64(%rip), %rsp; call *%r11");
-FAULT(return_with_a_bad_stack, "lea guarded(%rip), %rsp; ret $8");
-FAULT(pushf_with_a_bad_stack, "lea guarded + 64(%rip), %rsp; pushf");
-FAULT(popf_with_a_bad_stack, "lea guarded(%rip), %rsp; popf");
+FAULT(load, "mov (%r11), %rax")
+FAULT(rip_relative_load, "add guarded(%rip), %r11")
+FAULT(rip_relative_store_of_an_immediate, "movl $1, guarded + 8(%rip)")
+FAULT(string_load_part_way, "lea guarded - 3(%rip), %rsi; rep lodsb")
+FAULT(invalid_opcode, "ud2")
+FAULT(opcode_invalid_in_64_bit_mode, ".byte 0x06")
+FAULT(instruction_too_long, ".fill 15, 1, 0x66; nop")
+FAULT(privileged_instruction, "hlt")
+FAULT(forbidden_interrupt, "int $0x21")
+FAULT(division_by_zero, "divq zero(%rip)")
+FAULT(x87_exception, "push $0x37b; fldcw (%rsp); fld1; fdivl zero(%rip); fwait")
+FAULT(jump_through_a_bad_pointer, "jmp *guarded(%rip)")
+FAULT(call_through_a_bad_pointer, "call *8(%r11)")
+FAULT(jump_to_an_unmapped_page, "jmp *low_page(%rip)")
+FAULT(call_of_data, "call zero")
+FAULT(return_to_an_unmapped_page, "push low_page(%rip); ret")
+FAULT(call_with_a_bad_stack, "lea guarded + 64(%rip), %rsp; call resume")
+FAULT(indirect_call_with_a_bad_stack, "lea guarded + 64(%rip), %rsp; call *%r11")
+FAULT(return_with_a_bad_stack, "lea guarded(%rip), %rsp; ret $8")
+FAULT(pushf_with_a_bad_stack, "lea guarded + 64(%rip), %rsp; pushf")
+FAULT(popf_with_a_bad_stack, "lea guarded(%rip), %rsp; popf")
 
 FAULTY_FUNCTION(jump_to_end_of_page, "mov jit_area(%rip), %r8; lea 0xffc(%r8), %r8; jmp *%r8");
 
