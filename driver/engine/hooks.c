@@ -30,8 +30,12 @@ static int on_debug(struct spt_cpu *cpu, unsigned long *dr6)
 		return NOTIFY_DONE;
 	}
 
-	/* The same trap may report a watchpoint or a bus lock, which is not ours. */
-	*dr6 &= ~DR_STEP;
+	/*
+	 * The same trap may report a watchpoint or a bus lock, which is not ours. The
+	 * kernel has taken the breakpoints that hit. What it left only matches an address:
+	 * one that is disabled, or one on the next instruction, which will trap by itself.
+	 */
+	*dr6 &= ~(DR_STEP | DR_TRAP_BITS);
 	current->thread.virtual_dr6 &= ~DR_STEP;
 	if (*dr6 || current->thread.virtual_dr6 & DR_TRAP_BITS) {
 		spt_leave(cpu, SPT_ENTRY_STEP);
