@@ -216,6 +216,25 @@ static inline void spt_aux_stay_enabled(struct perf_event *event)
 	event->pending_disable = 0;
 }
 
+/*
+ * From 6.12, enabling an event reschedules only its own PMU, so a member of a group of
+ * mixed software PMUs stays off until the next context switch. A hardware PMU takes its
+ * whole group with it. Up to 6.1 there can be only one of those.
+ */
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)
+#define SPT_COUNT_CONTEXT	perf_hw_context
+#else
+#define SPT_COUNT_CONTEXT	perf_sw_context
+#endif
+
+/* The mutex that the core holds over event_init, for a PMU that walks the group. */
+static inline struct mutex *spt_group_mutex(struct perf_event *event)
+{
+	if (event->group_leader == event || event->pmu->task_ctx_nr == perf_sw_context)
+		return NULL;
+	return &event->group_leader->ctx->mutex;
+}
+
 /* The start of struct perf_buffer, from kernel/events/internal.h. */
 struct spt_perf_buffer {
 	refcount_t refcount;

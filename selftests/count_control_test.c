@@ -135,6 +135,7 @@ TEST_F(control, a_software_event_can_be_a_member_or_the_leader)
 	int software_leader = open_page_faults(-1);
 	int member = counter_open(variant->engine, CONDITIONAL_BRANCHES, software_leader);
 
+	/* The ioctl enables the members after their leader, which is running by then. */
 	region_count(self->fd, PERF_IOC_FLAG_GROUP, work_kernel_entries, TURNS);
 	region_count(software_leader, PERF_IOC_FLAG_GROUP, work_kernel_entries, TURNS);
 

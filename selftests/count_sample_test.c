@@ -175,7 +175,7 @@ TEST_F(sample, a_new_period_starts_afresh)
 	EXPECT_EQ(3, sample_region(&sampler, work_loop, 21));
 }
 
-TEST_F(sample, the_periods_of_a_frequency_add_up_to_the_count)
+TEST_F(sample, a_frequency_gives_samples_whose_periods_stay_within_the_count)
 {
 	struct perf_event_attr attr = sampler_attr(variant->engine, INSTRUCTIONS, 0);
 	struct sampler sampler;
@@ -183,13 +183,13 @@ TEST_F(sample, the_periods_of_a_frequency_add_up_to_the_count)
 
 	attr.freq = 1;
 	attr.sample_freq = 100;
-	sampler_open(&sampler, &attr, 0, -1, 10 * ROOM);
-	ASSERT_LT(0, sample_region(&sampler, work_loop, 10000));
+	sampler_open(&sampler, &attr, 0, -1, ROOM);
+	ASSERT_LT(0, sample_region(&sampler, work_loop, 70000));
 
 	for (size_t i = 0; i < sampler.samples.count; i++)
 		sum += sampler.samples.at[i].period;
-	EXPECT_EQ(LOOP_COST(10000), event_count(sampler.fd));
-	EXPECT_GE(LOOP_COST(10000), sum);
+	EXPECT_EQ(LOOP_COST(70000), event_count(sampler.fd));
+	EXPECT_GE(LOOP_COST(70000), sum);
 	EXPECT_LT(1, sampler.samples.at[sampler.samples.count - 1].period);
 }
 

@@ -5,6 +5,7 @@
 #include <linux/bitfield.h>
 #include <linux/module.h>
 
+#include "../compat.h"
 #include "../params.h"
 #include "count.h"
 
@@ -115,15 +116,18 @@ static int count_event_init(struct perf_event *event)
 static void count_start(struct perf_event *event, int flags)
 {
 	spt_engine_sync();
-	if (is_sampling_event(event) && local64_read(&event->hw.period_left) <= 0)
-		spt_sample_reload(event);
+	if (is_sampling_event(event))
+		spt_sample_start(event->pmu_private);
 	event->hw.state = 0;
 	perf_event_update_userpage(event);
 }
 
 static void count_stop(struct perf_event *event, int flags)
 {
+	struct spt_counter *counter = event->pmu_private;
+
 	spt_engine_sync();
+	counter->elapsed = event->hw.last_period - local64_read(&event->hw.period_left);
 	event->hw.state = PERF_HES_STOPPED | PERF_HES_UPTODATE;
 }
 
@@ -193,7 +197,7 @@ static struct pmu count_pmu = {
 	.module		= THIS_MODULE,
 	.attr_groups	= attr_groups,
 	.capabilities	= PERF_PMU_CAP_NO_NMI,
-	.task_ctx_nr	= perf_sw_context,
+	.task_ctx_nr	= SPT_COUNT_CONTEXT,
 	.event_init	= count_event_init,
 	.add		= count_add,
 	.del		= count_del,

@@ -14,6 +14,7 @@
  * @admitted: it is part of the current plan
  * @output: the overflow handler that ours wraps, if samples have an address
  * @address: for the sample that is being written
+ * @elapsed: how much of the period had passed when it last stopped
  */
 struct spt_counter {
 	struct spt_observer observer;
@@ -23,11 +24,12 @@ struct spt_counter {
 	bool admitted;
 	perf_overflow_handler_t output;
 	u64 address;
+	u64 elapsed;
 };
 
 /* sample.c */
 void spt_sample_init(struct spt_counter *counter);
-void spt_sample_reload(struct perf_event *event);
+void spt_sample_start(struct spt_counter *counter);
 void spt_sample_take(struct spt_counter *counter, const struct spt_sample_site *site);
 
 #endif /* SOFTPT_PMU_COUNT_H */

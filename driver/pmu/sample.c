@@ -26,11 +26,20 @@ static void output_with_address(struct perf_event *event, struct perf_sample_dat
 	counter->output(event, data, regs);
 }
 
+static void new_period(struct perf_event *event, u64 elapsed)
+{
+	struct hw_perf_event *hw = &event->hw;
+
+	hw->last_period = max3(hw->sample_period, elapsed + 1,
+			       event->attr.freq ? MIN_FREQ_PERIOD : 0ULL);
+	local64_set(&hw->period_left, hw->last_period - elapsed);
+}
+
 void spt_sample_init(struct spt_counter *counter)
 {
 	struct perf_event *event = counter->event;
 
-	spt_sample_reload(event);
+	new_period(event, 0);
 	if (!(event->attr.sample_type & ADDRESS_SAMPLES))
 		return;
 
@@ -43,41 +52,62 @@ void spt_sample_init(struct spt_counter *counter)
 	}
 }
 
-void spt_sample_reload(struct perf_event *event)
-{
-	struct hw_perf_event *hw = &event->hw;
-
-	hw->last_period = event->attr.freq ? max(hw->sample_period, MIN_FREQ_PERIOD + 0ULL) :
-					     hw->sample_period;
-	local64_set(&hw->period_left, hw->last_period);
-}
-
-/* If the core cannot take a sample just now, the next event gets it. */
-void spt_sample_take(struct spt_counter *counter, const struct spt_sample_site *site)
+/*
+ * The core clears what is left to ask for a new period. With a frequency it may do so
+ * at each tick, so starting from nothing would never get to a sample.
+ */
+void spt_sample_start(struct spt_counter *counter)
 {
 	struct perf_event *event = counter->event;
+
+	if (local64_read(&event->hw.period_left) <= 0)
+		new_period(event, event->attr.freq ? counter->elapsed : 0);
+}
+
+/* Returns false if the core refuses, as it does while it reschedules this PMU's events. */
+static bool overflow(struct perf_event *event, struct pt_regs *regs)
+{
 	u64 count = local64_read(&event->count), period = event->hw.last_period;
-	struct pt_regs regs = *task_pt_regs(current);
+	int context = perf_swevent_get_recursion_context();
 	struct trace_entry unused;
 	HLIST_HEAD(list);
-	int context;
 
-	context = perf_swevent_get_recursion_context();
 	if (context < 0)
-		return;
-
-	regs.ip = site->ip;
-	regs.flags |= PERF_EFLAGS_EXACT;
-	counter->address = site->address;
+		return false;
 
 	/* That path does the counting itself, and its periods run up from below zero. */
 	local64_set(&event->count, count - period);
 	local64_set(&event->hw.period_left, -period);
 	hlist_add_head(&event->hlist_entry, &list);
-	perf_tp_event(0, period, &unused, 0, &regs, &list, context, NULL);
+	perf_tp_event(0, period, &unused, 0, regs, &list, context, NULL);
+	return local64_xchg(&event->count, count) == count;
+}
 
-	if (local64_xchg(&event->count, count) == count)
-		spt_sample_reload(event);
+/* Only writes the sample. Returns false if the event needs more: a signal or a limit. */
+static bool output(struct perf_event *event, struct pt_regs *regs)
+{
+	struct perf_sample_data data;
+
+	if (atomic_read(&event->event_limit) || event->attr.sigtrap ||
+	    READ_ONCE((event->parent ?: event)->fasync))
+		return false;
+	perf_sample_data_init(&data, 0, event->hw.last_period);
+	READ_ONCE(event->overflow_handler)(event, &data, regs);
+	return true;
+}
+
+/* A sample that cannot be taken just now goes to the next event. */
+void spt_sample_take(struct spt_counter *counter, const struct spt_sample_site *site)
+{
+	struct pt_regs regs = *task_pt_regs(current);
+	struct perf_event *event = counter->event;
+
+	regs.ip = site->ip;
+	regs.flags |= PERF_EFLAGS_EXACT;
+	counter->address = site->address;
+
+	if (overflow(event, &regs) || output(event, &regs))
+		new_period(event, 0);
 	else
-		local64_set(&event->hw.period_left, 0);
+		local64_set(&event->hw.period_left, 1);
 }

@@ -5,10 +5,10 @@
 #include "region.h"
 #include "stepper.h"
 
-extern const char region_first[], region_after[];
+extern const char region_first[];
 
 asm(".pushsection .text\n"
-	".globl region_run, region_first, region_after\n"
+	".globl region_run, region_first\n"
 	"region_run:	push %rbx\n"
 	"		mov %rdi, %rbx\n"
 	"		mov 0(%rbx), %rax\n"
@@ -25,7 +25,7 @@ asm(".pushsection .text\n"
 	"		mov 48(%rbx), %rsi\n"
 	"		mov 56(%rbx), %rdx\n"
 	"		syscall\n"
-	"region_after:	pop %rbx\n"
+	"		pop %rbx\n"
 	"		ret\n"
 	".popsection");
 
@@ -52,5 +52,6 @@ void region_step(struct path *path, child_fn work, long arg)
 	struct region region = between_ioctls(-1, 0, work, arg);
 
 	step_function(path, region_run, &region);
-	path_crop(path, ADDR(region_first), ADDR(region_after));
+	path_crop(path, ADDR(region_first), ADDR(child_returned));
+	path->count -= 2;	/* the POP and the RET */
 }
