@@ -62,7 +62,7 @@ check_sparse()
 		echo "$log"
 		return 1
 	fi
-	! grep -E "^$out/sparse/.*(warning|error):|sparse.* not |not .*sparse" <<<"$log"
+	! grep -E "^($out/sparse/)?driver/.*(warning|error):|sparse.*not available" <<<"$log"
 }
 
 check_docs()
