@@ -227,14 +227,6 @@ static inline void spt_aux_stay_enabled(struct perf_event *event)
 #define SPT_COUNT_CONTEXT	perf_sw_context
 #endif
 
-/* The mutex that the core holds over event_init, for a PMU that walks the group. */
-static inline struct mutex *spt_group_mutex(struct perf_event *event)
-{
-	if (event->group_leader == event || event->pmu->task_ctx_nr == perf_sw_context)
-		return NULL;
-	return &event->group_leader->ctx->mutex;
-}
-
 /* The start of struct perf_buffer, from kernel/events/internal.h. */
 struct spt_perf_buffer {
 	refcount_t refcount;

@@ -112,13 +112,11 @@ static inline bool spt_area_is_guard(const struct spt_area *area, u64 address)
 /* space.c */
 int spt_spaces_init(void);
 void spt_spaces_exit(void);
-void spt_spaces_drop(u64 owner);
-void spt_spaces_drop_all(void);
 
 /* To run in: an up-to-date cache for @config, or NULL. Interrupts are off. */
 struct spt_area *spt_area_borrow(const struct spt_cache_config *config, u64 owner);
 /* To translate into: likewise, but made or brought up to date if need be. Sleeps. */
-struct spt_area *spt_area_provide(const struct spt_cache_config *config, u64 owner);
+struct spt_area *spt_area_provide(const struct spt_cache_config *config);
 void spt_area_return(struct spt_area *area);
 void spt_area_watch(struct spt_area *area, u64 start, u64 end);
 

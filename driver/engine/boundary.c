@@ -198,7 +198,7 @@ void spt_boundary_work(struct spt_work *work)
 		stall(&delay);
 	}
 	if (translate)
-		spt_translate_prepare(&config, regs->ip, plan.owner);
+		spt_translate_prepare(&config, regs->ip);
 }
 
 void spt_engine_sync(void)

@@ -162,7 +162,7 @@ bool spt_translate_leave(struct spt_cpu *cpu, struct pt_regs *regs, enum spt_ent
 struct spt_cache_config;
 bool spt_translate_config(struct spt_cache_config *config, const struct pt_regs *regs,
 			  const struct spt_plan *plan);
-void spt_translate_prepare(const struct spt_cache_config *config, u64 ip, u64 owner);
+void spt_translate_prepare(const struct spt_cache_config *config, u64 ip);
 void spt_translate_fix_signals(const struct spt_work *work);
 
 /* ptwrite.c */

@@ -55,9 +55,8 @@ void spt_observers_switch(void);
 int spt_engine_init(void);
 void spt_engine_exit(void);
 
-/* Bracket the life of each event that is not inherited. The first may sleep. */
-int spt_engine_get(void);
-void spt_engine_put(u64 owner);
+/* The event that plans named as their @owner has gone. Does not sleep. */
+void spt_engine_forget(u64 owner);
 
 /* Bracket the time that an event is on this CPU. Interrupts are off. */
 void spt_engine_watch(void);

@@ -1,23 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Where the kernel tells us that a held thread has come in. The hooks exist only
- * while there are events, so an idle module costs nothing.
+ * Where the kernel tells us that a held thread has come in. On a CPU without events
+ * each hook is one test. They stay for the module's life, because changing them
+ * takes the CPU hotplug lock, which ranks above one that event_init can run under.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/kdebug.h>
-#include <linux/mutex.h>
 #include <linux/tracepoint.h>
-#include <linux/workqueue.h>
 #include <asm/debugreg.h>
 #include <asm/trapnr.h>
 
 #include "../compat.h"
 #include "area.h"
 #include "cpu.h"
-
-/* Changing a tracepoint patches code on all CPUs, so don't for each of a run of events. */
-#define UNHOOK_DELAY	HZ
 
 static int on_debug(struct spt_cpu *cpu, unsigned long *dr6)
 {
@@ -132,66 +128,6 @@ static struct probe {
 	{ "local_timer_entry", on_timer },
 };
 
-static atomic_t nr_users;
-static DEFINE_MUTEX(hooks_mutex);
-static bool hooked;			/* under hooks_mutex */
-
-static void remove_probes(unsigned int nr)
-{
-	while (nr--)
-		tracepoint_probe_unregister(probes[nr].tracepoint, probes[nr].function, NULL);
-}
-
-static int hook(void)
-{
-	unsigned int i;
-	int err;
-
-	for (i = 0; i < ARRAY_SIZE(probes); i++) {
-		err = tracepoint_probe_register(probes[i].tracepoint, probes[i].function, NULL);
-		if (err) {
-			remove_probes(i);
-			return err;
-		}
-	}
-	register_die_notifier(&die_notifier);
-	hooked = true;
-	return 0;
-}
-
-static void unhook_if_idle(struct work_struct *work)
-{
-	mutex_lock(&hooks_mutex);
-	if (hooked && !atomic_read(&nr_users)) {
-		unregister_die_notifier(&die_notifier);
-		remove_probes(ARRAY_SIZE(probes));
-		hooked = false;
-		/* Those that were made while their owner was going. */
-		spt_spaces_drop_all();
-	}
-	mutex_unlock(&hooks_mutex);
-}
-static DECLARE_DELAYED_WORK(unhook_work, unhook_if_idle);
-
-int spt_engine_get(void)
-{
-	int err;
-
-	mutex_lock(&hooks_mutex);
-	err = hooked ? 0 : hook();
-	if (!err)
-		atomic_inc(&nr_users);
-	mutex_unlock(&hooks_mutex);
-	return err;
-}
-
-void spt_engine_put(u64 owner)
-{
-	spt_spaces_drop(owner);
-	if (atomic_dec_and_test(&nr_users))
-		mod_delayed_work(system_long_wq, &unhook_work, UNHOOK_DELAY);
-}
-
 static void match_tracepoint(struct tracepoint *tracepoint, void *data)
 {
 	struct probe *probe = data;
@@ -200,34 +136,56 @@ static void match_tracepoint(struct tracepoint *tracepoint, void *data)
 		probe->tracepoint = tracepoint;
 }
 
+static int add_probe(struct probe *probe)
+{
+	for_each_kernel_tracepoint(match_tracepoint, probe);
+	if (!probe->tracepoint) {
+		pr_err("this kernel lacks the tracepoint %s\n", probe->name);
+		return -ENODEV;
+	}
+	return tracepoint_probe_register(probe->tracepoint, probe->function, NULL);
+}
+
+static void remove_probes(unsigned int nr)
+{
+	while (nr--)
+		tracepoint_probe_unregister(probes[nr].tracepoint, probes[nr].function, NULL);
+	tracepoint_synchronize_unregister();
+}
+
 int spt_engine_init(void)
 {
 	unsigned int i;
 	int err;
 
-	for (i = 0; i < ARRAY_SIZE(probes); i++) {
-		for_each_kernel_tracepoint(match_tracepoint, &probes[i]);
-		if (!probes[i].tracepoint) {
-			pr_err("this kernel lacks the tracepoint %s\n", probes[i].name);
-			return -ENODEV;
-		}
-	}
 	err = spt_task_work_check();
 	if (err) {
 		pr_err("cannot confirm how this kernel queues task work (%d)\n", err);
 		return err;
 	}
 	spt_boundary_init();
-	return spt_spaces_init();
+	err = spt_spaces_init();
+	if (err)
+		return err;
+
+	for (i = 0; i < ARRAY_SIZE(probes); i++) {
+		err = add_probe(&probes[i]);
+		if (err) {
+			remove_probes(i);
+			spt_spaces_exit();
+			return err;
+		}
+	}
+	register_die_notifier(&die_notifier);
+	return 0;
 }
 
 void spt_engine_exit(void)
 {
-	cancel_delayed_work_sync(&unhook_work);
-	/* A work that is running can still make a cache. */
+	unregister_die_notifier(&die_notifier);
+	remove_probes(ARRAY_SIZE(probes));
+	/* Before the spaces, because a work that is running can still make one. */
 	spt_work_exit();
-	unhook_if_idle(NULL);
-	tracepoint_synchronize_unregister();
 	spt_spaces_exit();
 	spt_boundary_exit();
 }

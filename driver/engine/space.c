@@ -211,15 +211,15 @@ static struct spt_space *find_space(void)
 	return NULL;
 }
 
-static void create_space(u64 owner)
+static void create_space(void)
 {
 	struct spt_space *space = kzalloc(sizeof(*space), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+	struct spt_plan plan;
 
 	if (!space)
 		return;
 	space->notifier.ops = &notifier_ops;
 	space->limit = (size_t)READ_ONCE(spt_param_cache_mb) * SZ_1M;
-	space->owner = owner;
 	space->retry_at = jiffies;
 	INIT_WORK(&space->reaper, reap);
 	raw_spin_lock_init(&space->lock);
@@ -229,8 +229,13 @@ static void create_space(u64 owner)
 		return;
 	}
 
+	/* The events may have gone while we slept. One that goes after this will find it. */
 	spin_lock(&spaces_lock);
-	if (find_space())
+	local_irq_disable();
+	spt_observers_plan(&plan);
+	local_irq_enable();
+	space->owner = plan.owner;
+	if (!plan.owner || find_space())
 		condemn(space);
 	else
 		hash_add_rcu(spaces, &space->node, (unsigned long)current->mm);
@@ -390,13 +395,13 @@ static bool update_area(struct spt_area *area)
 	return keep;
 }
 
-struct spt_area *spt_area_provide(const struct spt_cache_config *config, u64 owner)
+struct spt_area *spt_area_provide(const struct spt_cache_config *config)
 {
 	struct spt_area *area = NULL;
 	struct spt_space *space = join_space(config, &area);
 
 	if (!space) {
-		create_space(owner);
+		create_space();
 		space = join_space(config, &area);
 		if (!space)
 			return NULL;
@@ -412,7 +417,8 @@ struct spt_area *spt_area_provide(const struct spt_cache_config *config, u64 own
 	return area;
 }
 
-static void drop_spaces(bool all, u64 owner)
+/* If another event still watches such a process, it gets new caches. */
+void spt_engine_forget(u64 owner)
 {
 	struct spt_space *space;
 	struct hlist_node *next;
@@ -420,20 +426,9 @@ static void drop_spaces(bool all, u64 owner)
 
 	spin_lock(&spaces_lock);
 	hash_for_each_safe(spaces, bucket, next, space, node)
-		if (all || READ_ONCE(space->owner) == owner)
+		if (READ_ONCE(space->owner) == owner)
 			condemn(space);
 	spin_unlock(&spaces_lock);
-}
-
-/* If another event still watches such a process, it gets new caches. */
-void spt_spaces_drop(u64 owner)
-{
-	drop_spaces(false, owner);
-}
-
-void spt_spaces_drop_all(void)
-{
-	drop_spaces(true, 0);
 }
 
 int spt_spaces_init(void)
@@ -442,8 +437,8 @@ int spt_spaces_init(void)
 	return reaper_queue ? 0 : -ENOMEM;
 }
 
+/* Each space was condemned with its owner; this waits for the reapers. */
 void spt_spaces_exit(void)
 {
-	spt_spaces_drop_all();
 	destroy_workqueue(reaper_queue);
 }

@@ -61,9 +61,9 @@ bool spt_translate_config(struct spt_cache_config *config, const struct pt_regs 
 }
 
 /* In the work: see that there is code for @ip. If not, the instruction gets stepped. */
-void spt_translate_prepare(const struct spt_cache_config *config, u64 ip, u64 owner)
+void spt_translate_prepare(const struct spt_cache_config *config, u64 ip)
 {
-	struct spt_area *area = spt_area_provide(config, owner);
+	struct spt_area *area = spt_area_provide(config);
 
 	if (!area)
 		return;

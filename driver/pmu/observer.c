@@ -89,23 +89,9 @@ static void destroy(struct perf_event *event)
 	struct spt_observer *observer = event->pmu_private;
 
 	if (!event->parent)
-		spt_engine_put(observer->id);
+		spt_engine_forget(observer->id);
 	put_cred(observer->cred);
 	kfree(observer);
-}
-
-/* Hooking takes the CPU hotplug lock, which ranks above a group's. We never walk the group. */
-static int get_engine(struct perf_event *event)
-{
-	struct mutex *group_mutex = spt_group_mutex(event);
-	int err;
-
-	if (group_mutex)
-		mutex_unlock(group_mutex);
-	err = spt_engine_get();
-	if (group_mutex)
-		mutex_lock(group_mutex);
-	return err;
 }
 
 static int open_observer(struct spt_observer *observer, struct perf_event *event, u64 engine)
@@ -125,7 +111,7 @@ static int open_observer(struct spt_observer *observer, struct perf_event *event
 	rcu_read_unlock();
 	if (!allowed)
 		return spt_refuse(EACCES, "a task with other credentials needs CAP_SYS_PTRACE");
-	return get_engine(event);
+	return 0;
 }
 
 int spt_observer_create(struct perf_event *event, size_t size, u64 engine)
