@@ -2,6 +2,9 @@
 # shellcheck shell=bash disable=SC2034
 # Sourced by the scripts that set up, build and test softpt.
 
+# Without this, "set -e" would not hold in $(cached ...).
+shopt -s inherit_errexit
+
 TOP=$(realpath "$(dirname "${BASH_SOURCE[0]}")/..")
 CACHE=${XDG_CACHE_HOME:-$HOME/.cache}/softpt
 PATH=$PATH:/usr/sbin:/sbin
