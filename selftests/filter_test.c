@@ -220,6 +220,7 @@ static long reload_plugin(void *unused)
 TEST_F(filter, follows_a_library_that_is_loaded_twice) {
 	void *function, *plugin = load_plugin(&function);
 	char *filter = filter_for("filter", function, function + PLUGIN_CODE);
+	struct perf_event_attr attr = trace_attr(variant->engine, NULL);
 	struct recorder rec;
 	struct child child;
 	struct flow flow;
@@ -227,7 +228,10 @@ TEST_F(filter, follows_a_library_that_is_loaded_twice) {
 
 	dlclose(plugin);
 	child_start(&child, reload_plugin, NULL);
-	recorder_open(&rec, OPTIONS(.filter = filter), child.pid);
+
+	/* The core looks at new mappings only while some event asks to hear of them. */
+	attr.mmap = 1;
+	recorder_open_attr(&rec, &attr, OPTIONS(.filter = filter), child.pid, -1);
 	event_enable(rec.fd);
 	child_run(&child, 1);
 	first = child.result;

@@ -105,7 +105,7 @@ check_engines records_whole_cpus -C 0
 check_engines filter_yields_one_function
 check_engines snapshot_at_a_signal_before_a_wrap
 check_engines snapshot_at_a_signal_after_a_wrap
-check_engines snapshot_at_exit 64 1
+check_engines snapshot_at_exit 512 1
 check_engines snapshot_at_exit 4 0
 check_engines samples_carry_the_trace
 check_engines shows_ptwrite_payloads

@@ -164,19 +164,37 @@ TEST_F(time, cyc_thresh_spaces_cyc_packets) {
 	EXPECT_GE(COUNT(ppt_tsc), early);
 }
 
-TEST_F(time, mtc_has_a_tma_for_each_tsc) {
-	RECORD(turns, TIMES(2000), "tsc,mtc");
-	EXPECT_LT(COUNT(ppt_tsc), COUNT(ppt_mtc));
-	EXPECT_EQ(COUNT(ppt_tsc), COUNT(ppt_tma));
+static long watch_the_tsc(void *unused)
+{
+	__u64 start = __rdtsc();
+
+	for (int i = 0; i < 200 || __rdtsc() - start < 1 << 20; i++)
+		turns(TIMES(1 + (__rdtsc() & 1)));
+	return 0;
 }
 
-TEST_F(time, longer_mtc_period_gives_fewer_packets) {
-	size_t fine;
+/* An MTC holds eight bits of the crystal clock, from bit mtc_period up; a TMA, the low 16. */
+TEST_F(time, mtc_agrees_with_the_crystal_clock) {
+	for (int period = 6; period <= 9; period += 3) {
+		size_t pairs = 0, agreeing = 0;
+		char terms[32];
 
-	RECORD(turns, TIMES(2000), "tsc,mtc");
-	fine = COUNT(ppt_mtc);
-	RECORD(turns, TIMES(2000), "tsc,mtc,mtc_period=9");
-	EXPECT_GT(fine, COUNT(ppt_mtc));
+		snprintf(terms, sizeof(terms), "tsc,mtc,mtc_period=%d", period);
+		RECORD(watch_the_tsc, NULL, terms);
+		EXPECT_EQ(COUNT(ppt_tsc), COUNT(ppt_tma));
+		for (size_t i = 2; i < self->packets.count; i++) {
+			const struct pt_packet *mtc = &self->packets.at[i - 2], *tma = mtc + 2;
+
+			if (mtc->type != ppt_mtc || tma->type != ppt_tma)
+				continue;
+			pairs++;
+			agreeing += !((mtc->payload.mtc.ctc ^ tma->payload.tma.ctc >> period) & 0x7f);
+		}
+
+		/* A long interrupt can come between the two. */
+		EXPECT_LE(10, pairs);
+		EXPECT_LE(pairs * 9 / 10, agreeing);
+	}
 }
 
 TEST_HARNESS_MAIN
