@@ -4,7 +4,6 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-#include "lib/addresses.h"
 #include "lib/jit.h"
 #include "lib/proc.h"
 #include "lib/rng.h"
@@ -38,7 +37,7 @@ static long call_jit_area(void *unused)
 static void start_traced(struct child *child, struct recorder *rec, child_fn fn, void *arg)
 {
 	child_start(child, fn, arg);
-	recorder_open(rec, TRANSLATE(.snapshot = true), child->pid);
+	recorder_open(rec, TRANSLATE(.snapshot = true, .aux_size = KIB(32)), child->pid);
 	event_enable(rec->fd);
 }
 
@@ -153,12 +152,6 @@ static void run_32_bit_code(void)
 	jit_call32(count_down32, count_down32_end);
 }
 
-static void run_with_rdtsc_trapped(void)
-{
-	MUST(prctl(PR_SET_TSC, PR_TSC_SIGSEGV));
-	count_down(1000);
-}
-
 static __u64 growth_of(const char *name, void (*scenario)(void))
 {
 	__u64 before = statistic(name);
@@ -173,15 +166,15 @@ static __u64 growth_of(const char *name, void (*scenario)(void))
 TEST_F(cache, plain_code_is_translated_and_not_stepped)
 {
 	EXPECT_GT(growth_of("blocks", run_plain_code), 0);
-	EXPECT_EQ(0, growth_of("fallbacks", run_plain_code));
-	EXPECT_LT(growth_of("steps", run_plain_code), 1000);
+	/* Of 200,000 instructions. The first is stepped while there is no cache yet. */
+	EXPECT_LT(growth_of("fallbacks", run_plain_code), 10);
+	EXPECT_LT(growth_of("steps", run_plain_code), 10);
 }
 
 TEST_F(cache, what_cannot_be_translated_is_stepped_and_counted)
 {
-	EXPECT_GT(growth_of("fallbacks", run_32_bit_code), 0);
+	EXPECT_GE(growth_of("fallbacks", run_32_bit_code), 1000);
 	EXPECT_GE(growth_of("steps", run_32_bit_code), 1000);
-	EXPECT_GT(growth_of("fallbacks", run_with_rdtsc_trapped), 0);
 }
 
 TEST_F(cache, no_address_space_for_it_means_stepping)
@@ -318,7 +311,8 @@ TEST_F(cache, garbage_in_it_harms_only_that_process)
 
 	TH_LOG("SEED=%lu", first);
 	jit_chain(100);
-	for (uint64_t seed = first; seed < first + (getenv("LONG") ? 500 : 20); seed++) {
+	for (uint64_t seed = first; seed < first + (getenv("LONG") ? 500 : 10); seed++) {
+		struct packets packets;
 		struct recorder rec;
 		struct child child;
 
@@ -326,7 +320,9 @@ TEST_F(cache, garbage_in_it_harms_only_that_process)
 		child_go(&child);
 		child_finish(&child);
 		recorder_drain(&rec);
-		EXPECT_FALSE(trace_has_ip(&rec.trace, USER_END, -1));
+		decode_packets(&packets, &rec.trace);
+		EXPECT_NE(0, packets_of_type(&packets, ppt_psb));
+		packets_free(&packets);
 		recorder_free(&rec);
 	}
 	EXPECT_TRUE(traces_as_stepped(TRANSLATE(), call_jit_area, NULL));

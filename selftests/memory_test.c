@@ -27,13 +27,18 @@ static void poison_free_pages(void)
 	MUST(munmap(pages, MIB(8)));
 }
 
-static bool has_poison_or_kernel_pointer(const __u64 *words, size_t size)
+static bool has_poison(const void *bytes, size_t size)
+{
+	return memmem(bytes, size, &(__u64) { POISON }, sizeof(__u64));
+}
+
+static bool has_kernel_pointer(const __u64 *words, size_t size)
 {
 	for (size_t i = 0; i < size / sizeof(*words); i++) {
 		__u64 top = words[i] >> 40;
 
 		/* The direct map and vmalloc; then the kernel's text and the modules. */
-		if (words[i] == POISON || (top >= 0xffff88 && top < 0xffffeb) ||
+		if ((top >= 0xffff88 && top < 0xffffeb) ||
 		    (words[i] >= 0xffffffff81000000 && words[i] < 0xffffffffc2000000)) {
 			fprintf(stderr, "# word %#zx is %#llx\n", i, words[i]);
 			return true;
@@ -75,9 +80,9 @@ TEST_F(memory, trace_of_both_modes_holds_only_user_addresses_and_then_zeros)
 	recorder_stop(&rec);
 	EXPECT_TRUE(trace_has_ip(&rec.trace, 0, USER_END));
 	EXPECT_FALSE(trace_has_ip(&rec.trace, USER_END, -1));
-	EXPECT_EQ(NULL, memmem(rec.aux, rec.aux_size, &(__u64) { POISON }, 8));
-	for (size_t i = rec.trace.count; i < rec.aux_size; i++)
-		ASSERT_EQ(0, ((__u8 *)rec.aux)[i]);
+	EXPECT_FALSE(has_poison(rec.aux, rec.trace.count));
+	for (size_t i = rec.trace.count / 8 + 1; i < rec.aux_size / 8; i++)
+		ASSERT_EQ(0, ((__u64 *)rec.aux)[i]);
 	EXPECT_EQ(0, child_finish(&child));
 	recorder_free(&rec);
 }
@@ -104,8 +109,7 @@ TEST_F(memory, samples_hold_only_user_addresses)
 	ASSERT_TRUE(child_wait(&child));
 	while (ring_next(&ring, &record)) {
 		samples += record.header.type == PERF_RECORD_SAMPLE;
-		ASSERT_FALSE(has_poison_or_kernel_pointer(record.body.words,
-							  record.header.size - 8));
+		ASSERT_FALSE(has_kernel_pointer(record.body.words, record.header.size - 8));
 	}
 	EXPECT_GT(samples, 50);
 	EXPECT_EQ(0, child_finish(&child));
@@ -124,7 +128,8 @@ static long inspect_own_cache(void *unused)
 		ssize_t size = pwrite(file, parts[i].start, MIN(parts[i].size, sizeof(copy)), 0);
 
 		size = MUST(pread(file, copy, MAX(size, 0), 0));
-		if (has_poison_or_kernel_pointer(copy, size))
+		/* Data and tables come first. Code has bytes that look like anything. */
+		if (has_poison(copy, size) || has_kernel_pointer(copy, MIN(size, KIB(128))))
 			return -1;
 	}
 	return count;

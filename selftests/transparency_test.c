@@ -244,6 +244,22 @@ SCENARIO(transparency, children_with_cloned_contexts_share_a_cpu)
 		REQUIRE(wait_for(pids[i]) == 0);
 }
 
+static void count_fault(int signal, siginfo_t *info, void *context)
+{
+	OBSERVE(saved_regs(context)[REG_RIP]);
+	saved_regs(context)[REG_RIP] += 2;
+}
+
+ASM_FUNCTION(read_time_stamp, "rdtsc; ret");
+
+SCENARIO(transparency, only_the_programs_own_rdtsc_traps_when_it_asks_for_that)
+{
+	on_signal(SIGSEGV, count_fault, 0);
+	MUST(prctl(PR_SET_TSC, PR_TSC_SIGSEGV));
+	marked_syscall(SYS_getpid);
+	read_time_stamp(0);
+}
+
 /* Enables a shadow stack, makes calls, and disables it. Returns arch_prctl()'s error. */
 ASM_FUNCTION(call_on_shadow_stack,
 	     "mov $158, %eax; mov $0x5001, %edi; mov $1, %esi; syscall; test %eax, %eax; jnz 3f\n"

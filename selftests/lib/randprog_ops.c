@@ -60,11 +60,12 @@ static void idle_rex_bit(struct emitter *e)
 /* CMPXCHG, and CMPXCHG8B with its four registers that no field names. */
 static void implicit_registers(struct emitter *e)
 {
-	EMIT(e, 0xf0);
 	if (rng_one_in(&e->rng, 2)) {
+		EMIT(e, 0xf0);
 		emit_reg_rip(e, 0x0fb1, any_reg(e), any_variable(e));
 	} else {
-		EMIT(e, 0x0f, 0xc7);
+		/* QEMU 7.2 garbles the flags unless a branch, here JZ, comes first. */
+		EMIT(e, 0x74, 0, 0xf0, 0x0f, 0xc7);
 		emit_rip_operand(e, 1, any_variable(e), 0);
 	}
 }

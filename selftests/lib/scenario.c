@@ -157,7 +157,7 @@ static int inherited_counter(const char *engine, pid_t pid)
 static bool run(enum mode mode, const char *engine, void (*scenario)(void),
 		void (*observer)(struct child *))
 {
-	struct trace_options options = { .engine = engine, .terms = "lossless" };
+	struct trace_options options = { .engine = engine, .terms = "lossless,tsc" };
 	struct recorder rec = {};
 	bool finished, whole = true;
 	int counter = -1, status;
