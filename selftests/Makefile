@@ -25,7 +25,7 @@ TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
 TEST_PROGS := $(wildcard *_test.sh)
 TEST_GEN_FILES := $(PROGS) $(SCRIPTS) perf-tests examples
 TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so recipes.rst
-TEST_GEN_FILES += $(addprefix progs/,stress hello_static hello32 goroutines)
+TEST_GEN_FILES += $(addprefix progs/,hello_static hello32 goroutines) stresser
 TEST_GEN_FILES += progs/count_up_1.so progs/count_up_2.so kernel
 
 INSTALL_DIR := $(abspath $(or $(INSTALL_PATH),../build/kselftest_install))

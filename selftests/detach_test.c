@@ -28,24 +28,20 @@ static void *work(void *arg)
 	struct worker *worker = arg;
 
 	worker->tid = gettid();
-	return (void *)spin_checking_registers(&shared->stop, &worker->turns);
+	REQUIRE(!spin_checking_registers(&shared->stop, &worker->turns));
+	return NULL;
 }
 
-/* Returns how many threads found a register changed. */
 static long run_workers(void *unused)
 {
 	pthread_t threads[THREADS];
-	long failures = 0;
-	void *failed;
 
 	MUST(setpriority(PRIO_PROCESS, 0, 19));
 	for (int i = 0; i < THREADS; i++)
 		REQUIRE(!pthread_create(&threads[i], NULL, work, &shared->workers[i]));
-	for (int i = 0; i < THREADS; i++) {
-		REQUIRE(!pthread_join(threads[i], &failed));
-		failures += !!failed;
-	}
-	return failures;
+	for (int i = 0; i < THREADS; i++)
+		REQUIRE(!pthread_join(threads[i], NULL));
+	return 0;
 }
 
 static void wait_for_a_turn_of_each(void)
@@ -83,8 +79,7 @@ TEST_F_TIMEOUT(detach, busy_threads_keep_their_registers, 1200)
 	EXPECT_GE(traced, rounds);
 	wait_for_a_turn_of_each();
 	shared->stop = 1;
-	ASSERT_TRUE(child_wait(&child));
-	EXPECT_EQ(0, child.result);
+	EXPECT_TRUE(child_wait(&child));
 	EXPECT_EQ(0, child_finish(&child));
 }
 

@@ -22,14 +22,17 @@ static void poison_free_pages(void)
 	__u64 *pages = mmap(NULL, MIB(8), PROT_RW, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	MUST(madvise(pages, MIB(8), MADV_NOHUGEPAGE));
-	for (size_t i = 0; i < MIB(8) / sizeof(*pages); i += 8)
+	for (size_t i = 0; i < MIB(8) / sizeof(*pages); i++)
 		pages[i] = POISON;
 	MUST(munmap(pages, MIB(8)));
 }
 
 static bool has_poison(const void *bytes, size_t size)
 {
-	return memmem(bytes, size, &(__u64) { POISON }, sizeof(__u64));
+	/* A pair, as this very code holds one. */
+	static const __u64 pair[] = { POISON, POISON };
+
+	return memmem(bytes, size, pair, sizeof(pair));
 }
 
 static bool has_kernel_pointer(const __u64 *words, size_t size)

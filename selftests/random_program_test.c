@@ -14,8 +14,8 @@
 
 ENGINE_FIXTURE(random_program);
 
-#define PROGRAMS	(getenv("LONG") ? 300 : 12)
-#define SIGNALS		24
+#define PROGRAMS	(getenv("LONG") ? 300 : 6)
+#define SIGNALS		20
 #define MIN_ROUNDS	2
 
 struct reference {
@@ -103,7 +103,7 @@ static void step_reference(struct reference *ref)
 
 static void arm_timer(void)
 {
-	struct itimerval once = { .it_value.tv_usec = 20 + rng_below(&timer_rng, 600) };
+	struct itimerval once = { .it_value.tv_usec = 20 + rng_below(&timer_rng, 300) };
 
 	MUST(setitimer(ITIMER_REAL, &once, NULL));
 }

@@ -7,6 +7,7 @@
 #include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 
 #include "lib/addresses.h"
@@ -272,11 +273,11 @@ TEST_F(security, task_that_becomes_undumpable_is_not_stalled)
 	EXPECT_EQ(0, child_finish(&child));
 }
 
-/* A copy of progs/clean_start that root owns, on a file system that honours @mode. */
+/* A copy of progs/clean_start that root owns, and that has no name. */
 static int program_with_mode(mode_t mode)
 {
 	int original = MUST(open(prog_path("clean_start"), O_RDONLY));
-	int copy = MUST(memfd_create("program", 0));
+	int copy = MUST(open("/tmp", O_TMPFILE | O_WRONLY, 0));
 	char path[32];
 
 	MUST(sendfile(copy, original, NULL, MIB(1)));
@@ -312,7 +313,11 @@ static void expect_privileged_execs_untraced(struct __test_metadata *_metadata, 
 {
 	int plain = program_with_mode(0755), unreadable = program_with_mode(0711);
 	int setuid = program_with_mode(04755), setgid = program_with_mode(02755);
+	struct statvfs tmp;
 
+	MUST(fstatvfs(plain, &tmp));
+	if (tmp.f_flag & (ST_NOSUID | ST_NOEXEC))
+		SKIP(return, "/tmp does not allow setuid programs");
 	if (!become_owner_of(cpu < 0 ? 0 : -1, cpu))
 		SKIP(return, ONLY_ROOT);
 	EXPECT_TRUE(exec_is_traced(plain, cpu));

@@ -22,7 +22,7 @@ survives_races()
 	set_param engine translate
 	set_param cache_mb 1
 	set -o pipefail
-	"$PROGS/stress" $((${MINUTES:-0} ? MINUTES * 60 : 15)) 2>&1 |
+	"$SELFTESTS/stresser" $((${MINUTES:-0} ? MINUTES * 60 : 15)) 2>&1 |
 		tee log | sed -u 's/^/# /' >&"$progress"
 
 	# A run in which nothing got traced would prove nothing.

@@ -5,7 +5,7 @@ $(OUTPUT)/progs/traced: $(LIB)
 $(OUTPUT)/progs/traced: PROG_LIBS = $(LIB)
 
 $(shell mkdir -p $(OUTPUT)/stress)
-$(OUTPUT)/progs/stress: $(patsubst %.c,$(OUTPUT)/%.o,$(wildcard stress/*.c)) $(LIB)
+$(OUTPUT)/stresser: $(patsubst %.c,$(OUTPUT)/%.o,$(wildcard stress/*.c)) $(LIB)
 	$(CC) $(CFLAGS) $(LDFLAGS) $^ $(LDLIBS) -o $@
 
 $(OUTPUT)/progs/hello32: progs/hello.c

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * stress SECONDS: races all that a client can do with an event against all that can happen to a
+ * stresser SECONDS: races all that a client can do with an event against all that can happen to a
  * task and to the module. It fails if a victim computes a wrong result, dies or hangs; the rest
  * is for the kernel's own checks to find. SEED fixes each process's choices, not their timing.
  */
