@@ -78,6 +78,16 @@ TEST_F(opening, a_bad_group_gets_its_errno)
 	EXPECT_EQ(-EINVAL, event_open(&attr, 0, -1, leader));
 }
 
+/* The core holds the CPU's context while the member installs the engine's hooks. */
+TEST_F(opening, a_counter_joins_a_cpus_software_group)
+{
+	struct perf_event_attr attr = counter_attr(variant->engine, INSTRUCTIONS);
+	struct perf_event_attr dummy = event_attr("software", NULL, NULL);
+
+	dummy.config = PERF_COUNT_SW_DUMMY;
+	EXPECT_LE(0, event_open(&attr, -1, 0, MUST(event_open(&dummy, -1, 0, -1))));
+}
+
 TEST_F(opening, a_plain_counter_refuses_what_needs_samples_or_a_trace)
 {
 	int fd = counter_open(variant->engine, INSTRUCTIONS, -1);

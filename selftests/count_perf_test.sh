@@ -35,6 +35,20 @@ perf_stat_counts_exactly()
 	done
 }
 
+both_engines_count_a_real_program_alike()
+{
+	local engine events
+
+	events=$(printf 'softcount/%s/u,' "${!COUNTS[@]}")
+	for engine in step translate; do
+		set_param engine "$engine"
+		env -i PATH="$PATH" setarch -R perf stat -x , -o stat.csv -e "${events%,}" -- seq 100
+		grep -Eo '^[1-9][0-9]*,,[^,]+' stat.csv > "$engine.txt"
+	done
+	expect_eq "${#COUNTS[@]}" "$(wc -l < step.txt)" "events counted"
+	diff step.txt translate.txt
+}
+
 perf_stat_takes_generic_names()
 {
 	! compgen -G '/sys/bus/event_source/devices/cpu*/events/instructions' ||
@@ -74,6 +88,7 @@ perf_report_shows_data_addresses()
 
 check perf_list_shows_the_events
 check_engines perf_stat_counts_exactly
+check both_engines_count_a_real_program_alike
 check_engines perf_stat_takes_generic_names
 check_engines perf_report_shows_samples_without_skid
 check_engines perf_report_shows_data_addresses
