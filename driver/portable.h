@@ -38,6 +38,7 @@ typedef __s64 s64;
 #define likely(x)		__builtin_expect(!!(x), 1)
 #define unlikely(x)		__builtin_expect(!!(x), 0)
 #define fallthrough		__attribute__((__fallthrough__))
+#define noinline		__attribute__((__noinline__))
 #define READ_ONCE(x)		(*(const volatile typeof(x) *)&(x))
 #define array_index_nospec(i, n) ((void)(n), (i))
 #ifndef ARRAY_SIZE

@@ -10,6 +10,7 @@ ENGINE_FIXTURE(fault);
 static __u64 resume_rsp __attribute__((used));
 static __u64 zero __attribute__((used));
 static __u64 low_page __attribute__((used)) = 0x1000;
+static __u64 wild __attribute__((used)) = 0x4141414141414141;
 static const char *jit_area __attribute__((used)) = (char *)JIT_AREA;
 static char guarded[PAGE_BYTES] __attribute__((aligned(PAGE_BYTES), used));
 
@@ -73,6 +74,9 @@ FAULT(call_through_a_bad_pointer, "call *8(%r11)")
 FAULT(jump_to_an_unmapped_page, "jmp *low_page(%rip)")
 FAULT(call_of_data, "call zero")
 FAULT(return_to_an_unmapped_page, "push low_page(%rip); ret")
+FAULT(return_to_a_wild_address, "push wild(%rip); ret $8")
+FAULT(call_of_a_wild_address, "call *wild(%rip)")
+FAULT(smashed_return_address, "call 1f; ud2; 1: pop %rax; push wild(%rip); ret")
 FAULT(call_with_a_bad_stack, "lea guarded + 64(%rip), %rsp; call resume")
 FAULT(indirect_call_with_a_bad_stack, "lea guarded + 64(%rip), %rsp; call *%r11")
 FAULT(return_with_a_bad_stack, "lea guarded(%rip), %rsp; ret $8")

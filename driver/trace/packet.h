@@ -16,28 +16,28 @@
 
 #define SPT_SHORT_TNT_BITS	6
 #define SPT_LONG_TNT_BITS	47
-/* The most that one call may add, so that the pending bits fit in a word. */
-#define SPT_TNT_BATCH		(64 - SPT_LONG_TNT_BITS)
 
 /* Decoders keep this many return addresses. */
 #define SPT_RETURN_DEPTH	64
+/* Ours are in a ring that a byte indexes. What is above its top means nothing. */
+#define SPT_RETURN_RING		256
 /* Not canonical, so no return goes there. */
 #define SPT_NO_RETURN		BIT_ULL(63)
 
 /**
  * struct spt_stream - what changes with each branch; fits in registers
- * @pos: where the next byte goes. Up to seven bytes past it get scribbled on.
+ * @pos: where the next byte goes. Up to eight bytes from it get scribbled on.
  * @tnt: pending taken and not-taken bits, the newest lowest; stale above @nr_tnt
  * @last_ip: what IP payloads are compressed against
  * @nr_tnt: less than SPT_LONG_TNT_BITS
- * @top: the newest entry of the return stack, modulo its depth
+ * @top: the newest entry of the return stack
  */
 struct spt_stream {
 	u8 *pos;
 	u64 tnt;
 	u64 last_ip;
 	u32 nr_tnt;
-	u32 top;
+	u8 top;
 };
 
 /* Append the low @size bytes of @value. */
@@ -62,12 +62,22 @@ static __always_inline void spt_put_tnt(struct spt_stream *s, u64 bits, unsigned
 		spt_put(s, spt_take_tnt(s, SPT_LONG_TNT_BITS) << 16 | SPT_PKT_LONG_TNT, 8);
 }
 
+/* Short TNTs for the bits below the highest one of @tnt. */
+static __always_inline void spt_put_short_tnts(struct spt_stream *s, u64 tnt)
+{
+	u64 later = 0;
+	unsigned int size = 0;
+
+	/* The oldest packet is the one that is not full, and @tnt has its stop bit. */
+	for (; tnt >> (SPT_SHORT_TNT_BITS + 1); tnt >>= SPT_SHORT_TNT_BITS, size++)
+		later = (later | (tnt << 1 & 0x7e) | 0x80) << 8;
+	spt_put(s, later | tnt << 1, size + (tnt > 1));
+}
+
 static __always_inline void spt_flush_tnt(struct spt_stream *s)
 {
-	while (s->nr_tnt > SPT_SHORT_TNT_BITS)
-		*s->pos++ = spt_take_tnt(s, SPT_SHORT_TNT_BITS) << 1;
 	if (s->nr_tnt)
-		*s->pos++ = spt_take_tnt(s, s->nr_tnt) << 1;
+		spt_put_short_tnts(s, spt_take_tnt(s, s->nr_tnt));
 }
 
 /* A TIP, TIP.PGE, TIP.PGD or FUP, in the shortest form that @ip allows. */
@@ -89,33 +99,45 @@ static __always_inline void spt_put_ip(struct spt_stream *s, u8 opcode, u64 ip)
 	}
 }
 
+/* The decoder's stack grows by @nr for a while, and drops what no longer fits. */
+static __always_inline void spt_deepen_returns(struct spt_stream *s, u64 *returns, u8 nr)
+{
+	returns[(u8)(s->top + nr - SPT_RETURN_DEPTH)] = SPT_NO_RETURN;
+}
+
 static __always_inline void spt_push_return(struct spt_stream *s, u64 *returns, u64 ip)
 {
-	returns[++s->top % SPT_RETURN_DEPTH] = ip;
+	spt_deepen_returns(s, returns, 1);
+	returns[++s->top] = ip;
 }
 
 /* No return to a call made so far will be compressed. */
 static __always_inline void spt_forget_returns(struct spt_stream *s, u64 *returns)
 {
-	returns[s->top % SPT_RETURN_DEPTH] = SPT_NO_RETURN;
+	returns[s->top] = SPT_NO_RETURN;
 }
 
 /*
- * An entry is wiped when it is used, which ends compression where the ring has
- * wrapped. It is wiped and kept on a mismatch: perf pops its stack at a return
- * that is not compressed and libipt does not, so nothing older can be relied on.
+ * Can a return to @ip be compressed? On a mismatch, the entry is wiped and kept:
+ * perf pops its stack at a return that is not compressed and libipt does not, so
+ * nothing older can be relied on.
  */
+static __always_inline bool spt_pop_return(struct spt_stream *s, u64 *returns, u64 ip)
+{
+	if (unlikely(ip != returns[s->top])) {
+		spt_forget_returns(s, returns);
+		return false;
+	}
+	s->top--;
+	return true;
+}
+
 static __always_inline void spt_put_return(struct spt_stream *s, u64 *returns, u64 ip)
 {
-	u64 expected = returns[s->top % SPT_RETURN_DEPTH];
-
-	spt_forget_returns(s, returns);
-	if (likely(ip == expected)) {
-		s->top--;
+	if (spt_pop_return(s, returns, ip))
 		spt_put_tnt(s, 1, 1);
-	} else {
+	else
 		spt_put_ip(s, SPT_PKT_TIP, ip);
-	}
 }
 
 #endif /* SOFTPT_TRACE_PACKET_H */

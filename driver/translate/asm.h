@@ -97,6 +97,14 @@ static inline void asm_mov_slot(struct spt_asm *a, u8 opcode, enum spt_reg reg, 
 	asm_relative(a, slot, 0);
 }
 
+/* movl $value, slot(%rip) */
+static inline void asm_set_slot(struct spt_asm *a, u64 slot, u32 value)
+{
+	asm_insn(a, 0x05c7, 2);
+	asm_relative(a, slot, 4);
+	asm_bytes(a, value, 4);
+}
+
 static inline void asm_mov_imm(struct spt_asm *a, enum spt_reg reg, u64 value)
 {
 	asm_insn(a, (X86_REX_W | reg >> 3) | (0xb8 | (reg & 7)) << 8, 2);

@@ -7,14 +7,16 @@
 
 /* The limits of one block. */
 #define SPT_MAX_STEPS		48
-#define SPT_MAX_CONDITIONALS	16
-#define SPT_MAX_CALLS		2
+#define SPT_MAX_SIDES		16	/* conditional branches, and returns on the path */
+#define SPT_MAX_CALLS		4
+#define SPT_MAX_OPEN_CALLS	2	/* that have not returned on the path */
 #define SPT_MAX_CHECKED_BYTES	128
-#define SPT_MAX_EXITS		(SPT_MAX_CONDITIONALS + 1)
+#define SPT_MAX_EXITS		(SPT_MAX_SIDES + 1)
 #define SPT_MAX_MARKS		(4 * SPT_MAX_STEPS + 10 * SPT_MAX_EXITS + 16)
 #define SPT_MAX_CODE		5120
 
 #define SPT_HASH_BITS		13
+#define SPT_BIAS_BITS		14
 #define SPT_TABLE_SLOTS		(SPT_TABLE_SIZE / sizeof(u64))
 
 /* The first bytes of the code are the INT3s at which a failed lookup ends. */
@@ -24,7 +26,10 @@
 /* Holds the log pointer. Compilers pick it last, and only SYSCALL implies it. */
 #define SPT_LOG_REG		SPT_R11
 
-/* A log entry is an exit's offset in the array, then maybe a time, then maybe a target. */
+/*
+ * A log entry is an exit's offset in the array, then maybe a time, then maybe a
+ * target. Without address filters no target is needed: the next entry implies it.
+ */
 #define SPT_ENTRY_MIN		4
 #define SPT_ENTRY_MAX		20
 
@@ -75,50 +80,58 @@ struct spt_step {
 	struct spt_retired insn;
 };
 
-#define SPT_EXIT_CALL		BIT(0)	/* push calls[0] */
-#define SPT_EXIT_SECOND_CALL	BIT(1)	/* push calls[1] */
-#define SPT_EXIT_JUMP		BIT(2)	/* the target is logged, and needs a TIP */
-#define SPT_EXIT_RETURN		BIT(3)	/* the target is logged, and may be compressed */
-#define SPT_EXIT_TIME		BIT(4)	/* the time is logged */
-#define SPT_EXIT_REPLAY		BIT(5)	/* the summary does not say it all */
+#define SPT_EXIT_CALLS		BIT(0)	/* there were calls on the way */
+#define SPT_EXIT_JUMP		BIT(1)	/* it ends with a branch that needs a TIP */
+#define SPT_EXIT_RETURN		BIT(2)	/* it ends with a return that may be compressed */
+#define SPT_EXIT_REPLAY		BIT(3)	/* the summary does not say it all */
 #define SPT_EXIT_TARGET		(SPT_EXIT_JUMP | SPT_EXIT_RETURN)
-
-/* Counts share words, so that one addition sums three. A full log cannot overflow them. */
-#define SPT_LANE_BITS		21
-#define SPT_LANES		3
 
 /**
  * struct spt_exit - a way out of a block, with a summary of the way there
- * @tnt: outcomes of the conditional branches, the last one lowest
- * @nr_tnt: how many
- * @ops: SPT_EXIT_*
- * @block: index of the block
+ * @ip: of the block, if that is traced
  * @calls: return addresses that the encoder has to remember
- * @counts: the counts of the steps, in lanes
- * @target: where a direct exit leads
- * @jump: offset of the jump to @target, which is INT3s until @linked; 0 if none
- * @nr_steps: steps that have retired when it is taken
+ * @tnt: the TNT bits, the last one lowest; a last return counts as compressed
+ * @nr_tnt: how many
+ * @nr_calls: how many of @calls are in use
+ * @deepest: the most calls that were open at once
+ * @ops: SPT_EXIT_*
  * @extra: bytes in its log entry beyond SPT_ENTRY_MIN
- * @side: the last of the steps went the other way than on the path
+ * @nr_steps: steps that have retired when it is taken
+ * @block: index of the block
+ * @target: where a direct exit leads
+ * @popped: what the branch of an indirect exit adds to the stack pointer
+ * @counts: the counts of the steps
+ * @timed: its log entry has a time
+ * @has_target: its log entry has a target
+ * @side: the last of the steps is a conditional branch that left the path
  * @indirect: it has no @target
  * @linked: see @jump
+ * @jump: offset of the jump to @target, which is INT3s until @linked; 0 if none
  *
  * An exit of all zeroes does nothing, so the drain can mask an index, not check it.
  */
 struct spt_exit {
-	u16 tnt;
+	u64 ip;
+	u64 calls[SPT_MAX_OPEN_CALLS];
+	u32 tnt;
 	u8 nr_tnt;
+	u8 nr_calls;
+	u8 deepest;
 	u8 ops;
-	u32 block;
-	u64 calls[SPT_MAX_CALLS];
-	u64 counts[SPT_NR_COUNTS / SPT_LANES];
-	u64 target;
-	u32 jump;
-	u8 nr_steps;
 	u8 extra;
+	u8 nr_steps;
+	u32 block;
+	union {
+		u64 target;
+		s64 popped;
+	};
+	u8 counts[SPT_NR_COUNTS];
+	u8 timed : 1;
+	u8 has_target : 1;
 	u8 side : 1;
 	u8 indirect : 1;
 	u8 linked : 1;
+	u32 jump;
 };
 
 enum spt_progress {
@@ -169,8 +182,17 @@ struct spt_path {
 	struct spt_source source[SPT_MAX_STEPS];
 };
 
+/* The part of the log that is yet to be read. The program may be writing it. */
+struct spt_log_reader {
+	const u8 *pos;
+	const u8 *end;
+	const u8 *exits;
+	u32 mask;
+};
+
 struct spt_workspace {
 	u32 hash[1 << SPT_HASH_BITS];
+	s8 bias[1 << SPT_BIAS_BITS];
 	struct spt_path path;
 	u64 code[SPT_MAX_CODE / sizeof(u64)];
 };
@@ -197,6 +219,31 @@ static inline struct spt_exit *spt_exit(const struct spt_cache *cache, u32 index
 	return (struct spt_exit *)cache->exits.items + index;
 }
 
+/* How far the log pointer, or the tally, moves at @exit. */
+static inline unsigned int spt_exit_advance(const struct spt_cache *cache,
+					    const struct spt_exit *exit)
+{
+	if (cache->config.tally != SPT_NO_TALLY)
+		return exit->counts[cache->config.tally];
+	if (spt_block(cache, exit->block)->traced || cache->config.count || exit->timed)
+		return SPT_ENTRY_MIN + exit->extra;
+	return 0;
+}
+
+/* The exit that the entry at @reader->pos names. */
+static __always_inline const struct spt_exit *spt_log_peek(const struct spt_log_reader *reader)
+{
+	return (const void *)(reader->exits + (READ_ONCE(*(const u32 *)reader->pos) & reader->mask));
+}
+
+static __always_inline u64 spt_log_word(const u8 *pos)
+{
+	u64 value;
+
+	__builtin_memcpy(&value, pos, sizeof(value));
+	return value;
+}
+
 /* The program's address of the code at @offset. */
 static inline u64 spt_code_address(const struct spt_cache *cache, u32 offset)
 {
@@ -207,6 +254,17 @@ static inline u64 spt_code_address(const struct spt_cache *cache, u32 offset)
 static inline u8 *spt_code(const struct spt_cache *cache, u32 offset)
 {
 	return ((u8 **)cache->chunks.items)[offset / SPT_CHUNK_SIZE] + offset % SPT_CHUNK_SIZE;
+}
+
+static inline u32 spt_hash(u64 ip, unsigned int bits)
+{
+	return ip * 0x9e3779b97f4a7c15ULL >> (64 - bits);
+}
+
+/* Above 0 if the conditional branch at @ip was mostly taken, and below if mostly not. */
+static inline s8 *spt_bias(const struct spt_cache *cache, u64 ip)
+{
+	return &cache->work->bias[spt_hash(ip, SPT_BIAS_BITS)];
 }
 
 /* A conditional branch that went the other way. */
@@ -235,8 +293,16 @@ void spt_block_publish(struct spt_cache *cache, struct spt_block *block);
 void spt_link_miss(struct spt_cache *cache, struct spt_block *target);
 void spt_link_reset(struct spt_cache *cache);
 
+/* profile.c */
+void spt_profile_log(struct spt_cache *cache, struct spt_log_reader reader);
+void spt_profile_tally(struct spt_cache *cache, u64 tally);
+bool spt_profile_ripe(const struct spt_cache *cache);
+
+/* packets.c */
+void spt_log_encode_summaries(struct spt_log_reader *reader, struct spt_encoder *enc);
+
 /* log.c */
-bool spt_log_drain(struct spt_cache *cache, u64 pointer, struct spt_flow *flow);
+bool spt_log_drain(struct spt_cache *cache, u64 pointer, u64 last_target, struct spt_flow *flow);
 void spt_log_unfinished(struct spt_cache *cache, const struct spt_block *block,
 			unsigned int nr_steps, bool side, u64 next, struct spt_flow *flow);
 

@@ -93,6 +93,8 @@ static void empty(struct spt_cache *cache)
 	cache->exits.nr = 0;
 	cache->code_used = SPT_FIRST_CODE;
 	cache->nr_dead = 0;
+	cache->logged_before = cache->logged;
+	cache->changed = 0;
 	cache->resume.ip = 0;
 	cache->miss.ip = 0;
 	spt_link_reset(cache);
@@ -110,12 +112,26 @@ static bool mostly_dead(const struct spt_cache *cache)
 	return cache->nr_dead > 256 && cache->nr_dead > cache->blocks.nr / 2;
 }
 
+/* What takes too long for spt_cache_leave(), where the host may have interrupts off. */
+static void tidy(struct spt_cache *cache)
+{
+	if (spt_profile_ripe(cache))
+		empty(cache);
+	if (cache->changed) {
+		const struct spt_block *block = spt_block(cache, cache->changed - 1);
+
+		spt_cache_invalidate(cache, block->first, block->last);
+		cache->changed = 0;
+	}
+}
+
 int spt_cache_translate(struct spt_cache *cache, u64 ip)
 {
 	struct spt_path *path = &cache->work->path;
 	struct spt_block *block;
 	int err;
 
+	tidy(cache);
 	if (spt_block_find(cache, ip))
 		return 0;
 

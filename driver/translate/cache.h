@@ -56,12 +56,14 @@ struct spt_cache_config {
  * @log: the log pointer or the tally, while the program has R11
  * @sp: the stack pointer at @syscall
  * @syscall: one more than the index of the exit that went to a system call, or 0
+ * @indirect: the index of the last indirect exit
  */
 struct spt_slots {
 	u64 reg[SPT_NR_REGS];
 	u64 log;
 	u64 sp;
 	u32 syscall;
+	u32 indirect;
 };
 
 /* An array that grows. Its capacity is a power of two. */
@@ -89,8 +91,12 @@ struct spt_workspace;
  * @code_used: offset of the first free byte of code
  * @nr_dead: blocks that are no longer valid
  * @nr_flushes: how often it ran out of space and started afresh
+ * @logged: bytes of log that the branches' biases were learnt from
+ * @logged_before: how many of them came before the present code
  * @log_start: the log pointer at the last spt_cache_enter()
  * @skip: steps of the first block that were reported before that entry
+ * @changed: one more than the index of a block that found its original changed, or 0
+ * @in_place: a branch that has to run in place the next time, to fault there
  * @resume: the place inside a block where the last thread was interrupted
  * @miss: the branch that last trapped for want of a link to its target
  *
@@ -108,9 +114,13 @@ struct spt_cache {
 	u32 code_used;
 	u32 nr_dead;
 	u64 nr_flushes;
+	u64 logged;
+	u64 logged_before;
 
 	u64 log_start;
 	u32 skip;
+	u32 changed;
+	u64 in_place;
 	struct {
 		u64 ip;
 		u32 block;
@@ -147,7 +157,7 @@ void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *con
 /* Forget the code that was copied from between @first and @last, inclusive. */
 void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last);
 
-/* Does spt_cache_enter() know what to do about @ip, without spt_cache_translate()? */
+/* False if spt_cache_enter() needs spt_cache_translate() for @ip, or would gain by it. */
 bool spt_cache_knows(const struct spt_cache *cache, u64 ip);
 
 /* Returns 0, or -EFAULT if there is no code to read at @ip. */

@@ -19,12 +19,22 @@ struct emitter {
 	const struct spt_path *path;
 	u64 next_constant;
 	unsigned int nr_sides;
-	struct side_jump sides[SPT_MAX_CONDITIONALS];
+	struct side_jump sides[SPT_MAX_SIDES];
 };
 
 static bool is_call(const struct spt_insn *insn)
 {
 	return insn->class == SPT_CALL || insn->class == SPT_CALL_INDIRECT;
+}
+
+static bool fits_s32(u64 value)
+{
+	return value == (u64)(s32)value;
+}
+
+static u64 address_after(const struct spt_source *source)
+{
+	return source->ip + source->insn.len;
 }
 
 static void set_progress(struct spt_asm *a, enum spt_progress progress, unsigned int index)
@@ -46,8 +56,8 @@ static void emit_constants(struct emitter *e)
 
 	e->next_constant = asm_address(&e->a);
 	for (i = 0; i < path->nr; i++)
-		if (is_call(&path->source[i].insn))
-			asm_bytes(&e->a, path->source[i].ip + path->source[i].insn.len, 8);
+		if (is_call(&path->source[i].insn) && !fits_s32(address_after(&path->source[i])))
+			asm_bytes(&e->a, address_after(&path->source[i]), 8);
 	if (path->end == SPT_END_SYSCALL)
 		asm_bytes(&e->a, path->end_ip, 8);
 
@@ -62,9 +72,12 @@ static void use_constant(struct emitter *e, u16 opcode)
 	e->next_constant += sizeof(u64);
 }
 
-static void emit_push_return(struct emitter *e)
+static void emit_push_return(struct emitter *e, const struct spt_source *call)
 {
-	use_constant(e, 0x35ff);		/* push x(%rip) */
+	if (fits_s32(address_after(call)))
+		asm_insn(&e->a, 0x68 | address_after(call) << 8, 5);	/* push $x */
+	else
+		use_constant(e, 0x35ff);				/* push x(%rip) */
 }
 
 static void emit_target_check(struct spt_asm *a)
@@ -115,7 +128,7 @@ static void emit_source_check(struct spt_asm *a, const struct spt_path *path)
 
 static u64 rip_operand(const struct spt_source *source)
 {
-	return source->ip + source->insn.len + source->insn.disp;
+	return address_after(source) + source->insn.disp;
 }
 
 static void copy_insn(struct spt_asm *a, const struct spt_source *source)
@@ -125,8 +138,32 @@ static void copy_insn(struct spt_asm *a, const struct spt_source *source)
 	a->pos += source->insn.len;
 }
 
+/* Address the operand from the copy, or by its absolute address, if 32 bits will do. */
+static bool emit_near_operand(struct spt_asm *a, const struct spt_source *source)
+{
+	const struct spt_insn *insn = &source->insn;
+	u64 operand = rip_operand(source), distance = operand - (asm_address(a) + insn->len);
+	u8 *modrm = a->pos + insn->modrm_off;
+
+	if (fits_s32(distance)) {
+		copy_insn(a, source);
+		memcpy(modrm + 1, &distance, 4);
+		return true;
+	}
+	/* That takes a SIB byte, in which the X bit would name an index. */
+	if (!fits_s32(operand) || insn->len == SPT_INSN_MAX || insn->rex & SPT_REX_X ||
+	    insn->encoding != SPT_LEGACY)
+		return false;
+	copy_insn(a, source);
+	memmove(modrm + 2, modrm + 1, a->pos++ - (modrm + 1));
+	modrm[0] = (insn->modrm & 0x38) | 4;
+	modrm[1] = 0x25;
+	memcpy(modrm + 2, &operand, 4);
+	return true;
+}
+
 /*
- * The operand may be any distance away, so address it as 0(%reg), which has the
+ * If the operand is further away, address it as 0(%reg), which has the
  * same length. No instruction with a ModRM operand in memory implies these three.
  */
 static void emit_rip_relative(struct spt_asm *a, const struct spt_source *source)
@@ -161,7 +198,7 @@ static void emit_rip_relative(struct spt_asm *a, const struct spt_source *source
 
 static void emit_log_time(struct spt_asm *a, const struct spt_exit *exit)
 {
-	if (!(exit->ops & SPT_EXIT_TIME))
+	if (!exit->timed)
 		return;
 	asm_swap_log_reg(a, false);
 	asm_borrow(a, SPT_RAX);
@@ -176,23 +213,18 @@ static void emit_log_time(struct spt_asm *a, const struct spt_exit *exit)
 /* The entry counts once the pointer has moved, which is the last instruction here. */
 static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
 {
-	const struct spt_cache_config *config = &a->cache->config;
-	unsigned int tally = config->tally;
+	unsigned int advance = spt_exit_advance(a->cache, exit);
 
 	asm_swap_log_reg(a, false);
-	if (tally != SPT_NO_TALLY) {
-		u8 amount = exit->counts[tally / SPT_LANES] >> (tally % SPT_LANES * SPT_LANE_BITS);
-
-		if (amount)
-			asm_log_advance(a, amount);
-	} else if (a->block->traced || config->count || exit->ops & SPT_EXIT_TIME) {
-		if (exit->ops & SPT_EXIT_TARGET)
-			asm_log_op(a, X86_REX_W, X86_MOV_STORE, SPT_RAX,
-				   SPT_ENTRY_MIN + exit->extra - sizeof(u64));
+	if (!advance)
+		return;
+	if (exit->has_target)
+		asm_log_op(a, X86_REX_W, X86_MOV_STORE, SPT_RAX, advance - sizeof(u64));
+	if (a->cache->config.tally == SPT_NO_TALLY) {
 		asm_insn(a, 0x03c741, 3);	/* movl $x, (%r11) */
 		asm_bytes(a, (u8 *)exit - (u8 *)a->cache->exits.items, 4);
-		asm_log_advance(a, SPT_ENTRY_MIN + exit->extra);
 	}
+	asm_log_advance(a, advance);
 }
 
 static void emit_direct_log(struct spt_asm *a, const struct spt_exit *exit)
@@ -218,9 +250,7 @@ static void emit_syscall_exit(struct emitter *e, const struct spt_exit *exit)
 	emit_direct_log(a, exit);
 	asm_swap_log_reg(a, true);
 	asm_mov_slot(a, X86_MOV_STORE, SPT_RSP, asm_slot(a, sp));
-	asm_insn(a, 0x05c7, 2);			/* movl $x, y(%rip) */
-	asm_relative(a, asm_slot(a, syscall), 4);
-	asm_bytes(a, exit - spt_exit(a->cache, 0) + 1, 4);
+	asm_set_slot(a, asm_slot(a, syscall), exit - spt_exit(a->cache, 0) + 1);
 	use_constant(e, 0x25ff);		/* jmp *x(%rip) */
 }
 
@@ -259,14 +289,22 @@ static void emit_pop_target(struct spt_asm *a, const struct spt_insn *ret)
 	asm_bytes(a, sizeof(u64) + ret->imm, 4);
 }
 
-/* The table's address and the target's low bits meet in RCX, with no arithmetic on flags. */
-static void emit_lookup(struct spt_asm *a)
+/*
+ * Log @exit and go to the target in RAX. The table's address and the target's low
+ * bits meet in RCX, with no arithmetic on flags.
+ */
+static void emit_lookup(struct spt_asm *a, const struct spt_exit *exit)
 {
+	at_exit(a, exit);
+	asm_set_slot(a, asm_slot(a, indirect), exit - spt_exit(a->cache, 0));
+	emit_log_entry(a, exit);
 	set_progress(a, SPT_IN_LOOKUP, 0);
-	asm_borrow(a, SPT_RCX);
+	if (!(a->state.borrowed & BIT(SPT_RCX)))
+		asm_borrow(a, SPT_RCX);
 	asm_mov_imm(a, SPT_RCX, (a->cache->base + SPT_TABLE_OFFSET) / 2);
 	asm_insn(a, 0x850c8d66, 8);		/* lea 0(,%rax,4), %cx */
 	asm_insn(a, 0x0924ff, 3);		/* jmp *(%rcx,%rcx) */
+	a->state.borrowed = 0;
 }
 
 static void emit_indirect_exit(struct emitter *e, const struct spt_source *source,
@@ -283,23 +321,45 @@ static void emit_indirect_exit(struct emitter *e, const struct spt_source *sourc
 	else
 		emit_load_target(a, source);
 	if (source->insn.class == SPT_CALL_INDIRECT)
-		emit_push_return(e);
+		emit_push_return(e, source);
+	emit_lookup(a, exit);
+}
 
-	at_exit(a, exit);
-	emit_log_entry(a, exit);
-	emit_lookup(a);
-	a->state.borrowed = 0;
+/* The step being written has a way off the path. The caller sets its @end. */
+static struct side_jump *add_side(struct emitter *e)
+{
+	struct side_jump *side = &e->sides[e->nr_sides++];
+	struct spt_asm *a = &e->a;
+
+	side->exit = spt_summarize_exit(a->cache, a->block, e->path, a->state.index + 1, true);
+	side->native_log_reg = a->state.native_log_reg;
+	return side;
+}
+
+/* A return that stays on the path if it goes to @expected. */
+static void emit_expected_return(struct emitter *e, const struct spt_insn *ret, u64 expected)
+{
+	struct side_jump *side = add_side(e);
+	struct spt_asm *a = &e->a;
+
+	asm_borrow(a, SPT_RAX);
+	asm_borrow(a, SPT_RCX);
+	emit_pop_target(a, ret);
+	at_exit(a, side->exit);
+	asm_skip_if_rax(a, expected, X86_JMP_SIZE);
+	asm_insn(a, X86_JMP, X86_JMP_SIZE);
+	side->end = a->pos;
+
+	set_progress(a, SPT_AT_STEP, side->exit->nr_steps);
+	asm_give_back(a, SPT_RCX);
+	asm_give_back(a, SPT_RAX);
 }
 
 static void emit_conditional(struct emitter *e, const struct spt_source *source)
 {
-	struct side_jump *side = &e->sides[e->nr_sides++];
 	const struct spt_insn *insn = &source->insn;
+	struct side_jump *side = add_side(e);
 	struct spt_asm *a = &e->a;
-	unsigned int nr_steps = a->state.index + 1;
-
-	side->exit = spt_summarize_exit(a->cache, a->block, e->path, nr_steps, true);
-	side->native_log_reg = a->state.native_log_reg;
 
 	if (insn->class == SPT_JCC) {
 		asm_insn(a, 0x0f | (0x80 | ((insn->opcode & 0xf) ^ source->taken)) << 8, 6);
@@ -309,7 +369,7 @@ static void emit_conditional(struct emitter *e, const struct spt_source *source)
 		if (insn->addr_bytes == 4)
 			asm_bytes(a, 0x67, 1);
 		asm_bytes(a, insn->opcode | 2 << 8, 2);
-		set_progress(a, SPT_AT_STEP, nr_steps);
+		set_progress(a, SPT_AT_STEP, side->exit->nr_steps);
 		asm_insn(a, X86_JMP_SHORT | X86_JMP_SIZE << 8, 2);
 		at_exit(a, side->exit);
 		asm_insn(a, X86_JMP, X86_JMP_SIZE);
@@ -327,17 +387,21 @@ static void emit_step(struct emitter *e, const struct spt_source *source)
 		emit_conditional(e, source);
 		break;
 	case SPT_CALL:
-		emit_push_return(e);
+		emit_push_return(e, source);
+		break;
+	case SPT_RET:
+		emit_expected_return(e, insn, source + 1 < e->path->source + e->path->nr ?
+					      source[1].ip : e->path->end_ip);
 		break;
 	case SPT_JMP:
 		break;
 	default:
 		if (insn->regs & BIT(SPT_LOG_REG))
 			asm_swap_log_reg(&e->a, true);
-		if (insn->flags & SPT_INSN_RIPREL)
-			emit_rip_relative(&e->a, source);
-		else
+		if (!(insn->flags & SPT_INSN_RIPREL))
 			copy_insn(&e->a, source);
+		else if (!emit_near_operand(&e->a, source))
+			emit_rip_relative(&e->a, source);
 	}
 }
 
@@ -369,7 +433,12 @@ static void emit_path(struct emitter *e)
 
 		memcpy(side->end - sizeof(distance), &distance, sizeof(distance));
 		a->state.native_log_reg = side->native_log_reg;
-		emit_direct_exit(a, side->exit);
+		if (side->exit->indirect) {
+			a->state.borrowed = BIT(SPT_RAX) | BIT(SPT_RCX);
+			emit_lookup(a, side->exit);
+		} else {
+			emit_direct_exit(a, side->exit);
+		}
 	}
 }
 

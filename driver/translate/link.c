@@ -7,7 +7,7 @@
 
 static u32 *hash_head(const struct spt_cache *cache, u64 ip)
 {
-	return &cache->work->hash[ip * 0x9e3779b97f4a7c15ULL >> (64 - SPT_HASH_BITS)];
+	return &cache->work->hash[spt_hash(ip, SPT_HASH_BITS)];
 }
 
 static u64 *table_slot(const struct spt_cache *cache, u64 ip)
@@ -81,7 +81,8 @@ void spt_block_publish(struct spt_cache *cache, struct spt_block *block)
 	for (i = block->exits; i < cache->exits.nr; i++) {
 		struct spt_exit *exit = spt_exit(cache, i);
 
-		link_exit(cache, exit, spt_block_find(cache, exit->target));
+		if (exit->jump)
+			link_exit(cache, exit, spt_block_find(cache, exit->target));
 	}
 }
 

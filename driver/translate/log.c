@@ -7,33 +7,12 @@
 #include "block.h"
 
 /* The most bytes of trace that one byte of log can turn into. */
-#define GROWTH_PLAIN	2
+#define GROWTH_PLAIN	4
 #define GROWTH_WORST	16
 
-struct reader {
-	const u8 *pos;
-	const u8 *end;
-	const u8 *exits;
-	u32 mask;
-};
-
-static __always_inline const struct spt_exit *peek_exit(const struct reader *r)
-{
-	return (const void *)(r->exits + (READ_ONCE(*(const u32 *)r->pos) & r->mask));
-}
-
-static __always_inline bool entry_fits(const struct reader *r, const struct spt_exit *exit)
-{
-	return r->pos + SPT_ENTRY_MIN + exit->extra <= r->end;
-}
-
-static __always_inline u64 peek_u64(const u8 *pos)
-{
-	u64 value;
-
-	__builtin_memcpy(&value, pos, sizeof(value));
-	return value;
-}
+/* So many entries cannot overflow a 16-bit sum of counts. */
+#define COUNT_BATCH	(0xffff / SPT_MAX_STEPS)
+#define EVEN_BYTES	0x00ff00ff00ff00ffULL
 
 /* The log does not say where the decoder is, until an entry is replayed. */
 static void seek(struct spt_encoder *enc, u64 ip)
@@ -67,115 +46,87 @@ static void replay(struct spt_cache *cache, const struct spt_block *block, unsig
 	spt_enc_retire(enc, side ? spt_other_way(steps[i].insn) : steps[i].insn, next, SPT_MODE_64);
 }
 
-static bool replay_entry(struct spt_cache *cache, struct reader *r, struct spt_encoder *enc)
+static bool replay_entry(struct spt_cache *cache, struct spt_log_reader *r, u64 last_target,
+			 struct spt_encoder *enc)
 {
-	const struct spt_exit *exit = peek_exit(r);
+	const struct spt_exit *exit = spt_log_peek(r);
 	u64 time = 0, next = exit->target;
 
-	if (!entry_fits(r, exit) || !spt_enc_room(enc))
+	if (r->pos + SPT_ENTRY_MIN + exit->extra > r->end || !spt_enc_room(enc))
 		return false;
 
 	r->pos += SPT_ENTRY_MIN;
-	if (exit->ops & SPT_EXIT_TIME)
-		time = peek_u64(r->pos);
+	if (exit->timed)
+		time = spt_log_word(r->pos);
 	r->pos += exit->extra;
-	if (exit->ops & SPT_EXIT_TARGET)
-		next = peek_u64(r->pos - sizeof(u64));
+	if (exit->has_target)
+		next = spt_log_word(r->pos - sizeof(u64));
+	else if (exit->indirect)
+		next = r->pos < r->end ? spt_log_peek(r)->ip : last_target;
 
 	replay(cache, spt_block(cache, exit->block), exit->nr_steps, exit->side, next, time, enc);
 	return true;
 }
 
-/* The hot loop: encode entries from their summaries, up to one that needs a replay. */
-static __always_inline void encode_summaries(struct reader *reader, struct spt_encoder *enc,
-					     bool filtered)
+static bool encode(struct spt_cache *cache, struct spt_log_reader r, u64 last_target,
+		   struct spt_encoder *enc)
 {
-	const u8 *limit = enc->psb_at < enc->end ? enc->psb_at : enc->end;
-	struct spt_stream s = enc->stream;
-	struct reader r = *reader;
-
-	/* Stopping short of the end saves a check that each entry fits. */
-	r.end -= SPT_ENTRY_MAX;
-	while (r.pos <= r.end && s.pos < limit) {
-		const struct spt_exit *exit = peek_exit(&r);
-		unsigned int ops = exit->ops;
-		u64 target;
-
-		if (likely(!ops)) {
-			spt_put_tnt(&s, exit->tnt, exit->nr_tnt);
-			r.pos += SPT_ENTRY_MIN;
-			continue;
-		}
-
-		target = peek_u64(r.pos + SPT_ENTRY_MIN);
-		if (unlikely(ops & SPT_EXIT_REPLAY))
-			break;
-		if (filtered && ops & SPT_EXIT_TARGET &&
-		    spt_ranges_zone(enc->ranges, target) != SPT_ZONE_TRACED)
-			break;
-
-		spt_put_tnt(&s, exit->tnt, exit->nr_tnt);
-		if (ops & SPT_EXIT_CALL) {
-			spt_push_return(&s, enc->returns, exit->calls[0]);
-			if (ops & SPT_EXIT_SECOND_CALL)
-				spt_push_return(&s, enc->returns, exit->calls[1]);
-		}
-		if (ops & SPT_EXIT_RETURN)
-			spt_put_return(&s, enc->returns, target);
-		else if (ops & SPT_EXIT_JUMP)
-			spt_put_ip(&s, SPT_PKT_TIP, target);
-		r.pos += SPT_ENTRY_MIN + exit->extra;
-	}
-	enc->stream = s;
-	reader->pos = r.pos;
-}
-
-static bool encode(struct spt_cache *cache, struct reader r, struct spt_encoder *enc)
-{
-	bool filtered = spt_ranges_filter(enc->ranges);
-
 	/* The first entry is always replayed: the thread may have resumed in mid-block. */
 	while (r.pos < r.end) {
-		if (!replay_entry(cache, &r, enc))
+		if (!replay_entry(cache, &r, last_target, enc))
 			return false;
-		if (enc->on && filtered)
-			encode_summaries(&r, enc, true);
-		else if (enc->on)
-			encode_summaries(&r, enc, false);
+		if (enc->on)
+			spt_log_encode_summaries(&r, enc);
 	}
 	return true;
 }
 
-static void count(struct reader r, struct spt_flow *flow)
+/* Sums the first eight counts of some entries in the 16-bit lanes of two words. */
+static void count_batch(struct spt_log_reader *reader, struct spt_flow *flow)
 {
-	u64 sums[SPT_NR_COUNTS / SPT_LANES] = {};
+	struct spt_log_reader r = *reader;
+	u64 even = 0, odd = 0, ninth = 0;
 	unsigned int i;
 
-	while (r.pos < r.end) {
-		const struct spt_exit *exit = peek_exit(&r);
+	for (i = 0; i < COUNT_BATCH && r.pos < r.end; i++) {
+		const struct spt_exit *exit = spt_log_peek(&r);
+		u64 counts = spt_log_word(exit->counts);
 
-		sums[0] += exit->counts[0];
-		sums[1] += exit->counts[1];
-		sums[2] += exit->counts[2];
+		even += counts & EVEN_BYTES;
+		odd += counts >> 8 & EVEN_BYTES;
+		ninth += exit->counts[8];
 		r.pos += SPT_ENTRY_MIN;
 		/* A branch, so that the next load does not wait for this one. */
 		if (flow->enc)
 			r.pos += exit->extra;
 	}
-	for (i = 0; i < SPT_NR_COUNTS; i++)
-		flow->counts[i] += sums[i / SPT_LANES] >> (i % SPT_LANES * SPT_LANE_BITS) &
-				   (BIT_ULL(SPT_LANE_BITS) - 1);
+	for (i = 0; i < 8; i++)
+		flow->counts[i] += (u16)((i % 2 ? odd : even) >> (i / 2 * 16));
+	flow->counts[8] += ninth;
+	reader->pos = r.pos;
 }
 
-/* Report the entries before @pointer. Returns false if the log makes no sense. */
-bool spt_log_drain(struct spt_cache *cache, u64 pointer, struct spt_flow *flow)
+static void count(struct spt_log_reader r, struct spt_flow *flow)
+{
+	_Static_assert(SPT_NR_COUNTS == 9, "count_batch() sums each count");
+
+	while (r.pos < r.end)
+		count_batch(&r, flow);
+}
+
+/*
+ * Report the entries before @pointer. If the last one is an indirect exit, it led
+ * to @last_target. Returns false if the log makes no sense.
+ */
+bool spt_log_drain(struct spt_cache *cache, u64 pointer, u64 last_target, struct spt_flow *flow)
 {
 	u64 start = cache->log_start - (cache->base + SPT_LOG_OFFSET);
 	u64 size = pointer - cache->log_start;
-	struct reader r;
+	struct spt_log_reader r;
 
 	if (cache->config.tally != SPT_NO_TALLY) {
 		flow->counts[cache->config.tally] += size;
+		spt_profile_tally(cache, size);
 		return true;
 	}
 	if (size > SPT_LOG_SIZE - start || size % SPT_ENTRY_MIN)
@@ -185,9 +136,10 @@ bool spt_log_drain(struct spt_cache *cache, u64 pointer, struct spt_flow *flow)
 	r.end = r.pos + array_index_nospec(size, SPT_LOG_SIZE - start + 1);
 	r.exits = cache->exits.items;
 	r.mask = (cache->exits.capacity - 1) * sizeof(struct spt_exit);
+	spt_profile_log(cache, r);
 	if (cache->config.count)
 		count(r, flow);
-	return !flow->enc || encode(cache, r, flow->enc);
+	return !flow->enc || encode(cache, r, last_target, flow->enc);
 }
 
 /* Report steps of @block that have retired but are not in the log. */
@@ -217,9 +169,9 @@ u32 spt_cache_window(const struct spt_cache_config *config, size_t room, const u
 		[SPT_COUNT_INSTRUCTIONS]	= SPT_MAX_STEPS + 1,
 		[SPT_COUNT_BRANCHES]		= SPT_MAX_STEPS,
 		[SPT_COUNT_TAKEN]		= SPT_MAX_STEPS,
-		[SPT_COUNT_CONDITIONAL]		= SPT_MAX_CONDITIONALS,
+		[SPT_COUNT_CONDITIONAL]		= SPT_MAX_SIDES,
 		[SPT_COUNT_CALLS]		= SPT_MAX_CALLS,
-		[SPT_COUNT_RETURNS]		= 1,
+		[SPT_COUNT_RETURNS]		= SPT_MAX_CALLS + 1,
 		[SPT_COUNT_INDIRECT]		= 1,
 		[SPT_COUNT_LOADS]		= SPT_MAX_STEPS,
 		[SPT_COUNT_STORES]		= SPT_MAX_STEPS,

@@ -1,18 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Chooses the instructions of a block. Only leaving a block costs a log entry,
- * so the path runs on through jumps, calls and the likelier side of each branch.
+ * so the path runs on through jumps, calls, their returns, and the likelier side
+ * of each branch.
  */
 #include "block.h"
 
 /* Steps are kept as 32-bit offsets. */
 #define MAX_DISTANCE	BIT(30)
 
+/* @open_calls of @returns are those of the calls that have not returned on the path. */
 struct walk {
+	const struct spt_cache *cache;
 	struct spt_path *path;
-	unsigned int conditionals;
+	unsigned int sides;
 	unsigned int calls;
 	unsigned int laps;
+	unsigned int open_calls;
+	u64 returns[SPT_MAX_OPEN_CALLS];
 };
 
 static bool is_syscall(const struct spt_insn *insn)
@@ -53,9 +58,9 @@ static bool can_translate(const struct spt_insn *insn)
 static bool has_room_for(struct walk *walk, const struct spt_insn *insn)
 {
 	if (insn->class == SPT_JCC || insn->class == SPT_LOOP)
-		return walk->conditionals++ < SPT_MAX_CONDITIONALS;
+		return walk->sides++ < SPT_MAX_SIDES;
 	if (insn->class == SPT_CALL || insn->class == SPT_CALL_INDIRECT)
-		return walk->calls++ < SPT_MAX_CALLS;
+		return walk->calls++ < SPT_MAX_CALLS && walk->open_calls < SPT_MAX_OPEN_CALLS;
 	return true;
 }
 
@@ -65,7 +70,7 @@ static bool another_lap_fits(struct walk *walk)
 	unsigned int laps = ++walk->laps;
 
 	return walk->path->nr * (laps + 1) <= SPT_MAX_STEPS * laps &&
-	       walk->conditionals * (laps + 1) <= SPT_MAX_CONDITIONALS * laps &&
+	       walk->sides * (laps + 1) <= SPT_MAX_SIDES * laps &&
 	       walk->calls * (laps + 1) <= SPT_MAX_CALLS * laps;
 }
 
@@ -79,7 +84,29 @@ static bool follow(struct walk *walk, const struct spt_source *branch)
 	if (path->end_ip == path->ip)
 		return another_lap_fits(walk);
 	/* A branch backwards closes a loop, which is better off in a block of its own. */
-	return branch->insn.class != SPT_JCC;
+	return branch->insn.class != SPT_JCC || branch->insn.imm >= 0;
+}
+
+static bool likely_taken(const struct walk *walk, const struct spt_source *branch)
+{
+	s8 bias = *spt_bias(walk->cache, branch->ip);
+
+	return bias ? bias > 0 : branch->insn.imm < 0;
+}
+
+/* Can the path bet that this return goes back to a call on it? */
+static bool follow_return(struct walk *walk, const struct spt_insn *ret)
+{
+	const struct spt_cache_config *config = &walk->cache->config;
+
+	if (!walk->open_calls || ret->imm || walk->sides == SPT_MAX_SIDES)
+		return false;
+	/* A summary has no room for a TIP or a time in the middle. */
+	if (walk->path->traced && (!config->retcomp || config->fine_time))
+		return false;
+	walk->sides++;
+	walk->path->end_ip = walk->returns[--walk->open_calls];
+	return true;
 }
 
 /* Add the instruction just read. Returns false if the path ends with it. */
@@ -92,9 +119,13 @@ static bool add(struct walk *walk, struct spt_source *source, bool timed)
 	path->end_ip = source->ip + insn->len;
 	source->taken = false;
 
+	/* To a decoder, a call to the next instruction is none. */
+	if (insn->class == SPT_CALL && insn->imm)
+		walk->returns[walk->open_calls++] = path->end_ip;
+
 	switch (insn->class) {
 	case SPT_JCC:
-		if (insn->imm >= 0)
+		if (!likely_taken(walk, source))
 			return true;
 		fallthrough;
 	case SPT_JMP:
@@ -102,9 +133,12 @@ static bool add(struct walk *walk, struct spt_source *source, bool timed)
 		source->taken = true;
 		path->end_ip += insn->imm;
 		return follow(walk, source);
+	case SPT_RET:
+		if (follow_return(walk, insn))
+			return true;
+		fallthrough;
 	case SPT_JMP_INDIRECT:
 	case SPT_CALL_INDIRECT:
-	case SPT_RET:
 		path->end = SPT_END_INDIRECT;
 		return false;
 	case SPT_RDTSC:
@@ -126,7 +160,7 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
 {
 	const struct spt_cache_config *config = &cache->config;
 	enum spt_zone zone = spt_ranges_zone(&config->ranges, ip);
-	struct walk walk = { .path = path };
+	struct walk walk = { .cache = cache, .path = path };
 	struct spt_source *source;
 
 	path->ip = ip;

@@ -10,7 +10,8 @@ static bool can_resume(const struct spt_cache *cache, u64 ip)
 
 bool spt_cache_knows(const struct spt_cache *cache, u64 ip)
 {
-	return can_resume(cache, ip) || spt_block_find(cache, ip);
+	return !cache->changed && !spt_profile_ripe(cache) &&
+	       (can_resume(cache, ip) || spt_block_find(cache, ip));
 }
 
 /* Where the code for @step begins, if it has any: a jump on the path has none. */
@@ -30,6 +31,13 @@ bool spt_cache_enter(struct spt_cache *cache, struct spt_cpu_state *regs, u32 wi
 	struct spt_block *block = spt_block_find(cache, regs->ip);
 	bool native_log_reg = false;
 	u32 offset;
+
+	if (cache->changed)
+		return false;
+	if (regs->ip && regs->ip == cache->in_place) {
+		cache->in_place = 0;
+		return false;
+	}
 
 	if (block) {
 		if (block->in_place)
@@ -139,7 +147,7 @@ static void stop_at_step(struct spt_cache *cache, struct spt_block *block, unsig
 {
 	if (trapped) {
 		/* Only the check of the original code traps here. */
-		spt_cache_invalidate(cache, block->first, block->last);
+		cache->changed = block - spt_block(cache, 0) + 1;
 	} else if (step && !block->checked && step_mark(cache, block, step)) {
 		/* Or each interrupt would add a block that starts in the middle of another. */
 		cache->resume.ip = ip;
@@ -148,17 +156,61 @@ static void stop_at_step(struct spt_cache *cache, struct spt_block *block, unsig
 	}
 }
 
+/* The indirect exit that the thread is in, if its target is not a canonical address. */
+static const struct spt_exit *wild_exit(const struct spt_cache *cache,
+					const struct spt_block *block, struct spt_mark mark, u64 rax)
+{
+	const struct spt_exit *exit;
+	u32 index;
+
+	if ((u64)((s64)(rax << 16) >> 16) == rax)
+		return NULL;
+	if (mark.progress == SPT_AT_EXIT)
+		index = block->exits + mark.index;
+	else if (mark.progress == SPT_IN_LOOKUP)
+		index = READ_ONCE(cache->slots->indirect);
+	else
+		return NULL;
+	if (index >= cache->exits.nr)
+		return NULL;
+	exit = spt_exit(cache, array_index_nospec(index, cache->exits.nr));
+	return exit->indirect ? exit : NULL;
+}
+
+/* Such a branch faults at its own address, as after a smashed stack. Go back before it. */
+static bool take_back(struct spt_cache *cache, const struct spt_exit *exit, struct spt_mark mark,
+		      struct spt_cpu_state *regs, struct spt_flow *flow)
+{
+	const struct spt_block *block = spt_block(cache, exit->block);
+	u64 pointer = restore_regs(cache, regs, mark);
+	unsigned int step = exit->nr_steps - 1;
+	bool sound;
+
+	if (mark.progress == SPT_IN_LOOKUP)
+		pointer -= spt_exit_advance(cache, exit);
+	sound = spt_log_drain(cache, pointer, block->ip, flow);
+	regs->gpr[SPT_RSP] -= exit->popped;
+	regs->ip = block->ip + spt_steps(cache, block)[step].offset;
+	spt_log_unfinished(cache, block, step, false, regs->ip, flow);
+	cache->in_place = regs->ip;
+	return sound;
+}
+
 static bool leave_inside(struct spt_cache *cache, struct spt_cpu_state *regs, bool trapped,
 			 struct spt_flow *flow)
 {
 	u32 offset = regs->ip - trapped - spt_code_address(cache, 0);
 	struct spt_block *block = block_at(cache, offset);
 	struct spt_mark mark = mark_at(cache, block, offset);
-	const struct spt_exit *exit;
+	const struct spt_exit *exit = wild_exit(cache, block, mark, regs->gpr[SPT_RAX]);
 	bool sound;
 
+	if (exit)
+		return take_back(cache, exit, mark, regs, flow);
+
 	regs->ip = regs->gpr[SPT_RAX];
-	sound = spt_log_drain(cache, restore_regs(cache, regs, mark), flow);
+	sound = spt_log_drain(cache, restore_regs(cache, regs, mark),
+			      mark.progress == SPT_IN_LOOKUP ? regs->ip : block->ip, flow);
 
 	switch (mark.progress) {
 	case SPT_AT_STEP:
@@ -194,7 +246,7 @@ static bool leave_for_syscall(struct spt_cache *cache, struct spt_flow *flow,
 		return false;
 	site->ip = spt_exit(cache, array_index_nospec(index, cache->exits.nr))->target;
 	site->sp = READ_ONCE(cache->slots->sp);
-	return spt_log_drain(cache, READ_ONCE(cache->slots->log), flow);
+	return spt_log_drain(cache, READ_ONCE(cache->slots->log), site->ip, flow);
 }
 
 enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_cpu_state *regs,

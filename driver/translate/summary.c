@@ -47,33 +47,36 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 
 static void add_counts(struct spt_exit *exit, struct spt_retired insn)
 {
-	unsigned int bits, count;
+	unsigned int bits;
 
-	for (bits = insn.counts; bits; bits &= bits - 1) {
-		count = __builtin_ctz(bits);
-		exit->counts[count / SPT_LANES] += BIT_ULL(count % SPT_LANES * SPT_LANE_BITS);
-	}
+	for (bits = insn.counts; bits; bits &= bits - 1)
+		exit->counts[__builtin_ctz(bits)]++;
+}
+
+static void add_tnt(struct spt_exit *exit, bool taken)
+{
+	exit->tnt = exit->tnt << 1 | taken;
+	exit->nr_tnt++;
 }
 
 static void add_call(const struct spt_cache *cache, struct spt_exit *exit, u64 return_ip)
 {
-	bool second = exit->ops & SPT_EXIT_CALL;
-
 	if (!cache->config.retcomp)
 		return;
-	exit->calls[second] = return_ip;
-	exit->ops |= second ? SPT_EXIT_SECOND_CALL : SPT_EXIT_CALL;
+	exit->ops |= SPT_EXIT_CALLS;
+	exit->calls[exit->nr_calls++] = return_ip;
+	if (exit->nr_calls > exit->deepest)
+		exit->deepest = exit->nr_calls;
 }
 
-/* The same decisions as spt_enc_retire(), ahead of time. */
+/* The same decisions as spt_enc_retire(), ahead of time. @leaves: its target is not known. */
 static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
-		       const struct spt_source *source, struct spt_retired insn)
+		       const struct spt_source *source, struct spt_retired insn, bool leaves)
 {
 	switch (insn.transfer) {
 	case SPT_FLOW_NOT_TAKEN:
 	case SPT_FLOW_TAKEN:
-		exit->tnt = exit->tnt << 1 | (insn.transfer == SPT_FLOW_TAKEN);
-		exit->nr_tnt++;
+		add_tnt(exit, insn.transfer == SPT_FLOW_TAKEN);
 		break;
 	case SPT_FLOW_CALL:
 		if (source->insn.imm)
@@ -86,7 +89,15 @@ static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
 		exit->ops |= SPT_EXIT_JUMP;
 		break;
 	case SPT_FLOW_RETURN:
-		exit->ops |= SPT_EXIT_RETURN;
+		if (!cache->config.retcomp) {
+			exit->ops |= SPT_EXIT_JUMP;
+			break;
+		}
+		add_tnt(exit, true);
+		if (leaves)
+			exit->ops |= SPT_EXIT_RETURN;
+		else
+			exit->nr_calls--;
 		break;
 	}
 }
@@ -107,6 +118,13 @@ static u64 side_target(const struct spt_source *branch)
 	return branch->ip + branch->insn.len + (branch->taken ? 0 : branch->insn.imm);
 }
 
+static s64 popped_by(const struct spt_insn *branch)
+{
+	if (branch->class == SPT_RET)
+		return sizeof(u64) + branch->imm;
+	return branch->class == SPT_CALL_INDIRECT ? -(s64)sizeof(u64) : 0;
+}
+
 /* Add the exit after @nr_steps steps: the path's end or, with @side, a branch off it. */
 struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_block *block,
 				    const struct spt_path *path, unsigned int nr_steps, bool side)
@@ -116,31 +134,34 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_bl
 	const struct spt_step *steps = spt_steps(cache, block);
 	unsigned int i;
 
+	exit->ip = path->traced ? path->ip : 0;
 	exit->block = block - spt_block(cache, 0);
 	exit->nr_steps = nr_steps;
-	exit->side = side;
-	exit->indirect = !side && path->end == SPT_END_INDIRECT;
-	exit->target = side ? side_target(&path->source[nr_steps - 1]) : path->end_ip;
+	exit->indirect = side ? path->source[nr_steps - 1].insn.class == SPT_RET :
+				path->end == SPT_END_INDIRECT;
+	exit->side = side && !exit->indirect;
+	if (exit->indirect)
+		exit->popped = popped_by(&path->source[nr_steps - 1].insn);
+	else
+		exit->target = side ? side_target(&path->source[nr_steps - 1]) : path->end_ip;
 
 	for (i = 0; i < nr_steps; i++) {
 		struct spt_retired insn = steps[i].insn;
+		bool last = i == nr_steps - 1;
 
-		if (side && i == nr_steps - 1)
+		if (last && exit->side)
 			insn = spt_other_way(insn);
 		if (config->count || config->tally != SPT_NO_TALLY)
 			add_counts(exit, insn);
-		if (path->traced)
-			add_branch(cache, exit, &path->source[i], insn);
+		if (path->traced && insn.transfer != SPT_FLOW_NONE)
+			add_branch(cache, exit, &path->source[i], insn, last && exit->indirect);
 	}
 
-	if (exit->ops & SPT_EXIT_TARGET)
-		exit->extra += sizeof(u64);
-	else if (!path->traced || spt_ranges_zone(&config->ranges, exit->target) != SPT_ZONE_TRACED)
+	exit->timed = needs_time(config, path, side);
+	exit->has_target = exit->indirect && path->traced && spt_ranges_filter(&config->ranges);
+	exit->extra = (exit->timed + exit->has_target) * sizeof(u64);
+	if (exit->timed || !path->traced ||
+	    (!exit->indirect && spt_ranges_zone(&config->ranges, exit->target) != SPT_ZONE_TRACED))
 		exit->ops |= SPT_EXIT_REPLAY;
-
-	if (needs_time(config, path, side)) {
-		exit->ops |= SPT_EXIT_TIME | SPT_EXIT_REPLAY;
-		exit->extra += sizeof(u64);
-	}
 	return exit;
 }

@@ -198,7 +198,9 @@ static void leave_from_anywhere(void)
 
 	forge_log();
 	random_fill(&regs, sizeof(regs));
-	regs.gpr[SPT_RAX] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+	if (!one_in(4))
+		regs.gpr[SPT_RAX] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+	cache->slots->indirect = random_below(cache->exits.nr + 2);
 	regs.gpr[SPT_LOG_REG] = one_in(2) ? cache->log_start : forged_pointer();
 	regs.ip = one_in(2) ? entry + random_below(200) :
 			      spt_code_address(cache, 0) - 2 + random_below(cache->code_used + 4);

@@ -65,6 +65,11 @@ class Bench:
         self.results = {}
         self.outputs = {}
 
+    def local_copy(self, program):
+        """Address filters do not match files on a guest's 9p and overlay mounts."""
+        copy = os.path.join(self.scratch, os.path.basename(program))
+        return copy if os.path.exists(copy) else shutil.copy(program, copy)
+
     def check_output(self, workload, tool, share, path):
         with open(path, "rb") as file:
             output = file.read()
@@ -78,7 +83,7 @@ class Bench:
         for name in [program] + wrapper[:1]:
             if not shutil.which(name):
                 sys.exit(f"bench: {name} is missing; 'make bench' installs and builds it")
-        program = shutil.which(program)
+        program = self.local_copy(shutil.which(program))
         output = os.path.join(self.scratch, "output")
         run = subprocess.run([os.path.join(PROGRAMS, "measure"),
                               *tools.options(tool, workload, program, IN_GUEST, PROGRAMS),
@@ -92,6 +97,8 @@ class Bench:
 
         figures = {key: float(value) for key, value in
                    (word.split("=") for word in run.stdout.split())}
+        if IN_GUEST and tool == "filtered" and not figures["bytes"]:
+            sys.exit(f"bench: the address filter did not match {program}")
         # A guest's CPU time leaves out the recorder's, and is no steadier than its clock.
         figures["time"] = figures["wall" if IN_GUEST else "cpu"]
         key = workload, label or tool, share

@@ -1,0 +1,62 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Learns from the log which way each branch tends to go. Once a program has run
+ * for long enough to pay for it, its code is translated again along those ways.
+ */
+#include "block.h"
+
+/* The entries that are looked at, in a log at least 64 times as long. */
+#define SAMPLE		32
+#define MAX_BIAS	100
+
+/* As much log as takes longer to write and drain than a block takes to translate. */
+#define LOG_PER_BLOCK	4096
+
+static void learn(struct spt_cache *cache, const struct spt_exit *exit)
+{
+	const struct spt_block *block = spt_block(cache, exit->block);
+	const struct spt_step *steps = spt_steps(cache, block);
+	unsigned int i;
+
+	for (i = 0; i < exit->nr_steps; i++) {
+		bool taken = steps[i].insn.transfer == SPT_FLOW_TAKEN;
+		s8 *bias;
+
+		if (!taken && steps[i].insn.transfer != SPT_FLOW_NOT_TAKEN)
+			continue;
+		bias = spt_bias(cache, block->ip + steps[i].offset);
+		if (taken != (exit->side && i == exit->nr_steps - 1))
+			*bias += *bias < MAX_BIAS;
+		else
+			*bias -= *bias > -MAX_BIAS;
+	}
+}
+
+void spt_profile_log(struct spt_cache *cache, struct spt_log_reader reader)
+{
+	size_t size = reader.end - reader.pos;
+	unsigned int i;
+
+	if (size < 64 * SAMPLE * SPT_ENTRY_MIN)
+		return;
+	cache->logged += size;
+	for (i = 0; i < SAMPLE && reader.pos < reader.end; i++) {
+		const struct spt_exit *exit = spt_log_peek(&reader);
+
+		learn(cache, exit);
+		reader.pos += SPT_ENTRY_MIN + exit->extra;
+	}
+}
+
+/* A tally teaches nothing, but starting afresh also packs the code that still runs. */
+void spt_profile_tally(struct spt_cache *cache, u64 tally)
+{
+	/* About four instructions take as long as a byte of log. The program can forge it. */
+	cache->logged += (u32)tally / 4;
+}
+
+/* Each time, it waits for the run to get eight times as long. */
+bool spt_profile_ripe(const struct spt_cache *cache)
+{
+	return cache->logged > cache->logged_before * 8 + (u64)cache->blocks.nr * LOG_PER_BLOCK;
+}
