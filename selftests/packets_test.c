@@ -100,6 +100,26 @@ TEST_F(packets, nearby_targets_take_16_bits) {
 	EXPECT_LE(199, compressed);
 }
 
+/* Even below 4 GiB, where it could be shorter: perf would combine it with an earlier address. */
+TEST_F(packets, address_in_a_psb_is_not_compressed) {
+	char *const argv[] = { prog_path("fib_static"), "17", NULL };
+	size_t addresses = 0;
+	bool in_psb = false;
+
+	trace_program(&self->run, OPTIONS(.terms = "noretcomp"), argv);
+	decode_packets(&self->list, &self->run.rec.trace);
+	for (size_t i = 0; i < self->list.count; i++) {
+		const struct pt_packet *packet = &self->list.at[i];
+
+		in_psb = packet->type == ppt_psb || (in_psb && packet->type != ppt_psbend);
+		if (in_psb && packet->type == ppt_fup) {
+			ASSERT_EQ(pt_ipc_sext_48, packet->payload.ip.ipc);
+			addresses++;
+		}
+	}
+	EXPECT_LT(0, addresses);
+}
+
 TEST_F(packets, system_call_is_a_bare_pgd) {
 	const struct pt_event *stop;
 

@@ -33,6 +33,8 @@ static void put_psb(struct spt_encoder *enc)
 	spt_timing_restart(enc);
 	if (enc->on) {
 		put_mode(enc);
+		/* In full: perf peeks at this FUP before the PSB has reset its last IP. */
+		s->last_ip = ~enc->ip;
 		spt_put_ip(s, SPT_PKT_FUP, enc->ip);
 	}
 	spt_put(s, PKT_PSBEND, 2);
