@@ -31,9 +31,6 @@ steps_stops_and_goes_back()
 		printf "went back: %d\n", $pc == $third
 		record goto end
 		next
-		watch total
-		continue
-		delete
 		tbreak last
 		continue
 		info record
@@ -44,13 +41,32 @@ steps_stops_and_goes_back()
 	END
 	expect_match '^Recorded 3 instructions .*\(0 gaps\)' gdb.txt
 	expect_match '^went back: 1' gdb.txt
-	expect_match '^Hardware watchpoint .*: total' gdb.txt
-	expect_match '^New value = 3' gdb.txt
 	expect_match '^Recorded [0-9]{3,} instructions .*\(0 gaps\)' gdb.txt
 	expect_eq 'early work early work early main' \
 		"$(awk '/^[0-9]\t[a-z]+$/ { print $2 }' gdb.txt | xargs)" "the call history"
 	expect_match $'^1\t +0x[0-9a-f]+ <early\\+0>' gdb.txt
 	expect_match '^Temporary breakpoint [0-9]+, work ' gdb.txt
+}
+
+stops_at_a_watchpoint()
+{
+	local hardware=1
+
+	# There, a watchpoint hit during a step crashes the guest, traced or not.
+	if [[ $ENGINE == step ]] && grep -q 'QEMU TCG' /proc/cpuinfo; then
+		hardware=0
+	fi
+	debug early <<-END
+		set can-use-hw-watchpoints $hardware
+		watch total
+		continue
+		continue
+		record function-call-history
+		info record
+	END
+	expect_match '^New value = 3' gdb.txt
+	expect_match '^Recorded [0-9]+ instructions in 4 functions \(0 gaps\)' gdb.txt
+	((!hardware)) || expect_match '^Hardware watchpoint .*: total' gdb.txt
 }
 
 records_each_thread()
@@ -72,5 +88,6 @@ records_each_thread()
 }
 
 check_engines steps_stops_and_goes_back
+check_engines stops_at_a_watchpoint
 check_engines records_each_thread
 finish
