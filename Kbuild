@@ -8,5 +8,5 @@ softpt-y := $(addprefix driver/, \
 	$(addprefix translate/, cache.o emit.o link.o log.o packets.o path.o profile.o \
 				state.o summary.o) \
 	$(addprefix engine/, area.o boundary.o fetch.o hooks.o ptwrite.o source.o space.o \
-			     step.o translate.o work.o) \
+			     step.o timers.o translate.o work.o) \
 	$(addprefix pmu/, count.o observer.o pt.o pt_config.o pt_filter.o sample.o))

@@ -218,6 +218,28 @@ SCENARIO(transparency, interval_timer_does_not_starve_the_thread)
 	MUST(setitimer(ITIMER_REAL, &(struct itimerval) {}, NULL));
 }
 
+static void long_tick(int signal, siginfo_t *info, void *context)
+{
+	count_down(2000);
+	tick(signal, info, context);
+}
+
+/* Stepped, the handler takes longer than the interval on any machine. */
+SCENARIO(transparency, timer_faster_than_its_traced_handler_lets_the_thread_finish)
+{
+	struct itimerval every_ms = { .it_interval.tv_usec = 1000, .it_value.tv_usec = 1000 };
+	sigset_t mask;
+
+	on_signal(SIGALRM, long_tick, SA_RESTART);
+	MUST(setitimer(ITIMER_REAL, &every_ms, NULL));
+	while (__atomic_load_n(&ticks, __ATOMIC_RELAXED) < 20) {
+		count_down(20);
+		MUST(sigprocmask(SIG_BLOCK, NULL, &mask));
+		REQUIRE(!sigismember(&mask, SIGALRM) && !sigismember(&mask, SIGTERM));
+	}
+	MUST(setitimer(ITIMER_REAL, &(struct itimerval) {}, NULL));
+}
+
 /* Between such children, perf swaps contexts and does not tell the PMU. */
 SCENARIO(transparency, children_with_cloned_contexts_share_a_cpu)
 {

@@ -35,6 +35,7 @@ void spt_retire(struct spt_cpu *cpu, struct spt_retired insn, const struct spt_s
 	unsigned long sampled = insn.counts & cpu->sampled;
 	unsigned int i;
 
+	cpu->work->called_kernel = insn.transfer == SPT_FLOW_KERNEL;
 	spt_flow_retire(&cpu->flow, insn, next, mode);
 	for_each_set_bit(i, &sampled, SPT_NR_COUNTS) {
 		if (cpu->flow.counts[i] > cpu->budget[i])
@@ -53,6 +54,9 @@ void spt_leave(struct spt_cpu *cpu, enum spt_entry entry)
 	bool ours = entry != SPT_ENTRY_OTHER, whole;
 
 	lockdep_assert_irqs_disabled();
+
+	if (!ours)
+		spt_timers_release(cpu);
 
 	/* First, because a report can take a sample, and that can call us again. */
 	cpu->hold = SPT_NATIVE;
@@ -139,7 +143,7 @@ static bool enter(struct spt_cpu *cpu, struct pt_regs *regs, bool may_emulate)
 		return false;
 
 	cpu->wants_work = false;
-	if (spt_translate_enter(cpu, regs, &plan)) {
+	if (!cpu->timers.steps_left && spt_translate_enter(cpu, regs, &plan)) {
 		cpu->hold = SPT_IN_CACHE;
 	} else {
 		spt_step_enter(cpu, regs, &plan);
@@ -156,6 +160,7 @@ static void on_user_return(struct user_return_notifier *notifier)
 	/* One PTWRITE at a time: a run of them must not keep interrupts off. */
 	if (enter(cpu, regs, true))
 		enter(cpu, regs, false);
+	spt_timers_resume(cpu);
 	if (cpu->work)
 		set_thread_flag(TIF_NOTIFY_RESUME);
 }
@@ -178,6 +183,8 @@ void spt_boundary_work(struct spt_work *work)
 	struct pt_regs *regs = task_pt_regs(current);
 	struct spt_cache_config config;
 	struct spt_plan plan;
+	/* Of all system calls, only this one comes back as if it were none. */
+	bool sigreturn = work->called_kernel && regs->orig_ax == -1UL;
 	bool translate;
 	u64 delay = 0;
 
@@ -190,6 +197,8 @@ void spt_boundary_work(struct spt_work *work)
 		local_irq_disable();
 		spt_observers_plan(&plan);
 		translate = spt_translate_config(&config, regs, &plan);
+		if (sigreturn && !plan.wait && spt_plan_follows(&plan))
+			translate &= !spt_timers_hold(this_cpu_ptr(&spt_cpu));
 		local_irq_enable();
 		if (fatal_signal_pending(current))
 			return;

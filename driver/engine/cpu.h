@@ -67,6 +67,18 @@ struct spt_stepper {
 };
 
 /**
+ * struct spt_timers - keeps a timer from starving the current thread
+ * @in_a_row: signal handlers that have returned to find a timer's signal waiting
+ * @steps_left: signals are held back for so many more instructions, or 0
+ * @own_mask: the thread's signal mask, while they are
+ */
+struct spt_timers {
+	unsigned int in_a_row;
+	unsigned int steps_left;
+	sigset_t own_mask;
+};
+
+/**
  * struct spt_work - brings a thread back to us, where it can sleep
  * @head: on the thread's task work list
  * @link: on the list of all; under that list's lock
@@ -75,6 +87,7 @@ struct spt_stepper {
  * @native_ip: what that stands for
  * @fault_in: the operand of a PTWRITE that was not in memory
  * @fault_size: its size, or 0
+ * @called_kernel: the thread came in by a system call or a software interrupt
  */
 struct spt_work {
 	struct callback_head head;
@@ -84,6 +97,7 @@ struct spt_work {
 	u64 native_ip;
 	u64 fault_in;
 	unsigned int fault_size;
+	bool called_kernel;
 };
 
 /**
@@ -102,6 +116,7 @@ struct spt_work {
  * @parked_ip: while SPT_PARKED
  * @stepper: while SPT_STEPPING
  * @area: while SPT_IN_CACHE
+ * @timers: see there
  */
 struct spt_cpu {
 	enum spt_hold hold;
@@ -118,6 +133,7 @@ struct spt_cpu {
 	u64 parked_ip;
 	struct spt_stepper stepper;
 	struct spt_area *area;
+	struct spt_timers timers;
 };
 
 DECLARE_PER_CPU(struct spt_cpu, spt_cpu);
@@ -164,6 +180,11 @@ bool spt_translate_config(struct spt_cache_config *config, const struct pt_regs 
 			  const struct spt_plan *plan);
 void spt_translate_prepare(const struct spt_cache_config *config, u64 ip);
 void spt_translate_fix_signals(const struct spt_work *work);
+
+/* timers.c */
+bool spt_timers_hold(struct spt_cpu *cpu);
+void spt_timers_release(struct spt_cpu *cpu);
+void spt_timers_resume(struct spt_cpu *cpu);
 
 /* ptwrite.c */
 bool spt_ptwrite_is_next(struct spt_insn *insn, const struct pt_regs *regs);

@@ -101,6 +101,7 @@ static void on_sched_switch(void *unused, bool preempt, struct task_struct *prev
 	spt_leave(cpu, SPT_ENTRY_OTHER);
 	spt_observers_switch();
 	spt_work_release(cpu);
+	cpu->timers.in_a_row = 0;
 }
 
 /* The next two only let go sooner, so that samples and messages have a native IP. */

@@ -70,6 +70,7 @@ bool spt_work_queue(struct spt_cpu *cpu)
 	work->task = current;
 	work->cache_ip = 0;
 	work->fault_size = 0;
+	work->called_kernel = false;
 	spt_task_work_add(&work->head);
 	cpu->spare = NULL;
 	cpu->work = work;
