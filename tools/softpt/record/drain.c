@@ -81,8 +81,6 @@ static void copy_piece(struct recorder *recorder, struct ring *ring, u64 from, u
 
 static void copy_trace(struct recorder *recorder, struct ring *ring)
 {
-	bool busy = ring->aux_tail != ring->aux_head;
-
 	while (ring->aux_tail != ring->aux_head) {
 		u64 size = min_u64(ring->aux_head - ring->aux_tail, PIECE_SIZE);
 
@@ -90,10 +88,6 @@ static void copy_trace(struct recorder *recorder, struct ring *ring)
 		ring->aux_tail += size;
 		__atomic_store_n(&ring->page->aux_tail, ring->aux_tail, __ATOMIC_RELEASE);
 	}
-	/* A full buffer disables the event, and that can take effect after we have emptied it. */
-	if (recorder->tracing && (busy || ring->was_busy))
-		ring_switch(ring, TRACE, true);
-	ring->was_busy = busy;
 }
 
 static void finish_round(struct recorder *recorder)

@@ -226,16 +226,11 @@ void events_attach(struct events *events, pid_t pid)
 	connect_rings(events, pid);
 }
 
-void ring_switch(struct ring *ring, enum event_kind kind, bool on)
-{
-	vector_each(fd, &ring->fds[kind])
-		ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
-}
-
 void events_switch(struct events *events, enum event_kind kind, bool on)
 {
 	vector_each(ring, &events->rings)
-		ring_switch(ring, kind, on);
+		vector_each(fd, &ring->fds[kind])
+			ioctl(*fd, on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
 }
 
 void events_close(struct events *events)

@@ -12,7 +12,7 @@
 
 enum event_kind {
 	TRACE,
-	/* Mappings, tasks and switches.  Separate, as a full buffer disables the trace event. */
+	/* Mappings, tasks and switches.  Separate, as it stays on while a snapshot is taken. */
 	SIDEBAND,
 	EVENT_KINDS
 };
@@ -32,7 +32,6 @@ struct ring {
 	u8 *aux;
 	u64 aux_head, aux_tail;			/* the trace that is still to be copied */
 	u64 snapshot_hash;			/* of the buffer when it was last copied */
-	bool was_busy;				/* had new data in the previous round */
 };
 
 struct events {
@@ -53,7 +52,6 @@ struct events {
 
 void events_open_on_exec(struct events *events, pid_t pid);
 void events_attach(struct events *events, pid_t pid);
-void ring_switch(struct ring *ring, enum event_kind kind, bool on);
 void events_switch(struct events *events, enum event_kind kind, bool on);
 void events_close(struct events *events);
 

@@ -154,12 +154,6 @@ static int catch_signals(sigset_t *caught)
 	return fd;
 }
 
-static void set_tracing(bool on)
-{
-	recorder.tracing = on;
-	events_switch(&recorder.events, TRACE, on);
-}
-
 /* Returns whether the recording should end. */
 static bool handle_signal(int signals, pid_t child)
 {
@@ -174,9 +168,9 @@ static bool handle_signal(int signals, pid_t child)
 		return true;
 	}
 	if (options.snapshot) {
-		set_tracing(false);
+		events_switch(&recorder.events, TRACE, false);
 		drain_snapshot(&recorder);
-		set_tracing(true);
+		events_switch(&recorder.events, TRACE, true);
 	}
 	return false;
 }
@@ -222,7 +216,7 @@ static void record_until_done(int process, int signals, pid_t child)
 
 static void finish(void)
 {
-	set_tracing(false);
+	events_switch(&recorder.events, TRACE, false);
 	if (options.snapshot)
 		drain_snapshot(&recorder);
 	else
@@ -280,7 +274,6 @@ int record_main(int argc, char **argv)
 	} else {
 		workload_start(&workload);
 	}
-	recorder.tracing = true;
 	writer_publish(&recorder.writer);
 	record_until_done(process, signals, workload.pid);
 	finish();

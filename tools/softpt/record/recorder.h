@@ -11,7 +11,6 @@ struct recorder {
 	struct events events;
 	struct trace_clock clock;
 	struct writer writer;
-	bool tracing;		/* the trace events should be enabled */
 	u64 trace_bytes;
 	u64 losses;		/* times that a trace buffer was full */
 	u64 sideband_losses;
