@@ -15,7 +15,7 @@ threads_are_told_apart()
 	record -- "$CALLGRAPH" threads 12
 	report 0
 	expect_calls $((4 * 465)) fib
-	expect_calls 4 'start_thread;worker;fib|worker;fib'
+	expect_calls 4 'worker;fib'
 	expect_clean_trace
 	expect_eq "465 465 465 465" \
 		"$(awk '/ call .* fib$/ { n[$2]++ } END { for (t in n) print n[t] }' branches.txt | xargs)" \
@@ -118,7 +118,14 @@ overlapping_snapshots_count_once()
 
 loss_is_reported_and_tracing_resumes()
 {
-	refuses 0 'trace was lost.*--lossless' record --buffer=16K -- "$CALLGRAPH" unread 2000000
+	softpt record --buffer=16K -- "$CALLGRAPH" unread 2000000 2> warnings &
+	at_exit "kill -KILL $! 2> /dev/null"
+	wait_until test -e ready
+	kill -CONT $!
+	wait_until has_bytes perf.data 15000
+	touch go
+	wait $!
+	expect_match 'trace was lost.*--lossless' warnings
 	report 3
 	expect_match 'trace was lost' err
 	expect_no_match corrupt err
@@ -127,7 +134,14 @@ loss_is_reported_and_tracing_resumes()
 
 lossless_waits_for_the_recorder()
 {
-	record --lossless --buffer=16K -- "$CALLGRAPH" unread 2000000
+	touch go
+	softpt record --lossless --buffer=16K -- "$CALLGRAPH" unread 2000000 &
+	at_exit "kill -KILL $! 2> /dev/null"
+	wait_until grep -q stopped "/proc/$!/status"
+	sleep 0.5
+	[[ ! -e ready ]] || fail "the program did not wait"
+	kill -CONT $!
+	wait $!
 	report 0
 	expect_eq 4000001 "$(sum 2 'run_unread;spin')" "instructions in spin"
 }

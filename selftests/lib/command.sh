@@ -52,7 +52,7 @@ report()
 # sum COLUMN REGEX: over the nodes whose path ends in a match.
 sum()
 {
-	pattern="[ ;]$2\$" awk -v column="$1" '
+	pattern="[ ;]($2)\$" awk -v column="$1" '
 		$0 ~ ENVIRON["pattern"] { sum += $column }
 		END { printf "%.0f\n", sum }' paths
 }

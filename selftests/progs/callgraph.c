@@ -89,15 +89,20 @@ static noipa void *ticker(void *unused)
 	return NULL;
 }
 
-/* Makes the file "ready", and ends once there is a file "go" and a new thread has worked. */
+/* Makes the file "ready", and waits for the file "go". */
+static noipa void wait_for_go(void)
+{
+	close(creat("ready", 0600));
+	while (access("go", F_OK))
+		usleep(10000);
+}
+
 static noipa void run_server(void)
 {
 	pthread_t thread;
 
 	pthread_create(&thread, NULL, ticker, NULL);
-	close(creat("ready", 0600));
-	while (access("go", F_OK))
-		usleep(10000);
+	wait_for_go();
 	pthread_create(&thread, NULL, worker, NULL);
 	pthread_join(thread, NULL);
 	usleep(100000);
@@ -124,20 +129,12 @@ static noipa void run_phases(void)
 	leaf();
 }
 
-/* Runs while the recorder cannot empty its buffer. */
+/* Stops the recorder, so that its buffer fills. */
 static noipa void run_unread(void)
 {
-	pid_t recorder = getppid();
-
-	if (!fork()) {
-		usleep(500000);
-		kill(recorder, SIGCONT);
-		_exit(0);
-	}
-	kill(recorder, SIGSTOP);
+	kill(getppid(), SIGSTOP);
 	spin(number);
-	wait(NULL);
-	usleep(500000);
+	wait_for_go();
 	leaf();
 }
 

@@ -51,24 +51,22 @@ static void lose_track(struct turn *turn)
 	turn->stream->in_hole = true;
 }
 
-/* Returns whether time has advanced. */
-static bool set_time(struct turn *turn, u64 tsc)
+static void set_time(struct turn *turn, u64 tsc)
 {
 	struct stream *stream = turn->stream;
 	u64 ns;
 
 	if (tsc == turn->tsc || !turn->decoding->timed)
-		return false;
+		return;
 	turn->tsc = tsc;
 	/* A TSC packet lacks the top byte. */
 	tsc += (turn->decoding->reference_tsc - tsc + (1ULL << 55)) & (0xffULL << 56);
 	ns = tsc_to_ns(&turn->decoding->conv, tsc);
 	if (ns <= stream->ns)
-		return false;
+		return;
 	stream->ns = ns;
 	if (turn->thread)
 		flow_time(turn->thread, ns);
-	return true;
 }
 
 static void handle_event(struct turn *turn, const struct pt_event *event)
@@ -145,7 +143,6 @@ static void next_stretch(struct turn *turn)
 	if (stream->finished)
 		return;
 	stream->in_hole = !first || window->pieces.at[0].offset;
-	stream->repeating = !first && turn->decoding->snapshots;
 	config.begin = window->base;
 	config.end = window->base + window->size;
 	stream->decoder = must(pt_blk_alloc_decoder(&config));
@@ -165,12 +162,8 @@ static void synchronize(struct turn *turn)
 	}
 	stream->search_from = psb + 1;
 	stream->status = pt_blk_sync_set(stream->decoder, psb);
-	if (stream->status < 0 || !turn->decoding->timed)
-		return;
-	if (!pt_blk_time(stream->decoder, &tsc, NULL, NULL) && set_time(turn, tsc))
-		stream->repeating = false;
-	if (stream->repeating)
-		stream->status = -pte_nosync;
+	if (stream->status >= 0 && !pt_blk_time(stream->decoder, &tsc, NULL, NULL))
+		set_time(turn, tsc);
 }
 
 static void next_event(struct turn *turn)

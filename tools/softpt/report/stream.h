@@ -11,7 +11,7 @@ struct decoding {
 	struct pt_config config;
 	struct tsc_conversion conv;
 	u64 reference_tsc;	/* any TSC value from around then */
-	bool timed, snapshots;
+	bool timed;
 
 	u64 overflows;
 	u64 errors;		/* other than code that is not to be had */
@@ -35,7 +35,6 @@ struct stream {
 	bool has_event;		/* @event waits for its time to come */
 	bool enabled;
 	int running_pid, running_tid;	/* if @enabled */
-	bool repeating;		/* this snapshot starts with what the previous one held */
 	u64 offset, idle_blocks;
 };
 

@@ -28,8 +28,10 @@ struct stream *recording_stream(struct recording *recording, const struct origin
 	return NULL;
 }
 
-static void add_trace(struct recording *recording, const struct auxtrace_record *trace)
+static void add_trace(struct recording *recording, const struct auxtrace_record *trace,
+		      bool snapshot)
 {
+	struct piece piece = { trace->offset, trace->size, recording->reader.trace_at };
 	struct origin origin = { .cpu = trace->cpu, .tid = trace->tid };
 	struct stream *stream = recording_stream(recording, &origin);
 
@@ -44,8 +46,7 @@ static void add_trace(struct recording *recording, const struct auxtrace_record 
 			.window.fd = fileno(recording->reader.file),
 		};
 	}
-	window_add(&stream->window,
-		   (struct piece){ trace->offset, trace->size, recording->reader.trace_at });
+	window_add(&stream->window, piece, snapshot);
 	recording->decoding.reference_tsc = recording->decoding.reference_tsc ?: trace->tsc;
 }
 
@@ -59,7 +60,7 @@ static void survey_record(struct recording *recording, struct survey *survey)
 		memcpy(&survey->info, record, min_u64(record->header.size, sizeof(survey->info)));
 		break;
 	case RECORD_AUXTRACE:
-		add_trace(recording, &record->auxtrace);
+		add_trace(recording, &record->auxtrace, survey->info.snapshot);
 		break;
 	case RECORD_COMPRESSED:
 	case RECORD_COMPRESSED2:
@@ -110,7 +111,6 @@ static void configure(struct recording *recording, const struct pt_info_record *
 	pt->flags.variant.block.end_on_call = 1;
 	pt->flags.variant.block.end_on_jump = 1;
 
-	decoding->snapshots = info->snapshot;
 	decoding->timed = (config & info->tsc_bit) && (has_conv || pt->nom_freq);
 	if (has_conv)
 		decoding->conv = info->conv;

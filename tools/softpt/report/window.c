@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -8,17 +9,51 @@
 /* In memory on either side of the decoder: far more than it reads for one block. */
 #define REACH		(128 * KIB)
 #define PSB_SIZE	16
+#define MAX_PADDING	7
+/* A snapshot ends with a time stamp, so this much of its end is unique. */
+#define OVERLAP_PROOF	256
 
-void window_add(struct window *window, struct piece piece)
+static void read_trace(const struct window *window, u8 *bytes, u64 size, u64 file_offset)
+{
+	if (pread(window->fd, bytes, size, file_offset) != (s64)size)
+		die("cannot read the trace; did the recording change meanwhile?");
+}
+
+/* If the end of the last snapshot is still in this one, keep only what continues it. */
+static void drop_overlap(const struct window *window, struct piece *last, struct piece *piece)
+{
+	u64 size = min_u64(last->size, OVERLAP_PROOF), padding = 0;
+	u8 end[OVERLAP_PROOF], *bytes = zalloc(piece->size), *found;
+
+	read_trace(window, end, size, last->file_offset + last->size - size);
+	read_trace(window, bytes, piece->size, piece->file_offset);
+	while (padding < MAX_PADDING && padding + 1 < size && !end[size - padding - 1])
+		padding++;
+	found = memmem(bytes, piece->size, end, size - padding);
+	if (found) {
+		u64 old = found - bytes + size - padding;
+
+		last->size -= padding;
+		*piece = (struct piece){ last->offset + last->size, piece->size - old,
+					 piece->file_offset + old };
+	}
+	free(bytes);
+}
+
+void window_add(struct window *window, struct piece piece, bool snapshot)
 {
 	struct piece *last = window->pieces.len ? &window->pieces.at[window->pieces.len - 1] : NULL;
 
-	if (!piece.size)
-		return;
-	/* Padding must not end up inside a packet that straddles two pieces. */
-	if (last && piece.offset > last->offset && last->offset + last->size - piece.offset < 8)
-		last->size = piece.offset - last->offset;
-	*vector_push(&window->pieces) = piece;
+	if (last && piece.size) {
+		/* Padding must not end up inside a packet that straddles two pieces. */
+		if (piece.offset > last->offset &&
+		    last->offset + last->size - piece.offset <= MAX_PADDING)
+			last->size = piece.offset - last->offset;
+		else if (snapshot)
+			drop_overlap(window, last, &piece);
+	}
+	if (piece.size)
+		*vector_push(&window->pieces) = piece;
 }
 
 static u64 stretch_size(struct window *window)
@@ -45,8 +80,7 @@ static void read_more(struct window *window)
 	struct piece *piece = &window->pieces.at[window->next_piece];
 	u64 size = min_u64(min_u64(piece->size, window->size - window->end), REACH);
 
-	if (pread(window->fd, window->base + window->end, size, piece->file_offset) != (s64)size)
-		die("cannot read the trace; did the recording change meanwhile?");
+	read_trace(window, window->base + window->end, size, piece->file_offset);
 	window->end += size;
 	piece->offset += size;
 	piece->file_offset += size;

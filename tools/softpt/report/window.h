@@ -27,7 +27,7 @@ struct window {
 	u64 start, end;
 };
 
-void window_add(struct window *window, struct piece piece);
+void window_add(struct window *window, struct piece piece, bool snapshot);
 bool window_next_stretch(struct window *window);
 void window_move(struct window *window, u64 offset);
 bool window_find_psb(struct window *window, u64 *offset);
