@@ -79,6 +79,7 @@ $(OUTPUT)/progs/%.so: progs/%.c
 
 $(OUTPUT)/progs/%32: PROG_FLAGS += -m32
 $(OUTPUT)/progs/%_static: PROG_FLAGS += -static
+$(OUTPUT)/progs/callgraph: PROG_FLAGS += -static
 
 $(addprefix $(OUTPUT)/,$(SCRIPTS)): $(OUTPUT)/%: %
 	cp $< $@

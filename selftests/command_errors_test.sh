@@ -128,7 +128,7 @@ damage_is_named_and_the_rest_is_shown()
 {
 	local size
 
-	record --lossless "$CALLGRAPH" spin 3000000
+	record --lossless "$CALLGRAPH" spin 600000
 	size=$(stat -c %s perf.data)
 	head -c $((size * 3 / 4)) perf.data > short
 	report 3 short
@@ -148,7 +148,7 @@ random_damage_never_crashes()
 
 	echo "SEED=$seed"
 	RANDOM=$seed
-	record --filter='*' "$CALLGRAPH" threads 5
+	record "$CALLGRAPH" threads 5
 	size=$(stat -c %s perf.data)
 	for ((round = ${LONG:+2000 + }10; round; round--)); do
 		cp perf.data spoilt
@@ -162,7 +162,7 @@ random_damage_never_crashes()
 
 missing_and_changed_binaries_are_named()
 {
-	cp "$CALLGRAPH" program
+	cp "$DYNAMIC" program
 	record ./program fib 10
 	cp "$PROGS/callgraph_throw" program
 	report 3
@@ -170,14 +170,14 @@ missing_and_changed_binaries_are_named()
 	rm program
 	report 3
 	expect_match '/program is missing' err
-	cp "$CALLGRAPH" program
+	cp "$DYNAMIC" program
 	report 0
 	expect_calls 177 fib
 }
 
 a_binary_without_build_id_is_judged_by_its_time()
 {
-	objcopy --remove-section=.note.gnu.build-id "$CALLGRAPH" program
+	objcopy --remove-section=.note.gnu.build-id "$DYNAMIC" program
 	record ./program fib 10
 	report 0
 	touch -d tomorrow program

@@ -70,7 +70,7 @@ filters_by_function()
 
 filters_by_file()
 {
-	record --filter='*' -- "$CALLGRAPH" signal 5
+	record --filter='*' -- "$DYNAMIC" signal 5
 	report 0
 	expect_calls 5 'main;run_signal;handler;leaf'
 	expect_calls 5 'main;run_signal;fib'
@@ -81,10 +81,10 @@ filters_by_offset()
 {
 	local start size
 
-	read -r start size _ < <(nm -S "$CALLGRAPH" | grep ' spin$')
-	record --filter="0x$start/0x$size" -- "$CALLGRAPH" spin 100
+	read -r start size _ < <(nm -S "$DYNAMIC" | grep ' spin$')
+	record --filter="0x$start/0x$size" -- "$DYNAMIC" spin 100
 	report 0
-	expect_eq "0 201 0 callgraph 1 201 201 callgraph;spin" "$(xargs < paths)" "the tree"
+	expect_eq "0 201 0 callgraph_dynam 1 201 201 callgraph_dynam;spin" "$(xargs < paths)" "the tree"
 }
 
 stops_at_a_function()
@@ -95,10 +95,19 @@ stops_at_a_function()
 	expect_calls 0 leaf
 }
 
+# record_phases ARGUMENT...: lets the program go on once the snapshot that it asks for is saved.
+record_phases()
+{
+	record --snapshot "$@" &
+	wait_until softpt report -o out
+	touch go
+	wait $!
+}
+
 snapshots_keep_the_newest_trace()
 {
 	# On one CPU, so that one buffer gets everything.
-	record --snapshot --buffer=16K -- taskset -c 0 "$CALLGRAPH" phases 2000000
+	record_phases --buffer=16K -- taskset -c 0 "$CALLGRAPH" phases 500000
 	report 0
 	expect_calls 1 middle
 	expect_calls 1 leaf
@@ -109,7 +118,7 @@ snapshots_keep_the_newest_trace()
 
 overlapping_snapshots_count_once()
 {
-	record --snapshot -- "$CALLGRAPH" phases 10000
+	record_phases --buffer=256K -- "$CALLGRAPH" phases 10000
 	report 0
 	expect_calls 1 'run_phases;early'
 	expect_calls 1 middle
@@ -118,7 +127,7 @@ overlapping_snapshots_count_once()
 
 loss_is_reported_and_tracing_resumes()
 {
-	softpt record --buffer=16K -- "$CALLGRAPH" unread 2000000 2> warnings &
+	softpt record --buffer=16K -- "$CALLGRAPH" unread 500000 2> warnings &
 	at_exit "kill -KILL $! 2> /dev/null"
 	wait_until test -e ready
 	kill -CONT $!
@@ -135,7 +144,7 @@ loss_is_reported_and_tracing_resumes()
 lossless_waits_for_the_recorder()
 {
 	touch go
-	softpt record --lossless --buffer=16K -- "$CALLGRAPH" unread 2000000 &
+	softpt record --lossless --buffer=16K -- "$CALLGRAPH" unread 500000 &
 	at_exit "kill -KILL $! 2> /dev/null"
 	wait_until grep -q stopped "/proc/$!/status"
 	sleep 0.5
@@ -189,18 +198,18 @@ a_killed_recorder_leaves_a_readable_file()
 {
 	start_server 1
 	softpt record -p "$server" &
-	wait_until softpt report
+	wait_until softpt report -o out
 	kill -KILL $!
 	wait $! || expect_eq 137 $? "the recorder's status"
 	report 0
-	expect_clean_trace
+	expect_perf_agrees
 }
 
 a_full_disk_leaves_a_readable_file()
 {
-	small_disk 160k
+	small_disk 128k
 	refuses 125 'No space left on device; tracing has stopped' \
-		record --lossless -o disk/perf.data -- "$CALLGRAPH" spin 20000000
+		record --lossless -o disk/perf.data -- "$CALLGRAPH" spin 4000000
 	report 0 disk/perf.data
 	expect_calls 1 'main;run_spin;spin'
 	perf script -i disk/perf.data --itrace=ce -F flags,sym,ip,addr > calls.txt

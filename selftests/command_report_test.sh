@@ -21,10 +21,10 @@ picture()
 
 counts_are_exact()
 {
-	record "$1" fib 15
+	record "$PROGS/$1" fib 15
 	report 0
 	expect_calls 1973 "$MAIN;run_fib(;fib)+"
-	record "$1" spin 1000
+	record "$PROGS/$1" spin 1000
 	report 0
 	expect_eq 2001 "$(sum 2 'run_spin;spin')" "instructions in spin"
 	expect_match ";_start;.*;exit$" paths
@@ -32,18 +32,18 @@ counts_are_exact()
 
 the_tree_can_be_pruned_and_sorted()
 {
-	record "$CALLGRAPH" clock
+	record --filter=main,run_clock,nap,spin "$CALLGRAPH" clock
 	exits 0 softpt report --by=time --min-percent=30
 	expect_match ' [3-9][0-9]{2}\.[0-9] ms +1 +nap$| s +1 +nap$' out
 	expect_no_match ' spin$' out
 	report 0 --depth=1
-	expect_match ';_start$' paths
+	expect_match ';main$' paths
 	expect_no_match ';.*;' paths
 }
 
 the_vdso_is_decoded()
 {
-	record "$CALLGRAPH" clock
+	record "$DYNAMIC" clock
 	report 0
 	expect_match 'run_clock;clock_gettime;(clock_gettime|\[vdso\])' paths
 }
@@ -94,8 +94,8 @@ stripped_functions_are_named_by_offset()
 {
 	local fib
 
-	fib=$(nm "$CALLGRAPH" | sed -n 's/^0*\(.*\) t fib$/\1/p')
-	strip -o bare "$CALLGRAPH"
+	fib=$(nm "$DYNAMIC" | sed -n 's/^0*\(.*\) t fib$/\1/p')
+	strip -o bare "$DYNAMIC"
 	record ./bare fib 10
 	report 0
 	expect_calls 177 "bare\+0x$fib"
@@ -147,7 +147,7 @@ names_stay_text()
 # peak_kib TURNS: the memory that a report on so long a run needs.
 peak_kib()
 {
-	record --lossless --fine-time "$CALLGRAPH" spin "$1"
+	record --lossless "$DYNAMIC" bounce "$1"
 	python3 -S -c 'import os, sys
 pid = os.spawnvp(os.P_NOWAIT, "softpt", ["softpt", "report", "-o", "out"])
 _, status, usage = os.wait4(pid, 0)
@@ -159,14 +159,14 @@ memory_stays_flat()
 {
 	local short long
 
-	short=$(peak_kib 200000)
-	long=$(peak_kib 2000000)
+	short=$(peak_kib 40000)
+	long=$(peak_kib 300000)
 	expect_ge $(($(stat -c %s perf.data) - $(stat -c %s perf.data.old))) $((3 << 20)) "extra trace"
 	expect_ge $((short + 1024)) "$long" "KiB for a short run, plus 1024, against a long one"
 }
 
-check_engines counts_are_exact "$CALLGRAPH"
-check counts_are_exact "${CALLGRAPH}32"
+check_engines counts_are_exact callgraph
+check counts_are_exact callgraph32
 check the_tree_can_be_pruned_and_sorted
 check the_vdso_is_decoded
 check longjmp_unwinds_a_recursion

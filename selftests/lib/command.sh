@@ -8,7 +8,8 @@ if ! command -v softpt > /dev/null; then
 	exit "$KSFT_SKIP"
 fi
 
-export CALLGRAPH=$PROGS/callgraph
+# The static build starts several times sooner.
+export CALLGRAPH=$PROGS/callgraph DYNAMIC=$PROGS/callgraph_dynamic
 # shellcheck disable=SC2034
 NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 

@@ -47,6 +47,17 @@ static noipa void run_spin(void)
 	leaf();
 }
 
+/* Calls that are far apart make the most trace for the fewest instructions. */
+static noipa void run_bounce(void)
+{
+	int (*volatile near)(int) = fib, (*volatile far)(int) = abs;
+
+	while (number--) {
+		near(0);
+		far(0);
+	}
+}
+
 static noipa void *worker(void *unused)
 {
 	fib(number);
@@ -116,7 +127,7 @@ static noipa void early(void)
 static noipa void middle(void)
 {
 	kill(getppid(), SIGUSR2);
-	usleep(500000);
+	wait_for_go();
 }
 
 /* Asks the recorder for a snapshot between two stretches that overwrite its buffer. */
@@ -251,7 +262,7 @@ int main(int argc, char **argv)
 		{ "fork", run_fork }, { "server", run_server }, { "phases", run_phases },
 		{ "unread", run_unread }, { "clock", run_clock }, { "longjmp", run_longjmp },
 		{ "signal", run_signal }, { "coroutines", run_coroutines }, { "deep", run_deep },
-		{ "jit", run_jit },
+		{ "jit", run_jit }, { "bounce", run_bounce },
 	};
 
 	self = argv[0];

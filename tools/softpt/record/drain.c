@@ -58,7 +58,7 @@ static bool copy_records(struct recorder *recorder, struct ring *ring)
 	return true;
 }
 
-static void copy_piece(struct recorder *recorder, struct ring *ring, u64 from, u64 size)
+static void copy_piece(struct recorder *recorder, struct ring *ring, u8 *buffer, u64 from, u64 size)
 {
 	static u8 padding[8];
 	struct auxtrace_record record = {
@@ -73,7 +73,7 @@ static void copy_piece(struct recorder *recorder, struct ring *ring, u64 from, u
 	struct iovec parts[] = { { &record, sizeof(record) }, {}, {},
 				 { padding, record.size - size } };
 
-	ring_parts(&parts[1], ring->aux, recorder->events.aux_size, from, size);
+	ring_parts(&parts[1], buffer, recorder->events.aux_size, from, size);
 	writer_append_parts(&recorder->writer, parts, ARRAY_SIZE(parts));
 	if (!recorder->writer.error)
 		recorder->trace_bytes += size;
@@ -84,7 +84,7 @@ static void copy_trace(struct recorder *recorder, struct ring *ring)
 	while (ring->aux_tail != ring->aux_head) {
 		u64 size = min_u64(ring->aux_head - ring->aux_tail, PIECE_SIZE);
 
-		copy_piece(recorder, ring, ring->aux_tail, size);
+		copy_piece(recorder, ring, ring->aux, ring->aux_tail, size);
 		ring->aux_tail += size;
 		__atomic_store_n(&ring->page->aux_tail, ring->aux_tail, __ATOMIC_RELEASE);
 	}
@@ -119,38 +119,44 @@ void drain(struct recorder *recorder)
 		finish_round(recorder);
 }
 
-static u64 hash(const u8 *bytes, u64 size)
+/* Tracing must be off, so that the buffer holds still. */
+static void freeze(struct ring *ring, u64 size)
 {
-	u64 sum = 0;
-
-	while (size--)
-		sum = sum * 1000003 + *bytes++;
-	return sum;
+	ring->frozen = ring->frozen ?: zalloc(size);
+	ring->unsaved = memcmp(ring->frozen, ring->aux, size);
+	if (ring->unsaved)
+		memcpy(ring->frozen, ring->aux, size);
+	ring->frozen_head = ring->page->aux_head % size;
 }
 
 /*
  * In a snapshot buffer the head is only a position.  The buffer has wrapped if anything lies
  * beyond it; decoders drop what two snapshots have in common.
  */
-static void copy_snapshot(struct recorder *recorder, struct ring *ring)
+static void copy_frozen(struct recorder *recorder, struct ring *ring)
 {
-	u64 size = recorder->events.aux_size, head = ring->aux_head % size;
-	u64 sum = hash(ring->aux, size);
+	u64 size = recorder->events.aux_size, head = ring->frozen_head;
+	const u8 *beyond = ring->frozen + head;
 
-	if (sum == ring->snapshot_hash)
-		return;
-	ring->snapshot_hash = sum;
-	if (hash(ring->aux + head, size - head))
-		copy_piece(recorder, ring, head, size);
+	if (*beyond || memcmp(beyond, beyond + 1, size - head - 1))
+		copy_piece(recorder, ring, ring->frozen, head, size);
 	else
-		copy_piece(recorder, ring, 0, head);
+		copy_piece(recorder, ring, ring->frozen, 0, head);
 }
 
-/* The trace events must be disabled. */
-void drain_snapshot(struct recorder *recorder)
+/* The program runs untraced while the buffers are copied, but not while they are saved. */
+void drain_snapshot(struct recorder *recorder, bool resume)
 {
+	struct events *events = &recorder->events;
+
+	events_switch(events, TRACE, false);
+	vector_each(ring, &events->rings)
+		freeze(ring, events->aux_size);
+	events_switch(events, TRACE, resume);
+
 	drain(recorder);
-	vector_each(ring, &recorder->events.rings)
-		copy_snapshot(recorder, ring);
+	vector_each(ring, &events->rings)
+		if (ring->unsaved)
+			copy_frozen(recorder, ring);
 	finish_round(recorder);
 }

@@ -31,7 +31,11 @@ struct ring {
 	struct perf_event_mmap_page *page;	/* followed by the records */
 	u8 *aux;
 	u64 aux_head, aux_tail;			/* the trace that is still to be copied */
-	u64 snapshot_hash;			/* of the buffer when it was last copied */
+
+	/* The buffer as of the last snapshot, and whether that differs from the one before. */
+	u8 *frozen;
+	u64 frozen_head;
+	bool unsaved;
 };
 
 struct events {

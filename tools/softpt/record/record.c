@@ -167,11 +167,8 @@ static bool handle_signal(int signals, pid_t child)
 			kill(child, info.ssi_signo);
 		return true;
 	}
-	if (options.snapshot) {
-		events_switch(&recorder.events, TRACE, false);
-		drain_snapshot(&recorder);
-		events_switch(&recorder.events, TRACE, true);
-	}
+	if (options.snapshot)
+		drain_snapshot(&recorder, true);
 	return false;
 }
 
@@ -218,7 +215,7 @@ static void finish(void)
 {
 	events_switch(&recorder.events, TRACE, false);
 	if (options.snapshot)
-		drain_snapshot(&recorder);
+		drain_snapshot(&recorder, false);
 	else
 		drain(&recorder);
 	events_close(&recorder.events);
@@ -231,7 +228,7 @@ static void finish(void)
 	else if (!options.quiet)
 		say("wrote %s of trace to %s", bytes_text(recorder.trace_bytes).s, options.output);
 	if (recorder.losses)
-		say("trace was lost %llu times, when a buffer was full; use --lossless",
+		say("trace was lost when a buffer was full (gaps: %llu); use --lossless",
 		    recorder.losses);
 	if (recorder.sideband_losses)
 		say("records of mappings and context switches were lost; parts may not decode");

@@ -23,6 +23,6 @@ void add_build_id(struct mmap2_record *mapping);
 
 /* drain.c */
 void drain(struct recorder *recorder);
-void drain_snapshot(struct recorder *recorder);
+void drain_snapshot(struct recorder *recorder, bool resume);
 
 #endif

@@ -127,10 +127,10 @@ static bool explain_gaps(void)
 	if (decoding->unmapped)
 		say("the trace reaches %#llx, where the recording shows no code", decoding->unmapped);
 	if (decoding->errors)
-		say("the trace is corrupt, or does not fit the code, in %llu places; first: %s",
+		say("the trace is corrupt, or does not fit the code (gaps: %llu; the first: %s)",
 		    decoding->errors, pt_errstr(pt_errcode(decoding->first_error)));
 	if (losses)
-		say("trace was lost %llu times, when a buffer was full; record with --lossless",
+		say("trace was lost when a buffer was full (gaps: %llu); record with --lossless",
 		    losses);
 	if (recording.sideband_losses)
 		say("records of mappings and context switches were lost; threads may be mixed up");
