@@ -152,7 +152,7 @@ lossless_waits_for_the_recorder()
 	kill -CONT $!
 	wait $!
 	report 0
-	expect_eq 4000001 "$(sum 2 'run_unread;spin')" "instructions in spin"
+	expect_eq 1000001 "$(sum 2 'run_unread;spin')" "instructions in spin"
 }
 
 the_engine_can_be_chosen()

@@ -16,12 +16,10 @@ SVG = "{http://www.w3.org/2000/svg}"
 def timeline(file):
     stacks = collections.defaultdict(list)
     now = collections.defaultdict(float)
-    names = {}
-    for event in json.load(file)["traceEvents"]:
+    events = json.load(file)["traceEvents"]
+    names = {e["tid"]: e["args"]["name"] for e in events if e["ph"] == "M"}
+    for event in (e for e in events if e["ph"] != "M"):
         tid, stack = event["tid"], stacks[event["tid"]]
-        if event["ph"] == "M":
-            names[tid] = event["args"]["name"]
-            continue
         assert event["ts"] >= now[tid], f"time goes back at {event}"
         now[tid] = event["ts"]
         if event["ph"] == "B":

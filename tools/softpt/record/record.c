@@ -34,7 +34,7 @@ static const char help[] =
 	"  -l, --lossless       make the program wait rather than lose trace\n"
 	"  -S, --snapshot       keep only the newest trace; save it on SIGUSR2 and at the end\n"
 	"  -b, --buffer=SIZE    trace buffer for each CPU, a power of two (default 4M)\n"
-	"  -t, --fine-time      read the time at every taken branch (slower)\n"
+	"  -t, --fine-time      read the time every few branches (slower)\n"
 	"  -e, --engine=ENGINE  step or translate (default: the module's)\n"
 	"  -q, --quiet          print only warnings and errors\n"
 	"  -h, --help           print this help\n"

@@ -31,11 +31,11 @@ struct track {
 	DECLARE_VECTOR(struct slice, slices);	/* from the command's node inwards */
 	size_t written;			/* how many of them have been begun in the output */
 	u64 instructions;
-	struct node *named_after;
 };
 
 void timeline_begin(const struct view *view);
 void timeline_move(struct track *track, struct node *node, u64 ns, u64 instructions);
+void timeline_name(const struct track *track, struct function *name);
 void timeline_end(void);
 
 #endif

@@ -15,6 +15,7 @@ static void enter(struct stack *stack, struct place to)
 	struct node *parent = below ? below->node : stack->root;
 	bool hidden = top->internal || to.function->role == ROLE_STUB;
 
+	top->linked = top->function == function_stub();
 	top->function = to.function;
 	top->node = hidden ? parent : tree_child(parent, to.function);
 	top->set_jump = false;
@@ -175,6 +176,9 @@ static void follow_return(struct stack *stack, u64 from, struct place to)
 		switch_stack(stack, to);
 	} else if (to_below && (top->interjected || returns_to(top, to))) {
 		stack->frames.len--;
+	} else if (top->linked && to.entry) {
+		/* The 32-bit linker "returns" to the function that it has looked up. */
+		enter(stack, to);
 	} else if (top->interjected) {
 		top->returned = true;
 	} else if (top->internal && stack->frames.len > 1) {

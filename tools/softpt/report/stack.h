@@ -28,7 +28,8 @@ struct frame {
 	bool internal;		/* made by a call within a function, as in a retpoline */
 	bool interjected;	/* a signal handler, or a callback from outside the filters */
 	bool returned;		/* such a handler, on its way to sigreturn */
-	bool set_jump;
+	bool linked;		/* entered from the PLT, so it may be the dynamic linker */
+	bool set_jump;		/* it has called setjmp */
 };
 
 struct frames {

@@ -85,6 +85,7 @@ void thread_exit(struct thread *thread)
 	struct process *process = thread->process;
 
 	flow_gap(thread);
+	timeline_name(&thread->track, thread->command);
 	tdelete(thread, &threads, compare_threads);
 	if (!--process->threads) {
 		space_release(&process->space);

@@ -27,25 +27,32 @@ static void open_event(const struct track *track, char phase, u64 ns)
 	separator = ",\n";
 }
 
-static void name_track(struct track *track, const char *kind, struct node *command)
+static void name_track(const struct track *track, const char *kind, struct function *name)
 {
 	open_event(track, 'M', 0);
 	fprintf(view->out, "\"name\":\"%s_name\",\"args\":{", kind);
-	put_name(command->function);
+	put_name(name);
 	fputs("}}", view->out);
 }
 
-static void begin_slice(struct track *track, const struct slice *slice)
+/* Called at the thread's end, because threads name themselves once they run. */
+void timeline_name(const struct track *track, struct function *name)
 {
+	if (!view || !track->instructions)
+		return;
+	name_track(track, "thread", name);
+	if (track->tid == track->pid)
+		name_track(track, "process", name);
+}
+
+static void begin_slice(struct track *track)
+{
+	const struct slice *slice = &track->slices.at[track->written++];
+
 	if (slice->node->depth > 1) {
 		open_event(track, 'B', slice->start_ns);
 		put_name(slice->node->function);
 		fputc('}', view->out);
-	} else if (track->named_after != slice->node) {
-		track->named_after = slice->node;
-		name_track(track, "thread", slice->node);
-		if (track->tid == track->pid)
-			name_track(track, "process", slice->node);
 	}
 }
 
@@ -81,13 +88,13 @@ void timeline_move(struct track *track, struct node *node, u64 ns, u64 instructi
 {
 	if (!view)
 		return;
-	if (!*separator && (!first_ns || ns < first_ns))
+	if (!first_ns && view->timed && node->depth)
 		first_ns = ns;
 
 	/* A call is written only once it has lasted long enough. */
 	while (track->written < track->slices.len && track->written <= view->max_depth &&
 	       ns - track->slices.at[track->written].start_ns >= view->min_ns)
-		begin_slice(track, &track->slices.at[track->written++]);
+		begin_slice(track);
 	follow(track, node, ns);
 	track->instructions += instructions;
 }
