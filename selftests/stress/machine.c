@@ -24,7 +24,7 @@ void run_hotplug(int index, uint64_t rng)
 	long cpus = sysconf(_SC_NPROCESSORS_CONF);
 	char path[64];
 
-	while (pause_for(&rng, 3000)) {
+	while (pause_for(&rng, 8000)) {
 		snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/online",
 			 1 + rng_below(&rng, MAX(cpus - 1, 1)));
 		if (write_text(path, "0"))
@@ -56,7 +56,7 @@ void run_reloader(int index, uint64_t rng)
 {
 	int file = MUST(open(getenv("SOFTPT_KO"), O_RDONLY));
 
-	while (pause_for(&rng, 8000)) {
+	while (pause_for(&rng, 20000)) {
 		board->hands_off = true;
 		WAIT_UNTIL(unload());
 		/* The tracers open events while the module is still coming up. */

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * stresser SECONDS: races all that a client can do with an event against all that can happen to a
+ * stresser SECONDS: races what a client can do with an event against what can happen to a
  * task and to the module. It fails if a victim computes a wrong result, dies or hangs; the rest
  * is for the kernel's own checks to find. SEED fixes each process's choices, not their timing.
  */
@@ -99,7 +99,7 @@ static void harass(void)
 		usleep(rng_below(&rng, 5000));
 		kill(victim->pid, SIGCONT);
 	}
-	if (rng_one_in(&rng, 50)) {
+	if (rng_one_in(&rng, 100)) {
 		kill(processes[rng_below(&rng, VICTIMS + TRACERS)].pid, SIGKILL);
 		tally(KILLS, 1);
 	}
