@@ -6,10 +6,14 @@
 KERNEL_TESTS=$SELFTESTS/kernel
 export LD_LIBRARY_PATH=$KERNEL_TESTS/rseq
 
-# These make millions of system calls or loop turns, which take minutes to step in an emulator.
+# These take minutes in an emulator. Stepping even a short program takes a second, so by default
+# the step engine gets only those that are about traps, flags and signals.
 is_long()
 {
-	[[ $1 =~ syscall_numbering|basic_percpu_ops|ldt_gdt|sysret_ss_attrs ]]
+	local traps='single_step|sigreturn|syscall_nt|ptrace_syscall|syscall_vdso|rseq/basic_test'
+
+	[[ $ENGINE == step && ! $1 =~ $traps ]] ||
+		[[ $1 =~ syscall_numbering|basic_percpu_ops|ldt_gdt|sysret_ss_attrs ]]
 }
 
 # passes_traced TEST [ARG...]
@@ -18,7 +22,7 @@ passes_traced()
 	local test=$KERNEL_TESTS/$1
 
 	if [[ -z ${LONG-} ]] && is_long "$1"; then
-		skip "it takes minutes; set LONG=1"
+		skip "it is slow; set LONG=1"
 	fi
 	if grep -q 'QEMU TCG' /proc/cpuinfo; then
 		case $1 in

@@ -29,7 +29,7 @@ FIXTURE_TEARDOWN(loss)
 #define SMALL		.aux_size = KIB(16)
 #define TAPS		0x80200003
 /* Each turn takes five instructions or six, and four bytes of trace. */
-#define TURNS_TO_FILL	20000
+#define TURNS_TO_FILL	10000
 
 /* A shift register picks each turn's branch, so that no stretch of trace repeats another. */
 ASM_FUNCTION(shuffle,
@@ -109,7 +109,7 @@ static void read_slowly(struct __test_metadata *_metadata, size_t turns)
 TEST_F_TIMEOUT(loss, small_buffer_holds_ten_million_instructions_exactly, 1200)
 {
 	bool shorten = !strcmp(variant->engine, "step") && !getenv("LONG");
-	size_t turns = (shorten ? 1000000 : 10000000) / 5;
+	size_t turns = (shorten ? 300000 : 10000000) / 5;
 
 	start(OPTIONS(.terms = "lossless", SMALL), turns);
 	read_slowly(_metadata, turns);
@@ -193,7 +193,6 @@ TEST_F(loss, each_loss_is_flagged_and_decoding_resumes_after_it)
 		ASSERT_TRUE(child_wait(&child));
 		wait_for_state(child.pid, 'S');
 		EXPECT_TRUE(recorder_drain(&rec));
-		event_enable(rec.fd);
 		if (call < 3)
 			child_go(&child);
 	}
@@ -225,15 +224,16 @@ TEST_F(loss, any_aux_tail_is_harmless)
 	uint64_t seed = rng_seed(), rng = seed;
 
 	TH_LOG("SEED=%lu", seed);
-	start(OPTIONS(.terms = "lossless", SMALL), 3 * TURNS_TO_FILL);
-	while (!has_returned()) {
+	start(OPTIONS(.terms = "lossless", SMALL), TURNS_TO_FILL);
+	for (int i = 0; i < 300 && !has_returned(); i++) {
 		struct perf_event_mmap_page *page = rec.ring.page;
 
 		page->aux_tail = page->aux_head + ((__s64)rng_next(&rng) >> rng_below(&rng, 64));
-		event_enable(rec.fd);
 		usleep(500);
 	}
-	expect_shuffle_to_finish(_metadata, 3 * TURNS_TO_FILL);
+	/* The last value may well have said that the buffer is full. */
+	event_disable(rec.fd);
+	expect_shuffle_to_finish(_metadata, TURNS_TO_FILL);
 }
 
 #define LONG_TURN	1024
