@@ -22,6 +22,7 @@ default_recording_needs_no_conversion()
 	expect_eq 1973 "$(calls_of fib)" "calls of fib"
 }
 
+hide_kernel_symbols
 check_engines per_thread_recording_needs_no_conversion
 check_engines default_recording_needs_no_conversion
 finish

@@ -53,7 +53,7 @@ stops_at_a_watchpoint()
 	local hardware=1
 
 	# There, a watchpoint hit during a step crashes the guest, traced or not.
-	if [[ $ENGINE == step ]] && grep -q 'QEMU TCG' /proc/cpuinfo; then
+	if grep -q 'QEMU TCG' /proc/cpuinfo; then
 		hardware=0
 	fi
 	debug early <<-END

@@ -107,6 +107,7 @@ bad_parameter_values_are_refused()
 	expect_eq "$before" "$(current_parameters)" "the parameters"
 }
 
+hide_kernel_symbols
 check_engines unloading_waits_for_events_and_spares_their_tasks
 check name_follows_the_cpu
 check name_can_be_chosen

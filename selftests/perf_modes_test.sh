@@ -99,6 +99,7 @@ times_a_function()
 	expect_ge $((measured * 105 / 100)) "$traced" "nanoseconds by the program's clock"
 }
 
+hide_kernel_symbols
 check_engines attaches_to_a_running_process
 check_engines records_whole_cpus -a
 check_engines records_whole_cpus -C 0

@@ -46,6 +46,7 @@ counts_fib_calls()
 	expect_eq 1973 "$(calls_of fib)" "calls of fib"
 }
 
+hide_kernel_symbols
 check_engines lists_a_directory
 check_engines compresses_a_file
 check_engines runs_a_pipeline

@@ -49,6 +49,7 @@ applicable_subtests_pass()
 	fi
 }
 
+hide_kernel_symbols
 if [[ -n ${LONG:-} ]]; then
 	check_engines applicable_subtests_pass
 else

@@ -45,6 +45,7 @@ recipe()
 	expect_no_match '^<' difference.txt
 }
 
+hide_kernel_symbols
 while read -r title; do
 	check recipe "$title"
 done < <(titles)

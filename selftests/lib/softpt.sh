@@ -51,6 +51,15 @@ pt_event()
 # Without these options perf spends most of a test on build IDs and BPF programs.
 PERF_RECORD=(perf record -o perf.data --no-buildid --no-buildid-cache --no-bpf-event)
 
+# perf record reads all of /proc/kallsyms if it may, which takes seconds in an emulated guest.
+hide_kernel_symbols()
+{
+	local file=/proc/sys/kernel/kptr_restrict
+
+	at_exit "echo $(< "$file") > $file"
+	echo 2 > "$file"
+}
+
 # pt_record TERMS [OPTION...] -- COMMAND...: writes perf.data.
 pt_record()
 {

@@ -13,7 +13,8 @@ readonly KSFT_SKIP=4
 tap_cases=0
 tap_failures=0
 tap_dir=$(mktemp -d)
-trap 'rm -rf "$tap_dir"' EXIT
+tap_cleanup="rm -rf ${tap_dir@Q}"
+trap 'eval "$tap_cleanup"' EXIT
 echo "TAP version 13"
 
 # check FUNCTION [ARG...]
@@ -26,6 +27,7 @@ check()
 	mkdir "$tap_dir/case"
 	(
 		set -eE
+		tap_cleanup=
 		trap 'echo "line $LINENO: status $? from: $BASH_COMMAND" >&2' ERR
 		cd "$tap_dir/case"
 		"$@"
@@ -116,7 +118,7 @@ wait_until()
 	done
 }
 
-# at_exit COMMAND: runs when the case ends, the last one registered first.
+# at_exit COMMAND: runs when the case (outside one, the script) ends, the last one registered first.
 at_exit()
 {
 	tap_cleanup="$1 || true; ${tap_cleanup:-}"
