@@ -78,7 +78,6 @@ TEST_F(opening, a_bad_group_gets_its_errno)
 	EXPECT_EQ(-EINVAL, event_open(&attr, 0, -1, leader));
 }
 
-/* The core holds the CPU's context while the member installs the engine's hooks. */
 TEST_F(opening, a_counter_joins_a_cpus_software_group)
 {
 	struct perf_event_attr attr = counter_attr(variant->engine, INSTRUCTIONS);
