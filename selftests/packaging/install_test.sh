@@ -80,7 +80,7 @@ fresh_clone_runs_demo_and_tests()
 	git -C "$TOP" rev-parse HEAD || skip "this tree is not a git checkout"
 	git clone -q "file://$TOP" softpt
 	make -C softpt demo >log
-	expect_match '__libc_start_main' log
+	expect_match '^ *[0-9.]+:.*opendir' log
 	make --no-print-directory -C softpt test TESTS=count_open >log
 	expect_match '^[1-9][0-9]* passed, 0 failed' log
 	expect_eq '' "$(git -C softpt status --porcelain)" "files left outside build/"

@@ -9,7 +9,9 @@ show()
 	eval "$*"
 }
 
+# Keeps the dynamic linker out of the part that is shown.
+export LD_BIND_NOW=1
 cd /tmp
 show uname -r
-show perf record -B --no-bpf-event -e intel_pt//u -- ls /usr
-show "perf script --call-trace -F -comm,-tid,-cpu | grep -m 1 -A 30 __libc_start_main"
+show perf record -B --no-bpf-event -e intel_pt//u -- ls -C /usr
+show "perf script --call-trace -F -comm,-tid,-cpu,-dso | grep -m 1 -A 24 opendir"

@@ -39,24 +39,22 @@ finish()
 
 run_command()
 {
-	local relays status
+	local relay status
 
-	# A port can be opened only once, so /dev/stdout has to be a pipe.
-	mkfifo -m 666 /run/vm/out /run/vm/err
-	cat /run/vm/out >"$(port out)" &
-	relays=$!
+	# A port can be opened only once, so /dev/stderr has to be a pipe. Standard
+	# output must not be one, or perf would record into it.
+	mkfifo -m 666 /run/vm/err
 	cat /run/vm/err >"$(port err)" &
-	relays="$relays $!"
+	relay=$!
 	mkdir /sys/fs/cgroup/command
 	(
 		echo 0 >/sys/fs/cgroup/command/cgroup.procs
-		exec setsid /bin/bash /run/vm/command </dev/null >/run/vm/out 2>/run/vm/err
+		exec setsid /bin/bash /run/vm/command </dev/null >"$(port out)" 2>/run/vm/err
 	)
 	status=$?
-	# Whatever it left running would keep the pipes open and the module in use.
+	# Whatever it left running would keep the pipe open and the module in use.
 	echo 1 >/sys/fs/cgroup/command/cgroup.kill
-	# shellcheck disable=SC2086
-	wait $relays
+	wait $relay
 	return $status
 }
 
