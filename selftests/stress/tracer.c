@@ -106,6 +106,8 @@ static void open_event(struct slot *slot, uint64_t *rng)
 	}
 	/* Root's per-CPU event could stall the very process that would kill this one. */
 	attr = random_attr(rng, !is_root || pid >= 0);
+	/* perf will not map an inherited event that has no CPU. */
+	attr.inherit &= cpu >= 0 || attr.type != board->trace_type || rng_one_in(rng, 4);
 	fd = event_open(&attr, pid, cpu, group);
 	if (fd < 0)
 		return;
@@ -192,13 +194,15 @@ static void *act(void *seed)
 	for (;;) {
 		struct slot *slot = &slots[rng_below(&rng, SLOTS)];
 
-		if (board->hands_off) {
+		if (!board->hands_off) {
+			rng_pick(&rng, actions)(slot, &rng);
+			continue;
+		}
+		for (slot = slots; slot < slots + SLOTS; slot++) {
 			close_event(slot, &rng);
 			unmap(slot, &rng);
-			usleep(1000);
-		} else {
-			rng_pick(&rng, actions)(slot, &rng);
 		}
+		usleep(10000);
 	}
 	return NULL;
 }

@@ -38,7 +38,7 @@ static void compute(void)
 {
 	int i = rng_below(&rng, PROGRAMS);
 
-	for (int n = 1 + rng_below(&rng, 4); n; n--) {
+	for (int n = 1 << rng_below(&rng, 7); n; n--) {
 		randprog_run(&programs[i]);
 		REQUIRE(!memcmp(programs[i].state, &results[i], sizeof(results[i])));
 	}
@@ -179,7 +179,7 @@ static void check_frame(int signal, siginfo_t *info, void *context)
 void run_victim(int index, uint64_t seed)
 {
 	static void (*const chores[])(void) = {
-		compute, compute, compute, compile_and_run, compile_and_run, switch_to_32_bits,
+		compile_and_run, compile_and_run, switch_to_32_bits,
 		fork_and_compute, vfork_and_exec, exec_from_a_thread, work_beside_a_thread,
 		migrate, page_out_own_code, toggle_dumpable, nap,
 	};
@@ -190,6 +190,8 @@ void run_victim(int index, uint64_t seed)
 	become_nobody();
 	on_signal(SIGUSR1, check_frame, SA_RESTART);
 	while (!board->finish) {
+		/* The other chores are mostly the kernel's work, and give the engines little. */
+		compute();
 		rng_pick(&rng, chores)();
 		tally(CHORES, 1);
 	}
