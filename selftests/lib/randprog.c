@@ -1,6 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The control flow of a random program. A function calls only earlier ones, so all of them end. */
+#include <fcntl.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "randprog_emit.h"
 
@@ -307,6 +311,18 @@ static void entry(struct generator *g)
 	EMIT(e, 0xc3);
 }
 
+static int move_to_file(struct randprog *prog)
+{
+	int fd = mkstemp(strcpy(prog->file, "/tmp/randprog.XXXXXX"));
+	void *code;
+
+	if (fd < 0 || write(fd, prog->code, CODE_SIZE) != CODE_SIZE || close(fd))
+		return -1;
+	fd = open(prog->file, O_RDONLY);
+	code = mmap(prog->code, CODE_SIZE, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_FIXED, fd, 0);
+	return close(fd) || code == MAP_FAILED ? -1 : 0;
+}
+
 int randprog_create(struct randprog *prog, uint64_t seed)
 {
 	struct generator g = { .e.rng = seed, .turns = 1 };
@@ -335,12 +351,17 @@ int randprog_create(struct randprog *prog, uint64_t seed)
 	initial->regs[RSP] = (uint64_t)(g.data->stack + sizeof(g.data->stack));
 	initial->flags = (rng_next(&g.e.rng) & RANDPROG_ARITHMETIC_FLAGS) | 0x202;
 
+	prog->file[0] = '\0';
+	if (seed & 2)
+		return move_to_file(prog);
 	return mprotect(prog->code, CODE_SIZE, PROT_READ | PROT_EXEC);
 }
 
 void randprog_destroy(struct randprog *prog)
 {
 	munmap(prog->code, CODE_SIZE + sizeof(struct data));
+	if (prog->file[0])
+		unlink(prog->file);
 }
 
 void randprog_run(const struct randprog *prog)

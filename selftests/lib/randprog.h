@@ -27,9 +27,13 @@ struct randprog {
 	void (*entry)(void);
 	struct randprog_state *state;
 	struct randprog_state initial;
+	char file[32];		/* that the code is mapped from, or empty */
 };
 
-/* Half of all seeds give a low address, more than 2 GiB from any library or code cache. */
+/*
+ * Half of all seeds give a low address, more than 2 GiB from any library or code cache.
+ * Half put the code in a file: the translator makes other code for anonymous memory.
+ */
 int randprog_create(struct randprog *prog, uint64_t seed);
 void randprog_destroy(struct randprog *prog);
 
