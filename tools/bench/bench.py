@@ -37,7 +37,7 @@ def parse_arguments():
     parser.add_argument("-w", "--workloads", type=names_among(workloads.ALL),
                         default=workloads.ALL, help=",".join(workloads.ALL))
     parser.add_argument("-r", "--rows", type=names_among(rows), default=rows, help=",".join(rows))
-    parser.add_argument("-s", "--size", type=float, default=40 if IN_GUEST else 400,
+    parser.add_argument("-s", "--size", type=float, default=20 if IN_GUEST else 400,
                         help="of the inputs: about the milliseconds that a real CPU needs")
     parser.add_argument("-n", "--repeats", type=int, default=3, help="the fastest run counts")
     parser.add_argument("-v", "--verbose", action="store_true", help="print each measurement")
@@ -66,7 +66,7 @@ class Bench:
         self.outputs = {}
 
     def local_copy(self, program):
-        """Address filters do not match files on a guest's 9p and overlay mounts."""
+        """Off a guest's shared file system, which is slow."""
         copy = os.path.join(self.scratch, os.path.basename(program))
         return copy if os.path.exists(copy) else shutil.copy(program, copy)
 
@@ -104,9 +104,9 @@ class Bench:
         key = workload, label or tool, share
         self.results[key] = min(self.results.get(key, figures), figures, key=lambda f: f["time"])
 
-    def compare(self, workload, names, share):
+    def compare(self, workload, names, share, turns=None):
         """The tools take turns, so that a busy spell of the machine hits all of them."""
-        for turn in range(self.arguments.repeats):
+        for turn in range(min(turns or self.arguments.repeats, self.arguments.repeats)):
             for name in ["untraced"] + names:
                 # A first run also reads the tool's files, which is most of a run of ls.
                 if not turn or TOOLS[name].repeated or (workload == "ls" and turn == 1):
@@ -133,9 +133,9 @@ class Bench:
             print(f"bench: {workload}", file=sys.stderr)
             self.run_tools(workload)
         if "long" in rows and "calls" in chosen:
-            self.compare("calls", ["translate"], 10)
+            self.compare("calls", ["translate"], 10, turns=2)
         if "threads" in rows and "calls" in chosen and IN_GUEST:
-            self.compare("threads", ["translate"], 1)
+            self.compare("threads", ["translate"], 1, turns=2)
         if "idle" in rows and IN_GUEST:
             for workload in sorted({"calls", "syscalls"} & set(chosen)):
                 self.run_idle(workload)

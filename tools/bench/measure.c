@@ -63,6 +63,8 @@ static int open_on_exec(struct perf_event_attr attr, pid_t pid, int cpu)
 {
 	attr.enable_on_exec = 1;
 	attr.inherit = all_threads;
+	/* perf moves a filter to a new mapping only while some event asks for MMAP records. */
+	attr.mmap = !!filter;
 	return MUST(event_open(&attr, pid, cpu, -1));
 }
 

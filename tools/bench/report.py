@@ -83,13 +83,15 @@ class Report:
         self.table("The runs", {
             "untraced, ms": scaled("untraced", "time", 1e-3),
             "instructions, millions": scaled("count", "count", 1e6),
-            "trace bytes/instruction": lambda name: self.per_instruction(name, "translate", "bytes"),
+            "trace bytes/instruction":
+                lambda name: self.per_instruction(name, "translate", "bytes"),
             **{f"{tool}, ns/instruction":
                lambda name, tool=tool: divide(self.per_instruction(name, tool, "time"), 1e-9)
                for tool in ("translate", "step")}})
         self.table("Peak resident memory, MiB", {
             **{tool: scaled(tool, "rss", 1 << 20) for tool in TOOLS},
-            "code cache (sampled)": lambda name: scaled("translate", "cache", 1 << 20)(name) or None})
+            "code cache (sampled)":
+                lambda name: scaled("translate", "cache", 1 << 20)(name) or None})
 
     def targets(self):
         """What is compared, the measured value, and its lowest and highest allowed values."""

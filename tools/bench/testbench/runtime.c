@@ -32,11 +32,10 @@ static u64 trace_bytes, traps;
 static char dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
 
 /* The one place from which a system call is not dispatched to us. */
-void bench_restorer(void) __attribute__((__visibility__("hidden")));
-asm(".text\n"
-    "bench_restorer: mov $15, %eax\n"	/* rt_sigreturn */
-    "syscall\n"
-    ".fill 16, 1, 0xcc\n");
+static __attribute__((__naked__)) void restorer(void)
+{
+	asm("mov $15, %eax; syscall; .fill 16, 1, 0xcc");	/* rt_sigreturn */
+}
 
 void bench_die(const char *why)
 {
@@ -119,13 +118,13 @@ static void catch_signals(void)
 		unsigned long flags;
 		void *restorer;
 		u64 mask;
-	} action = { on_signal, SA_SIGINFO | SA_ONSTACK | RESTORER_FLAG, bench_restorer, ~0ULL };
+	} action = { on_signal, SA_SIGINFO | SA_ONSTACK | RESTORER_FLAG, restorer, ~0ULL };
 
 	if (sigaltstack(&stack, NULL))
 		bench_die("cannot set a signal stack");
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		raw_syscall(SYS_rt_sigaction, signals[i], (long)&action, 0, sizeof(u64), 0, 0);
-	if (prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, bench_restorer, RESTORER_SIZE,
+	if (prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, restorer, RESTORER_SIZE,
 		  &dispatch))
 		bench_die("syscall user dispatch is missing; it needs Linux 5.11");
 }
