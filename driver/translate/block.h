@@ -6,14 +6,14 @@
 #include "cache.h"
 
 /* The limits of one block. */
-#define SPT_MAX_STEPS		48
+#define SPT_MAX_STEPS		64
 #define SPT_MAX_SIDES		16	/* conditional branches, and returns on the path */
 #define SPT_MAX_CALLS		4
 #define SPT_MAX_OPEN_CALLS	2	/* that have not returned on the path */
 #define SPT_MAX_CHECKED_BYTES	128
 #define SPT_MAX_EXITS		(SPT_MAX_SIDES + 1)
 #define SPT_MAX_MARKS		(4 * SPT_MAX_STEPS + 10 * SPT_MAX_EXITS + 16)
-#define SPT_MAX_CODE		5120
+#define SPT_MAX_CODE		6144
 
 #define SPT_HASH_BITS		13
 #define SPT_BIAS_BITS		14

@@ -108,7 +108,7 @@ static void count_batch(struct spt_log_reader *reader, struct spt_flow *flow)
 
 static void count(struct spt_log_reader r, struct spt_flow *flow)
 {
-	_Static_assert(SPT_NR_COUNTS == 9, "count_batch() sums each count");
+	_Static_assert(SPT_NR_COUNTS == 9, "two words and a ninth sum hold them all");
 
 	while (r.pos < r.end)
 		count_batch(&r, flow);

@@ -5,8 +5,8 @@
  */
 #include "block.h"
 
-/* The entries that are looked at, in a log at least 64 times as long. */
-#define SAMPLE		32
+/* The entries that are looked at, in a log at least 128 times as long. */
+#define SAMPLE		16
 #define MAX_BIAS	100
 
 /* As much log as takes longer to write and drain than a block takes to translate. */
@@ -37,7 +37,7 @@ void spt_profile_log(struct spt_cache *cache, struct spt_log_reader reader)
 	size_t size = reader.end - reader.pos;
 	unsigned int i;
 
-	if (size < 64 * SAMPLE * SPT_ENTRY_MIN)
+	if (size < 128 * SAMPLE * SPT_ENTRY_MIN)
 		return;
 	cache->logged += size;
 	for (i = 0; i < SAMPLE && reader.pos < reader.end; i++) {

@@ -37,63 +37,64 @@ static const struct access letters[128] = {
 	/* '.' is no access, and '?' one that refine() works out. */
 };
 
-static const char opcodes[] =
+static const char opcodes[][17] = {
 /*	 0123456789abcdef */
-	"mmrr..v^mmrr..v."	/* 00 */
-	"mmrr..v^mmrr..v^"
-	"mmrr....mmrr...."
-	"mmrr....rrrr...."
-	"................"	/* 40 */
-	"vvvvvvvv^^^^^^^^"
-	"v^r?....vrvrSSLL"
-	"................"
-	"????rrmmwwrrw.r?"	/* 80 */
-	"..........v.v^.."
-	"RRWWMMLL..SSLLCC"
-	"................"
-	"mm^^rrwwvF^^...^"	/* c0 */
-	"mmmm...Xr?r?r?r?"
-	"........v......."
-	"......??......m?"
+	"mmrr..v^mmrr..v.",	/* 00 */
+	"mmrr..v^mmrr..v^",
+	"mmrr....mmrr....",
+	"mmrr....rrrr....",
+	"................",	/* 40 */
+	"vvvvvvvv^^^^^^^^",
+	"v^r?....vrvrSSLL",
+	"................",
+	"????rrmmwwrrw.r?",	/* 80 */
+	"..........v.v^..",
+	"RRWWMMLL..SSLLCC",
+	"................",
+	"mm^^rrwwvF^^...^",	/* c0 */
+	"mmmm...Xr?r?r?r?",
+	"........v.......",
+	"......??......m?",
 
-	"??rr...........r"	/* 0f 00 */
-	"rwrwrrrw........"
-	"........rwrwrrrr"
-	"................"
-	"rrrrrrrrrrrrrrrr"	/* 0f 40 */
-	"rrrrrrrrrrrrrrrr"
-	"rrrrrrrrrrrrrrrr"
-	"rrrrrrrr?rrrrr?w"
-	"................"	/* 0f 80 */
-	"?wwwwwwwwwwwwwww"
-	"v^.tmm..v^.bmm?r"
-	"mmrbrrrrr.?brrrr"
-	"mmrwrrr?........"	/* 0f c0 */
-	"rrrrrrwrrrrrrrrr"
-	"rrrrrrrwrrrrrrrr"
-	"rrrrrrrKrrrrrrr."
+	"??rr...........r",	/* 0f 00 */
+	"rwrwrrrw........",
+	"........rwrwrrrr",
+	"................",
+	"rrrrrrrrrrrrrrrr",	/* 0f 40 */
+	"rrrrrrrrrrrrrrrr",
+	"rrrrrrrrrrrrrrrr",
+	"rrrrrrrr?rrrrr?w",
+	"................",	/* 0f 80 */
+	"?wwwwwwwwwwwwwww",
+	"v^.tmm..v^.bmm?r",
+	"mmrbrrrrr.?brrrr",
+	"mmrwrrr?........",	/* 0f c0 */
+	"rrrrrrwrrrrrrrrr",
+	"rrrrrrrwrrrrrrrr",
+	"rrrrrrrKrrrrrrr.",
 
-	"rrrrrrrrrrrrrrrr"	/* 0f 38 00 */
-	"??????rrrrrrrrrr"
-	"??????rrrrrrrrww"
-	"??????rrrrrrrrrr"
-	"rrrrrrrrr?r?rrrr"	/* 0f 38 40 */
-	"rrrrrrrrrrrrrrrr"
-	"rrrwrrrrrrrrrrrr"
-	"rrrrrrrrrrrrrrrr"
-	"rrrrrrrrrrwwrrwr"	/* 0f 38 80 */
-	"ggggrrrrrrrrrrrr"
-	"ssssrrrrrrrrrrrr"
-	"rrrrrrrrrrrrrrrr"
-	"rrrrrr..rrrrrrrr"	/* 0f 38 c0 */
-	"rrrrrrrrrrrrrrrr"
-	"mmmmmmmmmmmmmmmm"
-	"r?rrr??rdwrrmrrr"
+	"rrrrrrrrrrrrrrrr",	/* 0f 38 00 */
+	"??????rrrrrrrrrr",
+	"??????rrrrrrrrww",
+	"??????rrrrrrrrrr",
+	"rrrrrrrrr?r?rrrr",	/* 0f 38 40 */
+	"rrrrrrrrrrrrrrrr",
+	"rrrwrrrrrrrrrrrr",
+	"rrrrrrrrrrrrrrrr",
+	"rrrrrrrrrrwwrrwr",	/* 0f 38 80 */
+	"ggggrrrrrrrrrrrr",
+	"ssssrrrrrrrrrrrr",
+	"rrrrrrrrrrrrrrrr",
+	"rrrrrr..rrrrrrrr",	/* 0f 38 c0 */
+	"rrrrrrrrrrrrrrrr",
+	"mmmmmmmmmmmmmmmm",
+	"r?rrr??rdwrrmrrr",
 
-	"rrrrrrrrrrrrrrrr"	/* 0f 3a 00; the rest of this map only loads */
-	"rrrrwwwwrwrwrwrr"
-	"rrrrrrrrrrrrrrrr"
-	"rrrrrrrrrwrwrrrr";
+	"rrrrrrrrrrrrrrrr",	/* 0f 3a 00; the rest of this map only loads */
+	"rrrrwwwwrwrwrwrr",
+	"rrrrrrrrrrrrrrrr",
+	"rrrrrrrrrwrwrrrr",
+};
 
 /* For a '?'. The strings go by ModRM's digit, or by the selecting prefix (none, 66, f3, f2). */
 static char refine(const struct spt_insn *insn, enum spt_selector selector)
@@ -162,9 +163,9 @@ static char letter_of(const struct spt_insn *insn, enum spt_selector selector)
 	char letter;
 
 	/* Beyond the table, only the half-precision moves store. */
-	if (op >= sizeof(opcodes) - 1)
+	if (op / 16 >= ARRAY_SIZE(opcodes))
 		return op == SPT_OP(5, 0x11) || op == SPT_OP(5, 0x7e) ? 'w' : 'r';
-	letter = opcodes[array_index_nospec(op, sizeof(opcodes))];
+	letter = opcodes[array_index_nospec(op / 16, ARRAY_SIZE(opcodes))][op % 16];
 	return letter == '?' ? refine(insn, selector) : letter;
 }
 

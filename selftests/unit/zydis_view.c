@@ -2,7 +2,7 @@
 #include "zydis_view.h"
 
 #define for_each_operand(operand, view) \
-	for (const ZydisDecodedOperand *operand = (view)->operands; \
+	for (typeof(&(view)->operands[0]) operand = (view)->operands; \
 	     operand < (view)->operands + (view)->insn.operand_count; operand++)
 
 /* Where Zydis 4.0 and the SDM differ. */
