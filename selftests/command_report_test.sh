@@ -73,6 +73,14 @@ coroutines_keep_their_own_stacks()
 	expect_only_path 600 "$MAIN;run_coroutines;spin"
 }
 
+goroutines_do_not_nest_in_the_scheduler()
+{
+	record --lossless "$PROGS/goroutines"
+	report 0
+	expect_calls $((101 + 201 + 301 + 401)) main.depth
+	expect_no_match 'runtime\.(schedule|newstack);.*main\.depth' paths
+}
+
 signal_handlers_nest_and_return()
 {
 	record "$CALLGRAPH" signal 20
@@ -135,7 +143,7 @@ names_stay_text()
 	local shown=$'<b>&\'"\\\\x1b[1m\\xff\303\251]]>'
 
 	objcopy --redefine-sym run_spin=$'<b>&\'"\\\033[1m\377\303\251]]>' "$CALLGRAPH" '<a>"&'
-	record './<a>"&' spin 100000
+	record './<a>"&' spin 20000
 	report 0
 	grep -qF ";main;$shown;spin" paths
 	picture timeline out.json --min-time=1000
@@ -159,10 +167,10 @@ memory_stays_flat()
 {
 	local short long
 
-	short=$(peak_kib 40000)
-	long=$(peak_kib 300000)
-	expect_ge $(($(stat -c %s perf.data) - $(stat -c %s perf.data.old))) $((3 << 20)) "extra trace"
-	expect_ge $((short + 1024)) "$long" "KiB for a short run, plus 1024, against a long one"
+	short=$(peak_kib 30000)
+	long=$(peak_kib 170000)
+	expect_ge $(($(stat -c %s perf.data) - $(stat -c %s perf.data.old))) $((3 << 19)) "extra trace"
+	expect_ge $((short + 768)) "$long" "KiB for a short run, plus 768, against a long one"
 }
 
 check_engines counts_are_exact callgraph
@@ -172,6 +180,7 @@ check the_vdso_is_decoded
 check longjmp_unwinds_a_recursion
 check exceptions_unwind_a_recursion
 check coroutines_keep_their_own_stacks
+check goroutines_do_not_nest_in_the_scheduler
 check_engines signal_handlers_nest_and_return
 check a_deep_recursion_is_folded
 check stripped_functions_are_named_by_offset

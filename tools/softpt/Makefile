@@ -2,6 +2,8 @@
 # The softpt command.  O= names the build directory.
 
 O ?= ../../build/tools/softpt
+# The dependency files name their targets, so spell the directory one way.
+override O := $(abspath $(O))
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 

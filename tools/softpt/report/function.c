@@ -19,6 +19,7 @@ static enum function_role role_of(const char *symbol)
 		{ "setcontext", ROLE_SWITCH },
 		{ "jump_fcontext", ROLE_SWITCH },	/* Boost.Context */
 		{ "gogo", ROLE_SWITCH },		/* Go's scheduler */
+		{ "runtime.newstack", ROLE_RESTACK },
 	};
 
 	symbol += strspn(symbol, "_");

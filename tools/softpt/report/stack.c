@@ -128,6 +128,9 @@ static void start_stack(struct stack *stack, struct place to)
 
 static void switch_stack(struct stack *stack, struct place to)
 {
+	if (stack->frames.len > 1 && stack_top(stack)[-1].function->role == ROLE_RESTACK &&
+	    pop_call(&stack->frames, to))
+		return;
 	park(stack);
 	if (!resume_parked(stack, to))
 		start_stack(stack, to);
