@@ -26,11 +26,11 @@ extract()
 		/^  / && $1 != "..." { print > "shown.txt" }' "$PAGE"
 }
 
-# Masks what varies from run to run: times, addresses and process IDs.
+# Masks spacing, and what varies from run to run: times and addresses.
 steady()
 {
-	sed -E 's/[0-9]+\.[0-9]+/T/g; s/\b(0x)?[0-9a-f]{12,16}\b/A/g; s/process [0-9]+/P/
-		s/^(early|churn|last|ptwrites) [0-9]+$/\1 T/; s/\s+/ /g; s/^ //; s/ $//' "$1"
+	sed -E 's/[0-9]+\.[0-9]+/T/g; s/\b(0x)?[0-9a-f]{12,16}\b/A/g; s/\s+/ /g; s/^ //; s/ $//' \
+		"$1"
 }
 
 recipe()
