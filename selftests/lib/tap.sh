@@ -27,7 +27,7 @@ check()
 	mkdir "$tap_dir/case"
 	(
 		set -eE
-		tap_cleanup=
+		unset tap_cleanup
 		trap 'echo "line $LINENO: status $? from: $BASH_COMMAND" >&2' ERR
 		cd "$tap_dir/case"
 		"$@"
