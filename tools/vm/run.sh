@@ -117,6 +117,8 @@ cmdline="console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 unknown_nm
 cmdline+=" panic_print=64 softlockup_panic=1 watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60"
 cmdline+=" tsc=reliable no_timer_check mitigations=off nokaslr audit=0 cryptomgr.notests"
 cmdline+=" init_on_alloc=0 rcupdate.rcu_expedited=1 ${APPEND-}"
+# Under KASAN, ACPI's method for routing PCI interrupts takes a minute for each device.
+[ "$KERNEL" != debug ] || cmdline+=" pci=noacpi"
 cpu=$(cpu_model)
 if [ "$accel" != kvm ]; then
 	# TCG passes the host's TSC through, and calibrating it fails on a busy host.
