@@ -32,41 +32,72 @@ FIXTURE_TEARDOWN(loss)
 #define TURNS_TO_FILL	10000
 
 /* A shift register picks each turn's branch, so that no stretch of trace repeats another. */
-ASM_FUNCTION(shuffle,
-	     "mov $1, %eax; lea 2f(%rip), %rdx\n"
-	     "1: shr %eax; shuffle_branch: jnc 3f; shuffle_tap: xor $0x80200003, %eax\n"
-	     "3: jmp *%rdx\n"
-	     "2: dec %rdi; jnz 1b; ret");
-ASM_LABEL(shuffle_branch);
-ASM_LABEL(shuffle_tap);
+#define SHUFFLE(padding)								\
+	"mov $1, %eax; lea 2f(%rip), %rdx\n"						\
+	"1: .fill " #padding ", 1, 0x90; shr %eax; jnc 3f; xor $0x80200003, %eax\n"	\
+	"3: jmp *%rdx\n"								\
+	"2: dec %rdi; jnz 1b; ret"
+
+ASM_FUNCTION(shuffle, SHUFFLE(0));
+/* At least a hundred instructions a turn. */
+ASM_FUNCTION(long_shuffle, SHUFFLE(95));
 
 static long run_shuffle(void *turns)
 {
 	return shuffle((long)turns);
 }
 
-/* Whether @path takes the branches of exactly @turns turns. */
-static bool is_whole_shuffle(const struct path *path, size_t turns)
+static long run_long_shuffle(void *turns)
 {
+	return long_shuffle((long)turns);
+}
+
+/* Lists the TNT bits: an emulator takes too long to follow millions of instructions. */
+static struct bytes outcomes_of(const struct bytes *trace)
+{
+	struct bytes outcomes = {};
+	struct packets packets;
+
+	decode_packets(&packets, trace);
+	for (struct pt_packet *p = packets.at; p < packets.at + packets.count; p++) {
+		if (p->type != ppt_tnt_8 && p->type != ppt_tnt_64)
+			continue;
+		for (int bit = p->payload.tnt.bit_size; bit--;)
+			APPEND(&outcomes, p->payload.tnt.payload >> bit & 1);
+	}
+	packets_free(&packets);
+	return outcomes;
+}
+
+/* Whether a trace, filtered to a shuffle, has both branches of each of @turns turns. */
+static bool is_whole_shuffle(const struct bytes *trace, size_t turns)
+{
+	struct bytes outcomes = outcomes_of(trace);
+	bool whole = outcomes.count == 2 * turns;
 	__u32 state = 1;
 
-	for (size_t i = 1; i < path->count; i++) {
-		if (path->at[i - 1] != ADDR(shuffle_branch))
-			continue;
-		turns--;
-		if ((path->at[i] == ADDR(shuffle_tap)) != (state & 1))
-			return false;
+	for (size_t i = 0; whole && i < turns; i++) {
+		whole = outcomes.at[2 * i] == !(state & 1) &&
+			outcomes.at[2 * i + 1] == (i + 1 < turns);
 		state = state >> 1 ^ (state & 1 ? TAPS : 0);
 	}
-	return !turns;
+	free(outcomes.at);
+	return whole;
+}
+
+#define ONLY(function) .filter = filter_for("filter", function, function##_end)
+
+static void start_function(const struct trace_options *options, child_fn fn, size_t turns)
+{
+	child_start(&child, fn, (void *)turns);
+	recorder_open(&rec, options, child.pid);
+	event_enable(rec.fd);
+	child_go(&child);
 }
 
 static void start(const struct trace_options *options, size_t turns)
 {
-	child_start(&child, run_shuffle, (void *)turns);
-	recorder_open(&rec, options, child.pid);
-	event_enable(rec.fd);
-	child_go(&child);
+	start_function(options, run_shuffle, turns);
 }
 
 static void start_and_stall(const char *engine)
@@ -74,7 +105,7 @@ static void start_and_stall(const char *engine)
 	__u64 stalls = statistic("stalls");
 
 	start(&(struct trace_options) { .engine = engine, .terms = "lossless", SMALL },
-	      10 * TURNS_TO_FILL);
+	      2 * TURNS_TO_FILL);
 	WAIT_UNTIL(statistic("stalls") > stalls && task_state(child.pid) != 'R');
 }
 
@@ -83,43 +114,44 @@ static bool has_returned(void)
 	return poll(&(struct pollfd) { .fd = child.socket, .events = POLLIN }, 1, 0);
 }
 
-/* Reads only once the thread has stopped for want of room, and then decodes it all. */
-static void read_slowly(struct __test_metadata *_metadata, size_t turns)
+/* Reads only once the thread has stopped for want of room. */
+static void read_slowly(struct __test_metadata *_metadata, const struct trace_options *options,
+			child_fn fn, size_t turns)
 {
 	__u64 stalls = statistic("stalls"), losses = statistic("losses");
-	struct flow flow;
 
+	start_function(options, fn, turns);
 	while (!has_returned()) {
 		WAIT_UNTIL(task_state(child.pid) != 'R');
 		recorder_drain(&rec);
 	}
 	recorder_stop(&rec);
-	decode_flow(&flow, &rec.trace, child.pid);
 	EXPECT_EQ(0, rec.truncations);
-	EXPECT_EQ(0, flow.errors);
-	EXPECT_EQ(0, flow_events_of_type(&flow, ptev_overflow));
-	EXPECT_TRUE(is_whole_shuffle(&flow.path, turns));
+	EXPECT_TRUE(is_whole_shuffle(&rec.trace, turns));
 	EXPECT_GT(statistic("stalls"), stalls);
 	EXPECT_EQ(losses, statistic("losses"));
 	EXPECT_EQ(0, child_finish(&child));
-	flow_free(&flow);
 }
 
 /* Stepping that many takes half a minute in an emulator, so it is left to LONG=1. */
 TEST_F_TIMEOUT(loss, small_buffer_holds_ten_million_instructions_exactly, 1200)
 {
 	bool shorten = !strcmp(variant->engine, "step") && !getenv("LONG");
-	size_t turns = (shorten ? 300000 : 10000000) / 5;
 
-	start(OPTIONS(.terms = "lossless", SMALL), turns);
-	read_slowly(_metadata, turns);
+	read_slowly(_metadata, OPTIONS(.terms = "lossless", SMALL, ONLY(long_shuffle)),
+		    run_long_shuffle, shorten ? 6000 : 100000);
 }
 
 TEST_F(loss, module_parameter_makes_new_events_lossless)
 {
+	struct flow flow;
+
 	MUST(param_set("lossless", "1"));
-	start(OPTIONS(SMALL), 2 * TURNS_TO_FILL);
-	read_slowly(_metadata, 2 * TURNS_TO_FILL);
+	read_slowly(_metadata, OPTIONS(SMALL, ONLY(shuffle)), run_shuffle, TURNS_TO_FILL);
+	decode_flow(&flow, &rec.trace, 0);
+	EXPECT_EQ(0, flow.errors);
+	EXPECT_EQ(0, flow_events_of_type(&flow, ptev_overflow));
+	flow_free(&flow);
 }
 
 TEST_F(loss, wait_is_killable)
@@ -141,21 +173,21 @@ TEST_F(loss, wait_ends_when_the_event_is_disabled)
 	start_and_stall(variant->engine);
 	EXPECT_FALSE(has_returned());
 	event_disable(rec.fd);
-	expect_shuffle_to_finish(_metadata, 10 * TURNS_TO_FILL);
+	expect_shuffle_to_finish(_metadata, 2 * TURNS_TO_FILL);
 }
 
 TEST_F(loss, wait_ends_when_the_event_is_closed)
 {
 	start_and_stall(variant->engine);
 	recorder_close(&rec);
-	expect_shuffle_to_finish(_metadata, 10 * TURNS_TO_FILL);
+	expect_shuffle_to_finish(_metadata, 2 * TURNS_TO_FILL);
 }
 
 TEST_F(loss, wait_ends_when_the_buffer_is_unmapped)
 {
 	start_and_stall(variant->engine);
 	MUST(munmap(rec.aux, rec.aux_size));
-	expect_shuffle_to_finish(_metadata, 10 * TURNS_TO_FILL);
+	expect_shuffle_to_finish(_metadata, 2 * TURNS_TO_FILL);
 }
 
 TEST_F(loss, snapshot_buffer_never_makes_a_thread_wait)
@@ -208,15 +240,17 @@ TEST_F(loss, each_loss_is_flagged_and_decoding_resumes_after_it)
 
 TEST_F(loss, tight_loop_is_whole_or_flagged)
 {
-	size_t turns = strcmp(variant->engine, "step") ? 400000 : 40000;
-	struct run run;
+	const size_t turns = 5 * TURNS_TO_FILL;
 
 	/* perf's default size for an unprivileged user. */
-	trace_function(&run, OPTIONS(.aux_size = KIB(128)), run_shuffle, (void *)turns);
-	EXPECT_EQ(shuffle(turns), run.result);
-	EXPECT_EQ(0, run.flow.errors);
-	EXPECT_TRUE(run.rec.truncations || is_whole_shuffle(&run.flow.path, turns));
-	run_free(&run);
+	child_start(&child, run_shuffle, (void *)turns);
+	recorder_open(&rec, OPTIONS(.aux_size = KIB(128), ONLY(shuffle)), child.pid);
+	event_enable(rec.fd);
+	ASSERT_TRUE(record_call(&rec, &child));
+	recorder_stop(&rec);
+	EXPECT_EQ(shuffle(turns), child.result);
+	EXPECT_TRUE(rec.truncations || is_whole_shuffle(&rec.trace, turns));
+	EXPECT_EQ(0, child_finish(&child));
 }
 
 TEST_F(loss, any_aux_tail_is_harmless)
@@ -246,26 +280,11 @@ static long run_long(void *turns)
 	return long_run((long)turns);
 }
 
-static size_t taken_branches(const struct bytes *trace)
-{
-	struct packets packets;
-	size_t taken = 0;
-
-	decode_packets(&packets, trace);
-	for (size_t i = 0; i < packets.count; i++) {
-		if (packets.at[i].type == ppt_tnt_8 || packets.at[i].type == ppt_tnt_64)
-			taken += __builtin_popcountll(packets.at[i].payload.tnt.payload);
-	}
-	packets_free(&packets);
-	return taken;
-}
-
 TEST(run_of_more_than_2_to_the_32_instructions_does_not_wrap)
 {
 	struct perf_event_attr attr = event_attr(COUNT_PMU, "translate", "instructions");
 	struct trace_options options = {
-		.engine = "translate", .terms = "lossless",
-		.filter = filter_for("filter", long_run, long_run_end),
+		.engine = "translate", .terms = "lossless", ONLY(long_run),
 	};
 	int counter;
 
@@ -276,7 +295,7 @@ TEST(run_of_more_than_2_to_the_32_instructions_does_not_wrap)
 	event_enable(counter);
 	ASSERT_TRUE(record_call(&rec, &child));
 	recorder_stop(&rec);
-	EXPECT_EQ(LONG_TURNS - 1, taken_branches(&rec.trace));
+	EXPECT_EQ(LONG_TURNS, outcomes_of(&rec.trace).count);
 	/* The rest is the child's way from its socket to the function and back. */
 	EXPECT_EQ(LONG_TURNS / 100, event_count(counter) / LONG_TURN / 100);
 	EXPECT_EQ(0, child_finish(&child));

@@ -17,6 +17,7 @@
 #include "lib/selftest.h"
 
 #define PARANOID	"/proc/sys/kernel/perf_event_paranoid"
+#define STEPS		"/sys/kernel/debug/softpt/steps"
 #define OWNER		NOBODY
 #define STRANGER	(NOBODY - 1)
 #define CAP(name)	(1ULL << CAP_##name)
@@ -224,7 +225,8 @@ static void record(struct recorder *rec, pid_t pid, int cpu)
 TEST_F(security, per_cpu_event_neither_traces_nor_steps_nor_stalls_other_tasks)
 {
 	struct child children[ARRAY_SIZE(others) + 1], own;
-	int steps = MUST(open("/sys/kernel/debug/softpt/steps", O_RDONLY));
+	/* Opened while we are root, and read later. */
+	int steps[] = { MUST(open(STEPS, O_RDONLY)), MUST(open(STEPS, O_RDONLY)) };
 	char before[32] = "", after[32] = "";
 	struct recorder rec;
 
@@ -238,7 +240,7 @@ TEST_F(security, per_cpu_event_neither_traces_nor_steps_nor_stalls_other_tasks)
 		SKIP(return, ONLY_ROOT);
 
 	wait_for_state(own.pid, 'S');
-	MUST(read(steps, before, sizeof(before) - 1));
+	MUST(read(steps[0], before, sizeof(before) - 1));
 	record(&rec, -1, 0);
 	for (size_t i = 0; i < ARRAY_SIZE(children); i++) {
 		call(&children[i]);
@@ -246,7 +248,7 @@ TEST_F(security, per_cpu_event_neither_traces_nor_steps_nor_stalls_other_tasks)
 	}
 	recorder_drain(&rec);
 	EXPECT_FALSE(trace_has_ip(&rec.trace, 0, -1));
-	MUST(pread(steps, after, sizeof(after) - 1, 0));
+	MUST(read(steps[1], after, sizeof(after) - 1));
 	EXPECT_STREQ(before, after);
 
 	EXPECT_TRUE(record_call(&rec, &own));
