@@ -10,7 +10,6 @@
  */
 #include <linux/mman.h>
 #include <linux/random.h>
-#include <linux/sched/task_stack.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
@@ -18,7 +17,6 @@
 #include "../compat.h"
 #include "../stats.h"
 #include "area.h"
-#include "cpu.h"
 
 #define AREA_GFP	(GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN)
 /* VM_IO keeps madvise() from undoing VM_DONTCOPY, and GUP from faulting on the guard. */
@@ -31,28 +29,12 @@
 
 static const struct vm_operations_struct *shmem_operations;
 
-/* Nothing is mapped on demand. A write to the guard is how a full log gets drained. */
+/* Nothing is mapped on demand. A log that ran into its guard has been drained by now. */
 static vm_fault_t area_fault(struct vm_fault *vmf)
 {
-	const unsigned int user_write = FAULT_FLAG_USER | FAULT_FLAG_WRITE;
-	struct pt_regs *regs = task_pt_regs(current);
-	vm_fault_t result = VM_FAULT_NOPAGE;
-	struct spt_cpu *cpu;
+	const struct spt_area *area = vmf->vma->vm_private_data;
 
-	if ((vmf->flags & user_write) != user_write || vmf->pgoff != SPT_GUARD_OFFSET >> PAGE_SHIFT)
-		return VM_FAULT_SIGBUS;
-
-	/* If an interrupt has let go of the thread meanwhile, it will just try again. */
-	local_irq_disable();
-	cpu = this_cpu_ptr(&spt_cpu);
-	if (cpu->hold == SPT_IN_CACHE) {
-		if (spt_cache_log_full(&cpu->area->cache, vmf->real_address, regs->r11))
-			spt_leave(cpu, SPT_ENTRY_LOG_FULL);
-		else
-			result = VM_FAULT_SIGBUS;
-	}
-	local_irq_enable();
-	return result;
+	return READ_ONCE(area->faulting) == current ? VM_FAULT_NOPAGE : VM_FAULT_SIGBUS;
 }
 
 static const struct vm_operations_struct area_operations = { .fault = area_fault };
@@ -149,6 +131,7 @@ static int map(struct spt_area *area, size_t start, size_t end, bool code)
 		spt_vma_change_flags(vma, AREA_VM_FLAGS, code ? VM_MAYWRITE : 0);
 		WRITE_ONCE(shmem_operations, vma->vm_ops);
 		vma->vm_ops = &area_operations;
+		vma->vm_private_data = area;
 		err = 0;
 	}
 	mmap_write_unlock(mm);
@@ -162,6 +145,7 @@ static void disown(struct vm_area_struct *vma)
 	/* For its side effect: it waits for faults that hold only the VMA's own lock. */
 	spt_vma_change_flags(vma, 0, 0);
 	vma->vm_ops = READ_ONCE(shmem_operations);
+	vma->vm_private_data = NULL;
 }
 
 /* @mm is about to be torn down, perhaps after the module has gone. */

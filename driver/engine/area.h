@@ -68,6 +68,7 @@ struct spt_space {
  * @link: in @space->areas; this and the rest are under @space->lock
  * @borrowed: a thread has it
  * @running: and runs in it, on @cpu
+ * @faulting: or this thread has it, and is in the page fault that a full log causes
  * @broken: its mapping is no longer as we made it
  * @cpu: where it was last borrowed
  * @stale: code that has changed and is still in the cache
@@ -86,6 +87,7 @@ struct spt_area {
 	struct list_head link;
 	bool borrowed;
 	bool running;
+	struct task_struct *faulting;
 	bool broken;
 	int cpu;
 	struct spt_span stale;
@@ -104,11 +106,6 @@ static inline size_t spt_area_size(const struct spt_area *area)
 	return SPT_CODE_OFFSET + area->space->limit;
 }
 
-static inline bool spt_area_is_guard(const struct spt_area *area, u64 address)
-{
-	return (address & PAGE_MASK) == area->cache.base + SPT_GUARD_OFFSET;
-}
-
 /* space.c */
 int spt_spaces_init(void);
 void spt_spaces_exit(void);
@@ -117,6 +114,8 @@ void spt_spaces_exit(void);
 struct spt_area *spt_area_borrow(const struct spt_cache_config *config, u64 owner);
 /* To translate into: likewise, but made or brought up to date if need be. Sleeps. */
 struct spt_area *spt_area_provide(const struct spt_cache_config *config);
+/* The thread is out of it, but its fault on the guard must still find the mapping. */
+void spt_area_keep_for_fault(struct spt_area *area);
 void spt_area_return(struct spt_area *area);
 void spt_area_watch(struct spt_area *area, u64 start, u64 end);
 

@@ -188,9 +188,9 @@ void spt_boundary_work(struct spt_work *work)
 	bool translate;
 	u64 delay = 0;
 
+	spt_translate_finish(work);
 	if (current->flags & PF_EXITING)
 		return;
-	spt_translate_fix_signals(work);
 	spt_ptwrite_fault_in(work);
 
 	for (;;) {

@@ -21,6 +21,9 @@ enum spt_hold {
 	SPT_IN_CACHE,	/* it runs translated code */
 };
 
+struct spt_area;
+struct spt_cache_config;
+
 /* Why the thread is in the kernel. */
 enum spt_entry {
 	SPT_ENTRY_OTHER,	/* as it would be without us */
@@ -85,6 +88,7 @@ struct spt_timers {
  * @task: the thread, or NULL while this is a CPU's spare
  * @cache_ip: where in the cache the thread entered the kernel, or 0
  * @native_ip: what that stands for
+ * @area: the cache whose log has run full, still borrowed, or NULL
  * @fault_in: the operand of a PTWRITE that was not in memory
  * @fault_size: its size, or 0
  * @called_kernel: the thread came in by a system call or a software interrupt
@@ -95,6 +99,7 @@ struct spt_work {
 	struct task_struct *task;
 	u64 cache_ip;
 	u64 native_ip;
+	struct spt_area *area;
 	u64 fault_in;
 	unsigned int fault_size;
 	bool called_kernel;
@@ -175,11 +180,10 @@ void spt_step_syscall(struct spt_cpu *cpu, struct pt_regs *regs, u64 ip, u64 sp)
 /* translate.c */
 bool spt_translate_enter(struct spt_cpu *cpu, struct pt_regs *regs, const struct spt_plan *plan);
 bool spt_translate_leave(struct spt_cpu *cpu, struct pt_regs *regs, enum spt_entry entry);
-struct spt_cache_config;
 bool spt_translate_config(struct spt_cache_config *config, const struct pt_regs *regs,
 			  const struct spt_plan *plan);
 void spt_translate_prepare(const struct spt_cache_config *config, u64 ip);
-void spt_translate_fix_signals(const struct spt_work *work);
+void spt_translate_finish(const struct spt_work *work);
 
 /* timers.c */
 bool spt_timers_hold(struct spt_cpu *cpu);

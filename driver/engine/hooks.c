@@ -104,16 +104,17 @@ static void on_sched_switch(void *unused, bool preempt, struct task_struct *prev
 	cpu->timers.in_a_row = 0;
 }
 
-/* The next two only let go sooner, so that samples and messages have a native IP. */
 static void on_page_fault(void *unused, unsigned long address, struct pt_regs *regs,
 			  unsigned long error_code)
 {
 	struct spt_cpu *cpu = this_cpu_ptr(&spt_cpu);
+	bool log_full = cpu->hold == SPT_IN_CACHE &&
+			spt_cache_log_full(&cpu->area->cache, address, regs->r11);
 
-	if (cpu->hold != SPT_IN_CACHE || !spt_area_is_guard(cpu->area, address))
-		spt_leave(cpu, SPT_ENTRY_OTHER);
+	spt_leave(cpu, log_full ? SPT_ENTRY_LOG_FULL : SPT_ENTRY_OTHER);
 }
 
+/* This only lets go sooner, so that the timer's samples have a native IP. */
 static void on_timer(void *unused, int vector)
 {
 	spt_leave(this_cpu_ptr(&spt_cpu), SPT_ENTRY_OTHER);

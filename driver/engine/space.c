@@ -294,9 +294,18 @@ static void leave_space(struct spt_space *space, struct spt_area *area)
 	if (area) {
 		area->borrowed = false;
 		area->running = false;
+		WRITE_ONCE(area->faulting, NULL);
 	}
 	space->nr_users--;
 	raw_spin_unlock_irqrestore(&space->lock, flags);
+}
+
+void spt_area_keep_for_fault(struct spt_area *area)
+{
+	raw_spin_lock(&area->space->lock);
+	area->running = false;
+	WRITE_ONCE(area->faulting, current);
+	raw_spin_unlock(&area->space->lock);
 }
 
 void spt_area_return(struct spt_area *area)

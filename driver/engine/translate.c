@@ -114,7 +114,13 @@ bool spt_translate_leave(struct spt_cpu *cpu, struct pt_regs *regs, enum spt_ent
 	spt_get_gprs(&state, regs);
 	departure = spt_cache_leave(&cpu->area->cache, &state, entry == SPT_ENTRY_CACHE,
 				    &cpu->flow, &site);
-	spt_area_return(cpu->area);
+	if (entry == SPT_ENTRY_LOG_FULL) {
+		spt_area_keep_for_fault(cpu->area);
+		cpu->work->area = cpu->area;
+		regs->flags &= ~X86_EFLAGS_RF;
+	} else {
+		spt_area_return(cpu->area);
+	}
 
 	/* In a system call the registers are native, and not ours to write. */
 	if (state.ip != regs->ip) {
@@ -122,8 +128,6 @@ bool spt_translate_leave(struct spt_cpu *cpu, struct pt_regs *regs, enum spt_ent
 		cpu->work->native_ip = state.ip;
 		spt_set_gprs(regs, &state);
 	}
-	if (entry == SPT_ENTRY_LOG_FULL)
-		regs->flags &= ~X86_EFLAGS_RF;
 
 	if (departure == SPT_LEFT_FOR_SYSCALL)
 		spt_step_syscall(cpu, regs, site.ip, site.sp);
@@ -133,13 +137,10 @@ bool spt_translate_leave(struct spt_cpu *cpu, struct pt_regs *regs, enum spt_ent
 }
 
 /* Some traps note the IP for their signal before they tell us. */
-void spt_translate_fix_signals(const struct spt_work *work)
+static void fix_signals(const struct spt_work *work)
 {
 	struct sighand_struct *sighand = rcu_dereference_protected(current->sighand, true);
 	struct sigqueue *queued;
-
-	if (!work->cache_ip || !task_sigpending(current))
-		return;
 
 	spin_lock_irq(&sighand->siglock);
 	list_for_each_entry(queued, &current->pending.list, list) {
@@ -150,4 +151,13 @@ void spt_translate_fix_signals(const struct spt_work *work)
 			info->si_addr = u64_to_user_ptr(work->native_ip);
 	}
 	spin_unlock_irq(&sighand->siglock);
+}
+
+/* In the work: the kernel has dealt with what brought the thread out of the cache. */
+void spt_translate_finish(const struct spt_work *work)
+{
+	if (work->area)
+		spt_area_return(work->area);
+	if (work->cache_ip && task_sigpending(current))
+		fix_signals(work);
 }

@@ -69,6 +69,7 @@ bool spt_work_queue(struct spt_cpu *cpu)
 	work->head.func = run;
 	work->task = current;
 	work->cache_ip = 0;
+	work->area = NULL;
 	work->fault_size = 0;
 	work->called_kernel = false;
 	spt_task_work_add(&work->head);
@@ -102,10 +103,13 @@ static bool cancel_all(void)
 	LIST_HEAD(cancelled);
 	bool done;
 
-	/* A task cannot finish exiting while its work is on our list. */
+	/*
+	 * A task cannot finish exiting while its work is on our list. One that still
+	 * has an area is in a short page fault, and gives it back after that.
+	 */
 	raw_spin_lock_irq(&works_lock);
 	list_for_each_entry_safe(work, next, &works, link)
-		if (!work->task || spt_task_work_cancel(work->task, &work->head))
+		if (!work->task || (!work->area && spt_task_work_cancel(work->task, &work->head)))
 			list_move(&work->link, &cancelled);
 	done = list_empty(&works);
 	raw_spin_unlock_irq(&works_lock);
