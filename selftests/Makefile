@@ -38,7 +38,7 @@ include $(KSELFTEST)/lib.mk
 define INSTALL_RULE
 	mkdir -p $(INSTALL_PATH)
 	rsync -aL --exclude='*.[oda]' --exclude=/perf-tests $(OUTPUT)/ settings $(INSTALL_PATH)
-	rsync -a $(OUTPUT)/perf-tests/../../ $(INSTALL_PATH)/perf
+	rsync -a $(realpath $(OUTPUT)/perf-tests/../..)/ $(INSTALL_PATH)/perf
 	ln -sfn perf/tests/shell $(INSTALL_PATH)/perf-tests
 	rsync -a $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(INSTALL_DIR)
 	printf 'softpt:%s\n' $(notdir $(TEST_GEN_PROGS)) $(TEST_PROGS) >$(INSTALL_DIR)/kselftest-list.txt

@@ -36,7 +36,7 @@ modinfo -n softpt | grep "/$release/updates/dkms/"
 
 modprobe softpt
 softpt record -o trace.data -- ls /usr
-softpt report -i trace.data >tree
+softpt report --min-percent=0 -i trace.data >tree
 grep -m 1 opendir tree
 perf record -B --no-bpf-event -e intel_pt//u -- ls /usr
 perf script --itrace=be -F ip,sym >branches
