@@ -136,7 +136,8 @@ TEST_F(sample, carries_the_newest_trace) {
 		decode_flow(&flow, &trace, self->child.pid);
 		EXPECT_EQ(0, flow.errors);
 		EXPECT_EQ(1, path_visits(&flow.path, ADDR(MARK(1))));
-		ASSERT_LT(4000, flow.path.count);
+		/* 4 KiB follow the first PSB: a byte an instruction, less the interrupts. */
+		ASSERT_LT(2000, flow.path.count);
 		EXPECT_EQ(ADDR(after_syscall) - 2, flow.path.at[flow.path.count - 1]);
 	}
 }
