@@ -6,14 +6,17 @@
 KERNEL_TESTS=$SELFTESTS/kernel
 export LD_LIBRARY_PATH=$KERNEL_TESTS/rseq
 
-# These take minutes in an emulator. Stepping even a short program takes a second, so by default
-# the step engine gets only those that are about traps, flags and signals.
+# Some take minutes in an emulator. Stepping even a short program takes a second, and 32-bit code
+# is always stepped, so by default only those about traps, flags and signals are, and only once.
 is_long()
 {
 	local traps='single_step|sigreturn|syscall_nt|ptrace_syscall|syscall_vdso|rseq/basic_test'
 
-	[[ $ENGINE == step && ! $1 =~ $traps ]] ||
-		[[ $1 =~ syscall_numbering|basic_percpu_ops|ldt_gdt|sysret_ss_attrs ]]
+	if [[ $ENGINE == step ]]; then
+		[[ ! $1 =~ $traps ]]
+	else
+		[[ $1 =~ _32$|syscall_numbering|basic_percpu_ops|ldt_gdt|sysret_ss_attrs|nx_stack ]]
+	fi
 }
 
 # passes_traced TEST [ARG...]
