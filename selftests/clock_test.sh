@@ -15,8 +15,10 @@ per_thread_recording_needs_no_conversion()
 	expect_eq 1973 "$(calls_of fib)" "calls of fib"
 }
 
-default_recording_needs_no_conversion()
+# Without times, perf cannot tell whose trace it is once a thread has changed CPUs.
+recording_on_one_cpu_needs_no_conversion()
 {
+	taskset -cp 0 "$BASHPID"
 	pt_record '' -- "$PROGS/fib_static" 15
 	expect_clean_trace
 	expect_eq 1973 "$(calls_of fib)" "calls of fib"
@@ -24,5 +26,5 @@ default_recording_needs_no_conversion()
 
 hide_kernel_symbols
 check_engines per_thread_recording_needs_no_conversion
-check_engines default_recording_needs_no_conversion
+check_engines recording_on_one_cpu_needs_no_conversion
 finish
