@@ -52,9 +52,8 @@ stops_at_a_watchpoint()
 {
 	local hardware=1
 
-	# Both engines step watched code on a page that has held a breakpoint, and a
-	# hardware watchpoint that fires during any step crashes a TCG guest.
-	if grep -q 'QEMU TCG' /proc/cpuinfo; then
+	# A hardware watchpoint that fires during a step crashes a TCG guest.
+	if [[ $ENGINE == step ]] && grep -q 'QEMU TCG' /proc/cpuinfo; then
 		hardware=0
 	fi
 	debug early <<-END

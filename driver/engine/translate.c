@@ -10,8 +10,8 @@
 #include "area.h"
 #include "cpu.h"
 
-/* Is a hardware breakpoint set: on an instruction or, without @execute, on data? */
-static bool has_breakpoint(bool execute)
+/* Is a hardware breakpoint of this DR_RW_* type set? */
+static bool has_breakpoint(unsigned int wanted)
 {
 	unsigned long dr7 = this_cpu_read(cpu_dr7);
 	unsigned int i;
@@ -19,7 +19,7 @@ static bool has_breakpoint(bool execute)
 	for (i = 0; dr7 && i < HBP_NUM; i++) {
 		unsigned int type = dr7 >> (DR_CONTROL_SHIFT + i * DR_CONTROL_SIZE) & DR_RW_READ;
 
-		if (dr7 >> (i * DR_ENABLE_SIZE) & 3 && (type == DR_RW_EXECUTE) == execute)
+		if (dr7 >> (i * DR_ENABLE_SIZE) & 3 && type == wanted)
 			return true;
 	}
 	return false;
@@ -29,7 +29,7 @@ static bool has_breakpoint(bool execute)
 static bool must_step(const struct pt_regs *regs, const struct spt_cache_config *config)
 {
 	return regs->cs != __USER_CS || regs->flags & (X86_EFLAGS_TF | X86_EFLAGS_AC) ||
-	       has_breakpoint(true) || spt_has_shadow_stack() ||
+	       has_breakpoint(DR_RW_EXECUTE) || spt_has_shadow_stack() ||
 	       (config->time && test_thread_flag(TIF_NOTSC)) ||
 	       !__pkru_allows_write(read_pkru(), 0);
 }
@@ -43,7 +43,7 @@ bool spt_translate_config(struct spt_cache_config *config, const struct pt_regs 
 
 	memset(config, 0, sizeof(*config));
 	config->tally = SPT_NO_TALLY;
-	config->watched = has_breakpoint(false);
+	config->watched = has_breakpoint(DR_RW_READ);
 	if (plan->branches) {
 		const struct spt_enc_config *packets = &plan->enc->config;
 

@@ -35,7 +35,7 @@
  * @count: log every exit, for counting
  * @tally: or, instead of any log, add up this one enum spt_count in a register;
  *	else SPT_NO_TALLY
- * @watched: there are data watchpoints, so no load may be added or repeated
+ * @watched: a watchpoint covers reads, so no load may be added or repeated
  * @zero: padding, so that memcmp() compares
  */
 struct spt_cache_config {
