@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <fcntl.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "attr.h"
@@ -16,7 +16,7 @@ static const char *const trace_terms[] = {
 /* Looked up in advance, as sysfs comes and goes with the module. */
 static __u64 trace_configs[sizeof(trace_terms) / sizeof(*trace_terms)];
 static __u64 engine_configs[4], lossless_config;
-static int own_file;
+static char *own_path;
 
 void tracers_prepare(void)
 {
@@ -26,7 +26,9 @@ void tracers_prepare(void)
 	engine_configs[0] = pmu_config(trace_pmu(), "step");
 	engine_configs[1] = engine_configs[2] = pmu_config(trace_pmu(), "translate");
 	lossless_config = pmu_config(trace_pmu(), "lossless");
-	own_file = MUST(open("/proc/self/exe", O_RDONLY));
+	/* Through /proc, the perf core would look it up against its own lock order. */
+	own_path = realpath("/proc/self/exe", NULL);
+	REQUIRE(own_path);
 }
 
 static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_stall)
@@ -93,11 +95,11 @@ void random_filter(uint64_t *rng, char *text, size_t size)
 		bool wild = rng_one_in(rng, 10);
 
 		length += snprintf(text + length, size - length,
-				   "%s %#llx/%#llx@/proc/self/fd/%d%s",
+				   "%s %#llx/%#llx@%s%s",
 				   rng_one_in(rng, 30) ? "start" : rng_pick(rng, actions),
 				   wild ? random_number(rng) : rng_below(rng, KIB(40)),
 				   wild ? random_number(rng) : rng_below(rng, KIB(16)),
-				   own_file, n > 1 ? "," : "");
+				   own_path, n > 1 ? "," : "");
 	}
 	if (rng_one_in(rng, 10))
 		text[rng_below(rng, strlen(text))] = rng_next(rng);
