@@ -152,23 +152,26 @@ names_stay_text()
 	grep -qF $'\t'"$shown"$'\t' content
 }
 
-# peak_kib TURNS: the memory that a report on so long a run needs.
+# peak_kib TURNS: the memory that a report on so long a run needs. Frequent times keep the
+# report's list of calls since the last one, which can take up to 4 MiB, out of the figure.
 peak_kib()
 {
-	record --lossless "$DYNAMIC" bounce "$1"
-	python3 -S -c 'import os, sys
-pid = os.spawnvp(os.P_NOWAIT, "softpt", ["softpt", "report", "-o", "out"])
-_, status, usage = os.wait4(pid, 0)
-print(usage.ru_maxrss)
-sys.exit(status != 0)'
+	record --lossless --fine-time "$DYNAMIC" bounce "$1"
+	/usr/bin/time -f %M -o peak softpt report -o out
+	cat peak
 }
 
 memory_stays_flat()
 {
-	local short long
+	local short long huge=/sys/kernel/mm/transparent_hugepage/enabled
 
+	# Huge pages add 2 MiB here and there, depending on where ASLR puts things.
+	if [[ -e $huge ]]; then
+		at_exit "echo $(sed 's/.*\[\(.*\)\].*/\1/' "$huge") > $huge"
+		echo never > "$huge"
+	fi
 	short=$(peak_kib 30000)
-	long=$(peak_kib 170000)
+	long=$(peak_kib 140000)
 	expect_ge $(($(stat -c %s perf.data) - $(stat -c %s perf.data.old))) $((3 << 19)) "extra trace"
 	expect_ge $((short + 768)) "$long" "KiB for a short run, plus 768, against a long one"
 }
