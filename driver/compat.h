@@ -227,6 +227,31 @@ static inline void spt_aux_stay_enabled(struct perf_event *event)
 #define SPT_COUNT_CONTEXT	perf_sw_context
 #endif
 
+/*
+ * Up to 6.1, a task's context points at the PMU of its first event until the task exits,
+ * which may be after we are unloaded. So have a built-in PMU open the context.
+ */
+static inline int spt_prepare_context(struct task_struct *task)
+{
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
+		.config = PERF_COUNT_SW_TASK_CLOCK,
+		.disabled = 1,
+	};
+	struct perf_event *first;
+
+	if (rcu_access_pointer(task->perf_event_ctxp[perf_sw_context]))
+		return 0;
+	first = perf_event_create_kernel_counter(&attr, -1, task, NULL, NULL);
+	if (IS_ERR(first))
+		return PTR_ERR(first);
+	perf_event_release_kernel(first);
+#endif
+	return 0;
+}
+
 /* The start of struct perf_buffer, from kernel/events/internal.h. */
 struct spt_perf_buffer {
 	refcount_t refcount;

@@ -64,22 +64,23 @@ MODULE_PARM_DESC(generic, "Count the generic instruction and branch events (defa
 
 static int __init softpt_init(void)
 {
-	const char *pt_name = name ?: boot_cpu_has(X86_FEATURE_INTEL_PT) ? "softpt" : "intel_pt";
 	int err;
 
-	if (!*pt_name || strpbrk(pt_name, "/,: ") || !strcmp(pt_name, SPT_COUNT_NAME)) {
+	if (!name)
+		name = boot_cpu_has(X86_FEATURE_INTEL_PT) ? "softpt" : "intel_pt";
+	if (!*name || strpbrk(name, "/,: ") || !strcmp(name, SPT_COUNT_NAME)) {
 		pr_err("\"%s\" cannot name the trace PMU; use a word other than " SPT_COUNT_NAME "\n",
-		       pt_name);
+		       name);
 		return -EINVAL;
 	}
 
 	err = spt_engine_init();
 	if (err)
 		return err;
-	err = spt_pt_register(pt_name);
+	err = spt_pt_register(name);
 	if (err) {
 		pr_err("cannot register the PMU %s (%d); if that name is taken, pass name=\n",
-		       pt_name, err);
+		       name, err);
 		goto exit_engine;
 	}
 	err = spt_count_register();

@@ -111,7 +111,7 @@ static int open_observer(struct spt_observer *observer, struct perf_event *event
 	rcu_read_unlock();
 	if (!allowed)
 		return spt_refuse(EACCES, "a task with other credentials needs CAP_SYS_PTRACE");
-	return 0;
+	return event->hw.target ? spt_prepare_context(event->hw.target) : 0;
 }
 
 int spt_observer_create(struct perf_event *event, size_t size, u64 engine)
