@@ -121,6 +121,6 @@ wait_until()
 # at_exit COMMAND: runs when the case (outside one, the script) ends, the last one registered first.
 at_exit()
 {
-	tap_cleanup="$1 || true; ${tap_cleanup:-}"
+	tap_cleanup="{ $1; } || true; ${tap_cleanup:-}"
 	trap 'eval "$tap_cleanup"' EXIT
 }
