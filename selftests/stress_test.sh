@@ -27,7 +27,7 @@ survives_races()
 
 	# A run in which nothing got traced would prove nothing.
 	tail -n 1 log > tallies
-	for name in opens maps ioctls trace_bytes chores; do
+	for name in opens maps ioctls trace_bytes chores ${MINUTES:+hotplugs}; do
 		expect_match "\<$name=[1-9]" tallies
 	done
 	wait_until cache_is_empty

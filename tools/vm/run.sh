@@ -117,8 +117,9 @@ cmdline="console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 unknown_nm
 cmdline+=" panic_print=64 softlockup_panic=1 watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60"
 cmdline+=" tsc=reliable no_timer_check mitigations=off nokaslr audit=0 cryptomgr.notests"
 cmdline+=" init_on_alloc=0 rcupdate.rcu_expedited=1 ${APPEND-}"
-# Under KASAN, ACPI's method for routing PCI interrupts takes a minute for each device.
-[ "$KERNEL" != debug ] || cmdline+=" pci=noacpi"
+# Under KASAN, the older machine's ACPI takes a minute to route each device's interrupt.
+machine=pc
+[ "$KERNEL" != debug ] || machine=q35
 cpu=$(cpu_model)
 if [ "$accel" != kvm ]; then
 	# TCG passes the host's TSC through, and calibrating it fails on a busy host.
@@ -132,7 +133,8 @@ job=$(mktemp -d "$build/$KERNEL/vm.XXXXXX")
 trap clean_up EXIT
 make_initramfs
 mkfifo "$job"/monitor.{in,out}
-args=(-nodefaults -display none -no-reboot -accel "$accel" -cpu "$cpu" -smp "$CPUS" -m "$MEM"
+args=(-machine "$machine" -nodefaults -display none -no-reboot
+	-accel "$accel" -cpu "$cpu" -smp "$CPUS" -m "$MEM"
 	-kernel "$kernel/vmlinux" -initrd "$job/initrd" -append "$cmdline"
 	-serial "file:$job/console" -monitor "pipe:$job/monitor" -device virtio-serial-pci)
 share root / ,readonly=on
