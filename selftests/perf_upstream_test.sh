@@ -34,6 +34,10 @@ applicable_subtests_pass()
 {
 	local title
 
+	# The script gives perf five seconds to start, and takes minutes in an emulator.
+	if [[ -z ${LONG:-} ]] && grep -q 'QEMU TCG' /proc/cpuinfo; then
+		skip "under TCG, its per-thread and jitdump cases are known to fail; LONG=1 runs it"
+	fi
 	need_intel_pt
 	[[ -z ${ENGINE:-} ]] || set_param engine "$ENGINE"
 	HOME=$PWD sh "$UPSTREAM" > output.txt 2>&1 || true
