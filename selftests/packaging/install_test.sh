@@ -69,8 +69,9 @@ installed_selftests_run_without_the_checkout()
 	make -s -C "$TOP/selftests" install
 	expect_eq "$(find "$TOP/selftests" -maxdepth 1 -name '*_test.*' | wc -l)" \
 		"$("$tree/run_kselftest.sh" --list | wc -l)" "installed tests"
+	# The runner opens /dev/stdout again, which a pipe allows and the guest's port does not.
 	mk run CMD="cp -r ${tree@Q} /tmp/tree && cd / && mount -t tmpfs none \$SOFTPT_SRC &&
-		env -i PATH=/usr/bin /tmp/tree/run_kselftest.sh -t softpt:count_open_test" >log
+		env -i PATH=/usr/bin /tmp/tree/run_kselftest.sh -t softpt:count_open_test | cat" >log
 	expect_match '^ok 1 selftests: softpt: count_open_test$' log
 }
 
