@@ -36,7 +36,7 @@ applicable_subtests_pass()
 
 	# The script gives perf five seconds to start, and takes minutes in an emulator.
 	if [[ -z ${LONG:-} ]] && grep -q 'QEMU TCG' /proc/cpuinfo; then
-		skip "under TCG, its per-thread and jitdump cases are known to fail; LONG=1 runs it"
+		skip "under TCG, its per-thread cases are known to time out and fail; LONG=1 runs it"
 	fi
 	need_intel_pt
 	[[ -z ${ENGINE:-} ]] || set_param engine "$ENGINE"
