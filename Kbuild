@@ -9,4 +9,4 @@ softpt-y := $(addprefix driver/, \
 				state.o summary.o) \
 	$(addprefix engine/, area.o boundary.o fetch.o hooks.o ptwrite.o source.o space.o \
 			     step.o timers.o translate.o work.o) \
-	$(addprefix pmu/, count.o observer.o pt.o pt_config.o pt_filter.o sample.o))
+	$(addprefix pmu/, count.o lodger.o observer.o pt.o pt_config.o pt_filter.o sample.o))

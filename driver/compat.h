@@ -227,6 +227,25 @@ static inline void spt_aux_stay_enabled(struct perf_event *event)
 #define SPT_COUNT_CONTEXT	perf_sw_context
 #endif
 
+/* From 6.2, a context has a part for each PMU. Does another event refer to that of @event? */
+static inline bool spt_pmu_context_is_shared(const struct perf_event *event)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 2, 0)
+	return event->ctx && event->pmu_ctx && atomic_read(&event->pmu_ctx->refcount) > 1;
+#else
+	return false;
+#endif
+}
+
+static inline bool spt_same_pmu_context(const struct perf_event *a, const struct perf_event *b)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 2, 0)
+	return a->pmu_ctx == b->pmu_ctx;
+#else
+	return false;
+#endif
+}
+
 /*
  * Up to 6.1, a task's context points at the PMU of its first event until the task exits,
  * which may be after we are unloaded. So have a built-in PMU open the context.

@@ -99,6 +99,8 @@ module_init(softpt_init);
 
 static void __exit softpt_exit(void)
 {
+	/* The last lodger drops the module before it is done with the PMU's context. */
+	synchronize_rcu_tasks();
 	spt_stats_exit();
 	spt_count_unregister();
 	spt_pt_unregister();

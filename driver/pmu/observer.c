@@ -92,6 +92,7 @@ static void destroy(struct perf_event *event)
 		spt_engine_forget(observer->id);
 	put_cred(observer->cred);
 	kfree(observer);
+	spt_lodger_pass_on(event);
 }
 
 static int open_observer(struct spt_observer *observer, struct perf_event *event, u64 engine)

@@ -48,6 +48,9 @@ bool spt_observer_may_stall(const struct perf_event *event);
 /* The format fields engine, step and translate. */
 extern struct device_attribute spt_format_engine, spt_format_step, spt_format_translate;
 
+/* lodger.c: @leaving is being destroyed; see that its context still holds the module. Sleeps. */
+void spt_lodger_pass_on(const struct perf_event *leaving);
+
 /* pt.c */
 int spt_pt_register(const char *name);
 void spt_pt_unregister(void);

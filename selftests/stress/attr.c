@@ -72,7 +72,11 @@ struct perf_event_attr random_attr(uint64_t *rng, bool may_stall)
 		.read_format = rng_below(rng, 16),
 	};
 
-	if (rng_one_in(rng, 2)) {
+	if (rng_one_in(rng, 10)) {
+		/* In a group with a counter, it can outlive that. */
+		attr.type = PERF_TYPE_SOFTWARE;
+		attr.config = PERF_COUNT_SW_TASK_CLOCK;
+	} else if (rng_one_in(rng, 2)) {
 		make_trace(rng, &attr, may_stall);
 	} else {
 		attr.type = board->count_type;

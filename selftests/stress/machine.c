@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What happens to the machine meanwhile: CPU hotplug, module reloads and memory pressure. */
-#include <fcntl.h>
 #include <stdio.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 
+#include "lib/module.h"
 #include "lib/proc.h"
 #include "lib/sysfs.h"
 #include "stress.h"
@@ -35,18 +34,13 @@ void run_hotplug(int index, uint64_t rng)
 	}
 }
 
-static bool unload(void)
-{
-	return !syscall(SYS_delete_module, "softpt", O_NONBLOCK);
-}
-
-static void load(int file, uint64_t *rng)
+static void load(uint64_t *rng)
 {
 	char options[64];
 
 	snprintf(options, sizeof(options), "name=%s cache_mb=%u", trace_pmu(),
 		 1 << rng_below(rng, 7));
-	WAIT_UNTIL(!syscall(SYS_finit_module, file, options, 0));
+	WAIT_UNTIL(!module_load(options));
 	publish_types();
 	tally(RELOADS, 1);
 }
@@ -54,14 +48,12 @@ static void load(int file, uint64_t *rng)
 /* Unloading races with the closing of the last events. */
 void run_reloader(int index, uint64_t rng)
 {
-	int file = MUST(open(getenv("SOFTPT_KO"), O_RDONLY));
-
 	while (pause_for(&rng, 20000)) {
 		board->hands_off = true;
-		WAIT_UNTIL(unload());
+		WAIT_UNTIL(!module_unload());
 		/* The tracers open events while the module is still coming up. */
 		board->hands_off = false;
-		load(file, &rng);
+		load(&rng);
 		if (pause_for(&rng, 2000))
 			param_set("engine", rng_one_in(&rng, 2) ? "step" : "translate");
 	}

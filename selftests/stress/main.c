@@ -9,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "lib/module.h"
 #include "lib/proc.h"
 #include "lib/sysfs.h"
 #include "stress.h"
@@ -166,7 +167,7 @@ int main(int argc, char **argv)
 	add("tracer", run_tracer, TRACERS, true);
 	add("hog", run_memory_hog, 1, true);
 	add("hotplug", run_hotplug, 1, false);
-	add("reloader", run_reloader, !!getenv("SOFTPT_KO"), false);
+	add("reloader", run_reloader, !!MODULE_FILE, false);
 	end = now_ns() + atoi(argv[1]) * SECOND;
 	next_report = now_ns() + 60 * SECOND;
 	while (now_ns() < end && !failures) {

@@ -1,0 +1,75 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * A software event that was in a group with a counter may go on using the counter's PMU.
+ * Whether or not the module then unloads, that event must keep working.
+ */
+#include "lib/counter.h"
+#include "lib/module.h"
+#include "lib/proc.h"
+#include "lib/selftest.h"
+
+FIXTURE(survivor) {
+	char *options;
+};
+
+FIXTURE_VARIANT(survivor) {
+	bool counter_leads;
+	pid_t pid;
+	int cpu;
+};
+
+FIXTURE_VARIANT_ADD(survivor, member_on_a_task) { true, 0, -1 };
+FIXTURE_VARIANT_ADD(survivor, leader_on_a_task) { false, 0, -1 };
+FIXTURE_VARIANT_ADD(survivor, member_on_a_cpu) { true, -1, 0 };
+
+FIXTURE_SETUP(survivor)
+{
+	if (!MODULE_FILE)
+		SKIP(return, "set SOFTPT_KO to softpt.ko to test unloading");
+	self->options = module_options();
+}
+
+FIXTURE_TEARDOWN(survivor)
+{
+	module_load(self->options);
+}
+
+static void expect_to_count(struct __test_metadata *_metadata, int fd)
+{
+	__u64 before;
+
+	module_unload();
+	event_enable(fd);
+	before = event_count(fd);
+	usleep(10000);
+	usleep(10000);
+	EXPECT_GT(event_count(fd), before);
+}
+
+TEST_F(survivor, works_after_an_attempt_to_unload_and_then_lets_the_module_go)
+{
+	struct perf_event_attr ours = counter_attr(NULL, INSTRUCTIONS);
+	struct perf_event_attr theirs = event_attr("software", NULL, NULL);
+	int counter, clock, later;
+
+	theirs.config = PERF_COUNT_SW_CPU_CLOCK;
+	if (variant->counter_leads) {
+		counter = MUST(event_open(&ours, variant->pid, variant->cpu, -1));
+		clock = MUST(event_open(&theirs, variant->pid, variant->cpu, counter));
+	} else {
+		clock = MUST(event_open(&theirs, variant->pid, variant->cpu, -1));
+		counter = MUST(event_open(&ours, variant->pid, variant->cpu, clock));
+	}
+	close(counter);
+	expect_to_count(_metadata, clock);
+
+	/* So must an event that never met the counter, but joined the survivor. */
+	later = MUST(event_open(&theirs, variant->pid, variant->cpu, clock));
+	close(clock);
+	expect_to_count(_metadata, later);
+
+	close(later);
+	WAIT_UNTIL(module_unload() != -EWOULDBLOCK);
+}
+
+TEST_HARNESS_MAIN
