@@ -154,6 +154,26 @@ TEST_F(loss, module_parameter_makes_new_events_lossless)
 	flow_free(&flow);
 }
 
+/* The buffer counts as full before such a watermark is reached. */
+TEST_F(loss, each_wait_wakes_a_reader_whose_watermark_is_the_whole_buffer)
+{
+	struct perf_event_attr attr = trace_attr(variant->engine, "lossless");
+	struct pollfd fds[2];
+
+	attr.aux_watermark = KIB(16);
+	child_start(&child, run_shuffle, (void *)(4 * TURNS_TO_FILL));
+	recorder_open_attr(&rec, &attr, OPTIONS(SMALL), child.pid, -1);
+	fds[0] = (struct pollfd) { .fd = rec.fd, .events = POLLIN };
+	fds[1] = (struct pollfd) { .fd = child.socket, .events = POLLIN };
+	event_enable(rec.fd);
+	child_go(&child);
+	while (!has_returned()) {
+		ASSERT_LT(0, poll(fds, ARRAY_SIZE(fds), 60000));
+		EXPECT_FALSE(recorder_drain(&rec));
+	}
+	EXPECT_EQ(0, child_finish(&child));
+}
+
 TEST_F(loss, wait_is_killable)
 {
 	start_and_stall(variant->engine);

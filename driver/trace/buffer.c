@@ -21,6 +21,7 @@
  * @size: of the pages, once; a power of two
  * @snapshot: the newest trace overwrites the oldest
  * @full: the client has been told of a loss, which is still going on
+ * @woken_at: the head when a thread last began to wait for room
  * @enc: the stream's state. It is the buffer's, because inherited events share it.
  */
 struct spt_buffer {
@@ -28,6 +29,7 @@ struct spt_buffer {
 	size_t size;
 	bool snapshot;
 	bool full;
+	unsigned long woken_at;
 	struct spt_encoder enc;
 };
 
@@ -192,9 +194,6 @@ static void report_full(struct spt_writer *w)
 
 struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
 {
-	bool news = w->buffer && written(w);
-
-	spt_writer_commit(w);
 	if (!w->buffer)
 		open_buffer(w);
 	else if (!has_room(w->buffer))
@@ -208,8 +207,9 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
 	}
 	if (may_wait) {
 		/* The watermark may lie in the space that we keep free. */
-		if (news)
+		if (w->buffer->woken_at != w->handle.head)
 			spt_aux_wake(&w->handle);
+		w->buffer->woken_at = w->handle.head;
 		return ERR_PTR(-EAGAIN);
 	}
 	if (!w->buffer->full)
