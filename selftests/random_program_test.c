@@ -3,6 +3,7 @@
  * Random programs, with signals landing at random points. A ptrace single-stepper gives the path
  * and the registers at each step, and both engines must agree with it, and so with each other.
  */
+#include <sys/param.h>
 #include <sys/ptrace.h>
 #include <sys/time.h>
 #include <sys/user.h>
@@ -17,6 +18,8 @@ ENGINE_FIXTURE(random_program);
 #define PROGRAMS	(getenv("LONG") ? 300 : 6)
 #define SIGNALS		20
 #define MIN_ROUNDS	2
+#define MIN_DELAY_US	300
+#define MAX_DELAY_US	100000
 
 struct reference {
 	struct path path;
@@ -68,6 +71,13 @@ static void hide_trap_flag(pid_t pid, const __u8 *executed, struct user_regs_str
 	}
 }
 
+/* An interrupt, unlike a step, can find a REP string with no iteration left but not yet passed. */
+static void allow_finished_string(struct reference *ref, struct user_regs_struct regs, __u64 ip)
+{
+	regs.rip = ip;
+	APPEND(&ref->states, digest_of_ptrace(&regs));
+}
+
 static void step_reference(struct reference *ref)
 {
 	struct user_regs_struct regs = {};
@@ -89,6 +99,8 @@ static void step_reference(struct reference *ref)
 			hide_trap_flag(pid, (__u8 *)before, &regs);
 			if (regs.rip != before)
 				APPEND(&ref->path, before);
+			if (!memcmp((void *)before, "\xf3\xa4", 2))
+				allow_finished_string(ref, regs, before);
 			if (!randprog_contains(&prog, regs.rip))
 				break;
 		}
@@ -101,10 +113,17 @@ static void step_reference(struct reference *ref)
 	ref->result = *prog.state;
 }
 
+/* The delay grows while signals come too soon, before a slow engine has reached the program. */
 static void arm_timer(void)
 {
-	struct itimerval once = { .it_value.tv_usec = 20 + rng_below(&timer_rng, 300) };
+	static unsigned int delay = MIN_DELAY_US;
+	struct itimerval once = {};
 
+	if (report->signals && !randprog_contains(&prog, report->landings[report->signals - 1].ip))
+		delay = MIN(delay * 2, MAX_DELAY_US);
+	else
+		delay = MAX(delay * 3 / 4, MIN_DELAY_US);
+	once.it_value.tv_usec = 20 + rng_below(&timer_rng, delay);
 	MUST(setitimer(ITIMER_REAL, &once, NULL));
 }
 
