@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "lib/jit.h"
+#include "lib/module.h"
 #include "lib/proc.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
@@ -14,6 +15,9 @@
 #define DEBUGFS	"/sys/kernel/debug/"
 #define MODULE	"/sys/module/softpt/"
 #define BLOCKS	600
+
+#define ALL_MODULES	0xffffffffa0000000ULL, 0xffffffffff000000ULL
+#define NO_INJECTION	"no fault injection in this kernel; use KERNEL=debug"
 
 static char module_start[24], module_end[24];
 
@@ -39,29 +43,50 @@ static const struct {
 	{ DEBUGFS "fail_page_alloc/min-order", "0" },
 };
 
+struct saved {
+	char values[ARRAY_SIZE(settings)][24];
+};
+
+/* Returns false if the kernel cannot inject faults. */
+static bool aim_at(struct saved *saved, __u64 start, __u64 end)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
+		if (read_text(settings[i].path, saved->values[i], sizeof(saved->values[i])))
+			return false;
+	}
+	snprintf(module_start, sizeof(module_start), "%#llx", start);
+	snprintf(module_end, sizeof(module_end), "%#llx", end);
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		MUST(write_text(settings[i].path, settings[i].value));
+	return true;
+}
+
+static void restore(const struct saved *saved)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
+		write_text(settings[i].path, saved->values[i]);
+}
+
 FIXTURE(allocation) {
-	char saved[ARRAY_SIZE(settings)][24];
+	struct saved saved;
 };
 ENGINE_VARIANTS(allocation);
 
 FIXTURE_SETUP(allocation)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
-		if (read_text(settings[i].path, self->saved[i], sizeof(self->saved[i])))
-			SKIP(return, "no fault injection in this kernel; use KERNEL=debug");
-	}
-	MUST(read_text(MODULE "sections/.text", module_start, sizeof(module_start)));
-	snprintf(module_end, sizeof(module_end), "%#llx",
-		 strtoull(module_start, NULL, 0) + keyed_number(MODULE "coresize", ""));
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-		MUST(write_text(settings[i].path, settings[i].value));
+	char text[24];
+	__u64 start;
+
+	MUST(read_text(MODULE "sections/.text", text, sizeof(text)));
+	start = strtoull(text, NULL, 0);
+	if (!aim_at(&self->saved, start, start + keyed_number(MODULE "coresize", "")))
+		SKIP(return, NO_INJECTION);
 	jit_chain(BLOCKS);
 }
 
 FIXTURE_TEARDOWN(allocation)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
-		write_text(settings[i].path, self->saved[i]);
+	restore(&self->saved);
 }
 
 /* Returns a descriptor for disarm(). */
@@ -228,6 +253,50 @@ TEST_F_TIMEOUT(allocation, failure_in_a_traced_task_leaves_it_running, 1200)
 TEST_F_TIMEOUT(allocation, failure_in_a_traced_task_that_forks_leaves_it_running, 1200)
 {
 	fail_each_in_the_traced_task(_metadata, variant->engine, true);
+}
+
+FIXTURE(loading) {
+	struct saved saved;
+	char *options;
+};
+
+FIXTURE_SETUP(loading)
+{
+	if (!MODULE_FILE)
+		SKIP(return, "set SOFTPT_KO to softpt.ko to test loading");
+	self->options = module_options();
+	if (!aim_at(&self->saved, ALL_MODULES))
+		SKIP(return, NO_INJECTION);
+}
+
+FIXTURE_TEARDOWN(loading)
+{
+	restore(&self->saved);
+	module_load(self->options);
+}
+
+TEST_F_TIMEOUT(loading, failure_is_reported_and_leaves_nothing_behind, 1200)
+{
+	unsigned int nth = 0, refusals = 0;
+	bool failed;
+
+	WAIT_UNTIL(!module_unload());
+	do {
+		int injector, error;
+
+		/* The later ones are those of sysfs and debugfs, some for each file. */
+		nth += nth < 64 ? 1 : 8;
+		injector = fail_nth(getpid(), nth);
+		error = module_load(self->options);
+		failed = disarm(injector);
+		ASSERT_TRUE(!error || (failed && error == -ENOMEM))
+			TH_LOG("failing allocation %u gave %s", nth, strerror(-error));
+		refusals += !!error;
+		ASSERT_EQ(error ? -ENOENT : 0, module_unload());
+		ASSERT_EQ(-1, access("/sys/bus/event_source/devices/" COUNT_PMU, F_OK));
+	} while (failed);
+	TH_LOG("about %u allocations", nth);
+	EXPECT_GT(refusals, 5);
 }
 
 TEST_HARNESS_MAIN
