@@ -84,7 +84,7 @@ struct spt_encoder {
 	bool gap;
 	struct spt_enc_config config;
 	struct spt_clock clock;
-	u64 returns[SPT_RETURN_RING];
+	u64 returns[SPT_RETURN_SLOTS];
 };
 
 void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,

@@ -19,8 +19,9 @@
 
 /* Decoders keep this many return addresses. */
 #define SPT_RETURN_DEPTH	64
-/* Ours are in a ring that a byte indexes. What is above its top means nothing. */
-#define SPT_RETURN_RING		256
+/* Ours are indexed by a byte, with slack at both ends, so that any index is safe. */
+#define SPT_RETURN_SLOTS	(SPT_RETURN_DEPTH + 256 + 2)
+#define SPT_RETURN_HIGH		250
 /* Not canonical, so no return goes there. */
 #define SPT_NO_RETURN		BIT_ULL(63)
 
@@ -68,6 +69,10 @@ static __always_inline void spt_put_short_tnts(struct spt_stream *s, u64 tnt)
 	u64 later = 0;
 	unsigned int size = 0;
 
+	if (likely(!(tnt >> (SPT_SHORT_TNT_BITS + 1)))) {
+		spt_put(s, tnt << 1, tnt > 1);
+		return;
+	}
 	/* The oldest packet is the one that is not full, and @tnt has its stop bit. */
 	for (; tnt >> (SPT_SHORT_TNT_BITS + 1); tnt >>= SPT_SHORT_TNT_BITS, size++)
 		later = (later | (tnt << 1 & 0x7e) | 0x80) << 8;
@@ -99,22 +104,38 @@ static __always_inline void spt_put_ip(struct spt_stream *s, u8 opcode, u64 ip)
 	}
 }
 
-/* The decoder's stack grows by @nr for a while, and drops what no longer fits. */
-static __always_inline void spt_deepen_returns(struct spt_stream *s, u64 *returns, u8 nr)
+/* The newest return address. What is above it means nothing. */
+static __always_inline u64 *spt_top_return(const struct spt_stream *s, u64 *returns)
 {
-	returns[(u8)(s->top + nr - SPT_RETURN_DEPTH)] = SPT_NO_RETURN;
+	return returns + SPT_RETURN_DEPTH + s->top;
 }
 
-static __always_inline void spt_push_return(struct spt_stream *s, u64 *returns, u64 ip)
+/*
+ * Push @nr of the two @ips. The decoder's stack grows by @deepest meanwhile, and
+ * drops what no longer fits.
+ */
+static __always_inline void spt_push_returns(struct spt_stream *s, u64 *returns, const u64 *ips,
+					     unsigned long nr, long deepest)
 {
-	spt_deepen_returns(s, returns, 1);
-	returns[++s->top] = ip;
+	u64 *top = spt_top_return(s, returns);
+	unsigned int i;
+
+	s->top += nr;
+	top[deepest - SPT_RETURN_DEPTH] = SPT_NO_RETURN;
+	top[1] = ips[0];
+	top[2] = ips[1];
+	if (likely(s->top < SPT_RETURN_HIGH))
+		return;
+	/* Move down all that the decoder still has. A call would cost the drain registers. */
+	for (i = 0; i <= SPT_RETURN_DEPTH; i++)
+		returns[SPT_RETURN_DEPTH + i] = READ_ONCE(returns[s->top + i]);
+	s->top = SPT_RETURN_DEPTH;
 }
 
 /* No return to a call made so far will be compressed. */
 static __always_inline void spt_forget_returns(struct spt_stream *s, u64 *returns)
 {
-	returns[s->top] = SPT_NO_RETURN;
+	*spt_top_return(s, returns) = SPT_NO_RETURN;
 }
 
 /*
@@ -124,7 +145,7 @@ static __always_inline void spt_forget_returns(struct spt_stream *s, u64 *return
  */
 static __always_inline bool spt_pop_return(struct spt_stream *s, u64 *returns, u64 ip)
 {
-	if (unlikely(ip != returns[s->top])) {
+	if (unlikely(ip != *spt_top_return(s, returns))) {
 		spt_forget_returns(s, returns);
 		return false;
 	}

@@ -190,9 +190,15 @@ struct spt_log_reader {
 	u32 mask;
 };
 
+/* How often a conditional branch has lately gone each way. */
+struct spt_bias {
+	u8 taken;
+	u8 not_taken;
+};
+
 struct spt_workspace {
 	u32 hash[1 << SPT_HASH_BITS];
-	s8 bias[1 << SPT_BIAS_BITS];
+	struct spt_bias bias[1 << SPT_BIAS_BITS];
 	struct spt_path path;
 	u64 code[SPT_MAX_CODE / sizeof(u64)];
 };
@@ -261,8 +267,7 @@ static inline u32 spt_hash(u64 ip, unsigned int bits)
 	return ip * 0x9e3779b97f4a7c15ULL >> (64 - bits);
 }
 
-/* Above 0 if the conditional branch at @ip was mostly taken, and below if mostly not. */
-static inline s8 *spt_bias(const struct spt_cache *cache, u64 ip)
+static inline struct spt_bias *spt_bias(const struct spt_cache *cache, u64 ip)
 {
 	return &cache->work->bias[spt_hash(ip, SPT_BIAS_BITS)];
 }

@@ -11,15 +11,11 @@
 
 /* Returns false if the return at the end of @exit, if any, cannot be compressed. */
 static __always_inline bool follow_calls(struct spt_stream *s, u64 *returns,
-					 const struct spt_exit *exit, u64 target)
+					 const struct spt_exit *exit, unsigned int ops, u64 target)
 {
-	if (exit->ops & SPT_EXIT_CALLS) {
-		spt_deepen_returns(s, returns, exit->deepest);
-		returns[(u8)(s->top + 1)] = exit->calls[0];
-		returns[(u8)(s->top + 2)] = exit->calls[1];
-		s->top += exit->nr_calls;
-	}
-	return !(exit->ops & SPT_EXIT_RETURN) || spt_pop_return(s, returns, target);
+	if (ops & SPT_EXIT_CALLS)
+		spt_push_returns(s, returns, exit->calls, exit->nr_calls, exit->deepest);
+	return !(ops & SPT_EXIT_RETURN) || spt_pop_return(s, returns, target);
 }
 
 /*
@@ -55,7 +51,7 @@ static __always_inline bool encode(struct spt_log_reader *reader, const u8 *end,
 
 		tnt = tnt << exit->nr_tnt | exit->tnt;
 		if (ops & (SPT_EXIT_CALLS | SPT_EXIT_RETURN) &&
-		    unlikely(!follow_calls(&s, enc->returns, exit, next->ip))) {
+		    unlikely(!follow_calls(&s, enc->returns, exit, ops, next->ip))) {
 			tnt >>= 1;
 			ops = SPT_EXIT_JUMP;
 		}

@@ -8,10 +8,11 @@
 
 /* Steps are kept as 32-bit offsets. */
 #define MAX_DISTANCE	BIT(30)
+#define MAX_EPILOGUE	10
 
 /* @open_calls of @returns are those of the calls that have not returned on the path. */
 struct walk {
-	const struct spt_cache *cache;
+	struct spt_cache *cache;
 	struct spt_path *path;
 	unsigned int sides;
 	unsigned int calls;
@@ -87,11 +88,40 @@ static bool follow(struct walk *walk, const struct spt_source *branch)
 	return branch->insn.class != SPT_JCC || branch->insn.imm >= 0;
 }
 
+/* Is there nothing but a function's epilogue at @ip? */
+static bool returns_at_once(struct spt_cache *cache, u64 ip)
+{
+	struct spt_insn insn;
+	u8 bytes[SPT_INSN_MAX];
+	bool unstable = false;
+	unsigned int i;
+
+	for (i = 0; i < MAX_EPILOGUE; i++, ip += insn.len) {
+		size_t size = spt_host_read(cache, ip, bytes, sizeof(bytes), &unstable);
+
+		if (spt_insn_decode(&insn, bytes, size, SPT_MODE_64))
+			return false;
+		if (insn.class != SPT_PLAIN)
+			return insn.class == SPT_RET;
+	}
+	return false;
+}
+
 static bool likely_taken(const struct walk *walk, const struct spt_source *branch)
 {
-	s8 bias = *spt_bias(walk->cache, branch->ip);
+	struct spt_bias bias = *spt_bias(walk->cache, branch->ip);
+	u64 after = branch->ip + branch->insn.len;
 
-	return bias ? bias > 0 : branch->insn.imm < 0;
+	if (!bias.taken && !bias.not_taken)
+		return branch->insn.imm < 0;
+	/* Where it is close, as in a recursion, a return that stays on the path saves a lookup. */
+	if (bias.taken < 2 * bias.not_taken && bias.not_taken < 2 * bias.taken) {
+		if (returns_at_once(walk->cache, after + branch->insn.imm))
+			return true;
+		if (returns_at_once(walk->cache, after))
+			return false;
+	}
+	return bias.taken > bias.not_taken;
 }
 
 /* Can the path bet that this return goes back to a call on it? */

@@ -7,7 +7,7 @@
 
 /* The entries that are looked at, in a log at least 128 times as long. */
 #define SAMPLE		16
-#define MAX_BIAS	100
+#define MAX_BIAS	255
 
 /* As much log as takes longer to write and drain than a block takes to translate. */
 #define LOG_PER_BLOCK	4096
@@ -20,15 +20,17 @@ static void learn(struct spt_cache *cache, const struct spt_exit *exit)
 
 	for (i = 0; i < exit->nr_steps; i++) {
 		bool taken = steps[i].insn.transfer == SPT_FLOW_TAKEN;
-		s8 *bias;
+		struct spt_bias *bias;
 
 		if (!taken && steps[i].insn.transfer != SPT_FLOW_NOT_TAKEN)
 			continue;
 		bias = spt_bias(cache, block->ip + steps[i].offset);
 		if (taken != (exit->side && i == exit->nr_steps - 1))
-			*bias += *bias < MAX_BIAS;
+			bias->taken++;
 		else
-			*bias -= *bias > -MAX_BIAS;
+			bias->not_taken++;
+		if (bias->taken == MAX_BIAS || bias->not_taken == MAX_BIAS)
+			*bias = (struct spt_bias){ bias->taken / 2, bias->not_taken / 2 };
 	}
 }
 
