@@ -75,6 +75,16 @@ static bool another_lap_fits(struct walk *walk)
 	       walk->calls * (laps + 1) <= SPT_MAX_CALLS * laps;
 }
 
+static bool is_on_path(const struct spt_path *path, u64 ip)
+{
+	unsigned int i;
+
+	for (i = 0; i < path->nr; i++)
+		if (path->source[i].ip == ip)
+			return true;
+	return false;
+}
+
 /* Should the path go on at the target of the branch that was just added? */
 static bool follow(struct walk *walk, const struct spt_source *branch)
 {
@@ -84,8 +94,10 @@ static bool follow(struct walk *walk, const struct spt_source *branch)
 		return false;
 	if (path->end_ip == path->ip)
 		return another_lap_fits(walk);
-	/* A branch backwards closes a loop, which is better off in a block of its own. */
-	return branch->insn.class != SPT_JCC || branch->insn.imm >= 0;
+	if (branch->insn.class != SPT_JCC || branch->insn.imm >= 0)
+		return true;
+	/* A branch backwards may close a loop, which is better off in a block of its own. */
+	return spt_bias(walk->cache, branch->ip)->taken && !is_on_path(path, path->end_ip);
 }
 
 /* Is there nothing but a function's epilogue at @ip? */
