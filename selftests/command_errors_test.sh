@@ -1,13 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-#
 # The softpt command names the cause of each mistake, and softpt doctor the cure.
 
-# shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
-# shellcheck source=lib/softpt.sh
 . "$(dirname "$0")/lib/softpt.sh"
-# shellcheck source=lib/command.sh
 . "$(dirname "$0")/lib/command.sh"
 
 # Each line of the input: status, the message's regex and softpt's arguments, between bars.
@@ -193,6 +189,15 @@ generated_code_is_named_and_skipped()
 	expect_calls 1 leaf
 }
 
+a_wrecked_code_cache_is_named_and_the_trace_goes_on()
+{
+	refuses 0 'lost sight of the program' record --engine=translate "$CALLGRAPH" wreck
+	report 3
+	expect_match 'lost sight of the program' err
+	expect_no_match 'buffer was full|corrupt' err
+	expect_calls 1 leaf
+}
+
 # hidden DIRECTORY SCRIPT: runs the script where the directory is empty and writable.
 hidden()
 {
@@ -258,6 +263,7 @@ check random_damage_never_crashes
 check missing_and_changed_binaries_are_named
 check a_binary_without_build_id_is_judged_by_its_time
 check generated_code_is_named_and_skipped
+check a_wrecked_code_cache_is_named_and_the_trace_goes_on
 check doctor_finds_a_healthy_machine
 check doctor_cures_a_missing_module
 check doctor_cures_an_old_kernel

@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -252,6 +253,21 @@ static noipa void run_jit(void)
 	leaf();
 }
 
+#ifdef __x86_64__
+/* While the program has R11, the log's pointer lies in the cache, behind the 16 registers. */
+static noipa void run_wreck(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char line[256];
+
+	while (fgets(line, sizeof(line), maps) && !strstr(line, " /softpt (deleted)"))
+		;
+	asm volatile("xor %%r11d, %%r11d; incb 128(%0)" :: "r"(strtoul(line, NULL, 16)) : "r11");
+	getppid();
+	leaf();
+}
+#endif
+
 int main(int argc, char **argv)
 {
 	static const struct {
@@ -263,6 +279,9 @@ int main(int argc, char **argv)
 		{ "unread", run_unread }, { "clock", run_clock }, { "longjmp", run_longjmp },
 		{ "signal", run_signal }, { "coroutines", run_coroutines }, { "deep", run_deep },
 		{ "jit", run_jit }, { "bounce", run_bounce },
+#ifdef __x86_64__
+		{ "wreck", run_wreck },
+#endif
 	};
 
 	self = argv[0];

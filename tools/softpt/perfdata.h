@@ -128,6 +128,10 @@ struct aux_record {
 	u64 offset, size, flags;
 };
 
+/* What PERF_AUX_FLAG_PARTIAL means. */
+#define LOST_SIGHT \
+	"the driver lost sight of the program; if that writes to its code cache, use --engine=step"
+
 union record {
 	struct perf_event_header header;
 	struct pt_info_record pt_info;

@@ -19,6 +19,12 @@ static void ring_parts(struct iovec parts[2], u8 *base, u64 ring_size, u64 from,
 	parts[1] = (struct iovec){ base, size - first };
 }
 
+static void count_losses(struct recorder *recorder, const struct aux_record *aux)
+{
+	recorder->losses += !!(aux->flags & PERF_AUX_FLAG_TRUNCATED);
+	recorder->gaps += !!(aux->flags & PERF_AUX_FLAG_PARTIAL);
+}
+
 static void inspect_record(struct recorder *recorder, struct perf_event_header *header)
 {
 	struct sample_id *id = (struct sample_id *)((u8 *)header + header->size) - 1;
@@ -29,8 +35,7 @@ static void inspect_record(struct recorder *recorder, struct perf_event_header *
 	else if (header->type == PERF_RECORD_LOST)
 		recorder->sideband_losses++;
 	else if (header->type == PERF_RECORD_AUX)
-		recorder->losses += !!(((struct aux_record *)header)->flags &
-				       PERF_AUX_FLAG_TRUNCATED);
+		count_losses(recorder, (struct aux_record *)header);
 }
 
 /* Returns whether there were any. */

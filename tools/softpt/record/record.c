@@ -230,6 +230,8 @@ static void finish(void)
 	if (recorder.losses)
 		say("trace was lost when a buffer was full (gaps: %llu); use --lossless",
 		    recorder.losses);
+	if (recorder.gaps)
+		say(LOST_SIGHT);
 	if (recorder.sideband_losses)
 		say("records of mappings and context switches were lost; parts may not decode");
 }

@@ -13,6 +13,7 @@ struct recorder {
 	struct writer writer;
 	u64 trace_bytes;
 	u64 losses;		/* times that a trace buffer was full */
+	u64 gaps;		/* times that the driver lost sight of the program */
 	u64 sideband_losses;
 };
 

@@ -11,7 +11,7 @@ struct recording {
 	struct decoding decoding;
 	DECLARE_VECTOR(struct stream, streams);
 	bool ordered;		/* the times of records and trace can be compared */
-	u64 losses, sideband_losses;
+	u64 losses, gaps, sideband_losses;	/* as in struct recorder */
 };
 
 /* survey.c */

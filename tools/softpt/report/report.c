@@ -116,7 +116,7 @@ static void remove_output(void)
 static bool explain_gaps(void)
 {
 	const struct decoding *decoding = &recording.decoding;
-	u64 losses = max_u64(recording.losses, decoding->overflows);
+	u64 losses = max_u64(recording.losses, recording.gaps ? 0 : decoding->overflows);
 
 	vector_each(binary, &decoding->missed) {
 		char *name = printable((*binary)->name);
@@ -132,6 +132,8 @@ static bool explain_gaps(void)
 	if (losses)
 		say("trace was lost when a buffer was full (gaps: %llu); record with --lossless",
 		    losses);
+	if (recording.gaps)
+		say(LOST_SIGHT);
 	if (recording.sideband_losses)
 		say("records of mappings and context switches were lost; threads may be mixed up");
 	if (tree_too_deep)
@@ -139,7 +141,7 @@ static bool explain_gaps(void)
 	if (tree_too_large)
 		say("call paths after the first %d count as part of their callers", TREE_MAX_NODES);
 	return recording.reader.damaged || decoding->missed.len || decoding->unmapped ||
-	       decoding->errors || losses || recording.sideband_losses;
+	       decoding->errors || losses || recording.gaps || recording.sideband_losses;
 }
 
 int report_main(int argc, char **argv)

@@ -66,6 +66,7 @@ static void survey_record(struct recording *recording, struct survey *survey)
 	case RECORD_COMPRESSED2:
 		die("%s is compressed; record without -z", reader->path);
 	case PERF_RECORD_AUX:
+		recording->gaps += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
 		if (record->aux.flags & PERF_AUX_FLAG_TRUNCATED)
 			*vector_push(&survey->losses) = (struct loss){
 				reader->origin, record->aux.offset + record->aux.size };
