@@ -30,15 +30,25 @@ last_line_of()
 		END { print last }' output.txt
 }
 
+# The script gives perf five seconds to start, and meanwhile keeps five other tasks busy.
+need_a_quick_perf()
+{
+	local start took
+
+	for _ in cold warm; do
+		start=${EPOCHREALTIME/./}
+		"${PERF_RECORD[@]}" -e dummy:u --per-thread true
+		took=$(((${EPOCHREALTIME/./} - start) / 1000))
+	done
+	((took < 1500)) || skip "perf takes $took ms here even without the module: too slow for it"
+}
+
 applicable_subtests_pass()
 {
 	local title
 
-	# The script gives perf five seconds to start, and takes minutes in an emulator.
-	if [[ -z ${LONG:-} ]] && grep -q 'QEMU TCG' /proc/cpuinfo; then
-		skip "under TCG, its per-thread cases are known to time out and fail; LONG=1 runs it"
-	fi
 	need_intel_pt
+	need_a_quick_perf
 	[[ -z ${ENGINE:-} ]] || set_param engine "$ENGINE"
 	HOME=$PWD sh "$UPSTREAM" > output.txt 2>&1 || true
 	grep -E '^(--- |OK|SKIP|Fail|Decode|PID)' output.txt

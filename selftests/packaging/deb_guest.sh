@@ -8,6 +8,7 @@ release=$(uname -r)
 
 # A machine of its own: a writable /usr, this kernel's headers, and no checkout.
 cp -r build/deb /tmp/deb
+awk '/^```/ { inside = /sh$/ && ++blocks == 2; next } inside' README.md >/tmp/readme.sh
 mkdir /tmp/upper /tmp/work
 mount -t overlay overlay -o lowerdir=/usr,upperdir=/tmp/upper,workdir=/tmp/work /usr
 mkdir -p /lib/modules
@@ -35,8 +36,12 @@ rm -f /etc/dkms/softpt.conf
 modinfo -n softpt | grep "/$release/updates/dkms/"
 
 modprobe softpt
-softpt record -o trace.data -- ls /usr
-softpt report --min-percent=0 -i trace.data >tree
+# The README's commands for a machine of one's own.
+bash -e readme.sh >shown 2>&1 || { cat shown; exit 1; }
+grep -E '^ok +module' shown
+grep -E '^100.0% .* ls$' shown
+grep -E '[0-9] +softcount/instructions/u' shown
+softpt report --min-percent=0 >tree
 grep -m 1 opendir tree
 perf record -B --no-bpf-event -e intel_pt//u -- ls /usr
 perf script --itrace=be -F ip,sym >branches
