@@ -37,8 +37,8 @@ deps-%:
 	@tools/deps.sh $*
 
 tools: deps-build
-	+@for dir in $(dir $(wildcard tools/softpt/Makefile tools/examples/Makefile)); do \
-		mkdir -p $(BUILD)/$$dir && $(SUBMAKE) -C $$dir O=$(BUILD)/$${dir%/} || exit; \
+	+@for dir in tools/softpt tools/examples; do \
+		mkdir -p $(BUILD)/$$dir && $(SUBMAKE) -C $$dir O=$(BUILD)/$$dir || exit; \
 	done
 
 selftests: deps-build deps-vm deps-test

@@ -17,7 +17,7 @@ LDLIBS += -lipt
 PROG_FLAGS = -O1 -g -Wall -pthread -D_GNU_SOURCE= -MMD -MP -I.
 
 PROGS := $(filter-out progs/plugin,$(basename $(wildcard progs/*.c progs/*.cc progs/*.S)))
-SCRIPTS := $(wildcard *_test.sh lib/*.sh progs/*.sh progs/*.py progs/*.lua progs/*.sql progs/*.gdb)
+SCRIPTS := $(wildcard *_test.sh lib/*.sh progs/*.sh progs/*.py)
 LIB_OBJS := $(patsubst %,$(OUTPUT)/%.o,$(basename $(wildcard lib/*.c lib/*.S)))
 LIB := $(OUTPUT)/lib/libtest.a
 

@@ -191,14 +191,6 @@ static long run_chain_between_stops(void *with_child)
 	return result;
 }
 
-static void wait_for_stop(pid_t pid)
-{
-	int status;
-
-	MUST(waitpid(pid, &status, WUNTRACED));
-	REQUIRE(WIFSTOPPED(status));
-}
-
 static void fail_each_in_the_traced_task(struct __test_metadata *_metadata, const char *engine,
 					 bool with_child)
 {

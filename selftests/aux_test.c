@@ -122,7 +122,7 @@ TEST_F(aux, reader_wakes_at_the_watermark) {
 
 TEST_F(aux, reader_wakes_while_the_thread_stays_on_its_cpu) {
 	struct perf_event_attr attr = trace_attr(variant->engine, "noretcomp");
-	struct spin *state = spin_alloc();
+	struct spin *state = shared_memory(sizeof(*state));
 	struct child spinner;
 
 	child_start(&spinner, spin, state);

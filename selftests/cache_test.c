@@ -9,6 +9,7 @@
 #include "lib/rng.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
+#include "lib/work.h"
 
 #define TRANSLATE(...)	(&(struct trace_options) { .engine = "translate", __VA_ARGS__ })
 #define MAX_MAPPINGS	16
@@ -139,12 +140,11 @@ TEST_F(cache, stays_within_its_bound_however_long_the_run)
 	recorder_free(&rec);
 }
 
-ASM_FUNCTION(count_down, "1: dec %rdi; jnz 1b; ret");
 ASM_FUNCTION(count_down32, ".code32; mov $1000, %ecx; 1: loop 1b; lret; .code64");
 
 static void run_plain_code(void)
 {
-	count_down(100000);
+	work_loop((void *)100000);
 }
 
 static void run_32_bit_code(void)

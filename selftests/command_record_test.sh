@@ -1,13 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-#
 # softpt record: what it follows, how it ends, and that stock perf reads what it writes.
 
-# shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
-# shellcheck source=lib/softpt.sh
 . "$(dirname "$0")/lib/softpt.sh"
-# shellcheck source=lib/command.sh
 . "$(dirname "$0")/lib/command.sh"
 
 threads_are_told_apart()

@@ -1,13 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-#
 # softpt report: the call tree, the timeline and the flame graph.
 
-# shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
-# shellcheck source=lib/softpt.sh
 . "$(dirname "$0")/lib/softpt.sh"
-# shellcheck source=lib/command.sh
 . "$(dirname "$0")/lib/command.sh"
 
 MAIN='_start;.*;main'

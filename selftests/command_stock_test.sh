@@ -1,13 +1,9 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-#
 # Stock perf and gdb on a CPU of any vendor, and softpt report on what perf records.
 
-# shellcheck source=lib/tap.sh
 . "$(dirname "$0")/lib/tap.sh"
-# shellcheck source=lib/softpt.sh
 . "$(dirname "$0")/lib/softpt.sh"
-# shellcheck source=lib/command.sh
 . "$(dirname "$0")/lib/command.sh"
 
 # perf_record TERMS ARGUMENT...
@@ -56,6 +52,7 @@ gdb_records_without_errata()
 	expect_match '^2\s+fib$' out
 }
 
+hide_kernel_symbols
 check perf_records_threads
 check perf_records_one_thread cyc
 check perf_records_one_thread tsc=0 --per-thread

@@ -60,11 +60,6 @@ static long loop_between_stops(void *turns)
 	return region_run(&(struct region) { stop, stop, work_loop, turns });
 }
 
-static void wait_for_stop(struct child *child)
-{
-	MUST(waitpid(child->pid, NULL, WUNTRACED));
-}
-
 TEST_F(target, another_process_is_counted_by_its_pid)
 {
 	struct perf_event_attr attr = counter_attr(variant->engine, INSTRUCTIONS);
@@ -73,11 +68,11 @@ TEST_F(target, another_process_is_counted_by_its_pid)
 
 	child_start(&child, loop_between_stops, (void *)TURNS);
 	child_go(&child);
-	wait_for_stop(&child);
+	wait_for_stop(child.pid);
 	attr.disabled = 0;
 	fd = MUST(event_open(&attr, child.pid, -1, -1));
 	MUST(kill(child.pid, SIGCONT));
-	wait_for_stop(&child);
+	wait_for_stop(child.pid);
 	EXPECT_EQ(LOOP_COST(TURNS), event_count(fd));
 
 	close(fd);

@@ -126,7 +126,7 @@ TEST_F(flow, across_psbs) {
 }
 
 TEST_F(flow, preemption) {
-	struct spin *state = spin_alloc();
+	struct spin *state = shared_memory(sizeof(*state));
 	const int preemptions = 8;
 	struct recorder rec;
 	struct child child;

@@ -130,7 +130,7 @@ TEST_F(packets, system_call_is_a_bare_pgd) {
 }
 
 TEST_F(packets, page_fault_is_a_fup_at_the_instruction) {
-	struct spin *untouched = spin_alloc();
+	struct spin *untouched = shared_memory(sizeof(*untouched));
 	const struct flow_event *stop;
 	size_t at_store = 0;
 

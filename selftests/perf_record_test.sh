@@ -33,7 +33,7 @@ follows_threads_forks_and_signals()
 	pt_record '' -- "$PROGS/puppet" threads forks signals
 	expect_clean_trace
 	expect_eq 402 "$(calls_of work)" "calls of work"
-	expect_eq 5 "$(grep -E ' call .* work$' branches.txt | awk '{ print $2 }' | uniq | sort -u |
+	expect_eq 5 "$(grep -E ' call .* work$' branches.txt | awk '{ print $2 }' | sort -u |
 		wc -l)" "threads that called work"
 	expect_match 'tr strt .* work$' branches.txt
 }

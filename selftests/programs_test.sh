@@ -37,6 +37,7 @@ strace_sees_the_same_calls()
 	diff untraced traced
 }
 
+hide_kernel_symbols
 check_engines run_as_untraced sort ls sqlite3 lua5.4 exceptions \
 	hello hello_static hello32 goroutines
 check_engines python_runs_as_untraced

@@ -111,7 +111,7 @@ TEST_F(ptwrite, outside_the_filter_it_runs_but_writes_nothing) {
 }
 
 TEST_F(ptwrite, operand_is_paged_in) {
-	struct spin *untouched = spin_alloc();
+	struct spin *untouched = shared_memory(sizeof(*untouched));
 	const struct flow_event *write;
 
 	untouched->stop = 42;

@@ -151,7 +151,7 @@ TEST_F(sched, without_inherit_only_the_thread_is_traced) {
 }
 
 TEST_F(sched, attaches_to_a_running_thread) {
-	struct spin *state = spin_alloc();
+	struct spin *state = shared_memory(sizeof(*state));
 
 	child_start(&self->child, spin, state);
 	child_go(&self->child);

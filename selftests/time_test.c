@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Timing packets, against readings that the traced thread takes itself. */
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <x86intrin.h>
 
@@ -23,8 +22,7 @@ FIXTURE(time) {
 ENGINE_VARIANTS(time);
 
 FIXTURE_SETUP(time) {
-	self->tsc = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-	ASSERT_NE(MAP_FAILED, self->tsc);
+	self->tsc = shared_memory(sizeof(*self->tsc));
 }
 
 FIXTURE_TEARDOWN(time) {

@@ -13,6 +13,7 @@
 #include "lib/randprog.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
+#include "lib/work.h"
 
 ENGINE_FIXTURE(transparency);
 
@@ -204,15 +205,13 @@ static void tick(int signal, siginfo_t *info, void *context)
 	ticks++;
 }
 
-ASM_FUNCTION(count_down, "1: dec %rdi; jnz 1b; ret");
-
 SCENARIO(transparency, interval_timer_does_not_starve_the_thread)
 {
 	struct itimerval every_2_ms = { .it_interval.tv_usec = 2000, .it_value.tv_usec = 2000 };
 
 	on_signal(SIGALRM, tick, SA_RESTART);
 	MUST(setitimer(ITIMER_REAL, &every_2_ms, NULL));
-	count_down(20000);
+	work_loop((void *)20000);
 	while (__atomic_load_n(&ticks, __ATOMIC_RELAXED) < 10)
 		pause();
 	MUST(setitimer(ITIMER_REAL, &(struct itimerval) {}, NULL));
@@ -220,7 +219,7 @@ SCENARIO(transparency, interval_timer_does_not_starve_the_thread)
 
 static void long_tick(int signal, siginfo_t *info, void *context)
 {
-	count_down(2000);
+	work_loop((void *)2000);
 	tick(signal, info, context);
 }
 
@@ -233,7 +232,7 @@ SCENARIO(transparency, timer_faster_than_its_traced_handler_lets_the_thread_fini
 	on_signal(SIGALRM, long_tick, SA_RESTART);
 	MUST(setitimer(ITIMER_REAL, &every_ms, NULL));
 	while (__atomic_load_n(&ticks, __ATOMIC_RELAXED) < 20) {
-		count_down(20);
+		work_loop((void *)20);
 		MUST(sigprocmask(SIG_BLOCK, NULL, &mask));
 		REQUIRE(!sigismember(&mask, SIGALRM) && !sigismember(&mask, SIGTERM));
 	}

@@ -48,9 +48,8 @@ static bool can_translate(const struct spt_insn *insn)
 	case SPT_CALL:
 	case SPT_CALL_INDIRECT:
 	case SPT_RET:
-		/* Vendors differ on a 66 prefix, unless REX.W overrides it. LOCK faults. */
-		return !(insn->flags & SPT_INSN_LOCK) &&
-		       (!(insn->flags & SPT_INSN_OPSIZE) || insn->rex & SPT_REX_W);
+		/* Vendors differ on a 66 prefix, unless REX.W overrides it. */
+		return !(insn->flags & SPT_INSN_OPSIZE) || insn->rex & SPT_REX_W;
 	default:
 		return false;
 	}

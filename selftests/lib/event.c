@@ -88,8 +88,7 @@ struct perf_event_attr syscall_attr(const char *name)
 {
 	char path[PATH_MAX], id[16];
 
-	snprintf(path, sizeof(path), "/sys/kernel/debug/tracing/events/syscalls/sys_enter_%s/id",
-		 name);
+	snprintf(path, sizeof(path), "/sys/kernel/tracing/events/syscalls/sys_enter_%s/id", name);
 	if (read_text(path, id, sizeof(id)))
 		die("cannot read %s", path);
 	return (struct perf_event_attr) {

@@ -59,7 +59,6 @@ static void count_records(struct recorder *rec)
 			rec->itrace_starts++;
 		if (record.header.type != PERF_RECORD_AUX)
 			continue;
-		rec->aux_records++;
 		rec->reported_bytes += record.aux.size;
 		if (record.aux.flags & PERF_AUX_FLAG_TRUNCATED)
 			rec->truncations++;

@@ -27,9 +27,8 @@ struct recorder {
 	bool snapshot;
 
 	struct bytes trace;		/* all that recorder_drain() has read */
-	size_t aux_records;		/* PERF_RECORD_AUX */
-	size_t truncations;		/* those of them with PERF_AUX_FLAG_TRUNCATED */
-	__u64 reported_bytes;		/* the sum of their sizes */
+	size_t truncations;		/* PERF_RECORD_AUX with PERF_AUX_FLAG_TRUNCATED */
+	__u64 reported_bytes;		/* the sum of all PERF_RECORD_AUX */
 	size_t itrace_starts;		/* PERF_RECORD_ITRACE_START */
 };
 

@@ -4,7 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "event.h"
@@ -66,22 +65,6 @@ void on_signal(int signal, void (*handler)(int, siginfo_t *, void *), int flags)
 
 	MUST(sigaltstack(&(stack_t) { .ss_sp = stack, .ss_size = sizeof(stack) }, NULL));
 	MUST(sigaction(signal, &action, NULL));
-}
-
-void *shared_memory(size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-	REQUIRE(memory != MAP_FAILED);
-	return memory;
-}
-
-int wait_for(pid_t pid)
-{
-	int status;
-
-	MUST(TEMP_FAILURE_RETRY(waitpid(pid, &status, __WALL)));
-	return status;
 }
 
 static void overlay(struct pt_image *image, const struct announcement *code)

@@ -27,9 +27,6 @@
 #define OBSERVE(value) observe((__u64)(value), #value, __LINE__)
 void observe(__u64 value, const char *what, int line);
 
-/* Ends the process, and so fails the test, unless @condition holds. */
-#define REQUIRE(condition) ((condition) ? (void)0 : die("line %d: not %s", __LINE__, #condition))
-
 /* Tells the decoder that from here on, @address holds these instructions. */
 void announce_code(const void *address, const void *bytes, size_t size);
 
@@ -40,12 +37,6 @@ static inline greg_t *saved_regs(void *context)
 {
 	return ((ucontext_t *)context)->uc_mcontext.gregs;
 }
-
-/* Zeroed memory that children forked later share. */
-void *shared_memory(size_t size);
-
-/* Returns the wait status of a child or tracee. */
-int wait_for(pid_t pid);
 
 /*
  * Runs @scenario in a child three times: untraced, traced, and traced with a counter that its

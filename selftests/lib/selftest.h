@@ -5,10 +5,10 @@
 
 #include <errno.h>
 
-/* Emulated guests are slow, and a shared host makes them slower. */
+/* Emulated guests are slow, and the debug kernel makes them ten times slower. */
 #include "kselftest_harness.h"
 #undef TEST_TIMEOUT_DEFAULT
-#define TEST_TIMEOUT_DEFAULT 120
+#define TEST_TIMEOUT_DEFAULT 600
 
 #include "event.h"
 #include "run.h"

@@ -1,18 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "workloads.h"
-
-struct spin *spin_alloc(void)
-{
-	void *state = mmap(NULL, PAGE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
-			   -1, 0);
-
-	if (state == MAP_FAILED)
-		die("no memory to share");
-	return state;
-}
 
 void spin_await_turn(struct spin *state)
 {

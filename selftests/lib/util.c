@@ -7,6 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -84,6 +86,30 @@ char *prog_path(const char *name)
 	MUST(asprintf(&path, "%s/progs/%s", dirname(self), name));
 	free(self);
 	return path;
+}
+
+void *shared_memory(size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+	REQUIRE(memory != MAP_FAILED);
+	return memory;
+}
+
+int wait_for(pid_t pid)
+{
+	int status;
+
+	MUST(TEMP_FAILURE_RETRY(waitpid(pid, &status, __WALL)));
+	return status;
+}
+
+void wait_for_stop(pid_t pid)
+{
+	int status;
+
+	MUST(waitpid(pid, &status, WUNTRACED));
+	REQUIRE(WIFSTOPPED(status));
 }
 
 void pin_to_cpu(pid_t pid, int cpu)

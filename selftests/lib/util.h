@@ -23,6 +23,9 @@ void die(const char *format, ...) __attribute__((noreturn, format(printf, 1, 2))
 #define MUST(call) must(call, #call)
 long must(long result, const char *what);
 
+/* Ends the process, and so fails the test, unless @condition holds. */
+#define REQUIRE(condition) ((condition) ? (void)0 : die("line %d: not %s", __LINE__, #condition))
+
 /* Makes room for @count items in a heap array that has room for *@capacity. */
 void *grow(void *items, size_t *capacity, size_t count, size_t item_size);
 
@@ -40,6 +43,15 @@ int write_text(const char *path, const char *text);
 
 /* The path of @name in progs/, beside the running test. Never freed. */
 char *prog_path(const char *name);
+
+/* Zeroed memory that children forked later share. */
+void *shared_memory(size_t size);
+
+/* Returns the wait status of a child or tracee. */
+int wait_for(pid_t pid);
+
+/* Waits for a child to be stopped by a signal. */
+void wait_for_stop(pid_t pid);
 
 void pin_to_cpu(pid_t pid, int cpu);
 

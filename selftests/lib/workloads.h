@@ -23,9 +23,6 @@ long spin(void *state);
 #define SPIN_INSTRUCTIONS(turns) (9 * (turns) + 2)
 extern const char spin_store[];	/* its first access to @state */
 
-/* In memory that children share. */
-struct spin *spin_alloc(void);
-
 /* Returns once the spinning thread has made another turn. */
 void spin_await_turn(struct spin *state);
 void spin_stop(struct spin *state);

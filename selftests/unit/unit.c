@@ -4,21 +4,17 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include "../lib/rng.h"
 #include "unit.h"
 
 #define MAX_REPORTS	20
 
 static unsigned long failures;
-static u64 state;
+static uint64_t state;
 
-/* SplitMix64 */
 u64 random_u64(void)
 {
-	u64 z = state += 0x9e3779b97f4a7c15;
-
-	z = (z ^ z >> 30) * 0xbf58476d1ce4e5b9;
-	z = (z ^ z >> 27) * 0x94d049bb133111eb;
-	return z ^ z >> 31;
+	return rng_next(&state);
 }
 
 u64 random_below(u64 bound)

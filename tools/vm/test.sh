@@ -7,7 +7,8 @@ set -euo pipefail
 
 dir=$TOP/build/selftests
 log=${TEST_LOG:-$TOP/build/${KERNEL:?}/test.log}
-unit='' tests=() packaging=()
+unit='' tests=() packaging=() limit=3600
+[ "$KERNEL" != debug ] && [ -z "${LONG-}" ] || limit=21600
 
 # step NAME COMMAND...: a failure counts even if it printed no result.
 step()
@@ -23,7 +24,7 @@ in_guest()
 	names=$(printf '%s\n' "${tests[@]}" | sed -En "/$1/p" | xargs)
 	[ -n "$names" ] || return 0
 	echo "# guest: KERNEL=$KERNEL CPU=${CPU:-intel} APPEND=${APPEND-}" | tee -a "$log"
-	TIMEOUT=${TIMEOUT:-3600} step "the guest" "$TOP/tools/vm/run.sh" \
+	TIMEOUT=${TIMEOUT:-$limit} step "the guest" "$TOP/tools/vm/run.sh" \
 		"cd ${dir@Q} && ${TOP@Q}/tools/vm/run-tests.sh $names -- ${ARGS-}"
 }
 
