@@ -21,7 +21,8 @@ static void poison_free_pages(void)
 {
 	__u64 *pages = mmap(NULL, MIB(8), PROT_RW, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	MUST(madvise(pages, MIB(8), MADV_NOHUGEPAGE));
+	/* This fails if the kernel has no huge pages, which is as good. */
+	madvise(pages, MIB(8), MADV_NOHUGEPAGE);
 	for (size_t i = 0; i < MIB(8) / sizeof(*pages); i++)
 		pages[i] = POISON;
 	MUST(munmap(pages, MIB(8)));

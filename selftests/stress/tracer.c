@@ -26,6 +26,11 @@ struct slot {
 
 static struct slot slots[SLOTS];
 static bool is_root;
+/*
+ * The perf core lets an event join a leader that exec or hotplug has removed, and then uses
+ * that leader after it is freed, whatever the PMU. So a tracer makes groups, or such events.
+ */
+static bool makes_groups;
 
 static void replace_event(struct slot *slot, int fd)
 {
@@ -93,11 +98,11 @@ static void open_event(struct slot *slot, uint64_t *rng)
 	int cpu = rng_below(rng, sysconf(_SC_NPROCESSORS_CONF)), group = -1, fd;
 	struct perf_event_attr attr;
 
-	if (rng_one_in(rng, 6)) {
+	if (makes_groups && rng_one_in(rng, 3)) {
 		pid = leader->pid;
 		cpu = leader->cpu;
 		group = leader->fd;
-	} else if (rng_one_in(rng, 10)) {
+	} else if (!makes_groups && rng_one_in(rng, 5)) {
 		pid = -1;
 	} else if (rng_one_in(rng, 20)) {
 		pid = 0;
@@ -106,6 +111,7 @@ static void open_event(struct slot *slot, uint64_t *rng)
 	}
 	/* Root's per-CPU event could stall the very process that would kill this one. */
 	attr = random_attr(rng, !is_root || pid >= 0);
+	attr.remove_on_exec &= !makes_groups;
 	/* perf will not map an inherited event that has no CPU. */
 	attr.inherit &= cpu >= 0 || attr.type != board->trace_type || rng_one_in(rng, 4);
 	fd = event_open(&attr, pid, cpu, group);
@@ -212,6 +218,7 @@ void run_tracer(int index, uint64_t seed)
 	pthread_t thread;
 
 	is_root = !index;
+	makes_groups = rng_one_in(&seed, 2);
 	if (!is_root)
 		become_nobody();
 	signal(SIGIO, SIG_IGN);
