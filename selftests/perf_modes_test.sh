@@ -84,19 +84,20 @@ shows_ptwrite_payloads()
 	expect_eq 2 "$(wc -l < writes.txt)" "lines"
 }
 
-# times_a_function TERMS FUNCTION: against the program's own readings around the call.
+# times_a_function TERMS FUNCTION: against the program's own readings around each call.
+# A pause between a reading and the call spoils the lower bound, so one call of three will do.
 times_a_function()
 {
-	local measured traced
+	local shares
 
-	pt_record "$1" -- "$PROGS/puppet_static" "$2" "$2" > own.txt
-	measured=$(awk 'END { print $2 }' own.txt)
-	traced=$(perf script --ns --itrace=cr -F time,ip,sym,addr | tr -d .: | awk -v name="$2" '
+	pt_record "$1" -- "$PROGS/puppet_static" "$2" "$2" "$2" > own.txt
+	perf script --ns --itrace=cr -F time,ip,sym,addr | tr -d .: | awk -v name="$2" '
 		$3 == "main" && $NF == name { start = $1 }
-		$3 == name && $NF == "main" { took = $1 - start }
-		END { printf "%d", took }')
-	expect_ge "$traced" $((measured / 2)) "nanoseconds in the trace"
-	expect_ge $((measured * 105 / 100)) "$traced" "nanoseconds by the program's clock"
+		$3 == name && $NF == "main" { printf "%d\n", $1 - start }' > traced.txt
+	expect_eq 3 "$(wc -l < traced.txt)" "calls in the trace"
+	shares=$(paste own.txt traced.txt | awk '{ printf "%d\n", 100 * $3 / $2 }' | sort -n)
+	expect_ge "${shares##*$'\n'}" 50 "percent of the program's own reading, at best"
+	expect_ge 105 "${shares##*$'\n'}" "percent that no call may exceed"
 }
 
 hide_kernel_symbols
