@@ -227,6 +227,18 @@ static inline void spt_aux_stay_enabled(struct perf_event *event)
 #define SPT_COUNT_CONTEXT	perf_sw_context
 #endif
 
+/* From 6.3 until a fix in 6.13, a tracepoint's raw data takes room in samples that omit it. */
+static inline void spt_sample_drop_unwanted_raw(const struct perf_event *event,
+						struct perf_sample_data *data)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+	if (data->sample_flags & ~event->attr.sample_type & PERF_SAMPLE_RAW) {
+		data->dyn_size -= data->raw->size + sizeof(u32);
+		data->sample_flags &= ~PERF_SAMPLE_RAW;
+	}
+#endif
+}
+
 /* From 6.2, a context has a part for each PMU. Does another event refer to that of @event? */
 static inline bool spt_pmu_context_is_shared(const struct perf_event *event)
 {

@@ -12,7 +12,7 @@
  * @link: in that CPU's list, from add to del
  * @count: what it counts
  * @admitted: it is part of the current plan
- * @output: the overflow handler that ours wraps, if samples have an address
+ * @output: the overflow handler that ours wraps, if the event samples
  * @address: for the sample that is being written
  * @elapsed: how much of the period had passed when it last stopped
  */

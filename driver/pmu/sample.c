@@ -6,6 +6,7 @@
 #include <linux/sched/task_stack.h>
 #include <linux/trace_events.h>
 
+#include "../compat.h"
 #include "count.h"
 
 /*
@@ -14,13 +15,13 @@
  */
 #define MIN_FREQ_PERIOD	65521
 
-#define ADDRESS_SAMPLES	(PERF_SAMPLE_ADDR | PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_DATA_PAGE_SIZE)
-
-static void output_with_address(struct perf_event *event, struct perf_sample_data *data,
-				struct pt_regs *regs)
+/* Turns a tracepoint's sample into a counter's. */
+static void complete_sample(struct perf_event *event, struct perf_sample_data *data,
+			    struct pt_regs *regs)
 {
 	const struct spt_counter *counter = event->pmu_private;
 
+	spt_sample_drop_unwanted_raw(event, data);
 	data->addr = counter->address;
 	data->sample_flags |= PERF_SAMPLE_ADDR;
 	counter->output(event, data, regs);
@@ -40,15 +41,13 @@ void spt_sample_init(struct spt_counter *counter)
 	struct perf_event *event = counter->event;
 
 	new_period(event, 0);
-	if (!(event->attr.sample_type & ADDRESS_SAMPLES))
-		return;
 
 	/* A child has inherited the wrapper. */
 	if (event->parent) {
 		counter->output = ((struct spt_counter *)event->parent->pmu_private)->output;
 	} else {
 		counter->output = event->overflow_handler;
-		event->overflow_handler = output_with_address;
+		event->overflow_handler = complete_sample;
 	}
 }
 
