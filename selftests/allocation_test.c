@@ -16,7 +16,8 @@
 #define MODULE	"/sys/module/softpt/"
 #define BLOCKS	600
 
-#define ALL_MODULES	0xffffffffa0000000ULL, 0xffffffffff000000ULL
+#define MODULES_START	0xffffffffa0000000ULL
+#define MODULES_END	0xffffffffff000000ULL
 #define NO_INJECTION	"no fault injection in this kernel; use KERNEL=debug"
 
 static char module_start[24], module_end[24];
@@ -257,7 +258,7 @@ FIXTURE_SETUP(loading)
 	if (!MODULE_FILE)
 		SKIP(return, "set SOFTPT_KO to softpt.ko to test loading");
 	self->options = module_options();
-	if (!aim_at(&self->saved, ALL_MODULES))
+	if (!aim_at(&self->saved, MODULES_START, MODULES_END))
 		SKIP(return, NO_INJECTION);
 }
 

@@ -103,8 +103,10 @@ static void leave_ranges(struct spt_encoder *enc, enum spt_transfer transfer, u6
 
 static void push_return(struct spt_encoder *enc, u64 ip)
 {
+	const u64 ips[2] = { ip };
+
 	if (enc->config.retcomp)
-		spt_push_returns(&enc->stream, enc->returns, (u64[2]){ ip }, 1, 1);
+		spt_push_returns(&enc->stream, enc->returns, ips, 1, 1);
 }
 
 static void put_branch(struct spt_encoder *enc, struct spt_retired insn, u64 next,

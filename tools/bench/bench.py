@@ -37,7 +37,7 @@ def parse_arguments():
     parser.add_argument("-w", "--workloads", type=names_among(workloads.ALL),
                         default=workloads.ALL, help=",".join(workloads.ALL))
     parser.add_argument("-r", "--rows", type=names_among(rows), default=rows, help=",".join(rows))
-    parser.add_argument("-s", "--size", type=float, default=20 if IN_GUEST else 400,
+    parser.add_argument("-s", "--size", type=float, default=100 if IN_GUEST else 400,
                         help="of the inputs: about the milliseconds that a real CPU needs")
     parser.add_argument("-n", "--repeats", type=int, default=3, help="the fastest run counts")
     parser.add_argument("-v", "--verbose", action="store_true", help="print each measurement")
