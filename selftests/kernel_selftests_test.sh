@@ -33,6 +33,8 @@ passes_traced()
 			skip "SYSCALL in 32-bit code crashes a TCG guest, traced or not" ;;
 		x86/mov_ss_trap_*)
 			skip "a watchpoint hit during a step crashes a TCG guest" ;;
+		rseq/basic_percpu_ops_test)
+			skip "its 20 million system calls take too long under TCG, traced or not" ;;
 		esac
 	fi
 	[[ -x $test ]] || fail "$test was not built"
