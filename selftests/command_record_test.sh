@@ -18,6 +18,19 @@ threads_are_told_apart()
 		"calls of fib in each thread, according to perf"
 }
 
+# Nearly all of this trace is packets of several bytes, and it is saved in many pieces.
+no_packet_is_cut_in_two()
+{
+	local churns
+
+	read -ra churns < <(printf 'churn %.0s' {1..40}; echo)
+	record --lossless -- "$PROGS/puppet_static" "${churns[@]}" > /dev/null
+	perf script --itrace=e > errors.txt
+	expect_no_match 'instruction trace error' errors.txt
+	report 0
+	expect_calls 40 'main;churn'
+}
+
 follows_fork_and_exec()
 {
 	record -- "$CALLGRAPH" fork 10
@@ -224,6 +237,7 @@ works_unprivileged_with_no_locked_memory()
 }
 
 check_engines threads_are_told_apart
+check no_packet_is_cut_in_two
 check follows_fork_and_exec
 check attaches_to_old_and_new_threads
 check detaches_at_a_signal

@@ -4,11 +4,11 @@
 
 #include "recorder.h"
 
-/*
- * What a full disk costs at most.  A multiple of 8, so that no padding lands in a packet that
- * straddles two pieces.
- */
+/* About what a full disk costs. */
 #define PIECE_SIZE (64 * KIB)
+
+#define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
+#define PSB_SIZE (sizeof(PSB) - 1)
 
 /* A range of a ring buffer is one or two ranges of memory. */
 static void ring_parts(struct iovec parts[2], u8 *base, u64 ring_size, u64 from, u64 size)
@@ -84,10 +84,35 @@ static void copy_piece(struct recorder *recorder, struct ring *ring, u8 *buffer,
 		recorder->trace_bytes += size;
 }
 
+/* The offset of the first PSB that is certain, or else @size. */
+static u64 find_psb(const u8 *bytes, u64 size)
+{
+	const u8 *psb = memmem(bytes, size, PSB, PSB_SIZE);
+
+	/* The packet before it may end in the same two bytes, but none after it starts so. */
+	for (; psb && psb + 2 + PSB_SIZE <= bytes + size; psb += 2)
+		if (memcmp(psb + 2, PSB, PSB_SIZE))
+			return psb - bytes;
+	return size;
+}
+
+/* perf cannot decode a packet that straddles two pieces, so one ends at a PSB or at the head. */
+static u64 next_piece_size(const struct ring *ring, u64 ring_size)
+{
+	u64 pending = ring->aux_head - ring->aux_tail, size = min_u64(pending, PIECE_SIZE), skip;
+	struct iovec parts[2];
+
+	ring_parts(parts, ring->aux, ring_size, ring->aux_tail + size, pending - size);
+	skip = find_psb(parts[0].iov_base, parts[0].iov_len);
+	if (skip == parts[0].iov_len)
+		skip += find_psb(parts[1].iov_base, parts[1].iov_len);
+	return size + skip;
+}
+
 static void copy_trace(struct recorder *recorder, struct ring *ring)
 {
 	while (ring->aux_tail != ring->aux_head) {
-		u64 size = min_u64(ring->aux_head - ring->aux_tail, PIECE_SIZE);
+		u64 size = next_piece_size(ring, recorder->events.aux_size);
 
 		copy_piece(recorder, ring, ring->aux, ring->aux_tail, size);
 		ring->aux_tail += size;
