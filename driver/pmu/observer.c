@@ -8,6 +8,7 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/capability.h>
+#include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/user_namespace.h>
 
@@ -117,9 +118,14 @@ static int open_observer(struct spt_observer *observer, struct perf_event *event
 
 int spt_observer_create(struct perf_event *event, size_t size, u64 engine)
 {
-	struct spt_observer *observer = kzalloc(size, GFP_KERNEL_ACCOUNT);
+	struct spt_observer *observer;
 	int err = 0;
 
+	/* The core can find a PMU before it has set it up, and loading may yet fail. */
+	if (READ_ONCE(THIS_MODULE->state) == MODULE_STATE_COMING)
+		return spt_refuse(ENOENT, "the module is still being loaded");
+
+	observer = kzalloc(size, GFP_KERNEL_ACCOUNT);
 	if (!observer)
 		return -ENOMEM;
 	if (event->parent)
