@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * A software event that was in a group with a counter may go on using the counter's PMU.
- * Whether or not the module then unloads, that event must keep working.
- */
+/* Events that meet the module as it goes or comes. */
+#include "lib/child.h"
 #include "lib/counter.h"
 #include "lib/module.h"
 #include "lib/proc.h"
 #include "lib/selftest.h"
 
+/*
+ * A software event that was in a group with a counter may go on using the counter's PMU.
+ * Whether or not the module then unloads, that event must keep working.
+ */
 FIXTURE(survivor) {
 	char *options;
 };
@@ -70,6 +72,32 @@ TEST_F(survivor, works_after_an_attempt_to_unload_and_then_lets_the_module_go)
 
 	close(later);
 	WAIT_UNTIL(module_unload() != -EWOULDBLOCK);
+}
+
+static long open_as_soon_as_possible(void *attr)
+{
+	alarm(60);
+	while (event_open_errno(attr, -1, 0) == ENOENT)
+		;
+	return MUST(event_open(attr, -1, 0, -1));
+}
+
+/* A PMU gets its old type again, and the core can find it before it is set up. */
+TEST(open_may_race_with_loading)
+{
+	struct perf_event_attr attr = counter_attr(NULL, INSTRUCTIONS);
+	char *options = module_options();
+	struct child child;
+
+	if (!MODULE_FILE)
+		SKIP(return, "set SOFTPT_KO to softpt.ko to test loading");
+	for (int i = 0; i < 10; i++) {
+		WAIT_UNTIL(module_unload() != -EWOULDBLOCK);
+		child_start(&child, open_as_soon_as_possible, &attr);
+		child_go(&child);
+		ASSERT_EQ(0, module_load(options));
+		EXPECT_EQ(0, child_finish(&child));
+	}
 }
 
 TEST_HARNESS_MAIN
