@@ -88,16 +88,17 @@ shows_ptwrite_payloads()
 # A pause between a reading and the call spoils the lower bound, so one call of three will do.
 times_a_function()
 {
-	local shares
+	local highest
 
 	pt_record "$1" -- "$PROGS/puppet_static" "$2" "$2" "$2" > own.txt
 	perf script --ns --itrace=cr -F time,ip,sym,addr | tr -d .: | awk -v name="$2" '
 		$3 == "main" && $NF == name { start = $1 }
 		$3 == name && $NF == "main" { printf "%d\n", $1 - start }' > traced.txt
 	expect_eq 3 "$(wc -l < traced.txt)" "calls in the trace"
-	shares=$(paste own.txt traced.txt | awk '{ printf "%d\n", 100 * $3 / $2 }' | sort -n)
-	expect_ge "${shares##*$'\n'}" 50 "percent of the program's own reading, at best"
-	expect_ge 105 "${shares##*$'\n'}" "percent that no call may exceed"
+	highest=$(paste own.txt traced.txt | awk '{ printf "%d\n", 100 * $3 / $2 }' |
+		sort -n | tail -n 1)
+	expect_ge "$highest" 50 "percent of the program's own reading, at best"
+	expect_ge 105 "$highest" "percent that no call may exceed"
 }
 
 hide_kernel_symbols
