@@ -1,6 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
-# Tests are *_test.c and *_test.sh, lib/ is what they share, and progs/ what they trace.
-# OUTPUT gets all that is needed to run them, in the same layout.
+# Tests are *_test.c and *_test.sh in the folders of SUBJECTS, lib/ is what they share, and
+# progs/ what they trace. OUTPUT gets all that is needed to run them, with the tests at its top.
+
+SUBJECTS := trace count engine security module command stock stress
+vpath %_test.c $(SUBJECTS)
+vpath %_test.sh $(SUBJECTS)
+tests = $(notdir $(wildcard $(addsuffix /*_test.$(1),$(SUBJECTS))))
 
 OUTPUT ?= $(abspath ../build/selftests)
 # Any kernel source tree will do; by default, the distribution's is fetched.
@@ -17,12 +22,12 @@ LDLIBS += -lipt
 PROG_FLAGS = -O1 -g -Wall -pthread -D_GNU_SOURCE= -MMD -MP -I.
 
 PROGS := $(filter-out progs/plugin,$(basename $(wildcard progs/*.c progs/*.cc progs/*.S)))
-SCRIPTS := $(wildcard *_test.sh lib/*.sh progs/*.sh progs/*.py)
+SCRIPTS := $(call tests,sh) $(wildcard lib/*.sh progs/*.sh progs/*.py)
 LIB_OBJS := $(patsubst %,$(OUTPUT)/%.o,$(basename $(wildcard lib/*.c lib/*.S)))
 LIB := $(OUTPUT)/lib/libtest.a
 
-TEST_GEN_PROGS := $(basename $(wildcard *_test.c))
-TEST_PROGS := $(wildcard *_test.sh)
+TEST_GEN_PROGS := $(basename $(call tests,c))
+TEST_PROGS := $(call tests,sh)
 TEST_GEN_FILES := $(PROGS) $(SCRIPTS) perf-tests examples
 TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so recipes.rst
 TEST_GEN_FILES += $(addprefix progs/,hello_static hello32 goroutines) stresser

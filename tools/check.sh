@@ -49,7 +49,7 @@ check_checkpatch()
 # SC2317 takes functions that are called by name, as test cases are, for dead code.
 check_shellcheck()
 {
-	sources '\.sh$|^\.ci/run$' | xargs shellcheck -x -P SCRIPTDIR -e SC2317 -f gcc
+	sources '\.sh$|^\.ci/run$' | xargs shellcheck -x -P SCRIPTDIR:selftests -e SC2317 -f gcc
 }
 
 # Warnings in the kernel's own headers are not ours to fix, so look at where they are.

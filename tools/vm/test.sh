@@ -32,8 +32,8 @@ select_tests()
 {
 	local path found=''
 
-	for path in "$TOP"/selftests/*_test.{c,sh}; do
-		[ -e "$path" ] || continue
+	for path in "$TOP"/selftests/*/*_test.{c,sh}; do
+		[[ -e $path && ! $path =~ /(unit|packaging)/[^/]*$ ]] || continue
 		path=$(basename "$path" .c)
 		# shellcheck disable=SC2254
 		case $path in
