@@ -89,7 +89,7 @@ install-tools: tools
 	@$(MAKE) -C tools/softpt O=$(BUILD)/tools/softpt PREFIX=$(PREFIX) install
 
 install-source:
-	@find dkms.conf Kbuild driver -type f \( -name '*.[chS]' -o ! -path '*/*' \) -exec \
+	@find dkms.conf Kbuild driver -type f \( -name '*.[chS]' -o -name '*.mk' -o ! -path '*/*' \) -exec \
 		install -D -m 644 {} $(DESTDIR)$(PREFIX)/src/softpt-$(VERSION)/{} \;
 
 deb: deps-build deps-deb

@@ -34,7 +34,7 @@ checkpatch()
 
 check_checkpatch()
 {
-	local user='^(selftests/|tools/|driver/portable\.h)' compat=driver/compat.h status=0 all
+	local user='^(selftests/|tools/|driver/core/portable\.h)' compat=driver/compat.h status=0 all
 	# This advice is to use what only the kernel has.
 	local ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,VOLATILE,STRCPY,STRNCPY
 

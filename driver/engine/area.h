@@ -11,7 +11,7 @@
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
 
-#include "../translate/cache.h"
+#include "../core/jit/cache.h"
 
 #define SPT_MAX_WATCHED	32
 

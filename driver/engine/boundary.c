@@ -13,8 +13,8 @@
 
 #include "../compat.h"
 #include "../stats.h"
-#include "../trace/encoder.h"
-#include "../translate/cache.h"
+#include "../core/pt/encoder.h"
+#include "../core/jit/cache.h"
 #include "cpu.h"
 
 /* A reader frees space with a mere store, so a stalled thread has to poll. */

@@ -9,7 +9,7 @@
 #ifndef SOFTPT_ENGINE_ENGINE_H
 #define SOFTPT_ENGINE_ENGINE_H
 
-#include "../flow.h"
+#include "../core/flow/flow.h"
 
 /**
  * struct spt_plan - what this CPU's events want from the current thread

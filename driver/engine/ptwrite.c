@@ -5,7 +5,7 @@
 #include <linux/uaccess.h>
 #include <asm/msr.h>
 
-#include "../trace/encoder.h"
+#include "../core/pt/encoder.h"
 #include "cpu.h"
 
 bool spt_ptwrite_is_next(struct spt_insn *insn, const struct pt_regs *regs)

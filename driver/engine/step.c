@@ -11,7 +11,7 @@
 
 #include "../compat.h"
 #include "../stats.h"
-#include "../trace/encoder.h"
+#include "../core/pt/encoder.h"
 #include "cpu.h"
 
 #define DATA_COUNTS	(BIT(SPT_COUNT_LOADS) | BIT(SPT_COUNT_STORES))

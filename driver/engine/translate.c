@@ -6,7 +6,7 @@
 #include <asm/pkru.h>
 
 #include "../compat.h"
-#include "../trace/encoder.h"
+#include "../core/pt/encoder.h"
 #include "area.h"
 #include "cpu.h"
 

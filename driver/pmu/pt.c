@@ -6,7 +6,7 @@
 #include <linux/module.h>
 
 #include "../compat.h"
-#include "../trace/buffer.h"
+#include "aux.h"
 #include "pt.h"
 
 /**

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_PMU_PT_H
 #define SOFTPT_PMU_PT_H
 
-#include "../trace/encoder.h"
+#include "../core/pt/encoder.h"
 #include "pmu.h"
 
 /**

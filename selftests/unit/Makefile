@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # Tests of the driver's pure parts. They run on this machine, under ASan and UBSan.
 
-DRIVER := ../../driver
+DRIVER := ../../driver/core
 O ?= ../../build/unit
 
 CFLAGS ?= -O1 -g
@@ -11,7 +11,7 @@ UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) \
 
 objects = $(patsubst $(DRIVER)/%.c,$(O)/driver/%.o,$(wildcard $(addprefix $(DRIVER)/,$(1))))
 
-ENCODER := $(call objects,flow.c trace/encoder.c trace/timing.c)
+ENCODER := $(call objects,flow/*.c pt/*.c)
 TESTS := $(patsubst %.c,$(O)/%,$(wildcard *_test.c))
 
 all: $(TESTS)
@@ -24,7 +24,7 @@ $(O)/insn_test: $(O)/random_insn.o $(O)/zydis_view.o
 $(O)/insn_test: LDLIBS += -lZydis
 $(O)/encoder_test: $(O)/random_flow.o $(ENCODER)
 $(O)/encoder_test: LDLIBS += -lipt
-$(O)/cache_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(call objects,translate/*.c)
+$(O)/cache_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(call objects,jit/*.c)
 
 $(TESTS): $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
 	$(CC) $(CFLAGS) $(UNIT_CFLAGS) -o $@ $^ $(LDLIBS)

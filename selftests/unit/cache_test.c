@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "fake_host.h"
-#include "trace/encoder.h"
-#include "translate/block.h"
+#include "pt/encoder.h"
+#include "jit/block.h"
 #include "unit.h"
 
 #define ENTRIES		300

@@ -3,7 +3,7 @@
 #include <intel-pt.h>
 
 #include "random_flow.h"
-#include "trace/encoder.h"
+#include "pt/encoder.h"
 #include "unit.h"
 
 #define STEPS		3000

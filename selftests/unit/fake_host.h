@@ -3,7 +3,7 @@
 #ifndef SOFTPT_FAKE_HOST_H
 #define SOFTPT_FAKE_HOST_H
 
-#include "translate/cache.h"
+#include "jit/cache.h"
 
 #define FAKE_TEXT	0x400000ULL
 #define FAKE_TEXT_SIZE	0x4000

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_RANDOM_FLOW_H
 #define SOFTPT_RANDOM_FLOW_H
 
-#include "flow.h"
+#include "flow/flow.h"
 
 #define FLOW_REGIONS	4
 #define FLOW_INSNS	64	/* in each region */

@@ -2,7 +2,7 @@
 # The programs that bench.py runs.
 
 O ?= ../../build/tools/bench
-DRIVER := ../../driver
+DRIVER := ../../driver/core
 SELFTESTS := ../../selftests
 
 CFLAGS ?= -O2 -g
@@ -15,8 +15,7 @@ $(O)/measure: measure.c $(patsubst %,$(SELFTESTS)/lib/%.c,event recorder ring sy
 	$(BUILD) -I$(SELFTESTS)
 
 # The driver's code gets the kernel's flags, where they matter to its speed.
-$(O)/testbench.so: $(wildcard testbench/*.[ch] $(addprefix $(DRIVER)/,flow.c *.h */*.h x86/*.c \
-		translate/*.c trace/encoder.c trace/timing.c))
+$(O)/testbench.so: $(wildcard testbench/*.[ch] $(addprefix $(DRIVER)/,*.h */*.[ch]))
 	$(BUILD) -I$(DRIVER) -shared -fPIC -fvisibility=hidden -Wl,-z,now -mgeneral-regs-only \
 		-fno-strict-aliasing -fno-strict-overflow -falign-jumps=1 -falign-loops=1
 

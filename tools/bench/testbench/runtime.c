@@ -12,7 +12,7 @@
 
 #include "report.h"
 #include "testbench.h"
-#include "trace/encoder.h"
+#include "pt/encoder.h"
 
 #define AUX_SIZE	(4 << 20)
 #define STACK_SIZE	(256 << 10)

@@ -8,7 +8,7 @@
 
 #include <ucontext.h>
 
-#include "translate/cache.h"
+#include "jit/cache.h"
 
 /* Sets no errno, which belongs to the program. */
 static inline long raw_syscall(long nr, long a, long b, long c, long d, long e, long f)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Moves a thread into the cache, and back to native state from any instruction in it. */
-#include "../trace/encoder.h"
+#include "../pt/encoder.h"
 #include "asm.h"
 
 static bool can_resume(const struct spt_cache *cache, u64 ip)

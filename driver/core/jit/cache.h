@@ -9,8 +9,8 @@
 #ifndef SOFTPT_TRANSLATE_CACHE_H
 #define SOFTPT_TRANSLATE_CACHE_H
 
-#include "../flow.h"
-#include "../trace/ranges.h"
+#include "../flow/flow.h"
+#include "../flow/ranges.h"
 
 /* The layout in the program's address space. It can write all below the table. */
 #define SPT_SLOTS_OFFSET	0

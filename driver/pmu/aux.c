@@ -10,7 +10,7 @@
 
 #include "../compat.h"
 #include "../stats.h"
-#include "buffer.h"
+#include "aux.h"
 
 /* With less room than this, the buffer counts as full. */
 #define MIN_ROOM	512

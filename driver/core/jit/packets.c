@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The hot loop of tracing: packets from the summaries of log entries. */
-#include "../trace/encoder.h"
+#include "../pt/encoder.h"
 #include "block.h"
 
 /* The largest log entry that needs no replay, and the most trace that one yields. */

@@ -3,7 +3,7 @@
  * Turns the log into packets and counts. The program can write the log, even
  * while we read it: a forged entry must yield no more than a wrong trace.
  */
-#include "../trace/encoder.h"
+#include "../pt/encoder.h"
 #include "block.h"
 
 /* The most bytes of trace that one byte of log can turn into. */

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What each class of instruction means to the trace and to the counters. */
 #include "flow.h"
-#include "trace/encoder.h"
+#include "../pt/encoder.h"
 
 #define COUNT(name)	BIT(SPT_COUNT_##name)
 #define TAKEN		(COUNT(BRANCHES) | COUNT(TAKEN))

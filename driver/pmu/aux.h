@@ -5,7 +5,7 @@
 
 #include <linux/perf_event.h>
 
-#include "encoder.h"
+#include "../core/pt/encoder.h"
 
 struct spt_buffer;
 

@@ -3,9 +3,9 @@
 #ifndef SOFTPT_TRACE_ENCODER_H
 #define SOFTPT_TRACE_ENCODER_H
 
-#include "../flow.h"
+#include "../flow/flow.h"
 #include "packet.h"
-#include "ranges.h"
+#include "../flow/ranges.h"
 
 /*
  * The encoder checks no bounds. Its caller stops once spt_enc_room() is 0, and

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_FLOW_H
 #define SOFTPT_FLOW_H
 
-#include "x86/insn.h"
+#include "../x86/insn.h"
 
 /* The values are softcount's event codes, so they are ABI. */
 enum spt_count {

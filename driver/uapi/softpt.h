@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/* The values of perf_event_attr.config for softpt's two PMUs. Documentation/abi.rst has more. */
+#ifndef _UAPI_SOFTPT_H
+#define _UAPI_SOFTPT_H
+
+#include <linux/const.h>
+
+/* The trace PMU has the first name unless the CPU has PT, or the parameter "name" is set. */
+#define SOFTPT_TRACE_PMU		"intel_pt"
+#define SOFTPT_TRACE_PMU_BESIDE_PT	"softpt"
+#define SOFTPT_COUNT_PMU		"softcount"
+
+/* Both PMUs: at most one of these. With neither, the parameter "engine" decides. */
+#define SOFTPT_ENGINE_STEP		_BITULL(60)
+#define SOFTPT_ENGINE_TRANSLATE		_BITULL(61)
+#define SOFTPT_ENGINE_MASK		(SOFTPT_ENGINE_STEP | SOFTPT_ENGINE_TRANSLATE)
+
+/* The trace PMU: the bits of IA32_RTIT_CTL that the hardware driver passes on. */
+#define SOFTPT_PT			_BITULL(0)
+#define SOFTPT_CYC			_BITULL(1)
+#define SOFTPT_PWR_EVT			_BITULL(4)	/* refused */
+#define SOFTPT_FUP_ON_PTW		_BITULL(5)
+#define SOFTPT_MTC			_BITULL(9)
+#define SOFTPT_TSC			_BITULL(10)
+#define SOFTPT_NORETCOMP		_BITULL(11)
+#define SOFTPT_PTW			_BITULL(12)
+#define SOFTPT_BRANCH			_BITULL(13)
+#define SOFTPT_MTC_PERIOD_SHIFT		14
+#define SOFTPT_MTC_PERIOD_MASK		(_ULL(0xf) << SOFTPT_MTC_PERIOD_SHIFT)
+#define SOFTPT_CYC_THRESH_SHIFT		19
+#define SOFTPT_CYC_THRESH_MASK		(_ULL(0xf) << SOFTPT_CYC_THRESH_SHIFT)
+#define SOFTPT_PSB_PERIOD_SHIFT		24
+#define SOFTPT_PSB_PERIOD_MASK		(_ULL(0xf) << SOFTPT_PSB_PERIOD_SHIFT)
+#define SOFTPT_EVENT_TRACE		_BITULL(31)	/* refused */
+#define SOFTPT_NOTNT			_BITULL(55)	/* refused */
+/* Ours alone: a thread waits for room in the AUX buffer. */
+#define SOFTPT_LOSSLESS			_BITULL(62)
+
+/* The counting PMU: these bits hold an enum softpt_event. */
+#define SOFTPT_EVENT_MASK		_ULL(0xff)
+
+enum softpt_event {
+	/* What the program retires. */
+	SOFTPT_INSTRUCTIONS		= 0,
+	SOFTPT_BRANCHES			= 1,
+	SOFTPT_BRANCHES_TAKEN		= 2,
+	SOFTPT_CONDITIONAL_BRANCHES	= 3,
+	SOFTPT_CALLS			= 4,
+	SOFTPT_RETURNS			= 5,
+	SOFTPT_INDIRECT_BRANCHES	= 6,
+	SOFTPT_LOADS			= 7,
+	SOFTPT_STORES			= 8,
+
+	/*
+	 * What the driver does to a thread for the sake of other events. These make no
+	 * engine run, and cannot sample.
+	 */
+	SOFTPT_GAPS			= 0x80,	/* times that instructions ran unseen */
+	SOFTPT_LOG_FAULTS		= 0x81,	/* page faults that the driver caused */
+	SOFTPT_FALLBACKS		= 0x82,	/* instructions stepped, not translated */
+	SOFTPT_FALLBACKS_BY_REASON	= 0x90,	/* plus an enum softpt_fallback */
+};
+
+/* Why an instruction was stepped although the translate engine was asked for. */
+enum softpt_fallback {
+	SOFTPT_FALLBACK_COLD,		/* its process had no cache yet, or a stale one */
+	SOFTPT_FALLBACK_INSTRUCTION,	/* it has to run at its own address */
+	SOFTPT_FALLBACK_SAMPLE,		/* a sample was near */
+	SOFTPT_FALLBACK_BREAKPOINT,	/* a hardware breakpoint was set on an instruction */
+	SOFTPT_FALLBACK_FLAGS,		/* the program or a debugger had set TF or AC */
+	SOFTPT_FALLBACK_COMPAT,		/* 16-bit or 32-bit code */
+	SOFTPT_FALLBACK_SHSTK,		/* the thread had a shadow stack */
+	SOFTPT_FALLBACK_PKEY,		/* protection key 0 was not writable */
+	SOFTPT_FALLBACK_UNREADABLE,	/* execute-only code, or other code that is not copied */
+	SOFTPT_FALLBACK_DENIED,		/* a security module refused the cache's mapping */
+	SOFTPT_FALLBACK_MEMORY,		/* a limit left no memory or address space for a cache */
+	SOFTPT_FALLBACK_NOTSC,		/* the thread had disabled RDTSC */
+	SOFTPT_FALLBACK_SIGNALS,	/* a timer's signals were starving the thread */
+	SOFTPT_NR_FALLBACKS
+};
+
+#endif /* _UAPI_SOFTPT_H */
