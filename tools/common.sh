@@ -61,6 +61,12 @@ qemu_at_least()
 	{ echo "$1"; "$2" --version | sed -En '1s/.*version ([0-9.]+).*/\1/p'; } | sort -VC
 }
 
+# kernel_compiler KDIR: the package of the gcc that built this kernel.
+kernel_compiler()
+{
+	grep -Eosm 1 'gcc-[0-9]+' "$1/.config" || echo gcc
+}
+
 # newest_package REGEX: the matching package name with the highest version in it.
 newest_package()
 {
@@ -72,7 +78,7 @@ unpack()
 {
 	local dir=$1 deb
 
-	say "downloading ${*:2}"
+	say "downloading ${*:2:3}${5:+ and $(($# - 4)) more}"
 	mkdir -p "$dir/debs"
 	(
 		cd "$dir/debs" || exit

@@ -1,18 +1,19 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# kernel.sh SERIES|newest|debug: put a guest kernel in the cache and print its directory.
+# kernel.sh SERIES|newest|SUITE|debug: put a guest kernel in the cache and print its directory.
 # It holds vmlinux, build/ (for KDIR), root/ (the files of its packages) and boot/, the
 # modules that a guest needs to reach its root, named in the order of loading.
 set -euo pipefail
 . "$(dirname "$0")/../common.sh"
+. "$TOP/tools/vm/suite.sh"
 
-kernel=${1:?usage: kernel.sh SERIES|newest|debug}
+kernel=${1:?usage: kernel.sh SERIES|newest|SUITE|debug}
 
 headers_package()
 {
 	local series=${kernel//./\\.}
 
-	[ "$kernel" != newest ] || series='[0-9]+\.[0-9]+'
+	[[ $kernel == [0-9]* ]] || series='[0-9]+\.[0-9]+'
 	newest_package "linux-headers-$series\.[0-9]+(-[0-9]+|\+[a-z0-9.+]+)?-(amd64|generic)"
 }
 
@@ -54,9 +55,22 @@ boot_modules()
 		done
 }
 
+# lay_out DIR RELEASE: the rest of DIR, once the packages are in DIR/root.
+lay_out()
+{
+	local dir=$1 root=$1/root release=$2
+
+	[ -d "$root/lib/modules" ] || ln -s usr/lib "$root/lib"
+	ln -s "root/usr/src/linux-headers-$release" "$dir/build"
+	sed -Ei --follow-symlinks "s,^(include |KBUILD_OUTPUT=)/usr/src/,\1$root/usr/src/," \
+		"$dir/build/Makefile"
+	decompress "$(find "$root" -type f -path "*$release*" -name 'vmlinuz*')" "$dir/vmlinux"
+	boot_modules "$dir" "$release"
+}
+
 distribution_kernel()
 {
-	local dir=$1 root=$1/root headers release image more
+	local dir=$1 headers release image more
 
 	[ -n "$(headers_package)" ] || apt_update
 	headers=$(headers_package)
@@ -66,21 +80,42 @@ distribution_kernel()
 	image=$(newest_package "linux-image-(unsigned-)?${release//+/\\+}(-unsigned)?")
 	mapfile -t more < <(
 		dependencies "$headers" '^linux-(headers|kbuild|[a-z]+-[0-9.]+-headers)-'
-		dependencies "$image" '^linux-modules-'
+		dependencies "$image" '^linux-(modules|binary|base)-'
 	)
-	unpack "$root" "$image" "$headers" "${more[@]}"
+	unpack "$dir/root" "$image" "$headers" "${more[@]}"
+	lay_out "$dir" "$release"
+	"$TOP/tools/deps.sh" - "$(kernel_compiler "$dir/build")"
+}
 
-	[ -d "$root/lib/modules" ] || ln -s usr/lib "$root/lib"
-	ln -s "root/usr/src/$headers" "$dir/build"
-	sed -i --follow-symlinks "s|^include /usr/src/|include $root/usr/src/|" "$dir/build/Makefile"
-	"$TOP/tools/deps.sh" - "$(grep -Eom 1 'gcc-[0-9]+' "$dir/build/.config" || echo gcc)"
-	decompress "$root/boot/vmlinuz-$release" "$dir/vmlinux"
-	boot_modules "$dir" "$release"
+# The headers bring their compiler and its C library along.
+suite_kernel()
+{
+	local dir=$1 root=$1/root headers release packages
+
+	mapfile -t packages < <(printf '%s\n' "$kernel" "${kernel%-backports}" | uniq)
+	use_suites "$dir/apt" "${packages[@]}"
+	headers=$(headers_package)
+	[ -n "$headers" ] || die "Debian's $kernel has no kernel"
+	release=${headers#linux-headers-}
+	mapfile -t packages < <(with_dependencies -t "$kernel" "$headers")
+	unpack "$root" "${packages[@]}" "linux-modules-$release" \
+		"$(newest_package "linux-binary-(unsigned-)?${release//+/\\+}")"
+	rm -r "$dir/apt"
+	lay_out "$dir" "$release"
+	use_own_libraries "$root" "$root"/usr/{bin,libexec,lib/linux-kbuild-*}
+	cat >>"$dir/build/.kernelvariables" <<-EOF
+		override CROSS_COMPILE = $root/usr/bin/x86_64-linux-gnu-
+		override PAHOLE = $root/usr/bin/pahole
+	EOF
 }
 
 if [ "$kernel" = debug ]; then
 	exec "$TOP/tools/vm/debug-kernel.sh"
+elif [[ $kernel =~ ^([0-9]+\.[0-9]+|newest)$ ]]; then
+	cached "kernel-$kernel" distribution_kernel
+elif [[ $kernel =~ ^(unstable|[a-z]+-backports)$ ]]; then
+	cached "kernel-$kernel" suite_kernel
+else
+	die "KERNEL=$kernel: expected a series such as 6.12, newest, debug," \
+		"or a Debian suite: unstable or one such as trixie-backports"
 fi
-[[ $kernel =~ ^([0-9]+\.[0-9]+|newest)$ ]] ||
-	die "KERNEL=$kernel: expected a series such as 6.12, newest or debug"
-cached "kernel-$kernel" distribution_kernel

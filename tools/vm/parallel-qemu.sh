@@ -7,29 +7,13 @@
 # bookworm-backports into the cache, leaving the machine's apt sources alone.
 set -euo pipefail
 . "$(dirname "$0")/../common.sh"
+. "$TOP/tools/vm/suite.sh"
 
 backport()
 {
-	local dir=$1 mirror
-
-	# shellcheck disable=SC2016
-	mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Codename: bookworm' |
-		sed -n 1p)
-	[ -n "$mirror" ] || die "THREADS=multi needs QEMU 8.1 or later; set QEMU=, or THREADS=single"
-	mkdir -p "$dir"/apt/{lists/partial,empty}
-	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg]" \
-		"$mirror bookworm-backports main" >"$dir/apt/sources.list"
-	cat >"$dir/apt/config" <<-EOF
-		Dir::Etc::SourceList "$dir/apt/sources.list";
-		Dir::Etc::SourceParts "$dir/apt/empty";
-		Dir::State::Lists "$dir/apt/lists";
-		Dir::Cache "$dir/apt";
-		APT::Sandbox::User "$(id -un)";
-	EOF
-	export APT_CONFIG=$dir/apt/config
-	apt-get -qq update
-	unpack "$dir" qemu-system-x86/bookworm-backports
-	rm -r "$dir/apt"
+	use_suites "$1/apt" bookworm-backports
+	unpack "$1" qemu-system-x86
+	rm -r "$1/apt"
 }
 
 if qemu_at_least 8.1 qemu-system-x86_64; then
