@@ -5,6 +5,7 @@
 # behaviour, passes each to "check" or "check_engines", and ends with "finish".
 # A case runs in a subshell under "set -e", in an empty directory. Its output is
 # shown only if it fails. ONLY=regex selects cases by name.
+# AROUND_CASE may name a function that is given each case to run.
 
 SELFTESTS=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 export PROGS=$SELFTESTS/progs
@@ -30,7 +31,7 @@ check()
 		unset tap_cleanup
 		trap 'echo "line $LINENO: status $? from: $BASH_COMMAND" >&2' ERR
 		cd "$tap_dir/case"
-		"$@"
+		${AROUND_CASE:-} "$@"
 	) > "$log" 2>&1 < /dev/null
 	status=$?
 	rm -rf "$tap_dir/case"
@@ -62,6 +63,10 @@ check_engines()
 
 finish()
 {
+	if ((tap_cases == 0)); then
+		echo "1..0 # no case matches ONLY=${ONLY:-}"
+		exit 1
+	fi
 	echo "1..$tap_cases"
 	exit $((tap_failures > 0))
 }
