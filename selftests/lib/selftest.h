@@ -11,6 +11,7 @@
 #define TEST_TIMEOUT_DEFAULT 600
 
 #include "event.h"
+#include "fallbacks.h"
 #include "run.h"
 #include "stepper.h"
 #include "sysfs.h"

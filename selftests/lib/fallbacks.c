@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "fallbacks.h"
+
+#define MODULE		"/sys/module/softpt"
+#define STATISTICS	"/sys/kernel/debug/softpt"
+
+static const char *const reasons[] = {
+	"any", "cold", "instruction", "sample", "breakpoint", "flags", "compat", "shstk", "pkey",
+	"unreadable", "denied", "memory", "notsc", "signals",
+};
+
+#define ANY		0
+#define NR_REASONS	(sizeof(reasons) / sizeof(*reasons))
+
+struct reading {
+	ino_t load;	/* differs for each load of the module, which starts from zero */
+	__u64 steps, fallbacks[NR_REASONS];
+};
+
+static struct reading start;
+static __u64 *allowed;
+
+static __u64 number(const char *folder, const char *name)
+{
+	char path[PATH_MAX], text[32];
+
+	snprintf(path, sizeof(path), STATISTICS "/%s%s", folder, name);
+	return read_text(path, text, sizeof(text)) ? 0 : strtoull(text, NULL, 10);
+}
+
+static struct reading take_reading(void)
+{
+	struct reading now = {};
+	struct stat total;
+
+	if (stat(STATISTICS "/fallbacks", &total)) {
+		if (!access(MODULE, F_OK))
+			die("cannot see " STATISTICS "/fallbacks; mount debugfs and run as root");
+		return now;
+	}
+	now.load = total.st_ino;
+	now.steps = number("", "steps");
+	now.fallbacks[ANY] = number("", "fallbacks");
+	for (size_t i = ANY + 1; i < NR_REASONS; i++)
+		now.fallbacks[i] = number("fallback_reasons/", reasons[i]);
+	return now;
+}
+
+void may_step(const char *reason, __u64 count)
+{
+	for (size_t i = 0; i < NR_REASONS; i++) {
+		if (strcmp(reason, reasons[i]))
+			continue;
+		if (allowed)
+			allowed[i] = count;
+		return;
+	}
+	die("no fallback reason is called %s; see " STATISTICS "/fallback_reasons", reason);
+}
+
+void fallbacks_start(void)
+{
+	allowed = shared_memory(NR_REASONS * sizeof(*allowed));
+	start = take_reading();
+}
+
+bool fallbacks_are_within_bound(void)
+{
+	__u64 bound = DEFAULT_FALLBACKS + allowed[ANY], total;
+	struct reading end = take_reading();
+
+	if (end.load != start.load)
+		start = (struct reading) {};
+	if (end.steps == start.steps)
+		return true;
+
+	total = end.fallbacks[ANY] - start.fallbacks[ANY];
+	fprintf(stderr, "# %llu steps, %llu fallbacks", end.steps - start.steps, total);
+	for (size_t i = ANY + 1; i < NR_REASONS; i++) {
+		__u64 count = end.fallbacks[i] - start.fallbacks[i];
+
+		if (count)
+			fprintf(stderr, ", %s %llu", reasons[i], count);
+		bound += MIN(count, allowed[i]);
+	}
+	fputc('\n', stderr);
+	if (total > bound)
+		fprintf(stderr, "# not translated: %llu fallbacks more than may_step() allows\n",
+			total - bound);
+	return total <= bound;
+}
