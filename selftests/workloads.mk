@@ -30,3 +30,13 @@ $(OUTPUT)/kernel/rseq:
 	mv $@.new $@
 
 $(OUTPUT)/kernel: $(OUTPUT)/kernel/x86 $(OUTPUT)/kernel/rseq
+
+$(OUTPUT)/progs/cpu: $(LIB)
+$(OUTPUT)/progs/cpu: PROG_LIBS = $(LIB)
+
+# Only runtimes_test.sh needs Java. Debian's JRE has the compiler's module, but no javac.
+ifneq ($(shell command -v java),)
+all: $(OUTPUT)/progs/Collatz.class
+endif
+$(OUTPUT)/progs/%.class: progs/%.java
+	java -m jdk.compiler/com.sun.tools.javac.Main -d $(@D) $<

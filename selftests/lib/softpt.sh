@@ -3,6 +3,11 @@
 #
 # The module and stock perf, for test scripts. Source tap.sh first.
 
+. "$SELFTESTS/lib/fallbacks.sh"
+# No bound while the driver steps the vDSO.
+# shellcheck disable=SC2034
+DEFAULT_FALLBACKS=$((1 << 48))
+
 # Prints the name of the module's PT PMU.
 trace_pmu()
 {
@@ -30,6 +35,38 @@ set_param()
 
 	at_exit "echo $(< "$file") > $file"
 	echo "$2" > "$file"
+}
+
+current_parameters()
+{
+	local file
+
+	for file in /sys/module/softpt/parameters/*; do
+		echo -n "${file##*/}=$(< "$file") "
+	done
+}
+
+can_reload()
+{
+	[[ -f ${SOFTPT_KO:-} ]]
+}
+
+# without_module COMMAND...: for a baseline that the module can have no part in.
+without_module()
+{
+	local load
+
+	load="insmod ${SOFTPT_KO@Q} $(current_parameters)"
+	expect_translated
+	at_exit "[[ -e /sys/module/softpt ]] || $load"
+	wait_until rmmod softpt
+	"$@"
+	eval "$load"
+}
+
+is_emulated()
+{
+	"$PROGS/cpu" is_emulated
 }
 
 # Stock perf and gdb know the PMU only by its hardware name, and only on Intel CPUs.

@@ -10,17 +10,8 @@ readonly DEVICES=/sys/bus/event_source/devices
 # Arranges for the module to be back when the case ends, however it does.
 may_unload()
 {
-	[[ -f ${SOFTPT_KO:-} ]] || skip "set SOFTPT_KO to softpt.ko to test unloading"
+	can_reload || skip "set SOFTPT_KO to softpt.ko to test unloading"
 	at_exit "rmmod softpt 2> /dev/null; insmod $SOFTPT_KO $(current_parameters)"
-}
-
-current_parameters()
-{
-	local file
-
-	for file in /sys/module/softpt/parameters/*; do
-		echo -n "${file##*/}=$(< "$file") "
-	done
 }
 
 has_written_since()
@@ -54,6 +45,7 @@ unloading_waits_for_events_and_spares_their_tasks()
 
 	kill "$recorder"
 	wait "$recorder" || expect_eq 143 $? "perf's status"
+	expect_translated
 	wait_until rmmod softpt
 	[[ ! -e $DEVICES/intel_pt && ! -e /sys/kernel/debug/softpt ]]
 	touch stop

@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: GPL-2.0
+/* cpu is_emulated|executes_ptwrite: lib/cpu.h for scripts. Exits with 0 for yes. */
+#include <stdio.h>
+#include <string.h>
+
+#include "lib/cpu.h"
+
+int main(int argc, char **argv)
+{
+	if (argc == 2 && !strcmp(argv[1], "is_emulated"))
+		return !cpu_is_emulated();
+	if (argc == 2 && !strcmp(argv[1], "executes_ptwrite"))
+		return !cpu_executes_ptwrite();
+	fprintf(stderr, "usage: %s is_emulated|executes_ptwrite\n", argv[0]);
+	return 2;
+}
