@@ -38,9 +38,21 @@ follows_threads_forks_and_signals()
 	expect_match 'tr strt .* work$' branches.txt
 }
 
+generated_code_decodes_through_jitdump()
+{
+	export HOME=$PWD
+	pt_record '' -- "$PROGS/jitdump"
+	mv perf.data recorded.data
+	perf inject --jit -i recorded.data -o perf.data
+	expect_clean_trace
+	expect_eq '10 10' "$(calls_of generated_one) $(calls_of generated_two)" "calls of each"
+}
+
 # counts_fib_calls PROGRAM TERMS [OPTION...]
 counts_fib_calls()
 {
+	# 32-bit code is always stepped.
+	[[ $1 != *32 ]] || may_step compat 200000
 	pt_record "$2" "${@:3}" -- "$PROGS/$1" 15
 	expect_clean_trace
 	expect_eq 1973 "$(calls_of fib)" "calls of fib"
@@ -51,6 +63,7 @@ check_engines lists_a_directory
 check_engines compresses_a_file
 check_engines runs_a_pipeline
 check_engines follows_threads_forks_and_signals
+check_engines generated_code_decodes_through_jitdump
 check_engines counts_fib_calls fib noretcomp=0
 check_engines counts_fib_calls fib_static noretcomp
 check_engines counts_fib_calls fib_static noretcomp=0 --per-thread

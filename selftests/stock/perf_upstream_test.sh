@@ -6,13 +6,13 @@
 . "$(dirname "$0")/lib/softpt.sh"
 
 readonly UPSTREAM=$SELFTESTS/perf-tests/test_intel_pt.sh
+readonly JITDUMP='tracing self-modifying code that uses jitdump'
 
 # The other sub-tests need a kernel-mode trace or a hardware counter.
 readonly MUST_PASS=(
 	'system-wide sideband'
 	'per-thread recording'
 	'per-thread (incl. kernel) recording'
-	'tracing self-modifying code that uses jitdump'
 	'with MTC and TSC disabled'
 	'with branches disabled'
 	'with/without CYC'
@@ -21,25 +21,44 @@ readonly MUST_PASS=(
 # These skip themselves, because the capability is 0.
 readonly MUST_SKIP=('power events' 'with TNT packets disabled' 'with event_trace')
 
-# last_line_of TITLE: prints the last line of a sub-test's output, which is its verdict.
-last_line_of()
+output_of()
 {
 	awk -v title="--- Test $1 " '
 		/^--- / { inside = index($0, title) == 1; next }
-		inside { last = $0 }
-		END { print last }' output.txt
+		inside' output.txt
 }
 
-# The script gives perf five seconds to start, and meanwhile keeps five other tasks busy.
-need_a_quick_perf()
+# last_line_of TITLE: prints the last line of a sub-test's output, which is its verdict.
+last_line_of()
 {
-	local start took
+	output_of "$1" | tail -n 1
+}
+
+# Some versions of perf demand a name in each jitdump record, and their own test writes none.
+# perf_record_test.sh has the same test with a name.
+perf_rejects_its_own_jitdump()
+{
+	[[ $(output_of "$JITDUMP") == *'unterminated symbol name in code_load record'* ]]
+}
+
+time_perf()
+{
+	local start
 
 	for _ in cold warm; do
 		start=${EPOCHREALTIME/./}
 		"${PERF_RECORD[@]}" -e dummy:u --per-thread true
 		took=$(((${EPOCHREALTIME/./} - start) / 1000))
 	done
+}
+
+# The script gives perf five seconds to start, and meanwhile keeps five other tasks busy.
+need_a_quick_perf()
+{
+	local took
+
+	can_reload || return 0
+	without_module time_perf
 	((took < 1500)) || skip "perf takes $took ms here even without the module: too slow for it"
 }
 
@@ -55,6 +74,7 @@ applicable_subtests_pass()
 	for title in "${MUST_PASS[@]}"; do
 		expect_eq OK "$(last_line_of "$title")" "$title"
 	done
+	perf_rejects_its_own_jitdump || expect_eq OK "$(last_line_of "$JITDUMP")" "$JITDUMP"
 	for title in "${MUST_SKIP[@]}"; do
 		[[ $(last_line_of "$title") == SKIP:* ]] || fail "$title did not skip"
 	done
