@@ -214,6 +214,8 @@ TEST_F(exact, enable_on_exec_counts_a_program_from_first_instruction_to_exit)
 		[INDIRECT_BRANCHES] = 1000, [LOADS] = 3000, [STORES] = 3000,
 	} };
 
+	/* All of counted32, and none of counted. */
+	may_step("compat", expected.of[INSTRUCTIONS]);
 	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
 		struct counters counters;
 		struct child child;

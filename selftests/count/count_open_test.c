@@ -108,8 +108,9 @@ TEST_F(opening, an_offline_cpu_is_enodev)
 	const char *online = "/sys/devices/system/cpu/cpu1/online";
 	int while_offline;
 
-	if (write_text(online, "0"))
+	if (access(online, F_OK))
 		SKIP(return, "CPU 1 cannot go offline");
+	ASSERT_EQ(0, write_text(online, "0"));
 	while_offline = event_open_errno(&attr, -1, 1);
 	MUST(write_text(online, "1"));
 	EXPECT_EQ(ENODEV, while_offline);

@@ -173,6 +173,8 @@ TEST_F(cache, plain_code_is_translated_and_not_stepped)
 
 TEST_F(cache, what_cannot_be_translated_is_stepped_and_counted)
 {
+	/* Twice a loop of 1000 in 32-bit code. */
+	may_step("compat", 2 * 1002);
 	EXPECT_GE(growth_of("fallbacks", run_32_bit_code), 1000);
 	EXPECT_GE(growth_of("steps", run_32_bit_code), 1000);
 }
@@ -183,6 +185,8 @@ TEST_F(cache, no_address_space_for_it_means_stepping)
 	struct child child;
 	struct flow flow;
 
+	/* The chain's 302 instructions, and the child's way to it and back. */
+	may_step("memory", 1000);
 	jit_chain(100);
 	child_start(&child, call_jit_area, NULL);
 	MUST(prlimit(child.pid, RLIMIT_AS, &(struct rlimit) { PAGE_BYTES, PAGE_BYTES }, NULL));
@@ -198,18 +202,25 @@ TEST_F(cache, no_address_space_for_it_means_stepping)
 	recorder_free(&rec);
 }
 
+static size_t own_cache(struct mapping parts[MAX_MAPPINGS])
+{
+	size_t count = cache_mappings(getpid(), parts, MAX_MAPPINGS);
+
+	REQUIRE(count < MAX_MAPPINGS && !!count == scenario_is_traced());
+	return count;
+}
+
 /* Applies @meddle to each part of the cache, with code to run before and after. */
 static void meddle_with_cache(void (*meddle)(const struct mapping *))
 {
-	struct mapping mappings[MAX_MAPPINGS];
+	struct mapping parts[MAX_MAPPINGS];
 
 	jit_chain(100);
 	for (int round = 0; round < 3; round++) {
-		size_t count = cache_mappings(getpid(), mappings, MAX_MAPPINGS);
-
-		for (size_t i = 0; i < count; i++) {
+		/* The driver may replace all parts when one is touched, so look each time. */
+		for (size_t i = 0; i < own_cache(parts); i++) {
 			REQUIRE(jit_call(JIT_AREA, 0) == 100);
-			meddle(&mappings[i]);
+			meddle(&parts[i]);
 		}
 		OBSERVE(jit_call(JIT_AREA, 0));
 	}
@@ -234,8 +245,8 @@ MEDDLING(may_be_unmapped)
 
 MEDDLING(may_be_unmapped_in_part)
 {
-	munmap(part->start + part->size - PAGE_BYTES, PAGE_BYTES);
-	munmap(part->start, PAGE_BYTES);
+	MUST(munmap(part->start + part->size - PAGE_BYTES, PAGE_BYTES));
+	MUST(munmap(part->start, PAGE_BYTES));
 }
 
 /* What takes its place belongs to the program: nothing may write to it, or unmap it. */
@@ -254,19 +265,21 @@ MEDDLING(may_be_mapped_over)
 
 MEDDLING(may_be_protected)
 {
-	mprotect(part->start, part->size, PROT_NONE);
+	MUST(mprotect(part->start, part->size, PROT_NONE));
 }
 
 MEDDLING(may_be_discarded)
 {
-	madvise(part->start, part->size, MADV_DONTNEED);
+	MUST(madvise(part->start, part->size, MADV_DONTNEED));
 }
 
 MEDDLING(may_be_moved)
 {
 	void *to = mmap(NULL, part->size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	mremap(part->start, part->size, part->size, MREMAP_MAYMOVE | MREMAP_FIXED, to);
+	REQUIRE(to != MAP_FAILED);
+	REQUIRE(mremap(part->start, part->size, part->size, MREMAP_MAYMOVE | MREMAP_FIXED,
+		       to) == to);
 }
 
 static void *scribble(void *seed)
@@ -309,6 +322,8 @@ TEST_F(cache, garbage_in_it_harms_only_that_process)
 {
 	uint64_t first = rng_seed();
 
+	/* Garbage can send a process anywhere. */
+	may_step("any", UNBOUNDED);
 	TH_LOG("SEED=%lu", first);
 	jit_chain(100);
 	for (uint64_t seed = first; seed < first + (getenv("LONG") ? 500 : 10); seed++) {

@@ -225,6 +225,8 @@ static void store_execute_only(__u8 *at, const __u8 *code)
 
 SCENARIO(code_change, in_an_execute_only_page)
 {
+	/* Both traced runs step the 162 instructions in that page, and no others. */
+	may_step("unreadable", 2 * 162);
 	jit_map(JIT_SIZE, PROT_RX);
 	run_versions(JIT_AREA, store_execute_only);
 }

@@ -19,6 +19,9 @@ FIXTURE(compat) {
 ENGINE_VARIANTS(compat);
 
 FIXTURE_SETUP(compat) {
+	/* A far call has three far branches, and in 32-bit code 28 instructions. */
+	may_step("instruction", 3 * 3);
+	may_step("compat", 2 * 28);
 	low = mmap(NULL, LOW_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT,
 		   -1, 0);
 	ASSERT_NE(MAP_FAILED, low);
@@ -68,6 +71,8 @@ TEST_F(compat, each_switch_has_a_mode_packet) {
 TEST(whole_32_bit_program_under_both_engines) {
 	char *const argv[] = { prog_path("fib_32"), "8", NULL };
 
+	/* All of it: 32-bit code is always stepped. */
+	may_step("compat", 100000);
 	clearenv();
 	EXPECT_TRUE(program_traces_as_stepped(argv));
 }

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Debuggers, breakpoints, uprobes and core dumps see native state, and get their own traps. */
-#include <cpuid.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <linux/hw_breakpoint.h>
@@ -8,6 +7,7 @@
 #include <sys/ptrace.h>
 #include <sys/resource.h>
 
+#include "lib/cpu.h"
 #include "lib/proc.h"
 #include "lib/registers.h"
 #include "lib/scenario.h"
@@ -143,19 +143,11 @@ static void observe_debug_registers(pid_t pid, long dr7, int request)
 	MUST(ptrace(PTRACE_DETACH, pid, NULL, NULL));
 }
 
-static bool is_emulated(void)
-{
-	unsigned int leaves, name[3];
-
-	__cpuid(0x40000000, leaves, name[0], name[1], name[2]);
-	return !memcmp(name, "TCGTCGTCGTCG", sizeof(name));
-}
-
 /* QEMU raises an exception for each of the two causes, and the second wrecks the first's frame. */
 static void watch(struct __test_metadata *_metadata, const char *engine, bool steps,
 		  void (*observer)(struct child *))
 {
-	if ((steps || !strcmp(engine, "step")) && is_emulated())
+	if ((steps || !strcmp(engine, "step")) && cpu_is_emulated())
 		SKIP(return, "a watchpoint hit during a step crashes a TCG guest");
 	EXPECT_TRUE(looks_as_untraced(engine, debuggee, observer));
 }

@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # The kernel's own x86 and rseq selftests that pass untraced pass traced.
 . "$(dirname "$0")/lib/tap.sh"
+. "$SELFTESTS/lib/softpt.sh"
 
 KERNEL_TESTS=$SELFTESTS/kernel
 export LD_LIBRARY_PATH=$KERNEL_TESTS/rseq
@@ -19,6 +20,15 @@ is_long()
 	fi
 }
 
+# run NAME COMMAND...: leaves its output in NAME.txt, and its status and failures in NAME.
+run()
+{
+	local status=0
+
+	timeout 1200 "${@:2}" > "$1.txt" 2>&1 || status=$?
+	echo "status $status, $(grep -Ec '^(\[FAIL|not ok)' "$1.txt") failures" > "$1"
+}
+
 # passes_traced TEST [ARG...]
 passes_traced()
 {
@@ -27,7 +37,7 @@ passes_traced()
 	if [[ -z ${LONG-} ]] && is_long "$1"; then
 		skip "it is slow; set LONG=1"
 	fi
-	if grep -q 'QEMU TCG' /proc/cpuinfo; then
+	if is_emulated; then
 		case $1 in
 		x86/syscall_arg_fault_32)
 			skip "SYSCALL in 32-bit code crashes a TCG guest, traced or not" ;;
@@ -38,9 +48,14 @@ passes_traced()
 		esac
 	fi
 	[[ -x $test ]] || fail "$test was not built"
-	timeout 1200 "$PROGS/traced" "$ENGINE" "$test" "${@:2}" && return
-	"$test" "${@:2}" > /dev/null || skip "it does not pass untraced here either"
-	fail "it passes only untraced"
+	run traced "$PROGS/traced" "$ENGINE" "$test" "${@:2}"
+	[[ $(< traced) != 'status 0,'* ]] || return 0
+
+	cat traced.txt
+	can_reload || fail "$(< traced); set SOFTPT_KO to see if it passes without the module"
+	without_module run untraced "$test" "${@:2}"
+	expect_eq "$(< untraced)" "$(< traced)" "the result, against that without the module"
+	skip "it does not pass untraced here either"
 }
 
 for test in "$KERNEL_TESTS"/x86/*_{32,64}; do

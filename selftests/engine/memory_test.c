@@ -36,13 +36,27 @@ static bool has_poison(const void *bytes, size_t size)
 	return memmem(bytes, size, pair, sizeof(pair));
 }
 
+/* Only with five levels of page tables is there such an address to map. */
+static bool has_five_levels(void)
+{
+	void *high = (void *)(1UL << 50);
+	void *page = mmap(high, PAGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	MUST(munmap(page, PAGE_BYTES));
+	return page == high;
+}
+
 static bool has_kernel_pointer(const __u64 *words, size_t size)
 {
-	for (size_t i = 0; i < size / sizeof(*words); i++) {
-		__u64 top = words[i] >> 40;
+	__u64 direct_map = has_five_levels() ? 0xff11000000000000 : 0xffff888000000000;
+	__u64 canary;
 
-		/* The direct map and vmalloc; then the kernel's text and the modules. */
-		if ((top >= 0xffff88 && top < 0xffffeb) ||
+	/* The C library's stack protector leaves this random number in registers. */
+	asm("mov %%fs:0x28, %0" : "=r"(canary));
+	for (size_t i = 0; i < size / sizeof(*words); i++) {
+		/* Wherever KASLR may put the direct map and vmalloc; then text and modules. */
+		if ((words[i] >= direct_map && words[i] < 0xffffff0000000000 &&
+		     words[i] != canary) ||
 		    (words[i] >= 0xffffffff81000000 && words[i] < 0xffffffffc2000000)) {
 			fprintf(stderr, "# word %#zx is %#llx\n", i, words[i]);
 			return true;

@@ -9,8 +9,16 @@ run_as_untraced()
 {
 	local name
 
+	# 32-bit code is always stepped.
+	[[ $* != *hello32* ]] || may_step compat 1000000
 	sh "$PROGS/real_programs.sh" "$@" > untraced
 	expect_no_match 'status 12[67]' untraced
+	if ! grep -q GenuineIntel /proc/cpuinfo; then
+		# perf will not record here, which leaves only the decoding untested.
+		"$PROGS/traced" "$ENGINE" sh "$PROGS/real_programs.sh" "$@" > traced
+		diff untraced traced
+		return
+	fi
 	pt_record lossless -- sh "$PROGS/real_programs.sh" "$@" > traced
 	diff untraced traced
 

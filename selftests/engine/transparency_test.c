@@ -296,6 +296,8 @@ static void use_shadow_stack(void)
 
 TEST_F(transparency, shadow_stack_accepts_every_return)
 {
+	/* Both traced runs step the 600 instructions that have a shadow stack. */
+	may_step("shstk", 2 * 610);
 	if (call_on_shadow_stack(0))
 		SKIP(return, "this CPU or kernel has no user shadow stacks");
 	EXPECT_TRUE(behaves_as_untraced(variant->engine, use_shadow_stack));

@@ -36,6 +36,12 @@ static struct journal *journal;
 /* libipt takes code from files, so the journal is one. */
 static int journal_fd;
 static bool in_scenario;
+static enum mode current_mode;
+
+bool scenario_is_traced(void)
+{
+	return current_mode != UNTRACED;
+}
 
 __attribute__((noipa)) void observe(__u64 value, const char *what, int line)
 {
@@ -151,6 +157,7 @@ static bool run(enum mode mode, const char *engine, void (*scenario)(void),
 	journal = mmap(NULL, sizeof(*journal), PROT_READ | PROT_WRITE, MAP_SHARED, journal_fd, 0);
 	REQUIRE(journal != MAP_FAILED);
 
+	current_mode = mode;
 	child_start(&child, play, scenario);
 	if (mode == TRACED_AND_COUNTED)
 		counter = inherited_counter(engine, child.pid);

@@ -27,6 +27,9 @@
 #define OBSERVE(value) observe((__u64)(value), #value, __LINE__)
 void observe(__u64 value, const char *what, int line);
 
+/* For what a scenario cannot OBSERVE(), because it rightly differs between the runs. */
+bool scenario_is_traced(void);
+
 /* Tells the decoder that from here on, @address holds these instructions. */
 void announce_code(const void *address, const void *bytes, size_t size);
 

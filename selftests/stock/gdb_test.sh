@@ -53,7 +53,7 @@ stops_at_a_watchpoint()
 	local hardware=1
 
 	# A hardware watchpoint that fires during a step crashes a TCG guest.
-	if [[ $ENGINE == step ]] && grep -q 'QEMU TCG' /proc/cpuinfo; then
+	if [[ $ENGINE == step ]] && is_emulated; then
 		hardware=0
 	fi
 	debug early <<-END

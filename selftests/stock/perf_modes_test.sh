@@ -67,9 +67,15 @@ snapshot_at_exit()
 
 samples_carry_the_trace()
 {
+	local actions=(churn churn churn)
+
+	# On a real CPU, three translated calls are over before the first sample.
+	if [[ $ENGINE == translate ]] && ! is_emulated; then
+		mapfile -t actions < <(yes churn | head -n 300)
+	fi
 	need_intel_pt
 	"${PERF_RECORD[@]}" --aux-sample=8192 -e "{$(pt_event),cpu-clock/period=500000/u}" -- \
-		"$PROGS/puppet_static" churn churn churn
+		"$PROGS/puppet_static" "${actions[@]}"
 	perf script --itrace=be -F comm,tid,flags,ip,sym,addr > branches.txt
 	expect_no_match 'instruction trace error' branches.txt
 	expect_ge "$(calls_of idle)" 500 "calls of idle"

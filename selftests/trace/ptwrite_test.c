@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* PTWRITE, which the driver emulates for events that ask for it. */
-#include <cpuid.h>
 #include <signal.h>
 
+#include "lib/cpu.h"
 #include "lib/selftest.h"
 #include "lib/workloads.h"
 
@@ -64,9 +64,7 @@ FIXTURE(ptwrite) {
 ENGINE_VARIANTS(ptwrite);
 
 FIXTURE_SETUP(ptwrite) {
-	unsigned int eax, ebx, ecx, edx;
-
-	if (__get_cpuid_count(0x14, 0, &eax, &ebx, &ecx, &edx) && (ebx & bit_PTWRITE))
+	if (cpu_executes_ptwrite())
 		SKIP(return, "the CPU executes PTWRITE itself");
 }
 
