@@ -53,7 +53,7 @@ run: guest
 shell: guest
 	@tools/vm/run.sh
 
-demo: guest-module
+demo: guest
 	@tools/vm/run.sh tools/vm/demo.sh
 
 test: guest selftests

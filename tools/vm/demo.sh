@@ -13,5 +13,7 @@ show()
 export LD_BIND_NOW=1
 cd /tmp
 show uname -r
-show perf record -B --no-bpf-event -e intel_pt//u -- ls -C /usr
+# Stock perf records PT only on an Intel CPU.
+grep -q GenuineIntel /proc/cpuinfo && perf=perf || perf='softpt perf'
+show "$perf" record -B --no-bpf-event -e intel_pt//u -- ls -C /usr
 show "perf script --call-trace -F -comm,-tid,-cpu,-dso | grep -m 1 -A 24 opendir"

@@ -49,5 +49,11 @@ share checkout "$SOFTPT_SRC" "cache=$VM_CHECKOUT_CACHE"
 
 mkdir /new/run/vm /new/run/bin /new/run/home /new/run/lock
 cp /settings /command /guest.sh /bin/busybox /new/run/vm
-ln -s "$VM_PERF" /new/run/bin/perf
+if [ -e /perf-vendor.so ]; then
+	cp /perf-vendor.so /new/run/vm
+	cp /any-vendor-perf.sh /new/run/bin/perf
+	ln -s "$VM_PERF" /new/run/vm/perf
+else
+	ln -s "$VM_PERF" /new/run/bin/perf
+fi
 exec switch_root /new /run/vm/busybox sh /run/vm/guest.sh

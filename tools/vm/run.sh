@@ -5,9 +5,10 @@
 # Exits with the command's status, or with 125 if the guest failed.
 set -euo pipefail
 . "$(dirname "$0")/../common.sh"
+. "$TOP/tools/vm/machine.sh"
 
 command=${1-}
-: "${KERNEL:?}" "${CPU:=intel}" "${MODEL:=max}" "${CPUS:=2}" "${MEM:=2G}" "${LOAD:=1}"
+: "${KERNEL:?}" "${MEM:=2G}" "${LOAD:=1}" "${LOG:=$TOP/build/$KERNEL/console.log}"
 if [ -n "$command" ] && [ -z "${GDB-}" ]; then
 	: "${TIMEOUT:=600}"
 else
@@ -15,30 +16,24 @@ else
 fi
 [[ $TIMEOUT =~ ^[0-9]+$ ]] || die "TIMEOUT=$TIMEOUT: expected seconds, or 0 for no limit"
 
-build=$TOP/build
-log=${LOG:-$build/$KERNEL/console.log}
-kernel=$("$TOP/tools/vm/kernel.sh" "$KERNEL")
-trouble='vm: FAILED|Kernel panic|Oops|BUG:|WARNING:|UBSAN:|INFO: (task|rcu)|detected stall'
-
-# Some sandboxes have a /dev/kvm with no hardware behind it.
-if [ -z "${ACCEL-}" ] && [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
-	ACCEL=kvm
+if [ "${ACCEL-}" = nested ]; then
+	export MEM LOAD LOG TIMEOUT
+	exec "$TOP/tools/vm/nested.sh" "$command"
 fi
-qemu=${QEMU:-qemu-system-x86_64}
-case ${ACCEL:-tcg},${THREADS:-single} in
-kvm,*) accel=kvm ;;
-tcg,single) accel=tcg,thread=single ;;
-tcg,multi) accel=tcg,thread=multi qemu=${QEMU:-$("$TOP/tools/vm/parallel-qemu.sh")} ;;
-*) die "expected ACCEL=kvm or tcg, and THREADS=single or multi" ;;
-esac
 
-cpu_model()
+build=$TOP/build
+kernel=$("$TOP/tools/vm/kernel.sh" "$KERNEL")
+# Only at the start of a message: "RETBleed: WARNING:" and its like are advice about the CPU.
+trouble='vm: FAILED|Kernel panic|Oops|BUG:|(^|\] )WARNING:|UBSAN:|INFO: (task|rcu)|detected stall'
+
+choose_accelerator
+choose_cpu
+choose_command_line
+
+# Whether the guest has the host's CPU, and stock perf records no PT on it.
+perf_needs_help()
 {
-	case $CPU in
-	intel) echo "$MODEL,vendor=GenuineIntel,family=6,model=85,stepping=4,la57=off,pmu=off" ;;
-	amd) echo "$MODEL,vendor=AuthenticAMD,family=23,model=49,stepping=0,la57=off,pmu=off" ;;
-	*) die "CPU=$CPU: expected intel or amd" ;;
-	esac
+	[[ $ACCEL,${CPU-},$(host_vendor) == kvm,,amd && -e $build/tools/softpt/perf-vendor.so ]]
 }
 
 setting()
@@ -56,7 +51,9 @@ settings()
 	setting 'export SOFTPT_CACHE' "$CACHE"
 	setting 'export SOFTPT_KO' "$build/$KERNEL/softpt.ko"
 	setting 'export SOFTPT_KERNEL' "$kernel"
-	for name in TERM SEED LONG MINUTES ONLY; do
+	setting 'export SOFTPT_ACCEL' "$ACCEL"
+	! perf_needs_help || setting 'export SOFTPT_PERF_ANY_VENDOR' 1
+	for name in TERM SEED LONG MINUTES ONLY ICOUNT; do
 		[ -z "${!name-}" ] || setting "export $name" "${!name}"
 	done
 	setting VM_LOAD "${LOAD#0}"
@@ -76,6 +73,9 @@ make_initramfs()
 	ln -s "$(command -v busybox)" "$dir/bin/busybox"
 	ln -s "$TOP/tools/vm/init.sh" "$dir/init"
 	ln -s "$TOP/tools/vm/guest.sh" "$kernel/boot" "$dir"
+	if perf_needs_help; then
+		ln -s "$TOP/tools/vm/any-vendor-perf.sh" "$build/tools/softpt/perf-vendor.so" "$dir"
+	fi
 	settings >"$dir/settings"
 	printf %s "$command" >"$dir/command"
 	(cd "$dir" && find -L . | cpio --quiet -o -L -H newc -R 0:0) >"$job/initrd"
@@ -109,33 +109,23 @@ wait_for_guest()
 clean_up()
 {
 	jobs -p | xargs -r kill 2>/dev/null || true
-	[ ! -e "$job/console" ] || tr -d '\r' <"$job/console" >"$log"
+	[ ! -e "$job/console" ] || tr -d '\r' <"$job/console" >"$LOG"
 	rm -rf "$job"
 }
 
-cmdline="console=ttyS0 loglevel=5 panic=-1 oops=panic panic_on_warn=1 unknown_nmi_panic"
-cmdline+=" panic_print=64 softlockup_panic=1 watchdog_thresh=30 rcupdate.rcu_cpu_stall_timeout=60"
-cmdline+=" tsc=reliable no_timer_check mitigations=off nokaslr audit=0 cryptomgr.notests"
-cmdline+=" init_on_alloc=0 rcupdate.rcu_expedited=1 ${APPEND-}"
 # Under KASAN, the older machine's ACPI takes a minute to route each device's interrupt.
 machine=pc
 [ "$KERNEL" != debug ] || machine=q35
-cpu=$(cpu_model)
-if [ "$accel" != kvm ]; then
-	# TCG passes the host's TSC through, and calibrating it fails on a busy host.
-	cmdline+=$(awk '/^bogomips/ { printf " tsc_early_khz=%d", $3 * 500; exit }' /proc/cpuinfo)
-	# An old TCG makes a far call's or return's stack accesses as the kernel, which oopses.
-	qemu_at_least 10 "$qemu" || cpu+=,smap=off
-fi
 
 mkdir -p "$build/$KERNEL"
-job=$(mktemp -d "$build/$KERNEL/vm.XXXXXX")
+# Not in the checkout, which in a nested guest's host can hold no FIFO.
+job=$(mktemp -d -t softpt-vm.XXXXXX)
 trap clean_up EXIT
 make_initramfs
 mkfifo "$job"/monitor.{in,out}
 args=(-machine "$machine" -nodefaults -display none -no-reboot
-	-accel "$accel" -cpu "$cpu" -smp "$CPUS" -m "$MEM"
-	-kernel "$kernel/vmlinux" -initrd "$job/initrd" -append "$cmdline"
+	"${accel[@]}" -cpu "$cpu" -smp "${CPUS:-2}" -m "$MEM"
+	-kernel "$(kernel_image "$kernel")" -initrd "$job/initrd" -append "$cmdline"
 	-serial "file:$job/console" -monitor "pipe:$job/monitor" -device virtio-serial-pci)
 share root / ,readonly=on
 share cache "$CACHE" ,readonly=on
@@ -154,7 +144,7 @@ wait_for_guest $!
 status=$(sed -n 's/.*vm: exit status \([0-9]*\).*/\1/p' "$job/console")
 if [ -z "$status" ] || grep -qE "$trouble" "$job/console"; then
 	tail -n 200 "$job/console" >&2
-	say "the guest failed; its console log is $log"
+	say "the guest failed; its console log is $LOG"
 	exit 125
 fi
 wait

@@ -1,0 +1,22 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# nested.sh COMMAND: run.sh for ACCEL=nested. An emulated guest loads KVM and runs run.sh
+# again, so that COMMAND meets KVM's clock and debug traps on a host that has no KVM.
+set -euo pipefail
+. "$(dirname "$0")/../common.sh"
+
+[ -n "$1" ] || die "ACCEL=nested has no shell; use make run CMD='...'"
+[ "$KERNEL" != debug ] || die "ACCEL=nested needs KVM's modules, which KERNEL=debug lacks"
+
+# Of the two vendors, TCG emulates only AMD's virtualization, and that without XSAVE's part in it.
+inner=(env ACCEL=kvm "XDG_CACHE_HOME=${CACHE%/*}" "CPUS=${CPUS:-1}" "APPEND=noxsave ${APPEND-}")
+for name in KERNEL MODEL MEM LOAD MODARGS TIMEOUT LOG; do
+	inner+=("$name=${!name-}")
+done
+inner+=("$TOP/tools/vm/run.sh" "$1")
+
+# The outer guest is no subject of the test, so it may as well be quick.
+mem=$(numfmt --from=iec "$(sed -E 's/[0-9]$/&M/' <<<"${MEM^^}")")
+ACCEL=tcg CPU=amd MODEL='' CPUS=1 MEM=$(((mem >> 20) + 1024))M LOAD=0 LOG=${LOG%.log}-outer.log \
+	APPEND='mitigations=off nokaslr' TIMEOUT=$((TIMEOUT ? TIMEOUT + 600 : 0)) \
+	exec "$TOP/tools/vm/run.sh" "modprobe -d \"\$SOFTPT_KERNEL/root\" kvm_amd && ${inner[*]@Q}"
