@@ -13,11 +13,11 @@ run_as_untraced()
 	[[ $* != *hello32* ]] || may_step compat 1000000
 	sh "$PROGS/real_programs.sh" "$@" > untraced
 	expect_no_match 'status 12[67]' untraced
-	if ! grep -q GenuineIntel /proc/cpuinfo; then
-		# perf will not record here, which leaves only the decoding untested.
+	if ! perf_accepts_the_cpu || ! "$PROGS/cpu" has_tsc_conversion; then
+		# perf cannot follow these processes here, which leaves only the decoding untested.
 		"$PROGS/traced" "$ENGINE" sh "$PROGS/real_programs.sh" "$@" > traced
 		diff untraced traced
-		return
+		expect_translated
 	fi
 	pt_record lossless -- sh "$PROGS/real_programs.sh" "$@" > traced
 	diff untraced traced

@@ -5,7 +5,8 @@
 #include <unistd.h>
 
 #include "cpu.h"
-#include "util.h"
+#include "event.h"
+#include "ring.h"
 
 bool cpu_is_emulated(void)
 {
@@ -25,4 +26,20 @@ bool cpu_executes_ptwrite(void)
 		_exit(0);
 	}
 	return !wait_for(pid);
+}
+
+bool cpu_has_tsc_conversion(void)
+{
+	struct perf_event_attr attr = event_attr("software", NULL, NULL);
+	struct ring ring;
+	bool converts;
+	int fd;
+
+	attr.config = PERF_COUNT_SW_DUMMY;
+	fd = MUST(event_open(&attr, 0, -1, -1));
+	MUST(ring_map(&ring, fd, PAGE_BYTES));
+	converts = ring.page->cap_user_time_zero;
+	ring_unmap(&ring);
+	close(fd);
+	return converts;
 }

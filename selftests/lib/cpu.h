@@ -11,4 +11,7 @@ bool cpu_is_emulated(void);
 /* A hypervisor can hide PTWRITE from CPUID, but cannot make it fault. */
 bool cpu_executes_ptwrite(void);
 
+/* Whether perf can convert the TSC to its own time. With kvm-clock it cannot. */
+bool cpu_has_tsc_conversion(void);
+
 #endif

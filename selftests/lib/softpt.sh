@@ -69,6 +69,12 @@ is_emulated()
 	"$PROGS/cpu" is_emulated
 }
 
+# SOFTPT_PERF_ANY_VENDOR says that "perf" preloads perf-vendor.so.
+perf_accepts_the_cpu()
+{
+	[[ -n ${SOFTPT_PERF_ANY_VENDOR-} ]] || grep -q GenuineIntel /proc/cpuinfo
+}
+
 # Stock perf and gdb know the PMU only by its hardware name, and only on Intel CPUs.
 need_intel_pt()
 {
@@ -76,7 +82,14 @@ need_intel_pt()
 
 	pmu=$(trace_pmu)
 	[[ $pmu == intel_pt ]] || skip "the PMU is called $pmu, not intel_pt"
-	grep -q GenuineIntel /proc/cpuinfo || skip "stock tools record PT only on Intel CPUs"
+	perf_accepts_the_cpu || skip "stock tools record PT only on Intel CPUs"
+}
+
+# Without times, perf cannot tell apart the threads in a CPU's buffer. In KVM, boot no-kvmclock.
+need_tsc_conversion()
+{
+	"$PROGS/cpu" has_tsc_conversion || (($? != 1)) ||
+		skip "this machine's clock gives perf no TSC conversion"
 }
 
 # pt_event [TERMS]: prints perf's name for a user-mode PT event under $ENGINE.
@@ -101,6 +114,7 @@ hide_kernel_symbols()
 pt_record()
 {
 	need_intel_pt
+	[[ $* == *--per-thread* ]] || need_tsc_conversion
 	"${PERF_RECORD[@]}" -e "$(pt_event "$1")" "${@:2}"
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* cpu is_emulated|executes_ptwrite: lib/cpu.h for scripts. Exits with 0 for yes. */
+/* cpu QUESTION: lib/cpu.h for scripts. Exits with 0 for yes. */
 #include <stdio.h>
 #include <string.h>
 
@@ -11,6 +11,8 @@ int main(int argc, char **argv)
 		return !cpu_is_emulated();
 	if (argc == 2 && !strcmp(argv[1], "executes_ptwrite"))
 		return !cpu_executes_ptwrite();
-	fprintf(stderr, "usage: %s is_emulated|executes_ptwrite\n", argv[0]);
+	if (argc == 2 && !strcmp(argv[1], "has_tsc_conversion"))
+		return !cpu_has_tsc_conversion();
+	fprintf(stderr, "usage: %s is_emulated|executes_ptwrite|has_tsc_conversion\n", argv[0]);
 	return 2;
 }

@@ -9,6 +9,9 @@ attaches_to_a_running_process()
 {
 	local pid
 
+	# The recording is in the background, where it cannot skip.
+	need_intel_pt
+	need_tsc_conversion
 	mkfifo go control ack
 	exec 3<> go 4<> control 5<> ack
 	"$PROGS/puppet" early waits early last <&3 &
@@ -74,6 +77,7 @@ samples_carry_the_trace()
 		mapfile -t actions < <(yes churn | head -n 300)
 	fi
 	need_intel_pt
+	need_tsc_conversion
 	"${PERF_RECORD[@]}" --aux-sample=8192 -e "{$(pt_event),cpu-clock/period=500000/u}" -- \
 		"$PROGS/puppet_static" "${actions[@]}"
 	perf script --itrace=be -F comm,tid,flags,ip,sym,addr > branches.txt

@@ -67,6 +67,7 @@ applicable_subtests_pass()
 	local title
 
 	need_intel_pt
+	need_tsc_conversion
 	need_a_quick_perf
 	[[ -z ${ENGINE:-} ]] || set_param engine "$ENGINE"
 	HOME=$PWD sh "$UPSTREAM" > output.txt 2>&1 || true

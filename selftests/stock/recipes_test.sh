@@ -36,6 +36,7 @@ steady()
 recipe()
 {
 	need_intel_pt
+	need_tsc_conversion
 	cp "$PROGS"/{fib,puppet} .
 	extract "$1"
 	if grep -q 'ptw.*branch=0' commands.sh && "$PROGS/cpu" executes_ptwrite; then

@@ -8,7 +8,7 @@
 per_thread_recording_needs_no_conversion()
 {
 	pt_record '' --per-thread -- "$PROGS/fib_static" 15 2> messages.txt
-	if grep -qw tsc=unstable /proc/cmdline; then
+	if grep -qw tsc=unstable /proc/cmdline || ! "$PROGS/cpu" has_tsc_conversion; then
 		expect_match 'TSC not available' messages.txt
 	fi
 	expect_clean_trace
@@ -19,7 +19,8 @@ per_thread_recording_needs_no_conversion()
 recording_on_one_cpu_needs_no_conversion()
 {
 	taskset -cp 0 "$BASHPID"
-	pt_record '' -- "$PROGS/fib_static" 15
+	need_intel_pt
+	"${PERF_RECORD[@]}" -e "$(pt_event)" -- "$PROGS/fib_static" 15
 	expect_clean_trace
 	expect_eq 1973 "$(calls_of fib)" "calls of fib"
 }
