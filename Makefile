@@ -19,8 +19,9 @@ KDIR ?= /lib/modules/$(shell uname -r)/build
 RELEASE = $(shell cut -d '"' -f 2 $(KDIR)/include/generated/utsrelease.h 2>/dev/null)
 export KERNEL ?= $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),6.12,newest)
 
-.PHONY: all module guest-module tools selftests guest run shell demo test stress bench check \
-	docs install install-module install-tools install-source deb clean help
+.PHONY: all module guest-module test-modules tools selftests guest test-programs run shell demo \
+	test stress bench check docs install install-module install-tools install-source deb \
+	clean help
 .NOTPARALLEL:
 
 all: $(if $(FOR_HOST),module,guest-module)
@@ -32,6 +33,17 @@ module:
 guest-module: deps-build deps-vm
 	+@kernel=$$(tools/vm/kernel.sh $(KERNEL)) && \
 		tools/module.sh "$$kernel/build" $(BUILD)/$(KERNEL)
+
+test-modules: deps-build deps-vm
+ifneq ($(wildcard selftests/modules/build.sh),)
+	+@kernel=$$(tools/vm/kernel.sh $(KERNEL)) && \
+		selftests/modules/build.sh "$$kernel/build" $(BUILD)/$(KERNEL)/test-modules
+endif
+
+# A test may have a group of packages of its own name. This also refuses a wrong TESTS= early.
+deps-selected:
+	@set -f; tests=$$(tools/vm/test.sh --list $(TESTS)) && \
+		tools/deps.sh $$(echo "$$tests" | cut -d ' ' -f 2)
 
 deps-%:
 	@tools/deps.sh $*
@@ -56,7 +68,9 @@ shell: guest
 demo: guest
 	@tools/vm/run.sh tools/vm/demo.sh
 
-test: guest selftests
+test-programs: deps-selected guest test-modules selftests
+
+test: test-programs
 	@set -f; MAKEFLAGS= tools/vm/test.sh $(TESTS)
 
 stress: export MINUTES ?= 1

@@ -42,7 +42,7 @@ include $(KSELFTEST)/lib.mk
 # lib.mk would flatten lib/ and progs/, and leaves the runner to the kernel's own Makefile.
 define INSTALL_RULE
 	mkdir -p $(INSTALL_PATH)
-	rsync -aL --exclude='*.[oda]' --exclude=/perf-tests $(OUTPUT)/ settings $(INSTALL_PATH)
+	rsync -aL --exclude='*.[oda]' --exclude=/perf-tests $(OUTPUT)/ settings config $(INSTALL_PATH)
 	rsync -a $(realpath $(OUTPUT)/perf-tests/../..)/ $(INSTALL_PATH)/perf
 	ln -sfn perf/tests/shell $(INSTALL_PATH)/perf-tests
 	rsync -a $(KSELFTEST)/run_kselftest.sh $(KSELFTEST)/kselftest $(INSTALL_DIR)

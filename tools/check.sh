@@ -5,7 +5,7 @@
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-checks=(spdx checkpatch shellcheck sparse docs)
+checks=(spdx checkpatch shellcheck sparse layers docs)
 out=$TOP/build/check
 files=()
 cd "$TOP"
@@ -34,14 +34,16 @@ checkpatch()
 
 check_checkpatch()
 {
-	local user='^(selftests/|tools/|driver/core/portable\.h)' compat=driver/compat.h status=0 all
+	local user='^(selftests/|tools/|driver/core/portable\.h)' status=0 all
+	local compat='^driver/compat(\.h$|/)'
 	# This advice is to use what only the kernel has.
 	local ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,VOLATILE,STRCPY,STRNCPY
 
 	all=$(sources '\.[ch]$')
-	sed -E "\,$user|^$compat,d" <<<"$all" | checkpatch || status=1
-	# Testing the kernel's version is this file's job.
-	checkpatch --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON <<<"$compat" || status=1
+	sed -E "\,$user|$compat,d" <<<"$all" | checkpatch || status=1
+	# Testing the kernel's version is the job of these files.
+	sed -E "\,$compat,!d" <<<"$all" |
+		checkpatch --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON || status=1
 	sed -E "\,$user,!d" <<<"$all" | checkpatch --ignore "$ignore" || status=1
 	return "$status"
 }
@@ -52,17 +54,32 @@ check_shellcheck()
 	sources '\.sh$|^\.ci/run$' | xargs shellcheck -x -P SCRIPTDIR:selftests -e SC2317 -f gcc
 }
 
+build_module()
+{
+	local kernel
+
+	kernel=$(tools/vm/kernel.sh "${KERNEL:-newest}") &&
+		tools/module.sh "$kernel/build" "$out/sparse" W=1 KCFLAGS=-Werror "$@"
+}
+
 # Warnings in the kernel's own headers are not ours to fix, so look at where they are.
 check_sparse()
 {
-	local kernel log
+	local log
 
-	kernel=$(tools/vm/kernel.sh "${KERNEL:-newest}")
-	if ! log=$(tools/module.sh "$kernel/build" "$out/sparse" C=2 W=1 KCFLAGS=-Werror 2>&1); then
+	if ! log=$(build_module C=2 2>&1); then
 		echo "$log"
 		return 1
 	fi
 	! grep -E "^($out/sparse/)?driver/.*(warning|error):|sparse.*not available" <<<"$log"
+}
+
+# softpt.mod lists the module's object files, without any that an older build has left.
+check_layers()
+{
+	build_module && (cd "$out/sparse/driver" &&
+		grep -Eo '[^ ]+' ../softpt.mod | sed -E 's,^(.*/sparse/|\./)?driver/,,' |
+		xargs "$TOP/tools/layers.sh")
 }
 
 check_docs()

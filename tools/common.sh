@@ -61,12 +61,6 @@ qemu_at_least()
 	{ echo "$1"; "$2" --version | sed -En '1s/.*version ([0-9.]+).*/\1/p'; } | sort -VC
 }
 
-# kernel_compiler KDIR: the package of the gcc that built this kernel.
-kernel_compiler()
-{
-	grep -Eosm 1 'gcc-[0-9]+' "$1/.config" || echo gcc
-}
-
 # newest_package REGEX: the matching package name with the highest version in it.
 newest_package()
 {

@@ -4,7 +4,7 @@
 # TAP for test scripts. A script sources this file, defines a function for each
 # behaviour, passes each to "check" or "check_engines", and ends with "finish".
 # A case runs in a subshell under "set -e", in an empty directory. Its output is
-# shown only if it fails. ONLY=regex selects cases by name.
+# shown only if it fails. ONLY=regex selects cases by name, and EXCEPT=regex leaves some out.
 # AROUND_CASE may name a function that is given each case to run.
 
 SELFTESTS=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
@@ -24,6 +24,7 @@ check()
 	local name="$*${ENGINE:+ ($ENGINE)}" log=$tap_dir/log status
 
 	[[ $name =~ ${ONLY:-} ]] || return 0
+	[[ -z ${EXCEPT:-} || ! $name =~ $EXCEPT ]] || return 0
 	tap_cases=$((tap_cases + 1))
 	mkdir "$tap_dir/case"
 	(

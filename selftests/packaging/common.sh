@@ -5,7 +5,8 @@
 . "$(dirname "${BASH_SOURCE[0]}")/../lib/tap.sh"
 . "$(dirname "${BASH_SOURCE[0]}")/../../tools/common.sh"
 
-unset MAKEFLAGS MAKELEVEL TESTS ARGS TEST_LOG LOG
+unset MAKEFLAGS MAKELEVEL TESTS ARGS TEST_LOG LOG PLAN GUESTS BRIEF
+export -n ONLY EXCEPT
 export KERNEL=${KERNEL:-newest}
 
 # mk ARGUMENT...: the top-level make.

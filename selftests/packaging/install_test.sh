@@ -67,7 +67,7 @@ installed_selftests_run_without_the_checkout()
 
 	at_exit "rm -rf ${tree@Q}"
 	make -s -C "$TOP/selftests" install
-	expect_eq "$(find "$TOP/selftests" -maxdepth 1 -name '*_test.*' | wc -l)" \
+	expect_eq "$("$TOP/tools/vm/test.sh" --list guest | grep -c '^main ')" \
 		"$("$tree/run_kselftest.sh" --list | wc -l)" "installed tests"
 	# The runner opens /dev/stdout again, which a pipe allows and the guest's port does not.
 	mk run CMD="cp -r ${tree@Q} /tmp/tree && cd / && mount -t tmpfs none \$SOFTPT_SRC &&

@@ -36,27 +36,51 @@ time_out_shows_what_was_running()
 	expect_match 'sleep 999' err
 }
 
-# summary_is LINE STATUS TAP-LINE...
-summary_is()
+# SMAP needs a QEMU that a host may not have.
+guest_boots_as_real_machines_do()
+{
+	local flag flags=(pti la57)
+
+	! qemu_at_least 10 "$("$TOP/tools/vm/qemu-path.sh")" || flags+=(smap)
+	ACCEL=tcg CPU=intel expect_guest 0 '
+		echo "<4>RETBleed: WARNING: this is no trouble" >/dev/kmsg
+		grep -m 1 ^flags /proc/cpuinfo; cat /proc/cmdline
+		od -An -tu1 -j 529 -N 1 /sys/kernel/boot_params/data | sed "s/^/loadflags/"'
+	for flag in "${flags[@]}"; do
+		expect_match "^flags.*\\<$flag\\>" out
+	done
+	expect_no_match mitigations= out
+	expect_match 'RETBleed: WARNING: this' console
+	expect_eq 2 $(($(sed -n 's/^loadflags//p' out) & 2)) "KASLR_FLAG in the boot parameters"
+}
+
+choice_that_matches_no_case_fails()
 {
 	local status=0
 
-	printf '%s\n' "${@:3}" >tap
-	"$TOP/tools/tap-summary.sh" tap >summary || status=$?
-	expect_eq "$1, status $2" "$(tail -n 1 summary), status $status" "summary"
+	TEST_LOG=$PWD/log ARGS='-t typo' ONLY=typo APPEND=pti=off JOBS=1 \
+		"$TOP/tools/vm/test.sh" count_open module >out || status=$?
+	expect_eq 1 "$status" "exit status"
+	expect_match 'ONLY=typo matches no case' out
+	expect_match '-t typo matches no case' out
+	expect_eq '0 passed, 2 failed' "$(tail -n 1 out)" "summary"
 }
 
-summary_counts_each_result_once()
+# A nested guest is what "make demo" starts on an AMD host that has KVM.
+demo_works_under_kvm_on_amd()
 {
-	summary_is '2 passed, 0 failed' 0 '# ok 1 a' '# ok 2 b' 'ok 1 program'
-	summary_is '1 passed, 1 failed' 1 '# ok 1 a' '# not ok 2 b' 'not ok 1 program'
-	summary_is '1 passed, 1 failed' 1 '# ok 1 a' 'not ok 1 crashed'
-	summary_is '1 passed, 0 failed, 1 skipped' 0 'ok 1 a' 'ok 2 b # SKIP why'
-	summary_is '0 passed, 0 failed' 1 ''
+	ACCEL=nested CLOCK=tsc LOG=$PWD/console.log "$TOP/tools/vm/run.sh" tools/vm/demo.sh >out
+	expect_match '^\$ softpt perf record' out
+	expect_match '^ *[0-9.]+:.*opendir' out
 }
 
 check status_output_and_files_come_back
 check kernel_warning_fails_the_run
 check time_out_shows_what_was_running
-check summary_counts_each_result_once
+check choice_that_matches_no_case_fails
+# The debug kernel has neither mitigations nor KVM.
+if [ "$KERNEL" != debug ]; then
+	check guest_boots_as_real_machines_do
+	check demo_works_under_kvm_on_amd
+fi
 finish

@@ -84,7 +84,6 @@ distribution_kernel()
 	)
 	unpack "$dir/root" "$image" "$headers" "${more[@]}"
 	lay_out "$dir" "$release"
-	"$TOP/tools/deps.sh" - "$(kernel_compiler "$dir/build")"
 }
 
 # The headers bring their compiler and its C library along.

@@ -62,10 +62,13 @@ choose_command_line()
 	cmdline+=" no_timer_check audit=0 cryptomgr.notests init_on_alloc=0"
 	if [ -n "${ICOUNT-}" ]; then
 		cmdline+=" tsc=reliable tsc_early_khz=1000000"
-	elif [ "$ACCEL" = tcg ]; then
-		# TCG passes the host's TSC through, and calibrating it fails on a busy host.
-		cmdline+=$(awk '/^bogomips/ { printf " tsc=reliable tsc_early_khz=%d", $3 * 500; exit }' \
-			/proc/cpuinfo)
+	elif [ "${CLOCK:=tsc}" = tsc ]; then
+		# With KVM's clock, perf gets no TSC conversion and cannot decode per-CPU traces.
+		# The TSC is the host's, and calibrating it fails on a busy host.
+		cmdline+=" no-kvmclock tsc=reliable tsc_early_khz="
+		cmdline+=$(awk '/^bogomips/ { printf "%d", $3 * 500; exit }' /proc/cpuinfo)
+	elif [ "$CLOCK,$ACCEL" != kvm,kvm ]; then
+		die "CLOCK=$CLOCK: expected tsc, or in a KVM guest, kvm"
 	fi
 	[ -z "${GDB-}" ] || cmdline+=" nokaslr"
 	cmdline+=" ${APPEND-}"

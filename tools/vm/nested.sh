@@ -9,7 +9,8 @@ set -euo pipefail
 [ "$KERNEL" != debug ] || die "ACCEL=nested needs KVM's modules, which KERNEL=debug lacks"
 
 # Of the two vendors, TCG emulates only AMD's virtualization, and that without XSAVE's part in it.
-inner=(env ACCEL=kvm "XDG_CACHE_HOME=${CACHE%/*}" "CPUS=${CPUS:-1}" "APPEND=noxsave ${APPEND-}")
+inner=(env ACCEL=kvm "APPEND=noxsave ${APPEND-}")
+inner+=("XDG_CACHE_HOME=${CACHE%/*}" "CPUS=${CPUS:-1}" "CLOCK=${CLOCK:-kvm}")
 for name in KERNEL MODEL MEM LOAD MODARGS TIMEOUT LOG; do
 	inner+=("$name=${!name-}")
 done
@@ -17,6 +18,7 @@ inner+=("$TOP/tools/vm/run.sh" "$1")
 
 # The outer guest is no subject of the test, so it may as well be quick.
 mem=$(numfmt --from=iec "$(sed -E 's/[0-9]$/&M/' <<<"${MEM^^}")")
-ACCEL=tcg CPU=amd MODEL='' CPUS=1 MEM=$(((mem >> 20) + 1024))M LOAD=0 LOG=${LOG%.log}-outer.log \
-	APPEND='mitigations=off nokaslr' TIMEOUT=$((TIMEOUT ? TIMEOUT + 600 : 0)) \
+ACCEL=tcg CPU=amd MODEL='' CLOCK=tsc CPUS=1 MEM=$(((mem >> 20) + 1024))M LOAD=0 \
+	LOG=${LOG%.log}-outer.log APPEND='mitigations=off nokaslr' \
+	TIMEOUT=$((TIMEOUT ? TIMEOUT + 600 : 0)) \
 	exec "$TOP/tools/vm/run.sh" "modprobe -d \"\$SOFTPT_KERNEL/root\" kvm_amd && ${inner[*]@Q}"
