@@ -166,6 +166,8 @@ FUNCTION unpaired_returns
 	ret
 END unpaired_returns
 
+/* Newer assemblers know the bnd prefix only if asked. */
+	.arch	.mpx
 FUNCTION prefixed_branches
 	xor	%eax, %eax
 	jz,pt	1f
