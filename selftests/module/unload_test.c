@@ -2,17 +2,13 @@
 /* Events that meet the module as it goes or comes. */
 #include "lib/child.h"
 #include "lib/counter.h"
-#include "lib/module.h"
-#include "lib/proc.h"
-#include "lib/selftest.h"
+#include "lib/unloading.h"
 
 /*
  * A software event that was in a group with a counter may go on using the counter's PMU.
  * Whether or not the module then unloads, that event must keep working.
  */
-FIXTURE(survivor) {
-	char *options;
-};
+UNLOADING_FIXTURE(survivor, (void)0);
 
 FIXTURE_VARIANT(survivor) {
 	bool counter_leads;
@@ -23,18 +19,6 @@ FIXTURE_VARIANT(survivor) {
 FIXTURE_VARIANT_ADD(survivor, member_on_a_task) { true, 0, -1 };
 FIXTURE_VARIANT_ADD(survivor, leader_on_a_task) { false, 0, -1 };
 FIXTURE_VARIANT_ADD(survivor, member_on_a_cpu) { true, -1, 0 };
-
-FIXTURE_SETUP(survivor)
-{
-	if (!MODULE_FILE)
-		SKIP(return, "set SOFTPT_KO to softpt.ko to test unloading");
-	self->options = module_options();
-}
-
-FIXTURE_TEARDOWN(survivor)
-{
-	module_load(self->options);
-}
 
 static void expect_to_count(struct __test_metadata *_metadata, int fd)
 {
@@ -71,7 +55,7 @@ TEST_F(survivor, works_after_an_attempt_to_unload_and_then_lets_the_module_go)
 	expect_to_count(_metadata, later);
 
 	close(later);
-	WAIT_UNTIL(module_unload() != -EWOULDBLOCK);
+	module_unload_when_free();
 }
 
 static long open_as_soon_as_possible(void *attr)
@@ -82,20 +66,19 @@ static long open_as_soon_as_possible(void *attr)
 	return MUST(event_open(attr, -1, 0, -1));
 }
 
+UNLOADING_FIXTURE(loading, (void)0);
+
 /* A PMU gets its old type again, and the core can find it before it is set up. */
-TEST(open_may_race_with_loading)
+TEST_F(loading, open_may_race_with_loading)
 {
 	struct perf_event_attr attr = counter_attr(NULL, INSTRUCTIONS);
-	char *options = module_options();
 	struct child child;
 
-	if (!MODULE_FILE)
-		SKIP(return, "set SOFTPT_KO to softpt.ko to test loading");
 	for (int i = 0; i < 10; i++) {
-		WAIT_UNTIL(module_unload() != -EWOULDBLOCK);
+		module_unload_when_free();
 		child_start(&child, open_as_soon_as_possible, &attr);
 		child_go(&child);
-		ASSERT_EQ(0, module_load(options));
+		ASSERT_EQ(0, module_load(self->options));
 		EXPECT_EQ(0, child_finish(&child));
 	}
 }
