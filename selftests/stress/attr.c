@@ -3,10 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../driver/uapi/softpt.h"
 #include "attr.h"
 #include "lib/sysfs.h"
-
-#define NR_COUNTED_EVENTS 9
 
 static const char *const trace_terms[] = {
 	"tsc", "noretcomp", "cyc", "cyc,cyc_thresh=3", "mtc", "mtc,mtc_period=3", "psb_period=1",
@@ -47,6 +46,7 @@ static void make_sampler(uint64_t *rng, struct perf_event_attr *attr)
 	static const __u64 fields[] = {
 		PERF_SAMPLE_TID, PERF_SAMPLE_TIME, PERF_SAMPLE_ADDR, PERF_SAMPLE_READ,
 		PERF_SAMPLE_CALLCHAIN, PERF_SAMPLE_PERIOD, PERF_SAMPLE_RAW, PERF_SAMPLE_AUX,
+		PERF_SAMPLE_REGS_USER, PERF_SAMPLE_STACK_USER, PERF_SAMPLE_DATA_PAGE_SIZE,
 	};
 
 	attr->sample_period = 1 + rng_below(rng, 2 << rng_below(rng, 17));
@@ -55,6 +55,20 @@ static void make_sampler(uint64_t *rng, struct perf_event_attr *attr)
 	attr->sample_type = PERF_SAMPLE_IP | rng_pick(rng, fields) | rng_pick(rng, fields);
 	if (attr->sample_type & PERF_SAMPLE_AUX)
 		attr->aux_sample_size = 8 << rng_below(rng, 12);
+	if (attr->sample_type & PERF_SAMPLE_REGS_USER)
+		attr->sample_regs_user = 1 + rng_below(rng, 0x3ff);
+	if (attr->sample_type & PERF_SAMPLE_STACK_USER)
+		attr->sample_stack_user = 8 << rng_below(rng, 13);
+}
+
+/* One in five counts what the driver does, and refuses to sample. */
+static __u64 random_event(uint64_t *rng)
+{
+	if (!rng_one_in(rng, 5))
+		return rng_below(rng, SOFTPT_STORES + 1);
+	if (rng_one_in(rng, 2))
+		return SOFTPT_GAPS + rng_below(rng, SOFTPT_FALLBACKS - SOFTPT_GAPS + 1);
+	return SOFTPT_FALLBACKS_BY_REASON + rng_below(rng, SOFTPT_NR_FALLBACKS);
 }
 
 struct perf_event_attr random_attr(uint64_t *rng, bool may_stall)
@@ -80,7 +94,7 @@ struct perf_event_attr random_attr(uint64_t *rng, bool may_stall)
 		make_trace(rng, &attr, may_stall);
 	} else {
 		attr.type = board->count_type;
-		attr.config |= rng_below(rng, NR_COUNTED_EVENTS);
+		attr.config |= random_event(rng);
 		if (rng_one_in(rng, 2))
 			make_sampler(rng, &attr);
 	}

@@ -1,12 +1,32 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What happens to the machine meanwhile: CPU hotplug, module reloads and memory pressure. */
+#include <fcntl.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 
 #include "lib/module.h"
 #include "lib/proc.h"
 #include "lib/sysfs.h"
+#include "lib/test_cgroup.h"
 #include "stress.h"
+
+static int hotplug_lock_file;
+
+void machine_prepare(void)
+{
+	hotplug_lock_file = MUST(memfd_create("hotplug", 0));
+	board->has_cgroup = test_cgroup_create();
+}
+
+/* A lock belongs to an open file, so each process needs its own. */
+int open_hotplug_lock(void)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", hotplug_lock_file);
+	return MUST(open(path, O_RDONLY | O_CLOEXEC));
+}
 
 /* Sleeps for up to @ms. Returns false if the run ends first. */
 static bool pause_for(uint64_t *rng, unsigned int ms)
@@ -21,12 +41,17 @@ static bool pause_for(uint64_t *rng, unsigned int ms)
 void run_hotplug(int index, uint64_t rng)
 {
 	long cpus = sysconf(_SC_NPROCESSORS_CONF);
+	int lock = open_hotplug_lock(), error;
 	char path[64];
 
 	while (pause_for(&rng, 8000)) {
 		snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/online",
 			 1 + rng_below(&rng, MAX(cpus - 1, 1)));
-		if (write_text(path, "0"))
+		MUST(flock(lock, LOCK_EX));
+		board->offlinings++;
+		error = write_text(path, "0");
+		MUST(flock(lock, LOCK_UN));
+		if (error)
 			continue;
 		pause_for(&rng, 300);
 		WAIT_UNTIL(!write_text(path, "1"));
@@ -56,6 +81,22 @@ void run_reloader(int index, uint64_t rng)
 		load(&rng);
 		if (pause_for(&rng, 2000))
 			param_set("engine", rng_one_in(&rng, 2) ? "step" : "translate");
+	}
+}
+
+/* Takes the caches away from under their threads, for the machine or for the victims' cgroup. */
+void run_reclaimer(int index, uint64_t rng)
+{
+	char bytes[16];
+
+	while (pause_for(&rng, 1500)) {
+		snprintf(bytes, sizeof(bytes), "%zu", KIB(64) << rng_below(&rng, 9));
+		/* It fails when it gets less than it asks for. */
+		if (board->has_cgroup && !rng_one_in(&rng, 4))
+			write_text(TEST_CGROUP "/memory.reclaim", bytes);
+		else
+			MUST(write_text("/proc/sys/vm/drop_caches", rng_one_in(&rng, 10) ? "3" : "2"));
+		tally(RECLAIMS, 1);
 	}
 }
 

@@ -12,6 +12,7 @@
 #include "lib/module.h"
 #include "lib/proc.h"
 #include "lib/sysfs.h"
+#include "lib/test_cgroup.h"
 #include "stress.h"
 
 #define SECOND		1000000000ULL
@@ -25,19 +26,11 @@ static struct process {
 	int index;
 	bool expendable;	/* we kill it at random, and so may the OOM killer */
 	pid_t pid;
-} processes[VICTIMS + TRACERS + 3];
+} processes[VICTIMS + TRACERS + 4];
 
 static size_t nr_processes;
 static uint64_t rng;
 static int failures;
-
-void become_nobody(void)
-{
-	MUST(setresgid(NOBODY, NOBODY, NOBODY));
-	MUST(setresuid(NOBODY, NOBODY, NOBODY));
-	MUST(prctl(PR_SET_DUMPABLE, 1));
-	MUST(prctl(PR_SET_PDEATHSIG, SIGKILL));
-}
 
 void publish_types(void)
 {
@@ -137,7 +130,8 @@ static void report(void)
 {
 	static const char *const names[NR_TALLIES] = {
 		"opens", "maps", "filters", "ioctls", "trace_bytes", "sample_bytes",
-		"chores", "signals", "kills", "hotplugs", "reloads", "hogged_mib",
+		"members", "group_execs", "redirects", "fostered_areas",
+		"chores", "signals", "kills", "hotplugs", "reloads", "hogged_mib", "reclaims",
 	};
 
 	for (int i = 0; i < NR_TALLIES; i++)
@@ -162,10 +156,12 @@ int main(int argc, char **argv)
 	publish_types();
 	victims_prepare(rng);
 	tracers_prepare();
+	machine_prepare();
 
 	add("victim", run_victim, VICTIMS, true);
 	add("tracer", run_tracer, TRACERS, true);
 	add("hog", run_memory_hog, 1, true);
+	add("reclaimer", run_reclaimer, 1, false);
 	add("hotplug", run_hotplug, 1, false);
 	add("reloader", run_reloader, !!MODULE_FILE, false);
 	end = now_ns() + atoi(argv[1]) * SECOND;
@@ -180,6 +176,8 @@ int main(int argc, char **argv)
 		}
 	}
 	wind_down();
+	if (board->has_cgroup && !failures)
+		test_cgroup_remove();
 	report();
 	return !!failures;
 }

@@ -13,7 +13,8 @@
 
 enum tally {
 	OPENS, MAPS, FILTERS, IOCTLS, TRACE_BYTES, SAMPLE_BYTES,
-	CHORES, SIGNALS, KILLS, HOTPLUGS, RELOADS, HOGGED_MIB,
+	MEMBERS, GROUP_EXECS, REDIRECTS, FOSTERED_AREAS,
+	CHORES, SIGNALS, KILLS, HOTPLUGS, RELOADS, HOGGED_MIB, RECLAIMS,
 	NR_TALLIES
 };
 
@@ -21,6 +22,8 @@ struct board {
 	__u32 trace_type, count_type;	/* they change when the module is reloaded */
 	bool hands_off;			/* tracers close their events, and open no more */
 	bool finish;
+	bool has_cgroup;		/* the victims are in TEST_CGROUP */
+	unsigned int offlinings;	/* changes only under the hotplug lock */
 	struct victim {
 		pid_t tids[2];		/* the process, and the latest thread or child it made */
 	} victims[VICTIMS];
@@ -37,6 +40,7 @@ static inline void tally(enum tally what, __u64 amount)
 /* Run once, while the module is loaded and nothing is traced. */
 void victims_prepare(uint64_t seed);
 void tracers_prepare(void);
+void machine_prepare(void);
 
 /* Each is the body of a process. It exits with 0 once the board says to finish. */
 void run_victim(int index, uint64_t seed);
@@ -44,9 +48,13 @@ void run_tracer(int index, uint64_t seed);
 void run_hotplug(int index, uint64_t seed);
 void run_reloader(int index, uint64_t seed);
 void run_memory_hog(int index, uint64_t seed);
+void run_reclaimer(int index, uint64_t seed);
 
-/* Gives up root, but stays dumpable and still dies with the parent. */
-void become_nobody(void);
+/* No CPU goes offline while a process has this descriptor under flock(). A kill unlocks it. */
+int open_hotplug_lock(void);
+
+/* A path by which any user can execute progs/clean_start. */
+extern char clean_start[];
 
 /* Reads the PMUs' types into the board. */
 void publish_types(void);

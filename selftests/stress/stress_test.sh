@@ -4,6 +4,7 @@
 # The module is reloaded if SOFTPT_KO names its file.
 . "$(dirname "$0")/lib/tap.sh"
 . "$SELFTESTS/lib/softpt.sh"
+. "$SELFTESTS/lib/fallbacks.sh"
 
 # A long run reports as it goes.
 exec {progress}>&1
@@ -21,13 +22,16 @@ survives_races()
 	echo -1 > "$paranoid"
 	set_param engine translate
 	set_param cache_mb 1
+	# Its victims run 32-bit code and are sampled, and their caches are taken away.
+	may_step any unbounded
 	set -o pipefail
 	"$SELFTESTS/stresser" $((${MINUTES:-0} ? MINUTES * 60 : 15)) 2>&1 |
 		tee log | sed -u 's/^/# /' >&"$progress"
 
 	# A run in which nothing got traced would prove nothing.
 	tail -n 1 log > tallies
-	for name in opens maps ioctls trace_bytes chores ${MINUTES:+hotplugs}; do
+	for name in opens maps ioctls trace_bytes chores reclaims \
+		${MINUTES:+hotplugs members group_execs redirects fostered_areas}; do
 		expect_match "\<$name=[1-9]" tallies
 	done
 	wait_until cache_is_empty

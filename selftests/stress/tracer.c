@@ -3,12 +3,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
+#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "attr.h"
 #include "lib/event.h"
+#include "lib/unprivileged.h"
 
 #define SLOTS	5
 #define THREADS	2
@@ -18,6 +20,8 @@ struct slot {
 	int fd;
 	pid_t pid;
 	int cpu;
+	bool removable;			/* exec or hotplug may remove it with no word to us */
+	unsigned int offlinings;	/* the board's, when the event was opened */
 	pthread_mutex_t mapping;	/* protects the rest, so that we touch no unmapped page */
 	struct perf_event_mmap_page *page;
 	void *aux;
@@ -27,10 +31,12 @@ struct slot {
 static struct slot slots[SLOTS];
 static bool is_root;
 /*
- * The perf core lets an event join a leader that exec or hotplug has removed, and then uses
- * that leader after it is freed, whatever the PMU. So a tracer makes groups, or such events.
+ * The perf core lets an event join a leader that exec or hotplug has removed, and then uses that
+ * leader after it is freed, whatever the PMU. So nothing joins an event that may have gone that
+ * way. This lock keeps a descriptor's number from being reused meanwhile.
  */
-static bool makes_groups;
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static int hotplug_lock;
 
 static void replace_event(struct slot *slot, int fd)
 {
@@ -91,18 +97,47 @@ static void map(struct slot *slot, uint64_t *rng)
 	pthread_mutex_unlock(&slot->mapping);
 }
 
+static bool may_join(const struct slot *leader)
+{
+	return !leader->removable && (leader->pid >= 0 || leader->offlinings == board->offlinings);
+}
+
+/* The caller holds @opening. */
+static bool open_into(struct slot *slot, const struct perf_event_attr *attr, pid_t pid, int cpu,
+		      int group)
+{
+	int fd = event_open(attr, pid, cpu, group);
+
+	if (fd < 0)
+		return false;
+	tally(OPENS, 1);
+	tally(MEMBERS, group >= 0);
+	slot->pid = pid;
+	slot->cpu = cpu;
+	slot->removable = attr->remove_on_exec && pid > 0;
+	slot->offlinings = board->offlinings;
+	replace_event(slot, fd);
+	return true;
+}
+
+static void redirect(struct slot *slot, const struct slot *to)
+{
+	tally(REDIRECTS, !ioctl(slot->fd, PERF_EVENT_IOC_SET_OUTPUT, to->fd));
+}
+
 static void open_event(struct slot *slot, uint64_t *rng)
 {
-	const struct slot *leader = &slots[rng_below(rng, SLOTS)];
+	const struct slot *other = &slots[rng_below(rng, SLOTS)];
 	pid_t pid = board->victims[rng_below(rng, VICTIMS)].tids[rng_one_in(rng, 4)];
-	int cpu = rng_below(rng, sysconf(_SC_NPROCESSORS_CONF)), group = -1, fd;
+	int cpu = rng_below(rng, sysconf(_SC_NPROCESSORS_CONF));
+	bool beside_other = rng_one_in(rng, 3), steady, joins, opened;
 	struct perf_event_attr attr;
 
-	if (makes_groups && rng_one_in(rng, 3)) {
-		pid = leader->pid;
-		cpu = leader->cpu;
-		group = leader->fd;
-	} else if (!makes_groups && rng_one_in(rng, 5)) {
+	pthread_mutex_lock(&opening);
+	if (beside_other) {
+		pid = other->pid;
+		cpu = other->cpu;
+	} else if (rng_one_in(rng, 7)) {
 		pid = -1;
 	} else if (rng_one_in(rng, 20)) {
 		pid = 0;
@@ -111,21 +146,94 @@ static void open_event(struct slot *slot, uint64_t *rng)
 	}
 	/* Root's per-CPU event could stall the very process that would kill this one. */
 	attr = random_attr(rng, !is_root || pid >= 0);
-	attr.remove_on_exec &= !makes_groups;
-	/* perf will not map an inherited event that has no CPU. */
-	attr.inherit &= cpu >= 0 || attr.type != board->trace_type || rng_one_in(rng, 4);
-	fd = event_open(&attr, pid, cpu, group);
-	if (fd < 0)
+	/* perf will not map an inherited event that has no CPU, but it will redirect one. */
+	attr.inherit &= cpu >= 0 || attr.type != board->trace_type || beside_other ||
+			rng_one_in(rng, 4);
+	/* Without the lock, the open races with hotplug, and has no part in a group. */
+	steady = pid >= 0 || !flock(hotplug_lock, LOCK_SH | LOCK_NB);
+	joins = beside_other && steady && may_join(other) && !rng_one_in(rng, 3);
+	opened = open_into(slot, &attr, pid, cpu, joins ? other->fd : -1);
+	if (opened && !steady)
+		slot->removable = true;
+	flock(hotplug_lock, LOCK_UN);
+	pthread_mutex_unlock(&opening);
+
+	if (!opened || rng_one_in(rng, 8))
 		return;
-	tally(OPENS, 1);
-	slot->pid = pid;
-	slot->cpu = cpu;
-	replace_event(slot, fd);
-	if (!rng_one_in(rng, 8)) {
-		unmap(slot, rng);
+	unmap(slot, rng);
+	if (beside_other && rng_one_in(rng, 2))
+		redirect(slot, other);
+	else
 		map(slot, rng);
-		ioctl(slot->fd, PERF_EVENT_IOC_ENABLE, 0);
+	ioctl(slot->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+/* Makes a group on a child of our own, which waits for that before it execs. */
+static void exec_under_a_group(struct slot *slot, uint64_t *rng)
+{
+	int size = 2 + rng_below(rng, 2), leader = -1, go[2];
+	pid_t pid;
+	char byte;
+
+	if (!rng_one_in(rng, 8))
+		return;
+	pthread_mutex_lock(&opening);
+	MUST(pipe2(go, O_CLOEXEC));
+	pid = fork();
+	if (!pid) {
+		close(go[1]);
+		if (!read(go[0], &byte, 1))
+			execl(clean_start, "clean_start", NULL);
+		_exit(0);
 	}
+	for (int i = 0; pid > 0 && i < size; i++) {
+		struct slot *member = &slots[(slot - slots + i) % SLOTS];
+		struct perf_event_attr attr = random_attr(rng, false);
+
+		attr.remove_on_exec = rng_one_in(rng, 2);
+		if (open_into(member, &attr, pid, -1, leader) && leader < 0)
+			leader = member->fd;
+	}
+	close(go[0]);
+	close(go[1]);
+	pthread_mutex_unlock(&opening);
+	/* Nobody waits for it, so its exit races with all that follows. */
+	tally(GROUP_EXECS, leader >= 0);
+}
+
+/* Maps the slot's buffers again through a dummy event, which then takes its event's place. */
+static void foster_buffers(struct slot *slot, uint64_t *rng)
+{
+	struct perf_event_attr attr = {
+		.size = sizeof(attr), .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY,
+		.exclude_kernel = 1,
+	};
+	void *page = NULL, *aux = NULL;
+	int fd = -1;
+
+	pthread_mutex_lock(&opening);
+	pthread_mutex_lock(&slot->mapping);
+	if (slot->aux)
+		fd = event_open(&attr, slot->pid, slot->cpu, -1);
+	if (fd >= 0 && !ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, slot->fd))
+		page = map_or_null(slot->page_size, PROT_READ | PROT_WRITE, fd, 0);
+	if (page)
+		aux = map_or_null(slot->aux_size, PROT_READ | PROT_WRITE, fd, slot->page_size);
+	if (aux) {
+		unmap_aux(slot);
+		munmap(slot->page, slot->page_size);
+		slot->page = page;
+		slot->aux = aux;
+		slot->removable = slot->pid < 0;
+		replace_event(slot, fd);
+		tally(FOSTERED_AREAS, 1);
+	} else if (fd >= 0) {
+		if (page)
+			munmap(page, slot->page_size);
+		close(fd);
+	}
+	pthread_mutex_unlock(&slot->mapping);
+	pthread_mutex_unlock(&opening);
 }
 
 static void control(struct slot *slot, uint64_t *rng)
@@ -140,7 +248,7 @@ static void control(struct slot *slot, uint64_t *rng)
 	if (rng_one_in(rng, 10))
 		ioctl(slot->fd, PERF_EVENT_IOC_PERIOD, &period);
 	else if (rng_one_in(rng, 20))
-		ioctl(slot->fd, PERF_EVENT_IOC_SET_OUTPUT, slots[rng_below(rng, SLOTS)].fd);
+		redirect(slot, &slots[rng_below(rng, SLOTS)]);
 	else if (rng_one_in(rng, 20))
 		prctl(rng_one_in(rng, 2) ? PR_TASK_PERF_EVENTS_DISABLE :
 					   PR_TASK_PERF_EVENTS_ENABLE);
@@ -194,6 +302,7 @@ static void *act(void *seed)
 		open_event, open_event, open_event, close_event, map, unmap, control, control,
 		control, set_filter, consume, consume, consume, consume, wait_and_read,
 		wait_and_read, wait_and_read, wait_and_read, ask_for_signals,
+		exec_under_a_group, foster_buffers,
 	};
 	uint64_t rng = ADDR(seed);
 
@@ -218,10 +327,11 @@ void run_tracer(int index, uint64_t seed)
 	pthread_t thread;
 
 	is_root = !index;
-	makes_groups = rng_one_in(&seed, 2);
+	hotplug_lock = open_hotplug_lock();
 	if (!is_root)
-		become_nobody();
+		drop_privileges(0);
 	signal(SIGIO, SIG_IGN);
+	signal(SIGCHLD, SIG_IGN);
 	for (int i = 0; i < SLOTS; i++)
 		slots[i] = (struct slot) { .fd = -1, .mapping = PTHREAD_MUTEX_INITIALIZER };
 	for (int i = 1; i < THREADS; i++)

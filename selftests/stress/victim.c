@@ -12,13 +12,16 @@
 #include "lib/jit.h"
 #include "lib/randprog.h"
 #include "lib/registers.h"
+#include "lib/test_cgroup.h"
+#include "lib/unprivileged.h"
 #include "stress.h"
 
 #define PROGRAMS 8
 
+char clean_start[32];
+
 static struct randprog programs[PROGRAMS];
 static struct randprog_state results[PROGRAMS];
-static char clean_start[32];
 static volatile struct victim *self;
 static uint64_t rng;
 
@@ -187,7 +190,9 @@ void run_victim(int index, uint64_t seed)
 	rng = seed;
 	self = &board->victims[index];
 	self->tids[0] = self->tids[1] = getpid();
-	become_nobody();
+	if (board->has_cgroup)
+		test_cgroup_add(0);
+	drop_privileges(0);
 	on_signal(SIGUSR1, check_frame, SA_RESTART);
 	while (!board->finish) {
 		/* The other chores are mostly the kernel's work, and give the engines little. */
