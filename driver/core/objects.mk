@@ -2,6 +2,7 @@
 # The pure core, which the module, the unit tests and the benchmark all link.
 softpt-core := \
 	$(addprefix x86/, access.o class.o decode.o eval.o evex.o) \
-	$(addprefix flow/, flow.o) \
-	$(addprefix pt/, encoder.o timing.o) \
-	$(addprefix jit/, cache.o emit.o link.o log.o packets.o path.o profile.o state.o summary.o)
+	$(addprefix flow/, counts.o flow.o log.o) \
+	$(addprefix pt/, drain.o encoder.o sink.o timing.o) \
+	$(addprefix jit/, cache.o config.o emit.o link.o path.o profile.o state.o summary.o \
+			  window.o)

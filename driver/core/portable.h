@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * All that the pure parts (x86/, translate/, the encoder) may use, so that
- * the same files build in the kernel and in user space.
+ * All that the core may use, so that the same files build in the kernel and in user
+ * space. Its folders are x86, flow, pt and jit; each uses only those before it.
  */
 #ifndef SOFTPT_PORTABLE_H
 #define SOFTPT_PORTABLE_H
@@ -9,6 +9,7 @@
 #ifdef __KERNEL__
 
 #include <linux/bitops.h>
+#include <linux/bug.h>
 #include <linux/errno.h>
 #include <linux/kernel.h>
 #include <linux/nospec.h>
@@ -21,6 +22,8 @@
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/cdefs.h>
 
@@ -41,6 +44,20 @@ typedef __s64 s64;
 #define noinline		__attribute__((__noinline__))
 #define READ_ONCE(x)		(*(const volatile typeof(x) *)&(x))
 #define array_index_nospec(i, n) ((void)(n), (i))
+#define container_of(p, type, member) ((type *)((char *)(p) - offsetof(type, member)))
+
+/* The kernel goes on after a warning. A test must not. */
+static inline bool spt_abort_if(bool broken, const char *file, int line)
+{
+	if (unlikely(broken)) {
+		fprintf(stderr, "%s:%d: an invariant is broken\n", file, line);
+		abort();
+	}
+	return false;
+}
+
+#define WARN_ON_ONCE(x)		spt_abort_if(x, __FILE__, __LINE__)
+
 #ifndef ARRAY_SIZE
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof((a)[0]))
 #endif

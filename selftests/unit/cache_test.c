@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "fake_host.h"
+#include "flow/counts.h"
 #include "pt/encoder.h"
 #include "jit/block.h"
 #include "unit.h"
@@ -16,51 +17,52 @@
 static struct fake_host host;
 static struct spt_cache *const cache = &host.cache;
 static struct spt_encoder enc;
+static struct spt_counts counts;
 static struct spt_flow flow;
+static struct spt_ranges ranges;
+static struct spt_demand demand;
 static u8 *output;
 
 /* What the thread has when it is in the cache, and had just before. */
-static struct spt_cpu_state regs, native;
+static struct spt_regs regs, native;
+static struct spt_syscall_site site;
 static u32 window;
 
-static void choose_config(struct spt_cache_config *config)
+static void choose_ranges(void)
 {
-	*config = (struct spt_cache_config){ .tally = SPT_NO_TALLY, .trace = !one_in(4) };
-	if (!config->trace) {
-		config->count = one_in(2);
-		config->tally = config->count ? SPT_NO_TALLY : random_below(SPT_NR_COUNTS);
-		return;
-	}
-	config->count = one_in(2);
-	config->retcomp = one_in(2);
-	config->time = one_in(2);
-	config->fine_time = config->time && one_in(2);
-	config->ranges.nr = one_in(2) ? random_below(SPT_MAX_RANGES + 1) : 0;
-	for (u32 i = 0; i < config->ranges.nr; i++) {
+	ranges = (struct spt_ranges){ .nr = one_in(2) ? random_below(SPT_MAX_RANGES + 1) : 0 };
+	for (u32 i = 0; i < ranges.nr; i++) {
 		bool stop = one_in(8);
 
-		config->ranges.range[i].first = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
-		config->ranges.range[i].last = config->ranges.range[i].first + random_below(4096);
-		config->ranges.range[i].zone = stop ? SPT_ZONE_STOP : SPT_ZONE_TRACED;
-		config->ranges.selective |= !stop;
+		ranges.range[i].first = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+		ranges.range[i].last = ranges.range[i].first + random_below(4096);
+		ranges.range[i].zone = stop ? SPT_ZONE_STOP : SPT_ZONE_TRACED;
+		ranges.selective |= !stop;
 	}
 }
 
 static void start(void)
 {
-	struct spt_cache_config config;
 	struct spt_enc_config packets = { .psb_bytes = 2048, .ctc_num = 64, .ctc_den = 1 };
+	struct spt_cache_config config;
 
-	choose_config(&config);
+	packets.branches = !one_in(4);
+	packets.retcomp = one_in(2);
+	packets.tsc = one_in(2);
+	packets.mtc = packets.tsc;
+	packets.mtc_period = 3;
+	packets.cyc = packets.tsc && one_in(2);
+	choose_ranges();
+	spt_enc_init(&enc, &packets, &ranges);
+
+	demand = (struct spt_demand){};
+	spt_enc_demand(&packets, &ranges, &demand);
+	if (one_in(2))
+		demand.counts = BIT(SPT_NR_COUNTS) - 1;
+	else if (!demand.packets)
+		demand.counts = BIT(random_below(SPT_NR_COUNTS));
+	spt_cache_config_init(&config, &demand, false);
 	fake_host_start(&host, &config, one_in(2) ? 256 << 10 : 64 << 20);
-	packets.branches = true;
-	packets.retcomp = config.retcomp;
-	packets.tsc = config.time;
-	packets.mtc = config.time;
-	packets.cyc = config.fine_time;
-	spt_enc_init(&enc, &packets, &cache->config.ranges);
-	flow.enc = config.trace ? &enc : NULL;
-	flow.wanted = config.count ? BIT(SPT_NR_COUNTS) - 1 : config.trace ? 0 : BIT(config.tally);
 }
 
 /* With no byte to spare, so that ASan sees the encoder overrun it. */
@@ -71,7 +73,7 @@ static void renew_output(void)
 
 	output = malloc(room + SPT_ENC_SLACK);
 	spt_enc_set_output(&enc, output, room);
-	enc.stopped = false;
+	spt_enc_take_stop(&enc);
 	free(old);
 }
 
@@ -83,20 +85,21 @@ static bool enter(void)
 	random_fill(&regs, sizeof(regs));
 	regs.ip = ip;
 	native = regs;
-	memset(flow.counts, 0, sizeof(flow.counts));
+	flow = (struct spt_flow){};
+	spt_counts_init(&counts, demand.counts);
+	spt_flow_add(&flow, &counts.sink);
+	spt_flow_add(&flow, &enc.sink);
 	renew_output();
 	if (!spt_cache_knows(cache, ip) && spt_cache_translate(cache, ip))
 		return false;
-	if (flow.enc)
-		spt_enc_resume(&enc, ip, SPT_MODE_64);
-	window = SPT_ENTRY_MIN * random_below(one_in(20) ? SPT_LOG_SIZE / SPT_ENTRY_MIN + 1 : 200);
-	return spt_cache_enter(cache, &regs, window);
+	spt_flow_resume(&flow, ip, SPT_MODE_64, 0);
+	window = random_below(one_in(20) ? SPT_LOG_SIZE + 1 : 800) & -SPT_LOG_ENTRY_MIN;
+	return spt_cache_enter(cache, &regs, window) == SPT_ENTERED;
 }
 
-static enum spt_departure leave(bool trapped)
+static enum spt_departure leave(enum spt_leave_cause cause)
 {
-	struct spt_syscall_site site;
-	enum spt_departure departure = spt_cache_leave(cache, &regs, trapped, &flow, &site);
+	enum spt_departure departure = spt_cache_leave(cache, &regs, cause, &flow, &site);
 
 	spt_enc_interrupt(&enc);
 	return departure;
@@ -123,12 +126,12 @@ static void leave_at_once(void)
 {
 	u64 ip = native.ip;
 
-	expect(leave(false) == SPT_LEFT_INSIDE, "astray at %#llx", ip);
+	expect(leave(SPT_CAUSE_INTERRUPT) == SPT_LEFT_INSIDE, "astray at %#llx", ip);
 	/* A jump on the path has no code, so it may have retired. */
 	native.ip = regs.ip;
 	expect(!memcmp(&regs, &native, sizeof(regs)), "registers changed at %#llx", ip);
-	expect(flow.counts[SPT_COUNT_INSTRUCTIONS] == flow.counts[SPT_COUNT_BRANCHES] ||
-	       !cache->config.count, "instructions retired at %#llx", ip);
+	expect(counts.value[SPT_COUNT_INSTRUCTIONS] == counts.value[SPT_COUNT_BRANCHES] ||
+	       cache->config.mode == SPT_LOG_TALLY, "instructions retired at %#llx", ip);
 }
 
 static void any_code_is_entered_and_left_with_native_registers(void)
@@ -155,8 +158,8 @@ static void forge_log(void)
 static u64 forged_pointer(void)
 {
 	if (one_in(20))
-		return one_in(2) ? random_u64() : cache->log_start - 8 + random_below(window + 32);
-	return cache->log_start + SPT_ENTRY_MIN * random_below(window / SPT_ENTRY_MIN + 1);
+		return one_in(2) ? random_u64() : cache->run.log_start - 8 + random_below(window + 32);
+	return cache->run.log_start + SPT_LOG_ENTRY_MIN * random_below(window / SPT_LOG_ENTRY_MIN + 1);
 }
 
 static void leave_with_a_forged_log(void)
@@ -164,7 +167,7 @@ static void leave_with_a_forged_log(void)
 	forge_log();
 	regs.gpr[SPT_LOG_REG] = forged_pointer();
 	cache->slots->log = regs.gpr[SPT_LOG_REG];
-	leave(false);
+	leave(SPT_CAUSE_INTERRUPT);
 }
 
 static void a_forged_log_is_harmless(void)
@@ -172,19 +175,62 @@ static void a_forged_log_is_harmless(void)
 	for_entries(leave_with_a_forged_log);
 }
 
-static void leave_with_forged_slots(void)
+/* Names a system call's exit in the slots as often as any other. Returns it, if it did. */
+static const struct spt_exit *forge_slots(void)
 {
-	bool named;
+	u32 index = random_below(cache->exits.nr + 2);
 
-	forge_log();
 	random_fill(cache->slots, sizeof(*cache->slots));
 	cache->slots->log = forged_pointer();
+	if (one_in(2))
+		while (index < cache->exits.nr && !spt_exit(cache, index)->syscall)
+			index++;
 	if (!one_in(8))
-		cache->slots->syscall = random_below(cache->exits.nr + 3);
-	named = cache->slots->syscall && cache->slots->syscall <= cache->exits.nr;
+		cache->slots->syscall = index + 1;
+	index = cache->slots->syscall - 1;
+	return index < cache->exits.nr && spt_exit(cache, index)->syscall ? spt_exit(cache, index) :
+									    NULL;
+}
+
+static unsigned long syscalls_believed;
+
+static void check_departure(enum spt_departure departure, const struct spt_exit *named)
+{
+	if (departure == SPT_LEFT_ASTRAY ||
+	    !expect(departure == SPT_LEFT_FOR_SYSCALL && named, "exit %u of %u was believed",
+		    cache->slots->syscall, cache->exits.nr))
+		return;
+	expect(!memcmp(host.text + (site.ip - FAKE_TEXT), "\x0f\x05", 2),
+	       "there is no SYSCALL at %#llx", site.ip);
+	syscalls_believed++;
+}
+
+static void leave_with_forged_slots(void)
+{
+	const struct spt_exit *named = forge_slots();
+
+	forge_log();
 	regs.ip = native.ip;
-	expect(leave(false) == SPT_LEFT_ASTRAY || named, "exit %u of %u was believed",
-	       cache->slots->syscall, cache->exits.nr);
+	check_departure(leave(one_in(2) ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT), named);
+}
+
+/* As after a SYSCALL in the middle of a copied instruction, or an exec to such an address. */
+static void leave_in_a_system_call(void)
+{
+	const struct spt_exit *named = forge_slots();
+
+	forge_log();
+	regs.ip = spt_code_address(cache, random_below(cache->code_used));
+	native = regs;
+	check_departure(leave(SPT_CAUSE_SYSCALL), named);
+	expect(!memcmp(&regs, &native, sizeof(regs)), "registers changed at %#llx", native.ip);
+}
+
+static void registers_are_never_written_in_a_system_call(void)
+{
+	syscalls_believed = 0;
+	for_entries(leave_in_a_system_call);
+	expect(syscalls_believed, "no system call's exit was believed");
 }
 
 static void forged_slots_are_harmless(void)
@@ -201,10 +247,10 @@ static void leave_from_anywhere(void)
 	if (!one_in(4))
 		regs.gpr[SPT_RAX] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
 	cache->slots->indirect = random_below(cache->exits.nr + 2);
-	regs.gpr[SPT_LOG_REG] = one_in(2) ? cache->log_start : forged_pointer();
+	regs.gpr[SPT_LOG_REG] = one_in(2) ? cache->run.log_start : forged_pointer();
 	regs.ip = one_in(2) ? entry + random_below(200) :
 			      spt_code_address(cache, 0) - 2 + random_below(cache->code_used + 4);
-	leave(one_in(2));
+	leave(one_in(2) ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT);
 }
 
 static void a_thread_can_leave_from_any_byte_with_any_registers(void)
@@ -218,6 +264,7 @@ int main(void)
 		UNIT_TEST(any_code_is_entered_and_left_with_native_registers),
 		UNIT_TEST(a_forged_log_is_harmless),
 		UNIT_TEST(forged_slots_are_harmless),
+		UNIT_TEST(registers_are_never_written_in_a_system_call),
 		UNIT_TEST(a_thread_can_leave_from_any_byte_with_any_registers),
 	};
 

@@ -3,7 +3,7 @@
 #include <intel-pt.h>
 
 #include "random_flow.h"
-#include "pt/encoder.h"
+#include "pt/internal.h"
 #include "unit.h"
 
 #define STEPS		3000
@@ -103,7 +103,7 @@ static void disturb(void)
 	}
 	if (run.stopped && one_in(20)) {
 		spt_enc_interrupt(&run.enc);
-		run.enc.stopped = false;
+		spt_enc_take_stop(&run.enc);
 		run.stopped = false;
 	}
 }
@@ -144,7 +144,7 @@ static struct pt_insn_decoder *new_decoder(void)
 
 	pt_config_init(&config);
 	config.begin = run.trace;
-	config.end = run.enc.stream.pos;
+	config.end = spt_enc_position(&run.enc);
 	config.cpuid_0x15_eax = 1;
 	config.cpuid_0x15_ebx = CTC_RATIO;
 	config.mtc_freq = run.enc.config.mtc_period;

@@ -97,7 +97,7 @@ static void check_access(const struct sample *sample, bool store)
 {
 	const ZydisDecodedOperand *operand = zydis_access(&sample->zydis, store);
 	bool accesses = sample->insn.flags & (store ? SPT_INSN_STORE : SPT_INSN_LOAD);
-	struct spt_cpu_state state;
+	struct spt_regs state;
 	u64 address = 0;
 
 	if (only_hints(&sample->zydis))
@@ -176,7 +176,7 @@ static void encodings_of_unknown_length_are_refused(void)
 /* Zydis shows only ENTER's push. */
 static void enter_loads_only_when_it_copies_frame_pointers(void)
 {
-	struct spt_cpu_state state = { .gpr[SPT_RBP] = 0x2000, .gpr[SPT_RSP] = 0x1000 };
+	struct spt_regs state = { .gpr[SPT_RBP] = 0x2000, .gpr[SPT_RSP] = 0x1000 };
 	struct spt_insn insn;
 
 	for (u8 level = 0; level < 3; level++) {

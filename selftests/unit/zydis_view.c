@@ -151,7 +151,7 @@ const ZydisDecodedOperand *zydis_access(const struct zydis_view *view, bool stor
 }
 
 static u64 value_of(const struct zydis_view *view, ZydisRegister reg,
-		    const struct spt_cpu_state *state)
+		    const struct spt_regs *state)
 {
 	if (ZydisRegisterGetClass(reg) == ZYDIS_REGCLASS_IP)
 		return state->ip + view->insn.length;
@@ -169,7 +169,7 @@ static bool implied_stack(const struct zydis_view *view, const ZydisDecodedOpera
 
 /* Zydis shows an operand as it is encoded. This is what the instruction adds to that. */
 static u64 adjustment(const struct zydis_view *view, const ZydisDecodedOperand *operand,
-		      const struct spt_cpu_state *state)
+		      const struct spt_regs *state)
 {
 	bool implied = implied_stack(view, operand);
 	bool on_stack = gpr_of(operand->mem.base) == SPT_RSP;
@@ -190,7 +190,7 @@ static u64 adjustment(const struct zydis_view *view, const ZydisDecodedOperand *
 }
 
 u64 zydis_address(const struct zydis_view *view, const ZydisDecodedOperand *operand,
-		  const struct spt_cpu_state *state)
+		  const struct spt_regs *state)
 {
 	int seg = ZydisRegisterGetId(operand->mem.segment);
 	bool stack = implied_stack(view, operand);

@@ -24,6 +24,6 @@ u16 zydis_named_regs(const struct zydis_view *view);
 const ZydisDecodedOperand *zydis_access(const struct zydis_view *view, bool store);
 
 u64 zydis_address(const struct zydis_view *view, const ZydisDecodedOperand *operand,
-		  const struct spt_cpu_state *state);
+		  const struct spt_regs *state);
 
 #endif /* SOFTPT_ZYDIS_VIEW_H */

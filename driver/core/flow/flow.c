@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What each class of instruction means to the trace and to the counters. */
+/* Says what an instruction means to the sinks of a flow, and passes it to them. */
 #include "flow.h"
-#include "../pt/encoder.h"
 
 #define COUNT(name)	BIT(SPT_COUNT_##name)
 #define TAKEN		(COUNT(BRANCHES) | COUNT(TAKEN))
@@ -28,6 +27,14 @@ static const struct {
 	[SPT_INT3]		= { 0, SPT_FLOW_KERNEL },
 };
 
+/**
+ * spt_flow_classify() - what an instruction will have done once it retires
+ * @insn: the instruction
+ * @taken: whether it branches; matters for conditional branches only
+ *
+ * Context: Any.
+ * Return: its counts and its kind of transfer.
+ */
 struct spt_retired spt_flow_classify(const struct spt_insn *insn, bool taken)
 {
 	struct spt_retired retired = {
@@ -47,17 +54,107 @@ struct spt_retired spt_flow_classify(const struct spt_insn *insn, bool taken)
 	return retired;
 }
 
-void spt_flow_count(struct spt_flow *flow, struct spt_retired insn)
+/**
+ * spt_flow_add() - have a sink get all further reports
+ * @flow: the flow
+ * @sink: a sink that is in no flow that is still in use
+ *
+ * Context: Any.
+ */
+void spt_flow_add(struct spt_flow *flow, struct spt_sink *sink)
 {
-	unsigned int bits;
-
-	for (bits = insn.counts & flow->wanted; bits; bits &= bits - 1)
-		flow->counts[__builtin_ctz(bits)]++;
+	if (WARN_ON_ONCE(!sink->ops || flow->sinks == sink))
+		return;
+	sink->next = flow->sinks;
+	flow->sinks = sink;
 }
 
-void spt_flow_retire(struct spt_flow *flow, struct spt_retired insn, u64 next, enum spt_mode mode)
+/**
+ * spt_flow_resume() - the thread is about to run in user mode
+ * @flow: the flow
+ * @ip: its first instruction
+ * @mode: of that instruction
+ * @tsc: now
+ *
+ * Context: Any.
+ */
+void spt_flow_resume(struct spt_flow *flow, u64 ip, enum spt_mode mode, u64 tsc)
 {
-	spt_flow_count(flow, insn);
-	if (flow->enc)
-		spt_enc_retire(flow->enc, insn, next, mode);
+	struct spt_sink *sink;
+
+	for (sink = flow->sinks; sink; sink = sink->next)
+		if (sink->ops->resume)
+			sink->ops->resume(sink, ip, mode, tsc);
+}
+
+/**
+ * spt_flow_retire() - one instruction has completed
+ * @flow: the flow
+ * @insn: from spt_flow_classify()
+ * @ip: its address
+ * @next: where the thread goes on; means nothing after an SPT_FLOW_KERNEL
+ * @next_mode: the mode there
+ *
+ * Context: Any, after spt_flow_resume().
+ */
+void spt_flow_retire(struct spt_flow *flow, struct spt_retired insn, u64 ip, u64 next,
+		     enum spt_mode next_mode)
+{
+	struct spt_sink *sink;
+
+	for (sink = flow->sinks; sink; sink = sink->next)
+		if (sink->ops->retire)
+			sink->ops->retire(sink, insn, ip, next, next_mode);
+}
+
+/**
+ * spt_flow_time() - what is reported next happens at this time
+ * @flow: the flow
+ * @tsc: the time
+ * @exact: without it, a sink may drop the time or round it down if little has passed
+ *
+ * Context: Any.
+ */
+void spt_flow_time(struct spt_flow *flow, u64 tsc, bool exact)
+{
+	struct spt_sink *sink;
+
+	for (sink = flow->sinks; sink; sink = sink->next)
+		if (sink->ops->time)
+			sink->ops->time(sink, tsc, exact);
+}
+
+/**
+ * spt_flow_interrupt() - the kernel took over before the next instruction
+ * @flow: the flow
+ * @tsc: exactly when
+ *
+ * Context: Any.
+ */
+void spt_flow_interrupt(struct spt_flow *flow, u64 tsc)
+{
+	struct spt_sink *sink;
+
+	for (sink = flow->sinks; sink; sink = sink->next)
+		if (sink->ops->interrupt)
+			sink->ops->interrupt(sink, tsc);
+}
+
+/**
+ * spt_flow_ptwrite() - a PTWRITE is about to retire
+ * @flow: the flow
+ * @ip: its address
+ * @payload: its operand
+ * @size: of the operand: 4 or 8
+ * @tsc: exactly when
+ *
+ * Context: Any, before spt_flow_retire() for the same instruction.
+ */
+void spt_flow_ptwrite(struct spt_flow *flow, u64 ip, u64 payload, unsigned int size, u64 tsc)
+{
+	struct spt_sink *sink;
+
+	for (sink = flow->sinks; sink; sink = sink->next)
+		if (sink->ops->ptwrite)
+			sink->ops->ptwrite(sink, ip, payload, size, tsc);
 }

@@ -1,9 +1,15 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The words in which an engine says what a thread executed. Pure. */
+/*
+ * How an engine says what a thread executed, and to whom.
+ *
+ * An engine reports to a flow, which passes each report to all of its sinks. No
+ * function here sleeps or takes a lock; the caller serializes the calls for one flow.
+ */
 #ifndef SOFTPT_FLOW_H
 #define SOFTPT_FLOW_H
 
 #include "../x86/insn.h"
+#include "ranges.h"
 
 /* The values are softcount's event codes, so they are ABI. */
 enum spt_count {
@@ -44,26 +50,84 @@ struct spt_retired {
 	u8 transfer;
 };
 
-struct spt_encoder;
-
 /**
- * struct spt_flow - where an engine reports to
- * @enc: the trace, or NULL if there is none
- * @wanted: a bit for each of @counts that somebody reads; the rest may be wrong
- * @counts: what has retired since the counters last took their share
+ * struct spt_demand - what the sinks of a flow need of an engine; all zeroes is nothing
+ * @ranges: the address filters of the packets, or NULL
+ * @budget: for each count in @sampled, how many more make the next sample due
+ * @room: bytes of trace that may be written, if @packets
+ * @counts: a bit for each enum spt_count that somebody reads
+ * @sampled: a bit for each of those that somebody samples
+ * @packets: the encoder needs each branch inside @ranges
+ * @every_branch: a sink with no &spt_sink_ops.drain needs each branch, anywhere
+ * @retcomp: the encoder compresses returns
+ * @time: it needs the time at system calls, and where the program reads the TSC
+ * @fine_time: and as often as the engine can tell it
  */
-struct spt_flow {
-	struct spt_encoder *enc;
-	u16 wanted;
-	u64 counts[SPT_NR_COUNTS];
+struct spt_demand {
+	const struct spt_ranges *ranges;
+	u64 budget[SPT_NR_COUNTS];
+	size_t room;
+	u16 counts;
+	u16 sampled;
+	bool packets;
+	bool every_branch;
+	bool retcomp;
+	bool time;
+	bool fine_time;
 };
 
-/* @taken matters for conditional branches only. */
+struct spt_log;
+struct spt_sink;
+
+/**
+ * struct spt_sink_ops - what a sink does with retired flow; any of them may be NULL
+ * @resume: see spt_flow_resume()
+ * @retire: see spt_flow_retire()
+ * @time: see spt_flow_time()
+ * @interrupt: see spt_flow_interrupt()
+ * @ptwrite: see spt_flow_ptwrite()
+ * @drain: take a whole log faster than @retire and @time would, which otherwise get
+ *	it replayed. Returns false if the log makes no sense.
+ *
+ * In the kernel, all are called with interrupts off. spt_cache_window() allows a
+ * replayed @retire a few nanoseconds.
+ */
+struct spt_sink_ops {
+	void (*resume)(struct spt_sink *sink, u64 ip, enum spt_mode mode, u64 tsc);
+	void (*retire)(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
+		       enum spt_mode next_mode);
+	void (*time)(struct spt_sink *sink, u64 tsc, bool exact);
+	void (*interrupt)(struct spt_sink *sink, u64 tsc);
+	void (*ptwrite)(struct spt_sink *sink, u64 ip, u64 payload, unsigned int size, u64 tsc);
+	bool (*drain)(struct spt_sink *sink, const struct spt_log *log);
+};
+
+/**
+ * struct spt_sink - a consumer of retired flow, to embed in its own state
+ * @ops: never NULL
+ * @next: in the flow that it was last added to
+ */
+struct spt_sink {
+	const struct spt_sink_ops *ops;
+	struct spt_sink *next;
+};
+
+/**
+ * struct spt_flow - where an engine reports to; all zeroes is an empty one
+ * @sinks: a list, in no particular order
+ */
+struct spt_flow {
+	struct spt_sink *sinks;
+};
+
 struct spt_retired spt_flow_classify(const struct spt_insn *insn, bool taken);
 
-void spt_flow_count(struct spt_flow *flow, struct spt_retired insn);
-
-/* @insn has retired, and the thread goes on at @next, in @mode. */
-void spt_flow_retire(struct spt_flow *flow, struct spt_retired insn, u64 next, enum spt_mode mode);
+void spt_flow_add(struct spt_flow *flow, struct spt_sink *sink);
+void spt_flow_resume(struct spt_flow *flow, u64 ip, enum spt_mode mode, u64 tsc);
+void spt_flow_retire(struct spt_flow *flow, struct spt_retired insn, u64 ip, u64 next,
+		     enum spt_mode next_mode);
+void spt_flow_time(struct spt_flow *flow, u64 tsc, bool exact);
+void spt_flow_interrupt(struct spt_flow *flow, u64 tsc);
+void spt_flow_ptwrite(struct spt_flow *flow, u64 ip, u64 payload, unsigned int size, u64 tsc);
 
 #endif /* SOFTPT_FLOW_H */

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Address filters, as ranges of the traced address space. Pure. */
-#ifndef SOFTPT_TRACE_RANGES_H
-#define SOFTPT_TRACE_RANGES_H
+#ifndef SOFTPT_FLOW_RANGES_H
+#define SOFTPT_FLOW_RANGES_H
 
 #include "../portable.h"
 
@@ -46,4 +46,4 @@ static inline enum spt_zone spt_ranges_zone(const struct spt_ranges *ranges, u64
 	return zone;
 }
 
-#endif /* SOFTPT_TRACE_RANGES_H */
+#endif /* SOFTPT_FLOW_RANGES_H */

@@ -3,8 +3,8 @@
  * The few instructions that the translator adds. None changes the flags or
  * touches the stack, other than as the program's own call or return would.
  */
-#ifndef SOFTPT_TRANSLATE_ASM_H
-#define SOFTPT_TRANSLATE_ASM_H
+#ifndef SOFTPT_JIT_ASM_H
+#define SOFTPT_JIT_ASM_H
 
 #include "block.h"
 
@@ -156,4 +156,4 @@ static inline void asm_skip_if_rax(struct spt_asm *a, u64 value, u8 skip)
 	asm_insn(a, X86_JRCXZ | skip << 8, 2);
 }
 
-#endif /* SOFTPT_TRANSLATE_ASM_H */
+#endif /* SOFTPT_JIT_ASM_H */

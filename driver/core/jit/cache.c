@@ -58,7 +58,7 @@ static bool reserve_code(struct spt_cache *cache)
 static bool reserve_block(struct spt_cache *cache)
 {
 	return reserve(cache, &cache->blocks, sizeof(struct spt_block), 1) &&
-	       reserve(cache, &cache->steps, sizeof(struct spt_step), SPT_MAX_STEPS + 1) &&
+	       reserve(cache, &cache->insns, sizeof(struct spt_block_insn), SPT_MAX_INSNS + 1) &&
 	       reserve(cache, &cache->marks, sizeof(struct spt_mark), SPT_MAX_MARKS) &&
 	       reserve(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS) &&
 	       reserve_code(cache);
@@ -66,8 +66,8 @@ static bool reserve_block(struct spt_cache *cache)
 
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config)
 {
-	cache->work = spt_host_alloc(cache, sizeof(*cache->work));
-	if (!cache->work || !reserve_block(cache))
+	cache->scratch = spt_host_alloc(cache, sizeof(*cache->scratch));
+	if (!cache->scratch || !reserve_block(cache))
 		return -ENOMEM;
 	spt_cache_reset(cache, config);
 	return 0;
@@ -77,33 +77,40 @@ void spt_cache_destroy(struct spt_cache *cache)
 {
 	release(cache, &cache->chunks, sizeof(u8 *));
 	release(cache, &cache->blocks, sizeof(struct spt_block));
-	release(cache, &cache->steps, sizeof(struct spt_step));
+	release(cache, &cache->insns, sizeof(struct spt_block_insn));
 	release(cache, &cache->marks, sizeof(struct spt_mark));
 	release(cache, &cache->exits, sizeof(struct spt_exit));
-	if (cache->work)
-		spt_host_free(cache, cache->work, sizeof(*cache->work));
+	if (cache->scratch)
+		spt_host_free(cache, cache->scratch, sizeof(*cache->scratch));
 }
 
-static void empty(struct spt_cache *cache)
+static void empty_cache(struct spt_cache *cache)
 {
 	memset(cache->exits.items, 0, cache->exits.nr * sizeof(struct spt_exit));
 	cache->blocks.nr = 0;
-	cache->steps.nr = 0;
+	cache->insns.nr = 0;
 	cache->marks.nr = 0;
 	cache->exits.nr = 0;
 	cache->code_used = SPT_FIRST_CODE;
 	cache->nr_dead = 0;
-	cache->logged_before = cache->logged;
-	cache->changed = 0;
-	cache->resume.ip = 0;
-	cache->miss.ip = 0;
+	cache->generation++;
+	cache->profile.logged_before = cache->profile.logged;
+	cache->run.changed = 0;
+	cache->run.resume.ip = 0;
+	cache->run.miss.ip = 0;
 	spt_link_reset(cache);
 }
 
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config)
 {
 	cache->config = *config;
-	empty(cache);
+	empty_cache(cache);
+}
+
+static void flush_cache(struct spt_cache *cache)
+{
+	empty_cache(cache);
+	cache->nr_flushes++;
 }
 
 /* Keeps a program that rewrites its code from growing the cache for ever. */
@@ -116,18 +123,18 @@ static bool mostly_dead(const struct spt_cache *cache)
 static void tidy(struct spt_cache *cache)
 {
 	if (spt_profile_ripe(cache))
-		empty(cache);
-	if (cache->changed) {
-		const struct spt_block *block = spt_block(cache, cache->changed - 1);
+		flush_cache(cache);
+	if (cache->run.changed) {
+		const struct spt_block *block = spt_block(cache, cache->run.changed - 1);
 
 		spt_cache_invalidate(cache, block->first, block->last);
-		cache->changed = 0;
+		cache->run.changed = 0;
 	}
 }
 
 int spt_cache_translate(struct spt_cache *cache, u64 ip)
 {
-	struct spt_path *path = &cache->work->path;
+	struct spt_path *path = &cache->scratch->path;
 	struct spt_block *block;
 	int err;
 
@@ -140,10 +147,8 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip)
 		return err;
 
 	/* There is always room for one block in an empty cache. */
-	if (mostly_dead(cache) || !reserve_block(cache)) {
-		empty(cache);
-		cache->nr_flushes++;
-	}
+	if (mostly_dead(cache) || !reserve_block(cache))
+		flush_cache(cache);
 
 	block = spt_block(cache, cache->blocks.nr);
 	spt_summarize_path(cache, block, path);

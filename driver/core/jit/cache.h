@@ -6,11 +6,10 @@
  * A cache serves one thread at a time and keeps none of that thread's state
  * between spt_cache_leave() and spt_cache_enter(). The caller serializes all calls.
  */
-#ifndef SOFTPT_TRANSLATE_CACHE_H
-#define SOFTPT_TRANSLATE_CACHE_H
+#ifndef SOFTPT_JIT_CACHE_H
+#define SOFTPT_JIT_CACHE_H
 
 #include "../flow/flow.h"
-#include "../flow/ranges.h"
 
 /* The layout in the program's address space. It can write all below the table. */
 #define SPT_SLOTS_OFFSET	0
@@ -23,31 +22,39 @@
 #define SPT_CHUNK_SIZE		0x10000
 #define SPT_CACHE_ALIGN		SPT_TABLE_SIZE
 
-#define SPT_NO_TALLY		SPT_NR_COUNTS
+/* What an exit from a block records. */
+enum spt_log_mode {
+	SPT_LOG_ALL,		/* its name */
+	SPT_LOG_TALLY,		/* no entry; it adds one kind of count to a register */
+	SPT_LOG_TRACED,		/* what the encoder needs; nothing outside the filters */
+	SPT_LOG_TRACED_AND_ALL,	/* what the encoder needs, and its name outside the filters */
+};
+
+/* Which entries have a time. */
+enum spt_log_time {
+	SPT_TIME_NEVER,
+	SPT_TIME_COARSE,	/* at system calls, and where the program reads the TSC */
+	SPT_TIME_FINE,		/* and at every exit inside the filters */
+};
 
 /**
- * struct spt_cache_config - what the generated code records
- * @ranges: the address filters, if @trace
- * @trace: log what the encoder needs
+ * struct spt_cache_config - what the generated code records; memcmp() compares
+ * @ranges: the address filters, in the modes that serve the encoder
+ * @mode: an enum spt_log_mode
+ * @time: an enum spt_log_time
+ * @tally: the enum spt_count of SPT_LOG_TALLY
  * @retcomp: the encoder compresses returns
- * @time: log the time at system calls and where the program reads the TSC
- * @fine_time: and at every exit from a block
- * @count: log every exit, for counting
- * @tally: or, instead of any log, add up this one enum spt_count in a register;
- *	else SPT_NO_TALLY
- * @watched: a watchpoint covers reads, so no load may be added or repeated
- * @zero: padding, so that memcmp() compares
+ * @has_watchpoint: a watchpoint covers reads, so no load may be added or repeated
+ * @zero: padding
  */
 struct spt_cache_config {
 	struct spt_ranges ranges;
-	bool trace;
-	bool retcomp;
-	bool time;
-	bool fine_time;
-	bool count;
+	u8 mode;
+	u8 time;
 	u8 tally;
-	bool watched;
-	u8 zero;
+	bool retcomp;
+	bool has_watchpoint;
+	u8 zero[3];
 };
 
 /**
@@ -73,7 +80,42 @@ struct spt_array {
 	u32 capacity;
 };
 
-struct spt_workspace;
+/**
+ * struct spt_run - what one stay of a thread in the cache leaves for the next call
+ * @log_start: the log pointer at the last spt_cache_enter()
+ * @skip: instructions of the first block that were reported before that entry
+ * @changed: one more than the index of a block that found its original changed, or 0
+ * @in_place: a branch that has to run in place the next time, to fault there
+ * @resume: the place inside a block where the last thread was interrupted
+ * @miss: the branch that last trapped for want of a link to its target
+ */
+struct spt_run {
+	u64 log_start;
+	u32 skip;
+	u32 changed;
+	u64 in_place;
+	struct {
+		u64 ip;
+		u32 block;
+		u32 index;
+	} resume;
+	struct {
+		u64 ip;
+		u32 exit;
+	} miss;
+};
+
+/**
+ * struct spt_profile - when to translate again along the ways that branches were seen to go
+ * @logged: bytes of log that the branches' biases were learnt from
+ * @logged_before: how many of them came before the present code
+ */
+struct spt_profile {
+	u64 logged;
+	u64 logged_before;
+};
+
+struct spt_scratch;
 
 /**
  * struct spt_cache - one code cache
@@ -84,21 +126,16 @@ struct spt_workspace;
  * @config: set by spt_cache_reset()
  * @chunks: the host's view of each SPT_CHUNK_SIZE of code
  * @blocks: struct spt_block, in the order of their code
- * @steps: struct spt_step
+ * @insns: struct spt_block_insn
  * @marks: struct spt_mark
  * @exits: struct spt_exit
- * @work: the hash table of blocks, and the translator's scratch space
+ * @scratch: the hash table of blocks, and the translator's working space
  * @code_used: offset of the first free byte of code
  * @nr_dead: blocks that are no longer valid
- * @nr_flushes: how often it ran out of space and started afresh
- * @logged: bytes of log that the branches' biases were learnt from
- * @logged_before: how many of them came before the present code
- * @log_start: the log pointer at the last spt_cache_enter()
- * @skip: steps of the first block that were reported before that entry
- * @changed: one more than the index of a block that found its original changed, or 0
- * @in_place: a branch that has to run in place the next time, to fault there
- * @resume: the place inside a block where the last thread was interrupted
- * @miss: the branch that last trapped for want of a link to its target
+ * @generation: how often it was emptied, for any reason
+ * @nr_flushes: how often spt_cache_translate() emptied it
+ * @profile: see &struct spt_profile
+ * @run: see &struct spt_run
  *
  * The host sets the first four, and zeroes the rest, before spt_cache_init().
  */
@@ -109,27 +146,39 @@ struct spt_cache {
 	u64 *table;
 
 	struct spt_cache_config config;
-	struct spt_array chunks, blocks, steps, marks, exits;
-	struct spt_workspace *work;
+	struct spt_array chunks, blocks, insns, marks, exits;
+	struct spt_scratch *scratch;
 	u32 code_used;
 	u32 nr_dead;
+	u32 generation;
 	u64 nr_flushes;
-	u64 logged;
-	u64 logged_before;
+	struct spt_profile profile;
+	struct spt_run run;
+};
 
-	u64 log_start;
-	u32 skip;
-	u32 changed;
-	u64 in_place;
-	struct {
-		u64 ip;
-		u32 block;
-		u32 step;
-	} resume;
-	struct {
-		u64 ip;
-		u32 exit;
-	} miss;
+enum spt_enter_result {
+	SPT_ENTERED,
+	SPT_ENTER_UNKNOWN,	/* the instruction needs spt_cache_translate() */
+	SPT_ENTER_IN_PLACE,	/* it has to run at its own address */
+};
+
+/* What brought a thread that was let into the cache back to the host. */
+enum spt_leave_cause {
+	SPT_CAUSE_INTERRUPT,	/* an interrupt or a fault */
+	SPT_CAUSE_TRAP,		/* an INT3 in the cache, all of which are ours */
+	SPT_CAUSE_SYSCALL,	/* a system call, which may have been an exec */
+};
+
+enum spt_departure {
+	SPT_LEFT_INSIDE,	/* the registers are native again */
+	SPT_LEFT_FOR_SYSCALL,	/* they already were; see struct spt_syscall_site */
+	SPT_LEFT_ASTRAY,	/* the program wrecked the cache; some of its way is unknown */
+};
+
+/* The thread jumped out to the two-byte SYSCALL at @ip, and may have executed it. */
+struct spt_syscall_site {
+	u64 ip;
+	u64 sp;
 };
 
 /* The host provides these. Only spt_cache_{init,destroy,translate}() call them. */
@@ -147,62 +196,40 @@ u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address);
  */
 size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bool *unstable);
 
-/* Returns 0 or -ENOMEM. Call spt_cache_destroy() in either case; the host unmaps the chunks. */
+/* config.c */
+void spt_cache_config_init(struct spt_cache_config *config, const struct spt_demand *demand,
+			   bool has_watchpoint);
+
+/* cache.c */
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config);
 void spt_cache_destroy(struct spt_cache *cache);
-
-/* Forget all code, keep the memory, and generate code for @config from now on. */
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config);
-
-/* Forget the code that was copied from between @first and @last, inclusive. */
-void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last);
-
-/* False if spt_cache_enter() needs spt_cache_translate() for @ip, or would gain by it. */
-bool spt_cache_knows(const struct spt_cache *cache, u64 ip);
-
-/* Returns 0, or -EFAULT if there is no code to read at @ip. */
 int spt_cache_translate(struct spt_cache *cache, u64 ip);
 
-/*
- * The size of log that can neither yield more than @room bytes of trace nor, for
- * any i, @budget[i] events of enum spt_count i. 0 if even the smallest can.
- */
-u32 spt_cache_window(const struct spt_cache_config *config, size_t room, const u64 *budget);
+/* link.c */
+void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last);
 
-/*
- * Turn native @regs into ones that run in the cache, with @window bytes of log.
- * Changes only the IP and R11. Returns false, and changes nothing, if the next
- * instruction is not translated or has to run in place.
- */
-bool spt_cache_enter(struct spt_cache *cache, struct spt_cpu_state *regs, u32 window);
+/* window.c */
+u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_demand *demand);
+bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11);
 
+/* state.c */
+bool spt_cache_knows(const struct spt_cache *cache, u64 ip);
+enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *regs, u32 window);
+enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_regs *regs,
+				   enum spt_leave_cause cause, struct spt_flow *flow,
+				   struct spt_syscall_site *site);
+
+/* Is @ip an address of generated code? */
 static inline bool spt_cache_contains(const struct spt_cache *cache, u64 ip)
 {
 	return ip - (cache->base + SPT_CODE_OFFSET) < cache->code_used;
 }
 
-/* Is a write fault at @address, with this R11, the log running into its guard? */
-bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11);
+/* A number that changes whenever the cache is emptied. */
+static inline u32 spt_cache_generation(const struct spt_cache *cache)
+{
+	return cache->generation;
+}
 
-enum spt_departure {
-	SPT_LEFT_INSIDE,	/* the registers are native again */
-	SPT_LEFT_FOR_SYSCALL,	/* they already were; see struct spt_syscall_site */
-	SPT_LEFT_ASTRAY,	/* the program wrecked the cache; some of its way is unknown */
-};
-
-/* The thread jumped out to the two-byte SYSCALL at @ip, and may have executed it. */
-struct spt_syscall_site {
-	u64 ip;
-	u64 sp;
-};
-
-/*
- * Make @regs native and report to @flow all that has retired since
- * spt_cache_enter(). With @trapped, the thread has just executed an INT3 in the
- * cache, all of which are ours. Trusts neither @regs, the slots nor the log.
- */
-enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_cpu_state *regs,
-				   bool trapped, struct spt_flow *flow,
-				   struct spt_syscall_site *site);
-
-#endif /* SOFTPT_TRANSLATE_CACHE_H */
+#endif /* SOFTPT_JIT_CACHE_H */

@@ -32,7 +32,7 @@ static bool fits_s32(u64 value)
 	return value == (u64)(s32)value;
 }
 
-static u64 address_after(const struct spt_source *source)
+static u64 address_after(const struct spt_path_insn *source)
 {
 	return source->ip + source->insn.len;
 }
@@ -56,8 +56,8 @@ static void emit_constants(struct emitter *e)
 
 	e->next_constant = asm_address(&e->a);
 	for (i = 0; i < path->nr; i++)
-		if (is_call(&path->source[i].insn) && !fits_s32(address_after(&path->source[i])))
-			asm_bytes(&e->a, address_after(&path->source[i]), 8);
+		if (is_call(&path->insns[i].insn) && !fits_s32(address_after(&path->insns[i])))
+			asm_bytes(&e->a, address_after(&path->insns[i]), 8);
 	if (path->end == SPT_END_SYSCALL)
 		asm_bytes(&e->a, path->end_ip, 8);
 
@@ -72,7 +72,7 @@ static void use_constant(struct emitter *e, u16 opcode)
 	e->next_constant += sizeof(u64);
 }
 
-static void emit_push_return(struct emitter *e, const struct spt_source *call)
+static void emit_push_return(struct emitter *e, const struct spt_path_insn *call)
 {
 	if (fits_s32(address_after(call)))
 		asm_insn(&e->a, 0x68 | address_after(call) << 8, 5);	/* push $x */
@@ -87,7 +87,7 @@ static void emit_target_check(struct spt_asm *a)
 	asm_skip_if_rax(a, a->block->ip, X86_JMP_SIZE);
 	asm_insn(a, INT3_JUMP, X86_JMP_SIZE);
 
-	set_progress(a, SPT_AT_STEP, 0);
+	set_progress(a, SPT_AT_INSN, 0);
 	asm_give_back(a, SPT_RCX);
 	asm_give_back(a, SPT_RAX);
 }
@@ -99,8 +99,8 @@ static void emit_source_check(struct spt_asm *a, const struct spt_path *path)
 	u8 bytes[SPT_MAX_CHECKED_BYTES];
 
 	for (i = 0; i < path->nr; i++) {
-		memcpy(bytes + size, path->source[i].bytes, path->source[i].insn.len);
-		size += path->source[i].insn.len;
+		memcpy(bytes + size, path->insns[i].bytes, path->insns[i].insn.len);
+		size += path->insns[i].insn.len;
 	}
 	width = size >= 8 ? 8 : size >= 4 ? 4 : 1;
 
@@ -126,12 +126,12 @@ static void emit_source_check(struct spt_asm *a, const struct spt_path *path)
 	asm_give_back(a, SPT_RAX);
 }
 
-static u64 rip_operand(const struct spt_source *source)
+static u64 rip_operand(const struct spt_path_insn *source)
 {
 	return address_after(source) + source->insn.disp;
 }
 
-static void copy_insn(struct spt_asm *a, const struct spt_source *source)
+static void copy_insn(struct spt_asm *a, const struct spt_path_insn *source)
 {
 	asm_begin(a);
 	__builtin_memcpy(a->pos, source->bytes, SPT_INSN_MAX);
@@ -139,7 +139,7 @@ static void copy_insn(struct spt_asm *a, const struct spt_source *source)
 }
 
 /* Address the operand from the copy, or by its absolute address, if 32 bits will do. */
-static bool emit_near_operand(struct spt_asm *a, const struct spt_source *source)
+static bool emit_near_operand(struct spt_asm *a, const struct spt_path_insn *source)
 {
 	const struct spt_insn *insn = &source->insn;
 	u64 operand = rip_operand(source), distance = operand - (asm_address(a) + insn->len);
@@ -166,7 +166,7 @@ static bool emit_near_operand(struct spt_asm *a, const struct spt_source *source
  * If the operand is further away, address it as 0(%reg), which has the
  * same length. No instruction with a ModRM operand in memory implies these three.
  */
-static void emit_rip_relative(struct spt_asm *a, const struct spt_source *source)
+static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *source)
 {
 	const struct spt_insn *insn = &source->insn;
 	enum spt_reg reg = !(insn->regs & BIT(SPT_RSI)) ? SPT_RSI :
@@ -204,8 +204,8 @@ static void emit_log_time(struct spt_asm *a, const struct spt_exit *exit)
 	asm_borrow(a, SPT_RAX);
 	asm_borrow(a, SPT_RDX);
 	asm_insn(a, 0x310f, 2);			/* rdtsc */
-	asm_log_op(a, 0, X86_MOV_STORE, SPT_RAX, SPT_ENTRY_MIN);
-	asm_log_op(a, 0, X86_MOV_STORE, SPT_RDX, SPT_ENTRY_MIN + 4);
+	asm_log_op(a, 0, X86_MOV_STORE, SPT_RAX, SPT_LOG_ENTRY_MIN);
+	asm_log_op(a, 0, X86_MOV_STORE, SPT_RDX, SPT_LOG_ENTRY_MIN + 4);
 	asm_give_back(a, SPT_RDX);
 	asm_give_back(a, SPT_RAX);
 }
@@ -220,7 +220,7 @@ static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
 		return;
 	if (exit->has_target)
 		asm_log_op(a, X86_REX_W, X86_MOV_STORE, SPT_RAX, advance - sizeof(u64));
-	if (a->cache->config.tally == SPT_NO_TALLY) {
+	if (a->cache->config.mode != SPT_LOG_TALLY) {
 		asm_insn(a, 0x03c741, 3);	/* movl $x, (%r11) */
 		asm_bytes(a, (u8 *)exit - (u8 *)a->cache->exits.items, 4);
 	}
@@ -255,7 +255,7 @@ static void emit_syscall_exit(struct emitter *e, const struct spt_exit *exit)
 }
 
 /* Turn "jmp *operand" or "call *operand" into "mov operand, %rax". */
-static void emit_load_target(struct spt_asm *a, const struct spt_source *source)
+static void emit_load_target(struct spt_asm *a, const struct spt_path_insn *source)
 {
 	const struct spt_insn *insn = &source->insn;
 	bool relative = insn->flags & SPT_INSN_RIPREL;
@@ -307,7 +307,7 @@ static void emit_lookup(struct spt_asm *a, const struct spt_exit *exit)
 	a->state.borrowed = 0;
 }
 
-static void emit_indirect_exit(struct emitter *e, const struct spt_source *source,
+static void emit_indirect_exit(struct emitter *e, const struct spt_path_insn *source,
 			       const struct spt_exit *exit)
 {
 	struct spt_asm *a = &e->a;
@@ -350,12 +350,12 @@ static void emit_expected_return(struct emitter *e, const struct spt_insn *ret, 
 	asm_insn(a, X86_JMP, X86_JMP_SIZE);
 	side->end = a->pos;
 
-	set_progress(a, SPT_AT_STEP, side->exit->nr_steps);
+	set_progress(a, SPT_AT_INSN, side->exit->nr_insns);
 	asm_give_back(a, SPT_RCX);
 	asm_give_back(a, SPT_RAX);
 }
 
-static void emit_conditional(struct emitter *e, const struct spt_source *source)
+static void emit_conditional(struct emitter *e, const struct spt_path_insn *source)
 {
 	const struct spt_insn *insn = &source->insn;
 	struct side_jump *side = add_side(e);
@@ -369,7 +369,7 @@ static void emit_conditional(struct emitter *e, const struct spt_source *source)
 		if (insn->addr_bytes == 4)
 			asm_bytes(a, 0x67, 1);
 		asm_bytes(a, insn->opcode | 2 << 8, 2);
-		set_progress(a, SPT_AT_STEP, side->exit->nr_steps);
+		set_progress(a, SPT_AT_INSN, side->exit->nr_insns);
 		asm_insn(a, X86_JMP_SHORT | X86_JMP_SIZE << 8, 2);
 		at_exit(a, side->exit);
 		asm_insn(a, X86_JMP, X86_JMP_SIZE);
@@ -377,7 +377,7 @@ static void emit_conditional(struct emitter *e, const struct spt_source *source)
 	side->end = a->pos;
 }
 
-static void emit_step(struct emitter *e, const struct spt_source *source)
+static void emit_insn(struct emitter *e, const struct spt_path_insn *source)
 {
 	const struct spt_insn *insn = &source->insn;
 
@@ -390,7 +390,7 @@ static void emit_step(struct emitter *e, const struct spt_source *source)
 		emit_push_return(e, source);
 		break;
 	case SPT_RET:
-		emit_expected_return(e, insn, source + 1 < e->path->source + e->path->nr ?
+		emit_expected_return(e, insn, source + 1 < e->path->insns + e->path->nr ?
 					      source[1].ip : e->path->end_ip);
 		break;
 	case SPT_JMP:
@@ -415,13 +415,13 @@ static void emit_path(struct emitter *e)
 	if (path->checked)
 		emit_source_check(a, path);
 	for (i = 0; i < nr; i++) {
-		emit_step(e, &path->source[i]);
-		set_progress(a, SPT_AT_STEP, i + 1);
+		emit_insn(e, &path->insns[i]);
+		set_progress(a, SPT_AT_INSN, i + 1);
 	}
 
 	exit = spt_summarize_exit(a->cache, a->block, path, path->nr, false);
 	if (path->end == SPT_END_INDIRECT)
-		emit_indirect_exit(e, &path->source[nr], exit);
+		emit_indirect_exit(e, &path->insns[nr], exit);
 	else if (path->end == SPT_END_SYSCALL)
 		emit_syscall_exit(e, exit);
 	else
@@ -444,7 +444,7 @@ static void emit_path(struct emitter *e)
 
 void spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path)
 {
-	u64 *from = cache->work->code, *to = (u64 *)spt_code(cache, cache->code_used);
+	u64 *from = cache->scratch->code, *to = (u64 *)spt_code(cache, cache->code_used);
 	struct emitter e = {
 		.a = { .cache = cache, .block = block, .start = (u8 *)from, .pos = (u8 *)from },
 		.path = path,

@@ -7,7 +7,7 @@
 
 static u32 *hash_head(const struct spt_cache *cache, u64 ip)
 {
-	return &cache->work->hash[spt_hash(ip, SPT_HASH_BITS)];
+	return &cache->scratch->hash[spt_hash(ip, SPT_HASH_BITS)];
 }
 
 static u64 *table_slot(const struct spt_cache *cache, u64 ip)
@@ -89,23 +89,23 @@ void spt_block_publish(struct spt_cache *cache, struct spt_block *block)
 /* See that the branch which trapped on its way to @target need not trap again. */
 void spt_link_miss(struct spt_cache *cache, struct spt_block *target)
 {
-	if (cache->miss.exit == SPT_MISS_INDIRECT)
+	if (cache->run.miss.exit == SPT_MISS_INDIRECT)
 		hook(cache, target);
 	else
-		link_exit(cache, spt_exit(cache, cache->miss.exit), target);
+		link_exit(cache, spt_exit(cache, cache->run.miss.exit), target);
 }
 
 void spt_link_reset(struct spt_cache *cache)
 {
 	unsigned int i;
 
-	memset(cache->work->hash, 0, sizeof(cache->work->hash));
+	memset(cache->scratch->hash, 0, sizeof(cache->scratch->hash));
 	memset(spt_code(cache, SPT_MISS_CODE), X86_INT3, SPT_FIRST_CODE);
 	for (i = 0; i < SPT_TABLE_SLOTS; i++)
 		cache->table[i] = spt_code_address(cache, SPT_MISS_CODE);
 }
 
-static void retire_block(struct spt_cache *cache, struct spt_block *block)
+static void invalidate_block(struct spt_cache *cache, struct spt_block *block)
 {
 	u32 *link = hash_head(cache, block->ip);
 
@@ -129,7 +129,7 @@ void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last)
 
 		if (block->dead || block->last < first || block->first > last)
 			continue;
-		retire_block(cache, block);
+		invalidate_block(cache, block);
 		lowest = block->ip < lowest ? block->ip : lowest;
 		highest = block->ip > highest ? block->ip : highest;
 	}
@@ -145,5 +145,5 @@ void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last)
 		*spt_code(cache, exit->jump) = X86_INT3;
 		exit->linked = false;
 	}
-	cache->resume.ip = 0;
+	cache->run.resume.ip = 0;
 }

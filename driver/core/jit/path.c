@@ -6,7 +6,7 @@
  */
 #include "block.h"
 
-/* Steps are kept as 32-bit offsets. */
+/* Instructions are kept as 32-bit offsets. */
 #define MAX_DISTANCE	BIT(30)
 #define MAX_EPILOGUE	10
 
@@ -69,7 +69,7 @@ static bool another_lap_fits(struct walk *walk)
 {
 	unsigned int laps = ++walk->laps;
 
-	return walk->path->nr * (laps + 1) <= SPT_MAX_STEPS * laps &&
+	return walk->path->nr * (laps + 1) <= SPT_MAX_INSNS * laps &&
 	       walk->sides * (laps + 1) <= SPT_MAX_SIDES * laps &&
 	       walk->calls * (laps + 1) <= SPT_MAX_CALLS * laps;
 }
@@ -79,13 +79,13 @@ static bool is_on_path(const struct spt_path *path, u64 ip)
 	unsigned int i;
 
 	for (i = 0; i < path->nr; i++)
-		if (path->source[i].ip == ip)
+		if (path->insns[i].ip == ip)
 			return true;
 	return false;
 }
 
 /* Should the path go on at the target of the branch that was just added? */
-static bool follow(struct walk *walk, const struct spt_source *branch)
+static bool follow(struct walk *walk, const struct spt_path_insn *branch)
 {
 	const struct spt_path *path = walk->path;
 
@@ -118,7 +118,7 @@ static bool returns_at_once(struct spt_cache *cache, u64 ip)
 	return false;
 }
 
-static bool likely_taken(const struct walk *walk, const struct spt_source *branch)
+static bool likely_taken(const struct walk *walk, const struct spt_path_insn *branch)
 {
 	struct spt_bias bias = *spt_bias(walk->cache, branch->ip);
 	u64 after = branch->ip + branch->insn.len;
@@ -143,7 +143,7 @@ static bool follow_return(struct walk *walk, const struct spt_insn *ret)
 	if (!walk->open_calls || ret->imm || walk->sides == SPT_MAX_SIDES)
 		return false;
 	/* A summary has no room for a TIP or a time in the middle. */
-	if (walk->path->traced && (!config->retcomp || config->fine_time))
+	if (walk->path->traced && (!config->retcomp || config->time == SPT_TIME_FINE))
 		return false;
 	walk->sides++;
 	walk->path->end_ip = walk->returns[--walk->open_calls];
@@ -151,7 +151,7 @@ static bool follow_return(struct walk *walk, const struct spt_insn *ret)
 }
 
 /* Add the instruction just read. Returns false if the path ends with it. */
-static bool add(struct walk *walk, struct spt_source *source, bool timed)
+static bool add(struct walk *walk, struct spt_path_insn *source, bool timed)
 {
 	const struct spt_insn *insn = &source->insn;
 	struct spt_path *path = walk->path;
@@ -202,21 +202,21 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
 	const struct spt_cache_config *config = &cache->config;
 	enum spt_zone zone = spt_ranges_zone(&config->ranges, ip);
 	struct walk walk = { .cache = cache, .path = path };
-	struct spt_source *source;
+	struct spt_path_insn *source;
 
 	path->ip = ip;
 	path->end_ip = ip;
 	path->end = SPT_END_DIRECT;
 	path->nr = 0;
 	path->checked = false;
-	path->traced = config->trace && zone == SPT_ZONE_TRACED;
+	path->traced = spt_config_has_packets(config) && zone == SPT_ZONE_TRACED;
 
-	while (path->nr < SPT_MAX_STEPS && zone != SPT_ZONE_STOP) {
+	while (path->nr < SPT_MAX_INSNS && zone != SPT_ZONE_STOP) {
 		bool unstable = false;
 		size_t size;
 		int err;
 
-		source = &path->source[path->nr];
+		source = &path->insns[path->nr];
 		source->ip = path->end_ip;
 		if (!within_reach(path, source->ip) ||
 		    spt_ranges_zone(&config->ranges, source->ip) != zone)
@@ -232,7 +232,7 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
 			break;
 
 		/* A trap at the check, or between a call's load and its push, would come again. */
-		if (config->watched && (unstable || (source->insn.class == SPT_CALL_INDIRECT &&
+		if (config->has_watchpoint && (unstable || (source->insn.class == SPT_CALL_INDIRECT &&
 						     source->insn.flags & SPT_INSN_MEM)))
 			break;
 		/* Nothing checks the bytes that this exit jumps to. */

@@ -12,20 +12,20 @@
 /* As much log as takes longer to write and drain than a block takes to translate. */
 #define LOG_PER_BLOCK	4096
 
-static void learn(struct spt_cache *cache, const struct spt_exit *exit)
+static void learn_from_exit(struct spt_cache *cache, const struct spt_log *log,
+			    const struct spt_exit *exit)
 {
-	const struct spt_block *block = spt_block(cache, exit->block);
-	const struct spt_step *steps = spt_steps(cache, block);
+	const struct spt_block_insn *insns = log->insns + exit->insns;
 	unsigned int i;
 
-	for (i = 0; i < exit->nr_steps; i++) {
-		bool taken = steps[i].insn.transfer == SPT_FLOW_TAKEN;
+	for (i = 0; i < exit->nr_insns; i++) {
+		bool taken = insns[i].insn.transfer == SPT_FLOW_TAKEN;
 		struct spt_bias *bias;
 
-		if (!taken && steps[i].insn.transfer != SPT_FLOW_NOT_TAKEN)
+		if (!taken && insns[i].insn.transfer != SPT_FLOW_NOT_TAKEN)
 			continue;
-		bias = spt_bias(cache, block->ip + steps[i].offset);
-		if (taken != (exit->side && i == exit->nr_steps - 1))
+		bias = spt_bias(cache, exit->ip + insns[i].offset);
+		if (taken != (exit->side && i == exit->nr_insns - 1))
 			bias->taken++;
 		else
 			bias->not_taken++;
@@ -34,31 +34,32 @@ static void learn(struct spt_cache *cache, const struct spt_exit *exit)
 	}
 }
 
-void spt_profile_log(struct spt_cache *cache, struct spt_log_reader reader)
+void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log)
 {
+	struct spt_log_reader reader = log->entries;
 	size_t size = reader.end - reader.pos;
 	unsigned int i;
 
-	if (size < 128 * SAMPLE * SPT_ENTRY_MIN)
+	/*
+	 * A tally teaches nothing, but starting afresh also packs the code that still runs.
+	 * About four instructions take as long as a byte of log. The program can forge it.
+	 */
+	cache->profile.logged += (u32)log->tally / 4;
+	if (size < 128 * SAMPLE * SPT_LOG_ENTRY_MIN)
 		return;
-	cache->logged += size;
+	cache->profile.logged += size;
 	for (i = 0; i < SAMPLE && reader.pos < reader.end; i++) {
 		const struct spt_exit *exit = spt_log_peek(&reader);
 
-		learn(cache, exit);
-		reader.pos += SPT_ENTRY_MIN + exit->extra;
+		learn_from_exit(cache, log, exit);
+		reader.pos += SPT_LOG_ENTRY_MIN + exit->extra;
 	}
-}
-
-/* A tally teaches nothing, but starting afresh also packs the code that still runs. */
-void spt_profile_tally(struct spt_cache *cache, u64 tally)
-{
-	/* About four instructions take as long as a byte of log. The program can forge it. */
-	cache->logged += (u32)tally / 4;
 }
 
 /* Each time, it waits for the run to get eight times as long. */
 bool spt_profile_ripe(const struct spt_cache *cache)
 {
-	return cache->logged > cache->logged_before * 8 + (u64)cache->blocks.nr * LOG_PER_BLOCK;
+	const struct spt_profile *profile = &cache->profile;
+
+	return profile->logged > profile->logged_before * 8 + (u64)cache->blocks.nr * LOG_PER_BLOCK;
 }

@@ -1,72 +1,71 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Moves a thread into the cache, and back to native state from any instruction in it. */
-#include "../pt/encoder.h"
 #include "asm.h"
 
 static bool can_resume(const struct spt_cache *cache, u64 ip)
 {
-	return ip && cache->resume.ip == ip;
+	return ip && cache->run.resume.ip == ip;
 }
 
 bool spt_cache_knows(const struct spt_cache *cache, u64 ip)
 {
-	return !cache->changed && !spt_profile_ripe(cache) &&
+	return !cache->run.changed && !spt_profile_ripe(cache) &&
 	       (can_resume(cache, ip) || spt_block_find(cache, ip));
 }
 
-/* Where the code for @step begins, if it has any: a jump on the path has none. */
-static const struct spt_mark *step_mark(const struct spt_cache *cache,
-					const struct spt_block *block, unsigned int step)
+/* Where the code for instruction @index begins, if it has any: a jump on the path has none. */
+static const struct spt_mark *insn_mark(const struct spt_cache *cache,
+					const struct spt_block *block, unsigned int index)
 {
 	const struct spt_mark *mark = spt_marks(cache, block), *end = mark + block->nr_marks;
 
 	for (; mark < end; mark++)
-		if (mark->progress == SPT_AT_STEP && mark->index == step && !mark->borrowed)
+		if (mark->progress == SPT_AT_INSN && mark->index == index && !mark->borrowed)
 			return mark;
 	return NULL;
 }
 
-bool spt_cache_enter(struct spt_cache *cache, struct spt_cpu_state *regs, u32 window)
+enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *regs, u32 window)
 {
 	struct spt_block *block = spt_block_find(cache, regs->ip);
 	bool native_log_reg = false;
 	u32 offset;
 
-	if (cache->changed)
-		return false;
-	if (regs->ip && regs->ip == cache->in_place) {
-		cache->in_place = 0;
-		return false;
+	if (cache->run.changed)
+		return SPT_ENTER_UNKNOWN;
+	if (regs->ip && regs->ip == cache->run.in_place) {
+		cache->run.in_place = 0;
+		return SPT_ENTER_IN_PLACE;
 	}
 
 	if (block) {
 		if (block->in_place)
-			return false;
-		if (regs->ip && cache->miss.ip == regs->ip)
+			return SPT_ENTER_IN_PLACE;
+		if (regs->ip && cache->run.miss.ip == regs->ip)
 			spt_link_miss(cache, block);
 		offset = block->code + SPT_CHECK_SIZE;
-		cache->skip = 0;
+		cache->run.skip = 0;
 	} else if (can_resume(cache, regs->ip)) {
 		const struct spt_mark *mark;
 
-		block = spt_block(cache, cache->resume.block);
-		mark = step_mark(cache, block, cache->resume.step);
+		block = spt_block(cache, cache->run.resume.block);
+		mark = insn_mark(cache, block, cache->run.resume.index);
 		offset = block->code + mark->offset;
 		native_log_reg = mark->native_log_reg;
-		cache->skip = cache->resume.step;
+		cache->run.skip = cache->run.resume.index;
 	} else {
-		return false;
+		return SPT_ENTER_UNKNOWN;
 	}
 
-	cache->miss.ip = 0;
-	cache->log_start = cache->base + SPT_GUARD_OFFSET - window;
+	cache->run.miss.ip = 0;
+	cache->run.log_start = cache->base + SPT_GUARD_OFFSET - window;
 	cache->slots->syscall = 0;
-	cache->slots->log = cache->log_start;
+	cache->slots->log = cache->run.log_start;
 	cache->slots->reg[SPT_LOG_REG] = regs->gpr[SPT_LOG_REG];
 	if (!native_log_reg)
-		regs->gpr[SPT_LOG_REG] = cache->log_start;
+		regs->gpr[SPT_LOG_REG] = cache->run.log_start;
 	regs->ip = spt_code_address(cache, offset);
-	return true;
+	return SPT_ENTERED;
 }
 
 /* The last block whose code starts at or before @offset. */
@@ -104,7 +103,7 @@ static struct spt_mark mark_at(const struct spt_cache *cache, const struct spt_b
 }
 
 /* Returns the log pointer. */
-static u64 restore_regs(const struct spt_cache *cache, struct spt_cpu_state *regs,
+static u64 restore_regs(const struct spt_cache *cache, struct spt_regs *regs,
 			struct spt_mark mark)
 {
 	unsigned int borrowed = mark.borrowed;
@@ -123,42 +122,68 @@ static u64 restore_regs(const struct spt_cache *cache, struct spt_cpu_state *reg
 	return pointer;
 }
 
-/*
- * The block that the thread resumed in will be reported from its start, so take
- * back the counts of the steps before. If that block logs nothing, its steps
- * must not be skipped in the next one that does.
- */
-static void discount_resumed(struct spt_cache *cache, struct spt_flow *flow)
+/* The first @nr instructions of @block. */
+static struct spt_stretch block_stretch(const struct spt_cache *cache,
+					const struct spt_block *block, unsigned int nr)
 {
-	const struct spt_block *block = spt_block(cache, cache->resume.block);
-	struct spt_flow before = { .wanted = flow->wanted };
-	unsigned int i;
-
-	for (i = 0; i < cache->skip; i++)
-		spt_flow_count(&before, spt_steps(cache, block)[i].insn);
-	for (i = 0; i < SPT_NR_COUNTS; i++)
-		flow->counts[i] -= before.counts[i];
-	if (!block->traced)
-		cache->skip = 0;
+	return (struct spt_stretch){
+		.insns = spt_block_insns(cache, block),
+		.ip = block->ip,
+		.nr = nr,
+		.traced = block->traced,
+	};
 }
 
-static void stop_at_step(struct spt_cache *cache, struct spt_block *block, unsigned int step,
+/* Complete @log with the entries before @pointer. Returns false if that is not in the window. */
+static bool find_entries(const struct spt_cache *cache, u64 pointer, struct spt_log *log)
+{
+	u64 start = cache->run.log_start - (cache->base + SPT_LOG_OFFSET);
+	u64 size = pointer - cache->run.log_start;
+
+	if (cache->config.mode == SPT_LOG_TALLY) {
+		log->tallied = cache->config.tally;
+		log->tally = size;
+		return true;
+	}
+	if (size > SPT_LOG_SIZE - start || size % SPT_LOG_ENTRY_MIN)
+		return false;
+
+	log->entries.pos = cache->log + start;
+	log->entries.end = log->entries.pos + array_index_nospec(size, SPT_LOG_SIZE - start + 1);
+	log->entries.exits = cache->exits.items;
+	log->entries.mask = (cache->exits.capacity - 1) * sizeof(struct spt_exit);
+	log->insns = cache->insns.items;
+	return true;
+}
+
+/* Complete @log with the part of the first block that ran before spt_cache_enter(). */
+static void find_resumed(const struct spt_cache *cache, struct spt_log *log)
+{
+	const struct spt_block *block = spt_block(cache, cache->run.resume.block);
+
+	/* If that block logs nothing, the next one that does must be reported in full. */
+	if (block->traced || spt_config_sees_all(&cache->config))
+		log->resumed = block_stretch(cache, block, cache->run.skip);
+}
+
+static void stop_at_insn(struct spt_cache *cache, struct spt_block *block, unsigned int index,
 			 u64 ip, bool trapped)
 {
 	if (trapped) {
 		/* Only the check of the original code traps here. */
-		cache->changed = block - spt_block(cache, 0) + 1;
-	} else if (step && !block->checked && step_mark(cache, block, step)) {
+		cache->run.changed = block - spt_block(cache, 0) + 1;
+	} else if (index && !block->checked && insn_mark(cache, block, index)) {
 		/* Or each interrupt would add a block that starts in the middle of another. */
-		cache->resume.ip = ip;
-		cache->resume.block = block - spt_block(cache, 0);
-		cache->resume.step = step;
+		cache->run.resume.ip = ip;
+		cache->run.resume.block = block - spt_block(cache, 0);
+		cache->run.resume.index = index;
 	}
 }
 
 /* The indirect exit that the thread is in, if its target is not a canonical address. */
 static const struct spt_exit *wild_exit(const struct spt_cache *cache,
-					const struct spt_block *block, struct spt_mark mark, u64 rax)
+					const struct spt_block *block, struct spt_mark mark,
+					u64 rax)
 {
 	const struct spt_exit *exit;
 	u32 index;
@@ -177,93 +202,115 @@ static const struct spt_exit *wild_exit(const struct spt_cache *cache,
 	return exit->indirect ? exit : NULL;
 }
 
-/* Such a branch faults at its own address, as after a smashed stack. Go back before it. */
-static bool take_back(struct spt_cache *cache, const struct spt_exit *exit, struct spt_mark mark,
-		      struct spt_cpu_state *regs, struct spt_flow *flow)
+/*
+ * Such a branch faults at its own address, as after a smashed stack. Go back before it.
+ * Returns the log pointer as it was then.
+ */
+static u64 take_back(struct spt_cache *cache, const struct spt_exit *exit, struct spt_mark mark,
+		     struct spt_regs *regs, struct spt_log *log)
 {
-	const struct spt_block *block = spt_block(cache, exit->block);
 	u64 pointer = restore_regs(cache, regs, mark);
-	unsigned int step = exit->nr_steps - 1;
-	bool sound;
 
 	if (mark.progress == SPT_IN_LOOKUP)
 		pointer -= spt_exit_advance(cache, exit);
-	sound = spt_log_drain(cache, pointer, block->ip, flow);
+	log->last_target = exit->ip;
+	log->tail = (struct spt_stretch){
+		.insns = (struct spt_block_insn *)cache->insns.items + exit->insns,
+		.ip = exit->ip,
+		.nr = exit->nr_insns - 1,
+		.traced = exit->traced,
+	};
 	regs->gpr[SPT_RSP] -= exit->popped;
-	regs->ip = block->ip + spt_steps(cache, block)[step].offset;
-	spt_log_unfinished(cache, block, step, false, regs->ip, flow);
-	cache->in_place = regs->ip;
-	return sound;
+	regs->ip = spt_stretch_ip(&log->tail, log->tail.nr);
+	cache->run.in_place = regs->ip;
+	return pointer;
 }
 
-static bool leave_inside(struct spt_cache *cache, struct spt_cpu_state *regs, bool trapped,
-			 struct spt_flow *flow)
+/* Make @regs native, and put in @log how the stay ended. Returns the log pointer. */
+static u64 leave_inside(struct spt_cache *cache, struct spt_regs *regs, bool trapped,
+			struct spt_log *log)
 {
 	u32 offset = regs->ip - trapped - spt_code_address(cache, 0);
 	struct spt_block *block = block_at(cache, offset);
 	struct spt_mark mark = mark_at(cache, block, offset);
 	const struct spt_exit *exit = wild_exit(cache, block, mark, regs->gpr[SPT_RAX]);
-	bool sound;
+	struct spt_run *run = &cache->run;
 
 	if (exit)
-		return take_back(cache, exit, mark, regs, flow);
+		return take_back(cache, exit, mark, regs, log);
 
 	regs->ip = regs->gpr[SPT_RAX];
-	sound = spt_log_drain(cache, restore_regs(cache, regs, mark),
-			      mark.progress == SPT_IN_LOOKUP ? regs->ip : block->ip, flow);
+	log->last_target = mark.progress == SPT_IN_LOOKUP ? regs->ip : block->ip;
 
 	switch (mark.progress) {
-	case SPT_AT_STEP:
-		regs->ip = block->ip + spt_steps(cache, block)[mark.index].offset;
-		spt_log_unfinished(cache, block, mark.index, false, regs->ip, flow);
-		stop_at_step(cache, block, mark.index, regs->ip, trapped);
+	case SPT_AT_INSN:
+		log->tail = block_stretch(cache, block, mark.index);
+		regs->ip = spt_stretch_ip(&log->tail, mark.index);
+		stop_at_insn(cache, block, mark.index, regs->ip, trapped);
 		break;
 	case SPT_AT_EXIT:
 		exit = spt_exit(cache, block->exits + mark.index);
 		if (!exit->indirect)
 			regs->ip = exit->target;
-		spt_log_unfinished(cache, block, exit->nr_steps, exit->side, regs->ip, flow);
+		log->tail = block_stretch(cache, block, exit->nr_insns);
+		log->tail.side = exit->side;
 		break;
 	case SPT_PAST_EXIT:
-		cache->miss.exit = block->exits + mark.index;
-		regs->ip = spt_exit(cache, cache->miss.exit)->target;
-		cache->miss.ip = trapped ? regs->ip : 0;
+		run->miss.exit = block->exits + mark.index;
+		regs->ip = spt_exit(cache, run->miss.exit)->target;
+		run->miss.ip = trapped ? regs->ip : 0;
 		break;
 	case SPT_IN_LOOKUP:
-		cache->miss.exit = SPT_MISS_INDIRECT;
-		cache->miss.ip = trapped ? regs->ip : 0;
+		run->miss.exit = SPT_MISS_INDIRECT;
+		run->miss.ip = trapped ? regs->ip : 0;
 		break;
 	}
-	return sound;
+	return restore_regs(cache, regs, mark);
 }
 
-static bool leave_for_syscall(struct spt_cache *cache, struct spt_flow *flow,
-			      struct spt_syscall_site *site)
+/* Returns false unless the slots name an exit that goes to a system call. */
+static bool find_syscall(const struct spt_cache *cache, struct spt_syscall_site *site)
 {
 	u32 index = READ_ONCE(cache->slots->syscall) - 1;
+	const struct spt_exit *exit;
 
 	if (index >= cache->exits.nr)
 		return false;
-	site->ip = spt_exit(cache, array_index_nospec(index, cache->exits.nr))->target;
+	exit = spt_exit(cache, array_index_nospec(index, cache->exits.nr));
+	if (!exit->syscall)
+		return false;
+	site->ip = exit->target;
 	site->sp = READ_ONCE(cache->slots->sp);
-	return spt_log_drain(cache, READ_ONCE(cache->slots->log), site->ip, flow);
+	return true;
 }
 
-enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_cpu_state *regs,
-				   bool trapped, struct spt_flow *flow,
+enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_regs *regs,
+				   enum spt_leave_cause cause, struct spt_flow *flow,
 				   struct spt_syscall_site *site)
 {
-	bool inside = spt_cache_contains(cache, regs->ip - trapped);
+	struct spt_log log = { .packets = spt_config_has_packets(&cache->config) };
+	bool trapped = cause == SPT_CAUSE_TRAP;
+	enum spt_departure departure;
+	u64 pointer;
 
-	if (cache->skip)
-		discount_resumed(cache, flow);
-	if (inside ? !leave_inside(cache, regs, trapped, flow) :
-		     !leave_for_syscall(cache, flow, site)) {
-		memset(flow->counts, 0, sizeof(flow->counts));
+	if (cache->run.skip)
+		find_resumed(cache, &log);
+
+	if (cause != SPT_CAUSE_SYSCALL && spt_cache_contains(cache, regs->ip - trapped)) {
+		departure = SPT_LEFT_INSIDE;
+		pointer = leave_inside(cache, regs, trapped, &log);
+		log.tail.next = regs->ip;
+	} else if (find_syscall(cache, site)) {
+		departure = SPT_LEFT_FOR_SYSCALL;
+		pointer = READ_ONCE(cache->slots->log);
+		log.last_target = site->ip;
+		log.tail.next = site->ip;
+	} else {
 		return SPT_LEFT_ASTRAY;
 	}
 
-	if (flow->enc)
-		flow->enc->ip = inside ? regs->ip : site->ip;
-	return inside ? SPT_LEFT_INSIDE : SPT_LEFT_FOR_SYSCALL;
+	if (!find_entries(cache, pointer, &log))
+		return SPT_LEFT_ASTRAY;
+	spt_profile_learn(cache, &log);
+	return spt_flow_drain(flow, &log) ? departure : SPT_LEFT_ASTRAY;
 }

@@ -13,33 +13,33 @@ static void cover(struct spt_block *block, u64 ip, unsigned int len)
 void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 			const struct spt_path *path)
 {
-	struct spt_step *steps;
+	struct spt_block_insn *insns;
 	unsigned int i;
 
 	*block = (struct spt_block){
 		.ip = path->ip,
 		.first = path->ip,
 		.last = path->ip,
-		.steps = cache->steps.nr,
+		.insns = cache->insns.nr,
 		.marks = cache->marks.nr,
 		.exits = cache->exits.nr,
-		.nr_steps = path->nr,
+		.nr_insns = path->nr,
 		.in_place = !path->nr && path->end == SPT_END_DIRECT,
 		.checked = path->checked,
 		.traced = path->traced,
 	};
 
-	steps = spt_steps(cache, block);
+	insns = spt_block_insns(cache, block);
 	for (i = 0; i < path->nr; i++) {
-		const struct spt_source *source = &path->source[i];
+		const struct spt_path_insn *source = &path->insns[i];
 
-		steps[i].offset = source->ip - path->ip;
-		steps[i].insn = spt_flow_classify(&source->insn, source->taken);
+		insns[i].offset = source->ip - path->ip;
+		insns[i].insn = spt_flow_classify(&source->insn, source->taken);
 		cover(block, source->ip, source->insn.len);
 	}
 	/* No mark refers to this one after a jump, where it might not fit. */
-	steps[i].offset = path->end_ip - path->ip;
-	cache->steps.nr += path->nr + 1;
+	insns[i].offset = path->end_ip - path->ip;
+	cache->insns.nr += path->nr + 1;
 
 	if (path->end == SPT_END_SYSCALL)
 		cover(block, path->end_ip, 2);
@@ -71,7 +71,7 @@ static void add_call(const struct spt_cache *cache, struct spt_exit *exit, u64 r
 
 /* The same decisions as spt_enc_retire(), ahead of time. @leaves: its target is not known. */
 static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
-		       const struct spt_source *source, struct spt_retired insn, bool leaves)
+		       const struct spt_path_insn *source, struct spt_retired insn, bool leaves)
 {
 	switch (insn.transfer) {
 	case SPT_FLOW_NOT_TAKEN:
@@ -107,13 +107,14 @@ static bool needs_time(const struct spt_cache_config *config, const struct spt_p
 {
 	if (!config->time)
 		return false;
-	if (path->traced && (config->fine_time || (!side && path->end == SPT_END_SYSCALL)))
+	if (path->traced &&
+	    (config->time == SPT_TIME_FINE || (!side && path->end == SPT_END_SYSCALL)))
 		return true;
 	/* The trace must agree with each clock reading that the program takes. */
-	return !side && path->nr && path->source[path->nr - 1].insn.class == SPT_RDTSC;
+	return !side && path->nr && path->insns[path->nr - 1].insn.class == SPT_RDTSC;
 }
 
-static u64 side_target(const struct spt_source *branch)
+static u64 side_target(const struct spt_path_insn *branch)
 {
 	return branch->ip + branch->insn.len + (branch->taken ? 0 : branch->insn.imm);
 }
@@ -125,36 +126,38 @@ static s64 popped_by(const struct spt_insn *branch)
 	return branch->class == SPT_CALL_INDIRECT ? -(s64)sizeof(u64) : 0;
 }
 
-/* Add the exit after @nr_steps steps: the path's end or, with @side, a branch off it. */
+/* Add the exit after @nr_insns steps: the path's end or, with @side, a branch off it. */
 struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_block *block,
-				    const struct spt_path *path, unsigned int nr_steps, bool side)
+				    const struct spt_path *path, unsigned int nr_insns, bool side)
 {
 	const struct spt_cache_config *config = &cache->config;
 	struct spt_exit *exit = spt_exit(cache, cache->exits.nr++);
-	const struct spt_step *steps = spt_steps(cache, block);
+	const struct spt_block_insn *insns = spt_block_insns(cache, block);
 	unsigned int i;
 
-	exit->ip = path->traced ? path->ip : 0;
-	exit->block = block - spt_block(cache, 0);
-	exit->nr_steps = nr_steps;
-	exit->indirect = side ? path->source[nr_steps - 1].insn.class == SPT_RET :
+	exit->ip = path->ip;
+	exit->traced = path->traced;
+	exit->insns = block->insns;
+	exit->syscall = !side && path->end == SPT_END_SYSCALL;
+	exit->nr_insns = nr_insns;
+	exit->indirect = side ? path->insns[nr_insns - 1].insn.class == SPT_RET :
 				path->end == SPT_END_INDIRECT;
 	exit->side = side && !exit->indirect;
 	if (exit->indirect)
-		exit->popped = popped_by(&path->source[nr_steps - 1].insn);
+		exit->popped = popped_by(&path->insns[nr_insns - 1].insn);
 	else
-		exit->target = side ? side_target(&path->source[nr_steps - 1]) : path->end_ip;
+		exit->target = side ? side_target(&path->insns[nr_insns - 1]) : path->end_ip;
 
-	for (i = 0; i < nr_steps; i++) {
-		struct spt_retired insn = steps[i].insn;
-		bool last = i == nr_steps - 1;
+	for (i = 0; i < nr_insns; i++) {
+		struct spt_retired insn = insns[i].insn;
+		bool last = i == nr_insns - 1;
 
 		if (last && exit->side)
 			insn = spt_other_way(insn);
-		if (config->count || config->tally != SPT_NO_TALLY)
+		if (spt_config_sees_all(config))
 			add_counts(exit, insn);
 		if (path->traced && insn.transfer != SPT_FLOW_NONE)
-			add_branch(cache, exit, &path->source[i], insn, last && exit->indirect);
+			add_branch(cache, exit, &path->insns[i], insn, last && exit->indirect);
 	}
 
 	exit->timed = needs_time(config, path, side);

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Which packets each step of control flow needs. */
-#include "encoder.h"
-#include "timing.h"
+#include "internal.h"
 
 #define PKT_PSB_HALF	0x8202820282028202ULL
 #define PKT_PSBEND	0x2302
@@ -146,20 +145,19 @@ static void put_branch(struct spt_encoder *enc, struct spt_retired insn, u64 nex
 	}
 }
 
-void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
-		  const struct spt_ranges *ranges)
-{
-	memset(enc, 0, sizeof(*enc));
-	memcpy(&enc->config, config, sizeof(*config));
-	enc->ranges = ranges;
-	spt_forget_returns(&enc->stream, enc->returns);
-}
-
 void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room)
 {
 	enc->psb_at = pos + (enc->psb_at > enc->stream.pos ? enc->psb_at - enc->stream.pos : 0);
 	enc->stream.pos = pos;
 	enc->end = pos + room;
+}
+
+bool spt_enc_take_stop(struct spt_encoder *enc)
+{
+	bool stopped = enc->stopped;
+
+	enc->stopped = false;
+	return stopped;
 }
 
 void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact)

@@ -1,11 +1,10 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* Turns control flow into Intel PT packets. Pure: it knows nothing of tasks or perf. */
-#ifndef SOFTPT_TRACE_ENCODER_H
-#define SOFTPT_TRACE_ENCODER_H
+#ifndef SOFTPT_PT_ENCODER_H
+#define SOFTPT_PT_ENCODER_H
 
 #include "../flow/flow.h"
 #include "packet.h"
-#include "../flow/ranges.h"
 
 /*
  * The encoder checks no bounds. Its caller stops once spt_enc_room() is 0, and
@@ -59,6 +58,7 @@ struct spt_clock {
 
 /**
  * struct spt_encoder - one stream of packets
+ * @sink: for spt_flow_add(). All other fields are private to this folder.
  * @stream: the output
  * @end: where the room ends
  * @psb_at: a PSB+ is due once the output gets here
@@ -66,13 +66,14 @@ struct spt_clock {
  * @ip: of the next instruction, while @on
  * @mode: the enum spt_mode of that instruction
  * @on: between a TIP.PGE and a TIP.PGD
- * @stopped: a stop range was reached; the owner clears it
+ * @stopped: a stop range was reached; spt_enc_take_stop() clears it
  * @gap: execution went unrecorded, and the next PSB+ must say so
  * @config: fixed by spt_enc_init()
  * @clock: see struct spt_clock
  * @returns: the decoder's return stack, as far as all decoders agree on it
  */
 struct spt_encoder {
+	struct spt_sink sink;
 	struct spt_stream stream;
 	u8 *end;
 	u8 *psb_at;
@@ -87,12 +88,13 @@ struct spt_encoder {
 	u64 returns[SPT_RETURN_SLOTS];
 };
 
-void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
-		  const struct spt_ranges *ranges);
+/* Where the next byte goes. */
+static inline u8 *spt_enc_position(const struct spt_encoder *enc)
+{
+	return enc->stream.pos;
+}
 
-/* Go on writing at @pos, with @room bytes and then SPT_ENC_SLACK more. */
-void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room);
-
+/* How many more bytes an engine may have it write. */
 static inline size_t spt_enc_room(const struct spt_encoder *enc)
 {
 	return enc->stream.pos < enc->end ? enc->end - enc->stream.pos : 0;
@@ -103,28 +105,19 @@ static inline bool spt_enc_timed(const struct spt_enc_config *config)
 	return config->tsc || config->mtc || config->cyc;
 }
 
-/*
- * What follows happens at @tsc. Without @exact, the time may be left out or
- * rounded down if little has passed.
- */
-void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact);
+/* sink.c */
+void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
+		  const struct spt_ranges *ranges);
+bool spt_enc_open(struct spt_encoder *enc, const struct spt_enc_config *config,
+		  const struct spt_ranges *ranges);
+void spt_enc_demand(const struct spt_enc_config *config, const struct spt_ranges *ranges,
+		    struct spt_demand *demand);
 
-/* The thread is about to execute @ip. Writes nothing if the decoder expects that. */
-void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode);
-
-/* The instruction at @enc->ip has retired, and @next follows, in @mode. */
-void spt_enc_retire(struct spt_encoder *enc, struct spt_retired insn, u64 next, enum spt_mode mode);
-
-/* The kernel took over before the instruction at @enc->ip. Leaves nothing pending. */
+/* encoder.c */
+void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room);
+bool spt_enc_take_stop(struct spt_encoder *enc);
 void spt_enc_interrupt(struct spt_encoder *enc);
-
-/* Like spt_enc_interrupt(), and whatever runs next may be another thread. */
 void spt_enc_switch(struct spt_encoder *enc);
-
-/* Like spt_enc_interrupt(), and what runs next is not recorded. */
 void spt_enc_gap(struct spt_encoder *enc);
 
-/* The PTWRITE at @ip, which is about to retire, writes @size (4 or 8) bytes. */
-void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int size);
-
-#endif /* SOFTPT_TRACE_ENCODER_H */
+#endif /* SOFTPT_PT_ENCODER_H */

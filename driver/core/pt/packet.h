@@ -3,8 +3,8 @@
  * The packets that carry branches (Intel SDM, volume 3, "Trace Packets and Data
  * Types"). They are inline because the log drain writes millions a second.
  */
-#ifndef SOFTPT_TRACE_PACKET_H
-#define SOFTPT_TRACE_PACKET_H
+#ifndef SOFTPT_PT_PACKET_H
+#define SOFTPT_PT_PACKET_H
 
 #include "../portable.h"
 
@@ -161,4 +161,4 @@ static __always_inline void spt_put_return(struct spt_stream *s, u64 *returns, u
 		spt_put_ip(s, SPT_PKT_TIP, ip);
 }
 
-#endif /* SOFTPT_TRACE_PACKET_H */
+#endif /* SOFTPT_PT_PACKET_H */

@@ -3,7 +3,7 @@
  * TSC, TMA, MTC and CYC packets. All derive from the TSC, and all are written at
  * the engine's time points: only the last of the MTCs between two points appears.
  */
-#include "timing.h"
+#include "internal.h"
 
 #define PKT_TSC		0x19
 #define PKT_MTC		0x59

@@ -6,8 +6,8 @@
 #include "internal.h"
 
 struct access {
-	u8 source;
-	u8 dest;
+	u8 load_from;
+	u8 store_to;
 	bool needs_operand;	/* only if ModRM names memory */
 	bool string;
 };
@@ -175,13 +175,13 @@ void spt_insn_find_access(struct spt_insn *insn, enum spt_selector selector)
 
 	if (access->needs_operand && !(insn->flags & SPT_INSN_MEM))
 		return;
-	/* ENTER's source depends on its immediate, and is set already. */
-	if (!insn->source)
-		insn->source = access->source;
-	insn->dest = access->dest;
-	if (insn->source)
+	/* Where ENTER loads from depends on its immediate, and is set already. */
+	if (!insn->load_from)
+		insn->load_from = access->load_from;
+	insn->store_to = access->store_to;
+	if (insn->load_from)
 		insn->flags |= SPT_INSN_LOAD;
-	if (insn->dest)
+	if (insn->store_to)
 		insn->flags |= SPT_INSN_STORE;
 	if (access->string && selector >= SPT_SEL_F3)
 		insn->flags |= SPT_INSN_REP;

@@ -374,7 +374,7 @@ static void read_immediate(struct spt_insn *insn, struct reader *in, u8 kind)
 	case EN:
 		insn->imm = next_signed(in, 2);
 		if ((next(in) & 31) > 1)
-			insn->source = SPT_AT_DISPLAY;
+			insn->load_from = SPT_AT_DISPLAY;
 		break;
 	case TB:
 	case TZ:
@@ -396,10 +396,10 @@ static void expand_evex_disp(struct spt_insn *insn, const u8 *bytes)
 		insn->disp *= factor;
 		return;
 	}
-	if (insn->source)
-		insn->source = SPT_AT_UNKNOWN;
-	if (insn->dest)
-		insn->dest = SPT_AT_UNKNOWN;
+	if (insn->load_from)
+		insn->load_from = SPT_AT_UNKNOWN;
+	if (insn->store_to)
+		insn->store_to = SPT_AT_UNKNOWN;
 }
 
 int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode)

@@ -42,84 +42,84 @@ bool spt_insn_taken(const struct spt_insn *insn, u64 flags, u64 rcx)
 	}
 }
 
-static u64 linear(const struct spt_insn *insn, const struct spt_cpu_state *state,
+static u64 linear(const struct spt_insn *insn, const struct spt_regs *regs,
 		  enum spt_seg seg, u64 offset)
 {
 	if (insn->mode != SPT_MODE_64)
-		return (u32)(state->seg_base[seg] + offset);
-	return seg >= SPT_FS ? state->seg_base[seg] + offset : offset;
+		return (u32)(regs->seg_base[seg] + offset);
+	return seg >= SPT_FS ? regs->seg_base[seg] + offset : offset;
 }
 
 /* An address in @seg, or in the segment that a prefix puts in its place. */
-static u64 in_data(const struct spt_insn *insn, const struct spt_cpu_state *state,
+static u64 in_data(const struct spt_insn *insn, const struct spt_regs *regs,
 		   enum spt_seg seg, u64 offset)
 {
-	return linear(insn, state, insn->seg == SPT_NO_REG ? seg : insn->seg,
+	return linear(insn, regs, insn->seg == SPT_NO_REG ? seg : insn->seg,
 		      spt_truncate(offset, insn->addr_bytes));
 }
 
-static u64 in_es(const struct spt_insn *insn, const struct spt_cpu_state *state, u64 offset)
+static u64 in_es(const struct spt_insn *insn, const struct spt_regs *regs, u64 offset)
 {
-	return linear(insn, state, SPT_ES, spt_truncate(offset, insn->addr_bytes));
+	return linear(insn, regs, SPT_ES, spt_truncate(offset, insn->addr_bytes));
 }
 
 /* The stack segment is taken to be as wide as the code segment. */
-static u64 in_stack(const struct spt_insn *insn, const struct spt_cpu_state *state, u64 offset)
+static u64 in_stack(const struct spt_insn *insn, const struct spt_regs *regs, u64 offset)
 {
-	return linear(insn, state, SPT_SS, spt_truncate(offset, 2 << insn->mode));
+	return linear(insn, regs, SPT_SS, spt_truncate(offset, 2 << insn->mode));
 }
 
-static u64 operand(const struct spt_insn *insn, const struct spt_cpu_state *state, u64 extra)
+static u64 operand(const struct spt_insn *insn, const struct spt_regs *regs, u64 extra)
 {
 	bool stack = insn->base == SPT_RSP || insn->base == SPT_RBP;
 	u64 offset = insn->disp + extra;
 
 	if (insn->flags & SPT_INSN_RIPREL)
-		offset += state->ip + insn->len;
+		offset += regs->ip + insn->len;
 	if (insn->base != SPT_NO_REG)
-		offset += state->gpr[insn->base];
+		offset += regs->gpr[insn->base];
 	if (insn->index != SPT_NO_REG)
-		offset += state->gpr[insn->index] << insn->scale;
-	return in_data(insn, state, stack ? SPT_SS : SPT_DS, offset);
+		offset += regs->gpr[insn->index] << insn->scale;
+	return in_data(insn, regs, stack ? SPT_SS : SPT_DS, offset);
 }
 
 /* From a bit string's start to the operand-sized unit that holds the bit. */
-static s64 bit_distance(const struct spt_insn *insn, const struct spt_cpu_state *state)
+static s64 bit_distance(const struct spt_insn *insn, const struct spt_regs *regs)
 {
-	s64 bit = spt_sign_extend(state->gpr[spt_insn_reg(insn)], insn->op_bytes);
+	s64 bit = spt_sign_extend(regs->gpr[spt_insn_reg(insn)], insn->op_bytes);
 
 	return (bit >> 3) & -(s64)insn->op_bytes;
 }
 
-u64 spt_insn_address(const struct spt_insn *insn, const struct spt_cpu_state *state, bool store)
+u64 spt_insn_address(const struct spt_insn *insn, const struct spt_regs *regs, bool store)
 {
-	const u64 *gpr = state->gpr;
+	const u64 *gpr = regs->gpr;
 
-	switch (store ? insn->dest : insn->source) {
+	switch (store ? insn->store_to : insn->load_from) {
 	case SPT_AT_OPERAND:
-		return operand(insn, state, 0);
+		return operand(insn, regs, 0);
 	case SPT_AT_BIT:
-		return operand(insn, state, bit_distance(insn, state));
+		return operand(insn, regs, bit_distance(insn, regs));
 	case SPT_AT_POPPED:
-		return operand(insn, state, insn->base == SPT_RSP ? insn->op_bytes : 0);
+		return operand(insn, regs, insn->base == SPT_RSP ? insn->op_bytes : 0);
 	case SPT_AT_PUSH:
-		return in_stack(insn, state, gpr[SPT_RSP] - insn->op_bytes);
+		return in_stack(insn, regs, gpr[SPT_RSP] - insn->op_bytes);
 	case SPT_AT_POP:
-		return in_stack(insn, state, gpr[SPT_RSP]);
+		return in_stack(insn, regs, gpr[SPT_RSP]);
 	case SPT_AT_FRAME:
-		return in_stack(insn, state, gpr[SPT_RBP]);
+		return in_stack(insn, regs, gpr[SPT_RBP]);
 	case SPT_AT_DISPLAY:
-		return in_stack(insn, state, gpr[SPT_RBP] - insn->op_bytes);
+		return in_stack(insn, regs, gpr[SPT_RBP] - insn->op_bytes);
 	case SPT_AT_SI:
-		return in_data(insn, state, SPT_DS, gpr[SPT_RSI]);
+		return in_data(insn, regs, SPT_DS, gpr[SPT_RSI]);
 	case SPT_AT_DI:
-		return in_data(insn, state, SPT_DS, gpr[SPT_RDI]);
+		return in_data(insn, regs, SPT_DS, gpr[SPT_RDI]);
 	case SPT_AT_ES_DI:
-		return in_es(insn, state, gpr[SPT_RDI]);
+		return in_es(insn, regs, gpr[SPT_RDI]);
 	case SPT_AT_ES_REG:
-		return in_es(insn, state, gpr[spt_insn_reg(insn)]);
+		return in_es(insn, regs, gpr[spt_insn_reg(insn)]);
 	case SPT_AT_XLAT:
-		return in_data(insn, state, SPT_DS, gpr[SPT_RBX] + (u8)gpr[SPT_RAX]);
+		return in_data(insn, regs, SPT_DS, gpr[SPT_RBX] + (u8)gpr[SPT_RAX]);
 	default:
 		return 0;
 	}

@@ -97,8 +97,8 @@ enum spt_encoding { SPT_LEGACY, SPT_VEX2, SPT_VEX3, SPT_EVEX, SPT_XOP };
  * @op_bytes: operand size (2, 4 or 8), with 64-bit mode's default of 8 for near
  *	branches and stack operations
  * @addr_bytes: address size (2, 4 or 8)
- * @source: where it loads from, for spt_insn_address()
- * @dest: where it stores to, likewise
+ * @load_from: where it loads from, for spt_insn_address()
+ * @store_to: where it stores to, for spt_insn_address()
  */
 struct spt_insn {
 	s64 imm;
@@ -121,12 +121,12 @@ struct spt_insn {
 	u8 seg;
 	u8 op_bytes;
 	u8 addr_bytes;
-	u8 source;
-	u8 dest;
+	u8 load_from;
+	u8 store_to;
 };
 
 /* The registers that an instruction is about to run with. */
-struct spt_cpu_state {
+struct spt_regs {
 	u64 gpr[SPT_NR_REGS];
 	u64 ip;
 	u64 flags;
@@ -149,6 +149,6 @@ bool spt_insn_taken(const struct spt_insn *insn, u64 flags, u64 rcx);
  * to; the first one if there are several. 0 where the general registers do not
  * determine it, as for a gather.
  */
-u64 spt_insn_address(const struct spt_insn *insn, const struct spt_cpu_state *state, bool store);
+u64 spt_insn_address(const struct spt_insn *insn, const struct spt_regs *regs, bool store);
 
 #endif /* SOFTPT_X86_INSN_H */

@@ -8,7 +8,7 @@
 /* The prefix that selects among instructions of one opcode, numbered as in VEX. */
 enum spt_selector { SPT_SEL_NONE, SPT_SEL_66, SPT_SEL_F3, SPT_SEL_F2 };
 
-/* The values of spt_insn.source and spt_insn.dest. */
+/* The values of spt_insn.load_from and spt_insn.store_to. */
 enum spt_place {
 	SPT_NOWHERE,
 	SPT_AT_UNKNOWN,

@@ -12,6 +12,7 @@
 
 #include "report.h"
 #include "testbench.h"
+#include "flow/counts.h"
 #include "pt/encoder.h"
 
 #define AUX_SIZE	(4 << 20)
@@ -26,6 +27,8 @@ static const u8 context_index[SPT_NR_REGS] = {
 
 static struct spt_cache cache;
 static struct spt_encoder encoder;
+static struct spt_counts counts;
+static struct spt_demand demand;
 static struct spt_flow flow;
 static u8 *aux;
 static u64 trace_bytes, traps;
@@ -46,47 +49,52 @@ void bench_die(const char *why)
 /* A client that keeps up: the buffer is written from end to end, and over again. */
 static void rewind_aux(void)
 {
-	trace_bytes += encoder.stream.pos - aux;
+	trace_bytes += spt_enc_position(&encoder) - aux;
 	spt_enc_set_output(&encoder, aux, AUX_SIZE - SPT_ENC_SLACK);
 }
 
 void bench_report(void)
 {
-	if (flow.enc)
+	if (demand.packets)
 		rewind_aux();
 	dprintf(BENCH_REPORT_FD, "bytes=%llu count=%llu cache=%zu blocks=%u traps=%llu\n",
-		trace_bytes, flow.counts[SPT_COUNT_INSTRUCTIONS], bench_cache_bytes(),
+		trace_bytes, counts.value[SPT_COUNT_INSTRUCTIONS], bench_cache_bytes(),
 		cache.blocks.nr, traps);
 }
 
-static void leave(int signal, const siginfo_t *info, struct spt_cpu_state *regs,
+static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
 		  ucontext_t *context)
 {
 	const struct spt_retired syscall = { BIT(SPT_COUNT_INSTRUCTIONS), 2, SPT_FLOW_KERNEL };
 	enum spt_departure expected = signal == SIGSYS ? SPT_LEFT_FOR_SYSCALL : SPT_LEFT_INSIDE;
+	enum spt_leave_cause cause = signal == SIGSYS ? SPT_CAUSE_SYSCALL :
+				     signal == SIGTRAP ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT;
 	struct spt_syscall_site site;
 
-	if (signal == SIGSEGV && !spt_cache_log_full(&cache, (u64)info->si_addr, regs->gpr[SPT_R11]))
+	if (signal == SIGSEGV &&
+	    !spt_cache_log_full(&cache, (u64)info->si_addr, regs->gpr[SPT_R11]))
 		bench_die("the program faulted");
-	if (spt_cache_leave(&cache, regs, signal == SIGTRAP, &flow, &site) != expected)
+	if (spt_cache_leave(&cache, regs, cause, &flow, &site) != expected)
 		bench_die("the program left the cache");
 	if (signal == SIGSYS) {
-		spt_flow_retire(&flow, syscall, regs->ip, SPT_MODE_64);
+		spt_flow_retire(&flow, syscall, site.ip, regs->ip, SPT_MODE_64);
 		bench_syscall(&cache, regs, context);
+	} else {
+		spt_flow_time(&flow, __builtin_ia32_rdtsc(), false);
 	}
 }
 
-static void enter(struct spt_cpu_state *regs)
+static void enter(struct spt_regs *regs)
 {
-	if (flow.enc) {
+	if (demand.packets) {
 		if (spt_enc_room(&encoder) < AUX_SIZE / 2)
 			rewind_aux();
-		spt_enc_time(&encoder, __builtin_ia32_rdtsc(), false);
-		spt_enc_resume(&encoder, regs->ip, SPT_MODE_64);
+		demand.room = spt_enc_room(&encoder);
 	}
+	spt_flow_resume(&flow, regs->ip, SPT_MODE_64, __builtin_ia32_rdtsc());
 	if (!spt_cache_knows(&cache, regs->ip))
 		spt_cache_translate(&cache, regs->ip);
-	if (!spt_cache_enter(&cache, regs, SPT_LOG_SIZE))
+	if (spt_cache_enter(&cache, regs, spt_cache_window(&cache.config, &demand)) != SPT_ENTERED)
 		bench_die("an instruction needs the step engine, and there is none here");
 }
 
@@ -94,7 +102,7 @@ static void on_signal(int signal, siginfo_t *info, void *opaque)
 {
 	ucontext_t *context = opaque;
 	greg_t *gregs = context->uc_mcontext.gregs;
-	struct spt_cpu_state regs = { .ip = gregs[REG_RIP], .flags = gregs[REG_EFL] };
+	struct spt_regs regs = { .ip = gregs[REG_RIP], .flags = gregs[REG_EFL] };
 
 	dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
 	for (int i = 0; i < SPT_NR_REGS; i++)
@@ -130,36 +138,38 @@ static void catch_signals(void)
 }
 
 /* The packets of perf's default configuration. */
-static void start_trace(struct spt_cache_config *config, bool filtered)
+static void start_trace(bool filtered)
 {
 	static const struct spt_enc_config packets = {
 		.psb_bytes = 16 << 10, .ctc_num = 64, .ctc_den = 1, .mtc_period = 3, .cbr = 24,
 		.branches = true, .retcomp = true, .tsc = true, .mtc = true,
 	};
+	/* One filter, over an address that no program has. */
+	static const struct spt_ranges none, elsewhere = { .nr = 1, .selective = true };
+	const struct spt_ranges *ranges = filtered ? &elsewhere : &none;
 
-	config->trace = true;
-	config->retcomp = true;
-	config->time = true;
-	config->ranges.selective = filtered;
+	spt_enc_demand(&packets, ranges, &demand);
 	aux = bench_alloc(AUX_SIZE);
-	spt_enc_init(&encoder, &packets, &cache.config.ranges);
+	spt_enc_init(&encoder, &packets, ranges);
 	spt_enc_set_output(&encoder, aux, AUX_SIZE - SPT_ENC_SLACK);
-	flow.enc = &encoder;
+	spt_flow_add(&flow, &encoder.sink);
 }
 
 static __attribute__((__constructor__)) void start(void)
 {
-	struct spt_cache_config config = { .tally = SPT_NO_TALLY };
+	struct spt_cache_config config;
 	const char *mode = getenv("SOFTPT_BENCH") ?: "";
 
 	if (!strcmp(mode, "trace") || !strcmp(mode, "filter")) {
-		start_trace(&config, !strcmp(mode, "filter"));
+		start_trace(!strcmp(mode, "filter"));
 	} else if (!strcmp(mode, "count")) {
-		config.tally = SPT_COUNT_INSTRUCTIONS;
-		flow.wanted = BIT(SPT_COUNT_INSTRUCTIONS);
+		demand.counts = BIT(SPT_COUNT_INSTRUCTIONS);
+		spt_counts_init(&counts, demand.counts);
+		spt_flow_add(&flow, &counts.sink);
 	} else {
 		bench_die("set SOFTPT_BENCH to trace, count or filter");
 	}
+	spt_cache_config_init(&config, &demand, false);
 	bench_map_cache(&cache);
 	if (spt_cache_init(&cache, &config))
 		bench_die("the cache's bound is too low");

@@ -10,7 +10,7 @@ static bool is_ours(int signal)
 	return signal == SIGTRAP || signal == SIGSEGV || signal == SIGSYS;
 }
 
-void bench_syscall(struct spt_cache *cache, struct spt_cpu_state *regs, ucontext_t *context)
+void bench_syscall(struct spt_cache *cache, struct spt_regs *regs, ucontext_t *context)
 {
 	u64 *gpr = regs->gpr;
 	long nr = gpr[SPT_RAX];

@@ -30,6 +30,6 @@ void bench_map_cache(struct spt_cache *cache);
 size_t bench_cache_bytes(void);
 
 /* syscall.c: do what the SYSCALL that was about to run with @regs would have. */
-void bench_syscall(struct spt_cache *cache, struct spt_cpu_state *regs, ucontext_t *context);
+void bench_syscall(struct spt_cache *cache, struct spt_regs *regs, ucontext_t *context);
 
 #endif /* SOFTPT_BENCH_TESTBENCH_H */

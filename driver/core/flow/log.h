@@ -1,0 +1,191 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A log: retired flow in bulk, as translated code records it.
+ *
+ * The code is cut into blocks, each with one entry and many exits, and the log names
+ * the exits that the thread took. The program can write the entries, even while we
+ * read them, so a forged one must yield no more than a wrong report. It can write
+ * none of the structures here.
+ */
+#ifndef SOFTPT_FLOW_LOG_H
+#define SOFTPT_FLOW_LOG_H
+
+#include "flow.h"
+
+/* The limits of one block. */
+#define SPT_MAX_INSNS		64
+#define SPT_MAX_SIDES		16	/* conditional branches, and returns on the path */
+#define SPT_MAX_EXITS		(SPT_MAX_SIDES + 1)
+#define SPT_MAX_OPEN_CALLS	2	/* that have not returned on the path */
+
+/*
+ * A log entry is an exit's offset in the array, then maybe a time, then maybe a
+ * target. Without address filters no target is needed: the next entry implies it.
+ */
+#define SPT_LOG_ENTRY_MIN	4
+#define SPT_LOG_ENTRY_MAX	20
+
+/* One instruction of a block, at @offset from the block's IP. */
+struct spt_block_insn {
+	s32 offset;
+	struct spt_retired insn;
+};
+
+#define SPT_EXIT_CALLS		BIT(0)	/* there were calls on the way */
+#define SPT_EXIT_JUMP		BIT(1)	/* it ends with a branch that needs a TIP */
+#define SPT_EXIT_RETURN		BIT(2)	/* it ends with a return that may be compressed */
+#define SPT_EXIT_REPLAY		BIT(3)	/* the summary does not say it all */
+#define SPT_EXIT_TARGET		(SPT_EXIT_JUMP | SPT_EXIT_RETURN)
+
+/**
+ * struct spt_exit - a way out of a block, with a summary of the way there
+ * @ip: of the block
+ * @calls: return addresses that the encoder has to remember
+ * @tnt: the TNT bits, the last one lowest; a last return counts as compressed
+ * @nr_tnt: how many
+ * @nr_calls: how many of @calls are in use
+ * @deepest: the most calls that were open at once
+ * @ops: SPT_EXIT_*
+ * @extra: bytes in its log entry beyond SPT_LOG_ENTRY_MIN
+ * @nr_insns: instructions that have retired when it is taken
+ * @traced: the block lies inside the address filters of a trace
+ * @insns: index of the block's first instruction
+ * @target: where a direct exit leads
+ * @popped: what the branch of an indirect exit adds to the stack pointer
+ * @counts: the counts of the instructions
+ * @timed: its log entry has a time
+ * @has_target: its log entry has a target
+ * @side: the last instruction is a conditional branch that left the path
+ * @indirect: it has no @target
+ * @syscall: there is a SYSCALL at @target, which the exit jumps to
+ * @linked: see @jump
+ * @jump: offset of the jump to @target, which is INT3s until @linked; 0 if none
+ *
+ * An exit of all zeroes does nothing, so a reader can mask an index, not check it.
+ */
+struct spt_exit {
+	u64 ip;
+	u64 calls[SPT_MAX_OPEN_CALLS];
+	u32 tnt;
+	u8 nr_tnt;
+	u8 nr_calls;
+	u8 deepest;
+	u8 ops;
+	u8 extra;
+	u8 nr_insns;
+	bool traced;
+	u32 insns;
+	union {
+		u64 target;
+		s64 popped;
+	};
+	u8 counts[SPT_NR_COUNTS];
+	u8 timed : 1;
+	u8 has_target : 1;
+	u8 side : 1;
+	u8 indirect : 1;
+	u8 syscall : 1;
+	u8 linked : 1;
+	u32 jump;
+};
+
+/**
+ * struct spt_log_reader - the entries that are yet to be read
+ * @pos: the next one
+ * @end: where they end
+ * @exits: the array of struct spt_exit
+ * @mask: turns any entry into the offset of an element of @exits
+ */
+struct spt_log_reader {
+	const u8 *pos;
+	const u8 *end;
+	const u8 *exits;
+	u32 mask;
+};
+
+/**
+ * struct spt_stretch - the instructions that retired in one pass through a block
+ * @insns: those of the block
+ * @ip: of the block
+ * @next: where the thread went on
+ * @time: of the last instruction, or 0. All before it happened earlier, perhaps before
+ *	a clock reading of the program's.
+ * @nr: how many of @insns
+ * @side: the last is a conditional branch that went the other way than @insns says
+ * @traced: the block lies inside the address filters of a trace
+ */
+struct spt_stretch {
+	const struct spt_block_insn *insns;
+	u64 ip;
+	u64 next;
+	u64 time;
+	unsigned int nr;
+	bool side;
+	bool traced;
+};
+
+/**
+ * struct spt_log - all that a thread retired in one stay in a code cache
+ * @entries: the exits that it took
+ * @insns: the array that &spt_exit.insns indexes
+ * @last_target: where the last entry led, if it is an indirect exit
+ * @resumed: if the stay began in mid-block, the instructions before that point. The
+ *	first entry, or else @tail, includes them, but they were reported earlier.
+ * @tail: what retired after the last entry. Its @next is always set.
+ * @tally: instead of any entries, a sum of one count
+ * @tallied: which enum spt_count that is
+ * @packets: the exits have summaries for the encoder. Without, no entry has extra bytes.
+ */
+struct spt_log {
+	struct spt_log_reader entries;
+	const struct spt_block_insn *insns;
+	u64 last_target;
+	struct spt_stretch resumed;
+	struct spt_stretch tail;
+	u64 tally;
+	u8 tallied;
+	bool packets;
+};
+
+/* The exit that the entry at @reader->pos names. */
+static __always_inline const struct spt_exit *spt_log_peek(const struct spt_log_reader *reader)
+{
+	u32 offset = READ_ONCE(*(const u32 *)reader->pos) & reader->mask;
+
+	return (const void *)(reader->exits + offset);
+}
+
+static __always_inline u64 spt_log_word(const u8 *pos)
+{
+	u64 value;
+
+	__builtin_memcpy(&value, pos, sizeof(value));
+	return value;
+}
+
+/* A conditional branch that went the other way. */
+static inline struct spt_retired spt_other_way(struct spt_retired insn)
+{
+	insn.transfer ^= SPT_FLOW_TAKEN ^ SPT_FLOW_NOT_TAKEN;
+	insn.counts ^= BIT(SPT_COUNT_TAKEN);
+	return insn;
+}
+
+/* Instruction @i of @stretch, as it retired. */
+static inline struct spt_retired spt_stretch_insn(const struct spt_stretch *stretch, unsigned int i)
+{
+	struct spt_retired insn = stretch->insns[i].insn;
+
+	return stretch->side && i == stretch->nr - 1 ? spt_other_way(insn) : insn;
+}
+
+static inline u64 spt_stretch_ip(const struct spt_stretch *stretch, unsigned int i)
+{
+	return stretch->ip + stretch->insns[i].offset;
+}
+
+bool spt_log_read(const struct spt_log *log, struct spt_log_reader *reader,
+		  struct spt_stretch *stretch);
+bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log);
+
+#endif /* SOFTPT_FLOW_LOG_H */

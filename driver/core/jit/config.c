@@ -1,0 +1,40 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Chooses the cheapest record that serves all sinks. */
+#include "cache.h"
+
+static enum spt_log_mode choose_mode(const struct spt_demand *demand)
+{
+	bool one_count = demand->counts && !(demand->counts & (demand->counts - 1));
+
+	if (demand->packets)
+		return demand->counts || demand->every_branch ? SPT_LOG_TRACED_AND_ALL :
+								SPT_LOG_TRACED;
+	/* Only a full log stops a thread before a sample, and a tally never fills one. */
+	return one_count && !demand->sampled && !demand->every_branch ? SPT_LOG_TALLY : SPT_LOG_ALL;
+}
+
+/**
+ * spt_cache_config_init() - work out what generated code has to record
+ * @config: set in full, padding included
+ * @demand: what the sinks need
+ * @has_watchpoint: a hardware watchpoint on reads is set for the thread
+ *
+ * Context: Any.
+ */
+void spt_cache_config_init(struct spt_cache_config *config, const struct spt_demand *demand,
+			   bool has_watchpoint)
+{
+	memset(config, 0, sizeof(*config));
+	config->mode = choose_mode(demand);
+	config->has_watchpoint = has_watchpoint;
+	if (config->mode == SPT_LOG_TALLY)
+		config->tally = __builtin_ctz(demand->counts);
+	if (!demand->packets)
+		return;
+
+	if (demand->ranges)
+		config->ranges = *demand->ranges;
+	config->retcomp = demand->retcomp;
+	if (demand->time)
+		config->time = demand->fine_time ? SPT_TIME_FINE : SPT_TIME_COARSE;
+}

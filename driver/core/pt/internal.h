@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the parts of the encoder share. Engines reach these through struct spt_sink. */
+#ifndef SOFTPT_PT_INTERNAL_H
+#define SOFTPT_PT_INTERNAL_H
+
+#include "encoder.h"
+
+/* timing.c */
+void spt_timing_restart(struct spt_encoder *enc);
+void spt_timing_advance(struct spt_encoder *enc, bool exact);
+
+/* encoder.c */
+void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact);
+void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode);
+void spt_enc_retire(struct spt_encoder *enc, struct spt_retired insn, u64 next, enum spt_mode mode);
+void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int size);
+
+/* drain.c */
+bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log);
+
+#endif /* SOFTPT_PT_INTERNAL_H */

@@ -1,0 +1,123 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Sets up an encoder as a sink of retired flow. */
+#include "internal.h"
+
+static struct spt_encoder *to_encoder(struct spt_sink *sink)
+{
+	return container_of(sink, struct spt_encoder, sink);
+}
+
+static void spt_enc_sink_resume(struct spt_sink *sink, u64 ip, enum spt_mode mode, u64 tsc)
+{
+	struct spt_encoder *enc = to_encoder(sink);
+
+	/* After a trap of the engine's own, the trace goes on as if there had been none. */
+	if (!enc->on || enc->ip != ip)
+		spt_enc_time(enc, tsc, true);
+	spt_enc_resume(enc, ip, mode);
+}
+
+static void spt_enc_sink_retire(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
+				enum spt_mode next_mode)
+{
+	spt_enc_retire(to_encoder(sink), insn, next, next_mode);
+}
+
+static void spt_enc_sink_time(struct spt_sink *sink, u64 tsc, bool exact)
+{
+	spt_enc_time(to_encoder(sink), tsc, exact);
+}
+
+static void spt_enc_sink_interrupt(struct spt_sink *sink, u64 tsc)
+{
+	spt_enc_time(to_encoder(sink), tsc, true);
+	spt_enc_interrupt(to_encoder(sink));
+}
+
+static void spt_enc_sink_ptwrite(struct spt_sink *sink, u64 ip, u64 payload, unsigned int size,
+				 u64 tsc)
+{
+	spt_enc_time(to_encoder(sink), tsc, true);
+	spt_enc_ptwrite(to_encoder(sink), ip, payload, size);
+}
+
+static bool spt_enc_sink_drain(struct spt_sink *sink, const struct spt_log *log)
+{
+	return spt_enc_drain(to_encoder(sink), log);
+}
+
+static const struct spt_sink_ops ops_with_branches = {
+	.resume		= spt_enc_sink_resume,
+	.retire		= spt_enc_sink_retire,
+	.time		= spt_enc_sink_time,
+	.interrupt	= spt_enc_sink_interrupt,
+	.ptwrite	= spt_enc_sink_ptwrite,
+	.drain		= spt_enc_sink_drain,
+};
+
+/* Such a trace must be the same whether or not an engine runs for some other sink. */
+static const struct spt_sink_ops ops_without_branches = {
+	.resume		= spt_enc_sink_resume,
+	.ptwrite	= spt_enc_sink_ptwrite,
+};
+
+/**
+ * spt_enc_init() - start a new stream of packets
+ * @enc: the encoder. It needs spt_enc_set_output() and spt_flow_add() afterwards.
+ * @config: copied
+ * @ranges: the address filters, which must last as long as @enc is used with them
+ *
+ * Context: Any.
+ */
+void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
+		  const struct spt_ranges *ranges)
+{
+	memset(enc, 0, sizeof(*enc));
+	memcpy(&enc->config, config, sizeof(*config));
+	enc->sink.ops = config->branches ? &ops_with_branches : &ops_without_branches;
+	enc->ranges = ranges;
+	spt_forget_returns(&enc->stream, enc->returns);
+}
+
+/**
+ * spt_enc_open() - go on with a stream if that can be done, or else start a new one
+ * @enc: an encoder that was used before, or all zeroes
+ * @config: copied; compared with memcmp(), so its padding must be zero
+ * @ranges: as for spt_enc_init()
+ *
+ * Context: Any.
+ * Return: true if the last writer was cut off in mid-flow. The stream then shows a gap.
+ */
+bool spt_enc_open(struct spt_encoder *enc, const struct spt_enc_config *config,
+		  const struct spt_ranges *ranges)
+{
+	bool cut_off = enc->on;
+
+	if (cut_off || !enc->sink.ops || memcmp(config, &enc->config, sizeof(*config))) {
+		spt_enc_init(enc, config, ranges);
+		enc->gap = cut_off;
+	}
+	enc->ranges = ranges;
+	return cut_off;
+}
+
+/**
+ * spt_enc_demand() - say what an encoder needs of an engine
+ * @config: its packets
+ * @ranges: its address filters
+ * @demand: gets its ranges, packets, retcomp, time and fine_time; the rest is left alone
+ *
+ * Context: Any.
+ */
+void spt_enc_demand(const struct spt_enc_config *config, const struct spt_ranges *ranges,
+		    struct spt_demand *demand)
+{
+	/* With only filters whose files are not mapped, there is nothing to follow. */
+	bool packets = config->branches && (ranges->nr || !ranges->selective);
+
+	demand->packets = packets;
+	demand->ranges = packets ? ranges : NULL;
+	demand->retcomp = packets && config->retcomp;
+	demand->time = packets && spt_enc_timed(config);
+	demand->fine_time = packets && (config->cyc || (config->mtc && !config->mtc_period));
+}
