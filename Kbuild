@@ -3,9 +3,16 @@ obj-m := softpt.o
 
 include $(src)/driver/core/objects.mk
 
+# Each line uses only those before it.
 softpt-y := $(addprefix driver/, \
-	main.o stats.o \
 	$(addprefix core/, $(softpt-core)) \
-	$(addprefix engine/, area.o boundary.o fetch.o hooks.o ptwrite.o source.o space.o \
-			     step.o timers.o translate.o work.o) \
-	$(addprefix pmu/, aux.o count.o lodger.o observer.o pt.o pt_config.o pt_filter.o sample.o))
+	$(addprefix compat/, perf_buffer.o perf_overflow.o pmu_context.o task_work.o) \
+	params.o stats.o \
+	$(addprefix mm/, evict.o source_ranges.o code_read.o limits.o vma.o mapping.o table.o \
+			 teardown.o owner.o notifier.o shrinker.o pool.o init.o) \
+	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o step.o cached.o ptwrite.o \
+			     signal_defer.o slowpath.o boundary.o hooks.o init.o) \
+	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
+			  aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_client.o pt.o \
+			  sample.o count_config.o count_client.o count.o) \
+	main.o)

@@ -6,6 +6,8 @@
 
 DEFINE_PER_CPU(u64 [SPT_NR_STATS], spt_stats);
 
+#define REASON(reason, name)	[SPT_STAT_FALLBACKS_BY_REASON + SOFTPT_FALLBACK_##reason] = #name
+
 static const char *const names[SPT_NR_STATS] = {
 	[SPT_STAT_BYTES]	= "bytes",
 	[SPT_STAT_LOSSES]	= "losses",
@@ -15,11 +17,12 @@ static const char *const names[SPT_NR_STATS] = {
 	[SPT_STAT_FALLBACKS]	= "fallbacks",
 	[SPT_STAT_FLUSHES]	= "flushes",
 	[SPT_STAT_CACHE_BYTES]	= "cache_bytes",
+	SPT_FOR_EACH_FALLBACK(REASON)
 };
 
 static struct dentry *directory;
 
-static int stat_get(void *stat, u64 *sum)
+static int spt_stat_get(void *stat, u64 *sum)
 {
 	int cpu;
 
@@ -28,17 +31,31 @@ static int stat_get(void *stat, u64 *sum)
 		*sum += READ_ONCE(per_cpu(spt_stats, cpu)[(unsigned long)stat]);
 	return 0;
 }
-DEFINE_DEBUGFS_ATTRIBUTE(stat_fops, stat_get, NULL, "%llu\n");
+DEFINE_DEBUGFS_ATTRIBUTE(stat_fops, spt_stat_get, NULL, "%llu\n");
 
+/**
+ * spt_stats_init() - make the files; the module works without them
+ *
+ * Context: Module init.
+ */
 void spt_stats_init(void)
 {
+	struct dentry *reasons;
 	unsigned long i;
 
 	directory = debugfs_create_dir(KBUILD_MODNAME, NULL);
+	reasons = debugfs_create_dir("fallback_reasons", directory);
 	for (i = 0; i < SPT_NR_STATS; i++)
-		debugfs_create_file_unsafe(names[i], 0400, directory, (void *)i, &stat_fops);
+		debugfs_create_file_unsafe(names[i], 0400,
+					   i < SPT_STAT_FALLBACKS_BY_REASON ? directory : reasons,
+					   (void *)i, &stat_fops);
 }
 
+/**
+ * spt_stats_exit() - remove the files
+ *
+ * Context: Module exit.
+ */
 void spt_stats_exit(void)
 {
 	debugfs_remove(directory);

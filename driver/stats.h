@@ -5,6 +5,8 @@
 
 #include <linux/percpu.h>
 
+#include "uapi/softpt.h"
+
 enum spt_stat {
 	SPT_STAT_BYTES,
 	SPT_STAT_LOSSES,
@@ -14,8 +16,16 @@ enum spt_stat {
 	SPT_STAT_FALLBACKS,
 	SPT_STAT_FLUSHES,
 	SPT_STAT_CACHE_BYTES,
-	SPT_NR_STATS
+	SPT_STAT_FALLBACKS_BY_REASON,	/* plus an enum softpt_fallback */
+	SPT_NR_STATS = SPT_STAT_FALLBACKS_BY_REASON + SOFTPT_NR_FALLBACKS
 };
+
+/* Each enum softpt_fallback, and its name in debugfs and in softcount's events. */
+#define SPT_FOR_EACH_FALLBACK(f) \
+	f(COLD, cold), f(INSTRUCTION, instruction), f(SAMPLE, sample), f(BREAKPOINT, breakpoint), \
+	f(FLAGS, flags), f(COMPAT, compat), f(SHSTK, shstk), f(PKEY, pkey), \
+	f(UNREADABLE, unreadable), f(DENIED, denied), f(MEMORY, memory), f(NOTSC, notsc), \
+	f(SIGNALS, signals)
 
 DECLARE_PER_CPU(u64 [SPT_NR_STATS], spt_stats);
 

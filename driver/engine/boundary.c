@@ -1,265 +1,273 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Takes hold of a thread as it returns to user mode, and lets go when it is back.
+ * Hands a thread to an engine as it returns to user mode, and takes it back at its next entry.
  *
- * The user-return notifier runs after signals, rseq and ptrace have had their say.
- * The task work that it leaves behind runs before they next do. Whatever else can
- * see the registers comes after a context switch or a trap, and hooks.c has those.
+ * arch_exit_to_user_mode_prepare() calls the user-return notifier with interrupts off, after
+ * signals, rseq and ptrace have had their say. The task work that it leaves behind runs before
+ * they next do. Whatever else can see the registers comes after a context switch or a trap,
+ * and hooks.c has those.
  */
-#include <linux/hrtimer.h>
+#include <linux/irq_work.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
+#include <linux/user-return-notifier.h>
 #include <asm/msr.h>
 
-#include "../compat.h"
-#include "../stats.h"
-#include "../core/pt/encoder.h"
-#include "../core/jit/cache.h"
-#include "cpu.h"
+#include "boundary.h"
+#include "cached.h"
+#include "dispatch.h"
+#include "fetch.h"
+#include "ptwrite.h"
+#include "signal_defer.h"
+#include "slowpath.h"
+#include "step.h"
 
-/* A reader frees space with a mere store, so a stalled thread has to poll. */
-#define STALL_MIN_NS	(100 * NSEC_PER_USEC)
-#define STALL_MAX_NS	(20 * NSEC_PER_MSEC)
+/**
+ * struct boundary_cpu - only this CPU uses it, with interrupts off
+ * @state: of the current thread
+ * @awaiting_ip: where it is, while SPT_AWAITING_IPI
+ * @notifier: registered while the CPU has clients
+ * @self_ipi: an interrupt that does nothing; an NMI can queue it too
+ */
+struct boundary_cpu {
+	enum spt_run_state state;
+	u64 awaiting_ip;
+	struct user_return_notifier notifier;
+	struct irq_work self_ipi;
+};
 
-DEFINE_PER_CPU(struct spt_cpu, spt_cpu);
+static DEFINE_PER_CPU(struct boundary_cpu, boundary_cpu);
 
-static void report(struct spt_cpu *cpu)
+/**
+ * spt_run_state() - what has the current thread's registers?
+ *
+ * Context: Interrupts off.
+ * Return: its state.
+ */
+enum spt_run_state spt_run_state(void)
 {
-	spt_observers_report(&cpu->flow, cpu->sites);
+	return __this_cpu_read(boundary_cpu.state);
 }
 
-/* One instruction, outside the cache. Each sample is due at one of these. */
-void spt_retire(struct spt_cpu *cpu, struct spt_retired insn, const struct spt_site *site,
-		u64 next, enum spt_mode mode)
+/**
+ * spt_leave() - give the current thread its own registers back, and report what it has run
+ * @trap: what has brought it into the kernel
+ *
+ * It does nothing if the thread is SPT_NATIVE. Otherwise it takes the spt_mm's lock, and may
+ * write trace and samples.
+ *
+ * Context: Interrupts off, not NMI: the die notifier, the three tracepoints, an IPI, a PMU
+ * callback or the task work. So the run queue's lock or a perf context's may be held, and the
+ * thread may be anywhere in a system call.
+ */
+void spt_leave(enum spt_trap trap)
 {
-	unsigned long sampled = insn.counts & cpu->sampled;
-	unsigned int i;
-
-	cpu->work->called_kernel = insn.transfer == SPT_FLOW_KERNEL;
-	spt_flow_retire(&cpu->flow, insn, next, mode);
-	for_each_set_bit(i, &sampled, SPT_NR_COUNTS) {
-		if (cpu->flow.counts[i] > cpu->budget[i])
-			continue;
-		cpu->sites[i].ip = site->ip;
-		cpu->sites[i].address = i == SPT_COUNT_LOADS ? site->load :
-					i == SPT_COUNT_STORES ? site->store : 0;
-	}
-}
-
-void spt_leave(struct spt_cpu *cpu, enum spt_entry entry)
-{
+	struct boundary_cpu *cpu = this_cpu_ptr(&boundary_cpu);
 	struct pt_regs *regs = task_pt_regs(current);
-	struct spt_encoder *enc = cpu->flow.enc;
-	enum spt_hold hold = cpu->hold;
-	bool ours = entry != SPT_ENTRY_OTHER, whole;
+	enum spt_run_state state = cpu->state;
+	bool ours = trap != SPT_TRAP_OTHER, whole;
 
 	lockdep_assert_irqs_disabled();
 
 	if (!ours)
-		spt_timers_release(cpu);
+		spt_signals_restore();
+	if (state == SPT_NATIVE || WARN_ON_ONCE(in_nmi()))
+		return;
 
 	/* First, because a report can take a sample, and that can call us again. */
-	cpu->hold = SPT_NATIVE;
-	switch (hold) {
-	case SPT_NATIVE:
+	cpu->state = SPT_NATIVE;
+	if (state == SPT_AWAITING_IPI) {
+		if (regs->ip != cpu->awaiting_ip)
+			spt_clients_gap();
 		return;
-	case SPT_PARKED:
-		if (regs->ip != cpu->parked_ip)
-			spt_observers_gap();
-		return;
-	case SPT_STEPPING:
-		ours &= cpu->stepper.own_trap_flag;
-		whole = spt_step_leave(cpu, regs, entry == SPT_ENTRY_STEP);
-		break;
-	case SPT_IN_CACHE:
-		whole = spt_translate_leave(cpu, regs, entry);
-		break;
 	}
 
-	if (!whole) {
-		spt_observers_gap();
-	} else if (enc && !ours) {
-		spt_enc_time(enc, rdtsc(), true);
-		spt_enc_interrupt(enc);
+	if (state == SPT_STEPPING) {
+		ours &= spt_step_owns_trap_flag();
+		whole = spt_step_leave(regs, trap == SPT_TRAP_STEP);
+	} else {
+		whole = spt_cached_leave(regs, trap);
 	}
-	report(cpu);
+	if (!whole)
+		spt_clients_gap();
+	else if (!ours)
+		spt_flow_interrupt(spt_run_flow(), rdtsc());
+	spt_run_report();
 }
 
-/* Have the thread come straight back, so that the work runs and we get another try. */
-static void park(struct spt_cpu *cpu, const struct pt_regs *regs)
+static void spt_on_task_work(struct spt_deferred *deferred)
 {
-	if (spt_work_queue(cpu)) {
-		cpu->parked_ip = regs->ip;
-		cpu->hold = SPT_PARKED;
-	}
-	irq_work_queue(&cpu->bounce);
+	local_irq_disable();
+	spt_leave(SPT_TRAP_OTHER);
+	spt_task_work_forget();
+	local_irq_enable();
+
+	spt_slowpath(deferred);
 }
 
-static void begin_flow(struct spt_cpu *cpu, const struct pt_regs *regs, const struct spt_plan *plan)
+/* Have the thread come straight back, so that the task work runs and we get another try. */
+static void force_reentry(struct boundary_cpu *cpu, const struct pt_regs *regs)
 {
-	/* The decoder has no code for the page that uprobes step in. */
-	struct spt_encoder *enc = spt_in_uprobe_step() ? NULL : plan->enc;
+	if (spt_task_work_queue(spt_on_task_work)) {
+		cpu->awaiting_ip = regs->ip;
+		cpu->state = SPT_AWAITING_IPI;
+	}
+	irq_work_queue(&cpu->self_ipi);
+}
 
-	cpu->flow = (struct spt_flow){ .enc = plan->branches ? enc : NULL, .wanted = plan->counts };
-	cpu->sampled = plan->sampled;
-	if (plan->sampled)
-		memcpy(cpu->budget, plan->budget, sizeof(cpu->budget));
-	if (!enc)
-		return;
-	if (!enc->on || enc->ip != regs->ip)
-		spt_enc_time(enc, rdtsc(), true);
-	spt_enc_resume(enc, regs->ip, spt_user_mode(regs));
+static void start_engine(struct boundary_cpu *cpu, struct pt_regs *regs,
+			 const struct spt_plan *plan)
+{
+	enum softpt_fallback why = SOFTPT_FALLBACK_SIGNALS;
+
+	if (!spt_signals_deferred() && spt_cached_enter(regs, plan, &why)) {
+		cpu->state = SPT_IN_CACHE;
+	} else {
+		spt_step_enter(regs, plan, why);
+		cpu->state = SPT_STEPPING;
+	}
 }
 
 /* Returns true if it emulated a PTWRITE, and the thread is still to be dealt with. */
-static bool enter(struct spt_cpu *cpu, struct pt_regs *regs, bool may_emulate)
+static bool start_run(struct boundary_cpu *cpu, struct pt_regs *regs, bool may_emulate)
 {
+	bool needs_engine, ptwrite;
 	struct spt_plan plan;
 	struct spt_insn insn;
-	bool follow, ptwrite;
 
-	spt_observers_plan(&plan);
-	follow = spt_plan_follows(&plan);
+	spt_run_plan(&plan);
+	needs_engine = spt_plan_needs_engine(&plan);
 	ptwrite = plan.ptwrite && spt_ptwrite_is_next(&insn, regs);
 	if (plan.wait || (ptwrite && !may_emulate) ||
-	    ((follow || ptwrite) && !spt_work_queue(cpu))) {
-		park(cpu, regs);
+	    ((needs_engine || ptwrite) && !spt_task_work_queue(spt_on_task_work))) {
+		force_reentry(cpu, regs);
 		return false;
 	}
 
-	begin_flow(cpu, regs, &plan);
-	if (ptwrite) {
-		if (!spt_ptwrite_emulate(cpu, regs, &insn, plan.enc)) {
-			park(cpu, regs);
-			return false;
-		}
-		report(cpu);
-		if (!signal_pending(current))
+	spt_flow_resume(spt_run_flow(), regs->ip, spt_user_mode(regs), rdtsc());
+	if (!ptwrite) {
+		if (needs_engine)
+			start_engine(cpu, regs, &plan);
+		return false;
+	}
+
+	if (spt_ptwrite_emulate(regs, &insn)) {
+		spt_run_report();
+		/* __perf_event_overflow() warns if a sigtrap's work has not run by the next one. */
+		if (!signal_pending(current) && !spt_task_work_has_company())
 			return true;
-		park(cpu, regs);
-		return false;
 	}
-	if (!follow)
-		return false;
-
-	cpu->wants_work = false;
-	if (!cpu->timers.steps_left && spt_translate_enter(cpu, regs, &plan)) {
-		cpu->hold = SPT_IN_CACHE;
-	} else {
-		spt_step_enter(cpu, regs, &plan);
-		cpu->hold = SPT_STEPPING;
-	}
+	force_reentry(cpu, regs);
 	return false;
 }
 
-static void on_user_return(struct user_return_notifier *notifier)
+static void spt_on_user_return(struct user_return_notifier *notifier)
 {
-	struct spt_cpu *cpu = container_of(notifier, struct spt_cpu, notifier);
+	struct boundary_cpu *cpu = container_of(notifier, struct boundary_cpu, notifier);
 	struct pt_regs *regs = task_pt_regs(current);
+
+	WARN_ON_ONCE(cpu->state != SPT_NATIVE);
 
 	/* One PTWRITE at a time: a run of them must not keep interrupts off. */
-	if (enter(cpu, regs, true))
-		enter(cpu, regs, false);
-	spt_timers_resume(cpu);
-	if (cpu->work)
-		set_thread_flag(TIF_NOTIFY_RESUME);
+	if (start_run(cpu, regs, true))
+		start_run(cpu, regs, false);
+	spt_signals_before_user_mode(cpu->state == SPT_STEPPING && spt_step_owns_trap_flag());
+	spt_task_work_arm();
 }
 
-static void stall(u64 *delay)
+/**
+ * spt_boundary_sched_out() - have nothing of the current thread left on this CPU
+ *
+ * Context: The sched_switch tracepoint, under the run queue's lock.
+ */
+void spt_boundary_sched_out(void)
 {
-	ktime_t timeout;
-
-	if (!*delay)
-		spt_stat_add(SPT_STAT_STALLS, 1);
-	*delay = clamp(*delay * 2, STALL_MIN_NS, STALL_MAX_NS);
-	timeout = ns_to_ktime(*delay);
-	set_current_state(TASK_KILLABLE | TASK_NOLOAD | TASK_FREEZABLE);
-	schedule_hrtimeout_range(&timeout, *delay / 4, HRTIMER_MODE_REL);
+	spt_leave(SPT_TRAP_OTHER);
+	spt_clients_sched_out();
+	spt_signals_sched_out();
+	spt_task_work_arm();
+	spt_task_work_forget();
 }
 
-/* All that has to sleep. We hold no event meanwhile, so any of them can go away. */
-void spt_boundary_work(struct spt_work *work)
-{
-	struct pt_regs *regs = task_pt_regs(current);
-	struct spt_cache_config config;
-	struct spt_plan plan;
-	/* Of all system calls, only this one comes back as if it were none. */
-	bool sigreturn = work->called_kernel && regs->orig_ax == -1UL;
-	bool translate;
-	u64 delay = 0;
-
-	spt_translate_finish(work);
-	if (current->flags & PF_EXITING)
-		return;
-	spt_ptwrite_fault_in(work);
-
-	for (;;) {
-		local_irq_disable();
-		spt_observers_plan(&plan);
-		translate = spt_translate_config(&config, regs, &plan);
-		if (sigreturn && !plan.wait && spt_plan_follows(&plan))
-			translate &= !spt_timers_hold(this_cpu_ptr(&spt_cpu));
-		local_irq_enable();
-		if (fatal_signal_pending(current))
-			return;
-		if (!plan.wait)
-			break;
-		stall(&delay);
-	}
-	if (translate)
-		spt_translate_prepare(&config, regs->ip);
-}
-
+/**
+ * spt_engine_sync() - end the current run, if there is one, and report it
+ *
+ * Call it before any change to this CPU's events. An NMI may have interrupted the engines
+ * themselves, so there it only sees that this happens before the thread goes on.
+ *
+ * Context: Interrupts off; as for spt_leave(), or an NMI.
+ */
 void spt_engine_sync(void)
 {
-	struct spt_cpu *cpu = this_cpu_ptr(&spt_cpu);
-
-	/* An NMI returns to user mode without the notifier. */
+	/* exc_nmi() returns to user mode without the notifier. */
 	if (in_nmi())
-		irq_work_queue(&cpu->bounce);
+		irq_work_queue(&this_cpu_ptr(&boundary_cpu)->self_ipi);
 	else
-		spt_leave(cpu, SPT_ENTRY_OTHER);
+		spt_leave(SPT_TRAP_OTHER);
 }
 
-void spt_engine_watch(void)
+/**
+ * spt_engine_add_client() - have a PMU called for each run on this CPU
+ * @client: not added yet
+ *
+ * Context: pmu->add().
+ */
+void spt_engine_add_client(struct spt_client *client)
 {
-	struct spt_cpu *cpu = this_cpu_ptr(&spt_cpu);
-
-	spt_leave(cpu, SPT_ENTRY_OTHER);
-	if (!cpu->nr_events++)
-		user_return_notifier_register(&cpu->notifier);
+	spt_leave(SPT_TRAP_OTHER);
+	if (!spt_clients_present())
+		user_return_notifier_register(&this_cpu_ptr(&boundary_cpu)->notifier);
+	spt_clients_add(client);
 }
 
-void spt_engine_unwatch(void)
+/**
+ * spt_engine_remove_client() - undo spt_engine_add_client()
+ * @client: of this CPU
+ *
+ * Context: pmu->del().
+ */
+void spt_engine_remove_client(struct spt_client *client)
 {
-	struct spt_cpu *cpu = this_cpu_ptr(&spt_cpu);
-
-	if (--cpu->nr_events)
+	spt_leave(SPT_TRAP_OTHER);
+	spt_clients_remove(client);
+	if (spt_clients_present())
 		return;
-	user_return_notifier_unregister(&cpu->notifier);
-	spt_work_release(cpu);
+	user_return_notifier_unregister(&this_cpu_ptr(&boundary_cpu)->notifier);
+	spt_task_work_arm();
+	spt_task_work_forget();
 }
 
-static void do_nothing(struct irq_work *bounce)
+/* The interrupt's own return to user mode does all that is needed. */
+static void spt_on_self_ipi(struct irq_work *self_ipi)
 {
 }
 
+/**
+ * spt_boundary_init() - set up each CPU
+ *
+ * Context: Module init.
+ */
 void spt_boundary_init(void)
 {
 	int i;
 
 	for_each_possible_cpu(i) {
-		struct spt_cpu *cpu = per_cpu_ptr(&spt_cpu, i);
+		struct boundary_cpu *cpu = per_cpu_ptr(&boundary_cpu, i);
 
-		cpu->notifier.on_user_return = on_user_return;
-		init_irq_work(&cpu->bounce, do_nothing);
+		cpu->notifier.on_user_return = spt_on_user_return;
+		init_irq_work(&cpu->self_ipi, spt_on_self_ipi);
 	}
 }
 
+/**
+ * spt_boundary_exit() - wait for the last interrupts
+ *
+ * Context: Module exit.
+ */
 void spt_boundary_exit(void)
 {
 	int i;
 
 	for_each_possible_cpu(i)
-		irq_work_sync(&per_cpu(spt_cpu, i).bounce);
+		irq_work_sync(&per_cpu_ptr(&boundary_cpu, i)->self_ipi);
 }

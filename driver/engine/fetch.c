@@ -7,8 +7,8 @@
 #include <asm/msr.h>
 #include <asm/pkru.h>
 
-#include "../compat.h"
-#include "cpu.h"
+#include "../compat/version.h"
+#include "fetch.h"
 
 /* Only descriptors that the program made have a base or an odd size. */
 static const struct desc_struct *own_descriptor(u16 selector)
@@ -17,7 +17,7 @@ static const struct desc_struct *own_descriptor(u16 selector)
 
 	if (selector & SEGMENT_TI_MASK) {
 #ifdef CONFIG_MODIFY_LDT_SYSCALL
-		/* An LDT is freed only after an IPI to each CPU that uses it. */
+		/* install_ldt() waits for an IPI to each CPU before the old one is freed. */
 		const struct ldt_struct *ldt = READ_ONCE(current->active_mm->context.ldt);
 
 		if (ldt && index < ldt->nr_entries)
@@ -38,6 +38,13 @@ static u64 segment_base(u16 selector)
 	return desc ? get_desc_base(desc) : 0;
 }
 
+/**
+ * spt_user_mode() - find out whether code runs as 16, 32 or 64-bit
+ * @regs: the current thread's
+ *
+ * Context: Interrupts off.
+ * Return: the mode.
+ */
 enum spt_mode spt_user_mode(const struct pt_regs *regs)
 {
 	const struct desc_struct *desc;
@@ -66,7 +73,15 @@ static bool read_code(u8 *bytes, u64 address, size_t size)
 	return done;
 }
 
-/* Returns -EFAULT if the code is not in memory, or what the classifier returns. */
+/**
+ * spt_fetch() - read and decode one instruction
+ * @insn: gets it
+ * @regs: the current thread's, for the code segment
+ * @ip: its offset there
+ *
+ * Context: Interrupts off.
+ * Return: -EFAULT if the code is not in memory, or what spt_insn_decode() returns.
+ */
 int spt_fetch(struct spt_insn *insn, const struct pt_regs *regs, u64 ip)
 {
 	enum spt_mode mode = spt_user_mode(regs);
@@ -93,8 +108,14 @@ static const u8 gpr_offsets[SPT_NR_REGS] = {
 	GPR(r8), GPR(r9), GPR(r10), GPR(r11), GPR(r12), GPR(r13), GPR(r14), GPR(r15),
 };
 
-/* The general registers and the IP. */
-void spt_get_gprs(struct spt_cpu_state *state, const struct pt_regs *regs)
+/**
+ * spt_get_gprs() - copy the general registers and the IP into the core's format
+ * @state: to
+ * @regs: from
+ *
+ * Context: Any.
+ */
+void spt_get_gprs(struct spt_regs *state, const struct pt_regs *regs)
 {
 	unsigned int i;
 
@@ -103,7 +124,14 @@ void spt_get_gprs(struct spt_cpu_state *state, const struct pt_regs *regs)
 	state->ip = regs->ip;
 }
 
-void spt_set_gprs(struct pt_regs *regs, const struct spt_cpu_state *state)
+/**
+ * spt_set_gprs() - the reverse of spt_get_gprs()
+ * @regs: to
+ * @state: from
+ *
+ * Context: Any.
+ */
+void spt_set_gprs(struct pt_regs *regs, const struct spt_regs *state)
 {
 	unsigned int i;
 
@@ -112,10 +140,19 @@ void spt_set_gprs(struct pt_regs *regs, const struct spt_cpu_state *state)
 	regs->ip = state->ip;
 }
 
-/* Where the instruction at @ip will load from or store to. */
+/**
+ * spt_data_address() - work out where an instruction will load from or store to
+ * @insn: the instruction
+ * @regs: the current thread's, before it
+ * @ip: where it is
+ * @store: which of the two
+ *
+ * Context: Interrupts off, so that the CPU has the thread's segments.
+ * Return: a linear address, which the program chooses freely, or 0.
+ */
 u64 spt_data_address(const struct spt_insn *insn, const struct pt_regs *regs, u64 ip, bool store)
 {
-	struct spt_cpu_state state = { .flags = regs->flags };
+	struct spt_regs state = { .flags = regs->flags };
 	u16 ds, es;
 
 	spt_get_gprs(&state, regs);
@@ -135,7 +172,13 @@ u64 spt_data_address(const struct spt_insn *insn, const struct pt_regs *regs, u6
 	return spt_insn_address(insn, &state, store);
 }
 
-/* The linear address of the top of the stack. */
+/**
+ * spt_stack_address() - work out where the top of the stack is
+ * @regs: the current thread's
+ *
+ * Context: Interrupts off.
+ * Return: a linear address.
+ */
 u64 spt_stack_address(const struct pt_regs *regs)
 {
 	const struct desc_struct *desc = own_descriptor(regs->ss);

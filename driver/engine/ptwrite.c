@@ -1,13 +1,23 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Emulates PTWRITE, which is the one instruction that softpt runs for a program. */
+#include <linux/module.h>
 #include <linux/pagemap.h>
 #include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 #include <asm/msr.h>
 
-#include "../core/pt/encoder.h"
-#include "cpu.h"
+#include "fetch.h"
+#include "ptwrite.h"
+#include "retire.h"
 
+/**
+ * spt_ptwrite_is_next() - is the current thread at a PTWRITE?
+ * @insn: gets it
+ * @regs: the thread's native registers
+ *
+ * Context: Interrupts off.
+ * Return: true if so.
+ */
 bool spt_ptwrite_is_next(struct spt_insn *insn, const struct pt_regs *regs)
 {
 	return !spt_fetch(insn, regs, regs->ip) && insn->class == SPT_PTWRITE;
@@ -24,20 +34,26 @@ static void send_fault(int signal, int code, u64 address)
 	send_sig_info(signal, &info, current);
 }
 
-/* Returns false if the operand is not in memory; the work will see to that. */
-bool spt_ptwrite_emulate(struct spt_cpu *cpu, struct pt_regs *regs, const struct spt_insn *insn,
-			 struct spt_encoder *enc)
+/**
+ * spt_ptwrite_emulate() - run and retire a PTWRITE
+ * @regs: the current thread's native registers
+ * @insn: from spt_ptwrite_is_next()
+ *
+ * Context: The user-return notifier, with the task work queued.
+ * Return: false if the operand is not in memory; the task work will see to that.
+ */
+bool spt_ptwrite_emulate(struct pt_regs *regs, const struct spt_insn *insn)
 {
 	unsigned int size = insn->rex & SPT_REX_W ? 8 : 4;
 	struct spt_site site = { .ip = regs->ip };
-	struct spt_cpu_state state;
+	struct spt_regs state;
 	u64 payload = 0;
 
 	if (insn->flags & SPT_INSN_MEM) {
 		site.load = spt_data_address(insn, regs, regs->ip, false);
 		if (copy_from_user_nofault(&payload, u64_to_user_ptr(site.load), size)) {
-			cpu->work->fault_in = site.load;
-			cpu->work->fault_size = size;
+			spt_task_work_deferred()->fault_in = site.load;
+			spt_task_work_deferred()->fault_size = size;
 			return false;
 		}
 	} else {
@@ -45,13 +61,11 @@ bool spt_ptwrite_emulate(struct spt_cpu *cpu, struct pt_regs *regs, const struct
 		payload = state.gpr[(insn->modrm & 7) | (insn->rex & SPT_REX_B ? 8 : 0)];
 	}
 
-	if (enc) {
-		spt_enc_time(enc, rdtsc(), true);
-		spt_enc_ptwrite(enc, regs->ip, payload, size);
-	}
+	spt_run_save_regs(regs);
+	spt_flow_ptwrite(spt_run_flow(), regs->ip, payload, size, rdtsc());
 	regs->ip += insn->len;
 	regs->flags &= ~X86_EFLAGS_RF;
-	spt_retire(cpu, spt_flow_classify(insn, false), &site, regs->ip, insn->mode);
+	spt_run_retire(spt_flow_classify(insn, false), &site, regs->ip, insn->mode);
 
 	/* Somebody is stepping the thread, and expects a trap. */
 	if (regs->flags & X86_EFLAGS_TF)
@@ -59,19 +73,29 @@ bool spt_ptwrite_emulate(struct spt_cpu *cpu, struct pt_regs *regs, const struct
 	return true;
 }
 
-/* Do what the page fault would have done. */
-void spt_ptwrite_fault_in(const struct spt_work *work)
+/**
+ * spt_ptwrite_fault_in() - do what the page fault on an operand would have done
+ * @deferred: what spt_ptwrite_emulate() has left, if anything
+ *
+ * Context: The task work. May sleep for as long as a userfaultfd or FUSE server likes.
+ */
+void spt_ptwrite_fault_in(const struct spt_deferred *deferred)
 {
 	struct sighand_struct *sighand = rcu_dereference_protected(current->sighand, true);
 	struct k_sigaction *action = &sighand->action[SIGSEGV - 1];
+	bool unreadable;
 
-	if (!work->fault_size ||
-	    !fault_in_readable(u64_to_user_ptr(work->fault_in), work->fault_size))
+	/* So that rmmod is refused meanwhile, and does not hang in spt_task_work_exit(). */
+	if (!deferred->fault_size || !try_module_get(THIS_MODULE))
+		return;
+	unreadable = fault_in_readable(u64_to_user_ptr(deferred->fault_in), deferred->fault_size);
+	module_put(THIS_MODULE);
+	if (!unreadable)
 		return;
 
 	/* Only force_sig() gets past a mask, but it takes no address. */
 	if (sigismember(&current->blocked, SIGSEGV) || READ_ONCE(action->sa.sa_handler) == SIG_IGN)
 		force_sig(SIGSEGV);
 	else
-		send_fault(SIGSEGV, SEGV_MAPERR, work->fault_in);
+		send_fault(SIGSEGV, SEGV_MAPERR, deferred->fault_in);
 }

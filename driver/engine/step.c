@@ -9,12 +9,62 @@
 #include <linux/uaccess.h>
 #include <asm/msr.h>
 
-#include "../compat.h"
+#include "../compat/version.h"
 #include "../stats.h"
-#include "../core/pt/encoder.h"
-#include "cpu.h"
+#include "dispatch.h"
+#include "fetch.h"
+#include "retire.h"
+#include "step.h"
 
 #define DATA_COUNTS	(BIT(SPT_COUNT_LOADS) | BIT(SPT_COUNT_STORES))
+
+/**
+ * struct pending_insn - an instruction that is about to run
+ * @site: where it is
+ * @next: where it goes on, if has_fixed_target()
+ * @abort: where it goes on if it is an XBEGIN whose transaction aborts, else 0
+ * @insn: what to report
+ * @class: an enum spt_class
+ * @repeats: it is a REP string, which traps after each iteration
+ */
+struct pending_insn {
+	struct spt_site site;
+	u64 next;
+	u64 abort;
+	struct spt_retired insn;
+	u8 class;
+	bool repeats;
+};
+
+/**
+ * struct step_cpu - only this CPU uses it, with interrupts off
+ * @pending: what will have run at the next trap
+ * @nr: 0 if the instruction could not be read
+ * @mode: that it runs in
+ * @sp: before it
+ * @own_trap_flag: we set the flag, not the program or a debugger
+ * @fallback: the translate engine was asked for
+ * @why: and why it was not used
+ * @sampled: the counts that are sampled
+ * @in_string: @pending[0] is a REP string that has yet to finish
+ * @pid: of the thread that began it
+ * @regs: before its first iteration, if any count is sampled
+ */
+struct step_cpu {
+	struct pending_insn pending[SPT_MAX_SITES];
+	unsigned int nr;
+	enum spt_mode mode;
+	u64 sp;
+	bool own_trap_flag;
+	bool fallback;
+	enum softpt_fallback why;
+	u16 sampled;
+	bool in_string;
+	pid_t pid;
+	struct pt_regs regs;
+};
+
+static DEFINE_PER_CPU(struct step_cpu, step_cpu);
 
 /* MOV SS delays the trap by an instruction. Some hypervisors do that for PAUSE and CPUID. */
 static bool may_delay_trap(const struct spt_insn *insn)
@@ -25,9 +75,20 @@ static bool may_delay_trap(const struct spt_insn *insn)
 	       (!insn->map && insn->opcode == 0x90 && insn->len == 2);
 }
 
-static bool enters_kernel(const struct spt_pending *pending)
+static bool is_xbegin(const struct spt_insn *insn)
+{
+	return insn->encoding == SPT_LEGACY && !insn->map && insn->opcode == 0xc7 &&
+	       insn->modrm == 0xf8;
+}
+
+static bool enters_kernel(const struct pending_insn *pending)
 {
 	return pending->insn.transfer == SPT_FLOW_KERNEL;
+}
+
+static bool has_fixed_target(const struct pending_insn *pending)
+{
+	return pending->insn.transfer <= SPT_FLOW_CALL;
 }
 
 static u64 wrap_ip(u64 ip, unsigned int bytes)
@@ -35,10 +96,11 @@ static u64 wrap_ip(u64 ip, unsigned int bytes)
 	return ip & GENMASK_ULL(8 * bytes - 1, 0);
 }
 
-static void expect(struct spt_pending *pending, const struct spt_insn *insn,
-		   const struct pt_regs *regs, u64 ip)
+static void predict(struct pending_insn *pending, const struct spt_insn *insn,
+		    const struct pt_regs *regs, u64 ip)
 {
 	bool direct = insn->class == SPT_JMP || insn->class == SPT_CALL;
+	u64 after = ip + insn->len;
 
 	if (insn->class == SPT_JCC || insn->class == SPT_LOOP)
 		direct = spt_insn_taken(insn, regs->flags, regs->cx);
@@ -47,29 +109,53 @@ static void expect(struct spt_pending *pending, const struct spt_insn *insn,
 	pending->insn = spt_flow_classify(insn, direct);
 	pending->class = insn->class;
 	pending->repeats = insn->flags & SPT_INSN_REP;
-	pending->next = direct ? wrap_ip(ip + insn->len + insn->imm, insn->op_bytes) :
-				 ip + insn->len;
+	pending->next = direct ? wrap_ip(after + insn->imm, insn->op_bytes) : after;
+	pending->abort = is_xbegin(insn) ? after + insn->imm : 0;
 }
 
-void spt_step_enter(struct spt_cpu *cpu, struct pt_regs *regs, const struct spt_plan *plan)
+/* A sample of a REP string has the registers and the addresses of its first iteration. */
+static bool resumes_string(const struct step_cpu *step, const struct pt_regs *regs, u16 sampled)
 {
-	struct spt_stepper *stepper = &cpu->stepper;
-	struct spt_pending *pending = NULL;
+	return step->in_string && step->pid == current->pid && step->sampled == sampled &&
+	       step->regs.ip == regs->ip && step->regs.sp == regs->sp;
+}
+
+/**
+ * spt_step_enter() - let the current thread run one instruction
+ * @regs: its registers
+ * @plan: of this run
+ * @why: the translate engine has refused it, unless the plan asks for steps
+ *
+ * Context: The user-return notifier, with the task work queued.
+ */
+void spt_step_enter(struct pt_regs *regs, const struct spt_plan *plan, enum softpt_fallback why)
+{
+	struct step_cpu *step = this_cpu_ptr(&step_cpu);
+	struct pending_insn *pending = NULL;
+	u16 sampled = plan->demand.sampled;
 	struct spt_insn insn;
 	u64 ip = regs->ip;
 
-	stepper->sp = regs->sp;
-	stepper->fallback = !plan->step;
-	stepper->nr = 0;
+	if (sampled) {
+		if (!resumes_string(step, regs, sampled))
+			step->regs = *regs;
+		step->pid = current->pid;
+		spt_run_save_regs(&step->regs);
+	}
+	step->sampled = sampled;
+	step->mode = spt_user_mode(regs);
+	step->sp = regs->sp;
+	step->fallback = !plan->step;
+	step->why = why;
+	step->nr = 0;
 
 	/* If we cannot read it, the CPU will fault on it, and we try again after that. */
-	while (stepper->nr < SPT_MAX_PENDING && !spt_fetch(&insn, regs, ip)) {
-		pending = &stepper->pending[stepper->nr++];
-		expect(pending, &insn, regs, ip);
-		/* A REP string keeps the addresses of its first iteration. */
-		if (plan->sampled & DATA_COUNTS && stepper->unfinished != ip) {
-			pending->site.load = spt_data_address(&insn, regs, ip, false);
-			pending->site.store = spt_data_address(&insn, regs, ip, true);
+	while (step->nr < SPT_MAX_SITES && !spt_fetch(&insn, regs, ip)) {
+		pending = &step->pending[step->nr++];
+		predict(pending, &insn, regs, ip);
+		if (sampled & DATA_COUNTS) {
+			pending->site.load = spt_data_address(&insn, &step->regs, ip, false);
+			pending->site.store = spt_data_address(&insn, &step->regs, ip, true);
 		}
 		if (!may_delay_trap(&insn))
 			break;
@@ -77,49 +163,43 @@ void spt_step_enter(struct spt_cpu *cpu, struct pt_regs *regs, const struct spt_
 	}
 
 	if (pending && enters_kernel(pending)) {
-		stepper->own_trap_flag = false;
+		step->own_trap_flag = false;
 		/* We hear of it only when the call sleeps or is over. */
-		if (cpu->flow.enc)
-			spt_enc_time(cpu->flow.enc, rdtsc(), true);
+		spt_flow_time(spt_run_flow(), rdtsc(), true);
 	} else {
-		stepper->own_trap_flag = !(regs->flags & X86_EFLAGS_TF);
+		step->own_trap_flag = !(regs->flags & X86_EFLAGS_TF);
 		regs->flags |= X86_EFLAGS_TF;
+		if (step->own_trap_flag)
+			spt_trap_after_next_insn(regs);
 	}
 }
 
-static void retire(struct spt_cpu *cpu, const struct spt_pending *pending, u64 next,
-		   enum spt_mode mode)
+/**
+ * spt_step_owns_trap_flag() - is the next single-step trap ours alone?
+ *
+ * Context: Interrupts off, with the thread SPT_STEPPING.
+ * Return: false if the program or a debugger set the flag, or if nobody did.
+ */
+bool spt_step_owns_trap_flag(void)
 {
-	struct spt_encoder *enc = cpu->flow.enc;
+	return __this_cpu_read(step_cpu.own_trap_flag);
+}
+
+static void retire_pending(const struct pending_insn *pending, u64 next, enum spt_mode next_mode)
+{
 	enum spt_transfer transfer = pending->insn.transfer;
 
 	/* A decoder gives a time to the packet after it, and these have none. */
-	if (enc && transfer != SPT_FLOW_NONE && transfer != SPT_FLOW_JUMP &&
-	    transfer != SPT_FLOW_CALL && transfer != SPT_FLOW_KERNEL)
-		spt_enc_time(enc, rdtsc(), false);
-	if (enc && pending->class == SPT_RDTSC)
-		spt_enc_time(enc, rdtsc(), true);
+	if (transfer != SPT_FLOW_NONE && transfer != SPT_FLOW_JUMP && transfer != SPT_FLOW_CALL &&
+	    transfer != SPT_FLOW_KERNEL)
+		spt_flow_time(spt_run_flow(), rdtsc(), false);
+	if (pending->class == SPT_RDTSC)
+		spt_flow_time(spt_run_flow(), rdtsc(), true);
 
-	spt_retire(cpu, pending->insn, &pending->site, next, mode);
+	spt_run_retire(pending->insn, &pending->site, next, next_mode);
 }
 
-/* A system call can come back to its own address, but sigreturn does so on another stack. */
-static bool has_entered_kernel(const struct pt_regs *regs, u64 ip, u64 sp)
-{
-	return regs->ip != ip || regs->sp != sp || regs->orig_ax != -1UL;
-}
-
-/* The translate engine let the thread go at a SYSCALL. */
-void spt_step_syscall(struct spt_cpu *cpu, struct pt_regs *regs, u64 ip, u64 sp)
-{
-	const struct spt_insn insn = { .class = SPT_SYSCALL, .len = 2 };
-	const struct spt_site site = { .ip = ip };
-
-	if (has_entered_kernel(regs, ip, sp))
-		spt_retire(cpu, spt_flow_classify(&insn, false), &site, 0, SPT_MODE_64);
-}
-
-/* Another thread could have seen the flag on this stack; it had no business looking. */
+/* PUSHF has saved our flag. Only another thread that reads this stack can have seen it. */
 static void hide_pushed_flag(const struct pt_regs *regs)
 {
 	u8 __user *pushed = u64_to_user_ptr(spt_stack_address(regs) + 1);
@@ -131,26 +211,23 @@ static void hide_pushed_flag(const struct pt_regs *regs)
 	copy_to_user_nofault(pushed, &byte, 1);
 }
 
-static bool has_fixed_target(const struct spt_pending *pending)
-{
-	return pending->insn.transfer <= SPT_FLOW_CALL;
-}
-
 enum outcome { NOT_RUN, RETIRED, UNKNOWN };
 
-static enum outcome judge(struct spt_stepper *stepper, const struct spt_pending *pending,
-			  const struct pt_regs *regs, bool trapped)
+static enum outcome find_outcome(struct step_cpu *step, const struct pending_insn *pending,
+				 const struct pt_regs *regs, bool trapped)
 {
 	if (enters_kernel(pending)) {
 		/* The decoder reads the code that a breakpoint has replaced. */
 		if (pending->class == SPT_INT3 && (current->ptrace || spt_has_uprobes()))
 			return NOT_RUN;
-		return has_entered_kernel(regs, pending->site.ip, stepper->sp) ? RETIRED : NOT_RUN;
+		return spt_has_entered_kernel(regs, pending->site.ip, step->sp) ? RETIRED : NOT_RUN;
 	}
+	/* Another thread has put a system call there. After an exec, nothing is ours to touch. */
+	if (spt_in_syscall(regs))
+		return UNKNOWN;
 
 	if (regs->ip == pending->site.ip) {
-		if (pending->repeats)
-			stepper->unfinished = regs->ip;
+		step->in_string = pending->repeats;
 		if (pending->repeats || !trapped)
 			return NOT_RUN;
 	}
@@ -159,38 +236,57 @@ static enum outcome judge(struct spt_stepper *stepper, const struct spt_pending 
 		return RETIRED;
 	if (trapped && !has_fixed_target(pending))
 		return RETIRED;
-	/* A transaction aborts at the first trap, and goes on elsewhere. */
+	/* The trap aborts a transaction. If that swallowed it, one more instruction has run. */
+	if (pending->abort)
+		return regs->ip == pending->abort ? NOT_RUN : UNKNOWN;
 	return pending->class == SPT_IN_PLACE ? NOT_RUN : UNKNOWN;
 }
 
-bool spt_step_leave(struct spt_cpu *cpu, struct pt_regs *regs, bool trapped)
+static void count_step(const struct step_cpu *step)
 {
-	struct spt_stepper *stepper = &cpu->stepper;
-	const struct spt_pending *pending = stepper->pending, *last = pending + stepper->nr - 1;
-	enum spt_mode mode = spt_user_mode(regs);
-	enum outcome outcome = trapped ? UNKNOWN : NOT_RUN;
+	spt_stat_add(SPT_STAT_STEPS, 1);
+	if (!step->fallback)
+		return;
+	spt_stat_add(SPT_STAT_FALLBACKS, 1);
+	spt_stat_add(SPT_STAT_FALLBACKS_BY_REASON + step->why, 1);
+	spt_clients_note(SOFTPT_FALLBACKS);
+	spt_clients_note(SOFTPT_FALLBACKS_BY_REASON + step->why);
+}
+
+/**
+ * spt_step_leave() - report what has run since spt_step_enter(), and take back the flag
+ * @regs: the current thread's registers
+ * @trapped: a single-step trap has brought it in
+ *
+ * Context: spt_leave().
+ * Return: false if instructions ran unseen.
+ */
+bool spt_step_leave(struct pt_regs *regs, bool trapped)
+{
+	struct step_cpu *step = this_cpu_ptr(&step_cpu);
+	const struct pending_insn *pending = step->pending, *last = pending + step->nr - 1;
+	enum outcome outcome = trapped || spt_in_syscall(regs) ? UNKNOWN : NOT_RUN;
 	bool flags_loaded = false;
 
-	stepper->unfinished = 0;
+	step->in_string = false;
 	for (; pending < last && (trapped || regs->ip != pending->site.ip); pending++) {
-		retire(cpu, pending, pending->next, cpu->flow.enc ? cpu->flow.enc->mode : mode);
+		retire_pending(pending, pending->next, step->mode);
 		/* If the trap was not delayed after all, it is spent. */
 		trapped &= regs->ip != pending->next;
 		outcome = NOT_RUN;
 	}
 
 	if (pending == last)
-		outcome = judge(stepper, last, regs, trapped);
+		outcome = find_outcome(step, last, regs, trapped);
 	if (outcome == RETIRED) {
-		retire(cpu, last, regs->ip, mode);
+		retire_pending(last, regs->ip, spt_user_mode(regs));
 		flags_loaded = last->class == SPT_POPF || last->class == SPT_IRET;
-		if (last->class == SPT_PUSHF && stepper->own_trap_flag)
+		if (last->class == SPT_PUSHF && step->own_trap_flag)
 			hide_pushed_flag(regs);
-		spt_stat_add(SPT_STAT_STEPS, 1);
-		spt_stat_add(SPT_STAT_FALLBACKS, stepper->fallback);
+		count_step(step);
 	}
 
-	if (stepper->own_trap_flag && !flags_loaded)
+	if (step->own_trap_flag && !flags_loaded)
 		regs->flags &= ~X86_EFLAGS_TF;
 	return outcome != UNKNOWN;
 }

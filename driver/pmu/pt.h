@@ -1,14 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* An event of the trace PMU. */
+/* The trace PMU. */
 #ifndef SOFTPT_PMU_PT_H
 #define SOFTPT_PMU_PT_H
 
 #include "../core/pt/encoder.h"
-#include "pmu.h"
+#include "observer.h"
 
 /**
  * struct spt_pt_event - changes only on the CPU where the event is, with interrupts off
- * @observer: see there
+ * @observer: who opened it
  * @packets: from the config
  * @ranges: the address filters, as they are mapped now
  * @ptwrite: from the config
@@ -33,5 +33,19 @@ void spt_pt_config_apply(struct spt_pt_event *pt, u64 config);
 /* pt_filter.c */
 int spt_pt_filters_validate(struct list_head *filters);
 void spt_pt_filters_sync(struct perf_event *event);
+
+/* pt_client.c */
+void spt_pt_client_init(void);
+void spt_pt_client_exit(void);
+int spt_pt_add(struct perf_event *event, int flags);
+void spt_pt_del(struct perf_event *event, int flags);
+void spt_pt_start(struct perf_event *event, int flags);
+void spt_pt_stop(struct perf_event *event, int flags);
+long spt_pt_snapshot_aux(struct perf_event *event, struct perf_output_handle *handle,
+			 unsigned long size);
+
+/* pt.c */
+int spt_pt_register(const char *name);
+void spt_pt_unregister(void);
 
 #endif /* SOFTPT_PMU_PT_H */

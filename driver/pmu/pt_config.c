@@ -5,32 +5,15 @@
 #include <linux/bitfield.h>
 #include <asm/tsc.h>
 
-#include "../compat.h"
+#include "../compat/version.h"
 #include "../params.h"
 #include "pt.h"
 
-/* The bits of IA32_RTIT_CTL that the hardware driver passes on, and one of ours. */
-#define FORMAT_PT		BIT_ULL(0)
-#define FORMAT_CYC		BIT_ULL(1)
-#define FORMAT_PWR_EVT		BIT_ULL(4)
-#define FORMAT_FUP_ON_PTW	BIT_ULL(5)
-#define FORMAT_MTC		BIT_ULL(9)
-#define FORMAT_TSC		BIT_ULL(10)
-#define FORMAT_NORETCOMP	BIT_ULL(11)
-#define FORMAT_PTW		BIT_ULL(12)
-#define FORMAT_BRANCH		BIT_ULL(13)
-#define FORMAT_MTC_PERIOD	GENMASK_ULL(17, 14)
-#define FORMAT_CYC_THRESH	GENMASK_ULL(22, 19)
-#define FORMAT_PSB_PERIOD	GENMASK_ULL(27, 24)
-#define FORMAT_EVENT		BIT_ULL(31)
-#define FORMAT_NOTNT		BIT_ULL(55)
-#define FORMAT_LOSSLESS		BIT_ULL(62)
-
-#define UNSUPPORTED_BITS	(FORMAT_PWR_EVT | FORMAT_EVENT | FORMAT_NOTNT)
-#define SUPPORTED_BITS		(FORMAT_PT | FORMAT_CYC | FORMAT_FUP_ON_PTW | FORMAT_MTC | \
-				 FORMAT_TSC | FORMAT_NORETCOMP | FORMAT_PTW | FORMAT_BRANCH | \
-				 FORMAT_MTC_PERIOD | FORMAT_CYC_THRESH | FORMAT_PSB_PERIOD | \
-				 FORMAT_LOSSLESS | SPT_FORMAT_ENGINE)
+#define UNSUPPORTED_BITS	(SOFTPT_PWR_EVT | SOFTPT_EVENT_TRACE | SOFTPT_NOTNT)
+#define SUPPORTED_BITS		(SOFTPT_PT | SOFTPT_CYC | SOFTPT_FUP_ON_PTW | SOFTPT_MTC | \
+				 SOFTPT_TSC | SOFTPT_NORETCOMP | SOFTPT_PTW | SOFTPT_BRANCH | \
+				 SOFTPT_MTC_PERIOD_MASK | SOFTPT_CYC_THRESH_MASK | \
+				 SOFTPT_PSB_PERIOD_MASK | SOFTPT_LOSSLESS | SOFTPT_ENGINE_MASK)
 
 /* A bit for each value that is allowed: the same as on Intel's cores. */
 #define MTC_PERIODS		0x249
@@ -82,12 +65,12 @@ static struct attribute *format_attrs[] = {
 	NULL
 };
 
-static ssize_t cap_show(struct device *dev, struct device_attribute *attr, char *page)
+static ssize_t spt_pt_cap_show(struct device *dev, struct device_attribute *attr, char *page)
 {
 	return sysfs_emit(page, "%llx\n", container_of(attr, struct perf_pmu_events_attr, attr)->id);
 }
 
-#define CAP(name, value)	PMU_EVENT_ATTR_ID(name, cap_show, value)
+#define CAP(name, value)	PMU_EVENT_ATTR_ID(name, spt_pt_cap_show, value)
 
 static struct attribute *cap_attrs[] = {
 	CAP(max_subleaf, 1),
@@ -140,14 +123,23 @@ const struct attribute_group *spt_pt_attr_groups[] = {
 	&format_group, &cap_group, &timing_group, NULL
 };
 
+/**
+ * spt_pt_config_init() - work out the ratios of the clocks
+ *
+ * Context: Module init.
+ */
 void spt_pt_config_init(void)
 {
 	u32 den, num, unused;
 
 	core_ratio = clamp(DIV_ROUND_CLOSEST(tsc_khz, BUS_KHZ), 1U, 255U);
-	if (boot_cpu_data.cpuid_level < CPUID_CRYSTAL_RATIO)
+	/*
+	 * perf's intel_pt_tsc_ctc_ratio() reads this leaf, not sysfs. Newer ones do so even beyond
+	 * the highest leaf, where an Intel CPU answers with that one, and others with zeroes.
+	 */
+	if (boot_cpu_data.cpuid_level < CPUID_CRYSTAL_RATIO &&
+	    boot_cpu_data.x86_vendor != X86_VENDOR_INTEL)
 		return;
-	/* perf takes the ratio from here, not from sysfs. */
 	cpuid(CPUID_CRYSTAL_RATIO, &den, &num, &unused, &unused);
 	if (den && num) {
 		ctc_num = num;
@@ -155,6 +147,13 @@ void spt_pt_config_init(void)
 	}
 }
 
+/**
+ * spt_pt_config_check() - check a new event against what sysfs advertises
+ * @attr: of the event
+ *
+ * Context: Any.
+ * Return: 0 or -EINVAL, as the hardware driver does.
+ */
 int spt_pt_config_check(const struct perf_event_attr *attr)
 {
 	u64 config = attr->config;
@@ -164,37 +163,44 @@ int spt_pt_config_check(const struct perf_event_attr *attr)
 				  config & ~(SUPPORTED_BITS | UNSUPPORTED_BITS));
 	if (config & UNSUPPORTED_BITS)
 		return spt_refuse(EINVAL, "pwr_evt, event and notnt are not supported");
-	if (!(PSB_PERIODS & BIT(FIELD_GET(FORMAT_PSB_PERIOD, config))))
+	if (!(PSB_PERIODS & BIT(FIELD_GET(SOFTPT_PSB_PERIOD_MASK, config))))
 		return spt_refuse(EINVAL, "psb_period is not in caps/psb_periods");
-	if (!(CYCLE_THRESHOLDS & BIT(FIELD_GET(FORMAT_CYC_THRESH, config))))
+	if (!(CYCLE_THRESHOLDS & BIT(FIELD_GET(SOFTPT_CYC_THRESH_MASK, config))))
 		return spt_refuse(EINVAL, "cyc_thresh is not in caps/cycle_thresholds");
-	if (!(MTC_PERIODS & BIT(FIELD_GET(FORMAT_MTC_PERIOD, config))))
+	if (!(MTC_PERIODS & BIT(FIELD_GET(SOFTPT_MTC_PERIOD_MASK, config))))
 		return spt_refuse(EINVAL, "mtc_period is not in caps/mtc_periods");
-	if (config & FORMAT_FUP_ON_PTW && !(config & FORMAT_PTW))
+	if (config & SOFTPT_FUP_ON_PTW && !(config & SOFTPT_PTW))
 		return spt_refuse(EINVAL, "fup_on_ptw needs ptw");
-	if (config & FORMAT_BRANCH && !(config & FORMAT_PT))
+	if (config & SOFTPT_BRANCH && !(config & SOFTPT_PT))
 		return spt_refuse(EINVAL, "branch needs pt");
 	if (attr->exclude_user)
 		return spt_refuse(EINVAL, "exclude_user leaves nothing: only user mode is traced");
 	return 0;
 }
 
+/**
+ * spt_pt_config_apply() - take a config apart
+ * @pt: gets its parts
+ * @config: that spt_pt_config_check() has passed
+ *
+ * Context: pmu->event_init().
+ */
 void spt_pt_config_apply(struct spt_pt_event *pt, u64 config)
 {
 	struct spt_enc_config *packets = &pt->packets;
 
-	packets->psb_bytes = 2048 << FIELD_GET(FORMAT_PSB_PERIOD, config);
+	packets->psb_bytes = 2048 << FIELD_GET(SOFTPT_PSB_PERIOD_MASK, config);
 	packets->ctc_num = ctc_num;
 	packets->ctc_den = ctc_den;
-	packets->mtc_period = FIELD_GET(FORMAT_MTC_PERIOD, config);
-	packets->cyc_thresh = FIELD_GET(FORMAT_CYC_THRESH, config);
+	packets->mtc_period = FIELD_GET(SOFTPT_MTC_PERIOD_MASK, config);
+	packets->cyc_thresh = FIELD_GET(SOFTPT_CYC_THRESH_MASK, config);
 	packets->cbr = core_ratio;
-	packets->branches = config & FORMAT_BRANCH || !(config & FORMAT_PT);
-	packets->retcomp = !(config & FORMAT_NORETCOMP);
-	packets->tsc = config & FORMAT_TSC;
-	packets->mtc = config & FORMAT_MTC;
-	packets->cyc = config & FORMAT_CYC;
-	packets->fup_on_ptw = config & FORMAT_FUP_ON_PTW;
-	pt->ptwrite = config & FORMAT_PTW;
-	pt->lossless = config & FORMAT_LOSSLESS || READ_ONCE(spt_param_lossless);
+	packets->branches = config & SOFTPT_BRANCH || !(config & SOFTPT_PT);
+	packets->retcomp = !(config & SOFTPT_NORETCOMP);
+	packets->tsc = config & SOFTPT_TSC;
+	packets->mtc = config & SOFTPT_MTC;
+	packets->cyc = config & SOFTPT_CYC;
+	packets->fup_on_ptw = config & SOFTPT_FUP_ON_PTW;
+	pt->ptwrite = config & SOFTPT_PTW;
+	pt->lossless = config & SOFTPT_LOSSLESS || READ_ONCE(spt_param_lossless);
 }

@@ -6,6 +6,13 @@
 
 #include "pt.h"
 
+/**
+ * spt_pt_filters_validate() - pmu->addr_filters_validate()
+ * @filters: a list of struct perf_addr_filter
+ *
+ * Context: Process context.
+ * Return: 0 or -EOPNOTSUPP, as the hardware driver does.
+ */
 int spt_pt_filters_validate(struct list_head *filters)
 {
 	struct perf_addr_filter *filter;
@@ -23,7 +30,12 @@ int spt_pt_filters_validate(struct list_head *filters)
 	return 0;
 }
 
-/* Called from start, with the list's lock held. */
+/**
+ * spt_pt_filters_sync() - pmu->addr_filters_sync(): take over where the filters are mapped
+ * @event: stopped, and on this CPU
+ *
+ * Context: perf_event_addr_filters_sync(), with interrupts off and the list's lock held.
+ */
 void spt_pt_filters_sync(struct perf_event *event)
 {
 	const struct perf_addr_filter_range *mapped = event->addr_filter_ranges;

@@ -1,29 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Writes a counter's samples. perf_event_overflow() is not exported, but the path
- * of tracepoint events leads there for any PMU, with REFRESH, SIGIO and the rest.
- */
-#include <linux/sched/task_stack.h>
-#include <linux/trace_events.h>
+/* A counter's periods and samples. */
+#include <linux/sizes.h>
 
-#include "../compat.h"
+#include "../compat/perf_overflow.h"
+#include "../compat/version.h"
 #include "count.h"
 
 /*
- * The instructions just before a sample are stepped, which takes time. With a
- * frequency, perf would answer that with ever shorter periods. A prime, against loops.
+ * The instructions just before a sample are stepped, which takes time. With a frequency,
+ * perf_adjust_period() would answer that with ever shorter periods. It is a prime, so that
+ * samples do not fall on the same few instructions of a loop.
  */
 #define MIN_FREQ_PERIOD	65521
 
-/* Turns a tracepoint's sample into a counter's. */
-static void complete_sample(struct perf_event *event, struct perf_sample_data *data,
-			    struct pt_regs *regs)
+/* Turns the sample that perf_tp_event() has made into a counter's. */
+static void spt_sample_overflow_handler(struct perf_event *event, struct perf_sample_data *data,
+					struct pt_regs *regs)
 {
 	const struct spt_counter *counter = event->pmu_private;
 
 	spt_sample_drop_unwanted_raw(event, data);
 	data->addr = counter->address;
 	data->sample_flags |= PERF_SAMPLE_ADDR;
+	data->period = counter->period;
+	/* perf_sigtrap() reads it later, on the way to user mode. */
+	if (event->attr.sigtrap && event->attr.sample_type & PERF_SAMPLE_ADDR)
+		event->pending_addr = counter->address;
 	counter->output(event, data, regs);
 }
 
@@ -36,24 +38,35 @@ static void new_period(struct perf_event *event, u64 elapsed)
 	local64_set(&hw->period_left, hw->last_period - elapsed);
 }
 
+/**
+ * spt_sample_init() - set up a sampling counter
+ * @counter: a new one
+ *
+ * Context: pmu->event_init().
+ */
 void spt_sample_init(struct spt_counter *counter)
 {
 	struct perf_event *event = counter->event;
 
 	new_period(event, 0);
 
-	/* A child has inherited the wrapper. */
+	/* perf_event_alloc() has given a child its parent's handler. */
 	if (event->parent) {
 		counter->output = ((struct spt_counter *)event->parent->pmu_private)->output;
 	} else {
 		counter->output = event->overflow_handler;
-		event->overflow_handler = complete_sample;
+		event->overflow_handler = spt_sample_overflow_handler;
 	}
 }
 
-/*
- * The core clears what is left to ask for a new period. With a frequency it may do so
- * at each tick, so starting from nothing would never get to a sample.
+/**
+ * spt_sample_start() - begin a new period if the core asks for one
+ * @counter: a sampling one
+ *
+ * The core asks by clearing period_left. perf_adjust_period() may do so at each tick, so
+ * with a frequency, starting from nothing would never get to a sample.
+ *
+ * Context: pmu->start().
  */
 void spt_sample_start(struct spt_counter *counter)
 {
@@ -63,50 +76,100 @@ void spt_sample_start(struct spt_counter *counter)
 		new_period(event, event->attr.freq ? counter->elapsed : 0);
 }
 
-/* Returns false if the core refuses, as it does while it reschedules this PMU's events. */
-static bool overflow(struct perf_event *event, struct pt_regs *regs)
+/**
+ * spt_sample_cost() - estimate how long one of a counter's samples takes to write
+ * @counter: a sampling one
+ *
+ * Context: Interrupts off, on the event's CPU.
+ * Return: a multiple of the time for a plain sample.
+ */
+unsigned int spt_sample_cost(const struct spt_counter *counter)
 {
-	u64 count = local64_read(&event->count), period = event->hw.last_period;
-	int context = perf_swevent_get_recursion_context();
-	struct trace_entry unused;
-	HLIST_HEAD(list);
+	const struct perf_event *event = counter->event;
+	const struct perf_event_attr *attr = &event->attr;
+	/* A record's size has 16 bits. */
+	unsigned int cost = 1 + min(attr->aux_sample_size, (u32)SZ_64K) / SZ_4K;
 
-	if (context < 0)
-		return false;
-
-	/* That path does the counting itself, and its periods run up from below zero. */
-	local64_set(&event->count, count - period);
-	local64_set(&event->hw.period_left, -period);
-	hlist_add_head(&event->hlist_entry, &list);
-	perf_tp_event(0, period, &unused, 0, regs, &list, context, NULL);
-	return local64_xchg(&event->count, count) == count;
+	if (attr->sample_type & PERF_SAMPLE_STACK_USER)
+		cost += DIV_ROUND_UP(attr->sample_stack_user, SZ_4K);
+	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
+		cost += attr->sample_max_stack / 32;
+	if (attr->sample_type & PERF_SAMPLE_READ)
+		cost += event->group_leader->nr_siblings / 16;
+	return cost;
 }
 
-/* Only writes the sample. Returns false if the event needs more: a signal or a limit. */
-static bool output(struct perf_event *event, struct pt_regs *regs)
+/**
+ * spt_sample_postpone() - move a sample that is due to the next event
+ * @counter: a sampling one
+ *
+ * Context: Interrupts off, on the event's CPU.
+ */
+void spt_sample_postpone(struct spt_counter *counter)
 {
-	struct perf_sample_data data;
-
-	if (atomic_read(&event->event_limit) || event->attr.sigtrap ||
-	    READ_ONCE((event->parent ?: event)->fasync))
-		return false;
-	perf_sample_data_init(&data, 0, event->hw.last_period);
-	READ_ONCE(event->overflow_handler)(event, &data, regs);
-	return true;
+	local64_set(&counter->event->hw.period_left, 1);
 }
 
-/* A sample that cannot be taken just now goes to the next event. */
-void spt_sample_take(struct spt_counter *counter, const struct spt_sample_site *site)
+/* The instruction that ended the period. There is none if the program has forged its log. */
+static const struct spt_site *find_site(const struct spt_counter *counter,
+					const struct spt_sites *sites)
 {
-	struct pt_regs regs = *task_pt_regs(current);
+	s64 later = -local64_read(&counter->event->hw.period_left);
+	unsigned int i = sites->nr;
+
+	/* After an exec, the stack that goes with the registers is gone. */
+	if (sites->mm != current->mm &&
+	    counter->event->attr.sample_type & (PERF_SAMPLE_STACK_USER | PERF_SAMPLE_CALLCHAIN))
+		return NULL;
+	while (i--)
+		if (sites->site[i].counts & BIT(counter->code) && !later--)
+			return &sites->site[i];
+	return NULL;
+}
+
+/*
+ * A REP string with a count of 0 retires with any address. perf_get_page_size() would tell
+ * the user whether the kernel has that one mapped.
+ */
+static u64 user_address_or_zero(u64 address)
+{
+	return address < TASK_SIZE_MAX ? address : 0;
+}
+
+static bool write_sample(struct perf_event *event, struct pt_regs *regs, u64 address)
+{
+	if (spt_compat_overflow_misleads_bpf(event, address))
+		return spt_compat_output(event, regs, address) || spt_compat_overflow(event, regs);
+	return spt_compat_overflow(event, regs) || spt_compat_output(event, regs, address);
+}
+
+/**
+ * spt_sample_take() - write a counter's sample, or postpone it if that cannot be done now
+ * @counter: whose period_left has reached 0
+ * @sites: of the run that ended the period
+ *
+ * Context: The client's report. Can call pmu->stop() and pmu->start() of any event.
+ */
+void spt_sample_take(struct spt_counter *counter, const struct spt_sites *sites)
+{
+	const struct spt_site *site = find_site(counter, sites);
 	struct perf_event *event = counter->event;
+	struct pt_regs regs;
 
-	regs.ip = site->ip;
+	if (!site) {
+		spt_sample_postpone(counter);
+		return;
+	}
+
+	regs = sites->regs;
+	regs.ip = user_address_or_zero(site->ip);
 	regs.flags |= PERF_EFLAGS_EXACT;
-	counter->address = site->address;
+	counter->period = event->hw.last_period;
+	counter->address = user_address_or_zero(counter->code == SOFTPT_LOADS ? site->load :
+						counter->code == SOFTPT_STORES ? site->store : 0);
 
-	if (overflow(event, &regs) || output(event, &regs))
+	if (write_sample(event, &regs, counter->address))
 		new_period(event, 0);
 	else
-		local64_set(&event->hw.period_left, 1);
+		spt_sample_postpone(counter);
 }

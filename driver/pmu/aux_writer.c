@@ -1,72 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The encoder writes straight into the AUX pages. They are mapped twice in a row,
- * so it never sees the wrap, and the engines never run further than the room lasts.
- */
+/* The encoder writes straight into the AUX pages, and no engine runs further than they last. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include <linux/slab.h>
-#include <linux/vmalloc.h>
-
-#include "../compat.h"
+#include "../compat/perf_buffer.h"
+#include "../compat/version.h"
 #include "../stats.h"
-#include "aux.h"
+#include "aux_buffer.h"
+#include "aux_writer.h"
 
 /* With less room than this, the buffer counts as full. */
 #define MIN_ROOM	512
 
-/**
- * struct spt_buffer - an AUX area
- * @base: the pages, twice
- * @size: of the pages, once; a power of two
- * @snapshot: the newest trace overwrites the oldest
- * @full: the client has been told of a loss, which is still going on
- * @woken_at: the head when a thread last began to wait for room
- * @enc: the stream's state. It is the buffer's, because inherited events share it.
- */
-struct spt_buffer {
-	u8 *base;
-	size_t size;
-	bool snapshot;
-	bool full;
-	unsigned long woken_at;
-	struct spt_encoder enc;
-};
-
-void *spt_buffer_create(void **pages, int nr_pages, bool snapshot)
+static size_t bytes_written(const struct spt_writer *w)
 {
-	struct spt_buffer *buffer;
-	struct page **twice;
-	size_t i;
-
-	/* perf maps only a power of two, and has charged it to the user. */
-	buffer = kzalloc(sizeof(*buffer), GFP_KERNEL_ACCOUNT);
-	twice = kvmalloc_array(nr_pages, 2 * sizeof(*twice), GFP_KERNEL_ACCOUNT);
-	if (buffer && twice) {
-		for (i = 0; i < 2UL * nr_pages; i++)
-			twice[i] = virt_to_page(pages[i % nr_pages]);
-		buffer->base = vmap(twice, i, VM_MAP, PAGE_KERNEL);
-		buffer->size = (size_t)nr_pages << PAGE_SHIFT;
-		buffer->snapshot = snapshot;
-	}
-	kvfree(twice);
-	if (buffer && buffer->base)
-		return buffer;
-	kfree(buffer);
-	return NULL;
+	return spt_enc_position(&w->buffer->enc) - w->start;
 }
 
-void spt_buffer_destroy(void *data)
+static size_t head_offset(const struct spt_buffer *buffer)
 {
-	struct spt_buffer *buffer = data;
-
-	vunmap(buffer->base);
-	kfree(buffer);
-}
-
-static size_t written(const struct spt_writer *w)
-{
-	return w->buffer->enc.stream.pos - w->start;
+	return spt_enc_position(&buffer->enc) - buffer->base;
 }
 
 static void set_output(struct spt_writer *w, struct spt_buffer *buffer, unsigned long head)
@@ -77,12 +29,24 @@ static void set_output(struct spt_writer *w, struct spt_buffer *buffer, unsigned
 	spt_enc_set_output(&buffer->enc, w->start, space - min_t(size_t, space, SPT_ENC_SLACK));
 }
 
-static struct spt_buffer *begin(struct spt_writer *w)
+/*
+ * A ring takes the events of one CPU or one task, and a CPU has one trace event at a time. But
+ * the children of an inherited per-task event run anywhere. perf_mmap() refuses such an event a
+ * ring, and PERF_EVENT_IOC_SET_OUTPUT forgets to. That ioctl can also lead to the AUX area of
+ * another driver.
+ */
+static bool may_write(const struct perf_event *event)
+{
+	return !(event->attr.inherit && event->cpu == -1) &&
+	       spt_buffer_find(READ_ONCE((event->parent ?: event)->rb));
+}
+
+static struct spt_buffer *begin_output(struct spt_writer *w)
 {
 	struct spt_buffer *buffer;
 
 	/* A wild aux_tail. Each try raises an interrupt, which would lead to the next try. */
-	if (time_is_after_jiffies(w->retry_at))
+	if (time_is_after_jiffies(w->retry_at) || !may_write(w->event))
 		return NULL;
 
 	w->handle.rb = NULL;
@@ -91,18 +55,23 @@ static struct spt_buffer *begin(struct spt_writer *w)
 		spt_aux_stay_enabled(w->event);
 		w->retry_at = jiffies + 1;
 	}
+	/* The event may have been given another ring since may_write(). */
+	if (buffer && buffer != spt_buffer_find(w->handle.rb)) {
+		perf_aux_output_end(&w->handle, 0);
+		return NULL;
+	}
 	return buffer;
 }
 
-static void end(struct spt_writer *w)
+static void end_output(struct spt_writer *w)
 {
 	struct spt_buffer *buffer = w->buffer;
-	size_t size = written(w);
+	size_t size = bytes_written(w);
 
 	spt_stat_add(SPT_STAT_BYTES, size);
 	if (buffer->snapshot) {
 		/* As from hardware: the head is an offset, and all of the buffer is new. */
-		w->handle.head = (buffer->enc.stream.pos - buffer->base) & (buffer->size - 1);
+		w->handle.head = head_offset(buffer) & (buffer->size - 1);
 		size = buffer->size;
 	}
 	WRITE_ONCE(w->buffer, NULL);
@@ -114,9 +83,8 @@ static void end(struct spt_writer *w)
 
 static void open_buffer(struct spt_writer *w)
 {
-	struct spt_buffer *buffer = begin(w);
+	struct spt_buffer *buffer = begin_output(w);
 	struct spt_enc_config config;
-	bool cut_off;
 
 	if (!buffer)
 		return;
@@ -126,25 +94,19 @@ static void open_buffer(struct spt_writer *w)
 	if (buffer->snapshot)
 		config.psb_bytes = min_t(size_t, config.psb_bytes, buffer->size / 4);
 
-	cut_off = buffer->enc.on;
-	if (cut_off || memcmp(&config, &buffer->enc.config, sizeof(config))) {
-		spt_enc_init(&buffer->enc, &config, w->ranges);
-		buffer->enc.gap = cut_off;
-	}
-	if (cut_off)
+	if (spt_enc_open(&buffer->enc, &config, w->ranges))
 		perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_TRUNCATED);
-	buffer->enc.ranges = w->ranges;
 	set_output(w, buffer, w->handle.head);
 	WRITE_ONCE(w->buffer, buffer);
 }
 
-/* Publish, and learn how far the client has read. The flow goes on. */
-static void refresh(struct spt_writer *w)
+/* Publish, and learn how far the reader has got. The flow goes on. */
+static void restart_output(struct spt_writer *w)
 {
 	struct spt_buffer *buffer = w->buffer;
 
-	end(w);
-	if (!begin(w))
+	end_output(w);
+	if (!begin_output(w))
 		return;
 	if (perf_get_aux(&w->handle) != buffer) {
 		perf_aux_output_end(&w->handle, 0);
@@ -154,6 +116,15 @@ static void refresh(struct spt_writer *w)
 	WRITE_ONCE(w->buffer, buffer);
 }
 
+/**
+ * spt_writer_start() - begin to write an event's trace
+ * @w: this CPU's, stopped
+ * @event: on this CPU
+ * @config: kept until spt_writer_stop()
+ * @ranges: likewise
+ *
+ * Context: Interrupts off, not NMI.
+ */
 void spt_writer_start(struct spt_writer *w, struct perf_event *event,
 		      const struct spt_enc_config *config, const struct spt_ranges *ranges)
 {
@@ -164,14 +135,27 @@ void spt_writer_start(struct spt_writer *w, struct perf_event *event,
 	open_buffer(w);
 }
 
+/**
+ * spt_writer_stop() - end the flow, and show the reader all that is written
+ * @w: this CPU's
+ *
+ * Context: Interrupts off, not NMI, while no engine runs the thread.
+ */
 void spt_writer_stop(struct spt_writer *w)
 {
 	if (w->buffer) {
 		spt_enc_switch(&w->buffer->enc);
-		end(w);
+		end_output(w);
 	}
 }
 
+/**
+ * spt_writer_encoder() - find the encoder, with or without room
+ * @w: this CPU's
+ *
+ * Context: Interrupts off.
+ * Return: the encoder, or NULL if there is no buffer.
+ */
 struct spt_encoder *spt_writer_encoder(struct spt_writer *w)
 {
 	return w->buffer ? &w->buffer->enc : NULL;
@@ -189,15 +173,24 @@ static void report_full(struct spt_writer *w)
 	spt_enc_gap(&w->buffer->enc);
 	perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_TRUNCATED);
 	spt_stat_add(SPT_STAT_LOSSES, 1);
-	refresh(w);
+	restart_output(w);
 }
 
+/**
+ * spt_writer_reserve() - find the encoder, with room for the thread to make progress
+ * @w: this CPU's, started
+ * @may_wait: if the buffer is full; otherwise the reader is told of a loss
+ *
+ * Context: Interrupts off, not NMI, while no engine runs the thread.
+ * Return: the encoder, valid until the next call on @w; ERR_PTR(-EAGAIN) if the thread is to
+ * wait; or NULL if there is no buffer or no room.
+ */
 struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
 {
 	if (!w->buffer)
 		open_buffer(w);
 	else if (!has_room(w->buffer))
-		refresh(w);
+		restart_output(w);
 	if (!w->buffer)
 		return may_wait && time_is_after_jiffies(w->retry_at) ? ERR_PTR(-EAGAIN) : NULL;
 
@@ -208,7 +201,7 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
 	if (may_wait) {
 		/* The watermark may lie in the space that we keep free. */
 		if (w->buffer->woken_at != w->handle.head)
-			spt_aux_wake(&w->handle);
+			spt_compat_aux_wake(&w->handle);
 		w->buffer->woken_at = w->handle.head;
 		return ERR_PTR(-EAGAIN);
 	}
@@ -217,23 +210,35 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
 	return NULL;
 }
 
+/**
+ * spt_writer_commit() - show the reader what was written, if that is due
+ * @w: this CPU's
+ *
+ * Context: Interrupts off, not NMI, while no engine runs the thread.
+ */
 void spt_writer_commit(struct spt_writer *w)
 {
 	struct spt_buffer *buffer = w->buffer;
-	size_t size = buffer ? written(w) : 0;
+	size_t size = buffer ? bytes_written(w) : 0;
 
 	if (!size)
 		return;
 
 	if (buffer->snapshot) {
 		spt_stat_add(SPT_STAT_BYTES, size);
-		set_output(w, buffer, buffer->enc.stream.pos - buffer->base);
+		set_output(w, buffer, head_offset(buffer));
 	} else if (w->handle.head + size >= w->handle.wakeup || size >= buffer->size / 8) {
 		/* Not more often, because each time costs a record in the data ring. */
-		refresh(w);
+		restart_output(w);
 	}
 }
 
+/**
+ * spt_writer_gap() - mark that execution is missing, though not for lack of room
+ * @w: this CPU's
+ *
+ * Context: Interrupts off, not NMI.
+ */
 void spt_writer_gap(struct spt_writer *w)
 {
 	if (!w->buffer)
@@ -242,14 +247,21 @@ void spt_writer_gap(struct spt_writer *w)
 	perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_PARTIAL);
 }
 
+/**
+ * spt_writer_snapshot() - copy the newest trace into a sample
+ * @w: this CPU's
+ * @sample: has room for @size bytes
+ * @size: it gets that much padding instead, unless this is a snapshot buffer
+ *
+ * Context: Interrupts off, or an NMI.
+ */
 void spt_writer_snapshot(struct spt_writer *w, struct perf_output_handle *sample, size_t size)
 {
 	const struct spt_buffer *buffer = READ_ONCE(w->buffer);
 	const u8 *from = NULL;
 
 	if (buffer && buffer->snapshot && size <= buffer->size)
-		from = buffer->base +
-		       ((buffer->enc.stream.pos - buffer->base - size) & (buffer->size - 1));
+		from = buffer->base + ((head_offset(buffer) - size) & (buffer->size - 1));
 
 	while (size) {
 		size_t part = min(size, sample->size);
@@ -263,7 +275,7 @@ void spt_writer_snapshot(struct spt_writer *w, struct perf_output_handle *sample
 		sample->addr += part;
 		sample->size -= part;
 		size -= part;
-		if (!sample->size && !spt_output_next_page(sample)) {
+		if (!sample->size && !spt_compat_output_next_page(sample)) {
 			pr_warn_once("AUX samples are cut short: this kernel's ring buffer is unknown\n");
 			return;
 		}

@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What we need of perf's ring buffer, which kernel/events/internal.h keeps private. */
+#ifndef SOFTPT_COMPAT_PERF_BUFFER_H
+#define SOFTPT_COMPAT_PERF_BUFFER_H
+
+#include <linux/perf_event.h>
+
+void spt_compat_aux_wake(struct perf_output_handle *handle);
+bool spt_compat_output_next_page(struct perf_output_handle *handle);
+
+#endif /* SOFTPT_COMPAT_PERF_BUFFER_H */

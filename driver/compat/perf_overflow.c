@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * perf_tp_event() leads to __perf_event_overflow() for an event of any PMU, with REFRESH,
+ * SIGIO and the rest, but it makes the sample's data itself. Calling the overflow handler
+ * directly takes our data, but does nothing else.
+ */
+#include <linux/filter.h>
+#include <linux/trace_events.h>
+
+#include "perf_overflow.h"
+#include "version.h"
+
+/* A BPF program can read these too, but only perf_prepare_sample() can fill them in. */
+#define CORE_ONLY_FIELDS	(PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_PHYS_ADDR | \
+				 PERF_SAMPLE_CGROUP | PERF_SAMPLE_DATA_PAGE_SIZE | \
+				 PERF_SAMPLE_CODE_PAGE_SIZE)
+
+/**
+ * spt_compat_overflow() - take a sample through perf_tp_event()
+ * @event: active on this CPU. Its handler has to fill in the data address and the period.
+ * @regs: of the sample
+ *
+ * Leaves @event->hw.period_left and last_period for the caller to set.
+ *
+ * Context: Interrupts off, not NMI.
+ * Return: false if the core refuses, as it does between perf_pmu_disable() and _enable().
+ */
+bool spt_compat_overflow(struct perf_event *event, struct pt_regs *regs)
+{
+	struct hw_perf_event *hw = &event->hw;
+	u64 interrupts = hw->interrupts, seq = hw->interrupts_seq;
+	int context = perf_swevent_get_recursion_context();
+	struct trace_entry unused;
+	HLIST_HEAD(list);
+
+	if (context < 0)
+		return false;
+
+	/*
+	 * perf_swevent_event() adds its argument to the count, which another CPU may be
+	 * reading, so that is 0. It overflows once if period_left is then 0.
+	 */
+	local64_set(&hw->period_left, 0);
+	hlist_add_head(&event->hlist_entry, &list);
+	perf_tp_event(0, 0, &unused, 0, regs, &list, context, NULL);
+
+	/* __perf_event_account_interrupt() changes one of these. */
+	return hw->interrupts != interrupts || hw->interrupts_seq != seq;
+}
+
+/**
+ * spt_compat_overflow_misleads_bpf() - would spt_compat_overflow() show BPF wrong data?
+ * @event: a sampling event
+ * @address: the sample's data address
+ *
+ * A BPF program runs before the handler that corrects the data.
+ *
+ * Context: Any.
+ * Return: true if spt_compat_output() should be tried first.
+ */
+bool spt_compat_overflow_misleads_bpf(const struct perf_event *event, u64 address)
+{
+	return spt_event_has_bpf(event) &&
+	       (address || (event->attr.sample_type & PERF_SAMPLE_PERIOD && !event->attr.freq));
+}
+
+/* As bpf_overflow_handler() does. Returns false if the program drops the sample. */
+static bool run_bpf(struct perf_event *event, struct perf_sample_data *data, struct pt_regs *regs)
+{
+	bool keep = true;
+#ifdef SPT_OVERFLOW_RUNS_BPF
+	struct bpf_perf_event_data_kern ctx = { .regs = regs, .data = data, .event = event };
+	const struct bpf_prog *prog;
+
+	rcu_read_lock();
+	prog = READ_ONCE(event->prog);
+	if (prog && prog->type == BPF_PROG_TYPE_PERF_EVENT) {
+		/* perf's own filters read these. perf_prepare_sample() writes them again. */
+		u64 flags = data->sample_flags;
+
+		data->ip = regs->ip;
+		data->tid_entry.pid = task_tgid_nr_ns(current, (event->parent ?: event)->ns);
+		data->tid_entry.tid = task_pid_nr_ns(current, (event->parent ?: event)->ns);
+		data->cpu_entry.cpu = smp_processor_id();
+		data->time = event->clock();
+		data->id = (event->parent ?: event)->id;
+		data->sample_flags |= PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_CPU |
+				      PERF_SAMPLE_TIME | PERF_SAMPLE_ID;
+		keep = bpf_prog_run(prog, &ctx);
+		data->sample_flags = flags;
+	}
+	rcu_read_unlock();
+#endif
+	return keep;
+}
+
+/**
+ * spt_compat_output() - take a sample without the core's overflow path
+ * @event: active on this CPU
+ * @regs: of the sample
+ * @address: its data address
+ *
+ * Context: Interrupts off, not NMI.
+ * Return: false, with nothing done, if the event asks for more than a record and BPF.
+ */
+bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 address)
+{
+	struct perf_sample_data data;
+
+	if (atomic_read(&event->event_limit) || event->attr.sigtrap ||
+	    READ_ONCE((event->parent ?: event)->fasync) || spt_event_pauses_aux(event) ||
+	    (spt_event_has_bpf(event) && event->attr.sample_type & CORE_ONLY_FIELDS))
+		return false;
+
+	/* A BPF program can read any of it. */
+	memset(&data, 0, sizeof(data));
+	perf_sample_data_init(&data, address, event->hw.last_period);
+	data.sample_flags |= PERF_SAMPLE_ADDR;
+	if (run_bpf(event, &data, regs))
+		READ_ONCE(event->overflow_handler)(event, &data, regs);
+	return true;
+}

@@ -1,0 +1,12 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Two ways to a sample, in place of perf_event_overflow(), which is not exported. */
+#ifndef SOFTPT_COMPAT_PERF_OVERFLOW_H
+#define SOFTPT_COMPAT_PERF_OVERFLOW_H
+
+#include <linux/perf_event.h>
+
+bool spt_compat_overflow(struct perf_event *event, struct pt_regs *regs);
+bool spt_compat_overflow_misleads_bpf(const struct perf_event *event, u64 address);
+bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 address);
+
+#endif /* SOFTPT_COMPAT_PERF_OVERFLOW_H */

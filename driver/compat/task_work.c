@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Mainline does not export task_work_add() or task_work_cancel(), so these follow the rules
+ * of task->task_works: anybody pushes with cmpxchg, and removal needs pi_lock as well.
+ */
+#include <linux/anon_inodes.h>
+#include <linux/file.h>
+#include <linux/fs.h>
+
+#include "task_work.h"
+
+/**
+ * spt_compat_task_work_add() - task_work_add() for the current thread, with TWA_NONE
+ * @work: runs once the caller has set TIF_NOTIFY_RESUME, or before a signal
+ *
+ * Context: Any, in a thread that has not passed exit_task_work().
+ */
+void spt_compat_task_work_add(struct callback_head *work)
+{
+	work->next = READ_ONCE(current->task_works);
+	while (!try_cmpxchg(&current->task_works, &work->next, work))
+		;
+}
+
+/**
+ * spt_compat_task_work_is_alone() - is this all the task work of the current thread?
+ * @work: one that was added
+ *
+ * Context: Any.
+ * Return: true if so.
+ */
+bool spt_compat_task_work_is_alone(const struct callback_head *work)
+{
+	return READ_ONCE(current->task_works) == work && !READ_ONCE(work->next);
+}
+
+/**
+ * spt_compat_task_work_cancel() - take a work off a task's list
+ * @task: kept alive by the caller
+ * @work: one that was added to it
+ *
+ * Context: Any but NMI. Takes @task->pi_lock.
+ * Return: false if task_work_run() has taken it already.
+ */
+bool spt_compat_task_work_cancel(struct task_struct *task, struct callback_head *work)
+{
+	struct callback_head **link = &task->task_works, *found;
+	unsigned long flags;
+
+	raw_spin_lock_irqsave(&task->pi_lock, flags);
+	while ((found = READ_ONCE(*link))) {
+		if (found != work)
+			link = &found->next;
+		else if (cmpxchg(link, work, work->next) == work)
+			break;
+	}
+	raw_spin_unlock_irqrestore(&task->pi_lock, flags);
+	return found;
+}
+
+/**
+ * spt_compat_task_work_check() - see that the kernel queues task work as we do
+ *
+ * The last fput() of a file queues a work that lies inside the file.
+ *
+ * Context: Process context of a user's thread. May sleep.
+ * Return: 0, -EOPNOTSUPP if it does not, or the error of making a file.
+ */
+int spt_compat_task_work_check(void)
+{
+	static const struct file_operations no_operations;
+	struct callback_head *before = READ_ONCE(current->task_works), *head;
+	struct file *file;
+
+	file = anon_inode_getfile(KBUILD_MODNAME, &no_operations, NULL, O_RDONLY);
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	/* The file outlives this module if loading fails. */
+	file->f_op = &simple_dir_operations;
+	fput(file);
+
+	head = READ_ONCE(current->task_works);
+	if ((unsigned long)head - (unsigned long)file >= sizeof(*file) || head->next != before)
+		return -EOPNOTSUPP;
+	return 0;
+}

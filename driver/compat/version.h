@@ -1,0 +1,371 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Everything that depends on the kernel's version or configuration. Each other file
+ * in this folder mirrors a private part of the kernel. In the kernel's own tree the
+ * folder would not exist.
+ */
+#ifndef SOFTPT_COMPAT_VERSION_H
+#define SOFTPT_COMPAT_VERSION_H
+
+#include <linux/version.h>
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
+#error "softpt needs Linux 6.1 or later"
+#endif
+#ifndef CONFIG_X86_64
+#error "softpt needs an x86-64 kernel"
+#endif
+#ifndef CONFIG_PERF_EVENTS
+#error "softpt needs a kernel with CONFIG_PERF_EVENTS"
+#endif
+#ifndef CONFIG_EVENT_TRACING
+#error "softpt needs a kernel with CONFIG_EVENT_TRACING, which CONFIG_FTRACE's tracers select"
+#endif
+#if !defined(CONFIG_USER_RETURN_NOTIFIER) || !defined(CONFIG_MMU_NOTIFIER)
+#error "softpt needs CONFIG_USER_RETURN_NOTIFIER and CONFIG_MMU_NOTIFIER: set CONFIG_KVM to y or m"
+#endif
+#ifdef CONFIG_PREEMPT_RT
+#error "softpt allocates with interrupts off, so it needs a kernel without CONFIG_PREEMPT_RT"
+#endif
+
+#include <linux/cgroup.h>
+#include <linux/list_lru.h>
+#include <linux/mm.h>
+#include <linux/perf_event.h>
+#include <linux/sched/coredump.h>
+#include <linux/shmem_fs.h>
+#include <linux/shrinker.h>
+#include <linux/slab.h>
+#include <asm/msr.h>
+#include <asm/sync_core.h>
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
+#include <asm/cpuid/api.h>
+#endif
+
+/* Memory */
+
+static inline void spt_vma_change_flags(struct vm_area_struct *vma, vm_flags_t set,
+					vm_flags_t clear)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+	vm_flags_mod(vma, set, clear);
+#else
+	vma->vm_flags = (vma->vm_flags | set) & ~clear;
+#endif
+}
+
+static inline struct file *spt_empty_shmem_file(const char *name)
+{
+#ifdef mk_vma_flags	/* 7.0 */
+	return shmem_file_setup(name, 0, mk_vma_flags(VMA_NORESERVE_BIT));
+#else
+	return shmem_file_setup(name, 0, VM_NORESERVE);
+#endif
+}
+
+/* A reference to the page at @address, or NULL if it is not present. Needs mmap_lock. */
+static inline struct page *spt_get_present_page(unsigned long address)
+{
+	struct page *page;
+
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 5, 0)
+	return get_user_pages(address, 1, FOLL_NOFAULT, &page) == 1 ? page : NULL;
+#else
+	return get_user_pages(address, 1, FOLL_NOFAULT, &page, NULL) == 1 ? page : NULL;
+#endif
+}
+
+/* Tells the current process's memory cgroup from others; only for comparing. */
+static inline const void *spt_current_memcg(void)
+{
+	const void *css = NULL;
+
+#ifdef CONFIG_MEMCG
+	rcu_read_lock();
+	css = task_css(current->group_leader, memory_cgrp_id);
+	rcu_read_unlock();
+#endif
+	return css;
+}
+
+/* Shrinkers */
+
+#define SPT_SHRINKER_FLAGS	(SHRINKER_NUMA_AWARE | SHRINKER_MEMCG_AWARE)
+
+/* Register a shrinker with the callbacks, batch and seeks of @model, and set up its @lru. */
+static inline struct shrinker *spt_shrinker_create(struct shrinker *model, struct list_lru *lru)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 7, 0)
+	struct shrinker *shrinker = shrinker_alloc(SPT_SHRINKER_FLAGS, KBUILD_MODNAME);
+
+	if (!shrinker)
+		return NULL;
+	if (list_lru_init_memcg(lru, shrinker)) {
+		shrinker_free(shrinker);
+		return NULL;
+	}
+	shrinker->count_objects = model->count_objects;
+	shrinker->scan_objects = model->scan_objects;
+	shrinker->batch = model->batch;
+	shrinker->seeks = model->seeks;
+	shrinker_register(shrinker);
+	return shrinker;
+#else
+	/* prealloc_shrinker() is not exported, so the callbacks can run before @lru is ready. */
+	model->flags = SPT_SHRINKER_FLAGS;
+	if (register_shrinker(model, KBUILD_MODNAME))
+		return NULL;
+	if (list_lru_init_memcg(lru, model)) {
+		unregister_shrinker(model);
+		return NULL;
+	}
+	return model;
+#endif
+}
+
+static inline void spt_shrinker_destroy(struct shrinker *shrinker)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 7, 0)
+	shrinker_free(shrinker);
+#else
+	unregister_shrinker(shrinker);
+#endif
+}
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 8, 0)
+#define list_lru_add_obj	list_lru_add
+#define list_lru_del_obj	list_lru_del
+#endif
+
+/* The parameters of a list_lru_walk_cb between its first and its last. */
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+#define SPT_LRU_WALK_PARAMS	struct list_lru_one *list
+#else
+#define SPT_LRU_WALK_PARAMS	struct list_lru_one *list, spinlock_t *lock
+#endif
+
+/* Threads */
+
+#ifdef SUID_DUMP_USER
+static inline bool spt_is_dumpable(void)
+{
+	return get_dumpable(current->mm) == SUID_DUMP_USER;
+}
+
+/* The user namespace in which the current program was executed. */
+static inline const struct user_namespace *spt_memory_user_ns(void)
+{
+	return current->mm->user_ns;
+}
+#else
+/* In 7.2 both have left the mm for a structure that only current's own exec replaces. */
+#include <linux/sched/exec_state.h>
+
+static inline bool spt_is_dumpable(void)
+{
+	return READ_ONCE(rcu_dereference_raw(current->exec_state)->dumpable) == TASK_DUMPABLE_OWNER;
+}
+
+static inline const struct user_namespace *spt_memory_user_ns(void)
+{
+	return rcu_dereference_raw(current->exec_state)->user_ns;
+}
+#endif
+
+static inline bool spt_has_shadow_stack(void)
+{
+#ifdef CONFIG_X86_USER_SHADOW_STACK
+	return current->thread.features;
+#else
+	return false;
+#endif
+}
+
+static inline u64 spt_read_msr(u32 msr)
+{
+	u64 value;
+
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
+	rdmsrq(msr, value);
+#else
+	rdmsrl(msr, value);
+#endif
+	return value;
+}
+
+/*
+ * futex_fixup_robust_unlock() compares an interrupted thread's IP with ranges of the vDSO,
+ * before task work can make it native. How many of the @size bytes at @ip come before those?
+ */
+static inline size_t spt_bytes_before_futex_unlock(unsigned long ip, size_t size)
+{
+#ifdef CONFIG_FUTEX_ROBUST_UNLOCK
+	const struct futex_unlock_cs_range *range = current->mm->futex.unlock.cs_ranges;
+	unsigned int i;
+
+	for (i = 0; i < FUTEX_ROBUST_MAX_CS_RANGES; i++, range++) {
+		if (ip - range->start_ip < range->len)
+			return 0;
+		if (range->len && range->start_ip - ip < size)
+			size = range->start_ip - ip;
+	}
+#endif
+	return size;
+}
+
+/*
+ * After a system call or an exec, FRED's ERETU would raise the single-step trap before the
+ * first instruction has run. See prevent_single_step_upon_eretu().
+ */
+static inline void spt_trap_after_next_insn(struct pt_regs *regs)
+{
+#ifdef CONFIG_X86_FRED
+	if (cpu_feature_enabled(X86_FEATURE_FRED))
+		regs->fred_ss.swevent = 0;
+#endif
+}
+
+/* Code that was written through another mapping needs a serializing return. IRET is one. */
+static inline void spt_serialize_before_user_mode(void)
+{
+#ifdef CONFIG_X86_FRED
+	if (cpu_feature_enabled(X86_FEATURE_FRED))
+		sync_core();
+#endif
+}
+
+/* The time that hrtimer_expire_entry passes, once by address. kCFI compares prototypes. */
+#define SPT_HRTIMER_TIME_TYPE								\
+	typeof(__builtin_choose_expr(__same_type(&trace_hrtimer_expire_entry,		\
+						 (void (*)(struct hrtimer *, ktime_t))NULL), \
+				     (ktime_t)0, (ktime_t *)NULL))
+
+/* Uprobes */
+
+static inline bool spt_has_uprobes(void)
+{
+#ifndef CONFIG_UPROBES
+	return false;
+#elif defined(NUM_MM_FLAG_BITS)	/* 6.18 */
+	return current->mm && mm_flags_test(MMF_HAS_UPROBES, current->mm);
+#else
+	return current->mm && test_bit(MMF_HAS_UPROBES, &current->mm->flags);
+#endif
+}
+
+/* Is the thread stepping a probed instruction, out of line? */
+static inline bool spt_in_uprobe_step(void)
+{
+#ifdef CONFIG_UPROBES
+	return current->utask && current->utask->active_uprobe;
+#else
+	return false;
+#endif
+}
+
+/* perf */
+
+#ifdef PERF_PMU_CAP_AUX_PAUSE
+#define SPT_PMU_CAP_AUX_PAUSE		PERF_PMU_CAP_AUX_PAUSE
+#define SPT_EF_PAUSE_OR_RESUME		(PERF_EF_PAUSE | PERF_EF_RESUME)
+#else
+#define SPT_PMU_CAP_AUX_PAUSE		0
+#define SPT_EF_PAUSE_OR_RESUME		0
+#endif
+
+static inline bool spt_aux_paused(const struct perf_event *event)
+{
+#ifdef PERF_PMU_CAP_AUX_PAUSE
+	return READ_ONCE(event->hw.aux_paused);
+#else
+	return false;
+#endif
+}
+
+/*
+ * perf_aux_output_end() means to disable an event whose buffer is full, for its reader
+ * to enable again. Up to 6.16 it does so late or never, depending on the CPU's number,
+ * which can undo the reader's ioctl. We resume on our own, so withdraw the request.
+ */
+static inline void spt_aux_stay_enabled(struct perf_event *event)
+{
+	event->pending_disable = 0;
+}
+
+/*
+ * From 6.12, ctx_resched() reschedules only an enabled event's PMU, so a member of a group of
+ * mixed software PMUs stays off until the next context switch. A hardware PMU takes its
+ * whole group with it. Up to 6.1 there can be only one of those.
+ */
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)
+#define SPT_COUNT_CONTEXT	perf_hw_context
+#else
+#define SPT_COUNT_CONTEXT	perf_sw_context
+#endif
+
+/* From 6.3 until a fix, perf_tp_event()'s raw data takes room in samples that omit it. */
+static inline void spt_sample_drop_unwanted_raw(const struct perf_event *event,
+						struct perf_sample_data *data)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+	if (data->sample_flags & ~event->attr.sample_type & PERF_SAMPLE_RAW) {
+		data->dyn_size -= data->raw->size + sizeof(u32);
+		data->sample_flags &= ~PERF_SAMPLE_RAW;
+	}
+#endif
+}
+
+/* From 6.2, a context has a part for each PMU: struct perf_event_pmu_context. */
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 2, 0)
+#define SPT_HAVE_PMU_CONTEXT
+#endif
+
+/* From 6.10, __perf_event_overflow() runs an event's BPF program; before, its handler did. */
+#if defined(CONFIG_BPF_SYSCALL) && LINUX_VERSION_CODE >= KERNEL_VERSION(6, 10, 0)
+#define SPT_OVERFLOW_RUNS_BPF
+#endif
+
+static inline bool spt_event_has_bpf(const struct perf_event *event)
+{
+#ifdef CONFIG_BPF_SYSCALL
+	return READ_ONCE(event->prog);
+#else
+	return false;
+#endif
+}
+
+static inline bool spt_event_pauses_aux(const struct perf_event *event)
+{
+#ifdef PERF_PMU_CAP_AUX_PAUSE
+	return event->attr.aux_pause || event->attr.aux_resume;
+#else
+	return false;
+#endif
+}
+
+/*
+ * Up to 6.1, a task's context points at the PMU of its first event until the task exits,
+ * which may be after we are unloaded. So have a built-in PMU open the context.
+ */
+static inline int spt_prepare_context(struct task_struct *task)
+{
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+	struct perf_event_attr attr = {
+		.type = PERF_TYPE_SOFTWARE,
+		.size = sizeof(attr),
+		.config = PERF_COUNT_SW_TASK_CLOCK,
+		.disabled = 1,
+	};
+	struct perf_event *first;
+
+	if (rcu_access_pointer(task->perf_event_ctxp[perf_sw_context]))
+		return 0;
+	first = perf_event_create_kernel_counter(&attr, -1, task, NULL, NULL);
+	if (IS_ERR(first))
+		return PTR_ERR(first);
+	perf_event_release_kernel(first);
+#endif
+	return 0;
+}
+
+#endif /* SOFTPT_COMPAT_VERSION_H */

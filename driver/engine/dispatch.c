@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Each CPU's list of clients. Only that CPU uses it, with interrupts off and never in an NMI. */
+#include <linux/percpu.h>
+
+#include "../stats.h"
+#include "dispatch.h"
+
+static DEFINE_PER_CPU(struct list_head, clients);
+
+#define for_each_client(client)	list_for_each_entry(client, this_cpu_ptr(&clients), link)
+
+/**
+ * spt_clients_init() - make the lists empty
+ *
+ * Context: Module init.
+ */
+void spt_clients_init(void)
+{
+	int cpu;
+
+	for_each_possible_cpu(cpu)
+		INIT_LIST_HEAD(per_cpu_ptr(&clients, cpu));
+}
+
+/**
+ * spt_clients_add() - put a client on this CPU's list
+ * @client: on no list
+ *
+ * Context: Interrupts off, while no engine runs the thread.
+ */
+void spt_clients_add(struct spt_client *client)
+{
+	if (client->first)
+		list_add(&client->link, this_cpu_ptr(&clients));
+	else
+		list_add_tail(&client->link, this_cpu_ptr(&clients));
+}
+
+/**
+ * spt_clients_remove() - undo spt_clients_add()
+ * @client: on this CPU's list
+ *
+ * Context: Interrupts off, while no engine runs the thread.
+ */
+void spt_clients_remove(struct spt_client *client)
+{
+	list_del(&client->link);
+}
+
+/**
+ * spt_clients_present() - has this CPU any client?
+ *
+ * Context: Interrupts off.
+ * Return: true if so.
+ */
+bool spt_clients_present(void)
+{
+	return !list_empty(this_cpu_ptr(&clients));
+}
+
+/**
+ * spt_clients_query() - ask what the events want of the current thread, with no side effect
+ * @plan: filled in, but for the room and the wait
+ *
+ * Context: Interrupts off.
+ */
+void spt_clients_query(struct spt_plan *plan)
+{
+	struct spt_client *client;
+
+	*plan = (struct spt_plan){};
+	for_each_client(client)
+		if (client->ops->query)
+			client->ops->query(client, plan);
+}
+
+/**
+ * spt_clients_reserve() - make a plan for the current thread, and room for its results
+ * @plan: filled in. Its pointers hold while interrupts stay off.
+ * @flow: an empty one, which gets the sinks; NULL if the thread is not about to run
+ *
+ * Context: Interrupts off, while no engine runs the thread.
+ */
+void spt_clients_reserve(struct spt_plan *plan, struct spt_flow *flow)
+{
+	struct spt_client *client;
+
+	lockdep_assert_irqs_disabled();
+
+	*plan = (struct spt_plan){};
+	for_each_client(client)
+		client->ops->reserve(client, plan, flow);
+}
+
+/**
+ * spt_clients_report() - say that the thread has run
+ * @sites: for samples
+ *
+ * A sample can lead to pmu->stop() and pmu->start(), but never to pmu->del().
+ *
+ * Context: Interrupts off, while no engine runs the thread.
+ */
+void spt_clients_report(const struct spt_sites *sites)
+{
+	struct spt_client *client;
+
+	for_each_client(client)
+		client->ops->report(client, sites);
+}
+
+/**
+ * spt_clients_gap() - say that instructions ran unseen
+ *
+ * Context: Interrupts off.
+ */
+void spt_clients_gap(void)
+{
+	struct spt_client *client;
+
+	spt_stat_add(SPT_STAT_LOSSES, 1);
+	for_each_client(client)
+		if (client->ops->gap)
+			client->ops->gap(client);
+}
+
+/**
+ * spt_clients_note() - say what an engine has done to the thread
+ * @event: one of those from SOFTPT_LOG_FAULTS on
+ *
+ * Context: Interrupts off.
+ */
+void spt_clients_note(enum softpt_event event)
+{
+	struct spt_client *client;
+
+	for_each_client(client)
+		if (client->ops->note)
+			client->ops->note(client, event);
+}
+
+/**
+ * spt_clients_sched_out() - say that the thread is leaving the CPU
+ *
+ * Context: The sched_switch tracepoint.
+ */
+void spt_clients_sched_out(void)
+{
+	struct spt_client *client;
+
+	for_each_client(client)
+		if (client->ops->sched_out)
+			client->ops->sched_out(client);
+}

@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The body of the task work: waits for room in a lossless trace, and translates. */
+#include <linux/hrtimer.h>
+#include <linux/sched/jobctl.h>
+#include <linux/sched/signal.h>
+#include <linux/sched/task_stack.h>
+
+#include "../stats.h"
+#include "cached.h"
+#include "dispatch.h"
+#include "fetch.h"
+#include "ptwrite.h"
+#include "signal_defer.h"
+#include "slowpath.h"
+
+/* A reader frees space with a mere store to aux_tail, so a thread that waits has to poll. */
+#define STALL_MIN_NS	(100 * NSEC_PER_USEC)
+#define STALL_MAX_NS	(20 * NSEC_PER_MSEC)
+
+static void stall(u64 *delay)
+{
+	ktime_t timeout;
+
+	if (!*delay)
+		spt_stat_add(SPT_STAT_STALLS, 1);
+	*delay = clamp(*delay * 2, STALL_MIN_NS, STALL_MAX_NS);
+	timeout = ns_to_ktime(*delay);
+	set_current_state(TASK_KILLABLE | TASK_NOLOAD | TASK_FREEZABLE);
+	schedule_hrtimeout_range(&timeout, *delay / 4, HRTIMER_MODE_REL);
+}
+
+/*
+ * cgroup_freeze_task() wakes no killable sleep, and wants the thread in get_signal(). If there
+ * is still no room after that, the user-return notifier sends it back here.
+ */
+static bool must_stop_waiting(void)
+{
+	return fatal_signal_pending(current) || READ_ONCE(current->jobctl) & JOBCTL_TRAP_FREEZE;
+}
+
+/**
+ * spt_slowpath() - get ready what the user-return notifier will need
+ * @deferred: what the engines have left to do
+ *
+ * It holds no event while it sleeps, so any of them can go away.
+ *
+ * Context: The task work, with the thread SPT_NATIVE. May sleep.
+ */
+void spt_slowpath(const struct spt_deferred *deferred)
+{
+	struct pt_regs *regs = task_pt_regs(current);
+	/* restore_sigcontext() has set orig_ax to -1, which no other system call does. */
+	bool sigreturn = deferred->called_kernel && !spt_in_syscall(regs);
+	struct spt_translation request;
+	struct spt_plan plan;
+	u64 delay = 0;
+
+	spt_cached_finish(deferred);
+	if (current->flags & PF_EXITING)
+		return;
+	spt_ptwrite_fault_in(deferred);
+
+	for (;;) {
+		if (must_stop_waiting())
+			return;
+		local_irq_disable();
+		spt_clients_reserve(&plan, NULL);
+		if (!plan.wait)
+			break;
+		local_irq_enable();
+		stall(&delay);
+	}
+
+	if (sigreturn && spt_plan_needs_engine(&plan) && spt_signals_defer_if_starved()) {
+		local_irq_enable();
+		return;
+	}
+	spt_cached_request(&request, regs, &plan);
+	local_irq_enable();
+	spt_cached_translate(&request);
+}

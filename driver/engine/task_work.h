@@ -1,0 +1,39 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Brings a thread back to us before it next returns to user mode, where it can sleep. */
+#ifndef SOFTPT_ENGINE_TASK_WORK_H
+#define SOFTPT_ENGINE_TASK_WORK_H
+
+#include <linux/types.h>
+
+struct spt_mapping;
+
+/**
+ * struct spt_deferred - what the engines have left for the task work; starts as all zeroes
+ * @cache_ip: where in the cache the thread entered the kernel, or 0
+ * @native_ip: what that stands for
+ * @mapping: the one whose log has run full, still borrowed, or NULL
+ * @fault_in: the operand of a PTWRITE that was not in memory
+ * @fault_size: its size, or 0
+ * @called_kernel: the thread came in by a system call or a software interrupt
+ */
+struct spt_deferred {
+	u64 cache_ip;
+	u64 native_ip;
+	struct spt_mapping *mapping;
+	u64 fault_in;
+	unsigned int fault_size;
+	bool called_kernel;
+};
+
+typedef void (*spt_task_work_func_t)(struct spt_deferred *deferred);
+
+bool spt_task_work_queue(spt_task_work_func_t func);
+struct spt_deferred *spt_task_work_deferred(void);
+void spt_task_work_insist(void);
+void spt_task_work_postpone(void);
+bool spt_task_work_has_company(void);
+void spt_task_work_arm(void);
+void spt_task_work_forget(void);
+void spt_task_work_exit(void);
+
+#endif /* SOFTPT_ENGINE_TASK_WORK_H */

@@ -1,0 +1,71 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Ties the lifetime of caches to that of the event for which they were made. */
+#include <linux/slab.h>
+
+#include "internal.h"
+
+/**
+ * spt_owner_create() - make an owner for a new event
+ *
+ * Context: Process context. May sleep.
+ * Return: the owner, with one reference, or NULL.
+ */
+struct spt_owner *spt_owner_create(void)
+{
+	struct spt_owner *owner = kzalloc(sizeof(*owner), GFP_KERNEL_ACCOUNT);
+
+	if (owner) {
+		kref_init(&owner->ref);
+		INIT_LIST_HEAD(&owner->mms);
+	}
+	return owner;
+}
+
+/**
+ * spt_owner_get() - take a reference
+ * @owner: that has one
+ *
+ * Context: Any.
+ * Return: @owner.
+ */
+struct spt_owner *spt_owner_get(struct spt_owner *owner)
+{
+	kref_get(&owner->ref);
+	return owner;
+}
+
+static void spt_owner_release(struct kref *ref)
+{
+	struct spt_owner *owner = container_of(ref, struct spt_owner, ref);
+
+	WARN_ON_ONCE(!list_empty(&owner->mms));
+	kfree(owner);
+}
+
+/**
+ * spt_owner_put() - drop a reference
+ * @owner: that has been revoked, if this is the last one
+ *
+ * Context: Any but NMI.
+ */
+void spt_owner_put(struct spt_owner *owner)
+{
+	kref_put(&owner->ref, spt_owner_release);
+}
+
+/**
+ * spt_owner_revoke() - have an owner's caches torn down, and let it make no more
+ * @owner: whose event has gone
+ *
+ * Context: Process context. Takes spt_mms_lock, and does not wait for the teardown.
+ */
+void spt_owner_revoke(struct spt_owner *owner)
+{
+	spin_lock(&spt_mms_lock);
+	owner->revoked = true;
+	while (!list_empty(&owner->mms)) {
+		spt_mm_shut_down(list_first_entry(&owner->mms, struct spt_mm, owner_link));
+		cond_resched_lock(&spt_mms_lock);
+	}
+	spin_unlock(&spt_mms_lock);
+}

@@ -1,0 +1,131 @@
+// SPDX-License-Identifier: GPL-2.0
+/* All struct spt_mm: by address space, by owner, and by memory cgroup for the shrinker. */
+#include <linux/rhashtable.h>
+#include <linux/slab.h>
+
+#include "../compat/version.h"
+#include "internal.h"
+
+/* For changes to the table and to the owners' lists. Ranks above each spt_mm's lock. */
+DEFINE_SPINLOCK(spt_mms_lock);
+struct list_lru spt_mm_lru;
+
+static struct kmem_cache *mm_slab;
+
+/* It grows, so that no number of processes makes a lookup with interrupts off a long one. */
+static struct rhashtable table;
+static const struct rhashtable_params table_params = {
+	.key_len		= sizeof_field(struct spt_mm, mm),
+	.key_offset		= offsetof(struct spt_mm, mm),
+	.head_offset		= offsetof(struct spt_mm, node),
+	.automatic_shrinking	= true,
+};
+
+/**
+ * spt_mm_alloc() - allocate a struct spt_mm that can be put into spt_mm_lru
+ *
+ * Context: Process context. May sleep.
+ * Return: a zeroed one, or NULL.
+ */
+struct spt_mm *spt_mm_alloc(void)
+{
+	return kmem_cache_alloc_lru(mm_slab, &spt_mm_lru, SPT_GFP);
+}
+
+static void spt_mm_free_rcu(struct rcu_head *rcu)
+{
+	kmem_cache_free(mm_slab, container_of(rcu, struct spt_mm, rcu));
+}
+
+/**
+ * spt_mm_free() - free a struct spt_mm once no lookup can have it
+ * @smm: in no table or list
+ *
+ * Context: Any but NMI.
+ */
+void spt_mm_free(struct spt_mm *smm)
+{
+	call_rcu(&smm->rcu, spt_mm_free_rcu);
+}
+
+/**
+ * spt_table_find() - look up the current address space
+ *
+ * Context: Interrupts off, which keeps the result from being freed.
+ * Return: its struct spt_mm, which may be dying, or NULL.
+ */
+struct spt_mm *spt_table_find(void)
+{
+	lockdep_assert_irqs_disabled();
+
+	return rhashtable_lookup_fast(&table, &current->mm, table_params);
+}
+
+/**
+ * spt_table_add() - make a struct spt_mm known
+ * @smm: a new one
+ * @owner: that it is to go with
+ *
+ * Context: Process context. Takes spt_mms_lock.
+ * Return: false if @owner has gone, or another thread was first.
+ */
+bool spt_table_add(struct spt_mm *smm, struct spt_owner *owner)
+{
+	bool added;
+
+	spin_lock(&spt_mms_lock);
+	added = !owner->revoked && !rhashtable_lookup_insert_fast(&table, &smm->node, table_params);
+	if (added) {
+		list_add(&smm->owner_link, &owner->mms);
+		list_lru_add_obj(&spt_mm_lru, &smm->lru);
+	}
+	spin_unlock(&spt_mms_lock);
+	return added;
+}
+
+/**
+ * spt_table_remove() - undo spt_table_add(), if that succeeded, but for spt_mm_lru
+ * @smm: one that is dying
+ *
+ * Context: spt_mms_lock is held.
+ */
+void spt_table_remove(struct spt_mm *smm)
+{
+	lockdep_assert_held(&spt_mms_lock);
+
+	if (list_empty(&smm->owner_link))
+		return;
+	list_del_init(&smm->owner_link);
+	WARN_ON_ONCE(rhashtable_remove_fast(&table, &smm->node, table_params));
+}
+
+/**
+ * spt_table_init() - set up the table
+ *
+ * Context: Module init.
+ * Return: 0 or -ENOMEM.
+ */
+int spt_table_init(void)
+{
+	int err;
+
+	mm_slab = KMEM_CACHE(spt_mm, SLAB_ACCOUNT);
+	if (!mm_slab)
+		return -ENOMEM;
+	err = rhashtable_init(&table, &table_params);
+	if (err)
+		kmem_cache_destroy(mm_slab);
+	return err;
+}
+
+/**
+ * spt_table_exit() - undo spt_table_init()
+ *
+ * Context: Module exit, after the last spt_mm_free().
+ */
+void spt_table_exit(void)
+{
+	rcu_barrier();
+	rhashtable_destroy(&table);
+	kmem_cache_destroy(mm_slab);
+}

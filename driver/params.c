@@ -1,0 +1,54 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The module's parameters that can change while it is loaded. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include <linux/module.h>
+#include <linux/string.h>
+
+#include "params.h"
+
+#define MAX_CACHE_MB	1024
+
+static const char *const engine_names[] = { "step", "translate" };
+
+static int set_engine(const char *value, const struct kernel_param *kp)
+{
+	int index = sysfs_match_string(engine_names, value);
+
+	if (index < 0) {
+		pr_err("engine must be step or translate\n");
+		return index;
+	}
+	WRITE_ONCE(spt_param_engine, SPT_ENGINE_STEP + index);
+	return 0;
+}
+
+static int get_engine(char *buffer, const struct kernel_param *kp)
+{
+	return sysfs_emit(buffer, "%s\n", engine_names[spt_param_engine - SPT_ENGINE_STEP]);
+}
+
+enum spt_engine spt_param_engine = SPT_ENGINE_TRANSLATE;
+module_param_call(engine, set_engine, get_engine, NULL, 0644);
+MODULE_PARM_DESC(engine, "Engine of events that name none: step or translate (default)");
+
+static int set_cache_mb(const char *value, const struct kernel_param *kp)
+{
+	int err = param_set_uint_minmax(value, kp, 1, MAX_CACHE_MB);
+
+	if (err)
+		pr_err("cache_mb must be from 1 to %d\n", MAX_CACHE_MB);
+	return err;
+}
+
+unsigned int spt_param_cache_mb = 64;
+module_param_call(cache_mb, set_cache_mb, param_get_uint, &spt_param_cache_mb, 0644);
+MODULE_PARM_DESC(cache_mb, "Bound on the code caches of one process, in MiB (default: 64)");
+
+bool spt_param_lossless;
+module_param_named(lossless, spt_param_lossless, bool, 0644);
+MODULE_PARM_DESC(lossless, "Make traced threads wait for buffer space (default: no)");
+
+bool spt_param_generic;
+module_param_named(generic, spt_param_generic, bool, 0644);
+MODULE_PARM_DESC(generic, "Count the generic instruction and branch events (default: no)");

@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Our part of an AUX area. */
+#ifndef SOFTPT_PMU_AUX_BUFFER_H
+#define SOFTPT_PMU_AUX_BUFFER_H
+
+#include <linux/perf_event.h>
+
+#include "../core/pt/encoder.h"
+
+/**
+ * struct spt_buffer - an AUX area; all from @full on belongs to its one open writer
+ * @ring: the perf ring that it is part of; only for comparing
+ * @base: the pages, mapped twice in a row, so that the encoder never sees the wrap
+ * @size: of the pages, once; a power of two
+ * @snapshot: the newest trace overwrites the oldest
+ * @full: the reader has been told of a loss, which is still going on
+ * @woken_at: the head when a thread last began to wait for room
+ * @enc: the stream's state. It is the buffer's, because inherited events share it.
+ */
+struct spt_buffer {
+	const struct perf_buffer *ring;
+	u8 *base;
+	size_t size;
+	bool snapshot;
+	bool full;
+	unsigned long woken_at;
+	struct spt_encoder enc;
+};
+
+void *spt_buffer_create(struct perf_event *event, void **pages, int nr_pages, bool snapshot);
+void spt_buffer_destroy(void *buffer);
+struct spt_buffer *spt_buffer_find(const struct perf_buffer *ring);
+
+#endif /* SOFTPT_PMU_AUX_BUFFER_H */

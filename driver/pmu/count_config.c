@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What softcount lists in sysfs, and the check of a config against it. */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
+#include "../stats.h"
+#include "count.h"
+
+/* The architectural event codes, which Intel and AMD share for instructions. */
+#define RAW_INSTRUCTIONS	0xc0
+#define RAW_BRANCHES		0xc4
+
+static ssize_t spt_count_event_show(struct device *dev, struct device_attribute *attr, char *page)
+{
+	return sysfs_emit(page, "event=%#llx\n",
+			  container_of(attr, struct perf_pmu_events_attr, attr)->id);
+}
+
+#define EVENT(name, code)	PMU_EVENT_ATTR_ID(name, spt_count_event_show, SOFTPT_##code)
+#define FALLBACKS(reason, name) \
+	EVENT(fallbacks-name, FALLBACKS_BY_REASON + SOFTPT_FALLBACK_##reason)
+
+static struct attribute *event_attrs[] = {
+	EVENT(instructions, INSTRUCTIONS),
+	EVENT(branches, BRANCHES),
+	EVENT(branches-taken, BRANCHES_TAKEN),
+	EVENT(conditional-branches, CONDITIONAL_BRANCHES),
+	EVENT(calls, CALLS),
+	EVENT(returns, RETURNS),
+	EVENT(indirect-branches, INDIRECT_BRANCHES),
+	EVENT(loads, LOADS),
+	EVENT(stores, STORES),
+	EVENT(gaps, GAPS),
+	EVENT(log-faults, LOG_FAULTS),
+	EVENT(fallbacks, FALLBACKS),
+	SPT_FOR_EACH_FALLBACK(FALLBACKS),
+	NULL
+};
+
+PMU_FORMAT_ATTR(event, "config:0-7");
+
+static struct attribute *format_attrs[] = {
+	&format_attr_event.attr,
+	&spt_format_engine.attr,
+	&spt_format_step.attr,
+	&spt_format_translate.attr,
+	NULL
+};
+
+static const struct attribute_group event_group = { .name = "events", .attrs = event_attrs };
+static const struct attribute_group format_group = { .name = "format", .attrs = format_attrs };
+
+const struct attribute_group *spt_count_attr_groups[] = { &event_group, &format_group, NULL };
+
+static bool counts_driver(u64 code)
+{
+	return (code >= SOFTPT_GAPS && code <= SOFTPT_FALLBACKS) ||
+	       code - SOFTPT_FALLBACKS_BY_REASON < SOFTPT_NR_FALLBACKS;
+}
+
+/**
+ * spt_count_own_code() - check the config of an event that has softcount's type
+ * @attr: of the event
+ *
+ * Context: Any.
+ * Return: an enum softpt_event, or the errno for perf_event_open().
+ */
+int spt_count_own_code(const struct perf_event_attr *attr)
+{
+	u64 reserved = attr->config & ~(SOFTPT_EVENT_MASK | SOFTPT_ENGINE_MASK);
+	u64 code = attr->config & SOFTPT_EVENT_MASK;
+
+	if (reserved)
+		return spt_refuse(EINVAL, "config bits %#llx are reserved", reserved);
+	if (spt_counts_program(code))
+		return code;
+	if (!counts_driver(code))
+		return spt_refuse(EINVAL, "no such event; see events/ in sysfs");
+	if (attr->sample_period)
+		return spt_refuse(EOPNOTSUPP, "gaps, log-faults and fallbacks can only be counted");
+	return code;
+}
+
+/**
+ * spt_count_generic_code() - find ours for an event that is meant for the CPU's own PMU
+ * @attr: of the event
+ *
+ * Context: Any.
+ * Return: an enum softpt_event, or -ENOENT.
+ */
+int spt_count_generic_code(const struct perf_event_attr *attr)
+{
+	bool raw = attr->type == PERF_TYPE_RAW;
+
+	if (!raw && attr->type != PERF_TYPE_HARDWARE)
+		return -ENOENT;
+	if (attr->config == (raw ? RAW_INSTRUCTIONS : PERF_COUNT_HW_INSTRUCTIONS))
+		return SOFTPT_INSTRUCTIONS;
+	if (attr->config == (raw ? RAW_BRANCHES : PERF_COUNT_HW_BRANCH_INSTRUCTIONS))
+		return SOFTPT_BRANCHES;
+	return -ENOENT;
+}

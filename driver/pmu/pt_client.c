@@ -1,0 +1,314 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The trace event that is on one CPU: its scheduling, and its part as a client of the engines. */
+#include <linux/irq_work.h>
+#include <linux/percpu.h>
+
+#include "../compat/version.h"
+#include "aux_writer.h"
+#include "pt.h"
+
+enum nmi_request { NMI_NONE, NMI_STOP, NMI_START };
+
+/**
+ * struct pt_cpu - only this CPU uses it, with interrupts off
+ * @client: added while there is an event
+ * @event: the one that a CPU has room for, from add to del
+ * @writer: open from start to stop
+ * @switching: between a context switch and the next return to user mode
+ * @nmi_request: what an NMI has last asked for; it writes nothing else here
+ * @nmi_work: carries that out
+ */
+struct pt_cpu {
+	struct spt_client client;
+	struct perf_event *event;
+	struct spt_writer writer;
+	bool switching;
+	enum nmi_request nmi_request;
+	struct irq_work nmi_work;
+};
+
+static DEFINE_PER_CPU(struct pt_cpu, pt_cpu);
+
+static struct pt_cpu *pt_cpu_of(struct spt_client *client)
+{
+	return container_of(client, struct pt_cpu, client);
+}
+
+/* Add to @plan all that does not depend on the buffer. Returns true if there is to be trace. */
+static bool plan_event(const struct perf_event *event, struct spt_plan *plan)
+{
+	const struct spt_pt_event *pt = event->pmu_private;
+
+	if (event->hw.state & PERF_HES_STOPPED || !spt_access_current(event))
+		return false;
+	spt_observer_plan(&pt->observer, plan);
+	plan->ptwrite = pt->ptwrite;
+	return !pt->stopped && !spt_aux_paused(event);
+}
+
+static void spt_pt_query(struct spt_client *client, struct spt_plan *plan)
+{
+	const struct perf_event *event = pt_cpu_of(client)->event;
+	const struct spt_pt_event *pt = event->pmu_private;
+
+	if (plan_event(event, plan))
+		spt_enc_demand(&pt->packets, &pt->ranges, &plan->demand);
+}
+
+static void commit_trace(struct pt_cpu *cpu)
+{
+	struct spt_encoder *enc = spt_writer_encoder(&cpu->writer);
+	struct spt_pt_event *pt = cpu->event->pmu_private;
+
+	if (!enc)
+		return;
+	/* The stop is the event's; the encoder is shared with those that inherit it. */
+	pt->stopped |= spt_enc_take_stop(enc);
+	spt_writer_commit(&cpu->writer);
+}
+
+/* Whatever is traced next may be another thread. */
+static void end_flow(struct pt_cpu *cpu)
+{
+	struct spt_encoder *enc = spt_writer_encoder(&cpu->writer);
+
+	if (enc)
+		spt_enc_switch(enc);
+}
+
+static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, struct spt_flow *flow)
+{
+	struct pt_cpu *cpu = pt_cpu_of(client);
+	struct spt_pt_event *pt = cpu->event->pmu_private;
+	struct spt_encoder *enc;
+
+	cpu->switching = false;
+	commit_trace(cpu);
+	if (!plan_event(cpu->event, plan)) {
+		end_flow(cpu);
+		return;
+	}
+
+	enc = spt_writer_reserve(&cpu->writer, pt->lossless && spt_access_may_stall(cpu->event));
+	plan->wait = IS_ERR(enc);
+	if (IS_ERR_OR_NULL(enc))
+		return;
+	spt_enc_demand(&pt->packets, &pt->ranges, &plan->demand);
+	plan->demand.room = spt_enc_room(enc);
+	/* A decoder has no code for the page that uprobes step in. */
+	if (flow && !spt_in_uprobe_step())
+		spt_flow_add(flow, &enc->sink);
+}
+
+static void spt_pt_report(struct spt_client *client, const struct spt_sites *sites)
+{
+	commit_trace(pt_cpu_of(client));
+}
+
+static void spt_pt_gap(struct spt_client *client)
+{
+	spt_writer_gap(&pt_cpu_of(client)->writer);
+}
+
+/* Per-CPU events get no del at a switch, nor do those of contexts that perf swaps. */
+static void spt_pt_sched_out(struct spt_client *client)
+{
+	pt_cpu_of(client)->switching = true;
+	end_flow(pt_cpu_of(client));
+}
+
+static const struct spt_client_ops pt_client_ops = {
+	.query		= spt_pt_query,
+	.reserve	= spt_pt_reserve,
+	.report		= spt_pt_report,
+	.gap		= spt_pt_gap,
+	.sched_out	= spt_pt_sched_out,
+};
+
+static void start_writer(struct pt_cpu *cpu)
+{
+	struct perf_event *event = cpu->event;
+	struct spt_pt_event *pt = event->pmu_private;
+
+	spt_engine_sync();
+	if (!(event->hw.state & PERF_HES_STOPPED))
+		return;
+	perf_event_addr_filters_sync(event);
+	spt_writer_start(&cpu->writer, event, &pt->packets, &pt->ranges);
+	event->hw.state = 0;
+}
+
+static void stop_writer(struct pt_cpu *cpu)
+{
+	spt_engine_sync();
+	if (cpu->event->hw.state & PERF_HES_STOPPED)
+		return;
+	cpu->event->hw.state = PERF_HES_STOPPED | PERF_HES_UPTODATE;
+	commit_trace(cpu);
+	spt_writer_stop(&cpu->writer);
+}
+
+static void spt_pt_nmi_work(struct irq_work *work)
+{
+	struct pt_cpu *cpu = container_of(work, struct pt_cpu, nmi_work);
+	enum nmi_request request = xchg(&cpu->nmi_request, NMI_NONE);
+
+	if (cpu->event && request == NMI_STOP)
+		stop_writer(cpu);
+	else if (cpu->event && request == NMI_START)
+		start_writer(cpu);
+}
+
+/*
+ * perf_event_throttle_group() stops a whole group from a member's NMI, which may have
+ * interrupted the encoder, or a thread whose log is yet to be drained. So an NMI only leaves
+ * its request. Returns true if there is nothing more to do now.
+ */
+static bool put_off(struct pt_cpu *cpu, enum nmi_request request, int flags)
+{
+	/* For a pause or a resume, a new plan is all that it takes. */
+	if (flags & SPT_EF_PAUSE_OR_RESUME) {
+		spt_engine_sync();
+		return true;
+	}
+	if (!in_nmi()) {
+		WRITE_ONCE(cpu->nmi_request, NMI_NONE);
+		return false;
+	}
+	WRITE_ONCE(cpu->nmi_request, request);
+	irq_work_queue(&cpu->nmi_work);
+	return true;
+}
+
+/**
+ * spt_pt_start() - pmu->start()
+ * @event: on this CPU
+ * @flags: PERF_EF_*
+ *
+ * Context: Interrupts off, or an NMI.
+ */
+void spt_pt_start(struct perf_event *event, int flags)
+{
+	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
+
+	if (!put_off(cpu, NMI_START, flags) && cpu->event == event)
+		start_writer(cpu);
+}
+
+/**
+ * spt_pt_stop() - pmu->stop(); outside an NMI, all of the trace is in the buffer after it
+ * @event: on this CPU
+ * @flags: PERF_EF_*
+ *
+ * Context: Interrupts off, or an NMI.
+ */
+void spt_pt_stop(struct perf_event *event, int flags)
+{
+	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
+
+	if (!put_off(cpu, NMI_STOP, flags) && cpu->event == event)
+		stop_writer(cpu);
+}
+
+/**
+ * spt_pt_add() - pmu->add()
+ * @event: on no CPU
+ * @flags: PERF_EF_*
+ *
+ * Context: Interrupts off.
+ * Return: 0, or -EBUSY if this CPU has a trace event.
+ */
+int spt_pt_add(struct perf_event *event, int flags)
+{
+	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
+
+	if (cpu->event)
+		return -EBUSY;
+
+	/* perf_log_itrace_start() has written its record, and need not again. */
+	event->attach_state |= PERF_ATTACH_ITRACE;
+	event->hw.state = PERF_HES_STOPPED | PERF_HES_UPTODATE;
+	spt_engine_add_client(&cpu->client);
+	cpu->event = event;
+	cpu->switching = false;
+	WRITE_ONCE(cpu->nmi_request, NMI_NONE);
+	if (flags & PERF_EF_START)
+		start_writer(cpu);
+	return 0;
+}
+
+/**
+ * spt_pt_del() - pmu->del()
+ * @event: on this CPU
+ * @flags: PERF_EF_*
+ *
+ * Context: Interrupts off.
+ */
+void spt_pt_del(struct perf_event *event, int flags)
+{
+	struct spt_pt_event *pt = event->pmu_private;
+	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
+
+	if (WARN_ON_ONCE(cpu->event != event))
+		return;
+	stop_writer(cpu);
+	/* A stop range holds across context switches, but not across a disable. */
+	if (!cpu->switching)
+		pt->stopped = false;
+	spt_engine_remove_client(&cpu->client);
+	cpu->event = NULL;
+}
+
+/**
+ * spt_pt_snapshot_aux() - pmu->snapshot_aux(): copy the newest trace into a sample
+ * @event: on this CPU
+ * @handle: of the sample
+ * @size: to copy
+ *
+ * Context: Interrupts off, or an NMI, which gets the trace up to the last kernel entry.
+ * Return: @size.
+ */
+long spt_pt_snapshot_aux(struct perf_event *event, struct perf_output_handle *handle,
+			 unsigned long size)
+{
+	struct spt_writer *writer = &this_cpu_ptr(&pt_cpu)->writer;
+	struct spt_encoder *enc;
+
+	spt_engine_sync();
+	enc = spt_writer_encoder(writer);
+	if (enc && !in_nmi())
+		spt_enc_interrupt(enc);
+	spt_writer_snapshot(writer, handle, size);
+	return size;
+}
+
+/**
+ * spt_pt_client_init() - set up each CPU
+ *
+ * Context: Module init.
+ */
+void spt_pt_client_init(void)
+{
+	int i;
+
+	for_each_possible_cpu(i) {
+		struct pt_cpu *cpu = per_cpu_ptr(&pt_cpu, i);
+
+		cpu->client.ops = &pt_client_ops;
+		cpu->client.first = true;
+		init_irq_work(&cpu->nmi_work, spt_pt_nmi_work);
+	}
+}
+
+/**
+ * spt_pt_client_exit() - wait for what NMIs have queued
+ *
+ * Context: Module exit.
+ */
+void spt_pt_client_exit(void)
+{
+	int i;
+
+	for_each_possible_cpu(i)
+		irq_work_sync(&per_cpu_ptr(&pt_cpu, i)->nmi_work);
+}
