@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0
+#include "internal.h"
+
+const char *softpt_strerror(int error)
+{
+	switch (error) {
+	case -ENODEV:
+		return "the softpt module is not loaded: sudo modprobe softpt";
+	case -EACCES:
+		return "no permission: kernel.perf_event_paranoid must be 2 or less, and the thread yours";
+	case -EPERM:
+		return "over the locked-memory limit (raise 'ulimit -l'), or seccomp forbids perf events";
+	case -EBUSY:
+		return "the thread is being traced already; stop the other tracer";
+	case -ENOBUFS:
+		return "the buffer is too small";
+	case -E2BIG:
+		return "an option needs a newer libsoftpt or kernel";
+	case -EOPNOTSUPP:
+		return "not supported on this machine; see 'softpt doctor'";
+	case -ERANGE:
+		return "the TSC or the clock does not advance steadily; give this VM an invariant TSC";
+	default:
+		return strerror(-error);
+	}
+}
