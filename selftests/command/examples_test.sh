@@ -44,7 +44,6 @@ aux_time_puts_the_sleep_between_the_clock_readings()
 {
 	local times
 
-	[[ $(trace_pmu) == intel_pt ]] || skip "the example opens intel_pt"
 	example aux_time
 	mapfile -t times < <(sed -E 's/^[a-z]+ +0?\.?0*//; s/\.//' out.txt)
 	expect_ge "${#times[@]}" 4 "lines"
@@ -63,7 +62,28 @@ compare_passes_an_exact_repeat_and_fails_a_regression()
 	expect_eq 1 "$status" "the status after a regression"
 }
 
+# compare_refuses REGEX ARGUMENT...
+compare_refuses()
+{
+	local status=0
+
+	"$SELFTESTS/examples/compare.sh" "${@:2}" > out 2> err || status=$?
+	expect_eq 2 "$status" "the status for ${*:2}"
+	expect_match "$1" err
+	expect_no_match instructions: out
+}
+
+# Each of these ends early, and so would pass for an improvement.
+compare_names_a_program_that_fails()
+{
+	compare_refuses '/bin/false failed.*status 1$' /bin/false "$PROGS/counted"
+	compare_refuses 'sh was killed: Segmentation fault$' \
+		"$PROGS/counted" sh -c 'printf "no newline" >&2; kill -SEGV $$'
+	compare_refuses 'sh was killed: Killed$' sh "$PROGS/counted" -c 'kill -KILL $$'
+}
+
 check compare_passes_an_exact_repeat_and_fails_a_regression
+check compare_names_a_program_that_fails
 check_engines count_region_repeats_exactly_after_the_first_time
 check_engines sample_addresses_finds_each_rows_share
 check_engines aux_time_puts_the_sleep_between_the_clock_readings

@@ -3,13 +3,22 @@
  * Sample the data addresses of this program's own stores. The counter disables
  * itself after a batch of samples and sends a signal; the handler drains the ring
  * and asks for the next batch.
+ *
+ * This example does without libsoftpt, to show the system calls.
  */
+#include <err.h>
 #include <fcntl.h>
+#include <linux/perf_event.h>
 #include <signal.h>
 #include <stdint.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
-#include "pmu.h"
-
+#define PMU_DIR		"/sys/bus/event_source/devices/softcount/"
+#define PAGE_BYTES	4096
 #define PERIOD		101
 #define BATCH		50
 #define RING_BYTES	PAGE_BYTES	/* a batch must fit */
@@ -62,16 +71,39 @@ static void on_signal(int signal, siginfo_t *info, void *context)
 	ioctl(fd, PERF_EVENT_IOC_REFRESH, BATCH);
 }
 
+static int read_number(const char *path, const char *format)
+{
+	FILE *file = fopen(path, "r");
+	int number;
+
+	if (!file)
+		err(1, "%s (is the softpt module loaded?)", path);
+	if (fscanf(file, format, &number) != 1)
+		errx(1, "%s: unexpected contents", path);
+	fclose(file);
+	return number;
+}
+
 static void open_sampler(void)
 {
 	struct sigaction action = { .sa_sigaction = on_signal, .sa_flags = SA_SIGINFO };
 	struct f_owner_ex owner = { .type = F_OWNER_TID, .pid = gettid() };
-	struct perf_event_attr attr = softcount_attr("stores");
+	struct perf_event_attr attr = {
+		.size = sizeof(attr),
+		.type = read_number(PMU_DIR "type", "%i"),
+		.config = read_number(PMU_DIR "events/stores", "event=%i"),
+		.sample_period = PERIOD,
+		.sample_type = PERF_SAMPLE_ADDR,
+		.disabled = 1,
+		.exclude_kernel = 1,
+	};
 
-	attr.sample_period = PERIOD;
-	attr.sample_type = PERF_SAMPLE_ADDR;
-	fd = event_open(&attr, -1);
-	page = event_map(fd, PAGE_BYTES + RING_BYTES, 0);
+	fd = syscall(SYS_perf_event_open, &attr, 0, -1, -1, PERF_FLAG_FD_CLOEXEC);
+	if (fd < 0)
+		err(1, "perf_event_open (without root, kernel.perf_event_paranoid must be <= 2)");
+	page = mmap(NULL, PAGE_BYTES + RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+	if (page == MAP_FAILED)
+		err(1, "mmap (see kernel.perf_event_mlock_kb)");
 
 	/* Real-time signals queue, so a pending POLL_IN cannot swallow the POLL_HUP. */
 	if (sigaction(SIGRTMIN, &action, NULL) || fcntl(fd, F_SETSIG, SIGRTMIN) ||
@@ -90,11 +122,13 @@ static void fill_table(void)
 int main(void)
 {
 	open_sampler();
-	event_ioctl(fd, PERF_EVENT_IOC_REFRESH, BATCH);
+	if (ioctl(fd, PERF_EVENT_IOC_REFRESH, BATCH))
+		err(1, "cannot start the counter");
 	fill_table();
 	if (fcntl(fd, F_SETFL, 0))	/* or a last signal could restart the counter */
 		err(1, "cannot stop the signals");
-	event_ioctl(fd, PERF_EVENT_IOC_DISABLE, 0);
+	if (ioctl(fd, PERF_EVENT_IOC_DISABLE, 0))
+		err(1, "cannot stop the counter");
 	drain();
 
 	for (int row = 0; row < ROWS; row++)

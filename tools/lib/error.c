@@ -19,7 +19,7 @@ const char *softpt_strerror(int error)
 	case -EOPNOTSUPP:
 		return "not supported on this machine; see 'softpt doctor'";
 	case -ERANGE:
-		return "the TSC or the clock does not advance steadily; give this VM an invariant TSC";
+		return "the TSC does not advance steadily; give this VM an invariant TSC";
 	default:
 		return strerror(-error);
 	}

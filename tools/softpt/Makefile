@@ -7,14 +7,16 @@ override O := $(abspath $(O))
 PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 
-ALL_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wshadow \
-	      -Wmissing-prototypes -I. $(CPPFLAGS) $(CFLAGS)
+ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wshadow \
+	      -Wmissing-prototypes -iquote . $(LIBSOFTPT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
 SHIM := perf-vendor
 OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIM).c,$(wildcard *.c */*.c)))
 
 all: $(O)/softpt $(O)/$(SHIM).so
 
-$(O)/softpt: $(OBJS)
+include ../lib/client.mk
+
+$(O)/softpt: $(OBJS) $(LIBSOFTPT)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lipt -ldw -lelf -ldl
 
 $(O)/$(SHIM).so: $(SHIM).c
@@ -32,6 +34,7 @@ install: all
 
 clean:
 	$(RM) $(O)/softpt $(O)/$(SHIM).so $(OBJS) $(OBJS:.o=.d)
+	$(RM) -r $(dir $(LIBSOFTPT))
 
 -include $(OBJS:.o=.d)
 

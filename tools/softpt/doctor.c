@@ -3,6 +3,7 @@
 #include <cpuid.h>
 #include <errno.h>
 #include <glob.h>
+#include <softpt/softpt.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,7 +13,12 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "pmu.h"
+#include "cures.h"
+#include "util/alloc.h"
+#include "util/file.h"
+#include "util/message.h"
+#include "util/options.h"
+#include "util/text.h"
 
 #define OLDEST_KERNEL	"6.1"
 #define SECURE_BOOT	"/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
@@ -29,7 +35,7 @@ static const char help[] =
 enum verdict { OK, NOTE, FAIL };
 
 static struct utsname uts;
-static struct pmu pmu;
+static struct softpt_pmu *pmu;
 static bool loaded, failed;
 
 static __printf(3, 4) void finding(enum verdict verdict, const char *topic, const char *fmt, ...)
@@ -65,7 +71,7 @@ static bool module_installed(void)
 static void check_module(void)
 {
 	if (loaded) {
-		finding(OK, "module", "loaded; its PMU is %s", pmu.name);
+		finding(OK, "module", "loaded; its PMU is %s", softpt_pmu_name(pmu));
 	} else if (module_installed()) {
 		finding(FAIL, "module", "installed but not loaded");
 		cure("sudo modprobe softpt");
@@ -107,19 +113,21 @@ static void check_vendor(void)
 /* Returns whether this user may open events.  Capabilities and seccomp matter too, so try. */
 static bool check_permission(void)
 {
-	struct perf_event_attr attr = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	long level = read_long(PARANOID_PATH, 0);
-	int fd = event_open(&attr, 0, -1);
+	struct perf_event_attr attr;
+	int fd;
 
+	softpt_event_init(&attr, sizeof(attr), PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	fd = softpt_event_open(&attr, 0, -1, -1);
 	if (fd >= 0) {
 		close(fd);
 		finding(OK, "permission", "perf_event_paranoid is %ld; this user can trace", level);
-	} else if (errno == EACCES && level > PARANOID_MAX) {
+	} else if (fd == -EACCES && level > PARANOID_MAX) {
 		finding(FAIL, "permission", "perf_event_paranoid is %ld, so only root can trace",
 			level);
 		cure(PARANOID_CURE);
 	} else {
-		finding(FAIL, "permission", "perf_event_open is refused: %s", strerror(errno));
+		finding(FAIL, "permission", "perf_event_open is refused: %s", strerror(-fd));
 		cure("allow it in the seccomp or LSM policy; give a container CAP_PERFMON");
 	}
 	return fd >= 0;
@@ -129,17 +137,18 @@ static void check_clock(bool permitted)
 {
 	char *line = read_line(CLOCKSOURCE);
 	const char *source = line ?: "unknown";
-	struct tsc_conversion conv;
+	struct softpt_clock *clock = NULL;
 
 	if (!permitted) {
 		finding(NOTE, "clock", "%s; cannot tell more without permission", source);
-	} else if (kernel_tsc_conversion(&conv)) {
+	} else if (!softpt_clock_open(SOFTPT_CLOCK_PERF, &clock)) {
 		finding(OK, "clock", "%s; perf can convert trace time", source);
 	} else {
 		finding(NOTE, "clock", "%s; 'perf record' gets no TSC conversion", source);
 		cure("record with 'softpt record', which measures its own");
 		cure("or boot with 'no-kvmclock tsc=reliable'");
 	}
+	softpt_clock_close(clock);
 	free(line);
 }
 
@@ -206,7 +215,7 @@ int doctor_main(int argc, char **argv)
 	if (optind < argc)
 		die_usage("unexpected argument '%s'", argv[optind]);
 	uname(&uts);
-	loaded = pmu_find(&pmu);
+	loaded = !softpt_pmu_open(SOFTPT_PMU_TRACE, &pmu);
 
 	check_module();
 	check_kernel();

@@ -2,7 +2,8 @@
 #include <string.h>
 
 #include "commands.h"
-#include "util.h"
+#include "util/message.h"
+#include "util/options.h"
 
 static const char help[] =
 	"Usage: softpt COMMAND [OPTION]...\n"

@@ -7,7 +7,8 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "util.h"
+#include "util/alloc.h"
+#include "util/message.h"
 
 static const char help[] =
 	"Usage: softpt perf ARGUMENT...\n"

@@ -8,24 +8,27 @@
 #ifndef SOFTPT_CLOCK_H
 #define SOFTPT_CLOCK_H
 
+#include <softpt/softpt.h>
 #include <time.h>
 
-#include "perfdata.h"
+#include "perfdata/format.h"
 
 #define RECORD_CLOCK CLOCK_MONOTONIC_RAW
 
 struct clock_reading {
-	u64 ns, tsc;
+	uint64_t ns;
+	int64_t drift;	/* of the trace's time, ahead of @ns */
 };
 
 struct trace_clock {
-	struct tsc_conversion conv;
-	bool measured;				/* @conv is ours, not the kernel's */
+	struct softpt_clock *converter;
+	bool measured;				/* the conversion is ours, not the kernel's */
 	struct clock_reading before, after;	/* around the records being copied */
 };
 
 u64 clock_now(void);
 void clock_init(struct trace_clock *clock);
+struct tsc_conversion clock_conversion(const struct trace_clock *clock);
 void clock_advance(struct trace_clock *clock);
 u64 clock_correct(const struct trace_clock *clock, u64 ns);
 

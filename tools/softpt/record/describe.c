@@ -4,36 +4,40 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "maps.h"
+#include "elf/maps.h"
+#include "elf/symbols.h"
+#include "elf/vdso.h"
 #include "recorder.h"
-#include "symbols.h"
-#include "vdso.h"
+#include "util/alloc.h"
+#include "util/file.h"
+#include "util/message.h"
 
 static union record record;
 
 void describe_trace(struct recorder *recorder)
 {
 	const struct events *events = &recorder->events;
-	const struct pmu *pmu = &events->pmu;
 	const char *filter = events->filter ?: "";
 	size_t len = strlen(filter), size = sizeof(record.pt_info) + ROUND_UP(len + !!len, 8);
+	uint64_t ratio = 0;
 
+	softpt_pmu_read(events->pmu, "max_nonturbo_ratio", &ratio);
 	memset(&record, 0, sizeof(record));
 	record.pt_info = (struct pt_info_record){
 		.header = { .type = RECORD_AUXTRACE_INFO, .size = size },
 		.kind = AUXTRACE_INTEL_PT,
-		.pmu_type = pmu->type,
-		.conv = recorder->clock.conv,
+		.pmu_type = softpt_pmu_type(events->pmu),
+		.conv = clock_conversion(&recorder->clock),
 		.has_conv = true,
-		.tsc_bit = pmu_field(pmu, "tsc"),
-		.noretcomp_bit = pmu_field(pmu, "noretcomp"),
+		.tsc_bit = SOFTPT_TSC,
+		.noretcomp_bit = SOFTPT_NORETCOMP,
 		.switches = SWITCHES_PER_TASK,
 		.snapshot = events->snapshot,
 		.per_cpu = true,
-		.mtc_bit = pmu_field(pmu, "mtc"),
-		.mtc_period_bits = pmu_field(pmu, "mtc_period"),
-		.cyc_bit = pmu_field(pmu, "cyc"),
-		.nonturbo_ratio = pmu_read_long(pmu, "max_nonturbo_ratio"),
+		.mtc_bit = SOFTPT_MTC,
+		.mtc_period_bits = SOFTPT_MTC_PERIOD_MASK,
+		.cyc_bit = SOFTPT_CYC,
+		.nonturbo_ratio = ratio,
 		.filter_len = len,
 	};
 	memcpy(record.pt_info.filter, filter, len);

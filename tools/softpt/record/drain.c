@@ -3,6 +3,8 @@
 #include <x86intrin.h>
 
 #include "recorder.h"
+#include "util/alloc.h"
+#include "util/message.h"
 
 /* About what a full disk costs. */
 #define PIECE_SIZE (64 * KIB)
@@ -10,13 +12,29 @@
 #define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
 #define PSB_SIZE (sizeof(PSB) - 1)
 
-/* A range of a ring buffer is one or two ranges of memory. */
-static void ring_parts(struct iovec parts[2], u8 *base, u64 ring_size, u64 from, u64 size)
+/* The @size bytes of @whole that start @skip bytes into it. */
+static struct stretch narrow(const struct stretch *whole, u64 skip, u64 size)
 {
-	u64 start = from % ring_size, first = min_u64(size, ring_size - start);
+	struct stretch piece = { .offset = whole->offset + skip, .size = size };
 
-	parts[0] = (struct iovec){ base + start, first };
-	parts[1] = (struct iovec){ base, size - first };
+	for (int i = 0; i < 2; i++) {
+		const struct iovec *part = &whole->parts[i];
+		u64 skipped = min_u64(skip, part->iov_len);
+		u64 taken = min_u64(size, part->iov_len - skipped);
+
+		piece.parts[i] = (struct iovec){ part->iov_base + skipped, taken };
+		skip -= skipped;
+		size -= taken;
+	}
+	return piece;
+}
+
+static struct stretch peek(const struct ring *ring)
+{
+	struct stretch trace;
+
+	trace.size = softpt_ring_peek(ring->buffers, trace.parts, &trace.offset);
+	return trace;
 }
 
 static void count_losses(struct recorder *recorder, const struct aux_record *aux)
@@ -42,20 +60,14 @@ static void inspect_record(struct recorder *recorder, struct perf_event_header *
 static bool copy_records(struct recorder *recorder, struct ring *ring)
 {
 	static u64 batch[MAX_DATA_SIZE / sizeof(u64)];
-	struct perf_event_mmap_page *page = ring->page;
-	u64 head = __atomic_load_n(&page->data_head, __ATOMIC_ACQUIRE);
-	u64 size = head - page->data_tail;
+	ssize_t size = softpt_ring_read(ring->buffers, batch, sizeof(batch));
 	struct perf_event_header *header;
-	struct iovec parts[2];
 
+	if (size < 0)
+		die("cannot read the kernel's records: %s", softpt_strerror(size));
 	if (!size)
 		return false;
-	ring_parts(parts, (u8 *)page + page->data_offset, page->data_size, page->data_tail, size);
-	memcpy(mempcpy(batch, parts[0].iov_base, parts[0].iov_len), parts[1].iov_base,
-	       parts[1].iov_len);
-	__atomic_store_n(&page->data_tail, head, __ATOMIC_RELEASE);
-
-	for (u64 at = 0; at < size; at += header->size) {
+	for (ssize_t at = 0; at < size; at += header->size) {
 		header = (void *)batch + at;
 		inspect_record(recorder, header);
 	}
@@ -63,25 +75,24 @@ static bool copy_records(struct recorder *recorder, struct ring *ring)
 	return true;
 }
 
-static void copy_piece(struct recorder *recorder, struct ring *ring, u8 *buffer, u64 from, u64 size)
+static void copy_piece(struct recorder *recorder, struct ring *ring, const struct stretch *piece)
 {
 	static u8 padding[8];
 	struct auxtrace_record record = {
 		.header = { .type = RECORD_AUXTRACE, .size = sizeof(record) },
-		.size = ROUND_UP(size, sizeof(padding)),
-		.offset = from,
+		.size = ROUND_UP(piece->size, sizeof(padding)),
+		.offset = piece->offset,
 		.tsc = __rdtsc(),
 		.index = ring - recorder->events.rings.at,
 		.tid = -1,
 		.cpu = ring->cpu,
 	};
-	struct iovec parts[] = { { &record, sizeof(record) }, {}, {},
-				 { padding, record.size - size } };
+	struct iovec parts[] = { { &record, sizeof(record) }, piece->parts[0], piece->parts[1],
+				 { padding, record.size - piece->size } };
 
-	ring_parts(&parts[1], buffer, recorder->events.aux_size, from, size);
 	writer_append_parts(&recorder->writer, parts, ARRAY_SIZE(parts));
 	if (!recorder->writer.error)
-		recorder->trace_bytes += size;
+		recorder->trace_bytes += piece->size;
 }
 
 /* The offset of the first PSB that is certain, or else @size. */
@@ -97,26 +108,27 @@ static u64 find_psb(const u8 *bytes, u64 size)
 }
 
 /* perf cannot decode a packet that straddles two pieces, so one ends at a PSB or at the head. */
-static u64 next_piece_size(const struct ring *ring, u64 ring_size)
+static u64 next_piece_size(const struct stretch *pending)
 {
-	u64 pending = ring->aux_head - ring->aux_tail, size = min_u64(pending, PIECE_SIZE), skip;
-	struct iovec parts[2];
+	u64 size = min_u64(pending->size, PIECE_SIZE);
+	struct stretch rest = narrow(pending, size, pending->size - size);
+	u64 skip = find_psb(rest.parts[0].iov_base, rest.parts[0].iov_len);
 
-	ring_parts(parts, ring->aux, ring_size, ring->aux_tail + size, pending - size);
-	skip = find_psb(parts[0].iov_base, parts[0].iov_len);
-	if (skip == parts[0].iov_len)
-		skip += find_psb(parts[1].iov_base, parts[1].iov_len);
+	if (skip == rest.parts[0].iov_len)
+		skip += find_psb(rest.parts[1].iov_base, rest.parts[1].iov_len);
 	return size + skip;
 }
 
 static void copy_trace(struct recorder *recorder, struct ring *ring)
 {
-	while (ring->aux_tail != ring->aux_head) {
-		u64 size = next_piece_size(ring, recorder->events.aux_size);
+	struct stretch *pending = &ring->pending;
 
-		copy_piece(recorder, ring, ring->aux, ring->aux_tail, size);
-		ring->aux_tail += size;
-		__atomic_store_n(&ring->page->aux_tail, ring->aux_tail, __ATOMIC_RELEASE);
+	while (pending->size) {
+		struct stretch piece = narrow(pending, 0, next_piece_size(pending));
+
+		copy_piece(recorder, ring, &piece);
+		softpt_ring_consume(ring->buffers, piece.size);
+		*pending = narrow(pending, piece.size, pending->size - piece.size);
 	}
 }
 
@@ -134,44 +146,34 @@ void drain(struct recorder *recorder)
 	struct events *events = &recorder->events;
 	bool wrote = false;
 
-	vector_each(ring, &events->rings)
-		ring->aux_head = __atomic_load_n(&ring->page->aux_head, __ATOMIC_ACQUIRE);
+	if (!events->snapshot)
+		vector_each(ring, &events->rings)
+			ring->pending = peek(ring);
 	clock_advance(&recorder->clock);
 	vector_each(ring, &events->rings)
 		wrote |= copy_records(recorder, ring);
-	if (!events->snapshot) {
-		vector_each(ring, &events->rings) {
-			wrote |= ring->aux_tail != ring->aux_head;
-			copy_trace(recorder, ring);
-		}
+	vector_each(ring, &events->rings) {
+		wrote |= ring->pending.size > 0;
+		copy_trace(recorder, ring);
 	}
 	if (wrote)
 		finish_round(recorder);
 }
 
 /* Tracing must be off, so that the buffer holds still. */
-static void freeze(struct ring *ring, u64 size)
+static void freeze(struct ring *ring, u64 buffer_size)
 {
-	ring->frozen = ring->frozen ?: zalloc(size);
-	ring->unsaved = memcmp(ring->frozen, ring->aux, size);
-	if (ring->unsaved)
-		memcpy(ring->frozen, ring->aux, size);
-	ring->frozen_head = ring->page->aux_head % size;
-}
+	struct stretch now = peek(ring), *frozen = &ring->frozen;
+	u8 *copy = frozen->parts[0].iov_base ?: zalloc(buffer_size), *to = copy;
 
-/*
- * In a snapshot buffer the head is only a position.  The buffer has wrapped if anything lies
- * beyond it; decoders drop what two snapshots have in common.
- */
-static void copy_frozen(struct recorder *recorder, struct ring *ring)
-{
-	u64 size = recorder->events.aux_size, head = ring->frozen_head;
-	const u8 *beyond = ring->frozen + head;
-
-	if (*beyond || memcmp(beyond, beyond + 1, size - head - 1))
-		copy_piece(recorder, ring, ring->frozen, head, size);
-	else
-		copy_piece(recorder, ring, ring->frozen, 0, head);
+	ring->unsaved = now.size != frozen->size;
+	for (int i = 0; i < 2; to += now.parts[i++].iov_len) {
+		if (memcmp(to, now.parts[i].iov_base, now.parts[i].iov_len)) {
+			memcpy(to, now.parts[i].iov_base, now.parts[i].iov_len);
+			ring->unsaved = true;
+		}
+	}
+	*frozen = (struct stretch){ { { copy, now.size } }, now.offset, now.size };
 }
 
 /* The program runs untraced while the buffers are copied, but not while they are saved. */
@@ -185,8 +187,9 @@ void drain_snapshot(struct recorder *recorder, bool resume)
 	events_switch(events, TRACE, resume);
 
 	drain(recorder);
+	/* Decoders drop what two snapshots have in common. */
 	vector_each(ring, &events->rings)
 		if (ring->unsaved)
-			copy_frozen(recorder, ring);
+			copy_piece(recorder, ring, &ring->frozen);
 	finish_round(recorder);
 }

@@ -4,12 +4,16 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "clock.h"
+#include "cures.h"
 #include "events.h"
+#include "util/alloc.h"
+#include "util/file.h"
+#include "util/message.h"
+#include "util/text.h"
 
 #define ATTACH_PASSES 8
 
@@ -31,11 +35,14 @@ static void add_online_cpus(struct events *events)
 
 static void prepare(struct events *events, bool on_exec)
 {
-	struct perf_event_attr *sideband = &events->attrs[SIDEBAND];
+	struct perf_event_attr *sideband = &events->sets[SIDEBAND].attr;
 	struct rlimit files;
 
-	events->attrs[TRACE] = user_event(events->pmu.type, events->config);
-	*sideband = user_event(PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	events->sets[TRACE].name = "intel_pt//u";
+	events->sets[SIDEBAND].name = "dummy:u";
+	softpt_event_init(&events->sets[TRACE].attr, PERF_ATTR_SIZE_VER7,
+			  softpt_pmu_type(events->pmu), events->config);
+	softpt_event_init(sideband, PERF_ATTR_SIZE_VER7, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	sideband->mmap = 1;
 	sideband->mmap2 = 1;
 	sideband->build_id = 1;
@@ -44,7 +51,7 @@ static void prepare(struct events *events, bool on_exec)
 	sideband->task = 1;
 	sideband->context_switch = 1;
 	for (int kind = 0; kind < EVENT_KINDS; kind++) {
-		struct perf_event_attr *attr = &events->attrs[kind];
+		struct perf_event_attr *attr = &events->sets[kind].attr;
 
 		attr->sample_period = 1;
 		attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
@@ -62,9 +69,8 @@ static void prepare(struct events *events, bool on_exec)
 	setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static __noreturn void cannot_open(pid_t tid)
+static __noreturn void cannot_open(pid_t tid, int error)
 {
-	int error = errno;
 	long paranoid = read_long(PARANOID_PATH, 0);
 
 	if (error == EACCES && paranoid > PARANOID_MAX)
@@ -81,14 +87,14 @@ static __noreturn void cannot_open(pid_t tid)
 static bool open_event(struct events *events, struct ring *ring, enum event_kind kind, pid_t tid,
 		       bool may_have_inherited)
 {
-	int fd = event_open(&events->attrs[kind], tid, ring->cpu);
+	int fd = softpt_event_open(&events->sets[kind].attr, tid, ring->cpu, -1);
 
-	if (fd < 0 && (errno == ESRCH || (errno == EBUSY && may_have_inherited)))
+	if (fd == -ESRCH || (fd == -EBUSY && may_have_inherited))
 		return false;
 	if (fd < 0)
-		cannot_open(tid);
+		cannot_open(tid, -fd);
 	*vector_push(&ring->fds[kind]) = fd;
-	if (ioctl(fd, PERF_EVENT_IOC_ID, vector_push(&events->ids[kind])))
+	if (ioctl(fd, PERF_EVENT_IOC_ID, vector_push(&events->sets[kind].ids)))
 		die("cannot read an event's ID: %m");
 	if (kind == TRACE && events->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, events->filter))
 		die("the kernel refuses the filter '%s': %m", events->filter);
@@ -106,48 +112,39 @@ static void open_thread(struct events *events, pid_t tid, bool may_have_inherite
 static void unmap_rings(struct events *events)
 {
 	vector_each(ring, &events->rings) {
-		if (ring->aux)
-			munmap(ring->aux, events->aux_size);
-		if (ring->page)
-			munmap(ring->page, getpagesize() + events->data_size);
-		ring->aux = NULL;
-		ring->page = NULL;
+		softpt_ring_close(ring->buffers);
+		ring->buffers = NULL;
 	}
 }
 
-static bool map_rings(struct events *events)
+/* Returns 0 or an errno. */
+static int map_rings(struct events *events)
 {
-	/* The kernel overwrites a trace buffer that is mapped read-only. */
-	int aux_prot = events->snapshot ? PROT_READ : PROT_READ | PROT_WRITE;
-	u64 size = getpagesize() + events->data_size;
+	struct softpt_ring_opts opts = {
+		.size = sizeof(opts),
+		.data_size = events->data_size,
+		.aux_size = events->aux_size,
+		.flags = events->snapshot ? SOFTPT_RING_SNAPSHOT : 0,
+	};
 
 	vector_each(ring, &events->rings) {
-		int fd = ring->fds[TRACE].at[0];
-		void *area = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+		int err = softpt_ring_open(ring->fds[TRACE].at[0], &opts, &ring->buffers);
 
-		if (area == MAP_FAILED)
-			return false;
-		ring->page = area;
-		ring->page->aux_offset = size;
-		ring->page->aux_size = events->aux_size;
-		area = mmap(NULL, events->aux_size, aux_prot, MAP_SHARED, fd, size);
-		if (area == MAP_FAILED)
-			return false;
-		ring->aux = area;
+		if (err)
+			return -err;
 	}
-	return true;
+	return 0;
 }
 
 /* Halve what the user has not fixed until it fits the locked-memory limit. */
 static void fit_rings(struct events *events)
 {
 	bool fixed = events->aux_size;
+	int error;
 
 	events->aux_size = events->aux_size ?: DEFAULT_BUFFER;
 	events->data_size = MAX_DATA_SIZE;
-	while (!map_rings(events)) {
-		int error = errno;
-
+	while ((error = map_rings(events))) {
 		unmap_rings(events);
 		if (error != EPERM)
 			die("cannot map trace buffers of %s: %s; try a smaller --buffer",
@@ -209,7 +206,7 @@ static bool open_new_threads(struct events *events, pid_t pid)
 		pid_t tid = atoi(entry->d_name);
 
 		if (tid && !has_thread(events, tid))
-			open_thread(events, tid, events->ids[TRACE].len);
+			open_thread(events, tid, events->sets[TRACE].ids.len);
 	}
 	closedir(dir);
 	return events->threads.len > known;

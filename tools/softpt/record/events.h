@@ -6,7 +6,10 @@
 #ifndef SOFTPT_EVENTS_H
 #define SOFTPT_EVENTS_H
 
-#include "pmu.h"
+#include <softpt/softpt.h>
+
+#include "perfdata/writer.h"
+#include "util/alloc.h"
 
 #define MAX_DATA_SIZE (512 * KIB)
 
@@ -25,30 +28,34 @@ struct sample_id {
 	u64 id;
 };
 
+/* Trace that lies in one or two parts of memory. */
+struct stretch {
+	struct iovec parts[2];
+	uint64_t offset;	/* of its first byte, in the CPU's stream */
+	u64 size;
+};
+
 struct ring {
 	int cpu;
-	DECLARE_VECTOR(int, fds[EVENT_KINDS]);		/* the first trace event owns the buffers */
-	struct perf_event_mmap_page *page;	/* followed by the records */
-	u8 *aux;
-	u64 aux_head, aux_tail;			/* the trace that is still to be copied */
+	DECLARE_VECTOR(int, fds[EVENT_KINDS]);	/* the first trace event owns the buffers */
+	struct softpt_ring *buffers;
+	struct stretch pending;			/* the trace that is being copied */
 
-	/* The buffer as of the last snapshot, and whether that differs from the one before. */
-	u8 *frozen;
-	u64 frozen_head;
+	/* A copy of the last snapshot, and whether that differs from the one before. */
+	struct stretch frozen;
 	bool unsaved;
 };
 
 struct events {
 	/* Set by the caller. */
-	struct pmu pmu;
+	struct softpt_pmu *pmu;
 	u64 config;
 	const char *filter;
 	u64 aux_size;		/* 0 asks for the default, or as much of it as fits */
 	bool snapshot;
 	bool own_clock;
 
-	struct perf_event_attr attrs[EVENT_KINDS];
-	DECLARE_VECTOR(u64, ids[EVENT_KINDS]);
+	struct event_set sets[EVENT_KINDS];
 	DECLARE_VECTOR(struct ring, rings);
 	DECLARE_VECTOR(pid_t, threads);
 	u64 data_size;

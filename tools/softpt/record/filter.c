@@ -5,8 +5,10 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "elf/symbols.h"
 #include "filter.h"
-#include "symbols.h"
+#include "util/alloc.h"
+#include "util/message.h"
 
 static void add_range(struct filter *filter, const char *action, u64 offset, u64 size,
 		      const char *path)

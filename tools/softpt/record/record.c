@@ -12,8 +12,13 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "cures.h"
 #include "filter.h"
 #include "recorder.h"
+#include "util/alloc.h"
+#include "util/message.h"
+#include "util/options.h"
+#include "util/text.h"
 #include "workload.h"
 
 /* As env(1) and timeout(1) do, keep clear of the statuses that commands use. */
@@ -46,8 +51,7 @@ static struct {
 	pid_t pid;
 	char **command;
 	DECLARE_VECTOR(const char *, filters);
-	const char *engine;
-	u64 buffer;
+	u64 engine, buffer;
 	bool lossless, snapshot, fine_time, quiet;
 } options = { .output = PERFDATA_DEFAULT };
 
@@ -56,6 +60,7 @@ static struct recorder recorder;
 static void parse_options(int argc, char **argv)
 {
 	static const char *const engines[] = { "step", "translate", NULL };
+	static const u64 engine_bits[] = { SOFTPT_ENGINE_STEP, SOFTPT_ENGINE_TRANSLATE };
 	static const struct option known[] = {
 		{ "output", required_argument, NULL, 'o' },
 		{ "pid", required_argument, NULL, 'p' },
@@ -81,7 +86,7 @@ static void parse_options(int argc, char **argv)
 		else if (option == 'b')
 			options.buffer = parse_number("--buffer", optarg, 16 * KIB, 1024 * MIB);
 		else if (option == 'e')
-			options.engine = engines[parse_choice("--engine", optarg, engines)];
+			options.engine = engine_bits[parse_choice("--engine", optarg, engines)];
 		options.lossless |= option == 'l';
 		options.snapshot |= option == 'S';
 		options.fine_time |= option == 't';
@@ -99,27 +104,43 @@ static void parse_options(int argc, char **argv)
 
 static void configure(struct events *events, const char *program)
 {
-	const struct pmu *pmu = &events->pmu;
-	long max_ranges = pmu_read_long(pmu, "nr_addr_filters");
 	struct filter filter = {};
+	uint64_t max_ranges = 0;
 
-	events->config = pmu_field(pmu, "pt") | pmu_field(pmu, "branch") | pmu_field(pmu, "tsc");
-	if (options.engine)
-		events->config |= pmu_field(pmu, options.engine);
+	events->config = SOFTPT_PT | SOFTPT_BRANCH | SOFTPT_TSC | options.engine;
 	if (options.lossless)
-		events->config |= pmu_field(pmu, "lossless");
+		events->config |= SOFTPT_LOSSLESS;
 	if (options.fine_time)
-		events->config |= pmu_field(pmu, "cyc");
+		events->config |= SOFTPT_CYC;
 
+	softpt_pmu_read(events->pmu, "nr_addr_filters", &max_ranges);
 	vector_each(specs, &options.filters)
 		filter_add(&filter, *specs, program);
-	if (filter.ranges > max_ranges)
-		die("the filters need %d address ranges, and there are %ld", filter.ranges,
-		    max_ranges);
+	if (filter.ranges > (int)max_ranges)
+		die("the filters need %d address ranges, and there are %d", filter.ranges,
+		    (int)max_ranges);
 	events->filter = filter.text;
 	events->aux_size = options.buffer;
 	events->snapshot = options.snapshot;
 	events->own_clock = recorder.clock.measured;
+}
+
+static void begin_file(char **argv)
+{
+	const struct events *events = &recorder.events;
+	struct session session = {
+		.sets = events->sets,
+		.nr_sets = EVENT_KINDS,
+		.last_cpu = events->rings.at[events->rings.len - 1].cpu,
+		.online_cpus = events->rings.len,
+		.command_line = argv,
+	};
+
+	writer_create(&recorder.writer, options.output, &session);
+	describe_trace(&recorder);
+	writer_commit(&recorder.writer);
+	if (recorder.writer.error)
+		die("cannot write %s: %s", options.output, strerror(recorder.writer.error));
 }
 
 /* A descriptor that becomes readable when the process has exited. */
@@ -245,7 +266,7 @@ int record_main(int argc, char **argv)
 
 	parse_options(argc, argv);
 	failure_status = EXIT_RECORD_FAILED;
-	if (!pmu_find(&events->pmu))
+	if (softpt_pmu_open(SOFTPT_PMU_TRACE, &events->pmu))
 		die("the softpt module is not loaded: sudo modprobe softpt, or see 'softpt doctor'");
 
 	/* First, so that the command inherits none of our signal settings and limits. */
@@ -260,11 +281,7 @@ int record_main(int argc, char **argv)
 		events_attach(events, options.pid);
 	else
 		events_open_on_exec(events, workload.pid);
-	writer_create(&recorder.writer, options.output, events, argv);
-	describe_trace(&recorder);
-	writer_commit(&recorder.writer);
-	if (recorder.writer.error)
-		die("cannot write %s: %s", options.output, strerror(recorder.writer.error));
+	begin_file(argv);
 
 	if (options.pid) {
 		events_switch(events, SIDEBAND, true);

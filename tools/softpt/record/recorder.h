@@ -5,7 +5,7 @@
 
 #include "clock.h"
 #include "events.h"
-#include "writer.h"
+#include "perfdata/writer.h"
 
 struct recorder {
 	struct events events;

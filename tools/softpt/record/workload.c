@@ -8,7 +8,8 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "util.h"
+#include "util/alloc.h"
+#include "util/message.h"
 #include "workload.h"
 
 /* With the statuses that a shell gives. */

@@ -6,8 +6,9 @@
 #include <sys/stat.h>
 
 #include "binary.h"
-#include "symbols.h"
-#include "vdso.h"
+#include "elf/symbols.h"
+#include "elf/vdso.h"
+#include "util/alloc.h"
 
 struct timespec recording_time;
 
@@ -204,13 +205,13 @@ const struct part *binary_part(struct binary *binary, u64 offset)
 	return &binary->parts.at[low];
 }
 
-/* As unwind_landing_pad(). */
+/* As eh_frame_landing_pad(). */
 s64 binary_landing_pad(struct binary *binary, u64 call_offset)
 {
-	if (!binary->unwind.elf && binary->path) {
+	if (!binary->eh_frame.elf && binary->path) {
 		binary->file = elf_file_open(binary->path);
 		if (binary->file)
-			binary->unwind = unwind_table(binary->file->elf);
+			binary->eh_frame = eh_frame_table(binary->file->elf);
 	}
-	return binary->unwind.count ? unwind_landing_pad(&binary->unwind, call_offset) : 0;
+	return binary->eh_frame.count ? eh_frame_landing_pad(&binary->eh_frame, call_offset) : 0;
 }

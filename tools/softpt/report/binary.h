@@ -5,9 +5,10 @@
 
 #include <time.h>
 
+#include "elf/eh_frame.h"
 #include "function.h"
-#include "perfdata.h"
-#include "unwind.h"
+#include "perfdata/format.h"
+#include "util/alloc.h"
 
 /* Code from @offset up to the next part. */
 struct part {
@@ -27,8 +28,8 @@ struct binary {
 
 	bool missed;		/* the trace went into it, and it has a problem */
 	DECLARE_VECTOR(struct part, parts);
-	struct elf_file *file;	/* kept open once @unwind is needed */
-	struct unwind_table unwind;
+	struct elf_file *file;	/* kept open once @eh_frame is needed */
+	struct eh_frame_table eh_frame;
 };
 
 /* A file with no recorded build ID counts as changed if it is newer than this. */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "output.h"
+#include "util/text.h"
 
 /* In pixels. */
 #define WIDTH		1200

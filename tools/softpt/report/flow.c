@@ -33,7 +33,7 @@ static void share_time(struct thread *thread, u64 span)
 
 		done += visit->instructions;
 		end = start + min_u64(done * each, span);
-		timeline_move(&thread->track, visit->node, thread->ns, visit->instructions);
+		thread_move(thread, visit->node, visit->instructions);
 		charge_time(visit->node, end - thread->ns);
 		thread->ns = end;
 	}
@@ -137,7 +137,7 @@ void flow_leave(struct thread *thread)
 void flow_gap(struct thread *thread)
 {
 	flow_settle(thread);
-	timeline_move(&thread->track, &tree_root, thread->ns, 0);
+	thread_move(thread, &tree_root, 0);
 	thread->stack.frames.len = 0;
 	thread->started = false;
 }

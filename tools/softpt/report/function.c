@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "function.h"
+#include "util/alloc.h"
+#include "util/text.h"
 
 static enum function_role role_of(const char *symbol)
 {

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_FUNCTION_H
 #define SOFTPT_FUNCTION_H
 
-#include "util.h"
+#include "util/types.h"
 
 enum function_role {
 	ROLE_PLAIN,

@@ -19,23 +19,8 @@ struct view {
 void print_tree(const struct view *view);
 void print_flame_graph(const struct view *view);
 
-/* A call in progress. */
-struct slice {
-	struct node *node;
-	u64 start_ns, start_instructions;
-};
-
-/* One thread's row of the timeline, which is written while the trace is decoded. */
-struct track {
-	int pid, tid;
-	DECLARE_VECTOR(struct slice, slices);	/* from the command's node inwards */
-	size_t written;			/* how many of them have been begun in the output */
-	u64 instructions;
-};
-
+/* The timeline is written while the trace is decoded, between these two. */
 void timeline_begin(const struct view *view);
-void timeline_move(struct track *track, struct node *node, u64 ns, u64 instructions);
-void timeline_name(const struct track *track, struct function *name);
 void timeline_end(void);
 
 #endif

@@ -3,8 +3,9 @@
 #ifndef SOFTPT_RECORDING_H
 #define SOFTPT_RECORDING_H
 
-#include "reader.h"
+#include "perfdata/reader.h"
 #include "stream.h"
+#include "util/alloc.h"
 
 struct recording {
 	struct reader reader;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "recording.h"
+#include "util/alloc.h"
 
 #define END_OF_TIME (~0ULL)
 

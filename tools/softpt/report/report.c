@@ -5,7 +5,13 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "cures.h"
+#include "output.h"
 #include "recording.h"
+#include "util/alloc.h"
+#include "util/message.h"
+#include "util/options.h"
+#include "util/text.h"
 
 #define EXIT_INCOMPLETE 3
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "space.h"
+#include "util/alloc.h"
 
 #define RECENT_PLACES 4096
 

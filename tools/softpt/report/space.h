@@ -6,6 +6,7 @@
 #include <intel-pt.h>
 
 #include "binary.h"
+#include "util/alloc.h"
 
 struct mapping {
 	u64 start, size, offset;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "stack.h"
+#include "util/alloc.h"
 
 #define MAX_FRAMES	(1 << 20)
 #define MAX_PARKED	256

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "stream.h"
+#include "util/alloc.h"
 
 /* Direct jumps use no trace, so one that closes a loop would keep the decoder busy for ever. */
 #define MAX_IDLE_BLOCKS 1000000

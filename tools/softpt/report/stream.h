@@ -4,6 +4,7 @@
 #define SOFTPT_STREAM_H
 
 #include "thread.h"
+#include "util/alloc.h"
 #include "window.h"
 
 /* How the trace was made, and what decoding it has come across. */

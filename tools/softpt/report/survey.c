@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "recording.h"
+#include "util/alloc.h"
+#include "util/message.h"
 
 #define MAX_STREAMS 65536
 

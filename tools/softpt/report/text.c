@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The call tree as a table. */
 #include "output.h"
+#include "util/text.h"
 
 #define ROW "%6s %15s %13s %9s %11s  %*s%s\n"
 

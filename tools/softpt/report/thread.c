@@ -4,22 +4,34 @@
 #include <string.h>
 
 #include "thread.h"
+#include "util/alloc.h"
 
 #define COMMAND_MAX 16
 
 static void *threads;
+static const struct thread_sink *sink;
+
+void threads_set_sink(const struct thread_sink *chosen)
+{
+	sink = chosen;
+}
+
+void thread_move(struct thread *thread, struct node *node, u64 instructions)
+{
+	if (sink)
+		sink->move(thread, node, instructions);
+}
 
 static int compare_threads(const void *a, const void *b)
 {
-	return compare_u64(((const struct thread *)a)->track.tid,
-			   ((const struct thread *)b)->track.tid);
+	return compare_u64(((const struct thread *)a)->tid, ((const struct thread *)b)->tid);
 }
 
 struct thread *thread_find(int tid)
 {
 	struct thread key, **found;
 
-	key.track.tid = tid;
+	key.tid = tid;
 	found = tfind(&key, &threads, compare_threads);
 	return found ? *found : NULL;
 }
@@ -33,7 +45,8 @@ static struct thread *thread_new(int pid, int tid, struct thread *sibling)
 
 	process->threads++;
 	*thread = (struct thread){
-		.track = { .pid = pid, .tid = tid },
+		.pid = pid,
+		.tid = tid,
 		.process = process,
 		.command = sibling ? sibling->command : function_named(unknown, sizeof(unknown)),
 		.stack = { .parked = &process->parked, .space = &process->space },
@@ -85,7 +98,8 @@ void thread_exit(struct thread *thread)
 	struct process *process = thread->process;
 
 	flow_gap(thread);
-	timeline_name(&thread->track, thread->command);
+	if (sink)
+		sink->exit(thread);
 	tdelete(thread, &threads, compare_threads);
 	if (!--process->threads) {
 		space_release(&process->space);
@@ -93,7 +107,6 @@ void thread_exit(struct thread *thread)
 		free(process);
 	}
 	free(thread->stack.frames.at);
-	free(thread->track.slices.at);
 	free(thread);
 }
 

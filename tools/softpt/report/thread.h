@@ -3,7 +3,6 @@
 #ifndef SOFTPT_THREAD_H
 #define SOFTPT_THREAD_H
 
-#include "output.h"
 #include "stack.h"
 
 struct process {
@@ -13,7 +12,7 @@ struct process {
 };
 
 struct thread {
-	struct track track;
+	int pid, tid;
 	struct process *process;
 	struct function *command;
 	struct stack stack;
@@ -24,7 +23,19 @@ struct thread {
 
 	bool started;		/* @ns is valid */
 	u64 ns;			/* time up to here has been charged */
+	void *sink_data;
 };
+
+/* An output that is written while the trace is decoded, rather than from the finished tree. */
+struct thread_sink {
+	/* From thread->ns on, the thread is in @node, where it runs @instructions. */
+	void (*move)(struct thread *thread, struct node *node, u64 instructions);
+	/* The last call for the thread. */
+	void (*exit)(struct thread *thread);
+};
+
+void threads_set_sink(const struct thread_sink *sink);
+void thread_move(struct thread *thread, struct node *node, u64 instructions);
 
 struct thread *thread_get(int pid, int tid);
 struct thread *thread_find(int tid);

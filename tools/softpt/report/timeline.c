@@ -1,6 +1,24 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Calls over time, in the JSON trace event format that Perfetto opens. */
+#include <stdlib.h>
+
 #include "output.h"
+#include "thread.h"
+#include "util/alloc.h"
+
+/* A call in progress. */
+struct slice {
+	struct node *node;
+	u64 start_ns, start_instructions;
+};
+
+/* One thread's row of the timeline. */
+struct track {
+	int pid, tid;
+	DECLARE_VECTOR(struct slice, slices);	/* from the command's node inwards */
+	size_t written;			/* how many of them have been begun in the output */
+	u64 instructions;
+};
 
 static const struct view *view;
 static const char *separator = "";
@@ -35,14 +53,20 @@ static void name_track(const struct track *track, const char *kind, struct funct
 	fputs("}}", view->out);
 }
 
-/* Called at the thread's end, because threads name themselves once they run. */
-void timeline_name(const struct track *track, struct function *name)
+/* Names come last, because threads name themselves once they run. */
+static void timeline_exit(struct thread *thread)
 {
-	if (!view || !track->instructions)
+	struct track *track = thread->sink_data;
+
+	if (!track)
 		return;
-	name_track(track, "thread", name);
-	if (track->tid == track->pid)
-		name_track(track, "process", name);
+	if (track->instructions) {
+		name_track(track, "thread", thread->command);
+		if (track->tid == track->pid)
+			name_track(track, "process", thread->command);
+	}
+	free(track->slices.at);
+	free(track);
 }
 
 static void begin_slice(struct track *track)
@@ -83,11 +107,23 @@ static void follow(struct track *track, struct node *node, u64 ns)
 	*vector_push(&track->slices) = (struct slice){ node, ns, track->instructions };
 }
 
-/* From @ns on, the thread is in @node, where it runs @instructions. */
-void timeline_move(struct track *track, struct node *node, u64 ns, u64 instructions)
+static struct track *track_of(struct thread *thread)
 {
-	if (!view)
-		return;
+	struct track *track = thread->sink_data;
+
+	if (!track) {
+		track = zalloc(sizeof(*track));
+		*track = (struct track){ .pid = thread->pid, .tid = thread->tid };
+		thread->sink_data = track;
+	}
+	return track;
+}
+
+static void timeline_move(struct thread *thread, struct node *node, u64 instructions)
+{
+	struct track *track = track_of(thread);
+	u64 ns = thread->ns;
+
 	if (!first_ns && view->timed && node->depth)
 		first_ns = ns;
 
@@ -101,6 +137,9 @@ void timeline_move(struct track *track, struct node *node, u64 ns, u64 instructi
 
 void timeline_begin(const struct view *chosen)
 {
+	static const struct thread_sink sink = { .move = timeline_move, .exit = timeline_exit };
+
+	threads_set_sink(&sink);
 	view = chosen;
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", view->out);
 }

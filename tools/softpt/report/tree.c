@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "tree.h"
+#include "util/alloc.h"
 
 #define HASH_BITS 18
 

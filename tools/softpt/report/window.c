@@ -4,6 +4,9 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "util/alloc.h"
+#include "util/message.h"
+#include "util/text.h"
 #include "window.h"
 
 /* In memory on either side of the decoder: far more than it reads for one block. */

@@ -7,7 +7,7 @@
 #ifndef SOFTPT_WINDOW_H
 #define SOFTPT_WINDOW_H
 
-#include "util.h"
+#include "util/alloc.h"
 
 struct piece {
 	u64 offset;		/* as the kernel counts in the AUX buffer */

@@ -9,8 +9,9 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "eh_frame.h"
 #include "symbols.h"
-#include "unwind.h"
+#include "util/alloc.h"
 
 /* Returns NULL with errno set; ENOEXEC means that @path is no ELF file. */
 struct elf_file *elf_file_open(const char *path)
@@ -147,7 +148,7 @@ static int compare_symbols(const void *left, const void *right)
 /* Fills file->symbols, sorted, with aliases.  The names last until the file is closed. */
 void elf_file_read_symbols(struct elf_file *file)
 {
-	struct unwind_table unnamed = unwind_table(file->elf);
+	struct eh_frame_table unnamed = eh_frame_table(file->elf);
 	GElf_Ehdr header;
 
 	read_sections(file, file->elf);
@@ -160,7 +161,7 @@ void elf_file_read_symbols(struct elf_file *file)
 	if (file->debug)
 		read_sections(file, file->debug->elf);
 	for (u64 i = 0; i < unnamed.count; i++)
-		add_symbol(file, unwind_function(&unnamed, i), (struct symbol){});
+		add_symbol(file, eh_frame_function(&unnamed, i), (struct symbol){});
 	if (gelf_getehdr(file->elf, &header) && header.e_entry)
 		add_symbol(file, header.e_entry, (struct symbol){});
 	vector_sort(&file->symbols, compare_symbols);

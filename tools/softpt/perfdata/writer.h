@@ -5,7 +5,23 @@
 
 #include <sys/uio.h>
 
-#include "events.h"
+#include "format.h"
+#include "util/alloc.h"
+
+/* Events that were opened with the same attribute. */
+struct event_set {
+	const char *name;
+	struct perf_event_attr attr;
+	DECLARE_VECTOR(u64, ids);
+};
+
+/* What the file says about the recording as a whole. */
+struct session {
+	const struct event_set *sets;
+	size_t nr_sets;
+	u32 last_cpu, online_cpus;
+	char **command_line;
+};
 
 struct writer {
 	const char *path;
@@ -16,8 +32,7 @@ struct writer {
 	size_t features_size;
 };
 
-void writer_create(struct writer *writer, const char *path, const struct events *events,
-		   char **command_line);
+void writer_create(struct writer *writer, const char *path, const struct session *session);
 void writer_publish(struct writer *writer);
 void writer_append_parts(struct writer *writer, const struct iovec *parts, int count);
 void writer_append(struct writer *writer, const void *records, size_t size);

@@ -1,11 +1,11 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The parts of perf's file format that a PT recording uses. */
-#ifndef SOFTPT_PERFDATA_H
-#define SOFTPT_PERFDATA_H
+#ifndef SOFTPT_FORMAT_H
+#define SOFTPT_FORMAT_H
 
 #include <linux/perf_event.h>
 
-#include "util.h"
+#include "util/types.h"
 
 #define PERFDATA_MAGIC		"PERFILE2"
 #define PERFDATA_DEFAULT	"perf.data"
@@ -127,10 +127,6 @@ struct aux_record {
 	struct perf_event_header header;
 	u64 offset, size, flags;
 };
-
-/* What PERF_AUX_FLAG_PARTIAL means. */
-#define LOST_SIGHT \
-	"the driver lost sight of the program; if that writes to its code cache, use --engine=step"
 
 union record {
 	struct perf_event_header header;

@@ -5,7 +5,8 @@
 
 #include <libelf.h>
 
-#include "perfdata.h"
+#include "perfdata/format.h"
+#include "util/alloc.h"
 
 struct symbol {
 	u64 offset;

@@ -8,6 +8,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
+#include "util/alloc.h"
+#include "util/message.h"
 #include "writer.h"
 
 /* Older perfs refuse a longer attribute, and we use no later field. */
@@ -42,9 +44,9 @@ static void put_string(FILE *out, const char *text)
 		fputc(0, out);
 }
 
-static void put_attr(FILE *out, const struct events *events, enum event_kind kind)
+static void put_attr(FILE *out, const struct event_set *set)
 {
-	struct perf_event_attr attr = events->attrs[kind];
+	struct perf_event_attr attr = set->attr;
 
 	/* The times in the file are trace times, whichever clock they came from. */
 	attr.use_clockid = 0;
@@ -52,13 +54,14 @@ static void put_attr(FILE *out, const struct events *events, enum event_kind kin
 	fwrite(&attr, ATTR_SIZE, 1, out);
 }
 
-static void put_ids(FILE *out, const struct events *events, enum event_kind kind)
+static void put_ids(FILE *out, const struct event_set *set)
 {
-	fwrite(events->ids[kind].at, sizeof(u64), events->ids[kind].len, out);
+	fwrite(set->ids.at, sizeof(u64), set->ids.len, out);
 }
 
-static void put_feature(FILE *out, enum feature feature, const struct events *events, char **argv)
+static void put_feature(FILE *out, enum feature feature, const struct session *session)
 {
+	char **argv = session->command_line;
 	struct utsname uts;
 	int argc = 0;
 
@@ -74,8 +77,8 @@ static void put_feature(FILE *out, enum feature feature, const struct events *ev
 		put_string(out, uts.machine);
 		break;
 	case FEATURE_NRCPUS:
-		put_u32(out, events->rings.at[events->rings.len - 1].cpu + 1);
-		put_u32(out, events->rings.len);
+		put_u32(out, session->last_cpu + 1);
+		put_u32(out, session->online_cpus);
 		break;
 	case FEATURE_CMDLINE:
 		while (argv[argc])
@@ -86,13 +89,15 @@ static void put_feature(FILE *out, enum feature feature, const struct events *ev
 			put_string(out, *argv++);
 		break;
 	case FEATURE_EVENT_DESC:
-		put_u32(out, EVENT_KINDS);
+		put_u32(out, session->nr_sets);
 		put_u32(out, ATTR_SIZE);
-		for (int kind = 0; kind < EVENT_KINDS; kind++) {
-			put_attr(out, events, kind);
-			put_u32(out, events->ids[kind].len);
-			put_string(out, kind == TRACE ? "intel_pt//u" : "dummy:u");
-			put_ids(out, events, kind);
+		for (size_t i = 0; i < session->nr_sets; i++) {
+			const struct event_set *set = &session->sets[i];
+
+			put_attr(out, set);
+			put_u32(out, set->ids.len);
+			put_string(out, set->name);
+			put_ids(out, set);
 		}
 		break;
 	default:
@@ -102,7 +107,7 @@ static void put_feature(FILE *out, enum feature feature, const struct events *ev
 }
 
 /* The table's offsets count from its own start until the data's size is known. */
-static void prepare_features(struct writer *writer, const struct events *events, char **argv)
+static void prepare_features(struct writer *writer, const struct session *session)
 {
 	FILE *out = must(open_memstream(&writer->features, &writer->features_size));
 	struct section table[ARRAY_SIZE(features)] = {};
@@ -110,7 +115,7 @@ static void prepare_features(struct writer *writer, const struct events *events,
 	fwrite(table, sizeof(table), 1, out);
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
 		table[i].offset = ftell(out);
-		put_feature(out, features[i], events, argv);
+		put_feature(out, features[i], session);
 		table[i].size = ftell(out) - table[i].offset;
 	}
 	fclose(out);
@@ -131,32 +136,33 @@ static bool write_at(struct writer *writer, const void *bytes, size_t size, u64 
 	return true;
 }
 
-static void write_attrs(struct writer *writer, const struct events *events)
+static void write_attrs(struct writer *writer, const struct session *session)
 {
 	struct file_header *header = &writer->header;
-	struct section ids[EVENT_KINDS];
+	const struct event_set *sets = session->sets;
+	struct section *ids = zalloc(session->nr_sets * sizeof(*ids));
 	size_t size;
 	char *bytes;
 	FILE *out = must(open_memstream(&bytes, &size));
 
 	fwrite(header, sizeof(*header), 1, out);
-	for (int kind = 0; kind < EVENT_KINDS; kind++) {
-		ids[kind] = (struct section){ ftell(out), events->ids[kind].len * sizeof(u64) };
-		put_ids(out, events, kind);
+	for (size_t i = 0; i < session->nr_sets; i++) {
+		ids[i] = (struct section){ ftell(out), sets[i].ids.len * sizeof(u64) };
+		put_ids(out, &sets[i]);
 	}
-	header->attrs = (struct section){ ftell(out), EVENT_KINDS * header->attr_size };
-	for (int kind = 0; kind < EVENT_KINDS; kind++) {
-		put_attr(out, events, kind);
-		fwrite(&ids[kind], sizeof(*ids), 1, out);
+	header->attrs = (struct section){ ftell(out), session->nr_sets * header->attr_size };
+	for (size_t i = 0; i < session->nr_sets; i++) {
+		put_attr(out, &sets[i]);
+		fwrite(&ids[i], sizeof(*ids), 1, out);
 	}
 	fclose(out);
+	free(ids);
 	header->data.offset = size;
 	write_at(writer, bytes, size, 0);
 	free(bytes);
 }
 
-void writer_create(struct writer *writer, const char *path, const struct events *events,
-		   char **command_line)
+void writer_create(struct writer *writer, const char *path, const struct session *session)
 {
 	char *name = format("%s.XXXXXX", path);
 	struct stat status;
@@ -175,8 +181,8 @@ void writer_create(struct writer *writer, const char *path, const struct events 
 	atexit(remove_draft);
 
 	memcpy(writer->header.magic, PERFDATA_MAGIC, sizeof(writer->header.magic));
-	prepare_features(writer, events, command_line);
-	write_attrs(writer, events);
+	prepare_features(writer, session);
+	write_attrs(writer, session);
 }
 
 /* Gives the file its name.  As with perf, the previous recording becomes NAME.old. */

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "maps.h"
+#include "util/alloc.h"
 #include "vdso.h"
 
 static int memory_file(const void *bytes, ssize_t size)

@@ -3,7 +3,7 @@
 #include <gelf.h>
 #include <string.h>
 
-#include "unwind.h"
+#include "eh_frame.h"
 
 #define TABLE_HEADER_SIZE	12
 #define TABLE_ENTRY_SIZE	8
@@ -84,9 +84,9 @@ static u64 take_encoded(struct cursor *cursor, u8 encoding)
 }
 
 /* Empty if the file has none. */
-struct unwind_table unwind_table(Elf *elf)
+struct eh_frame_table eh_frame_table(Elf *elf)
 {
-	struct unwind_table table = { .elf = elf };
+	struct eh_frame_table table = { .elf = elf };
 	GElf_Phdr segment;
 
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
@@ -101,7 +101,7 @@ struct unwind_table unwind_table(Elf *elf)
 	return table;
 }
 
-static u64 table_field(const struct unwind_table *table, u64 index, int field)
+static u64 table_field(const struct eh_frame_table *table, u64 index, int field)
 {
 	u64 entry = table->address + TABLE_HEADER_SIZE + index * TABLE_ENTRY_SIZE;
 	struct cursor cursor = cursor_at(table->elf, entry + 4 * field);
@@ -109,13 +109,13 @@ static u64 table_field(const struct unwind_table *table, u64 index, int field)
 	return table->address + (int)take(&cursor, 4);
 }
 
-u64 unwind_function(const struct unwind_table *table, u64 index)
+u64 eh_frame_function(const struct eh_frame_table *table, u64 index)
 {
 	return table_field(table, index, 0);
 }
 
 /* The address of a function's exception table, or 0.  Its CIE says how its FDE stores that. */
-static u64 exception_table(const struct unwind_table *table, u64 index)
+static u64 exception_table(const struct eh_frame_table *table, u64 index)
 {
 	struct cursor fde = cursor_at(table->elf, table_field(table, index, 1) + 4), cie, letters;
 	u8 table_encoding = DW_EH_PE_omit, code_encoding = DW_EH_PE_absptr, letter;
@@ -159,7 +159,7 @@ static u64 code_address(Elf *elf, u64 offset)
 }
 
 /* How far from a call an exception that comes out of it lands, or 0 if it passes through. */
-s64 unwind_landing_pad(const struct unwind_table *table, u64 call_offset)
+s64 eh_frame_landing_pad(const struct eh_frame_table *table, u64 call_offset)
 {
 	u64 call = code_address(table->elf, call_offset), low = 0, high = table->count;
 	u64 function, pads, end;
@@ -169,7 +169,7 @@ s64 unwind_landing_pad(const struct unwind_table *table, u64 call_offset)
 	while (high - low > 1) {
 		u64 middle = (low + high) / 2;
 
-		if (unwind_function(table, middle) <= call)
+		if (eh_frame_function(table, middle) <= call)
 			low = middle;
 		else
 			high = middle;
@@ -178,7 +178,7 @@ s64 unwind_landing_pad(const struct unwind_table *table, u64 call_offset)
 	if (!end)
 		return 0;
 
-	function = unwind_function(table, low);
+	function = eh_frame_function(table, low);
 	sites = cursor_at(table->elf, end);
 	pads = take_encoded(&sites, take(&sites, 1)) ?: function;
 	if (take(&sites, 1) != DW_EH_PE_omit)

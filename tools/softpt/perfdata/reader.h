@@ -6,7 +6,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "perfdata.h"
+#include "format.h"
+#include "util/alloc.h"
 
 /* When and where a record of the kernel's was made; 0 or -1 for what it does not say. */
 struct origin {

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_VDSO_H
 #define SOFTPT_VDSO_H
 
-#include "util.h"
+#include "util/types.h"
 
 #define VDSO_NAME "[vdso]"
 

@@ -4,6 +4,9 @@
 #include <unistd.h>
 
 #include "reader.h"
+#include "util/alloc.h"
+#include "util/message.h"
+#include "util/text.h"
 
 #define PIPE_HEADER_SIZE 16
 

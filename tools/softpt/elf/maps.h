@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "util.h"
+#include "util/types.h"
 
 struct code_mapping {
 	u64 start, end, offset;

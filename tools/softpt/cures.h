@@ -1,0 +1,21 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Limits, and advice, that more than one subcommand gives. */
+#ifndef SOFTPT_CURES_H
+#define SOFTPT_CURES_H
+
+#include "util/types.h"
+
+#define PARANOID_PATH		"/proc/sys/kernel/perf_event_paranoid"
+#define PARANOID_MAX		2
+#define PARANOID_CURE		"sudo sysctl kernel.perf_event_paranoid=2"
+#define MEMLOCK_CURE		"raise 'ulimit -l' or kernel.perf_event_mlock_kb"
+
+/* Locked memory for each CPU: the trace buffer if there is room, and both buffers at least. */
+#define DEFAULT_BUFFER		(4 * MIB)
+#define SMALLEST_BUFFERS	(64 * KIB)
+
+/* What PERF_AUX_FLAG_PARTIAL means. */
+#define LOST_SIGHT \
+	"the driver lost sight of the program; if that writes to its code cache, use --engine=step"
+
+#endif

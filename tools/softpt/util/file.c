@@ -1,0 +1,30 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "alloc.h"
+#include "file.h"
+
+/* The first line of a file without its newline, or NULL. */
+char *read_line(const char *path)
+{
+	FILE *file = fopen(path, "re");
+	char line[4096];
+	bool found;
+
+	if (!file)
+		return NULL;
+	found = fgets(line, sizeof(line), file);
+	fclose(file);
+	return found ? must(strndup(line, strcspn(line, "\n"))) : NULL;
+}
+
+long read_long(const char *path, long otherwise)
+{
+	char *line = read_line(path);
+	long value = line ? strtol(line, NULL, 10) : otherwise;
+
+	free(line);
+	return value;
+}
