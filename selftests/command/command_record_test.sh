@@ -55,6 +55,27 @@ attaches_to_old_and_new_threads()
 	expect_perf_agrees
 }
 
+# Its program has the path of another one of ours.
+attaches_to_a_process_in_a_container()
+{
+	local inner
+
+	cp "$DYNAMIC" program
+	unshare --mount sh -ec "mount --bind $CALLGRAPH program; exec ./program server 10" &
+	inner=$!
+	at_exit "kill $inner 2> /dev/null"
+	wait_until test -e ready
+	record --filter=worker --filter="fib@$PWD/program" -p "$inner" &
+	wait_until test -e perf.data
+	touch go
+	wait $!
+	refuses 1 '/program has changed since the recording' softpt report
+	cp "$CALLGRAPH" program
+	report 0
+	expect_calls 177 'worker(;fib)+'
+	expect_perf_agrees
+}
+
 detaches_at_a_signal()
 {
 	start_server 1
@@ -240,6 +261,7 @@ check_engines threads_are_told_apart
 check no_packet_is_cut_in_two
 check follows_fork_and_exec
 check attaches_to_old_and_new_threads
+check attaches_to_a_process_in_a_container
 check detaches_at_a_signal
 check_engines filters_by_function
 check filters_by_file

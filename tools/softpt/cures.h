@@ -9,6 +9,8 @@
 #define PARANOID_MAX		2
 #define PARANOID_CURE		"sudo sysctl kernel.perf_event_paranoid=2"
 #define MEMLOCK_CURE		"raise 'ulimit -l' or kernel.perf_event_mlock_kb"
+#define SHSTK_CURE		"start the program with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
+#define SELINUX_CURE		"let its domain map and execute tmpfs files: see 'sudo audit2allow -a'"
 
 /* Locked memory for each CPU: the trace buffer if there is room, and both buffers at least. */
 #define DEFAULT_BUFFER		(4 * MIB)

@@ -23,14 +23,16 @@
 #define OLDEST_KERNEL	"6.1"
 #define SECURE_BOOT	"/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 #define CLOCKSOURCE	"/sys/devices/system/clocksource/clocksource0/current_clocksource"
+#define ENGINE		"/sys/module/softpt/parameters/engine"
 
 static const char help[] =
 	"Usage: softpt doctor\n"
 	"Check the module, kernel, CPU vendor, clock, permissions, locked-memory limit\n"
-	"and Secure Boot, and print the cure for each problem.\n"
+	"and Secure Boot, look for what would have programs single-stepped, and print\n"
+	"the cure for each problem.\n"
 	"\n"
 	"The exit status is 1 if a check says FAIL, which means that 'softpt record'\n"
-	"cannot work.  A 'note' limits only other tools, or large recordings.\n";
+	"cannot work.  A 'note' limits only speed, other tools or large recordings.\n";
 
 enum verdict { OK, NOTE, FAIL };
 
@@ -207,6 +209,58 @@ static void check_signing(void)
 	free(enforce);
 }
 
+/* Whether a line of the file starts with @key and has @word. */
+static bool file_lists(const char *path, const char *key, const char *word)
+{
+	FILE *file = fopen(path, "re");
+	bool found = false;
+	char *line = NULL;
+	size_t room = 0;
+
+	if (!file)
+		return false;
+	while (!found && getline(&line, &room, file) > 0)
+		found = !strncmp(line, key, strlen(key)) && strstr(line, word);
+	free(line);
+	fclose(file);
+	return found;
+}
+
+/* This program may be built without them, so look at its shell and at init too. */
+static bool shadow_stacks_in_use(void)
+{
+	const char *tunables = getenv("GLIBC_TUNABLES") ?: "";
+	const pid_t pids[] = { getpid(), getppid(), 1 };
+	bool found;
+
+	if (strstr(tunables, "-SHSTK"))
+		return false;
+	found = strstr(tunables, "SHSTK") && file_lists("/proc/cpuinfo", "flags", "user_shstk");
+	for (size_t i = 0; !found && i < ARRAY_SIZE(pids); i++) {
+		char *path = format("/proc/%d/status", pids[i]);
+
+		found = file_lists(path, "x86_Thread_features:", "shstk");
+		free(path);
+	}
+	return found;
+}
+
+static void check_stepping(void)
+{
+	if (file_lists(ENGINE, "step", "")) {
+		finding(NOTE, "stepping", "the module's engine is step, which is very slow");
+		cure("echo translate | sudo tee " ENGINE);
+	}
+	if (shadow_stacks_in_use()) {
+		finding(NOTE, "stepping", "programs have shadow stacks, and so are single-stepped");
+		cure(SHSTK_CURE);
+	}
+	if (read_long("/sys/fs/selinux/enforce", 0)) {
+		finding(NOTE, "stepping", "SELinux is enforcing: a confined program may be single-stepped");
+		cure(SELINUX_CURE);
+	}
+}
+
 int doctor_main(int argc, char **argv)
 {
 	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, {} };
@@ -223,5 +277,6 @@ int doctor_main(int argc, char **argv)
 	check_clock(check_permission());
 	check_locked_memory();
 	check_signing();
+	check_stepping();
 	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -15,8 +15,9 @@ bool maps_next(FILE *maps, struct code_mapping *mapping)
 
 	while (fgets(line, sizeof(line), maps)) {
 		mapping->path[0] = '\0';
-		if (sscanf(line, "%llx-%llx %4s %llx %*s %*s %4095[^\n]", &mapping->start,
-			   &mapping->end, access, &mapping->offset, mapping->path) >= 4 &&
+		if (sscanf(line, "%llx-%llx %4s %llx %x:%x %llu %4095[^\n]", &mapping->start,
+			   &mapping->end, access, &mapping->offset, &mapping->major,
+			   &mapping->minor, &mapping->inode, mapping->path) >= 7 &&
 		    access[2] == 'x')
 			return true;
 	}

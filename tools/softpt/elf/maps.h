@@ -10,7 +10,8 @@
 #include "util/types.h"
 
 struct code_mapping {
-	u64 start, end, offset;
+	u64 start, end, offset, inode;
+	u32 major, minor;
 	char path[PATH_MAX];	/* empty if anonymous */
 };
 

@@ -101,7 +101,13 @@ struct mmap2_record {
 	struct perf_event_header header;
 	u32 pid, tid;
 	u64 start, size, offset;
-	struct build_id build_id;	/* with PERF_RECORD_MISC_MMAP_BUILD_ID */
+	union {
+		struct build_id build_id;	/* with PERF_RECORD_MISC_MMAP_BUILD_ID */
+		struct {
+			u32 major, minor;
+			u64 inode, generation;
+		};
+	};
 	u32 prot, flags;
 	char path[];
 };

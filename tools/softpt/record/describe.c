@@ -3,11 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+#include <unistd.h>
 
 #include "elf/maps.h"
 #include "elf/symbols.h"
 #include "elf/vdso.h"
 #include "recorder.h"
+#include "target.h"
 #include "util/alloc.h"
 #include "util/file.h"
 #include "util/message.h"
@@ -17,7 +21,7 @@ static union record record;
 void describe_trace(struct recorder *recorder)
 {
 	const struct events *events = &recorder->events;
-	const char *filter = events->filter ?: "";
+	const char *filter = events->filter_label ?: "";
 	size_t len = strlen(filter), size = sizeof(record.pt_info) + ROUND_UP(len + !!len, 8);
 	uint64_t ratio = 0;
 
@@ -44,17 +48,50 @@ void describe_trace(struct recorder *recorder)
 	writer_append(&recorder->writer, &record, size);
 }
 
-/* The kernel reports a build ID only for a file whose first page is in memory. */
-void add_build_id(struct mmap2_record *mapping)
+/*
+ * The path is the thread's own, unless our file of that name is the one that is mapped. That
+ * serves for a thread that has exited, and for a chroot, whose paths /proc shows as ours.
+ */
+static bool read_mapped_build_id(const struct mmap2_record *mapping, pid_t tid, struct build_id *id)
 {
-	const char *path = mapping->path;
+	bool likely_ours = false, found;
+	struct stat ours;
+	char *path;
+	int fd;
+
+	if (!stat(mapping->path, &ours) && ours.st_ino == mapping->inode) {
+		if (ours.st_dev == makedev(mapping->major, mapping->minor))
+			return build_id_read(mapping->path, id);
+		/* On btrfs and overlayfs, stat() gives another device for the same file. */
+		likely_ours = true;
+	}
+
+	fd = target_open(tid, mapping->path);
+	if (fd < 0)
+		return likely_ours && build_id_read(mapping->path, id);
+	path = target_fd_path(fd);
+	found = build_id_read(path, id);
+	free(path);
+	close(fd);
+	return found;
+}
+
+/* The kernel reports a build ID only for a file whose first page is in memory. */
+void add_build_id(struct mmap2_record *mapping, pid_t tid)
+{
+	struct build_id id;
+	bool found;
 
 	if (mapping->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
 		return;
-	if (!strcmp(path, VDSO_NAME))
-		path = vdso_path(mapping->start);
-	if (*path == '/' && build_id_read(path, &mapping->build_id))
+	if (!strcmp(mapping->path, VDSO_NAME))
+		found = build_id_read(vdso_path(mapping->start), &id);
+	else
+		found = *mapping->path == '/' && read_mapped_build_id(mapping, tid, &id);
+	if (found) {
+		mapping->build_id = id;
 		mapping->header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
+	}
 }
 
 /* Ends the record with @text and an empty sample_id, whose time sorts before the kernel's. */
@@ -98,11 +135,14 @@ static bool describe_mappings(struct recorder *recorder, pid_t pid, pid_t tid)
 			.start = mapping.start,
 			.size = mapping.end - mapping.start,
 			.offset = mapping.offset,
+			.major = mapping.major,
+			.minor = mapping.minor,
+			.inode = mapping.inode,
 			.prot = PROT_READ | PROT_EXEC,
 			.flags = MAP_PRIVATE,
 		};
 		finish_record(record.mmap2.path, *mapping.path ? mapping.path : "//anon");
-		add_build_id(&record.mmap2);
+		add_build_id(&record.mmap2, tid);
 		writer_append(&recorder->writer, &record, record.header.size);
 		found = true;
 	}

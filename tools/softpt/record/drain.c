@@ -43,13 +43,15 @@ static void count_losses(struct recorder *recorder, const struct aux_record *aux
 	recorder->gaps += !!(aux->flags & PERF_AUX_FLAG_PARTIAL);
 }
 
-static void inspect_record(struct recorder *recorder, struct perf_event_header *header)
+static void inspect_record(struct recorder *recorder, struct ring *ring,
+			   struct perf_event_header *header)
 {
 	struct sample_id *id = (struct sample_id *)((u8 *)header + header->size) - 1;
 
+	ring->last_tid = id->tid;
 	id->time = clock_correct(&recorder->clock, id->time);
 	if (header->type == PERF_RECORD_MMAP2)
-		add_build_id((struct mmap2_record *)header);
+		add_build_id((struct mmap2_record *)header, id->tid);
 	else if (header->type == PERF_RECORD_LOST)
 		recorder->sideband_losses++;
 	else if (header->type == PERF_RECORD_AUX)
@@ -69,7 +71,7 @@ static bool copy_records(struct recorder *recorder, struct ring *ring)
 		return false;
 	for (ssize_t at = 0; at < size; at += header->size) {
 		header = (void *)batch + at;
-		inspect_record(recorder, header);
+		inspect_record(recorder, ring, header);
 	}
 	writer_append(&recorder->writer, batch, size);
 	return true;

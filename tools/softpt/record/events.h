@@ -37,6 +37,7 @@ struct stretch {
 
 struct ring {
 	int cpu;
+	pid_t last_tid;				/* of the newest record */
 	DECLARE_VECTOR(int, fds[EVENT_KINDS]);	/* the first trace event owns the buffers */
 	struct softpt_ring *buffers;
 	struct stretch pending;			/* the trace that is being copied */
@@ -50,7 +51,7 @@ struct events {
 	/* Set by the caller. */
 	struct softpt_pmu *pmu;
 	u64 config;
-	const char *filter;
+	const char *filter, *filter_label;	/* as in struct filter */
 	u64 aux_size;		/* 0 asks for the default, or as much of it as fits */
 	bool snapshot;
 	bool own_clock;

@@ -1,31 +1,48 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "elf/symbols.h"
 #include "filter.h"
+#include "target.h"
 #include "util/alloc.h"
 #include "util/message.h"
 
-static void add_range(struct filter *filter, const char *action, u64 offset, u64 size,
-		      const char *path)
-{
-	char *old = filter->text;
+/* They differ only for a file that we cannot reach by its name. */
+struct file {
+	char *name;	/* as the process's mappings have it */
+	char *path;
+};
 
-	filter->text = format("%s%s%s 0x%llx/0x%llx@%s", old ?: "", old ? "," : "", action, offset,
-			      size, path);
-	filter->ranges++;
+static void append_range(char **list, const char *action, u64 offset, u64 size, const char *path)
+{
+	char *old = *list;
+
+	*list = format("%s%s%s 0x%llx/0x%llx@%s", old ?: "", old ? "," : "", action, offset, size,
+		       path);
 	free(old);
+}
+
+static void add_range(struct filter *filter, const char *action, u64 offset, u64 size,
+		      const struct file *file)
+{
+	append_range(&filter->text, action, offset, size, file->path);
+	append_range(&filter->label, action, offset, size, file->name);
+	filter->ranges++;
 }
 
 /* Static functions can share a name; each gets a range. */
 static void add_function(struct filter *filter, const char *action, const char *name,
-			 const char *path)
+			 const struct file *where)
 {
-	struct elf_file *file = elf_file_open(path);
+	struct elf_file *file = elf_file_open(where->path);
+	const char *path = where->name;
 	u64 added = 0;
 
 	if (!file)
@@ -37,7 +54,7 @@ static void add_function(struct filter *filter, const char *action, const char *
 			continue;
 		if (!symbol->size)
 			die("'%s' has no size in %s; filter by OFFSET/SIZE", name, path);
-		add_range(filter, action, symbol->offset, symbol->size, path);
+		add_range(filter, action, symbol->offset, symbol->size, where);
 		added = symbol->offset;
 	}
 	if (!added)
@@ -70,31 +87,54 @@ static const char *parse_action(char **spec)
 	return "filter";
 }
 
+/* An absolute path is the running process's, if that has such a file, and else ours. */
+static struct file find_file(const struct filter *filter, const char *given, struct stat *status)
+{
+	int fd = filter->pid && *given == '/' ? target_open(filter->pid, given) : -1;
+	struct file file = { .name = zalloc(PATH_MAX) };
+	struct stat ours;
+
+	if (fd < 0)
+		fd = open(given, O_PATH | O_CLOEXEC);
+	if (fd < 0 || fstat(fd, status))
+		die("cannot filter by '%s': %m", given);
+	file.path = target_fd_path(fd);
+	if (readlink(file.path, file.name, PATH_MAX - 1) < 0)
+		die("cannot filter by '%s': %m; mount /proc", given);
+	if (strpbrk(file.name, " ,\n"))
+		die("cannot filter by '%s': the kernel takes no space or comma in the path",
+		    file.name);
+
+	/* Otherwise the descriptor stays open, for the kernel to follow. */
+	if (!stat(file.name, &ours) && ours.st_dev == status->st_dev &&
+	    ours.st_ino == status->st_ino) {
+		close(fd);
+		free(file.path);
+		file.path = must(strdup(file.name));
+	}
+	return file;
+}
+
 static void add_spec(struct filter *filter, char *spec, const char *program)
 {
 	const char *action = parse_action(&spec);
 	char *what = trim(strsep(&spec, "@"));
-	const char *file = spec ? trim(spec) : program;
-	char *path = realpath(file, NULL);
 	struct stat status;
+	struct file file = find_file(filter, spec ? trim(spec) : program, &status);
 	s64 offset, size;
 	char extra;
 
-	if (!path || stat(path, &status))
-		die("cannot filter by '%s': %m", file);
-	if (strpbrk(path, " ,\n"))
-		die("cannot filter by '%s': the kernel takes no space or comma in the path", path);
-
 	if (!strcmp(what, "*"))
-		add_range(filter, action, 0, status.st_size, path);
+		add_range(filter, action, 0, status.st_size, &file);
 	else if (*what && !strpbrk(what, "/ "))
-		add_function(filter, action, what, path);
+		add_function(filter, action, what, &file);
 	else if (sscanf(what, "%lli /%lli%c", &offset, &size, &extra) == 2 && offset >= 0 &&
 		 size > 0)
-		add_range(filter, action, offset, size, path);
+		add_range(filter, action, offset, size, &file);
 	else
 		die_usage("a filter is FUNCTION, OFFSET/SIZE or *, not '%s'", what);
-	free(path);
+	free(file.name);
+	free(file.path);
 }
 
 /* @specs is a comma-separated list; @program is the file of those that name none. */

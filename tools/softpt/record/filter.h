@@ -3,8 +3,12 @@
 #ifndef SOFTPT_FILTER_H
 #define SOFTPT_FILTER_H
 
+#include <sys/types.h>
+
 struct filter {
+	pid_t pid;	/* set by the caller: the running process whose files are meant, or 0 */
 	char *text;	/* for PERF_EVENT_IOC_SET_FILTER, or NULL */
+	char *label;	/* the same for decoders, with the paths that the process knows */
 	int ranges;
 };
 

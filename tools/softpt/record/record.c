@@ -104,7 +104,7 @@ static void parse_options(int argc, char **argv)
 
 static void configure(struct events *events, const char *program)
 {
-	struct filter filter = {};
+	struct filter filter = { .pid = options.pid };
 	uint64_t max_ranges = 0;
 
 	events->config = SOFTPT_PT | SOFTPT_BRANCH | SOFTPT_TSC | options.engine;
@@ -120,6 +120,7 @@ static void configure(struct events *events, const char *program)
 		die("the filters need %d address ranges, and there are %d", filter.ranges,
 		    (int)max_ranges);
 	events->filter = filter.text;
+	events->filter_label = filter.label;
 	events->aux_size = options.buffer;
 	events->snapshot = options.snapshot;
 	events->own_clock = recorder.clock.measured;
@@ -224,6 +225,7 @@ static void record_until_done(int process, int signals, pid_t child)
 			if (entry->revents & POLLHUP)
 				entry->fd = -1;
 		drain(&recorder);
+		stepping_poll(&recorder.stepping, &recorder.events);
 		done = handle_signal(signals, child) || watched.at[0].revents;
 		shown = show_progress(started, shown);
 	}
@@ -255,6 +257,7 @@ static void finish(void)
 		say(LOST_SIGHT);
 	if (recorder.sideband_losses)
 		say("records of mappings and context switches were lost; parts may not decode");
+	stepping_finish(&recorder.stepping);
 }
 
 int record_main(int argc, char **argv)
@@ -282,6 +285,7 @@ int record_main(int argc, char **argv)
 	else
 		events_open_on_exec(events, workload.pid);
 	begin_file(argv);
+	stepping_watch(&recorder.stepping, events);
 
 	if (options.pid) {
 		events_switch(events, SIDEBAND, true);

@@ -6,11 +6,13 @@
 #include "clock.h"
 #include "events.h"
 #include "perfdata/writer.h"
+#include "stepping.h"
 
 struct recorder {
 	struct events events;
 	struct trace_clock clock;
 	struct writer writer;
+	struct stepping stepping;
 	u64 trace_bytes;
 	u64 losses;		/* times that a trace buffer was full */
 	u64 gaps;		/* times that the driver lost sight of the program */
@@ -20,7 +22,7 @@ struct recorder {
 /* describe.c */
 void describe_trace(struct recorder *recorder);
 void describe_process(struct recorder *recorder, pid_t pid);
-void add_build_id(struct mmap2_record *mapping);
+void add_build_id(struct mmap2_record *mapping, pid_t tid);
 
 /* drain.c */
 void drain(struct recorder *recorder);

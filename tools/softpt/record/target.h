@@ -1,0 +1,11 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The files of a running process, whose paths can mean others to us: it may be in a container. */
+#ifndef SOFTPT_TARGET_H
+#define SOFTPT_TARGET_H
+
+#include <sys/types.h>
+
+int target_open(pid_t pid, const char *path);
+char *target_fd_path(int fd);
+
+#endif
