@@ -40,3 +40,5 @@ all: $(OUTPUT)/progs/Collatz.class
 endif
 $(OUTPUT)/progs/%.class: progs/%.java
 	java -m jdk.compiler/com.sun.tools.javac.Main -d $(@D) $<
+
+include command/files.mk

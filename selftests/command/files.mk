@@ -1,0 +1,22 @@
+# SPDX-License-Identifier: GPL-2.0
+# What the tests of the command and the library need beside themselves.
+
+$(OUTPUT)/progs/refusals: $(LIB)
+$(OUTPUT)/progs/refusals: PROG_LIBS = $(LIB)
+$(OUTPUT)/progs/stepped $(OUTPUT)/progs/stepped32: PROG_FLAGS += -static
+
+.PHONY: $(OUTPUT)/library $(OUTPUT)/release $(OUTPUT)/make-today.txt
+
+# The install rule leaves out *.a, so the archive goes by another name.
+$(OUTPUT)/library_test.sh: | $(OUTPUT)/library
+$(OUTPUT)/library:
+	$(MAKE) -C ../tools/lib O=$(OUTPUT)/lib/libsoftpt DESTDIR=$@ PREFIX=/opt/softpt install
+	mv $@/opt/softpt/lib/libsoftpt.a $@/archive
+	cp command/library/client.c $@
+
+$(OUTPUT)/promises_test.sh: | $(OUTPUT)/release $(OUTPUT)/make-today.txt $(OUTPUT)/progs/refusals
+$(OUTPUT)/release:
+	cp -rT command/release $@
+
+$(OUTPUT)/make-today.txt:
+	env -u MAKEFLAGS bash -O extglob -ec '. command/release/survey.sh; survey_make ..' >$@
