@@ -20,8 +20,8 @@ RELEASE = $(shell cut -d '"' -f 2 $(KDIR)/include/generated/utsrelease.h 2>/dev/
 export KERNEL ?= $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),6.12,newest)
 
 .PHONY: all module guest-module test-modules tools selftests guest test-programs run shell demo \
-	test stress bench check docs install install-module install-tools install-source deb \
-	clean help
+	test stress bench check docs install install-module install-tools install-lib \
+	install-source deb clean help
 .NOTPARALLEL:
 
 all: $(if $(FOR_HOST),module,guest-module)
@@ -35,10 +35,8 @@ guest-module: deps-build deps-vm
 		tools/module.sh "$$kernel/build" $(BUILD)/$(KERNEL)
 
 test-modules: deps-build deps-vm
-ifneq ($(wildcard selftests/modules/build.sh),)
 	+@kernel=$$(tools/vm/kernel.sh $(KERNEL)) && \
 		selftests/modules/build.sh "$$kernel/build" $(BUILD)/$(KERNEL)/test-modules
-endif
 
 # A test may have a group of packages of its own name. This also refuses a wrong TESTS= early.
 deps-selected:
@@ -49,7 +47,7 @@ deps-%:
 	@tools/deps.sh $*
 
 tools: deps-build
-	+@for dir in tools/softpt tools/examples; do \
+	+@for dir in tools/lib tools/softpt tools/examples; do \
 		mkdir -p $(BUILD)/$$dir && $(SUBMAKE) -C $$dir O=$(BUILD)/$$dir || exit; \
 	done
 
@@ -93,7 +91,7 @@ check: deps-build deps-vm deps-check
 docs: deps-check
 	@tools/check.sh docs
 
-install: install-module install-tools
+install: install-module install-tools install-lib
 
 install-module: module
 	install -D -m 644 -t $(DESTDIR)/lib/modules/$(RELEASE)/extra $(BUILD)/$(RELEASE)/softpt.ko
@@ -101,6 +99,9 @@ install-module: module
 
 install-tools: tools
 	@$(MAKE) -C tools/softpt O=$(BUILD)/tools/softpt PREFIX=$(PREFIX) install
+
+install-lib: tools
+	@$(MAKE) -C tools/lib O=$(BUILD)/tools/lib PREFIX=$(PREFIX) install
 
 install-source:
 	@find dkms.conf Kbuild driver -type f \( -name '*.[chS]' -o -name '*.mk' -o ! -path '*/*' \) -exec \

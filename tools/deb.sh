@@ -15,4 +15,4 @@ if ! (cd "$out/softpt" && dpkg-buildpackage --no-sign) >"$out/log" 2>&1; then
 	die "the packages failed to build"
 fi
 rm -rf "$out/softpt"
-ls "${out#"$PWD"/}"/softpt-{dkms,tools}_*.deb
+ls "${out#"$PWD"/}"/{softpt-dkms,softpt-tools,libsoftpt0,libsoftpt-dev}_*.deb

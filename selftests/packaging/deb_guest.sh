@@ -31,9 +31,10 @@ dpkg-query -W -f '/var/lib/dpkg/info/${binary:Package}.list\n' | xargs touch
 if [ -e deb/module/softpt.ko ]; then
 	printf '%s\n' 'MAKE[0]="cp /tmp/deb/module/softpt.ko ."' CLEAN=true >/etc/dkms/softpt.conf
 fi
-dpkg -i deb/softpt-{dkms,tools}_*.deb
+dpkg -i deb/{softpt-dkms,softpt-tools,libsoftpt0,libsoftpt-dev}_*.deb
 rm -f /etc/dkms/softpt.conf
 modinfo -n softpt | grep "/$release/updates/dkms/"
+pkg-config --libs softpt | grep -e -lsoftpt
 
 modprobe softpt
 # The README's commands for a machine of one's own.
@@ -51,7 +52,7 @@ if grep 'trace error' branches; then
 fi
 modprobe -r softpt
 
-dpkg --purge softpt-dkms softpt-tools
+dpkg --purge softpt-dkms softpt-tools libsoftpt-dev libsoftpt0
 if find /tmp/upper /lib/modules /var/lib/dkms -name '*softpt*' | grep .; then
 	exit 1
 fi

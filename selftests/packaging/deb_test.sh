@@ -10,6 +10,8 @@ packages_build()
 	mk deb >log
 	expect_match 'softpt-dkms_.*_all\.deb' log
 	expect_match 'softpt-tools_.*_amd64\.deb' log
+	expect_match 'libsoftpt0_.*_amd64\.deb' log
+	expect_match 'libsoftpt-dev_.*_amd64\.deb' log
 }
 
 packages_are_lintian_clean()

@@ -12,8 +12,14 @@ install_honours_destdir_and_prefix()
 	release=$(ls root/lib/modules)
 	expect_eq "lib/modules/$release/extra/softpt.ko
 opt/pt/bin/softpt
+opt/pt/include/softpt/softpt.h
+opt/pt/include/softpt/uapi/softpt.h
+opt/pt/lib/libsoftpt.a
+opt/pt/lib/libsoftpt.so.0.1.0
+opt/pt/lib/pkgconfig/softpt.pc
 opt/pt/lib/softpt/perf-vendor.so
-opt/pt/share/man/man1/softpt.1" "$(cd root && source_files)" "installed files"
+opt/pt/share/man/man1/softpt.1
+opt/pt/share/man/man3/libsoftpt.3" "$(cd root && LC_ALL=C source_files)" "installed files"
 	modinfo -F vermagic root/lib/modules/*/extra/softpt.ko >magic
 	expect_eq "$release" "$(cut -d ' ' -f 1 magic)" "the module's kernel"
 	root/opt/pt/bin/softpt --help >help
