@@ -44,6 +44,8 @@ typedef __s64 s64;
 #define noinline		__attribute__((__noinline__))
 #define READ_ONCE(x)		(*(const volatile typeof(x) *)&(x))
 #define array_index_nospec(i, n) ((void)(n), (i))
+#define min(a, b)		((a) < (b) ? (a) : (b))
+#define max(a, b)		((a) > (b) ? (a) : (b))
 #define container_of(p, type, member) ((type *)((char *)(p) - offsetof(type, member)))
 
 /* The kernel goes on after a warning. A test must not. */

@@ -119,7 +119,7 @@ static void step(void)
 	retired = walk_step(&run.walk, &insn);
 	if (insn.class == SPT_PTWRITE)
 		spt_enc_ptwrite(&run.enc, ip, payload, one_in(2) ? 4 : 8);
-	spt_enc_retire(&run.enc, retired, run.walk.ip, run.walk.mode);
+	spt_enc_retire(&run.enc, retired.transfer, ip + insn.len, run.walk.ip, run.walk.mode);
 
 	run.stopped |= in_range(SPT_ZONE_STOP, ip);
 	if (!run.stopped && (!run.ranges.selective || in_range(SPT_ZONE_TRACED, ip))) {

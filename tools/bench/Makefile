@@ -8,16 +8,23 @@ SELFTESTS := ../../selftests
 CFLAGS ?= -O2 -g
 BUILD = mkdir -p $(O) && $(CC) $(CFLAGS) -Wall -D_GNU_SOURCE -o $@ $(filter %.c,$^)
 
-all: $(addprefix $(O)/,measure calls syscalls testbench.so)
+all: $(addprefix $(O)/,measure hostile calls syscalls testbench.so)
 
 $(O)/measure: measure.c $(patsubst %,$(SELFTESTS)/lib/%.c,event recorder ring sysfs util) \
 		$(wildcard $(SELFTESTS)/lib/*.h) testbench/report.h
 	$(BUILD) -I$(SELFTESTS)
 
 # The driver's code gets the kernel's flags, where they matter to its speed.
-$(O)/testbench.so: $(wildcard testbench/*.[ch] $(addprefix $(DRIVER)/,*.h */*.[ch]))
-	$(BUILD) -I$(DRIVER) -shared -fPIC -fvisibility=hidden -Wl,-z,now -mgeneral-regs-only \
-		-fno-strict-aliasing -fno-strict-overflow -falign-jumps=1 -falign-loops=1
+CORE := $(wildcard $(addprefix $(DRIVER)/,*.h */*.[ch]))
+CORE_FLAGS := -I$(DRIVER) -mgeneral-regs-only -fno-strict-aliasing -fno-strict-overflow \
+	-falign-jumps=1 -falign-loops=1
+
+$(O)/testbench.so: $(wildcard testbench/*.[ch]) $(CORE)
+	$(BUILD) $(CORE_FLAGS) -shared -fPIC -fvisibility=hidden -Wl,-z,now
+
+$(O)/hostile: $(wildcard hostile/*.[ch]) $(CORE) $(SELFTESTS)/lib/rng.h
+	$(BUILD) $(CORE_FLAGS) -I$(SELFTESTS) -mindirect-branch=thunk -fcf-protection=none \
+		-fno-jump-tables
 
 $(O)/%: workloads/%.c
 	$(BUILD) -pthread -fno-optimize-sibling-calls

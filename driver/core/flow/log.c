@@ -2,42 +2,6 @@
 /* Hands a log to the sinks of a flow: whole to those that can take it so, else replayed. */
 #include "log.h"
 
-/**
- * spt_log_read() - take one entry from a log
- * @log: the log
- * @reader: a copy of @log->entries that has not reached its end; moves past the entry
- * @stretch: gets what the entry stands for
- *
- * Context: Any.
- * Return: false if the entry runs past the end of the log.
- */
-bool spt_log_read(const struct spt_log *log, struct spt_log_reader *reader,
-		  struct spt_stretch *stretch)
-{
-	const struct spt_exit *exit = spt_log_peek(reader);
-	const u8 *extra = reader->pos + SPT_LOG_ENTRY_MIN;
-
-	if (extra + exit->extra > reader->end)
-		return false;
-	reader->pos = extra + exit->extra;
-
-	stretch->insns = log->insns + exit->insns;
-	stretch->ip = exit->ip;
-	stretch->time = exit->timed ? spt_log_word(extra) : 0;
-	stretch->nr = exit->nr_insns;
-	stretch->side = exit->side;
-	stretch->traced = exit->traced;
-	if (exit->has_target)
-		stretch->next = spt_log_word(reader->pos - sizeof(u64));
-	else if (!exit->indirect)
-		stretch->next = exit->target;
-	else if (reader->pos < reader->end)
-		stretch->next = spt_log_peek(reader)->ip;
-	else
-		stretch->next = log->last_target;
-	return true;
-}
-
 static void replay_stretch(struct spt_sink *sink, const struct spt_stretch *stretch,
 			   unsigned int first)
 {
@@ -69,6 +33,24 @@ static bool replay_log(struct spt_sink *sink, const struct spt_log *log)
 	return true;
 }
 
+/*
+ * The program can see to it that no exit is in the CPU's caches. A sink would wait for
+ * them one at a time, as each decides its branches. Here many are fetched at once, by
+ * loads, because a CPU may drop a prefetch instruction.
+ */
+static void prefetch_exits(struct spt_log_reader reader)
+{
+	size_t nr_entries = (reader.end - reader.pos) / SPT_LOG_ENTRY_MIN, offset;
+
+	if (nr_entries > reader.mask / sizeof(struct spt_exit)) {
+		for (offset = 0; offset <= reader.mask; offset += sizeof(struct spt_exit))
+			(void)READ_ONCE(reader.exits[offset]);
+		return;
+	}
+	for (; reader.pos < reader.end; reader.pos += SPT_LOG_ENTRY_MIN)
+		(void)READ_ONCE(spt_log_peek(&reader)->ops);
+}
+
 /**
  * spt_flow_drain() - report a whole log
  * @flow: the flow
@@ -82,6 +64,7 @@ bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log)
 	struct spt_sink *sink;
 	bool sound = true;
 
+	prefetch_exits(log->entries);
 	for (sink = flow->sinks; sink; sink = sink->next) {
 		if (sink->ops->drain)
 			sound &= sink->ops->drain(sink, log);

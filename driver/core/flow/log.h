@@ -19,8 +19,9 @@
 #define SPT_MAX_OPEN_CALLS	2	/* that have not returned on the path */
 
 /*
- * A log entry is an exit's offset in the array, then maybe a time, then maybe a
- * target. Without address filters no target is needed: the next entry implies it.
+ * A log entry is an exit's offset in the array, then maybe padding, then maybe a time,
+ * then maybe a target. Without address filters no target is needed: the next entry implies
+ * it. Padding makes an entry that is slow to drain use up more of the log.
  */
 #define SPT_LOG_ENTRY_MIN	4
 #define SPT_LOG_ENTRY_MAX	20
@@ -34,13 +35,13 @@ struct spt_block_insn {
 #define SPT_EXIT_CALLS		BIT(0)	/* there were calls on the way */
 #define SPT_EXIT_JUMP		BIT(1)	/* it ends with a branch that needs a TIP */
 #define SPT_EXIT_RETURN		BIT(2)	/* it ends with a return that may be compressed */
-#define SPT_EXIT_REPLAY		BIT(3)	/* the summary does not say it all */
+#define SPT_EXIT_SLOW		BIT(3)	/* it has a time, or is not all inside the filters */
 #define SPT_EXIT_TARGET		(SPT_EXIT_JUMP | SPT_EXIT_RETURN)
 
 /**
  * struct spt_exit - a way out of a block, with a summary of the way there
  * @ip: of the block
- * @calls: return addresses that the encoder has to remember
+ * @calls: return addresses that the encoder has to remember, the oldest first
  * @tnt: the TNT bits, the last one lowest; a last return counts as compressed
  * @nr_tnt: how many
  * @nr_calls: how many of @calls are in use
@@ -49,6 +50,7 @@ struct spt_block_insn {
  * @extra: bytes in its log entry beyond SPT_LOG_ENTRY_MIN
  * @nr_insns: instructions that have retired when it is taken
  * @traced: the block lies inside the address filters of a trace
+ * @last: the enum spt_transfer of the last instruction, if @traced
  * @insns: index of the block's first instruction
  * @target: where a direct exit leads
  * @popped: what the branch of an indirect exit adds to the stack pointer
@@ -74,6 +76,7 @@ struct spt_exit {
 	u8 extra;
 	u8 nr_insns;
 	bool traced;
+	u8 last;
 	u32 insns;
 	union {
 		u64 target;
@@ -184,8 +187,40 @@ static inline u64 spt_stretch_ip(const struct spt_stretch *stretch, unsigned int
 	return stretch->ip + stretch->insns[i].offset;
 }
 
-bool spt_log_read(const struct spt_log *log, struct spt_log_reader *reader,
-		  struct spt_stretch *stretch);
+/**
+ * spt_log_read() - take one entry from a log
+ * @log: the log
+ * @reader: a copy of @log->entries that has not reached its end; moves past the entry
+ * @stretch: gets what the entry stands for
+ *
+ * Context: Any.
+ * Return: the exit that the entry names, or NULL if it runs past the end of the log.
+ */
+static __always_inline const struct spt_exit *
+spt_log_read(const struct spt_log *log, struct spt_log_reader *reader, struct spt_stretch *stretch)
+{
+	const struct spt_exit *exit = spt_log_peek(reader);
+	const u8 *end = reader->pos + SPT_LOG_ENTRY_MIN + exit->extra;
+
+	if (end > reader->end)
+		return NULL;
+	reader->pos = end;
+
+	stretch->insns = log->insns + exit->insns;
+	stretch->ip = exit->ip;
+	stretch->time = exit->timed ? spt_log_word(end - (1 + exit->has_target) * sizeof(u64)) : 0;
+	stretch->nr = exit->nr_insns;
+	stretch->side = exit->side;
+	stretch->traced = exit->traced;
+	if (exit->has_target)
+		stretch->next = spt_log_word(end - sizeof(u64));
+	else if (!exit->indirect)
+		stretch->next = exit->target;
+	else
+		stretch->next = end < reader->end ? spt_log_peek(reader)->ip : log->last_target;
+	return exit;
+}
+
 bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log);
 
 #endif /* SOFTPT_FLOW_LOG_H */

@@ -35,15 +35,18 @@ static inline bool spt_ranges_filter(const struct spt_ranges *ranges)
 	return ranges->nr || ranges->selective;
 }
 
+/* A stop range wins. No branch depends on @ip, as the program could make each mispredict. */
 static inline enum spt_zone spt_ranges_zone(const struct spt_ranges *ranges, u64 ip)
 {
-	enum spt_zone zone = ranges->selective ? SPT_ZONE_OUTSIDE : SPT_ZONE_TRACED;
+	unsigned int zones = ranges->selective ? 0 : BIT(SPT_ZONE_TRACED);
 	u32 i;
 
-	for (i = 0; i < ranges->nr && zone != SPT_ZONE_STOP; i++)
-		if (ip >= ranges->range[i].first && ip <= ranges->range[i].last)
-			zone = ranges->range[i].zone;
-	return zone;
+	for (i = 0; i < ranges->nr; i++)
+		zones |= ((ip >= ranges->range[i].first) & (ip <= ranges->range[i].last)) <<
+			 ranges->range[i].zone;
+	if (zones & BIT(SPT_ZONE_STOP))
+		return SPT_ZONE_STOP;
+	return zones & BIT(SPT_ZONE_TRACED) ? SPT_ZONE_TRACED : SPT_ZONE_OUTSIDE;
 }
 
 #endif /* SOFTPT_FLOW_RANGES_H */

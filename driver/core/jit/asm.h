@@ -24,12 +24,17 @@
 #define SPT_CHECK_MISS	16
 #define SPT_CHECK_SIZE	35
 
+/* The most that is written at once: an instruction of the program, and a SIB byte. */
+#define SPT_ASM_SLACK	(SPT_INSN_MAX + 1)
+
 /**
  * struct spt_asm - a block being written
  * @cache: that it is for
  * @block: the block
  * @start: the buffer, which will be copied to @cache->code_used
  * @pos: the next byte in it
+ * @overflow: the code, marks or exits did not fit. The block is void, but all writes
+ *	have stayed within bounds.
  * @state: how to get native state back before the next instruction
  */
 struct spt_asm {
@@ -37,6 +42,7 @@ struct spt_asm {
 	struct spt_block *block;
 	u8 *start;
 	u8 *pos;
+	bool overflow;
 	struct spt_mark state;
 };
 
@@ -50,9 +56,19 @@ static inline u64 asm_address(const struct spt_asm *a)
 	return spt_code_address(a->cache, asm_offset(a));
 }
 
+/* Call before each write of at most SPT_ASM_SLACK bytes. */
+static inline void asm_check_room(struct spt_asm *a)
+{
+	if (likely(a->pos - a->start <= SPT_MAX_CODE - SPT_ASM_SLACK))
+		return;
+	a->overflow = true;
+	a->pos = a->start + SPT_MAX_CODE - SPT_ASM_SLACK;
+}
+
 /* The low @size bytes of @value. */
 static inline void asm_bytes(struct spt_asm *a, u64 value, unsigned int size)
 {
+	asm_check_room(a);
 	__builtin_memcpy(a->pos, &value, sizeof(value));
 	a->pos += size;
 }
@@ -64,6 +80,10 @@ static inline void asm_begin(struct spt_asm *a)
 
 	if (a->block->nr_marks && !memcmp(next - 1, &a->state, sizeof(*next)))
 		return;
+	if (unlikely(a->block->nr_marks == SPT_MAX_MARKS)) {
+		a->overflow = true;
+		return;
+	}
 	a->state.offset = asm_offset(a) - a->block->code;
 	*next = a->state;
 	a->block->nr_marks++;

@@ -12,7 +12,11 @@
 #define SPT_MAX_MARKS		(4 * SPT_MAX_INSNS + 10 * SPT_MAX_EXITS + 16)
 #define SPT_MAX_CODE		6144
 
-#define SPT_HASH_BITS		13
+/*
+ * spt_cache_enter() walks a chain of the hash table with interrupts off. There is a chain
+ * for each block, so only a program that tries to can make one this long.
+ */
+#define SPT_MAX_CHAIN		16
 #define SPT_BIAS_BITS		14
 #define SPT_TABLE_SLOTS		(SPT_TABLE_SIZE / sizeof(u64))
 
@@ -40,7 +44,7 @@
  * @nr_marks: at least one
  * @nr_insns: instructions on the path
  * @in_place: it has no usable code: the instruction at @ip is for the step engine
- * @checked: its code first compares the original with what was copied
+ * @checked: the original can change with no notice, so its code first compares the two
  * @traced: it lies inside the address filters
  * @hooked: indirect branches can find it
  * @dead: nothing leads to it any more
@@ -119,7 +123,6 @@ struct spt_bias {
 };
 
 struct spt_scratch {
-	u32 hash[1 << SPT_HASH_BITS];
 	struct spt_bias bias[1 << SPT_BIAS_BITS];
 	struct spt_path path;
 	u64 code[SPT_MAX_CODE / sizeof(u64)];
@@ -145,6 +148,18 @@ static inline struct spt_mark *spt_marks(const struct spt_cache *cache,
 static inline struct spt_exit *spt_exit(const struct spt_cache *cache, u32 index)
 {
 	return (struct spt_exit *)cache->exits.items + index;
+}
+
+/* Its original can change with no notice, and it has no code that would see that. */
+static inline bool spt_block_may_be_stale(const struct spt_block *block)
+{
+	return block->in_place && block->checked;
+}
+
+/* Not even the first instruction can be translated. */
+static inline bool spt_path_in_place(const struct spt_path *path)
+{
+	return !path->nr && path->end == SPT_END_DIRECT;
 }
 
 static inline bool spt_config_has_packets(const struct spt_cache_config *config)
@@ -181,14 +196,18 @@ static inline u8 *spt_code(const struct spt_cache *cache, u32 offset)
 	return ((u8 **)cache->chunks.items)[offset / SPT_CHUNK_SIZE] + offset % SPT_CHUNK_SIZE;
 }
 
-static inline u32 spt_hash(u64 ip, unsigned int bits)
+/* Two rounds, as one multiplication piles up addresses of some regular strides. */
+static inline u32 spt_hash(u64 ip)
 {
-	return ip * 0x9e3779b97f4a7c15ULL >> (64 - bits);
+	const u64 golden_ratio = 0x9e3779b97f4a7c15ULL;
+
+	ip *= golden_ratio;
+	return (ip ^ ip >> 32) * golden_ratio >> 32;
 }
 
 static inline struct spt_bias *spt_bias(const struct spt_cache *cache, u64 ip)
 {
-	return &cache->scratch->bias[spt_hash(ip, SPT_BIAS_BITS)];
+	return &cache->scratch->bias[spt_hash(ip) % BIT(SPT_BIAS_BITS)];
 }
 
 /* path.c. Returns 0 or -EFAULT. */
@@ -201,10 +220,13 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_bl
 				    const struct spt_path *path, unsigned int nr_insns, bool side);
 
 /* emit.c. The caller has made room for the largest block. */
-void spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path);
+bool spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path);
 
 /* link.c */
 struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip);
+bool spt_block_chain_full(const struct spt_cache *cache, u64 ip);
+void spt_block_rehash(struct spt_cache *cache);
+void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block);
 void spt_block_publish(struct spt_cache *cache, struct spt_block *block);
 void spt_link_miss(struct spt_cache *cache, struct spt_block *target);
 void spt_link_reset(struct spt_cache *cache);
@@ -212,5 +234,8 @@ void spt_link_reset(struct spt_cache *cache);
 /* profile.c */
 void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log);
 bool spt_profile_ripe(const struct spt_cache *cache);
+
+/* window.c */
+u32 spt_window_for_time(const struct spt_cache *cache);
 
 #endif /* SOFTPT_JIT_BLOCK_H */

@@ -6,6 +6,7 @@
 
 /* The drain turns a log entry into an exit with one mask. */
 _Static_assert(sizeof(struct spt_exit) == 64, "the size of an exit is a power of two");
+_Static_assert(SPT_MAX_CODE <= 1 << 13, "struct spt_mark has 13 bits for an offset");
 
 static bool reserve(struct spt_cache *cache, struct spt_array *array, size_t item, u32 more)
 {
@@ -55,13 +56,33 @@ static bool reserve_code(struct spt_cache *cache)
 	return true;
 }
 
+static bool reserve_hash(struct spt_cache *cache)
+{
+	if (cache->hash.capacity > cache->blocks.nr)
+		return true;
+	if (!reserve(cache, &cache->hash, sizeof(u32), cache->blocks.nr + 1))
+		return false;
+	spt_block_rehash(cache);
+	return true;
+}
+
+static bool reserve_exits(struct spt_cache *cache)
+{
+	u32 before = cache->exits.capacity;
+
+	if (!reserve(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS))
+		return false;
+	if (cache->exits.capacity != before)
+		cache->max_window = spt_window_for_time(cache);
+	return true;
+}
+
 static bool reserve_block(struct spt_cache *cache)
 {
 	return reserve(cache, &cache->blocks, sizeof(struct spt_block), 1) &&
 	       reserve(cache, &cache->insns, sizeof(struct spt_block_insn), SPT_MAX_INSNS + 1) &&
 	       reserve(cache, &cache->marks, sizeof(struct spt_mark), SPT_MAX_MARKS) &&
-	       reserve(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS) &&
-	       reserve_code(cache);
+	       reserve_exits(cache) && reserve_hash(cache) && reserve_code(cache);
 }
 
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config)
@@ -80,6 +101,7 @@ void spt_cache_destroy(struct spt_cache *cache)
 	release(cache, &cache->insns, sizeof(struct spt_block_insn));
 	release(cache, &cache->marks, sizeof(struct spt_mark));
 	release(cache, &cache->exits, sizeof(struct spt_exit));
+	release(cache, &cache->hash, sizeof(u32));
 	if (cache->scratch)
 		spt_host_free(cache, cache->scratch, sizeof(*cache->scratch));
 }
@@ -104,6 +126,7 @@ static void empty_cache(struct spt_cache *cache)
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config)
 {
 	cache->config = *config;
+	cache->max_window = spt_window_for_time(cache);
 	empty_cache(cache);
 }
 
@@ -120,7 +143,7 @@ static bool mostly_dead(const struct spt_cache *cache)
 }
 
 /* What takes too long for spt_cache_leave(), where the host may have interrupts off. */
-static void tidy(struct spt_cache *cache)
+static void do_deferred_work(struct spt_cache *cache)
 {
 	if (spt_profile_ripe(cache))
 		flush_cache(cache);
@@ -138,21 +161,31 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip)
 	struct spt_block *block;
 	int err;
 
-	tidy(cache);
-	if (spt_block_find(cache, ip))
+	do_deferred_work(cache);
+	block = spt_block_find(cache, ip);
+	if (block && !spt_block_may_be_stale(block))
 		return 0;
 
 	err = spt_path_choose(cache, path, ip);
 	if (err)
 		return err;
+	if (block) {
+		if (spt_path_in_place(path) && path->checked)
+			return 0;
+		spt_block_invalidate(cache, block);
+	}
 
-	/* There is always room for one block in an empty cache. */
-	if (mostly_dead(cache) || !reserve_block(cache))
+	/* spt_cache_init() made room for one block, so an empty cache always has that. */
+	if (mostly_dead(cache) || spt_block_chain_full(cache, ip) || !reserve_block(cache))
 		flush_cache(cache);
 
 	block = spt_block(cache, cache->blocks.nr);
 	spt_summarize_path(cache, block, path);
-	spt_emit_block(cache, block, path);
+	/* spt_path_choose() keeps to limits within which any block fits. */
+	if (WARN_ON_ONCE(!spt_emit_block(cache, block, path))) {
+		flush_cache(cache);
+		return -EFAULT;
+	}
 	spt_block_publish(cache, block);
 	return 0;
 }

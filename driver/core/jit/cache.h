@@ -45,6 +45,7 @@ enum spt_log_time {
  * @tally: the enum spt_count of SPT_LOG_TALLY
  * @retcomp: the encoder compresses returns
  * @has_watchpoint: a watchpoint covers reads, so no load may be added or repeated
+ * @replayed: some sink takes the log instruction by instruction
  * @zero: padding
  */
 struct spt_cache_config {
@@ -54,7 +55,8 @@ struct spt_cache_config {
 	u8 tally;
 	bool retcomp;
 	bool has_watchpoint;
-	u8 zero[3];
+	bool replayed;
+	u8 zero[2];
 };
 
 /**
@@ -129,8 +131,10 @@ struct spt_scratch;
  * @insns: struct spt_block_insn
  * @marks: struct spt_mark
  * @exits: struct spt_exit
- * @scratch: the hash table of blocks, and the translator's working space
+ * @hash: for each hash of an address, one more than the index of a block, or 0
+ * @scratch: the translator's working space
  * @code_used: offset of the first free byte of code
+ * @max_window: the most log that can be drained in time, whatever it holds
  * @nr_dead: blocks that are no longer valid
  * @generation: how often it was emptied, for any reason
  * @nr_flushes: how often spt_cache_translate() emptied it
@@ -146,9 +150,10 @@ struct spt_cache {
 	u64 *table;
 
 	struct spt_cache_config config;
-	struct spt_array chunks, blocks, insns, marks, exits;
+	struct spt_array chunks, blocks, insns, marks, exits, hash;
 	struct spt_scratch *scratch;
 	u32 code_used;
+	u32 max_window;
 	u32 nr_dead;
 	u32 generation;
 	u64 nr_flushes;

@@ -27,6 +27,7 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 	memset(config, 0, sizeof(*config));
 	config->mode = choose_mode(demand);
 	config->has_watchpoint = has_watchpoint;
+	config->replayed = demand->every_branch;
 	if (config->mode == SPT_LOG_TALLY)
 		config->tally = __builtin_ctz(demand->counts);
 	if (!demand->packets)

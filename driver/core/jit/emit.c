@@ -61,7 +61,7 @@ static void emit_constants(struct emitter *e)
 	if (path->end == SPT_END_SYSCALL)
 		asm_bytes(&e->a, path->end_ip, 8);
 
-	while ((asm_offset(&e->a) + SPT_CHECK_SIZE) % 16)
+	while ((asm_offset(&e->a) + SPT_CHECK_SIZE) % 16 && !e->a.overflow)
 		asm_bytes(&e->a, X86_INT3, 1);
 }
 
@@ -90,6 +90,7 @@ static void emit_target_check(struct spt_asm *a)
 	set_progress(a, SPT_AT_INSN, 0);
 	asm_give_back(a, SPT_RCX);
 	asm_give_back(a, SPT_RAX);
+	WARN_ON_ONCE(asm_offset(a) - a->block->code != SPT_CHECK_SIZE);
 }
 
 /* Trap unless the original still has the bytes that were copied. */
@@ -99,6 +100,10 @@ static void emit_source_check(struct spt_asm *a, const struct spt_path *path)
 	u8 bytes[SPT_MAX_CHECKED_BYTES];
 
 	for (i = 0; i < path->nr; i++) {
+		if (size + path->insns[i].insn.len > sizeof(bytes)) {
+			a->overflow = true;
+			return;
+		}
 		memcpy(bytes + size, path->insns[i].bytes, path->insns[i].insn.len);
 		size += path->insns[i].insn.len;
 	}
@@ -131,11 +136,17 @@ static u64 rip_operand(const struct spt_path_insn *source)
 	return address_after(source) + source->insn.disp;
 }
 
-static void copy_insn(struct spt_asm *a, const struct spt_path_insn *source)
+/* Returns the copy, for the caller to patch. */
+static u8 *copy_insn(struct spt_asm *a, const struct spt_path_insn *source)
 {
+	u8 *copy;
+
 	asm_begin(a);
-	__builtin_memcpy(a->pos, source->bytes, SPT_INSN_MAX);
+	asm_check_room(a);
+	copy = a->pos;
+	__builtin_memcpy(copy, source->bytes, SPT_INSN_MAX);
 	a->pos += source->insn.len;
+	return copy;
 }
 
 /* Address the operand from the copy, or by its absolute address, if 32 bits will do. */
@@ -143,10 +154,10 @@ static bool emit_near_operand(struct spt_asm *a, const struct spt_path_insn *sou
 {
 	const struct spt_insn *insn = &source->insn;
 	u64 operand = rip_operand(source), distance = operand - (asm_address(a) + insn->len);
-	u8 *modrm = a->pos + insn->modrm_off;
+	u8 *modrm;
 
 	if (fits_s32(distance)) {
-		copy_insn(a, source);
+		modrm = copy_insn(a, source) + insn->modrm_off;
 		memcpy(modrm + 1, &distance, 4);
 		return true;
 	}
@@ -154,7 +165,7 @@ static bool emit_near_operand(struct spt_asm *a, const struct spt_path_insn *sou
 	if (!fits_s32(operand) || insn->len == SPT_INSN_MAX || insn->rex & SPT_REX_X ||
 	    insn->encoding != SPT_LEGACY)
 		return false;
-	copy_insn(a, source);
+	modrm = copy_insn(a, source) + insn->modrm_off;
 	memmove(modrm + 2, modrm + 1, a->pos++ - (modrm + 1));
 	modrm[0] = (insn->modrm & 0x38) | 4;
 	modrm[1] = 0x25;
@@ -183,8 +194,7 @@ static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *sou
 
 	asm_borrow(a, reg);
 	asm_mov_imm(a, reg, rip_operand(source));
-	copy = a->pos;
-	copy_insn(a, source);
+	copy = copy_insn(a, source);
 	copy[insn->modrm_off] = 0x80 | (insn->modrm & 0x38) | reg;
 	memset(copy + insn->modrm_off + 1, 0, 4);
 	/* The B bit meant nothing until now. VEX, EVEX and XOP store it inverted. */
@@ -198,14 +208,16 @@ static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *sou
 
 static void emit_log_time(struct spt_asm *a, const struct spt_exit *exit)
 {
+	unsigned int at = SPT_LOG_ENTRY_MIN + exit->extra - (1 + exit->has_target) * sizeof(u64);
+
 	if (!exit->timed)
 		return;
 	asm_swap_log_reg(a, false);
 	asm_borrow(a, SPT_RAX);
 	asm_borrow(a, SPT_RDX);
 	asm_insn(a, 0x310f, 2);			/* rdtsc */
-	asm_log_op(a, 0, X86_MOV_STORE, SPT_RAX, SPT_LOG_ENTRY_MIN);
-	asm_log_op(a, 0, X86_MOV_STORE, SPT_RDX, SPT_LOG_ENTRY_MIN + 4);
+	asm_log_op(a, 0, X86_MOV_STORE, SPT_RAX, at);
+	asm_log_op(a, 0, X86_MOV_STORE, SPT_RDX, at + 4);
 	asm_give_back(a, SPT_RDX);
 	asm_give_back(a, SPT_RAX);
 }
@@ -218,7 +230,8 @@ static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
 	asm_swap_log_reg(a, false);
 	if (!advance)
 		return;
-	if (exit->has_target)
+	/* The last bytes must be written, even of padding, or the pointer could pass the guard. */
+	if (exit->has_target || (exit->extra && !exit->timed))
 		asm_log_op(a, X86_REX_W, X86_MOV_STORE, SPT_RAX, advance - sizeof(u64));
 	if (a->cache->config.mode != SPT_LOG_TALLY) {
 		asm_insn(a, 0x03c741, 3);	/* movl $x, (%r11) */
@@ -328,9 +341,14 @@ static void emit_indirect_exit(struct emitter *e, const struct spt_path_insn *so
 /* The step being written has a way off the path. The caller sets its @end. */
 static struct side_jump *add_side(struct emitter *e)
 {
-	struct side_jump *side = &e->sides[e->nr_sides++];
 	struct spt_asm *a = &e->a;
+	struct side_jump *side;
 
+	if (unlikely(e->nr_sides == SPT_MAX_SIDES)) {
+		a->overflow = true;
+		return &e->sides[SPT_MAX_SIDES - 1];
+	}
+	side = &e->sides[e->nr_sides++];
 	side->exit = spt_summarize_exit(a->cache, a->block, e->path, a->state.index + 1, true);
 	side->native_log_reg = a->state.native_log_reg;
 	return side;
@@ -442,7 +460,7 @@ static void emit_path(struct emitter *e)
 	}
 }
 
-void spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path)
+bool spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path)
 {
 	u64 *from = cache->scratch->code, *to = (u64 *)spt_code(cache, cache->code_used);
 	struct emitter e = {
@@ -455,12 +473,16 @@ void spt_emit_block(struct spt_cache *cache, struct spt_block *block, const stru
 	emit_target_check(&e.a);
 	if (!block->in_place)
 		emit_path(&e);
+	/* Fill the last word. */
+	asm_bytes(&e.a, X86_INT3 * 0x0101010101010101ULL, 0);
+	if (e.a.overflow)
+		return false;
 	cache->marks.nr += block->nr_marks;
 
 	/* In words: each store to a page of running code is slow, more so in an emulator. */
-	asm_bytes(&e.a, X86_INT3 * 0x0101010101010101ULL, 0);
 	for (; (u8 *)from < e.a.pos; from++, to++) {
 		*to = READ_ONCE(*from);
 		cache->code_used += sizeof(*to);
 	}
+	return true;
 }

@@ -7,7 +7,7 @@
 
 static u32 *hash_head(const struct spt_cache *cache, u64 ip)
 {
-	return &cache->scratch->hash[spt_hash(ip, SPT_HASH_BITS)];
+	return (u32 *)cache->hash.items + (spt_hash(ip) & (cache->hash.capacity - 1));
 }
 
 static u64 *table_slot(const struct spt_cache *cache, u64 ip)
@@ -26,6 +26,35 @@ struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip)
 			return block;
 	}
 	return NULL;
+}
+
+bool spt_block_chain_full(const struct spt_cache *cache, u64 ip)
+{
+	unsigned int length = 0;
+	u32 next;
+
+	for (next = *hash_head(cache, ip); next; next = spt_block(cache, next - 1)->next)
+		length++;
+	return length >= SPT_MAX_CHAIN;
+}
+
+static void hash_block(struct spt_cache *cache, u32 index)
+{
+	struct spt_block *block = spt_block(cache, index);
+	u32 *head = hash_head(cache, block->ip);
+
+	block->next = *head;
+	*head = index + 1;
+}
+
+void spt_block_rehash(struct spt_cache *cache)
+{
+	u32 i;
+
+	memset(cache->hash.items, 0, cache->hash.capacity * sizeof(u32));
+	for (i = 0; i < cache->blocks.nr; i++)
+		if (!spt_block(cache, i)->dead)
+			hash_block(cache, i);
 }
 
 static void write_jump(struct spt_cache *cache, u32 from, u32 to)
@@ -72,12 +101,9 @@ static void unhook(struct spt_cache *cache, const struct spt_block *block)
 /* Make the newest block known, and link those of its exits whose targets exist. */
 void spt_block_publish(struct spt_cache *cache, struct spt_block *block)
 {
-	u32 *head = hash_head(cache, block->ip);
 	u32 i;
 
-	block->next = *head;
-	*head = ++cache->blocks.nr;
-
+	hash_block(cache, cache->blocks.nr++);
 	for (i = block->exits; i < cache->exits.nr; i++) {
 		struct spt_exit *exit = spt_exit(cache, i);
 
@@ -99,19 +125,20 @@ void spt_link_reset(struct spt_cache *cache)
 {
 	unsigned int i;
 
-	memset(cache->scratch->hash, 0, sizeof(cache->scratch->hash));
+	spt_block_rehash(cache);
 	memset(spt_code(cache, SPT_MISS_CODE), X86_INT3, SPT_FIRST_CODE);
 	for (i = 0; i < SPT_TABLE_SLOTS; i++)
 		cache->table[i] = spt_code_address(cache, SPT_MISS_CODE);
 }
 
-static void invalidate_block(struct spt_cache *cache, struct spt_block *block)
+void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 {
 	u32 *link = hash_head(cache, block->ip);
 
-	while (spt_block(cache, *link - 1) != block)
+	while (*link && spt_block(cache, *link - 1) != block)
 		link = &spt_block(cache, *link - 1)->next;
-	*link = block->next;
+	if (!WARN_ON_ONCE(!*link))
+		*link = block->next;
 
 	if (block->hooked)
 		unhook(cache, block);
@@ -129,9 +156,9 @@ void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last)
 
 		if (block->dead || block->last < first || block->first > last)
 			continue;
-		invalidate_block(cache, block);
-		lowest = block->ip < lowest ? block->ip : lowest;
-		highest = block->ip > highest ? block->ip : highest;
+		spt_block_invalidate(cache, block);
+		lowest = min(lowest, block->ip);
+		highest = max(highest, block->ip);
 	}
 	if (lowest > highest)
 		return;

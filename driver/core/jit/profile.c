@@ -5,8 +5,9 @@
  */
 #include "block.h"
 
-/* The entries that are looked at, in a log at least 128 times as long. */
-#define SAMPLE		16
+/* So many entries are looked at, of each log that has at least so many bytes. */
+#define SAMPLE		4
+#define MIN_LOG		2048
 #define MAX_BIAS	255
 
 /* As much log as takes longer to write and drain than a block takes to translate. */
@@ -45,7 +46,7 @@ void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log)
 	 * About four instructions take as long as a byte of log. The program can forge it.
 	 */
 	cache->profile.logged += (u32)log->tally / 4;
-	if (size < 128 * SAMPLE * SPT_LOG_ENTRY_MIN)
+	if (size < MIN_LOG)
 		return;
 	cache->profile.logged += size;
 	for (i = 0; i < SAMPLE && reader.pos < reader.end; i++) {

@@ -9,8 +9,12 @@ static bool can_resume(const struct spt_cache *cache, u64 ip)
 
 bool spt_cache_knows(const struct spt_cache *cache, u64 ip)
 {
-	return !cache->run.changed && !spt_profile_ripe(cache) &&
-	       (can_resume(cache, ip) || spt_block_find(cache, ip));
+	const struct spt_block *block;
+
+	if (cache->run.changed || spt_profile_ripe(cache))
+		return false;
+	block = spt_block_find(cache, ip);
+	return block ? !spt_block_may_be_stale(block) : can_resume(cache, ip);
 }
 
 /* Where the code for instruction @index begins, if it has any: a jump on the path has none. */
@@ -31,7 +35,7 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 	bool native_log_reg = false;
 	u32 offset;
 
-	if (cache->run.changed)
+	if (cache->run.changed || WARN_ON_ONCE(window % SPT_LOG_ENTRY_MIN))
 		return SPT_ENTER_UNKNOWN;
 	if (regs->ip && regs->ip == cache->run.in_place) {
 		cache->run.in_place = 0;
@@ -50,6 +54,8 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 
 		block = spt_block(cache, cache->run.resume.block);
 		mark = insn_mark(cache, block, cache->run.resume.index);
+		if (WARN_ON_ONCE(!mark))
+			return SPT_ENTER_UNKNOWN;
 		offset = block->code + mark->offset;
 		native_log_reg = mark->native_log_reg;
 		cache->run.skip = cache->run.resume.index;
@@ -58,7 +64,7 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 	}
 
 	cache->run.miss.ip = 0;
-	cache->run.log_start = cache->base + SPT_GUARD_OFFSET - window;
+	cache->run.log_start = cache->base + SPT_GUARD_OFFSET - min(window, cache->max_window);
 	cache->slots->syscall = 0;
 	cache->slots->log = cache->run.log_start;
 	cache->slots->reg[SPT_LOG_REG] = regs->gpr[SPT_LOG_REG];

@@ -24,7 +24,7 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 		.marks = cache->marks.nr,
 		.exits = cache->exits.nr,
 		.nr_insns = path->nr,
-		.in_place = !path->nr && path->end == SPT_END_DIRECT,
+		.in_place = spt_path_in_place(path),
 		.checked = path->checked,
 		.traced = path->traced,
 	};
@@ -43,6 +43,8 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 
 	if (path->end == SPT_END_SYSCALL)
 		cover(block, path->end_ip, 2);
+	if (block->in_place)
+		cover(block, path->ip, SPT_INSN_MAX);
 }
 
 static void add_counts(struct spt_exit *exit, struct spt_retired insn)
@@ -61,7 +63,7 @@ static void add_tnt(struct spt_exit *exit, bool taken)
 
 static void add_call(const struct spt_cache *cache, struct spt_exit *exit, u64 return_ip)
 {
-	if (!cache->config.retcomp)
+	if (!cache->config.retcomp || WARN_ON_ONCE(exit->nr_calls == SPT_MAX_OPEN_CALLS))
 		return;
 	exit->ops |= SPT_EXIT_CALLS;
 	exit->calls[exit->nr_calls++] = return_ip;
@@ -79,8 +81,11 @@ static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
 		add_tnt(exit, insn.transfer == SPT_FLOW_TAKEN);
 		break;
 	case SPT_FLOW_CALL:
+		/* To a decoder, a call to the next instruction is a mere jump. */
 		if (source->insn.imm)
 			add_call(cache, exit, source->ip + insn.len);
+		else
+			exit->last = SPT_FLOW_JUMP;
 		break;
 	case SPT_FLOW_CALL_INDIRECT:
 		add_call(cache, exit, source->ip + insn.len);
@@ -96,7 +101,7 @@ static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
 		add_tnt(exit, true);
 		if (leaves)
 			exit->ops |= SPT_EXIT_RETURN;
-		else
+		else if (!WARN_ON_ONCE(!exit->nr_calls))
 			exit->nr_calls--;
 		break;
 	}
@@ -112,6 +117,20 @@ static bool needs_time(const struct spt_cache_config *config, const struct spt_p
 		return true;
 	/* The trace must agree with each clock reading that the program takes. */
 	return !side && path->nr && path->insns[path->nr - 1].insn.class == SPT_RDTSC;
+}
+
+static void lay_out_entry(const struct spt_cache_config *config, struct spt_exit *exit)
+{
+	bool leaves_filters = exit->traced && !exit->indirect &&
+			      spt_ranges_zone(&config->ranges, exit->target) != SPT_ZONE_TRACED;
+
+	exit->has_target = exit->indirect && exit->traced && spt_ranges_filter(&config->ranges);
+	exit->extra = (exit->timed + exit->has_target) * sizeof(u64);
+	if (exit->timed || leaves_filters || !exit->traced)
+		exit->ops |= SPT_EXIT_SLOW;
+	/* The window is sized for the usual entry, so these rare and slow ones pay in space. */
+	if (leaves_filters || (exit->timed && config->time == SPT_TIME_COARSE))
+		exit->extra = SPT_LOG_ENTRY_MAX - SPT_LOG_ENTRY_MIN;
 }
 
 static u64 side_target(const struct spt_path_insn *branch)
@@ -156,15 +175,12 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_bl
 			insn = spt_other_way(insn);
 		if (spt_config_sees_all(config))
 			add_counts(exit, insn);
+		exit->last = insn.transfer;
 		if (path->traced && insn.transfer != SPT_FLOW_NONE)
 			add_branch(cache, exit, &path->insns[i], insn, last && exit->indirect);
 	}
 
 	exit->timed = needs_time(config, path, side);
-	exit->has_target = exit->indirect && path->traced && spt_ranges_filter(&config->ranges);
-	exit->extra = (exit->timed + exit->has_target) * sizeof(u64);
-	if (exit->timed || !path->traced ||
-	    (!exit->indirect && spt_ranges_zone(&config->ranges, exit->target) != SPT_ZONE_TRACED))
-		exit->ops |= SPT_EXIT_REPLAY;
+	lay_out_entry(config, exit);
 	return exit;
 }

@@ -9,6 +9,23 @@
 #define GROWTH_PLAIN	4
 #define GROWTH_WORST	16
 
+/*
+ * The host has interrupts off during a drain. It may take DRAIN_NS, which leaves room in
+ * 55 microseconds for the rest of spt_cache_leave() and for spt_cache_enter().
+ *
+ * The others are the worst costs of SPT_LOG_ENTRY_MIN bytes of log, forged so that branches
+ * mispredict and nothing is in the CPU's caches. They are for a Zen 3 core; check them with
+ * tools/bench/hostile/ after any change to a sink.
+ */
+#define DRAIN_NS		42000
+#define FETCH_NS		8	/* an exit, from memory */
+#define COUNT_NS		2
+#define COUNT_BESIDE_PACKETS_NS	4	/* entries then differ in size */
+#define PACKETS_NS		20
+#define FINE_TIME_NS		30	/* instead of PACKETS_NS */
+#define FILTERS_NS		10	/* on top of either */
+#define REPLAY_NS		(SPT_MAX_INSNS * 16)	/* a call through a retpoline for each */
+
 bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11)
 {
 	return address - (cache->base + SPT_GUARD_OFFSET) < SPT_LOG_ENTRY_MAX &&
@@ -52,4 +69,29 @@ u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_dem
 	if (spt_config_has_packets(config) && entries * SPT_LOG_ENTRY_MIN < SPT_LOG_ENTRY_MAX)
 		return 0;
 	return entries * SPT_LOG_ENTRY_MIN;
+}
+
+/* The most that one entry of SPT_LOG_ENTRY_MIN bytes can cost, with its exit at hand. */
+static u32 worst_entry_ns(const struct spt_cache_config *config)
+{
+	u32 ns = config->replayed ? REPLAY_NS : 0;
+
+	if (!spt_config_has_packets(config))
+		return ns + COUNT_NS;
+	if (config->mode == SPT_LOG_TRACED_AND_ALL)
+		ns += COUNT_BESIDE_PACKETS_NS;
+	ns += config->time == SPT_TIME_FINE ? FINE_TIME_NS : PACKETS_NS;
+	return spt_ranges_filter(&config->ranges) ? ns + FILTERS_NS : ns;
+}
+
+u32 spt_window_for_time(const struct spt_cache *cache)
+{
+	u32 entry_ns = worst_entry_ns(&cache->config);
+	u64 entries = DRAIN_NS / (entry_ns + FETCH_NS);
+	u64 fetch_all_ns = (u64)cache->exits.capacity * FETCH_NS;
+
+	/* No exit is fetched twice, so a small cache can have a longer log. */
+	if (cache->exits.capacity < entries)
+		entries = (DRAIN_NS - fetch_all_ns) / entry_ns;
+	return min(entries * SPT_LOG_ENTRY_MIN, (u64)SPT_LOG_SIZE);
 }

@@ -3,7 +3,7 @@
 #include "../flow/log.h"
 #include "internal.h"
 
-/* The largest log entry that needs no replay, and the most trace that one yields. */
+/* The largest log entry that the fast loop takes, and the most trace that one yields. */
 #define TARGET_ENTRY	(SPT_LOG_ENTRY_MIN + sizeof(u64))
 #define ENTRY_BYTES	16
 /* With this many TNT bits pending, the next entry's might not fit in a packet. */
@@ -20,11 +20,11 @@ static __always_inline bool follow_calls(struct spt_stream *s, u64 *returns,
 
 /*
  * Takes the entries that start before @end, and looks at the one after them.
- * Returns false at one that needs a replay. Here, pending TNT bits have a stop
+ * Returns false at one that is for encode_slowly(). Here, pending TNT bits have a stop
  * bit above them instead of a count.
  */
-static __always_inline bool encode(struct spt_log_reader *reader, const u8 *end,
-				   struct spt_encoder *enc, bool filtered)
+static __always_inline bool encode_fast(struct spt_log_reader *reader, const u8 *end,
+					struct spt_encoder *enc, bool filtered)
 {
 	struct spt_stream s = enc->stream;
 	struct spt_log_reader r = *reader;
@@ -38,7 +38,7 @@ static __always_inline bool encode(struct spt_log_reader *reader, const u8 *end,
 
 		exit = next;
 		ops = exit->ops;
-		if (unlikely(ops & SPT_EXIT_REPLAY))
+		if (unlikely(ops & SPT_EXIT_SLOW))
 			break;
 		r.pos += filtered && ops & SPT_EXIT_TARGET ? TARGET_ENTRY : SPT_LOG_ENTRY_MIN;
 		next = spt_log_peek(&r);
@@ -75,19 +75,19 @@ static __always_inline bool encode(struct spt_log_reader *reader, const u8 *end,
 static noinline bool encode_filtered(struct spt_log_reader *reader, const u8 *end,
 				     struct spt_encoder *enc)
 {
-	return encode(reader, end, enc, true);
+	return encode_fast(reader, end, enc, true);
 }
 
 static noinline bool encode_unfiltered(struct spt_log_reader *reader, const u8 *end,
 				       struct spt_encoder *enc)
 {
-	return encode(reader, end, enc, false);
+	return encode_fast(reader, end, enc, false);
 }
 
-/* Stops at an entry that needs a replay, when a PSB is due, or shortly before the end. */
+/* Stops at an entry for encode_slowly(), when a PSB is due, or shortly before the end. */
 static void encode_summaries(struct spt_log_reader *reader, struct spt_encoder *enc)
 {
-	const u8 *limit = enc->psb_at < enc->end ? enc->psb_at : enc->end;
+	const u8 *limit = min(enc->psb_at, enc->end);
 	const u8 *last = reader->end - TARGET_ENTRY;
 	struct spt_stream *s = &enc->stream;
 	bool more = true;
@@ -104,29 +104,85 @@ static void encode_summaries(struct spt_log_reader *reader, struct spt_encoder *
 	}
 }
 
-/* Encode the instructions of @stretch one by one, from number @first on. */
-static void replay_stretch(struct spt_encoder *enc, const struct spt_stretch *stretch,
-			   unsigned int first)
+/* Bring the decoder to instruction @first. Returns false if there is only a time to write. */
+static bool begin_stretch(struct spt_encoder *enc, const struct spt_stretch *stretch,
+			  unsigned int first)
 {
-	unsigned int i = first;
-	struct spt_retired last;
-
 	if (!stretch->traced || first >= stretch->nr) {
 		if (stretch->time)
 			spt_enc_time(enc, stretch->time, true);
-		return;
+		return false;
 	}
-
-	/* Summaries do not keep @enc->ip up to date. */
-	enc->ip = spt_stretch_ip(stretch, first);
+	/* encode_fast() does not keep @enc->ip up to date. */
+	enc->ip = first ? spt_stretch_ip(stretch, first) : stretch->ip;
 	spt_enc_resume(enc, enc->ip, SPT_MODE_64);
-	for (; i < stretch->nr - 1; i++)
-		spt_enc_retire(enc, stretch->insns[i].insn, spt_stretch_ip(stretch, i + 1),
-			       SPT_MODE_64);
-	last = spt_stretch_insn(stretch, i);
+	return true;
+}
+
+/* The last instruction, which is the one that the time belongs to. */
+static void end_stretch(struct spt_encoder *enc, const struct spt_stretch *stretch,
+			enum spt_transfer transfer, u64 after)
+{
 	if (stretch->time)
-		spt_enc_time(enc, stretch->time, last.transfer == SPT_FLOW_NONE);
-	spt_enc_retire(enc, last, stretch->next, SPT_MODE_64);
+		spt_enc_time(enc, stretch->time, transfer == SPT_FLOW_NONE);
+	spt_enc_retire(enc, transfer, after, stretch->next, SPT_MODE_64);
+}
+
+/* Part of a block has no summary, so take its instructions one by one, from number @first. */
+static void encode_insns(struct spt_encoder *enc, const struct spt_stretch *stretch,
+			 unsigned int first)
+{
+	struct spt_retired insn;
+	unsigned int i;
+
+	if (!begin_stretch(enc, stretch, first))
+		return;
+	for (i = first; i < stretch->nr - 1; i++) {
+		insn = stretch->insns[i].insn;
+		if (insn.transfer != SPT_FLOW_NONE)
+			spt_enc_retire(enc, insn.transfer, spt_stretch_ip(stretch, i) + insn.len,
+				       spt_stretch_ip(stretch, i + 1), SPT_MODE_64);
+	}
+	insn = spt_stretch_insn(stretch, i);
+	end_stretch(enc, stretch, insn.transfer, spt_stretch_ip(stretch, i) + insn.len);
+}
+
+/*
+ * An entry that may need a PSB, a time or the edge of a filter. The last instruction is
+ * taken out of the summary and encoded in full, so the cost does not grow with the block.
+ */
+static void encode_slowly(struct spt_encoder *enc, const struct spt_exit *exit,
+			  const struct spt_stretch *stretch)
+{
+	unsigned int nr_calls = exit->nr_calls, own_tnt = 0;
+	u64 after = 0;
+
+	if (!begin_stretch(enc, stretch, 0))
+		return;
+
+	switch (exit->last) {
+	case SPT_FLOW_NOT_TAKEN:
+	case SPT_FLOW_TAKEN:
+		own_tnt = 1;
+		break;
+	case SPT_FLOW_CALL:
+	case SPT_FLOW_CALL_INDIRECT:
+		if (nr_calls)
+			after = exit->calls[--nr_calls];
+		break;
+	case SPT_FLOW_RETURN:
+		own_tnt = !(exit->ops & SPT_EXIT_JUMP);
+		/* The summary has paired it with its call, whose address is still in the array. */
+		nr_calls += !exit->indirect;
+		break;
+	}
+	if (enc->on) {
+		spt_put_tnt(&enc->stream, exit->tnt >> own_tnt, exit->nr_tnt - own_tnt);
+		if (exit->ops & SPT_EXIT_CALLS)
+			spt_push_returns(&enc->stream, enc->returns, exit->calls, nr_calls,
+					 exit->deepest);
+	}
+	end_stretch(enc, stretch, exit->last, after);
 }
 
 /**
@@ -145,15 +201,20 @@ bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log)
 
 	if (!log->packets)
 		return true;
-	/* The first entry is always replayed: the thread may have resumed in mid-block. */
 	for (; reader.pos < reader.end; first = 0) {
-		if (!spt_enc_room(enc) || !spt_log_read(log, &reader, &stretch))
+		const struct spt_exit *exit = spt_log_read(log, &reader, &stretch);
+
+		if (!exit || !spt_enc_room(enc))
 			return false;
-		replay_stretch(enc, &stretch, first);
-		if (enc->on)
+		if (first)
+			encode_insns(enc, &stretch, first);
+		else
+			encode_slowly(enc, exit, &stretch);
+		if (enc->on && reader.pos < reader.end &&
+		    !(spt_log_peek(&reader)->ops & SPT_EXIT_SLOW))
 			encode_summaries(&reader, enc);
 	}
-	replay_stretch(enc, &log->tail, first);
+	encode_insns(enc, &log->tail, first);
 	enc->ip = log->tail.next;
 	return true;
 }

@@ -108,16 +108,15 @@ static void push_return(struct spt_encoder *enc, u64 ip)
 		spt_push_returns(&enc->stream, enc->returns, ips, 1, 1);
 }
 
-static void put_branch(struct spt_encoder *enc, struct spt_retired insn, u64 next,
+static void put_branch(struct spt_encoder *enc, enum spt_transfer transfer, u64 after, u64 next,
 		       enum spt_mode mode)
 {
 	struct spt_stream *s = &enc->stream;
-	u64 after = enc->ip + insn.len;
 
-	switch (insn.transfer) {
+	switch (transfer) {
 	case SPT_FLOW_NOT_TAKEN:
 	case SPT_FLOW_TAKEN:
-		spt_put_tnt(s, insn.transfer == SPT_FLOW_TAKEN, 1);
+		spt_put_tnt(s, transfer == SPT_FLOW_TAKEN, 1);
 		break;
 	case SPT_FLOW_CALL:
 		/* A call to the next instruction only reads the IP. */
@@ -141,6 +140,8 @@ static void put_branch(struct spt_encoder *enc, struct spt_retired insn, u64 nex
 			put_mode(enc);
 		}
 		spt_put_ip(s, SPT_PKT_TIP, next);
+		break;
+	default:
 		break;
 	}
 }
@@ -181,19 +182,20 @@ void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 	arrive(enc, ip, mode);
 }
 
-void spt_enc_retire(struct spt_encoder *enc, struct spt_retired insn, u64 next, enum spt_mode mode)
+void spt_enc_retire(struct spt_encoder *enc, enum spt_transfer transfer, u64 after, u64 next,
+		    enum spt_mode mode)
 {
-	if (insn.transfer == SPT_FLOW_KERNEL) {
+	if (transfer == SPT_FLOW_KERNEL) {
 		if (enc->on)
 			disable(enc);
 		return;
 	}
 
 	if (enc->on && spt_ranges_zone(enc->ranges, next) != SPT_ZONE_TRACED)
-		leave_ranges(enc, insn.transfer, next);
+		leave_ranges(enc, transfer, next);
 
 	if (enc->on) {
-		put_branch(enc, insn, next, mode);
+		put_branch(enc, transfer, after, next, mode);
 		enc->ip = next;
 	} else if (enc->config.branches) {
 		arrive(enc, next, mode);

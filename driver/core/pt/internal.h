@@ -12,7 +12,8 @@ void spt_timing_advance(struct spt_encoder *enc, bool exact);
 /* encoder.c */
 void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact);
 void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode);
-void spt_enc_retire(struct spt_encoder *enc, struct spt_retired insn, u64 next, enum spt_mode mode);
+void spt_enc_retire(struct spt_encoder *enc, enum spt_transfer transfer, u64 after, u64 next,
+		    enum spt_mode mode);
 void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int size);
 
 /* drain.c */

@@ -20,7 +20,7 @@ static void spt_enc_sink_resume(struct spt_sink *sink, u64 ip, enum spt_mode mod
 static void spt_enc_sink_retire(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
 				enum spt_mode next_mode)
 {
-	spt_enc_retire(to_encoder(sink), insn, next, next_mode);
+	spt_enc_retire(to_encoder(sink), insn.transfer, ip + insn.len, next, next_mode);
 }
 
 static void spt_enc_sink_time(struct spt_sink *sink, u64 tsc, bool exact)

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Fills a cache with the longest blocks of every kind, at near and far addresses. */
+#include <err.h>
+#include <sys/mman.h>
+
+#include "hostile.h"
+#include "lib/rng.h"
+
+#define CACHE_BASE	0x7f0000000000ULL
+#define PIECE_SIZE	256
+#define NR_PIECES	4096
+#define TEXT_SIZE	(NR_PIECES * PIECE_SIZE)
+/* The text repeats all over the address space. Each filter covers one copy. */
+#define COPY(i)		(((i) / 4 * 0x1000ULL << 32) + ((i) % 4 + 1) * 0x1000000ULL)
+#define FILTER(i)	{ COPY(i), COPY(i) + TEXT_SIZE - 1, SPT_ZONE_TRACED }
+
+struct spt_cache cache;
+const struct spt_ranges eight_filters = {
+	.nr = 8,
+	.selective = true,
+	.range = { FILTER(0), FILTER(1), FILTER(2), FILTER(3),
+		   FILTER(4), FILTER(5), FILTER(6), FILTER(7) },
+};
+
+static u8 text[TEXT_SIZE + SPT_INSN_MAX];
+static u8 chunk[SPT_CHUNK_SIZE];
+static uint64_t rng = 1;
+
+u64 random_below(u64 bound)
+{
+	return rng_next(&rng) % bound;
+}
+
+/* In small pages, as from vmalloc(). */
+void *spt_host_alloc(struct spt_cache *unused, size_t size)
+{
+	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (memory == MAP_FAILED)
+		err(1, "cannot map %zu bytes", size);
+	madvise(memory, size, MADV_NOHUGEPAGE);
+	return memset(memory, 0, size);
+}
+
+void spt_host_free(struct spt_cache *unused, void *memory, size_t size)
+{
+	munmap(memory, size);
+}
+
+/* Nothing reads the code. */
+u8 *spt_host_map_chunk(struct spt_cache *unused, u64 address)
+{
+	return chunk;
+}
+
+size_t spt_host_read(struct spt_cache *unused, u64 ip, u8 *bytes, size_t size, bool *unstable)
+{
+	memcpy(bytes, text + ip % TEXT_SIZE, size);
+	return size;
+}
+
+#define APPEND(at, bytes)	((u8 *)mempcpy(at, bytes, sizeof(bytes) - 1))
+
+static void write_piece(u8 *at)
+{
+	static const char ends[][6] = {
+		"\xff\xe0", "\xff\xd0", "\xc3", "\xc3",	/* jmp *%rax; call *%rax; ret */
+		"\x0f\x31\xcc", "\x0f\x05", "\xcc",	/* rdtsc; syscall; on to the step engine */
+		"\xe9\x00\x00\x80\x00",			/* jmp out of the filters */
+	};
+	unsigned int branches = random_below(SPT_MAX_SIDES + 1), calls = random_below(3);
+
+	memset(at, 0xc3, PIECE_SIZE);
+	for (unsigned int left = SPT_MAX_INSNS - 2; left; left--) {
+		u64 choice = random_below(left);
+
+		if (choice < branches) {
+			at = APPEND(at, "\x74\x00");		/* jz */
+			branches--;
+		} else if (choice < branches + calls) {
+			at = APPEND(at, "\xe8\x01\x00\x00\x00\xc3");	/* call, over a ret */
+			calls--;
+		} else {
+			at = APPEND(at, "\x01\x00");		/* add %eax, (%rax) */
+		}
+	}
+	memcpy(at, ends[random_below(ARRAY_SIZE(ends))], sizeof(ends[0]) - 1);
+}
+
+/* Half are near each other, so that no size of IP packet can be predicted. */
+static u64 any_piece(void)
+{
+	u64 copy = random_below(8), outside = random_below(8) ? 0 : TEXT_SIZE;
+
+	if (random_below(2))
+		return COPY(0) + random_below(0x10000);
+	return COPY(copy) + outside + random_below(NR_PIECES) * PIECE_SIZE;
+}
+
+/* A cache with about @nr_blocks blocks, and one more for each return address in them. */
+void cache_build(const struct spt_cache_config *config, unsigned int nr_blocks)
+{
+	static struct spt_slots slots;
+	static u64 table[SPT_TABLE_SLOTS];
+	static u8 log[SPT_LOG_SIZE];
+
+	for (unsigned int i = 0; i < NR_PIECES; i++)
+		write_piece(text + i * PIECE_SIZE);
+	cache = (struct spt_cache){ CACHE_BASE, &slots, log, table };
+	if (spt_cache_init(&cache, config))
+		errx(1, "cannot make a cache");
+
+	while (nr_blocks--) {
+		u32 first = cache.exits.nr, end;
+
+		spt_cache_translate(&cache, any_piece());
+		for (end = cache.exits.nr; first < end; first++)
+			for (unsigned int i = 0; i < spt_exit(&cache, first)->nr_calls; i++)
+				spt_cache_translate(&cache, spt_exit(&cache, first)->calls[i]);
+	}
+}
+
+void cache_free(void)
+{
+	spt_cache_destroy(&cache);
+}

@@ -1,0 +1,223 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * How long can a program keep interrupts off? Times spt_cache_leave() and spt_cache_enter()
+ * on forged logs with cold caches, and prints the worst that it finds for each configuration.
+ */
+#include <err.h>
+#include <time.h>
+
+#include "flow/counts.h"
+#include "hostile.h"
+#include "pt/encoder.h"
+
+#define AUX_SIZE	(2 << 20)
+#define LINE		64
+/* More than the last-level cache and the TLB hold. */
+#define SWEEP_SIZE	(96 << 20)
+#define RANDOM_ATTACKS	30
+#define FINALISTS	3
+
+enum { TRACE = 1, CYC = 2, FILTERS = 4, COUNTS = 8, THIRD_SINK = 16 };
+
+static const struct {
+	const char *name;
+	unsigned int features;
+} setups[] = {
+	{ "counts", COUNTS },
+	{ "trace", TRACE },
+	{ "trace, counts", TRACE | COUNTS },
+	{ "trace, 8 filters", TRACE | FILTERS },
+	{ "trace, cyc", TRACE | CYC },
+	{ "trace, cyc, 8 filters, counts", TRACE | CYC | FILTERS | COUNTS },
+	{ "a third sink", THIRD_SINK },
+	{ "all of these", TRACE | CYC | FILTERS | COUNTS | THIRD_SINK },
+};
+
+static struct spt_encoder encoder;
+static struct spt_counts counts;
+static struct spt_demand demand;
+static struct spt_flow flow;
+static u8 aux[AUX_SIZE], sweep[SWEEP_SIZE];
+
+/* The third sink keeps the last taken branches, as a branch stack would. */
+static struct {
+	u64 from, to;
+} branches[32];
+static unsigned int nr_branches;
+
+static void note_branch(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
+			enum spt_mode next_mode)
+{
+	branches[nr_branches % ARRAY_SIZE(branches)].from = ip;
+	branches[nr_branches % ARRAY_SIZE(branches)].to = next;
+	nr_branches += insn.counts >> SPT_COUNT_TAKEN & 1;
+}
+
+static void set_up(unsigned int features, unsigned int nr_blocks)
+{
+	static const struct spt_sink_ops branch_ops = { .retire = note_branch };
+	static struct spt_sink branch_sink = { &branch_ops };
+	static const struct spt_ranges none;
+	const struct spt_ranges *ranges = features & FILTERS ? &eight_filters : &none;
+	/* The most PSBs that there can be: in a snapshot buffer of one page. */
+	const struct spt_enc_config packets = {
+		.psb_bytes = 1024, .ctc_num = 64, .ctc_den = 1, .mtc_period = 3, .cbr = 24,
+		.branches = true, .retcomp = true, .tsc = true, .mtc = true, .cyc = features & CYC,
+	};
+	struct spt_cache_config config;
+
+	flow = (struct spt_flow){};
+	demand = (struct spt_demand){ .room = AUX_SIZE - SPT_ENC_SLACK };
+	if (features & TRACE) {
+		spt_enc_init(&encoder, &packets, ranges);
+		spt_enc_demand(&packets, ranges, &demand);
+		spt_flow_add(&flow, &encoder.sink);
+	}
+	if (features & COUNTS) {
+		demand.counts = BIT(SPT_NR_COUNTS) - 1;
+		spt_counts_init(&counts, demand.counts);
+		spt_flow_add(&flow, &counts.sink);
+	}
+	if (features & THIRD_SINK) {
+		demand.every_branch = true;
+		spt_flow_add(&flow, &branch_sink);
+	}
+	spt_cache_config_init(&config, &demand, false);
+	cache_build(&config, nr_blocks);
+}
+
+static void evict(const void *memory, size_t size)
+{
+	for (size_t i = 0; i < size; i += LINE)
+		asm volatile("clflush %0" : : "m"(((const u8 *)memory)[i]));
+}
+
+/* Quickly, just what a drain reads most; @thoroughly, also the code and the page tables. */
+static void chill(bool thoroughly)
+{
+	for (size_t i = 0; thoroughly && i < SWEEP_SIZE; i += LINE)
+		((volatile u8 *)sweep)[i]++;
+	for (size_t i = SPT_LOG_SIZE - cache.max_window; i < SPT_LOG_SIZE; i += sizeof(u32))
+		evict(spt_exit(&cache, *(u32 *)(cache.log + i) / sizeof(struct spt_exit) %
+				       cache.exits.capacity), 1);
+	evict(cache.log + SPT_LOG_SIZE - cache.max_window, cache.max_window);
+	asm volatile("mfence" ::: "memory");
+}
+
+static u64 now_ns(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	return now.tv_sec * 1000000000ULL + now.tv_nsec;
+}
+
+/* Returns the block that it chose. */
+static const struct spt_block *any_long_block(void)
+{
+	const struct spt_block *block;
+
+	do
+		block = spt_block(&cache, random_below(cache.blocks.nr));
+	while (block->nr_insns < SPT_MAX_INSNS / 2);
+	return block;
+}
+
+static void enter_at(struct spt_regs *regs, u64 ip)
+{
+	regs->ip = ip;
+	spt_flow_resume(&flow, ip, SPT_MODE_64, 1);
+	if (spt_cache_enter(&cache, regs, spt_cache_window(&cache.config, &demand)) != SPT_ENTERED)
+		errx(1, "cannot enter the cache");
+}
+
+/* A thread is interrupted late in a block, with a full log, and then goes on elsewhere. */
+static u64 time_once(struct attack attack, bool thoroughly)
+{
+	const struct spt_block *block = any_long_block();
+	const struct spt_mark *mark = spt_marks(&cache, block);
+	u64 next_ip = any_long_block()->ip, start;
+	struct spt_syscall_site site;
+	struct spt_regs regs = {};
+
+	spt_enc_set_output(&encoder, aux, demand.room);
+	enter_at(&regs, block->ip);
+	forge_log(attack);
+	while (mark->progress != SPT_AT_INSN || mark->index < block->nr_insns - 1)
+		mark++;
+	regs.ip = spt_code_address(&cache, block->code + mark->offset);
+	regs.gpr[SPT_LOG_REG] = cache.slots->log;
+	chill(thoroughly);
+
+	now_ns();
+	start = now_ns();
+	if (spt_cache_leave(&cache, &regs, SPT_CAUSE_INTERRUPT, &flow, &site) != SPT_LEFT_INSIDE)
+		errx(1, "the log was not drained to its end");
+	enter_at(&regs, next_ip);
+	return now_ns() - start;
+}
+
+static int by_value(const void *a, const void *b)
+{
+	return (*(const u64 *)a > *(const u64 *)b) - (*(const u64 *)a < *(const u64 *)b);
+}
+
+/* Of several logs, as this process gets interrupted and the kernel would not. */
+static u64 median_ns(struct attack attack, bool thoroughly)
+{
+	u64 times[7];
+
+	for (size_t i = 0; i < ARRAY_SIZE(times); i++)
+		times[i] = time_once(attack, thoroughly);
+	qsort(times, ARRAY_SIZE(times), sizeof(*times), by_value);
+	return times[ARRAY_SIZE(times) / 2];
+}
+
+/* Tries each kind of exit alone and in random mixes, and the worst again with all cold. */
+static u64 worst_ns(void)
+{
+	struct {
+		u64 ns;
+		struct attack attack;
+	} tries[NR_KINDS + RANDOM_ATTACKS] = {};
+	u64 all = forge_sort_exits(), worst = 0;
+
+	for (size_t i = 0; i < ARRAY_SIZE(tries); i++) {
+		u64 kinds = i < NR_KINDS ? BIT_ULL(i) : random_below(~0ULL);
+
+		/* Half of the mixes stay in the encoder's fast loop. */
+		for (unsigned int kind = 0; i >= NR_KINDS && i % 2 && kind < NR_KINDS; kind++)
+			if (kind & SPT_EXIT_SLOW)
+				kinds &= ~BIT_ULL(kind);
+		tries[i].attack = (struct attack){ kinds & all, random_below(3) };
+		if (tries[i].attack.kinds)
+			tries[i].ns = median_ns(tries[i].attack, false);
+	}
+	qsort(tries, ARRAY_SIZE(tries), sizeof(*tries), by_value);
+	for (size_t i = ARRAY_SIZE(tries) - FINALISTS; i < ARRAY_SIZE(tries); i++) {
+		u64 ns = tries[i].ns ? median_ns(tries[i].attack, true) : 0;
+
+		if (getenv("DBG")) fprintf(stderr, "  [%llx %d warm %llu cold %llu cap %u]\n", tries[i].attack.kinds, tries[i].attack.wrong_targets, tries[i].ns, ns, cache.exits.capacity);
+		worst = max(worst, ns);
+	}
+	return worst;
+}
+
+int main(void)
+{
+	static const unsigned int sizes[] = { 60, 20000 };
+
+	printf("%-32s%24s%24s\n", "", "60 blocks", "20,000 blocks");
+	printf("%-32s%14s%10s%14s%10s\n", "", "window, bytes", "us", "window, bytes", "us");
+	memset(aux, 0, sizeof(aux));
+	for (size_t i = 0; i < ARRAY_SIZE(setups); i++) {
+		printf("%-32s", setups[i].name);
+		for (size_t j = 0; j < ARRAY_SIZE(sizes); j++) {
+			set_up(setups[i].features, sizes[j]);
+			printf("%14u%10llu", cache.max_window, (worst_ns() + 500) / 1000);
+			cache_free();
+		}
+		putchar('\n');
+	}
+	return 0;
+}
