@@ -201,7 +201,7 @@ static void check_departure(enum spt_departure departure, const struct spt_exit 
 		    cache->slots->syscall, cache->exits.nr))
 		return;
 	expect(!memcmp(host.text + (site.ip - FAKE_TEXT), "\x0f\x05", 2),
-	       "there is no SYSCALL at %#llx", site.ip);
+	       "no SYSCALL at %#llx, but %s", site.ip, hex(host.text + (site.ip - FAKE_TEXT), 2));
 	syscalls_believed++;
 }
 

@@ -158,10 +158,10 @@ static void any_bytes_cut_short_ask_for_more(void)
 static void encodings_of_unknown_length_are_refused(void)
 {
 	static const u8 cases[][SPT_INSN_MAX + 1] = {
-		"\xd5\x10\x01\xc0",			/* REX2 */
-		"\x62\xf4\x7c\x08\x01\xc0",		/* EVEX map 4 */
-		"\x62\xf9\x7c\x08\x10\x00",		/* EVEX with a base above R15 */
-		"\xc4\xe7\x7b\xf8\xc0",			/* VEX map 7 */
+		"\xd5\x00\x74\x00",			/* REX2 in a reserved row */
+		"\xd5\x00\x0f\x05",			/* REX2 before an escape */
+		"\x48\xd5\x10\x01\xc0",			/* REX2 after REX */
+		"\xc4\xe4\x7b\xf8\xc0",			/* VEX map 4 */
 		"\x0f\x04",
 		"\x9a",					/* a direct far call */
 		"\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x66\x90",
@@ -171,6 +171,76 @@ static void encodings_of_unknown_length_are_refused(void)
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		expect(spt_insn_decode(&insn, cases[i], sizeof(cases[i]), SPT_MODE_64) == -EINVAL,
 		       "%s is not refused", hex(cases[i], sizeof(cases[i])));
+}
+
+#define LOAD	SPT_INSN_LOAD
+#define STORE	SPT_INSN_STORE
+#define CASE(bytes, class, access, address) { bytes, sizeof(bytes) - 1, class, access, address }
+
+/*
+ * Zydis 4.0 is older than these, so they are encoded from Intel's specifications.
+ * RAX is 0x1000 and RSP is 0x2000. The address is the store's, if there is one.
+ */
+static const struct {
+	u8 bytes[SPT_INSN_MAX];
+	u8 len;
+	enum spt_class class;
+	u16 access;
+	u64 address;
+} newer_cases[] = {
+	/* REX2 */
+	CASE("\xd5\x10\x01\xc0", SPT_IN_PLACE, 0, 0),			/* add %eax, %r16d */
+	CASE("\xd5\x18\x8b\x40\x08", SPT_IN_PLACE, LOAD, 0),		/* mov 8(%r16), %rax */
+	CASE("\xd5\x08\x89\x40\x08", SPT_IN_PLACE, STORE, 0x1008),	/* mov %rax, 8(%rax) */
+	CASE("\xd5\x18\xb8STUVWXYZ", SPT_IN_PLACE, 0, 0),		/* movabs $x, %r16 */
+	CASE("\x66\xd5\x10\x81\xc0XY", SPT_IN_PLACE, 0, 0),		/* add $x, %r16w */
+	CASE("\xd5\xc0\xaf\xc0", SPT_IN_PLACE, 0, 0),			/* imul %eax, %r16d */
+	CASE("\xd5\x08\x50", SPT_IN_PLACE, STORE, 0x1ff8),		/* pushp %rax */
+	CASE("\xd5\x18\x58", SPT_IN_PLACE, LOAD, 0x2000),		/* popp %r16 */
+	CASE("\xd5\x10\x8f\x00", SPT_IN_PLACE, LOAD | STORE, 0),	/* pop (%r16) */
+	CASE("\xd5\x10\xff\xe0", SPT_JMP_INDIRECT, 0, 0),		/* jmp *%r16 */
+	CASE("\xd5\x10\xff\x10", SPT_CALL_INDIRECT, LOAD | STORE, 0x1ff8), /* call *(%r16) */
+	CASE("\xd5\x00\xc3", SPT_RET, LOAD, 0x2000),
+	CASE("\xd5\x00\xa1XXXXXXXX", SPT_JMP_INDIRECT, 0, 0),		/* jmpabs */
+	/* EVEX map 4 */
+	CASE("\x62\xf4\x7c\x08\x01\xc0", SPT_IN_PLACE, 0, 0),		/* add %eax, %eax */
+	CASE("\x62\xf4\x7c\x0c\x01\x40\x04", SPT_IN_PLACE, LOAD | STORE, 0x1004), /* {nf} add */
+	CASE("\x62\xf4\x74\x18\x01\x00", SPT_IN_PLACE, LOAD, 0x1000),	/* add, into %ecx */
+	CASE("\x62\xf4\x7c\x18\x81\xc0WXYZ", SPT_IN_PLACE, 0, 0),	/* add $x, %eax, %eax */
+	CASE("\x62\xf4\x7d\x18\x81\xc0XY", SPT_IN_PLACE, 0, 0),		/* add $x, %ax, %ax */
+	CASE("\x62\xf4\x04\x04\x83\x38X", SPT_IN_PLACE, LOAD, 0x1000),	/* ccmpz $x, (%rax) */
+	CASE("\x62\xf4\x04\x04\xf7\xc0WXYZ", SPT_IN_PLACE, 0, 0),	/* ctestz $x, %eax */
+	CASE("\x62\xf4\x7c\x18\x24\xc8X", SPT_IN_PLACE, 0, 0),		/* shld $x */
+	CASE("\x62\xf4\x7c\x0c\x44\x00", SPT_IN_PLACE, STORE, 0x1000),	/* cfcmovz to memory */
+	CASE("\x62\xf4\x7c\x18\xff\xf3", SPT_IN_PLACE, STORE, 0x1ff8),	/* push2 %rbx, %rax */
+	CASE("\x62\xf4\x7c\x18\x8f\xc3", SPT_IN_PLACE, LOAD, 0x2000),	/* pop2 %rbx, %rax */
+	/* Other EVEX maps, with R16 to R31 */
+	CASE("\x62\xf9\x7c\x08\x10\x00", SPT_IN_PLACE, LOAD, 0),	/* vmovups (%r16) */
+	CASE("\x62\xf1\x78\x08\x11\x04\x00", SPT_IN_PLACE, STORE, 0),	/* to (%rax,%r16) */
+	/* These can be copied as they are. */
+	CASE("\xc4\xe5\x78\xfd\xd1", SPT_PLAIN, 0, 0),			/* tdpbf8ps */
+	CASE("\xc4\xe7\x7b\xf8\xc0WXYZ", SPT_PLAIN, 0, 0),		/* urdmsr $x, %rax */
+	CASE("\x0f\x38\x8b\x08", SPT_PLAIN, LOAD, 0x1000),		/* movrs (%rax), %ecx */
+	CASE("\x0f\x38\x8a\x08", SPT_PLAIN, LOAD, 0x1000),		/* movrs (%rax), %cl */
+};
+
+static void apx_and_other_new_encodings_have_a_length_and_a_class(void)
+{
+	const struct spt_regs regs = { .gpr[SPT_RAX] = 0x1000, .gpr[SPT_RSP] = 0x2000 };
+
+	for (typeof(&newer_cases[0]) c = newer_cases; c < (&newer_cases)[1]; c++) {
+		const char *name = hex(c->bytes, c->len);
+		struct spt_insn insn;
+		u64 address;
+
+		if (!expect(!decode_exactly(&insn, c->bytes, c->len, SPT_MODE_64), "%s", name))
+			continue;
+		address = spt_insn_address(&insn, &regs, c->access & STORE);
+		expect(insn.len == c->len && insn.class == c->class &&
+		       (insn.flags & (LOAD | STORE)) == c->access && address == c->address,
+		       "%s: length %u, class %u, flags %#x, address %#llx", name, insn.len,
+		       insn.class, insn.flags, address);
+	}
 }
 
 /* Zydis shows only ENTER's push. */
@@ -236,6 +306,7 @@ int main(void)
 		UNIT_TEST(loads_stores_and_addresses_match_zydis),
 		UNIT_TEST(any_bytes_cut_short_ask_for_more),
 		UNIT_TEST(encodings_of_unknown_length_are_refused),
+		UNIT_TEST(apx_and_other_new_encodings_have_a_length_and_a_class),
 		UNIT_TEST(enter_loads_only_when_it_copies_frame_pointers),
 		UNIT_TEST(branches_go_the_way_that_the_cpu_takes),
 	};

@@ -17,8 +17,8 @@ from tools import TOOLS
 TOP = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 PROGRAMS = os.path.join(TOP, "build", "tools", "bench")
 IN_GUEST = "SOFTPT_KO" in os.environ
-# Rows that are not tools: the module's idle cost, a longer run, and more threads.
-EXTRA_ROWS = ["idle", "long", "threads"]
+# Rows that are not tools: the module's idle cost, a longer run, more threads, and forged logs.
+EXTRA_ROWS = ["idle", "long", "threads", "hostile"]
 
 
 def names_among(known):
@@ -115,6 +115,8 @@ class Bench:
     def run_tools(self, workload):
         names = [name for name in TOOLS if name in self.arguments.rows and name != "untraced" and
                  tools.applies(name, workload, IN_GUEST)]
+        if self.arguments.rows == ["hostile"]:
+            return
         for share in sorted({1} | {TOOLS[name].share for name in names}, reverse=True):
             self.compare(workload, [name for name in names if TOOLS[name].share == share], share)
         if "step" in names:
@@ -148,7 +150,11 @@ def main():
         bench.run()
     report = Report(bench.results, arguments.workloads, place())
     report.print_tables()
-    report.print_targets()
+    if "hostile" in arguments.rows and not IN_GUEST:
+        print("\nLongest leave and entry for a forged log, and the log's size "
+              f"[{place()}]", flush=True)
+        if subprocess.run([os.path.join(PROGRAMS, "hostile")], check=False).returncode:
+            sys.exit("bench: the forged logs could not be timed")
 
 
 if __name__ == "__main__":

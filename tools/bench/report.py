@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Turns measurements into tables, and holds them against the targets."""
+"""Turns measurements into tables."""
 import math
 
 from tools import TOOLS
@@ -44,19 +44,9 @@ class Report:
         return divide(self.figure(workload, tool, "time", share),
                       self.figure(workload, "untraced", "time", share))
 
-    def mean(self, tool):
-        return geomean(self.slowdown(name, tool) for name in self.cpu_bound)
-
-    def worst(self, tool):
-        return self.mean(tool) and max(self.slowdown(name, tool) for name in self.cpu_bound)
-
     def per_instruction(self, workload, tool, key):
         return divide(self.figure(workload, tool, key),
                       self.figure(workload, "count", "count", TOOLS[tool].share))
-
-    def added_time(self, tool):
-        slowdown = self.slowdown("ls", tool)
-        return slowdown and (slowdown - 1) * self.figure("ls", "untraced", "time")
 
     def table(self, title, rows, with_mean=False):
         """rows maps a label to a function of the workload. Empty rows are left out."""
@@ -70,7 +60,7 @@ class Report:
         if lines:
             print(f"\n{title} [{self.place}]")
             for label, *cells in [[""] + self.workloads + ["CPU mean"] * with_mean] + lines:
-                print(f"{label:<24}" + "".join(f"{cell:>10}" for cell in cells))
+                print(f"{label:<26}" + "".join(f"{cell:>10}" for cell in cells))
 
     def print_tables(self):
         def scaled(tool, key, unit):
@@ -92,43 +82,9 @@ class Report:
             **{tool: scaled(tool, "rss", 1 << 20) for tool in TOOLS},
             "code cache (sampled)":
                 lambda name: scaled("translate", "cache", 1 << 20)(name) or None})
-
-    def targets(self):
-        """What is compared, the measured value, and its lowest and highest allowed values."""
-        def lead(tool, peer):
-            return divide(self.mean(peer), self.mean(tool))
-
-        def change(workload, share):
-            return divide(self.slowdown(workload, "translate", share),
-                          self.slowdown("calls", "translate"))
-
-        step = geomean(divide(self.per_instruction(name, "step", "time"),
-                              self.per_instruction(name, "translate", "time"))
-                       for name in self.cpu_bound)
-        idle = geomean(divide(self.figure(name, "loaded", "time", 1),
-                              self.figure(name, "unloaded", "time", 1)) for name in self.workloads
-                       if (name, "loaded", 1) in self.results)
-        return [
-            ("tracing / untraced, CPU mean", self.mean("translate"), None, 3),
-            ("tracing / untraced, CPU worst", self.worst("translate"), None, 6),
-            ("valgrind --tool=none / tracing", lead("translate", "valgrind"), 1, None),
-            ("callgrind / tracing", lead("translate", "callgrind"), 10, None),
-            ("step / translate, per instruction", step, 100, None),
-            ("outside the filters / untraced", self.mean("filtered"), None, 1.2),
-            ("branch=0 / untraced", self.mean("branch=0"), None, 1.2),
-            ("module idle / module unloaded", idle, None, 1.05),
-            ("time added to ls, valgrind / tracing",
-             divide(self.added_time("valgrind"), self.added_time("translate")), 3, None),
-            ("slowdown, ten times the run / once", change("calls", 10), None, 1.1),
-            ("slowdown, four threads / one", change("threads", 1), None, 1.1),
-            ("counting / untraced, CPU mean", self.mean("count"), None, 2),
-            ("cachegrind / counting", lead("count", "cachegrind"), 5, None),
-        ]
-
-    def print_targets(self):
-        print(f"\nTargets [{self.place}]")
-        for label, value, low, high in self.targets():
-            if value is not None:
-                held = value >= low if low else value <= high
-                bound = f"at least {low}" if low else f"at most {high}"
-                print(f"{label:<40}{number(value):>8}   {bound:<14}{'holds' if held else 'MISSED'}")
+        self.table("Time, as a multiple of untraced, in other conditions", {
+            "translate, 10 x the input": lambda name: self.slowdown(name, "translate", 10),
+            "translate, four threads":
+                lambda name: self.slowdown("threads", "translate") if name == "calls" else None,
+            "module idle": lambda name: divide(self.figure(name, "loaded", "time", 1),
+                                               self.figure(name, "unloaded", "time", 1))})

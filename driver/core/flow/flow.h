@@ -50,6 +50,8 @@ struct spt_retired {
 	u8 transfer;
 };
 
+#define SPT_MIN_LEAVE_US	55
+
 /**
  * struct spt_demand - what the sinks of a flow need of an engine; all zeroes is nothing
  * @ranges: the address filters of the packets, or NULL
@@ -57,6 +59,8 @@ struct spt_retired {
  * @room: bytes of trace that may be written, if @packets
  * @counts: a bit for each enum spt_count that somebody reads
  * @sampled: a bit for each of those that somebody samples
+ * @max_leave_us: how long spt_cache_leave() and spt_cache_enter() may take at worst.
+ *	A lower bound costs speed; one below SPT_MIN_LEAVE_US stands for that.
  * @packets: the encoder needs each branch inside @ranges
  * @every_branch: a sink with no &spt_sink_ops.drain needs each branch, anywhere
  * @retcomp: the encoder compresses returns
@@ -69,6 +73,7 @@ struct spt_demand {
 	size_t room;
 	u16 counts;
 	u16 sampled;
+	u16 max_leave_us;
 	bool packets;
 	bool every_branch;
 	bool retcomp;
@@ -89,8 +94,8 @@ struct spt_sink;
  * @drain: take a whole log faster than @retire and @time would, which otherwise get
  *	it replayed. Returns false if the log makes no sense.
  *
- * In the kernel, all are called with interrupts off. spt_cache_window() allows a
- * replayed @retire a few nanoseconds.
+ * In the kernel, all are called with interrupts off. jit/window.c has the time that a
+ * drain may take for each entry, and allows a replayed @retire a few nanoseconds.
  */
 struct spt_sink_ops {
 	void (*resume)(struct spt_sink *sink, u64 ip, enum spt_mode mode, u64 tsc);

@@ -42,7 +42,7 @@ static void prefetch_exits(struct spt_log_reader reader)
 {
 	size_t nr_entries = (reader.end - reader.pos) / SPT_LOG_ENTRY_MIN, offset;
 
-	if (nr_entries > reader.mask / sizeof(struct spt_exit)) {
+	if (nr_entries * SPT_LOG_STREAM_RATIO > reader.mask / sizeof(struct spt_exit)) {
 		for (offset = 0; offset <= reader.mask; offset += sizeof(struct spt_exit))
 			(void)READ_ONCE(reader.exits[offset]);
 		return;

@@ -26,6 +26,9 @@
 #define SPT_LOG_ENTRY_MIN	4
 #define SPT_LOG_ENTRY_MAX	20
 
+/* Fetching so many exits in order takes no longer than fetching one at random. */
+#define SPT_LOG_STREAM_RATIO	3
+
 /* One instruction of a block, at @offset from the block's IP. */
 struct spt_block_insn {
 	s32 offset;

@@ -150,6 +150,12 @@ static inline struct spt_exit *spt_exit(const struct spt_cache *cache, u32 index
 	return (struct spt_exit *)cache->exits.items + index;
 }
 
+/* How many exits a forged entry can name: a power of two, and within the array. */
+static inline u32 spt_exits_in_reach(const struct spt_cache *cache)
+{
+	return cache->exits.nr > 1 ? 2U << (31 - __builtin_clz(cache->exits.nr - 1)) : 1;
+}
+
 /* Its original can change with no notice, and it has no code that would see that. */
 static inline bool spt_block_may_be_stale(const struct spt_block *block)
 {

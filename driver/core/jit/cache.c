@@ -66,23 +66,13 @@ static bool reserve_hash(struct spt_cache *cache)
 	return true;
 }
 
-static bool reserve_exits(struct spt_cache *cache)
-{
-	u32 before = cache->exits.capacity;
-
-	if (!reserve(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS))
-		return false;
-	if (cache->exits.capacity != before)
-		cache->max_window = spt_window_for_time(cache);
-	return true;
-}
-
 static bool reserve_block(struct spt_cache *cache)
 {
 	return reserve(cache, &cache->blocks, sizeof(struct spt_block), 1) &&
 	       reserve(cache, &cache->insns, sizeof(struct spt_block_insn), SPT_MAX_INSNS + 1) &&
 	       reserve(cache, &cache->marks, sizeof(struct spt_mark), SPT_MAX_MARKS) &&
-	       reserve_exits(cache) && reserve_hash(cache) && reserve_code(cache);
+	       reserve(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS) &&
+	       reserve_hash(cache) && reserve_code(cache);
 }
 
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config)
@@ -120,13 +110,13 @@ static void empty_cache(struct spt_cache *cache)
 	cache->run.changed = 0;
 	cache->run.resume.ip = 0;
 	cache->run.miss.ip = 0;
+	cache->max_window = spt_window_for_time(cache);
 	spt_link_reset(cache);
 }
 
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config)
 {
 	cache->config = *config;
-	cache->max_window = spt_window_for_time(cache);
 	empty_cache(cache);
 }
 
@@ -187,5 +177,6 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip)
 		return -EFAULT;
 	}
 	spt_block_publish(cache, block);
+	cache->max_window = spt_window_for_time(cache);
 	return 0;
 }

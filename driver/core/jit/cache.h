@@ -46,7 +46,7 @@ enum spt_log_time {
  * @retcomp: the encoder compresses returns
  * @has_watchpoint: a watchpoint covers reads, so no load may be added or repeated
  * @replayed: some sink takes the log instruction by instruction
- * @zero: padding
+ * @max_leave_us: as in &struct spt_demand, but at least SPT_MIN_LEAVE_US
  */
 struct spt_cache_config {
 	struct spt_ranges ranges;
@@ -56,7 +56,7 @@ struct spt_cache_config {
 	bool retcomp;
 	bool has_watchpoint;
 	bool replayed;
-	u8 zero[2];
+	u16 max_leave_us;
 };
 
 /**

@@ -2,6 +2,9 @@
 /* Chooses the cheapest record that serves all sinks. */
 #include "cache.h"
 
+_Static_assert(sizeof(struct spt_cache_config) == sizeof(struct spt_ranges) + 8,
+	       "memcmp() compares configurations, so they have no padding");
+
 static enum spt_log_mode choose_mode(const struct spt_demand *demand)
 {
 	bool one_count = demand->counts && !(demand->counts & (demand->counts - 1));
@@ -15,7 +18,7 @@ static enum spt_log_mode choose_mode(const struct spt_demand *demand)
 
 /**
  * spt_cache_config_init() - work out what generated code has to record
- * @config: set in full, padding included
+ * @config: set in full
  * @demand: what the sinks need
  * @has_watchpoint: a hardware watchpoint on reads is set for the thread
  *
@@ -28,6 +31,7 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 	config->mode = choose_mode(demand);
 	config->has_watchpoint = has_watchpoint;
 	config->replayed = demand->every_branch;
+	config->max_leave_us = max(demand->max_leave_us, (u16)SPT_MIN_LEAVE_US);
 	if (config->mode == SPT_LOG_TALLY)
 		config->tally = __builtin_ctz(demand->counts);
 	if (!demand->packets)

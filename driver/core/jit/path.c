@@ -35,6 +35,10 @@ static bool is_wrpkru(const struct spt_insn *insn)
 
 static bool can_translate(const struct spt_insn *insn)
 {
+	/* The emitter cannot rewrite these prefixes. */
+	if (insn->flags & SPT_INSN_APX)
+		return false;
+
 	switch (insn->class) {
 	case SPT_PLAIN:
 		return !is_wrpkru(insn);

@@ -5,8 +5,9 @@
  */
 #include "block.h"
 
-/* So many entries are looked at, of each log that has at least so many bytes. */
-#define SAMPLE		4
+/* One entry is looked at for each LOG_PER_SAMPLE bytes or part of that. */
+#define LOG_PER_SAMPLE	4096
+/* A shorter log is mostly traps, which translating again would only add to. */
 #define MIN_LOG		2048
 #define MAX_BIAS	255
 
@@ -49,7 +50,7 @@ void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log)
 	if (size < MIN_LOG)
 		return;
 	cache->profile.logged += size;
-	for (i = 0; i < SAMPLE && reader.pos < reader.end; i++) {
+	for (i = 0; i * LOG_PER_SAMPLE < size; i++) {
 		const struct spt_exit *exit = spt_log_peek(&reader);
 
 		learn_from_exit(cache, log, exit);

@@ -157,7 +157,7 @@ static bool find_entries(const struct spt_cache *cache, u64 pointer, struct spt_
 	log->entries.pos = cache->log + start;
 	log->entries.end = log->entries.pos + array_index_nospec(size, SPT_LOG_SIZE - start + 1);
 	log->entries.exits = cache->exits.items;
-	log->entries.mask = (cache->exits.capacity - 1) * sizeof(struct spt_exit);
+	log->entries.mask = (spt_exits_in_reach(cache) - 1) * sizeof(struct spt_exit);
 	log->insns = cache->insns.items;
 	return true;
 }

@@ -10,21 +10,21 @@
 #define GROWTH_WORST	16
 
 /*
- * The host has interrupts off during a drain. It may take DRAIN_NS, which leaves room in
- * 55 microseconds for the rest of spt_cache_leave() and for spt_cache_enter().
- *
- * The others are the worst costs of SPT_LOG_ENTRY_MIN bytes of log, forged so that branches
- * mispredict and nothing is in the CPU's caches. They are for a Zen 3 core; check them with
- * tools/bench/hostile/ after any change to a sink.
+ * The host has interrupts off during spt_cache_leave() and spt_cache_enter(). These are
+ * their worst costs on a Zen 3 core, for a log that is forged so that branches mispredict
+ * and nothing is in the CPU's caches or TLB. After a change to a sink, check them with
+ * "make bench WHERE=host ARGS='-r hostile'".
  */
-#define DRAIN_NS		42000
-#define FETCH_NS		8	/* an exit, from memory */
-#define COUNT_NS		2
-#define COUNT_BESIDE_PACKETS_NS	4	/* entries then differ in size */
-#define PACKETS_NS		20
+#define FIXED_NS		15000	/* all that does not grow with the log */
+#define FETCH_NS		20	/* an exit, from anywhere in memory */
+#define STREAM_NS		(FETCH_NS / SPT_LOG_STREAM_RATIO)	/* or all in order */
+/* For each SPT_LOG_ENTRY_MIN bytes of log: */
+#define COUNT_NS		3
+#define COUNT_BESIDE_PACKETS_NS	6	/* entries then differ in size */
+#define PACKETS_NS		19
 #define FINE_TIME_NS		30	/* instead of PACKETS_NS */
-#define FILTERS_NS		10	/* on top of either */
-#define REPLAY_NS		(SPT_MAX_INSNS * 16)	/* a call through a retpoline for each */
+#define FILTERS_NS		8	/* on top of either */
+#define REPLAY_NS		(SPT_MAX_INSNS * 18)	/* a call through a retpoline for each */
 
 bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11)
 {
@@ -86,12 +86,12 @@ static u32 worst_entry_ns(const struct spt_cache_config *config)
 
 u32 spt_window_for_time(const struct spt_cache *cache)
 {
-	u32 entry_ns = worst_entry_ns(&cache->config);
-	u64 entries = DRAIN_NS / (entry_ns + FETCH_NS);
-	u64 fetch_all_ns = (u64)cache->exits.capacity * FETCH_NS;
+	u64 time = cache->config.max_leave_us * 1000ULL - FIXED_NS;
+	u64 entry_ns = worst_entry_ns(&cache->config), nr_exits = spt_exits_in_reach(cache);
+	u64 entries = time / (entry_ns + FETCH_NS);
 
-	/* No exit is fetched twice, so a small cache can have a longer log. */
-	if (cache->exits.capacity < entries)
-		entries = (DRAIN_NS - fetch_all_ns) / entry_ns;
+	/* spt_flow_drain() fetches a small array whole, which leaves time for a longer log. */
+	if (nr_exits <= entries * SPT_LOG_STREAM_RATIO)
+		entries = max(entries, (time - nr_exits * STREAM_NS) / entry_ns);
 	return min(entries * SPT_LOG_ENTRY_MIN, (u64)SPT_LOG_SIZE);
 }

@@ -77,11 +77,11 @@ static const char opcodes[][17] = {
 	"??????rrrrrrrrrr",
 	"??????rrrrrrrrww",
 	"??????rrrrrrrrrr",
-	"rrrrrrrrr?r?rrrr",	/* 0f 38 40 */
+	"rrrrrrrrr?g?rrrr",	/* 0f 38 40 */
 	"rrrrrrrrrrrrrrrr",
 	"rrrwrrrrrrrrrrrr",
 	"rrrrrrrrrrrrrrrr",
-	"rrrrrrrrrrwwrrwr",	/* 0f 38 80 */
+	"rrrrrrrrrr??rrwr",	/* 0f 38 80 */
 	"ggggrrrrrrrrrrrr",
 	"ssssrrrrrrrrrrrr",
 	"rrrrrrrrrrrrrrrr",
@@ -146,6 +146,8 @@ static char refine(const struct spt_insn *insn, enum spt_selector selector)
 		return "rw.."[selector];
 	case SPT_OP(2, 0x4b):		/* tile loads and stores have a stride for an index */
 		return ".gsg"[selector];
+	case SPT_OP(2, 0x8a) ... SPT_OP(2, 0x8b):	/* MOVRS, or a compressing store */
+		return legacy ? 'r' : 'w';
 	case SPT_OP(2, 0xf1):		/* MOVBE, CRC32 */
 		return "wwwr"[selector];
 	case SPT_OP(2, 0xf5):		/* WRUSS, or BMI2 */
@@ -157,11 +159,56 @@ static char refine(const struct spt_insn *insn, enum spt_selector selector)
 	}
 }
 
+/* APX's EVEX forms of legacy instructions. */
+static char map4_letter(const struct spt_insn *insn, enum spt_selector selector)
+{
+	bool new_dest = insn->flags & SPT_INSN_NEW_DEST;
+	char update = new_dest ? 'r' : 'm';
+	unsigned int digit = spt_insn_digit(insn);
+
+	switch (insn->opcode) {
+	case 0x00 ... 0x37:		/* arithmetic; SHLD and SHRD */
+		return insn->opcode & 2 ? 'r' : update;
+	case 0x40 ... 0x4f:		/* SETcc; CMOVcc and CFCMOVcc */
+		if (selector == SPT_SEL_F2)
+			return 'w';
+		return !new_dest && insn->flags & SPT_INSN_NO_FLAGS ? 'w' : 'r';
+	case 0x61:			/* MOVBE */
+	case 0x65:			/* WRUSS */
+	case 0xf9:			/* MOVDIRI */
+		return 'w';
+	case 0x66:			/* WRSS, ADCX, ADOX */
+		return "wrrr"[selector];
+	case 0x80 ... 0x83:
+		return digit == 7 ? 'r' : update;
+	case 0x8f:			/* POP2 */
+		return '^';
+	case 0xa5:			/* SHLD */
+	case 0xad:			/* SHRD */
+	case 0xc0 ... 0xd3:		/* shifts */
+		return update;
+	case 0xf6 ... 0xf7:
+		return digit == 2 || digit == 3 ? update : 'r';
+	case 0xf8:			/* MOVDIR64B, ENQCMD */
+		return 'd';
+	case 0xfc:			/* AADD and the like */
+		return 'm';
+	case 0xfe ... 0xff:		/* PUSH2; INC and DEC */
+		return digit == 6 ? 'v' : update;
+	default:
+		return 'r';
+	}
+}
+
 static char letter_of(const struct spt_insn *insn, enum spt_selector selector)
 {
 	unsigned int op = spt_insn_op(insn);
 	char letter;
 
+	if (unlikely(insn->flags & SPT_INSN_APX) && op == SPT_OP_JMPABS)
+		return '.';
+	if (unlikely(insn->map == 4))
+		return map4_letter(insn, selector);
 	/* Beyond the table, only the half-precision moves store. */
 	if (op / 16 >= ARRAY_SIZE(opcodes))
 		return op == SPT_OP(5, 0x11) || op == SPT_OP(5, 0x7e) ? 'w' : 'r';

@@ -101,7 +101,7 @@ static enum spt_class classify_group(const struct spt_insn *insn, enum spt_selec
 	}
 }
 
-enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector selector)
+static enum spt_class classify_opcode(const struct spt_insn *insn, enum spt_selector selector)
 {
 	u8 class;
 
@@ -110,4 +110,18 @@ enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector 
 		return SPT_PLAIN;
 	class = classes[SPT_OP(insn->map & 1, insn->opcode)];
 	return class == GROUP ? classify_group(insn, selector) : class;
+}
+
+enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector selector)
+{
+	enum spt_class class = classify_opcode(insn, selector);
+
+	if (likely(!(insn->flags & SPT_INSN_APX)))
+		return class;
+	if (spt_insn_op(insn) == SPT_OP_JMPABS)
+		return SPT_JMP_INDIRECT;
+	/* The kernel has no R16 to R31 at hand with which to emulate a PTWRITE. */
+	if (class == SPT_PTWRITE && insn->flags & SPT_INSN_HIGH_REG)
+		return SPT_IN_PLACE;
+	return class == SPT_PLAIN ? SPT_IN_PLACE : class;
 }

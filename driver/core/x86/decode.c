@@ -44,6 +44,8 @@ enum {
 #define GZ	(M | TZ)
 #define M2	(M | BB)
 
+#define REX2	0xd5	/* AAD, outside 64-bit mode */
+
 static const u8 map0_forms[256] = {
 /*	0   1   2   3   4   5   6   7   8   9   a   b   c   d   e   f */
 	M,  M,  M,  M,  IB, IZ, L,  L,  M,  M,  M,  M,  IB, IZ, L,  ES,	/* 0 */
@@ -183,6 +185,29 @@ static u8 read_prefixes(struct spt_insn *insn, struct reader *in)
 	}
 }
 
+/* APX's EVEX forms of legacy instructions. Those with an immediate keep their old opcodes. */
+static u8 map4_form(const struct spt_insn *insn)
+{
+	switch (insn->opcode) {
+	case 0x24:	/* SHLD */
+	case 0x2c:	/* SHRD */
+	case 0x6b:
+	case 0x80:
+	case 0x83:
+	case 0xc0 ... 0xc1:
+		return MB;
+	case 0x69:
+	case 0x81:
+		return MZ;
+	case 0xf6:
+		return GB;
+	case 0xf7:
+		return GZ;
+	default:
+		return M;
+	}
+}
+
 static u8 vector_form(const struct spt_insn *insn)
 {
 	bool evex = insn->encoding == SPT_EVEX;
@@ -198,9 +223,14 @@ static u8 vector_form(const struct spt_insn *insn)
 		return M;
 	case 3:
 		return MB;
+	case 4:
+		return evex && insn->mode == SPT_MODE_64 ? map4_form(insn) : XX;
 	case 5:
+		return evex || insn->mode == SPT_MODE_64 ? M : XX;
 	case 6:
 		return evex ? M : XX;
+	case 7:
+		return insn->mode == SPT_MODE_64 ? M | ID : XX;
 	default:
 		return XX;
 	}
@@ -209,7 +239,7 @@ static u8 vector_form(const struct spt_insn *insn)
 /* Reads the rest of a VEX, EVEX or XOP prefix, then the opcode. Returns its form. */
 static u8 read_vector_opcode(struct spt_insn *insn, struct reader *in, enum spt_encoding encoding)
 {
-	u8 first, second;
+	u8 first, second, third = 0;
 
 	insn->encoding = encoding;
 	insn->rex_off = in->pos - 1;
@@ -223,12 +253,20 @@ static u8 read_vector_opcode(struct spt_insn *insn, struct reader *in, enum spt_
 	}
 	if (encoding == SPT_EVEX) {
 		/* APX gives a meaning to these two bits, which are otherwise fixed. */
-		if ((first & 0x08) || !(second & 0x04))
-			return XX;
-		first &= ~0x10;
-		in->pos++;
+		if ((first & 0x08) || !(second & 0x04)) {
+			if (insn->mode != SPT_MODE_64)
+				return XX;
+			insn->flags |= SPT_INSN_APX | SPT_INSN_HIGH_REG;
+		}
+		first &= ~0x18;
+		third = next(in);
 	}
 	insn->map = first & 0x1f;
+	if (encoding == SPT_EVEX && insn->map == 4) {
+		insn->flags |= SPT_INSN_APX | (third & 0x10 ? SPT_INSN_NEW_DEST : 0) |
+			       (third & 0x04 ? SPT_INSN_NO_FLAGS : 0);
+		insn->op_bytes = (second & 3) == SPT_SEL_66 && !(second & 0x80) ? 2 : 4;
+	}
 	insn->rex = second & 0x80 ? SPT_REX_W : 0;
 	if (insn->mode == SPT_MODE_64) {
 		insn->rex |= (first >> 5) ^ 7;
@@ -239,6 +277,33 @@ static u8 read_vector_opcode(struct spt_insn *insn, struct reader *in, enum spt_
 	in->selector = second & 3;
 	insn->opcode = next(in);
 	return vector_form(insn);
+}
+
+/* Reads the payload of APX's REX2 prefix, then the opcode. Returns its form. */
+static u8 read_rex2_opcode(struct spt_insn *insn, struct reader *in)
+{
+	bool after_rex = insn->rex_off != SPT_INSN_MAX;
+	u8 payload, form, row;
+
+	insn->rex_off = in->pos - 1;
+	payload = next(in);
+	insn->rex = payload & 0x0f;
+	insn->map = payload >> 7;
+	insn->flags |= SPT_INSN_APX | (payload & 0x70 ? SPT_INSN_HIGH_REG : 0);
+	insn->opcode = next(in);
+	form = (insn->map ? map1_forms : map0_forms)[insn->opcode];
+	row = insn->opcode >> 4;
+
+	if (after_rex || form == PF)
+		return XX;
+	if (spt_insn_op(insn) == SPT_OP_JMPABS && !(payload & SPT_REX_W))
+		return IV;
+	if (spt_insn_op(insn) == 0x8f)
+		return M | S;
+	/* Rows in which no instruction names a register are reserved. */
+	if (insn->map ? row == 3 || row == 8 : row == 4 || row == 7 || row == 0xa || row == 0xe)
+		return XX;
+	return form == ES ? XX : form;
 }
 
 /* Reads on from an escape byte to the opcode. Returns its form. */
@@ -333,7 +398,8 @@ static void read_modrm(struct spt_insn *insn, struct reader *in, u8 form)
 static void settle_operand_size(struct spt_insn *insn, u8 form)
 {
 	bool near_branch = insn->class >= SPT_JCC && insn->class <= SPT_RET;
-	bool stack = (form & S) || (spt_insn_op(insn) == 0xff && spt_insn_digit(insn) == 6);
+	bool stack = (form & S) || (insn->opcode == 0xff && (!insn->map || insn->map == 4) &&
+				    spt_insn_digit(insn) == 6);
 
 	if (insn->mode != SPT_MODE_64)
 		return;
@@ -388,18 +454,22 @@ static void read_immediate(struct spt_insn *insn, struct reader *in, u8 kind)
 	}
 }
 
+static void forget_operand_address(struct spt_insn *insn)
+{
+	if (insn->load_from && insn->load_from != SPT_AT_POP)
+		insn->load_from = SPT_AT_UNKNOWN;
+	if (insn->store_to && insn->store_to != SPT_AT_PUSH)
+		insn->store_to = SPT_AT_UNKNOWN;
+}
+
 static void expand_evex_disp(struct spt_insn *insn, const u8 *bytes)
 {
 	unsigned int factor = spt_evex_disp_factor(insn, bytes + insn->rex_off);
 
-	if (factor) {
+	if (factor)
 		insn->disp *= factor;
-		return;
-	}
-	if (insn->load_from)
-		insn->load_from = SPT_AT_UNKNOWN;
-	if (insn->store_to)
-		insn->store_to = SPT_AT_UNKNOWN;
+	else
+		forget_operand_address(insn);
 }
 
 int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode)
@@ -421,6 +491,8 @@ int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum sp
 	form = map0_forms[insn->opcode];
 	if (form == ES)
 		form = read_escaped_opcode(insn, &in);
+	else if (unlikely(insn->opcode == REX2) && mode == SPT_MODE_64)
+		form = read_rex2_opcode(insn, &in);
 	known = form != XX && !((form & L) && mode == SPT_MODE_64);
 	if (likely(known)) {
 		if (form & M)
@@ -441,5 +513,7 @@ int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum sp
 	spt_insn_find_access(insn, in.selector);
 	if (insn->encoding == SPT_EVEX && insn->modrm >> 6 == 1 && insn->disp)
 		expand_evex_disp(insn, bytes);
+	if (insn->flags & SPT_INSN_HIGH_REG && insn->flags & SPT_INSN_MEM)
+		forget_operand_address(insn);
 	return 0;
 }

@@ -63,6 +63,19 @@ static char size_letter(const struct spt_insn *insn, enum spt_selector selector)
 	return 'F';
 }
 
+static bool is_promoted(const struct spt_insn *insn)
+{
+	switch (spt_insn_op(insn)) {
+	case SPT_OP(1, 0x90) ... SPT_OP(1, 0x93):	/* KMOV */
+	case SPT_OP(2, 0x49):				/* tile configuration */
+	case SPT_OP(2, 0xe0) ... SPT_OP(2, 0xf7):	/* CMPccXADD, BMI */
+	case SPT_OP(3, 0xf0):				/* RORX */
+		return true;
+	default:
+		return insn->map == 4;
+	}
+}
+
 unsigned int spt_evex_disp_factor(const struct spt_insn *insn, const u8 *evex)
 {
 	enum spt_selector selector = evex[2] & 3;
@@ -71,6 +84,9 @@ unsigned int spt_evex_disp_factor(const struct spt_insn *insn, const u8 *evex)
 	bool broadcast = evex[3] & 0x10;
 	char letter;
 
+	/* APX does not scale it in the instructions that it adds EVEX forms to. */
+	if (is_promoted(insn))
+		return 1;
 	/* Half-precision instructions have rules of their own. */
 	if (insn->map > 3 || (insn->map == 3 && selector != SPT_SEL_66) || spt_insn_vsib(insn))
 		return 0;

@@ -28,7 +28,7 @@ enum spt_class {
 	SPT_JCC,		/* 70-7f, 0f 80-8f */
 	SPT_LOOP,		/* LOOP, LOOPE, LOOPNE, JCXZ, JECXZ, JRCXZ */
 	SPT_JMP,
-	SPT_JMP_INDIRECT,
+	SPT_JMP_INDIRECT,	/* also JMPABS, which has a TIP in a trace */
 	SPT_CALL,
 	SPT_CALL_INDIRECT,
 	SPT_RET,		/* near, with or without a count */
@@ -47,7 +47,8 @@ enum spt_class {
 	/*
 	 * Must run at its own address, because the CPU or the kernel's emulation
 	 * uses that address: XBEGIN, INTO, SGDT, SIDT, SLDT, SMSW, STR, CLI, STI,
-	 * ENCLU, UIRET, VMCALL, VMMCALL, VMFUNC, SYSRET, SYSEXIT.
+	 * ENCLU, UIRET, VMCALL, VMMCALL, VMFUNC, SYSRET, SYSEXIT. Also APX's
+	 * encodings that would otherwise be SPT_PLAIN.
 	 */
 	SPT_IN_PLACE,
 };
@@ -61,6 +62,10 @@ enum spt_encoding { SPT_LEGACY, SPT_VEX2, SPT_VEX3, SPT_EVEX, SPT_XOP };
 #define SPT_INSN_MEM	BIT(4)	/* ModRM names memory, accessed or not */
 #define SPT_INSN_LOCK	BIT(5)
 #define SPT_INSN_OPSIZE	BIT(6)	/* has a 66 prefix */
+#define SPT_INSN_APX	BIT(7)	/* an encoding of APX's, which must run in place */
+#define SPT_INSN_HIGH_REG BIT(8) /* may name R16 to R31, which no field here shows */
+#define SPT_INSN_NEW_DEST BIT(9) /* EVEX map 4's ND bit: the result goes to a register */
+#define SPT_INSN_NO_FLAGS BIT(10) /* its NF bit */
 
 #define SPT_REX_B	BIT(0)
 #define SPT_REX_X	BIT(1)

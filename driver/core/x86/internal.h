@@ -29,6 +29,9 @@ enum spt_place {
 /* A map and an opcode as one number, for a switch. */
 #define SPT_OP(map, opcode)	((map) << 8 | (opcode))
 
+/* With a REX2 prefix; else it is a MOV. */
+#define SPT_OP_JMPABS		0xa1
+
 static inline unsigned int spt_insn_op(const struct spt_insn *insn)
 {
 	return SPT_OP(insn->map, insn->opcode);

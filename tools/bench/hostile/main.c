@@ -112,7 +112,6 @@ static u64 now_ns(void)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
-/* Returns the block that it chose. */
 static const struct spt_block *any_long_block(void)
 {
 	const struct spt_block *block;
@@ -205,16 +204,18 @@ static u64 worst_ns(void)
 
 int main(void)
 {
-	static const unsigned int sizes[] = { 60, 20000 };
+	static const unsigned int sizes[] = { 60, 500, 20000 };
 
-	printf("%-32s%24s%24s\n", "", "60 blocks", "20,000 blocks");
-	printf("%-32s%14s%10s%14s%10s\n", "", "window, bytes", "us", "window, bytes", "us");
+	printf("%-30s", "");
+	for (size_t j = 0; j < ARRAY_SIZE(sizes); j++)
+		printf("%13u blocks", sizes[j]);
+	putchar('\n');
 	memset(aux, 0, sizeof(aux));
 	for (size_t i = 0; i < ARRAY_SIZE(setups); i++) {
-		printf("%-32s", setups[i].name);
+		printf("%-30s", setups[i].name);
 		for (size_t j = 0; j < ARRAY_SIZE(sizes); j++) {
 			set_up(setups[i].features, sizes[j]);
-			printf("%14u%10llu", cache.max_window, (worst_ns() + 500) / 1000);
+			printf("%7llu us, %6u B", (worst_ns() + 500) / 1000, cache.max_window);
 			cache_free();
 		}
 		putchar('\n');

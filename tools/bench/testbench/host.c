@@ -1,12 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The cache's memory. The program may be inside malloc(), so all of it is mapped. */
 #include <sys/mman.h>
+#include <sys/syscall.h>
 
 #include "testbench.h"
 
 #define CACHE_BOUND	(64 << 20)
+#define PAGE		4096ULL
 
 static size_t in_use;
+/* Pages of code that were found readable, by the low bits of their numbers. */
+static u64 readable[4096];
 
 void *bench_alloc(size_t size)
 {
@@ -60,9 +64,36 @@ u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address)
 	return charge(SPT_CHUNK_SIZE) ? (u8 *)address : NULL;
 }
 
-/* The workloads have no code that changes, and none at the very end of a mapping. */
+/* Is the page at @address mapped and readable? A bad buffer makes a system call fail. */
+static bool can_read(u64 address)
+{
+	/* An invalid "how" is checked only after the set has been read. */
+	return raw_syscall(SYS_rt_sigprocmask, -1, address, 0, sizeof(u64), 0, 0) != -EFAULT;
+}
+
+void bench_forget_pages(void)
+{
+	memset(readable, 0, sizeof(readable));
+}
+
+static bool is_readable(u64 page)
+{
+	u64 *known = &readable[page / PAGE % ARRAY_SIZE(readable)];
+
+	if (*known != page && can_read(page))
+		*known = page;
+	return page && *known == page;
+}
+
+/* The workloads have no code that changes without a system call. */
 size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bool *unstable)
 {
+	u64 page = ip & -PAGE;
+
+	if (!is_readable(page))
+		return 0;
+	if (ip + size > page + PAGE && !is_readable(page + PAGE))
+		size = page + PAGE - ip;
 	memcpy(bytes, (void *)ip, size);
 	return size;
 }

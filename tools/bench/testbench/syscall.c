@@ -34,6 +34,7 @@ void bench_syscall(struct spt_cache *cache, struct spt_regs *regs, ucontext_t *c
 		break;
 	case SYS_munmap:
 	case SYS_mprotect:
+		bench_forget_pages();
 		spt_cache_invalidate(cache, gpr[SPT_RDI], gpr[SPT_RDI] + gpr[SPT_RSI] - 1);
 		break;
 	}

@@ -27,6 +27,7 @@ void bench_report(void);
 /* host.c */
 void *bench_alloc(size_t size);
 void bench_map_cache(struct spt_cache *cache);
+void bench_forget_pages(void);
 size_t bench_cache_bytes(void);
 
 /* syscall.c: do what the SYSCALL that was about to run with @regs would have. */
