@@ -2,7 +2,7 @@
 # Tests of the driver's pure parts. They run on this machine, under ASan and UBSan.
 
 DRIVER := ../../driver/core
-O ?= ../../build/unit
+O ?= $(abspath ../../build/unit)
 
 CFLAGS ?= -O1 -g
 UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) \
@@ -11,10 +11,11 @@ UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) \
 
 objects = $(patsubst $(DRIVER)/%.c,$(O)/driver/%.o,$(wildcard $(addprefix $(DRIVER)/,$(1))))
 
+JIT := $(call objects,jit/*.c)
 ENCODER := $(call objects,flow/*.c pt/*.c)
 TESTS := $(patsubst %.c,$(O)/%,$(wildcard *_test.c))
 
-all: $(TESTS)
+all: $(TESTS) $(O)/dump_block
 
 run: all
 	@status=0; for test in $(TESTS); do echo "# $${test##*/}"; $$test || status=1; done; \
@@ -24,9 +25,15 @@ $(O)/insn_test: $(O)/random_insn.o $(O)/zydis_view.o
 $(O)/insn_test: LDLIBS += -lZydis
 $(O)/encoder_test: $(O)/random_flow.o $(ENCODER)
 $(O)/encoder_test: LDLIBS += -lipt
-$(O)/cache_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(call objects,jit/*.c)
+$(O)/cache_test $(O)/upkeep_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
+$(O)/execute_test: $(ENCODER) $(JIT) $(addprefix $(O)/,live_host.o more_ops.o reference.o \
+	tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)
+$(O)/execute_test: LDLIBS += -lipt -lZydis
+$(O)/lib/randprog.o: UNIT_CFLAGS += -Demit_random_op=emit_more_ops
+$(O)/dump_block: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
+$(O)/dump_block: LDLIBS += -lZydis
 
-$(TESTS): $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
+$(TESTS) $(O)/dump_block: $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
 	$(CC) $(CFLAGS) $(UNIT_CFLAGS) -o $@ $^ $(LDLIBS)
 
 define compile
@@ -40,6 +47,9 @@ $(O)/%.o: %.c
 $(O)/driver/%.o: $(DRIVER)/%.c
 	$(compile)
 
--include $(wildcard $(O)/*.d $(O)/driver/*/*.d)
+$(O)/lib/%.o: ../lib/%.c
+	$(compile)
+
+-include $(wildcard $(O)/*.d $(O)/lib/*.d $(O)/driver/*/*.d)
 
 .PHONY: all run

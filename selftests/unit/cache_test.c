@@ -28,6 +28,15 @@ static struct spt_regs regs, native;
 static struct spt_syscall_site site;
 static u32 window;
 
+static void check_replayed(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
+			   enum spt_mode next_mode)
+{
+	expect(ip - FAKE_TEXT < FAKE_TEXT_SIZE && insn.len, "%#llx is no instruction", ip);
+}
+
+static const struct spt_sink_ops third_ops = { .retire = check_replayed };
+static struct spt_sink third = { &third_ops };
+
 static void choose_ranges(void)
 {
 	ranges = (struct spt_ranges){ .nr = one_in(2) ? random_below(SPT_MAX_RANGES + 1) : 0 };
@@ -55,8 +64,9 @@ static void start(void)
 	choose_ranges();
 	spt_enc_init(&enc, &packets, &ranges);
 
-	demand = (struct spt_demand){};
+	demand = (struct spt_demand){ .max_leave_us = one_in(2) ? 0 : 5000 };
 	spt_enc_demand(&packets, &ranges, &demand);
+	demand.every_branch = one_in(4);
 	if (one_in(2))
 		demand.counts = BIT(SPT_NR_COUNTS) - 1;
 	else if (!demand.packets)
@@ -89,12 +99,17 @@ static bool enter(void)
 	spt_counts_init(&counts, demand.counts);
 	spt_flow_add(&flow, &counts.sink);
 	spt_flow_add(&flow, &enc.sink);
+	if (demand.every_branch)
+		spt_flow_add(&flow, &third);
 	renew_output();
 	if (!spt_cache_knows(cache, ip) && spt_cache_translate(cache, ip))
 		return false;
 	spt_flow_resume(&flow, ip, SPT_MODE_64, 0);
 	window = random_below(one_in(20) ? SPT_LOG_SIZE + 1 : 800) & -SPT_LOG_ENTRY_MIN;
-	return spt_cache_enter(cache, &regs, window) == SPT_ENTERED;
+	if (spt_cache_enter(cache, &regs, window) != SPT_ENTERED)
+		return false;
+	window = cache->base + SPT_GUARD_OFFSET - cache->run.log_start;
+	return true;
 }
 
 static enum spt_departure leave(enum spt_leave_cause cause)
@@ -131,7 +146,7 @@ static void leave_at_once(void)
 	native.ip = regs.ip;
 	expect(!memcmp(&regs, &native, sizeof(regs)), "registers changed at %#llx", ip);
 	expect(counts.value[SPT_COUNT_INSTRUCTIONS] == counts.value[SPT_COUNT_BRANCHES] ||
-	       cache->config.mode == SPT_LOG_TALLY, "instructions retired at %#llx", ip);
+	       demand.counts != BIT(SPT_NR_COUNTS) - 1, "instructions retired at %#llx", ip);
 }
 
 static void any_code_is_entered_and_left_with_native_registers(void)
@@ -201,7 +216,7 @@ static void check_departure(enum spt_departure departure, const struct spt_exit 
 		    cache->slots->syscall, cache->exits.nr))
 		return;
 	expect(!memcmp(host.text + (site.ip - FAKE_TEXT), "\x0f\x05", 2),
-	       "no SYSCALL at %#llx, but %s", site.ip, hex(host.text + (site.ip - FAKE_TEXT), 2));
+	       "there is no SYSCALL at %#llx", site.ip);
 	syscalls_believed++;
 }
 

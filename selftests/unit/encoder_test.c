@@ -231,6 +231,51 @@ ROUND_TRIP(a_stop_range_ends_the_trace, STOPS)
 ROUND_TRIP(time_packets_give_the_time, TIME | INTERRUPTS)
 ROUND_TRIP(all_of_it_decodes_together, INTERRUPTS | GAPS | FILTERS | STOPS | TIME)
 
+/* The size of the trace of one PTWRITE, with or without an engine that reports all else. */
+static size_t ptwrite_without_branches(bool with_engine)
+{
+	const struct spt_enc_config config = { .psb_bytes = 2048, .tsc = true };
+	const struct spt_retired jump = { .len = 2, .transfer = SPT_FLOW_JUMP_INDIRECT };
+	struct spt_flow flow = {};
+
+	memset(&run, 0, sizeof(run));
+	spt_enc_open(&run.enc, &config, &run.ranges);
+	spt_enc_set_output(&run.enc, run.trace, sizeof(run.trace) - SPT_ENC_SLACK);
+	spt_flow_add(&flow, &run.enc.sink);
+	spt_flow_resume(&flow, 0x1000, SPT_MODE_64, 10000);
+	if (with_engine) {
+		spt_flow_time(&flow, 20000, true);
+		spt_flow_retire(&flow, jump, 0x1000, 0x2000, SPT_MODE_64);
+	}
+	spt_flow_ptwrite(&flow, 0x2000, 0x12345678, 4, 30000);
+	if (with_engine)
+		spt_flow_interrupt(&flow, 40000);
+	expect(!memcmp(spt_enc_position(&run.enc) - 4, "\x78\x56\x34\x12", 4), "no PTW at the end");
+	return spt_enc_position(&run.enc) - run.trace;
+}
+
+static void an_engine_adds_nothing_to_a_trace_without_branches(void)
+{
+	expect(ptwrite_without_branches(true) == ptwrite_without_branches(false), "it grew");
+}
+
+static void opening_a_stream_that_was_cut_off_says_so(void)
+{
+	struct spt_enc_config config;
+
+	start(0);
+	config = run.enc.config;
+	spt_enc_resume(&run.enc, run.walk.ip, SPT_MODE_64);
+	spt_enc_switch(&run.enc);
+	expect(!spt_enc_open(&run.enc, &config, &run.ranges), "a stream that was ended is cut off");
+
+	spt_enc_resume(&run.enc, run.walk.ip, SPT_MODE_64);
+	expect(spt_enc_open(&run.enc, &config, &run.ranges), "a stream in mid-flow is whole");
+	spt_enc_set_output(&run.enc, run.trace, sizeof(run.trace) - SPT_ENC_SLACK);
+	spt_enc_resume(&run.enc, run.walk.ip, SPT_MODE_64);
+	expect(memmem(run.trace, spt_enc_position(&run.enc) - run.trace, "\x02\xf3", 2), "no OVF");
+}
+
 int main(void)
 {
 	static const struct unit_test tests[] = {
@@ -241,6 +286,8 @@ int main(void)
 		UNIT_TEST(a_stop_range_ends_the_trace),
 		UNIT_TEST(time_packets_give_the_time),
 		UNIT_TEST(all_of_it_decodes_together),
+		UNIT_TEST(an_engine_adds_nothing_to_a_trace_without_branches),
+		UNIT_TEST(opening_a_stream_that_was_cut_off_says_so),
 	};
 
 	return unit_run(tests, ARRAY_SIZE(tests));

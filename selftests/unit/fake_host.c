@@ -30,14 +30,15 @@ u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address)
 
 size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bool *unstable)
 {
-	u64 offset = ip - FAKE_TEXT;
+	const struct fake_host *host = (struct fake_host *)cache;
+	u64 offset = host->repeats ? ip % FAKE_TEXT_SIZE : ip - FAKE_TEXT;
 
 	if (offset >= FAKE_TEXT_SIZE)
 		return 0;
 	if (size > FAKE_TEXT_SIZE - offset)
 		size = FAKE_TEXT_SIZE - offset;
-	memcpy(bytes, ((struct fake_host *)cache)->text + offset, size);
-	*unstable |= ip + size > FAKE_UNSTABLE;
+	memcpy(bytes, host->text + offset, size);
+	*unstable |= FAKE_TEXT + offset + size > FAKE_UNSTABLE;
 	return size;
 }
 

@@ -13,6 +13,7 @@
 struct fake_host {
 	struct spt_cache cache;
 	u8 text[FAKE_TEXT_SIZE];
+	bool repeats;	/* the text is all over the address space */
 	size_t in_use, bound;
 };
 

@@ -196,7 +196,6 @@ static u64 worst_ns(void)
 	for (size_t i = ARRAY_SIZE(tries) - FINALISTS; i < ARRAY_SIZE(tries); i++) {
 		u64 ns = tries[i].ns ? median_ns(tries[i].attack, true) : 0;
 
-		if (getenv("DBG")) fprintf(stderr, "  [%llx %d warm %llu cold %llu cap %u]\n", tries[i].attack.kinds, tries[i].attack.wrong_targets, tries[i].ns, ns, cache.exits.capacity);
 		worst = max(worst, ns);
 	}
 	return worst;

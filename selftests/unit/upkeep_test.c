@@ -1,0 +1,250 @@
+// SPDX-License-Identifier: GPL-2.0
+/* How a cache keeps its blocks: stale ones, colliding ones, and its bounds on space and time. */
+#include "fake_host.h"
+#include "jit/asm.h"
+#include "unit.h"
+
+#define NOP	0x90
+
+static struct fake_host host;
+static struct spt_cache *const cache = &host.cache;
+static struct spt_demand demand;
+
+/* A cache for @wanted, in a program that is all returns. */
+static void start(struct spt_demand wanted, size_t bound)
+{
+	struct spt_cache_config config;
+
+	demand = wanted;
+	spt_cache_config_init(&config, &demand, false);
+	fake_host_start(&host, &config, bound);
+	memset(host.text, 0xc3, sizeof(host.text));
+}
+
+static void start_counting(void)
+{
+	start((struct spt_demand){ .counts = BIT(SPT_NR_COUNTS) - 1 }, 64 << 20);
+}
+
+/* As a host does it. */
+static enum spt_enter_result enter(u64 ip)
+{
+	struct spt_regs regs = { .ip = ip };
+
+	if (!spt_cache_knows(cache, ip))
+		spt_cache_translate(cache, ip);
+	return spt_cache_enter(cache, &regs, spt_cache_window(&cache->config, &demand));
+}
+
+static void a_removed_breakpoint_is_translated(void)
+{
+	u8 *text = host.text + (FAKE_UNSTABLE - FAKE_TEXT);
+
+	start_counting();
+	*text = X86_INT3;
+	for (int i = 0; i < 3; i++)
+		expect(enter(FAKE_UNSTABLE) == SPT_ENTER_IN_PLACE, "an INT3 was translated");
+	expect(cache->blocks.nr == 1, "one INT3 made %u blocks", cache->blocks.nr);
+
+	*text = NOP;
+	expect(enter(FAKE_UNSTABLE) == SPT_ENTERED, "the NOP still runs in place");
+	expect(spt_cache_knows(cache, FAKE_UNSTABLE), "the NOP is still in doubt");
+	fake_host_stop(&host);
+}
+
+static void a_change_to_any_byte_of_an_instruction_in_place_is_seen(void)
+{
+	start_counting();
+	memcpy(host.text, "\x0f\x34", 2);	/* SYSENTER */
+	expect(enter(FAKE_TEXT) == SPT_ENTER_IN_PLACE && spt_cache_knows(cache, FAKE_TEXT),
+	       "stable code is not settled");
+
+	host.text[1] = 0x31;			/* RDTSC */
+	spt_cache_invalidate(cache, FAKE_TEXT + 1, FAKE_TEXT + 1);
+	expect(enter(FAKE_TEXT) == SPT_ENTERED, "the RDTSC runs in place");
+	fake_host_stop(&host);
+}
+
+static void apx_instructions_run_in_place(void)
+{
+	start_counting();
+	memcpy(host.text, "\xd5\x10\x01\xc0" "\xd5\x10\xff\xe0", 8);	/* add; jmp *%r16 */
+	expect(enter(FAKE_TEXT) == SPT_ENTER_IN_PLACE, "the ADD was translated");
+	expect(enter(FAKE_TEXT + 4) == SPT_ENTER_IN_PLACE, "the JMP was translated");
+	fake_host_stop(&host);
+}
+
+static unsigned int chain_length(u32 hash)
+{
+	unsigned int length = 0;
+
+	for (u32 next = ((u32 *)cache->hash.items)[hash]; next; length++)
+		next = spt_block(cache, next - 1)->next;
+	return length;
+}
+
+static void colliding_addresses_cannot_make_a_long_chain(void)
+{
+	unsigned int colliding = 0;
+
+	start_counting();
+	host.repeats = true;
+	for (u64 ip = FAKE_TEXT; colliding < 4 * SPT_MAX_CHAIN; ip++) {
+		if (spt_hash(ip) % cache->hash.capacity)
+			continue;
+		colliding++;
+		expect(enter(ip) == SPT_ENTERED, "no code for %#llx", ip);
+		expect(chain_length(0) && chain_length(0) <= SPT_MAX_CHAIN, "a chain of %u",
+		       chain_length(0));
+	}
+	fake_host_stop(&host);
+}
+
+static void code_at_any_regular_stride_is_all_kept(void)
+{
+	for (unsigned long left = unit_rounds(4); left && !unit_failed(); left--) {
+		u64 stride = (1 + random_below(1000)) << random_below(16);
+
+		start_counting();
+		host.repeats = true;
+		for (u64 i = 0; i < 10000; i++)
+			enter(FAKE_TEXT + i * stride);
+		for (u64 i = 0; i < 10000 && !unit_failed(); i++)
+			expect(spt_cache_knows(cache, FAKE_TEXT + i * stride),
+			       "block %llu at a stride of %llu is lost", i, stride);
+		fake_host_stop(&host);
+	}
+}
+
+static void each_emptying_changes_the_generation(void)
+{
+	u32 generation;
+	u64 ip = FAKE_TEXT;
+
+	start((struct spt_demand){ .counts = BIT(SPT_COUNT_CALLS) }, 256 << 10);
+	generation = spt_cache_generation(cache);
+	spt_cache_reset(cache, &cache->config);
+	expect(spt_cache_generation(cache) != generation && !cache->nr_flushes, "a reset");
+
+	generation = spt_cache_generation(cache);
+	while (spt_cache_generation(cache) == generation && ip < FAKE_UNSTABLE)
+		expect(enter(ip++) == SPT_ENTERED, "no code for %#llx", ip - 1);
+	expect(cache->nr_flushes == 1 && cache->blocks.nr == 1, "a lack of memory");
+
+	generation = spt_cache_generation(cache);
+	cache->profile.logged = 1 << 30;
+	enter(ip);
+	expect(spt_cache_generation(cache) != generation && cache->nr_flushes == 2, "the profile");
+	fake_host_stop(&host);
+}
+
+/* The bytes of log that a thread gets, in a cache of @nr_blocks blocks. */
+static u64 window_for(struct spt_demand wanted, unsigned int nr_blocks)
+{
+	u64 window;
+
+	wanted.room = 16 << 20;
+	start(wanted, 64 << 20);
+	while (nr_blocks--)
+		enter(FAKE_TEXT + nr_blocks);
+	window = cache->base + SPT_GUARD_OFFSET - cache->run.log_start;
+	fake_host_stop(&host);
+	return window;
+}
+
+/* The benchmark shows that the sizes are right. */
+static void the_slower_the_drain_the_smaller_the_window(void)
+{
+	static const struct spt_ranges filter = { .nr = 1, .range = { { 0, ~0ULL } } };
+	static const struct spt_demand slower[] = {
+		{ .packets = true, .max_leave_us = 1000 },
+		{ .counts = BIT(SPT_NR_COUNTS) - 1 },
+		{ .packets = true },
+		{ .packets = true, .counts = 1 },
+		{ .packets = true, .counts = 1, .ranges = &filter },
+		{ .packets = true, .counts = 1, .ranges = &filter, .time = true, .fine_time = true },
+		{ .packets = true, .every_branch = true },
+	};
+	u64 last = SPT_LOG_SIZE + 1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(slower); i++) {
+		u64 window = window_for(slower[i], 100);
+
+		expect(window >= SPT_LOG_ENTRY_MAX && window < last, "case %zu has %llu bytes", i,
+		       window);
+		last = window;
+	}
+	expect(window_for(slower[2], 10000) < window_for(slower[2], 100),
+	       "a large cache, with more to miss, has as long a log");
+}
+
+/* Paths that spt_path_choose() would not make: 64 of one instruction. */
+static bool can_emit(const u8 *bytes, bool checked)
+{
+	struct spt_path *path;
+	bool emitted;
+
+	start_counting();
+	path = &cache->scratch->path;
+	*path = (struct spt_path){ .ip = FAKE_TEXT, .end_ip = FAKE_TEXT, .checked = checked };
+	for (; path->nr < SPT_MAX_INSNS; path->nr++) {
+		struct spt_path_insn *insn = &path->insns[path->nr];
+
+		insn->ip = path->end_ip;
+		memcpy(insn->bytes, bytes, SPT_INSN_MAX);
+		spt_insn_decode(&insn->insn, bytes, SPT_INSN_MAX, SPT_MODE_64);
+		path->end_ip += insn->insn.len;
+	}
+	spt_summarize_path(cache, spt_block(cache, 0), path);
+	emitted = spt_emit_block(cache, spt_block(cache, 0), path);
+	expect(cache->exits.nr <= SPT_MAX_EXITS, "%u exits", cache->exits.nr);
+	fake_host_stop(&host);
+	return emitted;
+}
+
+static void the_emitter_refuses_too_many_exits_or_checked_bytes(void)
+{
+	static const u8 jz[SPT_INSN_MAX] = "\x74", add[SPT_INSN_MAX] = "\x48\x01\xc0";
+
+	expect(can_emit(add, false), "64 ADDs were refused");
+	expect(!can_emit(add, true), "192 bytes are checked");
+	expect(!can_emit(jz, false), "64 branches were emitted");
+}
+
+/* ASan sees a write beyond the code, and the marks have just the room that was reserved. */
+static void the_emitter_stays_within_its_code_and_marks(void)
+{
+	for (int marked = 0; marked < 2; marked++) {
+		struct spt_block block = {};
+		struct spt_asm a = { .cache = cache, .block = &block };
+
+		start_counting();
+		a.start = malloc(SPT_MAX_CODE);
+		a.pos = a.start;
+		for (int i = 0; i <= (marked ? SPT_MAX_MARKS : SPT_MAX_CODE); i++) {
+			a.state.index = marked ? i : 0;
+			asm_insn(&a, NOP, 1);
+		}
+		expect(a.overflow && block.nr_marks <= SPT_MAX_MARKS, "%u marks and %td bytes",
+		       block.nr_marks, a.pos - a.start);
+		free(a.start);
+		fake_host_stop(&host);
+	}
+}
+
+int main(void)
+{
+	static const struct unit_test tests[] = {
+		UNIT_TEST(a_removed_breakpoint_is_translated),
+		UNIT_TEST(a_change_to_any_byte_of_an_instruction_in_place_is_seen),
+		UNIT_TEST(apx_instructions_run_in_place),
+		UNIT_TEST(colliding_addresses_cannot_make_a_long_chain),
+		UNIT_TEST(code_at_any_regular_stride_is_all_kept),
+		UNIT_TEST(each_emptying_changes_the_generation),
+		UNIT_TEST(the_slower_the_drain_the_smaller_the_window),
+		UNIT_TEST(the_emitter_refuses_too_many_exits_or_checked_bytes),
+		UNIT_TEST(the_emitter_stays_within_its_code_and_marks),
+	};
+
+	return unit_run(tests, ARRAY_SIZE(tests));
+}

@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A flow with up to three sinks, whose reports can be held against a reference. */
+#ifndef SOFTPT_WITNESS_H
+#define SOFTPT_WITNESS_H
+
+#include "flow/counts.h"
+#include "pt/encoder.h"
+#include "reference.h"
+
+/* Which sinks there are. */
+struct witness_setup {
+	struct spt_enc_config packets;
+	struct spt_ranges ranges;
+	u16 counts;
+	bool third_sink;
+};
+
+/**
+ * struct witness - what the sinks were told since witness_start()
+ * @setup: which of them there are
+ * @reference: what they should have been told
+ * @first: index of the first instruction of @reference that they see
+ * @flow: to report to
+ * @demand: what the sinks need
+ * @encoder: the first sink
+ * @counts: the second
+ * @third: one with no fast path, which compares each instruction as it comes
+ * @third_at: index of the instruction that it expects next
+ * @trace: the packets
+ */
+struct witness {
+	const struct witness_setup *setup;
+	const struct reference *reference;
+	size_t first;
+	struct spt_flow flow;
+	struct spt_demand demand;
+	struct spt_encoder encoder;
+	struct spt_counts counts;
+	struct spt_sink third;
+	size_t third_at;
+	u8 trace[1 << 20];
+};
+
+void witness_start(struct witness *witness, const struct witness_setup *setup,
+		   const struct reference *reference, size_t first);
+
+/* Ends the flow, and fails the test unless the sinks saw just the instructions before @end. */
+void witness_check(struct witness *witness, const struct program *program, size_t end);
+
+#endif /* SOFTPT_WITNESS_H */
