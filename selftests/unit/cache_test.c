@@ -64,7 +64,7 @@ static void start(void)
 	choose_ranges();
 	spt_enc_init(&enc, &packets, &ranges);
 
-	demand = (struct spt_demand){ .max_leave_us = one_in(2) ? 0 : 5000 };
+	demand = (struct spt_demand){};
 	spt_enc_demand(&packets, &ranges, &demand);
 	demand.every_branch = one_in(4);
 	if (one_in(2))

@@ -26,7 +26,7 @@ static long request(const struct tracee *tracee, int what, const void *address, 
 	errno = 0;
 	result = ptrace(what, tracee->pid, address, data);
 	if (errno)
-		err(1, "ptrace request %d", what);
+		err(1, "ptrace(%d)", what);
 	return result;
 }
 

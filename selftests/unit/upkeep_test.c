@@ -68,7 +68,7 @@ static void a_change_to_any_byte_of_an_instruction_in_place_is_seen(void)
 static void apx_instructions_run_in_place(void)
 {
 	start_counting();
-	memcpy(host.text, "\xd5\x10\x01\xc0" "\xd5\x10\xff\xe0", 8);	/* add; jmp *%r16 */
+	memcpy(host.text, "\xd5\x10\x01\xc0\xd5\x10\xff\xe0", 8);	/* add; jmp *%r16 */
 	expect(enter(FAKE_TEXT) == SPT_ENTER_IN_PLACE, "the ADD was translated");
 	expect(enter(FAKE_TEXT + 4) == SPT_ENTER_IN_PLACE, "the JMP was translated");
 	fake_host_stop(&host);
@@ -157,7 +157,6 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 {
 	static const struct spt_ranges filter = { .nr = 1, .range = { { 0, ~0ULL } } };
 	static const struct spt_demand slower[] = {
-		{ .packets = true, .max_leave_us = 1000 },
 		{ .counts = BIT(SPT_NR_COUNTS) - 1 },
 		{ .packets = true },
 		{ .packets = true, .counts = 1 },
@@ -174,7 +173,7 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 		       window);
 		last = window;
 	}
-	expect(window_for(slower[2], 10000) < window_for(slower[2], 100),
+	expect(window_for(slower[1], 10000) < window_for(slower[1], 100),
 	       "a large cache, with more to miss, has as long a log");
 }
 

@@ -50,8 +50,6 @@ struct spt_retired {
 	u8 transfer;
 };
 
-#define SPT_MIN_LEAVE_US	55
-
 /**
  * struct spt_demand - what the sinks of a flow need of an engine; all zeroes is nothing
  * @ranges: the address filters of the packets, or NULL
@@ -59,8 +57,6 @@ struct spt_retired {
  * @room: bytes of trace that may be written, if @packets
  * @counts: a bit for each enum spt_count that somebody reads
  * @sampled: a bit for each of those that somebody samples
- * @max_leave_us: how long spt_cache_leave() and spt_cache_enter() may take at worst.
- *	A lower bound costs speed; one below SPT_MIN_LEAVE_US stands for that.
  * @packets: the encoder needs each branch inside @ranges
  * @every_branch: a sink with no &spt_sink_ops.drain needs each branch, anywhere
  * @retcomp: the encoder compresses returns
@@ -73,7 +69,6 @@ struct spt_demand {
 	size_t room;
 	u16 counts;
 	u16 sampled;
-	u16 max_leave_us;
 	bool packets;
 	bool every_branch;
 	bool retcomp;

@@ -44,7 +44,8 @@ struct spt_block_insn {
 /**
  * struct spt_exit - a way out of a block, with a summary of the way there
  * @ip: of the block
- * @calls: return addresses that the encoder has to remember, the oldest first
+ * @calls: return addresses that the encoder has to remember, the oldest first. If
+ *	the last instruction returns to a call on the path, its address follows them.
  * @tnt: the TNT bits, the last one lowest; a last return counts as compressed
  * @nr_tnt: how many
  * @nr_calls: how many of @calls are in use

@@ -216,7 +216,7 @@ static inline struct spt_bias *spt_bias(const struct spt_cache *cache, u64 ip)
 	return &cache->scratch->bias[spt_hash(ip) % BIT(SPT_BIAS_BITS)];
 }
 
-/* path.c. Returns 0 or -EFAULT. */
+/* path.c */
 int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip);
 
 /* summary.c */
@@ -225,7 +225,7 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_block *block,
 				    const struct spt_path *path, unsigned int nr_insns, bool side);
 
-/* emit.c. The caller has made room for the largest block. */
+/* emit.c */
 bool spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path);
 
 /* link.c */

@@ -4,11 +4,11 @@
 
 #define MIN_ARRAY_BYTES	8192
 
-/* The drain turns a log entry into an exit with one mask. */
+/* spt_log_peek() turns a log entry into an exit with one mask. */
 _Static_assert(sizeof(struct spt_exit) == 64, "the size of an exit is a power of two");
 _Static_assert(SPT_MAX_CODE <= 1 << 13, "struct spt_mark has 13 bits for an offset");
 
-static bool reserve(struct spt_cache *cache, struct spt_array *array, size_t item, u32 more)
+static bool reserve_items(struct spt_cache *cache, struct spt_array *array, size_t item, u32 more)
 {
 	u32 capacity = array->capacity ?: 1;
 	void *items;
@@ -30,7 +30,7 @@ static bool reserve(struct spt_cache *cache, struct spt_array *array, size_t ite
 	return true;
 }
 
-static void release(struct spt_cache *cache, struct spt_array *array, size_t item)
+static void free_items(struct spt_cache *cache, struct spt_array *array, size_t item)
 {
 	if (array->items)
 		spt_host_free(cache, array->items, array->capacity * item);
@@ -44,7 +44,7 @@ static bool reserve_code(struct spt_cache *cache)
 	u8 *view;
 
 	if (chunk == cache->chunks.nr) {
-		if (!reserve(cache, &cache->chunks, sizeof(view), 1))
+		if (!reserve_items(cache, &cache->chunks, sizeof(view), 1))
 			return false;
 		view = spt_host_map_chunk(cache, spt_code_address(cache, start));
 		if (!view)
@@ -60,7 +60,7 @@ static bool reserve_hash(struct spt_cache *cache)
 {
 	if (cache->hash.capacity > cache->blocks.nr)
 		return true;
-	if (!reserve(cache, &cache->hash, sizeof(u32), cache->blocks.nr + 1))
+	if (!reserve_items(cache, &cache->hash, sizeof(u32), cache->blocks.nr + 1))
 		return false;
 	spt_block_rehash(cache);
 	return true;
@@ -68,13 +68,21 @@ static bool reserve_hash(struct spt_cache *cache)
 
 static bool reserve_block(struct spt_cache *cache)
 {
-	return reserve(cache, &cache->blocks, sizeof(struct spt_block), 1) &&
-	       reserve(cache, &cache->insns, sizeof(struct spt_block_insn), SPT_MAX_INSNS + 1) &&
-	       reserve(cache, &cache->marks, sizeof(struct spt_mark), SPT_MAX_MARKS) &&
-	       reserve(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS) &&
+	return reserve_items(cache, &cache->blocks, sizeof(struct spt_block), 1) &&
+	       reserve_items(cache, &cache->insns, sizeof(struct spt_block_insn), SPT_MAX_INSNS + 1) &&
+	       reserve_items(cache, &cache->marks, sizeof(struct spt_mark), SPT_MAX_MARKS) &&
+	       reserve_items(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS) &&
 	       reserve_hash(cache) && reserve_code(cache);
 }
 
+/**
+ * spt_cache_init() - make an empty cache, with room for one block
+ * @cache: all zeroes but for its first four fields
+ * @config: what its code is to record
+ *
+ * Context: May sleep, in the spt_host_*() functions.
+ * Return: 0 or -ENOMEM. Call spt_cache_destroy() in either case.
+ */
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config)
 {
 	cache->scratch = spt_host_alloc(cache, sizeof(*cache->scratch));
@@ -84,14 +92,20 @@ int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *confi
 	return 0;
 }
 
+/**
+ * spt_cache_destroy() - free all that came from spt_host_alloc()
+ * @cache: the cache; the host unmaps the chunks of code itself
+ *
+ * Context: May sleep, in the spt_host_*() functions.
+ */
 void spt_cache_destroy(struct spt_cache *cache)
 {
-	release(cache, &cache->chunks, sizeof(u8 *));
-	release(cache, &cache->blocks, sizeof(struct spt_block));
-	release(cache, &cache->insns, sizeof(struct spt_block_insn));
-	release(cache, &cache->marks, sizeof(struct spt_mark));
-	release(cache, &cache->exits, sizeof(struct spt_exit));
-	release(cache, &cache->hash, sizeof(u32));
+	free_items(cache, &cache->chunks, sizeof(u8 *));
+	free_items(cache, &cache->blocks, sizeof(struct spt_block));
+	free_items(cache, &cache->insns, sizeof(struct spt_block_insn));
+	free_items(cache, &cache->marks, sizeof(struct spt_mark));
+	free_items(cache, &cache->exits, sizeof(struct spt_exit));
+	free_items(cache, &cache->hash, sizeof(u32));
 	if (cache->scratch)
 		spt_host_free(cache, cache->scratch, sizeof(*cache->scratch));
 }
@@ -114,6 +128,14 @@ static void empty_cache(struct spt_cache *cache)
 	spt_link_reset(cache);
 }
 
+/**
+ * spt_cache_reset() - forget all code, and keep the memory
+ * @cache: the cache
+ * @config: what its code is to record from now on
+ *
+ * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
+ * cache, so keep interrupts on.
+ */
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config)
 {
 	cache->config = *config;
@@ -145,6 +167,16 @@ static void do_deferred_work(struct spt_cache *cache)
 	}
 }
 
+/**
+ * spt_cache_translate() - see that spt_cache_enter() knows what to do at an address
+ * @cache: the cache
+ * @ip: where a thread is about to run
+ *
+ * Empties the cache if it cannot grow, so a lack of memory is no error.
+ *
+ * Context: No thread is in the cache. May sleep, in the spt_host_*() functions.
+ * Return: 0, or -EFAULT if there is no code to read at @ip.
+ */
 int spt_cache_translate(struct spt_cache *cache, u64 ip)
 {
 	struct spt_path *path = &cache->scratch->path;

@@ -4,7 +4,8 @@
  * Documentation/translate.rst explains it.
  *
  * A cache serves one thread at a time and keeps none of that thread's state
- * between spt_cache_leave() and spt_cache_enter(). The caller serializes all calls.
+ * between spt_cache_leave() and spt_cache_enter(). The caller serializes all calls for
+ * one cache; nothing here takes a lock.
  */
 #ifndef SOFTPT_JIT_CACHE_H
 #define SOFTPT_JIT_CACHE_H
@@ -21,6 +22,9 @@
 #define SPT_CODE_OFFSET		(SPT_TABLE_OFFSET + SPT_TABLE_SIZE)
 #define SPT_CHUNK_SIZE		0x10000
 #define SPT_CACHE_ALIGN		SPT_TABLE_SIZE
+
+/* The longest that spt_cache_leave() and spt_cache_enter() take together, for any log. */
+#define SPT_MAX_LEAVE_NS	55000
 
 /* What an exit from a block records. */
 enum spt_log_mode {
@@ -46,7 +50,7 @@ enum spt_log_time {
  * @retcomp: the encoder compresses returns
  * @has_watchpoint: a watchpoint covers reads, so no load may be added or repeated
  * @replayed: some sink takes the log instruction by instruction
- * @max_leave_us: as in &struct spt_demand, but at least SPT_MIN_LEAVE_US
+ * @zero: padding
  */
 struct spt_cache_config {
 	struct spt_ranges ranges;
@@ -56,7 +60,7 @@ struct spt_cache_config {
 	bool retcomp;
 	bool has_watchpoint;
 	bool replayed;
-	u16 max_leave_us;
+	u8 zero[2];
 };
 
 /**
@@ -186,18 +190,46 @@ struct spt_syscall_site {
 	u64 sp;
 };
 
-/* The host provides these. Only spt_cache_{init,destroy,translate}() call them. */
-
-/* Zeroed memory, or NULL if there is none or the cache has reached its bound. */
+/**
+ * spt_host_alloc() - provided by the host: allocate a table
+ * @cache: that it is for
+ * @size: in bytes
+ *
+ * Context: Under spt_cache_init() or spt_cache_translate().
+ * Return: zeroed memory, or NULL if there is none or the cache has reached its bound.
+ */
 void *spt_host_alloc(struct spt_cache *cache, size_t size);
+
+/**
+ * spt_host_free() - provided by the host: free a table
+ * @cache: that it was for
+ * @memory: from spt_host_alloc()
+ * @size: as it was asked for
+ *
+ * Context: Under spt_cache_translate() or spt_cache_destroy().
+ */
 void spt_host_free(struct spt_cache *cache, void *memory, size_t size);
 
-/* Map SPT_CHUNK_SIZE of code at @address and return a writable view, or NULL. */
+/**
+ * spt_host_map_chunk() - provided by the host: give the program SPT_CHUNK_SIZE more of code
+ * @cache: that it is for
+ * @address: where the program is to see it: just after the last chunk
+ *
+ * Context: Under spt_cache_init() or spt_cache_translate().
+ * Return: a writable view, which lasts until spt_cache_destroy(), or NULL.
+ */
 u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address);
 
-/*
- * Copy up to @size bytes of executable code and return how many. Set @unstable if
- * they can change with no call to spt_cache_invalidate().
+/**
+ * spt_host_read() - provided by the host: copy the program's executable code
+ * @cache: that it is for
+ * @ip: from where
+ * @bytes: to where
+ * @size: at most SPT_INSN_MAX
+ * @unstable: set if the bytes can change with no call to spt_cache_invalidate()
+ *
+ * Context: Under spt_cache_translate().
+ * Return: how many bytes there were.
  */
 size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bool *unstable);
 

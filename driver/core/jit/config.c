@@ -3,7 +3,7 @@
 #include "cache.h"
 
 _Static_assert(sizeof(struct spt_cache_config) == sizeof(struct spt_ranges) + 8,
-	       "memcmp() compares configurations, so they have no padding");
+	       "memcmp() compares configurations, so they have no hidden padding");
 
 static enum spt_log_mode choose_mode(const struct spt_demand *demand)
 {
@@ -31,7 +31,6 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 	config->mode = choose_mode(demand);
 	config->has_watchpoint = has_watchpoint;
 	config->replayed = demand->every_branch;
-	config->max_leave_us = max(demand->max_leave_us, (u16)SPT_MIN_LEAVE_US);
 	if (config->mode == SPT_LOG_TALLY)
 		config->tally = __builtin_ctz(demand->counts);
 	if (!demand->packets)

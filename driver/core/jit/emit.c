@@ -32,9 +32,9 @@ static bool fits_s32(u64 value)
 	return value == (u64)(s32)value;
 }
 
-static u64 address_after(const struct spt_path_insn *source)
+static u64 address_after(const struct spt_path_insn *orig)
 {
-	return source->ip + source->insn.len;
+	return orig->ip + orig->insn.len;
 }
 
 static void set_progress(struct spt_asm *a, enum spt_progress progress, unsigned int index)
@@ -94,7 +94,7 @@ static void emit_target_check(struct spt_asm *a)
 }
 
 /* Trap unless the original still has the bytes that were copied. */
-static void emit_source_check(struct spt_asm *a, const struct spt_path *path)
+static void emit_original_check(struct spt_asm *a, const struct spt_path *path)
 {
 	unsigned int i, size = 0, width;
 	u8 bytes[SPT_MAX_CHECKED_BYTES];
@@ -131,33 +131,33 @@ static void emit_source_check(struct spt_asm *a, const struct spt_path *path)
 	asm_give_back(a, SPT_RAX);
 }
 
-static u64 rip_operand(const struct spt_path_insn *source)
+static u64 rip_operand(const struct spt_path_insn *orig)
 {
-	return address_after(source) + source->insn.disp;
+	return address_after(orig) + orig->insn.disp;
 }
 
 /* Returns the copy, for the caller to patch. */
-static u8 *copy_insn(struct spt_asm *a, const struct spt_path_insn *source)
+static u8 *copy_insn(struct spt_asm *a, const struct spt_path_insn *orig)
 {
 	u8 *copy;
 
 	asm_begin(a);
 	asm_check_room(a);
 	copy = a->pos;
-	__builtin_memcpy(copy, source->bytes, SPT_INSN_MAX);
-	a->pos += source->insn.len;
+	__builtin_memcpy(copy, orig->bytes, SPT_INSN_MAX);
+	a->pos += orig->insn.len;
 	return copy;
 }
 
 /* Address the operand from the copy, or by its absolute address, if 32 bits will do. */
-static bool emit_near_operand(struct spt_asm *a, const struct spt_path_insn *source)
+static bool emit_near_operand(struct spt_asm *a, const struct spt_path_insn *orig)
 {
-	const struct spt_insn *insn = &source->insn;
-	u64 operand = rip_operand(source), distance = operand - (asm_address(a) + insn->len);
+	const struct spt_insn *insn = &orig->insn;
+	u64 operand = rip_operand(orig), distance = operand - (asm_address(a) + insn->len);
 	u8 *modrm;
 
 	if (fits_s32(distance)) {
-		modrm = copy_insn(a, source) + insn->modrm_off;
+		modrm = copy_insn(a, orig) + insn->modrm_off;
 		memcpy(modrm + 1, &distance, 4);
 		return true;
 	}
@@ -165,7 +165,7 @@ static bool emit_near_operand(struct spt_asm *a, const struct spt_path_insn *sou
 	if (!fits_s32(operand) || insn->len == SPT_INSN_MAX || insn->rex & SPT_REX_X ||
 	    insn->encoding != SPT_LEGACY)
 		return false;
-	modrm = copy_insn(a, source) + insn->modrm_off;
+	modrm = copy_insn(a, orig) + insn->modrm_off;
 	memmove(modrm + 2, modrm + 1, a->pos++ - (modrm + 1));
 	modrm[0] = (insn->modrm & 0x38) | 4;
 	modrm[1] = 0x25;
@@ -177,9 +177,9 @@ static bool emit_near_operand(struct spt_asm *a, const struct spt_path_insn *sou
  * If the operand is further away, address it as 0(%reg), which has the
  * same length. No instruction with a ModRM operand in memory implies these three.
  */
-static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *source)
+static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *orig)
 {
-	const struct spt_insn *insn = &source->insn;
+	const struct spt_insn *insn = &orig->insn;
 	enum spt_reg reg = !(insn->regs & BIT(SPT_RSI)) ? SPT_RSI :
 			   !(insn->regs & BIT(SPT_RDI)) ? SPT_RDI : SPT_RBP;
 	u8 *copy;
@@ -187,14 +187,14 @@ static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *sou
 	if (insn->encoding == SPT_LEGACY && !insn->map && insn->opcode == X86_LEA &&
 	    insn->op_bytes == 8 && insn->addr_bytes == 8 && !(insn->flags & SPT_INSN_LOCK)) {
 		asm_mov_imm(a, (insn->modrm >> 3 & 7) | (insn->rex & SPT_REX_R ? 8 : 0),
-			    rip_operand(source));
+			    rip_operand(orig));
 		a->state.index++;
 		return;
 	}
 
 	asm_borrow(a, reg);
-	asm_mov_imm(a, reg, rip_operand(source));
-	copy = copy_insn(a, source);
+	asm_mov_imm(a, reg, rip_operand(orig));
+	copy = copy_insn(a, orig);
 	copy[insn->modrm_off] = 0x80 | (insn->modrm & 0x38) | reg;
 	memset(copy + insn->modrm_off + 1, 0, 4);
 	/* The B bit meant nothing until now. VEX, EVEX and XOP store it inverted. */
@@ -268,14 +268,14 @@ static void emit_syscall_exit(struct emitter *e, const struct spt_exit *exit)
 }
 
 /* Turn "jmp *operand" or "call *operand" into "mov operand, %rax". */
-static void emit_load_target(struct spt_asm *a, const struct spt_path_insn *source)
+static void emit_load_target(struct spt_asm *a, const struct spt_path_insn *orig)
 {
-	const struct spt_insn *insn = &source->insn;
+	const struct spt_insn *insn = &orig->insn;
 	bool relative = insn->flags & SPT_INSN_RIPREL;
 	unsigned int i;
 
 	if (relative)
-		asm_mov_imm(a, SPT_RAX, rip_operand(source));
+		asm_mov_imm(a, SPT_RAX, rip_operand(orig));
 	asm_begin(a);
 	if (insn->seg == SPT_FS || insn->seg == SPT_GS)
 		asm_bytes(a, insn->seg == SPT_FS ? 0x64 : 0x65, 1);
@@ -288,7 +288,7 @@ static void emit_load_target(struct spt_asm *a, const struct spt_path_insn *sour
 	asm_bytes(a, (X86_REX_W | (insn->rex & (SPT_REX_X | SPT_REX_B))) | X86_MOV_LOAD << 8 |
 		  (insn->modrm & 0xc7) << 16, 3);
 	for (i = insn->modrm_off + 1; i < insn->len; i++)
-		asm_bytes(a, source->bytes[i], 1);
+		asm_bytes(a, orig->bytes[i], 1);
 }
 
 static void emit_pop_target(struct spt_asm *a, const struct spt_insn *ret)
@@ -320,25 +320,25 @@ static void emit_lookup(struct spt_asm *a, const struct spt_exit *exit)
 	a->state.borrowed = 0;
 }
 
-static void emit_indirect_exit(struct emitter *e, const struct spt_path_insn *source,
+static void emit_indirect_exit(struct emitter *e, const struct spt_path_insn *orig,
 			       const struct spt_exit *exit)
 {
 	struct spt_asm *a = &e->a;
 
 	emit_log_time(a, exit);
-	if (source->insn.regs & BIT(SPT_LOG_REG))
+	if (orig->insn.regs & BIT(SPT_LOG_REG))
 		asm_swap_log_reg(a, true);
 	asm_borrow(a, SPT_RAX);
-	if (source->insn.class == SPT_RET)
-		emit_pop_target(a, &source->insn);
+	if (orig->insn.class == SPT_RET)
+		emit_pop_target(a, &orig->insn);
 	else
-		emit_load_target(a, source);
-	if (source->insn.class == SPT_CALL_INDIRECT)
-		emit_push_return(e, source);
+		emit_load_target(a, orig);
+	if (orig->insn.class == SPT_CALL_INDIRECT)
+		emit_push_return(e, orig);
 	emit_lookup(a, exit);
 }
 
-/* The step being written has a way off the path. The caller sets its @end. */
+/* The instruction being written has a way off the path. The caller sets its @end. */
 static struct side_jump *add_side(struct emitter *e)
 {
 	struct spt_asm *a = &e->a;
@@ -373,14 +373,14 @@ static void emit_expected_return(struct emitter *e, const struct spt_insn *ret, 
 	asm_give_back(a, SPT_RAX);
 }
 
-static void emit_conditional(struct emitter *e, const struct spt_path_insn *source)
+static void emit_conditional(struct emitter *e, const struct spt_path_insn *orig)
 {
-	const struct spt_insn *insn = &source->insn;
+	const struct spt_insn *insn = &orig->insn;
 	struct side_jump *side = add_side(e);
 	struct spt_asm *a = &e->a;
 
 	if (insn->class == SPT_JCC) {
-		asm_insn(a, 0x0f | (0x80 | ((insn->opcode & 0xf) ^ source->taken)) << 8, 6);
+		asm_insn(a, 0x0f | (0x80 | ((insn->opcode & 0xf) ^ orig->taken)) << 8, 6);
 	} else {
 		/* LOOP and JRCXZ have no near form and no opposite. */
 		asm_begin(a);
@@ -395,21 +395,21 @@ static void emit_conditional(struct emitter *e, const struct spt_path_insn *sour
 	side->end = a->pos;
 }
 
-static void emit_insn(struct emitter *e, const struct spt_path_insn *source)
+static void emit_insn(struct emitter *e, const struct spt_path_insn *orig)
 {
-	const struct spt_insn *insn = &source->insn;
+	const struct spt_insn *insn = &orig->insn;
 
 	switch (insn->class) {
 	case SPT_JCC:
 	case SPT_LOOP:
-		emit_conditional(e, source);
+		emit_conditional(e, orig);
 		break;
 	case SPT_CALL:
-		emit_push_return(e, source);
+		emit_push_return(e, orig);
 		break;
 	case SPT_RET:
-		emit_expected_return(e, insn, source + 1 < e->path->insns + e->path->nr ?
-					      source[1].ip : e->path->end_ip);
+		emit_expected_return(e, insn, orig + 1 < e->path->insns + e->path->nr ?
+					      orig[1].ip : e->path->end_ip);
 		break;
 	case SPT_JMP:
 		break;
@@ -417,9 +417,9 @@ static void emit_insn(struct emitter *e, const struct spt_path_insn *source)
 		if (insn->regs & BIT(SPT_LOG_REG))
 			asm_swap_log_reg(&e->a, true);
 		if (!(insn->flags & SPT_INSN_RIPREL))
-			copy_insn(&e->a, source);
-		else if (!emit_near_operand(&e->a, source))
-			emit_rip_relative(&e->a, source);
+			copy_insn(&e->a, orig);
+		else if (!emit_near_operand(&e->a, orig))
+			emit_rip_relative(&e->a, orig);
 	}
 }
 
@@ -431,7 +431,7 @@ static void emit_path(struct emitter *e)
 	struct spt_exit *exit;
 
 	if (path->checked)
-		emit_source_check(a, path);
+		emit_original_check(a, path);
 	for (i = 0; i < nr; i++) {
 		emit_insn(e, &path->insns[i]);
 		set_progress(a, SPT_AT_INSN, i + 1);
@@ -460,6 +460,15 @@ static void emit_path(struct emitter *e)
 	}
 }
 
+/**
+ * spt_emit_block() - write a block's code, marks and exits
+ * @cache: with room reserved for the largest block
+ * @block: from spt_summarize_path()
+ * @path: its instructions
+ *
+ * Context: Under spt_cache_translate().
+ * Return: false if that room was not enough. The cache must then be emptied.
+ */
 bool spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path)
 {
 	u64 *from = cache->scratch->code, *to = (u64 *)spt_code(cache, cache->code_used);

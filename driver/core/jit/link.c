@@ -15,6 +15,14 @@ static u64 *table_slot(const struct spt_cache *cache, u64 ip)
 	return &cache->table[ip % SPT_TABLE_SLOTS];
 }
 
+/**
+ * spt_block_find() - look up the live block that starts at an address
+ * @cache: the cache
+ * @ip: the address
+ *
+ * Context: Any. Looks at no more than SPT_MAX_CHAIN blocks.
+ * Return: the block, or NULL.
+ */
 struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip)
 {
 	struct spt_block *block;
@@ -28,6 +36,14 @@ struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip)
 	return NULL;
 }
 
+/**
+ * spt_block_chain_full() - would one more block make a chain of the hash table too long?
+ * @cache: the cache
+ * @ip: of that block
+ *
+ * Context: Under spt_cache_translate().
+ * Return: true if the cache must be emptied first.
+ */
 bool spt_block_chain_full(const struct spt_cache *cache, u64 ip)
 {
 	unsigned int length = 0;
@@ -47,6 +63,15 @@ static void hash_block(struct spt_cache *cache, u32 index)
 	*head = index + 1;
 }
 
+/**
+ * spt_block_rehash() - build the hash table anew, after it has grown
+ * @cache: the cache
+ *
+ * Its size is a power of two, so growth only splits chains.
+ *
+ * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
+ * cache, so keep interrupts on.
+ */
 void spt_block_rehash(struct spt_cache *cache)
 {
 	u32 i;
@@ -75,7 +100,8 @@ static void link_exit(struct spt_cache *cache, struct spt_exit *exit,
 	exit->linked = true;
 }
 
-static void hook(struct spt_cache *cache, struct spt_block *block)
+/* Put @block at the head of the chain that indirect branches to it follow. */
+static void hook_block(struct spt_cache *cache, struct spt_block *block)
 {
 	u64 *slot = table_slot(cache, block->ip);
 
@@ -87,18 +113,27 @@ static void hook(struct spt_cache *cache, struct spt_block *block)
 	block->hooked = true;
 }
 
-static void unhook(struct spt_cache *cache, const struct spt_block *block)
+static void unhook_block(struct spt_cache *cache, const struct spt_block *block)
 {
 	u64 *slot = table_slot(cache, block->ip);
 	u8 *hit = spt_code(cache, block->code + SPT_CHECK_HIT);
 
-	/* Further down a chain it stays, with a JRCXZ that goes nowhere. */
+	/*
+	 * Chains have no back links, so only a head can be taken out. Any other block stays,
+	 * and its JRCXZ gets a displacement of 0, which turns a hit into a miss.
+	 */
 	hit[1] = 0;
 	if (*slot == spt_code_address(cache, block->code))
 		*slot = spt_code_address(cache, block->chain);
 }
 
-/* Make the newest block known, and link those of its exits whose targets exist. */
+/**
+ * spt_block_publish() - make the newest block known, and link its exits to targets that exist
+ * @cache: the cache
+ * @block: just emitted, and one past the end of @cache->blocks
+ *
+ * Context: Under spt_cache_translate().
+ */
 void spt_block_publish(struct spt_cache *cache, struct spt_block *block)
 {
 	u32 i;
@@ -112,15 +147,28 @@ void spt_block_publish(struct spt_cache *cache, struct spt_block *block)
 	}
 }
 
-/* See that the branch which trapped on its way to @target need not trap again. */
+/**
+ * spt_link_miss() - see that the branch which trapped last need not trap again
+ * @cache: the cache
+ * @target: the block at @cache->run.miss.ip
+ *
+ * Context: Under spt_cache_enter(); takes constant time.
+ */
 void spt_link_miss(struct spt_cache *cache, struct spt_block *target)
 {
 	if (cache->run.miss.exit == SPT_MISS_INDIRECT)
-		hook(cache, target);
+		hook_block(cache, target);
 	else
 		link_exit(cache, spt_exit(cache, cache->run.miss.exit), target);
 }
 
+/**
+ * spt_link_reset() - make every lookup fail
+ * @cache: a cache that has just lost all its blocks
+ *
+ * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
+ * cache, so keep interrupts on.
+ */
 void spt_link_reset(struct spt_cache *cache)
 {
 	unsigned int i;
@@ -131,6 +179,14 @@ void spt_link_reset(struct spt_cache *cache)
 		cache->table[i] = spt_code_address(cache, SPT_MISS_CODE);
 }
 
+/**
+ * spt_block_invalidate() - hide a block from lookups
+ * @cache: the cache
+ * @block: a live block. The caller unlinks the direct exits that lead to it; one that
+ *	runs in place has none.
+ *
+ * Context: No thread is in the cache.
+ */
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 {
 	u32 *link = hash_head(cache, block->ip);
@@ -141,11 +197,20 @@ void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 		*link = block->next;
 
 	if (block->hooked)
-		unhook(cache, block);
+		unhook_block(cache, block);
 	block->dead = true;
 	cache->nr_dead++;
 }
 
+/**
+ * spt_cache_invalidate() - forget the code that was copied from a range
+ * @cache: the cache
+ * @first: its lowest address
+ * @last: its highest
+ *
+ * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
+ * cache, so keep interrupts on.
+ */
 void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last)
 {
 	u64 lowest = ~0ULL, highest = 0;

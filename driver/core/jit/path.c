@@ -6,7 +6,7 @@
  */
 #include "block.h"
 
-/* Instructions are kept as 32-bit offsets. */
+/* struct spt_block_insn has 32 bits for an offset. */
 #define MAX_DISTANCE	BIT(30)
 #define MAX_EPILOGUE	10
 
@@ -26,7 +26,7 @@ static bool is_syscall(const struct spt_insn *insn)
 	return insn->class == SPT_SYSCALL && insn->opcode == 0x05 && insn->len == 2;
 }
 
-/* It can take away the access that generated code needs to its slots. */
+/* WRPKRU can take away the access that generated code needs to its slots. */
 static bool is_wrpkru(const struct spt_insn *insn)
 {
 	return insn->encoding == SPT_LEGACY && insn->map == 1 && insn->opcode == 0x01 &&
@@ -59,6 +59,16 @@ static bool can_translate(const struct spt_insn *insn)
 	}
 }
 
+/*
+ * A watchpoint traps after a load. If that load is the check of the original, or that of a
+ * call's target before the push, the instruction has not retired. It would start again, and
+ * trap again, for ever.
+ */
+static bool would_repeat_watchpoint(const struct spt_insn *insn, bool unstable)
+{
+	return unstable || (insn->class == SPT_CALL_INDIRECT && insn->flags & SPT_INSN_MEM);
+}
+
 static bool has_room_for(struct walk *walk, const struct spt_insn *insn)
 {
 	if (insn->class == SPT_JCC || insn->class == SPT_LOOP)
@@ -89,7 +99,7 @@ static bool is_on_path(const struct spt_path *path, u64 ip)
 }
 
 /* Should the path go on at the target of the branch that was just added? */
-static bool follow(struct walk *walk, const struct spt_path_insn *branch)
+static bool follow_branch(struct walk *walk, const struct spt_path_insn *branch)
 {
 	const struct spt_path *path = walk->path;
 
@@ -155,14 +165,14 @@ static bool follow_return(struct walk *walk, const struct spt_insn *ret)
 }
 
 /* Add the instruction just read. Returns false if the path ends with it. */
-static bool add(struct walk *walk, struct spt_path_insn *source, bool timed)
+static bool add_insn(struct walk *walk, struct spt_path_insn *orig, bool timed)
 {
-	const struct spt_insn *insn = &source->insn;
+	const struct spt_insn *insn = &orig->insn;
 	struct spt_path *path = walk->path;
 
 	path->nr++;
-	path->end_ip = source->ip + insn->len;
-	source->taken = false;
+	path->end_ip = orig->ip + insn->len;
+	orig->taken = false;
 
 	/* To a decoder, a call to the next instruction is none. */
 	if (insn->class == SPT_CALL && insn->imm)
@@ -170,14 +180,14 @@ static bool add(struct walk *walk, struct spt_path_insn *source, bool timed)
 
 	switch (insn->class) {
 	case SPT_JCC:
-		if (!likely_taken(walk, source))
+		if (!likely_taken(walk, orig))
 			return true;
 		fallthrough;
 	case SPT_JMP:
 	case SPT_CALL:
-		source->taken = true;
+		orig->taken = true;
 		path->end_ip += insn->imm;
-		return follow(walk, source);
+		return follow_branch(walk, orig);
 	case SPT_RET:
 		if (follow_return(walk, insn))
 			return true;
@@ -201,12 +211,21 @@ static bool within_reach(const struct spt_path *path, u64 ip)
 	return ip - path->ip + MAX_DISTANCE < 2 * MAX_DISTANCE;
 }
 
+/**
+ * spt_path_choose() - read the instructions for a new block
+ * @cache: the cache
+ * @path: gets them; none, if the first has to run in place
+ * @ip: where the block starts
+ *
+ * Context: Under spt_cache_translate(). May sleep in spt_host_read().
+ * Return: 0, or -EFAULT if the first instruction cannot be read.
+ */
 int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
 {
 	const struct spt_cache_config *config = &cache->config;
 	enum spt_zone zone = spt_ranges_zone(&config->ranges, ip);
 	struct walk walk = { .cache = cache, .path = path };
-	struct spt_path_insn *source;
+	struct spt_path_insn *orig;
 
 	path->ip = ip;
 	path->end_ip = ip;
@@ -220,14 +239,14 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
 		size_t size;
 		int err;
 
-		source = &path->insns[path->nr];
-		source->ip = path->end_ip;
-		if (!within_reach(path, source->ip) ||
-		    spt_ranges_zone(&config->ranges, source->ip) != zone)
+		orig = &path->insns[path->nr];
+		orig->ip = path->end_ip;
+		if (!within_reach(path, orig->ip) ||
+		    spt_ranges_zone(&config->ranges, orig->ip) != zone)
 			break;
 
-		size = spt_host_read(cache, source->ip, source->bytes, SPT_INSN_MAX, &unstable);
-		err = spt_insn_decode(&source->insn, source->bytes, size, SPT_MODE_64);
+		size = spt_host_read(cache, orig->ip, orig->bytes, SPT_INSN_MAX, &unstable);
+		err = spt_insn_decode(&orig->insn, orig->bytes, size, SPT_MODE_64);
 		if (!path->nr && err == -ENODATA)
 			return -EFAULT;
 		if (!path->nr)
@@ -235,17 +254,15 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
 		if (err || unstable != path->checked)
 			break;
 
-		/* A trap at the check, or between a call's load and its push, would come again. */
-		if (config->has_watchpoint && (unstable || (source->insn.class == SPT_CALL_INDIRECT &&
-						     source->insn.flags & SPT_INSN_MEM)))
+		if (config->has_watchpoint && would_repeat_watchpoint(&orig->insn, unstable))
 			break;
-		/* Nothing checks the bytes that this exit jumps to. */
-		if (is_syscall(&source->insn) && !unstable) {
+		/* The exit jumps to the SYSCALL unchecked, so that must not be able to change. */
+		if (is_syscall(&orig->insn) && !unstable) {
 			path->end = SPT_END_SYSCALL;
 			break;
 		}
-		if (!can_translate(&source->insn) || !has_room_for(&walk, &source->insn) ||
-		    !add(&walk, source, config->time))
+		if (!can_translate(&orig->insn) || !has_room_for(&walk, &orig->insn) ||
+		    !add_insn(&walk, orig, config->time))
 			break;
 	}
 	return 0;

@@ -36,6 +36,13 @@ static void learn_from_exit(struct spt_cache *cache, const struct spt_log *log,
 	}
 }
 
+/**
+ * spt_profile_learn() - note which way some branches of a log went
+ * @cache: the cache
+ * @log: may be forged, which costs only that program speed
+ *
+ * Context: Under spt_cache_leave().
+ */
 void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log)
 {
 	struct spt_log_reader reader = log->entries;
@@ -58,7 +65,13 @@ void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log)
 	}
 }
 
-/* Each time, it waits for the run to get eight times as long. */
+/**
+ * spt_profile_ripe() - would translating everything again pay off?
+ * @cache: the cache
+ *
+ * Context: Any.
+ * Return: true once the run is long for its code, and eight times as long as the last time.
+ */
 bool spt_profile_ripe(const struct spt_cache *cache)
 {
 	const struct spt_profile *profile = &cache->profile;

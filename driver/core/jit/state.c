@@ -7,6 +7,15 @@ static bool can_resume(const struct spt_cache *cache, u64 ip)
 	return ip && cache->run.resume.ip == ip;
 }
 
+/**
+ * spt_cache_knows() - can spt_cache_translate() be skipped?
+ * @cache: the cache
+ * @ip: where a thread is about to run
+ *
+ * Context: Any; takes bounded time.
+ * Return: false if spt_cache_enter() needs spt_cache_translate() for @ip, or may gain by
+ * it.
+ */
 bool spt_cache_knows(const struct spt_cache *cache, u64 ip)
 {
 	const struct spt_block *block;
@@ -29,6 +38,17 @@ static const struct spt_mark *insn_mark(const struct spt_cache *cache,
 	return NULL;
 }
 
+/**
+ * spt_cache_enter() - turn native registers into ones that run in the cache
+ * @cache: one that no thread is in
+ * @regs: only the IP and R11 are read and changed
+ * @window: from spt_cache_window(), and not 0. Less is used if a drain could take too
+ *	long.
+ *
+ * Context: Any; takes bounded time.
+ * Return: SPT_ENTERED, which spt_cache_leave() must follow. With any other result, @regs
+ * are unchanged.
+ */
 enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *regs, u32 window)
 {
 	struct spt_block *block = spt_block_find(cache, regs->ip);
@@ -179,7 +199,7 @@ static void stop_at_insn(struct spt_cache *cache, struct spt_block *block, unsig
 		/* Only the check of the original code traps here. */
 		cache->run.changed = block - spt_block(cache, 0) + 1;
 	} else if (index && !block->checked && insn_mark(cache, block, index)) {
-		/* Or each interrupt would add a block that starts in the middle of another. */
+		/* Go on here next time, or each interrupt would make a block that starts here. */
 		cache->run.resume.ip = ip;
 		cache->run.resume.block = block - spt_block(cache, 0);
 		cache->run.resume.index = index;
@@ -290,6 +310,23 @@ static bool find_syscall(const struct spt_cache *cache, struct spt_syscall_site 
 	return true;
 }
 
+/**
+ * spt_cache_leave() - make registers native, and report all that retired in the cache
+ * @cache: the one that the thread entered
+ * @regs: as the thread came to the host; not used with SPT_CAUSE_SYSCALL
+ * @cause: what brought it there
+ * @flow: gets the report
+ * @site: set for SPT_LEFT_FOR_SYSCALL
+ *
+ * Trusts neither @regs, the slots nor the log. In a system call the IP proves nothing: a
+ * program can jump to any byte of the cache, and an exec sets an IP of another address
+ * space. The registers then hold arguments that seccomp has passed, or belong to a new
+ * program, so they are left alone.
+ *
+ * Context: Any. With spt_cache_enter(), it takes at most SPT_MAX_LEAVE_NS.
+ * Return: how the thread left. After SPT_LEFT_ASTRAY the sinks may have got any part of the
+ * log, or none.
+ */
 enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_regs *regs,
 				   enum spt_leave_cause cause, struct spt_flow *flow,
 				   struct spt_syscall_site *site)

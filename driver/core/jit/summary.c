@@ -2,7 +2,7 @@
 /* Works out once, at translation, what each log entry will mean. */
 #include "block.h"
 
-static void cover(struct spt_block *block, u64 ip, unsigned int len)
+static void cover_bytes(struct spt_block *block, u64 ip, unsigned int len)
 {
 	if (ip < block->first)
 		block->first = ip;
@@ -10,6 +10,14 @@ static void cover(struct spt_block *block, u64 ip, unsigned int len)
 		block->last = ip + len - 1;
 }
 
+/**
+ * spt_summarize_path() - start a block, and record its instructions
+ * @cache: with room reserved for the largest block
+ * @block: set in full, but for its code
+ * @path: from spt_path_choose()
+ *
+ * Context: Under spt_cache_translate().
+ */
 void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 			const struct spt_path *path)
 {
@@ -31,20 +39,23 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 
 	insns = spt_block_insns(cache, block);
 	for (i = 0; i < path->nr; i++) {
-		const struct spt_path_insn *source = &path->insns[i];
+		const struct spt_path_insn *orig = &path->insns[i];
 
-		insns[i].offset = source->ip - path->ip;
-		insns[i].insn = spt_flow_classify(&source->insn, source->taken);
-		cover(block, source->ip, source->insn.len);
+		insns[i].offset = orig->ip - path->ip;
+		insns[i].insn = spt_flow_classify(&orig->insn, orig->taken);
+		cover_bytes(block, orig->ip, orig->insn.len);
 	}
-	/* No mark refers to this one after a jump, where it might not fit. */
+	/*
+	 * One more says where the path ends, for a mark after the last instruction. After a
+	 * far-reaching jump the offset is cut short, but the mark there names the exit instead.
+	 */
 	insns[i].offset = path->end_ip - path->ip;
 	cache->insns.nr += path->nr + 1;
 
 	if (path->end == SPT_END_SYSCALL)
-		cover(block, path->end_ip, 2);
+		cover_bytes(block, path->end_ip, 2);
 	if (block->in_place)
-		cover(block, path->ip, SPT_INSN_MAX);
+		cover_bytes(block, path->ip, SPT_INSN_MAX);
 }
 
 static void add_counts(struct spt_exit *exit, struct spt_retired insn)
@@ -73,7 +84,7 @@ static void add_call(const struct spt_cache *cache, struct spt_exit *exit, u64 r
 
 /* The same decisions as spt_enc_retire(), ahead of time. @leaves: its target is not known. */
 static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
-		       const struct spt_path_insn *source, struct spt_retired insn, bool leaves)
+		       const struct spt_path_insn *orig, struct spt_retired insn, bool leaves)
 {
 	switch (insn.transfer) {
 	case SPT_FLOW_NOT_TAKEN:
@@ -82,13 +93,13 @@ static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
 		break;
 	case SPT_FLOW_CALL:
 		/* To a decoder, a call to the next instruction is a mere jump. */
-		if (source->insn.imm)
-			add_call(cache, exit, source->ip + insn.len);
+		if (orig->insn.imm)
+			add_call(cache, exit, orig->ip + insn.len);
 		else
 			exit->last = SPT_FLOW_JUMP;
 		break;
 	case SPT_FLOW_CALL_INDIRECT:
-		add_call(cache, exit, source->ip + insn.len);
+		add_call(cache, exit, orig->ip + insn.len);
 		fallthrough;
 	case SPT_FLOW_JUMP_INDIRECT:
 		exit->ops |= SPT_EXIT_JUMP;
@@ -145,7 +156,17 @@ static s64 popped_by(const struct spt_insn *branch)
 	return branch->class == SPT_CALL_INDIRECT ? -(s64)sizeof(u64) : 0;
 }
 
-/* Add the exit after @nr_insns steps: the path's end or, with @side, a branch off it. */
+/**
+ * spt_summarize_exit() - add an exit to the newest block
+ * @cache: with room reserved for SPT_MAX_EXITS exits of this block
+ * @block: the block
+ * @path: its instructions
+ * @nr_insns: how many of them retire on the way to the exit
+ * @side: the last of those leaves the path; else this is the end of the path
+ *
+ * Context: Under spt_cache_translate().
+ * Return: the exit, whose jump the emitter sets.
+ */
 struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_block *block,
 				    const struct spt_path *path, unsigned int nr_insns, bool side)
 {

@@ -26,12 +26,31 @@
 #define FILTERS_NS		8	/* on top of either */
 #define REPLAY_NS		(SPT_MAX_INSNS * 18)	/* a call through a retpoline for each */
 
+/**
+ * spt_cache_log_full() - is a write fault the log running into its guard?
+ * @cache: the cache
+ * @address: of the fault
+ * @r11: as the thread had it then
+ *
+ * Context: Any.
+ * Return: true if so; spt_cache_leave() then has the cause SPT_CAUSE_INTERRUPT.
+ */
 bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11)
 {
 	return address - (cache->base + SPT_GUARD_OFFSET) < SPT_LOG_ENTRY_MAX &&
 	       address - r11 < SPT_LOG_ENTRY_MAX;
 }
 
+/**
+ * spt_cache_window() - how much log the sinks have room for
+ * @config: from spt_cache_config_init()
+ * @demand: what that was made from
+ *
+ * Context: Any.
+ * Return: a size of log that can neither yield more trace than @demand->room nor use up any
+ * sampled budget. 0 if even the smallest can; the next instruction is then for the step
+ * engine.
+ */
 u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_demand *demand)
 {
 	static const u8 most_in_a_block[SPT_NR_COUNTS] = {
@@ -60,7 +79,9 @@ u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_dem
 	for (i = 0; i < SPT_NR_COUNTS; i++) {
 		u64 blocks;
 
-		if (!(demand->sampled & BIT(i)) || budget[i] > (entries + 1) * most_in_a_block[i])
+		if (!(demand->sampled & BIT(i)))
+			continue;
+		if (budget[i] > (entries + 1) * most_in_a_block[i])
 			continue;
 		/* The block that finds the log full has run too. */
 		blocks = budget[i] ? (budget[i] - 1) / most_in_a_block[i] : 0;
@@ -84,9 +105,16 @@ static u32 worst_entry_ns(const struct spt_cache_config *config)
 	return spt_ranges_filter(&config->ranges) ? ns + FILTERS_NS : ns;
 }
 
+/**
+ * spt_window_for_time() - how much log can be drained within the bound on time
+ * @cache: the cache
+ *
+ * Context: Any.
+ * Return: a size in bytes, which holds until the cache gains exits or is reset.
+ */
 u32 spt_window_for_time(const struct spt_cache *cache)
 {
-	u64 time = cache->config.max_leave_us * 1000ULL - FIXED_NS;
+	u64 time = SPT_MAX_LEAVE_NS - FIXED_NS;
 	u64 entry_ns = worst_entry_ns(&cache->config), nr_exits = spt_exits_in_reach(cache);
 	u64 entries = time / (entry_ns + FETCH_NS);
 

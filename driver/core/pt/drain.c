@@ -172,7 +172,7 @@ static void encode_slowly(struct spt_encoder *enc, const struct spt_exit *exit,
 		break;
 	case SPT_FLOW_RETURN:
 		own_tnt = !(exit->ops & SPT_EXIT_JUMP);
-		/* The summary has paired it with its call, whose address is still in the array. */
+		/* The summary left out a call on the path that this returns from. */
 		nr_calls += !exit->indirect;
 		break;
 	}

@@ -55,7 +55,7 @@ static void break_silence(struct spt_encoder *enc)
 	spt_timing_advance(enc, true);
 }
 
-static void disable(struct spt_encoder *enc)
+static void put_disable(struct spt_encoder *enc)
 {
 	spt_flush_tnt(&enc->stream);
 	*enc->stream.pos++ = SPT_PKT_TIP_PGD;
@@ -63,7 +63,7 @@ static void disable(struct spt_encoder *enc)
 }
 
 /* Tracing is off, and the thread is at @ip: does that change anything? */
-static void arrive(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
+static void arrive_at(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 {
 	enum spt_zone zone = spt_ranges_zone(enc->ranges, ip);
 
@@ -146,6 +146,14 @@ static void put_branch(struct spt_encoder *enc, enum spt_transfer transfer, u64 
 	}
 }
 
+/**
+ * spt_enc_set_output() - go on writing somewhere else
+ * @enc: the encoder
+ * @pos: where
+ * @room: bytes that engines may use there; SPT_ENC_SLACK more must be writable
+ *
+ * Context: Any.
+ */
 void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room)
 {
 	enc->psb_at = pos + (enc->psb_at > enc->stream.pos ? enc->psb_at - enc->stream.pos : 0);
@@ -153,6 +161,13 @@ void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room)
 	enc->end = pos + room;
 }
 
+/**
+ * spt_enc_take_stop() - was a stop range reached?
+ * @enc: the encoder, which will trace again after this
+ *
+ * Context: Any.
+ * Return: true once for each stop. The caller keeps the engines away from then on.
+ */
 bool spt_enc_take_stop(struct spt_encoder *enc)
 {
 	bool stopped = enc->stopped;
@@ -161,6 +176,14 @@ bool spt_enc_take_stop(struct spt_encoder *enc)
 	return stopped;
 }
 
+/**
+ * spt_enc_time() - what follows happens at this time
+ * @enc: the encoder
+ * @tsc: the time
+ * @exact: without it, the time may be left out or rounded down if little has passed
+ *
+ * Context: Any.
+ */
 void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact)
 {
 	enc->clock.now = tsc;
@@ -172,6 +195,14 @@ void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact)
 	}
 }
 
+/**
+ * spt_enc_resume() - the thread is about to execute an instruction
+ * @enc: the encoder
+ * @ip: its address. Nothing but a PSB that is due is written if the decoder expects it.
+ * @mode: its mode
+ *
+ * Context: Any.
+ */
 void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 {
 	if (enc->on && enc->ip == ip && enc->mode == mode) {
@@ -179,15 +210,25 @@ void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 		return;
 	}
 	spt_enc_interrupt(enc);
-	arrive(enc, ip, mode);
+	arrive_at(enc, ip, mode);
 }
 
+/**
+ * spt_enc_retire() - the next instruction has completed
+ * @enc: the encoder
+ * @transfer: its kind
+ * @after: the address after it; matters for calls only
+ * @next: where the thread goes on
+ * @mode: the mode there
+ *
+ * Context: Any, after spt_enc_resume().
+ */
 void spt_enc_retire(struct spt_encoder *enc, enum spt_transfer transfer, u64 after, u64 next,
 		    enum spt_mode mode)
 {
 	if (transfer == SPT_FLOW_KERNEL) {
 		if (enc->on)
-			disable(enc);
+			put_disable(enc);
 		return;
 	}
 
@@ -198,24 +239,42 @@ void spt_enc_retire(struct spt_encoder *enc, enum spt_transfer transfer, u64 aft
 		put_branch(enc, transfer, after, next, mode);
 		enc->ip = next;
 	} else if (enc->config.branches) {
-		arrive(enc, next, mode);
+		arrive_at(enc, next, mode);
 	}
 }
 
+/**
+ * spt_enc_interrupt() - the kernel took over before the next instruction
+ * @enc: the encoder, which is left with nothing pending
+ *
+ * Context: Any.
+ */
 void spt_enc_interrupt(struct spt_encoder *enc)
 {
 	if (!enc->on)
 		return;
 	spt_put_ip(&enc->stream, SPT_PKT_FUP, enc->ip);
-	disable(enc);
+	put_disable(enc);
 }
 
+/**
+ * spt_enc_switch() - like spt_enc_interrupt(), and what runs next may be another thread
+ * @enc: the encoder
+ *
+ * Context: Any.
+ */
 void spt_enc_switch(struct spt_encoder *enc)
 {
 	spt_enc_interrupt(enc);
 	spt_forget_returns(&enc->stream, enc->returns);
 }
 
+/**
+ * spt_enc_gap() - like spt_enc_interrupt(), and what runs next is not recorded
+ * @enc: the encoder, which will write a PSB+ and an OVF when it goes on
+ *
+ * Context: Any.
+ */
 void spt_enc_gap(struct spt_encoder *enc)
 {
 	spt_enc_interrupt(enc);
@@ -223,6 +282,15 @@ void spt_enc_gap(struct spt_encoder *enc)
 	enc->psb_at = enc->stream.pos;
 }
 
+/**
+ * spt_enc_ptwrite() - a PTWRITE is about to retire
+ * @enc: the encoder
+ * @ip: its address
+ * @payload: its operand
+ * @size: of the operand: 4 or 8
+ *
+ * Context: Any.
+ */
 void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int size)
 {
 	struct spt_stream *s = &enc->stream;

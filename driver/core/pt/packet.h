@@ -126,7 +126,11 @@ static __always_inline void spt_push_returns(struct spt_stream *s, u64 *returns,
 	top[2] = ips[1];
 	if (likely(s->top < SPT_RETURN_HIGH))
 		return;
-	/* Move down all that the decoder still has. A call would cost the drain registers. */
+	/*
+	 * The index is near its limit, so move the entries that the decoder still has to the
+	 * bottom. READ_ONCE() keeps the compiler from calling memmove(), across which
+	 * encode_fast() could not keep its state in registers.
+	 */
 	for (i = 0; i <= SPT_RETURN_DEPTH; i++)
 		returns[SPT_RETURN_DEPTH + i] = READ_ONCE(returns[s->top + i]);
 	s->top = SPT_RETURN_DEPTH;

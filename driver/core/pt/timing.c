@@ -84,12 +84,25 @@ static bool put_mtc(struct spt_encoder *enc)
 	return true;
 }
 
+/**
+ * spt_timing_restart() - state the time in full, for a decoder that starts here
+ * @enc: an encoder that is writing a PSB+
+ *
+ * Context: Any.
+ */
 void spt_timing_restart(struct spt_encoder *enc)
 {
 	put_tsc(enc);
 	spt_put(&enc->stream, enc->config.cbr << 16 | PKT_CBR, 4);
 }
 
+/**
+ * spt_timing_advance() - bring the decoder's time up to @enc->clock.now
+ * @enc: the encoder
+ * @exact: as for spt_enc_time()
+ *
+ * Context: Any.
+ */
 void spt_timing_advance(struct spt_encoder *enc, bool exact)
 {
 	const struct spt_enc_config *config = &enc->config;

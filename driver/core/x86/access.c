@@ -216,6 +216,13 @@ static char letter_of(const struct spt_insn *insn, enum spt_selector selector)
 	return letter == '?' ? refine(insn, selector) : letter;
 }
 
+/**
+ * spt_insn_find_access() - note where an instruction loads and stores
+ * @insn: with its opcode and ModRM decoded; gets load_from, store_to and their flags
+ * @selector: the prefix that selects among instructions of its opcode
+ *
+ * Context: Under spt_insn_decode().
+ */
 void spt_insn_find_access(struct spt_insn *insn, enum spt_selector selector)
 {
 	const struct access *access = &letters[letter_of(insn, selector) & 127];

@@ -112,6 +112,14 @@ static enum spt_class classify_opcode(const struct spt_insn *insn, enum spt_sele
 	return class == GROUP ? classify_group(insn, selector) : class;
 }
 
+/**
+ * spt_insn_classify() - what an engine has to do about an instruction
+ * @insn: with its opcode and ModRM decoded
+ * @selector: the prefix that selects among instructions of its opcode
+ *
+ * Context: Under spt_insn_decode().
+ * Return: its class.
+ */
 enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector selector)
 {
 	enum spt_class class = classify_opcode(insn, selector);

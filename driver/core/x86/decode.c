@@ -472,6 +472,20 @@ static void expand_evex_disp(struct spt_insn *insn, const u8 *bytes)
 		forget_operand_address(insn);
 }
 
+/**
+ * spt_insn_decode() - decode and classify one instruction
+ * @insn: gets the result
+ * @bytes: the code
+ * @size: how many bytes there are
+ * @mode: that it runs in
+ *
+ * An undefined opcode of known length may decode as SPT_PLAIN, as the CPU will refuse it.
+ * So does a branch with a LOCK prefix.
+ *
+ * Context: Any.
+ * Return: 0; -ENODATA if the instruction needs more than @size bytes; or -EINVAL if it is
+ * too long, or of an encoding whose length is not known.
+ */
 int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode)
 {
 	struct reader in = { .bytes = bytes, .size = size < SPT_INSN_MAX ? size : SPT_INSN_MAX };

@@ -24,6 +24,15 @@ static bool condition_holds(unsigned int condition, u64 flags)
 	return !!(flags & any_of[condition >> 1]) != (condition & 1);
 }
 
+/**
+ * spt_insn_taken() - which way will a conditional branch go?
+ * @insn: an SPT_JCC or SPT_LOOP
+ * @flags: RFLAGS before it
+ * @rcx: RCX before it
+ *
+ * Context: Any.
+ * Return: true if it will be taken.
+ */
 bool spt_insn_taken(const struct spt_insn *insn, u64 flags, u64 rcx)
 {
 	u64 count = spt_truncate(rcx, insn->addr_bytes);
@@ -91,6 +100,16 @@ static s64 bit_distance(const struct spt_insn *insn, const struct spt_regs *regs
 	return (bit >> 3) & -(s64)insn->op_bytes;
 }
 
+/**
+ * spt_insn_address() - the linear address that an instruction accesses
+ * @insn: the instruction
+ * @regs: the registers before it
+ * @store: where it stores to; else where it loads from
+ *
+ * Context: Any.
+ * Return: the first address, if there are several. 0 where @regs do not determine it, as
+ * for a gather.
+ */
 u64 spt_insn_address(const struct spt_insn *insn, const struct spt_regs *regs, bool store)
 {
 	const u64 *gpr = regs->gpr;

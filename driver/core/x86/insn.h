@@ -55,17 +55,17 @@ enum spt_class {
 
 enum spt_encoding { SPT_LEGACY, SPT_VEX2, SPT_VEX3, SPT_EVEX, SPT_XOP };
 
-#define SPT_INSN_LOAD	BIT(0)	/* reads memory, the stack included */
-#define SPT_INSN_STORE	BIT(1)	/* writes memory, the stack included */
-#define SPT_INSN_REP	BIT(2)	/* a string instruction with a REP prefix */
-#define SPT_INSN_RIPREL	BIT(3)	/* has a RIP- or EIP-relative operand */
-#define SPT_INSN_MEM	BIT(4)	/* ModRM names memory, accessed or not */
-#define SPT_INSN_LOCK	BIT(5)
-#define SPT_INSN_OPSIZE	BIT(6)	/* has a 66 prefix */
-#define SPT_INSN_APX	BIT(7)	/* an encoding of APX's, which must run in place */
-#define SPT_INSN_HIGH_REG BIT(8) /* may name R16 to R31, which no field here shows */
-#define SPT_INSN_NEW_DEST BIT(9) /* EVEX map 4's ND bit: the result goes to a register */
-#define SPT_INSN_NO_FLAGS BIT(10) /* its NF bit */
+#define SPT_INSN_LOAD		BIT(0)	/* reads memory, the stack included */
+#define SPT_INSN_STORE		BIT(1)	/* writes memory, the stack included */
+#define SPT_INSN_REP		BIT(2)	/* a string instruction with a REP prefix */
+#define SPT_INSN_RIPREL		BIT(3)	/* has a RIP- or EIP-relative operand */
+#define SPT_INSN_MEM		BIT(4)	/* ModRM names memory, accessed or not */
+#define SPT_INSN_LOCK		BIT(5)
+#define SPT_INSN_OPSIZE		BIT(6)	/* has a 66 prefix */
+#define SPT_INSN_APX		BIT(7)	/* has an encoding of APX's, so must run in place */
+#define SPT_INSN_HIGH_REG	BIT(8)	/* may name R16 to R31, which no field here shows */
+#define SPT_INSN_NEW_DEST	BIT(9)	/* EVEX map 4's ND bit: the result goes to a register */
+#define SPT_INSN_NO_FLAGS	BIT(10)	/* its NF bit, which makes a CFCMOVcc a store */
 
 #define SPT_REX_B	BIT(0)
 #define SPT_REX_X	BIT(1)
@@ -138,22 +138,8 @@ struct spt_regs {
 	u64 seg_base[SPT_NR_SEGS];
 };
 
-/*
- * Returns 0, -ENODATA if the instruction needs more than @size bytes, or -EINVAL
- * if it is too long or of an encoding whose length is not known. An undefined
- * opcode of known length may decode as SPT_PLAIN: the CPU will refuse it. So does
- * a branch with a LOCK prefix.
- */
 int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode);
-
-/* Will this SPT_JCC or SPT_LOOP be taken, given the flags and RCX before it? */
 bool spt_insn_taken(const struct spt_insn *insn, u64 flags, u64 rcx);
-
-/*
- * The linear address that the instruction loads from or, with @store, stores
- * to; the first one if there are several. 0 where the general registers do not
- * determine it, as for a gather.
- */
 u64 spt_insn_address(const struct spt_insn *insn, const struct spt_regs *regs, bool store);
 
 #endif /* SOFTPT_X86_INSN_H */

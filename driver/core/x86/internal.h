@@ -67,11 +67,8 @@ static inline s64 spt_sign_extend(u64 value, unsigned int bytes)
 	return (s64)(value << (64 - 8 * bytes)) >> (64 - 8 * bytes);
 }
 
-/* Both need the opcode and ModRM to be decoded. */
 enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector selector);
 void spt_insn_find_access(struct spt_insn *insn, enum spt_selector selector);
-
-/* The factor of an EVEX instruction's 8-bit displacement, or 0 if it is not known. */
 unsigned int spt_evex_disp_factor(const struct spt_insn *insn, const u8 *evex);
 
 #endif /* SOFTPT_X86_INTERNAL_H */

@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Does the engine's job. SIGTRAP is a miss, SIGSEGV a full log, and SIGSYS, by
- * syscall user dispatch, a system call. SOFTPT_BENCH is trace, count or filter, or
- * long-trace for a trace with no bound on the time that a drain may take.
+ * syscall user dispatch, a system call. SOFTPT_BENCH is trace, count or filter.
  */
 #include <signal.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
@@ -162,17 +160,14 @@ static __attribute__((__constructor__)) void start(void)
 	struct spt_cache_config config;
 	const char *mode = getenv("SOFTPT_BENCH") ?: "";
 
-	if (!strcmp(mode, "long-trace")) {
-		demand.max_leave_us = UINT16_MAX;
-		start_trace(false);
-	} else if (!strcmp(mode, "trace") || !strcmp(mode, "filter")) {
+	if (!strcmp(mode, "trace") || !strcmp(mode, "filter")) {
 		start_trace(!strcmp(mode, "filter"));
 	} else if (!strcmp(mode, "count")) {
 		demand.counts = BIT(SPT_COUNT_INSTRUCTIONS);
 		spt_counts_init(&counts, demand.counts);
 		spt_flow_add(&flow, &counts.sink);
 	} else {
-		bench_die("set SOFTPT_BENCH to trace, long-trace, count or filter");
+		bench_die("set SOFTPT_BENCH to trace, count or filter");
 	}
 	spt_cache_config_init(&config, &demand, false);
 	bench_map_cache(&cache);
