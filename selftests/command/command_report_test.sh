@@ -17,6 +17,8 @@ picture()
 
 counts_are_exact()
 {
+	# All of two runs, which are mostly the dynamic linker's.
+	[[ $1 != *32 ]] || may_step compat 600000
 	record "$PROGS/$1" fib 15
 	report 0
 	expect_calls 1973 "$MAIN;run_fib(;fib)+"
@@ -71,6 +73,8 @@ coroutines_keep_their_own_stacks()
 
 goroutines_do_not_nest_in_the_scheduler()
 {
+	# Go starts threads and signals them as it pleases, and each may have to wait for a cache.
+	may_step any 500
 	record --lossless "$PROGS/goroutines"
 	report 0
 	expect_calls $((101 + 201 + 301 + 401)) main.depth

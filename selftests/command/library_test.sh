@@ -29,6 +29,8 @@ a_program_builds_with_pkg_config()
 client()
 {
 	[[ -e $CLIENT ]] || a_program_builds_with_pkg_config
+	# It enables the event 150 times, and may wait for a cache each time.
+	[[ $1 != ring ]] || may_step cold 300
 	set_param engine "${ENGINE:-translate}"
 	exits 0 "${@:2}" "$CLIENT" "$1"
 	expect_eq "" "$(cat out err)" "the output"
