@@ -391,9 +391,9 @@ TEST_F(moment, sixty_four_samplers_count_exactly_and_all_get_their_samples)
 	}
 }
 
-/* All are due at one instruction. Each must come, with from @least to @most at an instruction. */
+/* All are due at one instruction. Each must come, and @batch of them at an instruction. */
 static void expect_to_slide(struct __test_metadata *_metadata, struct perf_event_attr attr,
-			    int count, int least, int most)
+			    int count, int batch)
 {
 	int at[MAX_COUNTERS] = {}, left = count;
 
@@ -410,17 +410,15 @@ static void expect_to_slide(struct __test_metadata *_metadata, struct perf_event
 		ASSERT_GT(count, slide);
 		at[slide]++;
 	}
-	for (int slide = 0; left; left -= at[slide++]) {
-		ASSERT_LE(least < left ? least : left, at[slide]) TH_LOG("%d later", slide);
-		EXPECT_GE(most, at[slide]) TH_LOG("%d later", slide);
-	}
+	for (int slide = 0; left; left -= at[slide++])
+		ASSERT_EQ(batch < left ? batch : left, at[slide]);
 }
 
 /* Interrupts are off while samples are written, so only so many are written at a time. */
 TEST_F(moment, too_many_samples_for_one_instruction_slide_to_the_next)
 {
 	expect_to_slide(_metadata, sampler_attr(variant->engine, INSTRUCTIONS, 3000), MAX_COUNTERS,
-			56, 72);
+			64);
 }
 
 TEST_F(moment, samples_with_large_stack_dumps_slide_sooner)
@@ -429,7 +427,7 @@ TEST_F(moment, samples_with_large_stack_dumps_slide_sooner)
 
 	attr.sample_type |= PERF_SAMPLE_STACK_USER;
 	attr.sample_stack_user = KIB(64) - 8;
-	expect_to_slide(_metadata, attr, 8, 3, 3);
+	expect_to_slide(_metadata, attr, 8, 3);
 }
 
 struct timed_count {

@@ -234,13 +234,29 @@ TEST(the_spare_address_space_is_enough_however_much_code_has_run)
 	EXPECT_TRUE(can_allocate(MIB(50)));
 }
 
+TEST(a_large_cache_makes_way_when_the_limit_is_lowered)
+{
+	size_t own;
+
+	jit_chain(2 * MANY_BLOCKS);
+	own = KIB(keyed_number("/proc/self/status", "VmSize:"));
+	watch(0, "translate", "instructions");
+	ASSERT_EQ(2 * MANY_BLOCKS, jit_call(JIT_AREA, 0));
+	ASSERT_LT(own + SPARE, KIB(keyed_number("/proc/self/status", "VmSize:")));
+	set_limit(RLIMIT_AS, own + MIB(50) + SPARE);
+	EXPECT_TRUE(can_allocate(MIB(50)));
+	EXPECT_TRUE(has_a_cache());
+}
+
 /* MCL_CURRENT compares the whole address space with the limit. */
 TEST(an_unprivileged_process_can_lock_its_memory)
 {
+	jit_chain(3 * MANY_BLOCKS);
 	ASSERT_GT(MIB(8) - SPARE, KIB(keyed_number("/proc/self/status", "VmSize:")));
 	set_limit(RLIMIT_MEMLOCK, MIB(8));
 	watch(0, "translate", "instructions");
 	drop_privileges(0);
+	ASSERT_EQ(3 * MANY_BLOCKS, jit_call(JIT_AREA, 0));
 	ASSERT_TRUE(has_a_cache());
 	EXPECT_EQ(0, mlockall(MCL_CURRENT));
 	EXPECT_TRUE(has_a_cache());
