@@ -8,6 +8,7 @@
 #include <linux/bpf_perf_event.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 
 #include "lib/registers.h"
 #include "lib/sampler.h"
@@ -458,7 +459,7 @@ static bool all_have_counted(const int *fds, int count)
 	return !count;
 }
 
-static void sleep_for_its_turn(const struct child *child)
+static void wait_until_it_reads(const struct child *child)
 {
 	char path[32], call[8];
 
@@ -466,39 +467,63 @@ static void sleep_for_its_turn(const struct child *child)
 	REQUIRE(HOLDS_SOON(!read_text(path, call, sizeof(call)) && !strncmp(call, "0 ", 2)));
 }
 
-TEST_F(moment, a_cpu_takes_128_counters_at_once_and_the_core_multiplexes_more)
+/* The counters are all enabled before the child next runs. */
+static void start_counted(struct child *child, struct spin *state, const char *engine, int *fds,
+			  int count)
+{
+	child_start(child, spin, state);
+	wait_until_it_reads(child);
+	for (int i = 0; i < count; i++)
+		fds[i] = open_timed(engine, child->pid);
+	child_go(child);
+	spin_await_turn(state);
+}
+
+/* Returns how many of the counters have had to wait for room. */
+static int finish_counted(struct child *child, struct spin *state, const int *fds, int count)
+{
+	int waited = 0;
+
+	spin_stop(state);
+	REQUIRE(child_finish(child) == 0);
+	while (count--) {
+		struct timed_count value = read_timed(fds[count]);
+
+		waited += value.running < value.enabled;
+	}
+	return waited;
+}
+
+TEST_F(moment, a_cpu_takes_128_counters_at_once_and_no_more)
+{
+	for (int count = MAX_COUNTERS; count <= MAX_COUNTERS + 1; count++) {
+		struct spin *state = shared_memory(sizeof(*state));
+		int fds[MAX_COUNTERS + 1];
+		struct child child;
+
+		start_counted(&child, state, variant->engine, fds, count);
+		EXPECT_EQ(count > MAX_COUNTERS, !!finish_counted(&child, state, fds, count));
+		for (int i = 0; i < MAX_COUNTERS && count == MAX_COUNTERS; i++) {
+			EXPECT_LT(SPIN_INSTRUCTIONS(state->turns), read_timed(fds[i]).count);
+			EXPECT_EQ(read_timed(fds[0]).count, read_timed(fds[i]).count);
+		}
+	}
+}
+
+TEST_F(moment, the_core_multiplexes_more_counters)
 {
 	struct spin *state = shared_memory(sizeof(*state));
-	int fds[MAX_COUNTERS + 4], shared = 0;
-	struct timed_count value;
+	int fds[MAX_COUNTERS + 4];
+	struct utsname kernel;
 	struct child child;
 
-	child_start(&child, spin, state);
-	sleep_for_its_turn(&child);
-	for (int i = 0; i < MAX_COUNTERS; i++)
-		fds[i] = open_timed(variant->engine, child.pid);
-	state->stop = true;
-	child_run(&child, 1);
-	sleep_for_its_turn(&child);
-	for (int i = 0; i < MAX_COUNTERS; i++) {
-		value = read_timed(fds[i]);
-		EXPECT_LT(0, value.count);
-		EXPECT_EQ(read_timed(fds[0]).count, value.count);
-		EXPECT_EQ(value.enabled, value.running);
-	}
-
-	for (size_t i = MAX_COUNTERS; i < ARRAY_SIZE(fds); i++)
-		fds[i] = open_timed(variant->engine, child.pid);
-	state->stop = false;
-	child_go(&child);
+	/* Its perf_mux_hrtimer_restart() does nothing for perf_sw_context. */
+	MUST(uname(&kernel));
+	if (strverscmp(kernel.release, "6.2") < 0)
+		SKIP(return, "this kernel does not multiplex a software PMU");
+	start_counted(&child, state, variant->engine, fds, ARRAY_SIZE(fds));
 	EXPECT_TRUE(HOLDS_SOON(all_have_counted(fds + MAX_COUNTERS, 4)));
-	spin_stop(state);
-	EXPECT_EQ(0, child_finish(&child));
-	for (size_t i = 0; i < ARRAY_SIZE(fds); i++) {
-		value = read_timed(fds[i]);
-		shared += value.running < value.enabled;
-	}
-	EXPECT_LE(4, shared);
+	EXPECT_LE(8, finish_counted(&child, state, fds, ARRAY_SIZE(fds)));
 }
 
 TEST_HARNESS_MAIN

@@ -126,6 +126,9 @@ static void may_lose_caches(int processes)
 
 TEST_F(cgroup, python_is_not_killed)
 {
+	/* Its code does not fit, and is translated many times over. */
+	if (!getenv("LONG"))
+		SKIP(return, "slow; set LONG=1");
 	may_lose_caches(1);
 	/* Its start asks the CPU for its features. */
 	may_step("instruction", 200);
