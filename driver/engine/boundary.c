@@ -97,12 +97,17 @@ void spt_leave(enum spt_trap trap)
 
 static void spt_on_task_work(struct spt_deferred *deferred)
 {
+	bool ready;
+
 	local_irq_disable();
+	ready = spt_cached_is_ready_after_syscall(task_pt_regs(current));
 	spt_leave(SPT_TRAP_OTHER);
 	spt_task_work_forget();
 	local_irq_enable();
 
-	spt_slowpath(deferred);
+	/* If the trace then has no room after all, the notifier forces another entry. */
+	if (!ready)
+		spt_slowpath(deferred);
 }
 
 /* Have the thread come straight back, so that the task work runs and we get another try. */

@@ -299,13 +299,34 @@ static void fix_signal_address(const struct spt_deferred *deferred)
 /**
  * spt_cached_finish() - clean up after the kernel has dealt with a trap from a cache
  * @deferred: what spt_cached_leave() has left
+ * @regs: the current thread's
  *
  * Context: The task work. Takes the signal lock.
+ * Return: true if that was a full log, and the thread can go back into its cache as it is.
  */
-void spt_cached_finish(const struct spt_deferred *deferred)
+bool spt_cached_finish(const struct spt_deferred *deferred, const struct pt_regs *regs)
 {
+	bool ready = deferred->mapping && spt_mapping_is_in(deferred->mapping, current->mm) &&
+		     spt_mapping_is_ready(deferred->mapping, regs->ip);
+
 	if (deferred->mapping)
 		spt_mapping_return(deferred->mapping);
 	if (deferred->cache_ip && task_sigpending(current))
 		fix_signal_address(deferred);
+	return ready;
+}
+
+/**
+ * spt_cached_is_ready_after_syscall() - can the thread go back into its cache as it is?
+ * @regs: the current thread's
+ *
+ * Context: The task work, with interrupts off, before spt_leave().
+ * Return: true if so, and if it has only made a system call that did not sleep.
+ */
+bool spt_cached_is_ready_after_syscall(const struct pt_regs *regs)
+{
+	struct spt_mapping *mapping = __this_cpu_read(cached_cpu.mapping);
+
+	return mapping && spt_in_syscall(regs) && spt_mapping_is_in(mapping, current->mm) &&
+	       spt_mapping_is_ready(mapping, regs->ip);
 }

@@ -24,7 +24,8 @@ struct spt_translation {
 void spt_cached_request(struct spt_translation *request, const struct pt_regs *regs,
 			const struct spt_plan *plan);
 void spt_cached_translate(struct spt_translation *request);
-void spt_cached_finish(const struct spt_deferred *deferred);
+bool spt_cached_finish(const struct spt_deferred *deferred, const struct pt_regs *regs);
+bool spt_cached_is_ready_after_syscall(const struct pt_regs *regs);
 
 bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum softpt_fallback *why);
 bool spt_cached_owns_int3(const struct pt_regs *regs);

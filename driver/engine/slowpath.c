@@ -55,8 +55,7 @@ void spt_slowpath(const struct spt_deferred *deferred)
 	struct spt_plan plan;
 	u64 delay = 0;
 
-	spt_cached_finish(deferred);
-	if (current->flags & PF_EXITING)
+	if (spt_cached_finish(deferred, regs) || current->flags & PF_EXITING)
 		return;
 	spt_ptwrite_fault_in(deferred);
 

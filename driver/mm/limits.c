@@ -25,7 +25,7 @@ static bool may_lock_any_amount(void)
  * We get no control between a system call's start and its check of a limit, so the room has
  * to be there before. The answer changes as the program maps memory and sets its limits.
  *
- * Context: Process context.
+ * Context: Process context; does not sleep.
  * Return: a number of bytes, at least 2 MiB.
  */
 size_t spt_mm_address_budget(const struct spt_mm *smm)

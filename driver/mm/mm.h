@@ -37,6 +37,7 @@ int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u6
 struct spt_mapping *spt_mapping_borrow(const struct spt_cache_config *config);
 struct spt_cache *spt_mapping_cache(struct spt_mapping *mapping);
 bool spt_mapping_is_in(const struct spt_mapping *mapping, const struct mm_struct *mm);
+bool spt_mapping_is_ready(const struct spt_mapping *mapping, u64 ip);
 void spt_mapping_keep_for_fault(struct spt_mapping *mapping);
 void spt_mapping_return(struct spt_mapping *mapping);
 

@@ -113,6 +113,25 @@ bool spt_mapping_is_in(const struct spt_mapping *mapping, const struct mm_struct
 }
 
 /**
+ * spt_mapping_is_ready() - would spt_mm_prepare() have nothing to do?
+ * @mapping: borrowed by the current thread, and in its address space
+ * @ip: where the thread goes on
+ *
+ * It takes no lock. A change that it misses costs one step, as after spt_mm_prepare().
+ *
+ * Context: Process context; interrupts may be off.
+ * Return: true if so.
+ */
+bool spt_mapping_is_ready(const struct spt_mapping *mapping, u64 ip)
+{
+	const struct spt_mm *smm = mapping->smm;
+
+	return !data_race(mapping->broken || mapping->nr_stale || smm->crowded || smm->dying) &&
+	       spt_cache_knows(&mapping->cache, ip) && smm->memcg == spt_current_memcg() &&
+	       atomic_long_read(&smm->mapped) <= spt_mm_address_budget(smm);
+}
+
+/**
  * spt_mapping_keep_for_fault() - stop running in a cache whose log is full, but keep it
  * @mapping: borrowed by the current thread, which may now leave this CPU
  *
