@@ -36,6 +36,7 @@
 #include <linux/shmem_fs.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
+#include <linux/swap.h>
 #include <asm/msr.h>
 #include <asm/sync_core.h>
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
@@ -129,6 +130,16 @@ static inline void spt_shrinker_destroy(struct shrinker *shrinker)
 	shrinker_free(shrinker);
 #else
 	unregister_shrinker(shrinker);
+#endif
+}
+
+static inline void spt_account_reclaimed_pages(unsigned long pages)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 4, 0)
+	mm_account_reclaimed_pages(pages);
+#else
+	if (current->reclaim_state)
+		current->reclaim_state->reclaimed_slab += pages;
 #endif
 }
 

@@ -60,11 +60,12 @@ struct spt_owner {
  * @mappings: the most recently used first
  * @nr_mappings: how many
  * @nr_users: threads that have joined it, and shrinkers
+ * @used_at: the jiffy when the last one left
  * @retry_at: making a mapping has failed, and is not tried again before this jiffy
+ * @nr_failures: how often in a row
  * @denied: a security module refused one, so it is never tried again
  * @crowded: it failed for a limit, so a large mapping should make way
  * @dying: it lends no more
- * @drained: and has had its last user
  */
 struct spt_mm {
 	struct mm_struct *mm;
@@ -83,11 +84,12 @@ struct spt_mm {
 	struct list_head mappings;
 	unsigned int nr_mappings;
 	unsigned int nr_users;
+	unsigned long used_at;
 	unsigned long retry_at;
+	unsigned int nr_failures;
 	bool denied;
 	bool crowded;
 	bool dying;
-	bool drained;
 };
 
 /**
@@ -168,7 +170,8 @@ int spt_mapping_translate(struct spt_mapping *mapping, u64 ip);
 
 /* limits.c */
 size_t spt_mm_address_budget(const struct spt_mm *smm);
-bool spt_memory_has_headroom(void);
+bool spt_no_oom_begin(unsigned int *flags);
+void spt_no_oom_end(unsigned int flags);
 
 /* vma.c */
 u64 spt_vma_choose_base(size_t size);

@@ -91,23 +91,37 @@ void spt_host_free(struct spt_cache *cache, void *memory, size_t size)
 	uncharge(spt_mapping_of(cache), size);
 }
 
-static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot)
+/* Make a VMA, with the pages of @view in it unless that is NULL. */
+static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot,
+		   u8 *view)
 {
 	struct spt_mm *smm = mapping->smm;
-	size_t budget = spt_mm_address_budget(smm);
+	unsigned int flags;
 	int err;
 
-	if (!try_add(&smm->mapped, size, budget))
-		return -ENOSPC;
+	if (!spt_no_oom_begin(&flags))
+		return -ENOMEM;
+	err = -ENOSPC;
+	if (!try_add(&smm->mapped, size, spt_mm_address_budget(smm)))
+		goto out;
 	err = spt_vma_map(mapping, offset, size, prot);
 	if (err) {
 		atomic_long_sub(size, &smm->mapped);
-		return err;
+		goto out;
 	}
+
 	mapping->mapped += size;
 	/* From here on the notifier reports meddling; spt_vma_insert() finds what came before. */
 	WRITE_ONCE(mapping->extent, offset + size);
-	return 0;
+	if (view && spt_vma_insert(mapping, offset, size, prot, view)) {
+		/* The VMA is there, with some of the pages, so all is as after meddling. */
+		raw_spin_lock_irq(&smm->lock);
+		mapping->broken = true;
+		raw_spin_unlock_irq(&smm->lock);
+	}
+out:
+	spt_no_oom_end(flags);
+	return err;
 }
 
 /* Returns the kernel's view, or an error: -ENOSPC if one of our own limits is in the way. */
@@ -115,17 +129,16 @@ static u8 *add_region(struct spt_mapping *mapping, size_t offset, size_t size, u
 {
 	struct spt_mm *smm = mapping->smm;
 	struct spt_region *region;
-	int err = -ENOMEM;
 	u8 *view;
+	int err;
 
 	if (atomic_long_read(&smm->mapped) + size > spt_mm_address_budget(smm) ||
 	    !charge(mapping, size))
 		return ERR_PTR(-ENOSPC);
 
 	region = kmalloc(sizeof(*region), SPT_GFP);
-	view = __vmalloc(size, SPT_GFP);
-	if (region && view && spt_memory_has_headroom())
-		err = add_vma(mapping, offset, size, prot);
+	view = region ? __vmalloc(size, SPT_GFP) : NULL;
+	err = view ? add_vma(mapping, offset, size, prot, view) : -ENOMEM;
 	if (err) {
 		vfree(view);
 		kfree(region);
@@ -136,14 +149,7 @@ static u8 *add_region(struct spt_mapping *mapping, size_t offset, size_t size, u
 	region->offset = offset;
 	region->view = view;
 	list_add(&region->link, &mapping->regions);
-	err = spt_vma_insert(mapping, offset, size, prot, view);
-	if (!err)
-		return view;
-
-	raw_spin_lock_irq(&smm->lock);
-	mapping->broken = true;
-	raw_spin_unlock_irq(&smm->lock);
-	return ERR_PTR(err);
+	return view;
 }
 
 /**
@@ -169,7 +175,7 @@ u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address)
 
 	if (size > SPT_CHUNK_SIZE)
 		view = add_region(mapping, offset, size, PROT_CODE);
-	if (IS_ERR(view) && offset == mapping->extent)
+	if (IS_ERR(view))
 		view = add_region(mapping, offset, SPT_CHUNK_SIZE, PROT_CODE);
 	return IS_ERR(view) ? NULL : view;
 }
@@ -188,15 +194,17 @@ u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address)
 int spt_mapping_setup(struct spt_mapping *mapping, const struct spt_cache_config *config)
 {
 	struct spt_cache *cache = &mapping->cache;
+	unsigned int flags;
 	struct file *file;
 	u8 *view;
 	int err;
 
 	INIT_LIST_HEAD(&mapping->regions);
 	WRITE_ONCE(cache->base, spt_vma_choose_base(SPT_CODE_OFFSET + mapping->smm->limit));
-	if (!cache->base || !spt_memory_has_headroom())
+	if (!cache->base || !spt_no_oom_begin(&flags))
 		return -ENOMEM;
 	file = spt_empty_shmem_file(KBUILD_MODNAME);
+	spt_no_oom_end(flags);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 	mapping->file = file;
@@ -207,7 +215,7 @@ int spt_mapping_setup(struct spt_mapping *mapping, const struct spt_cache_config
 	cache->slots = (struct spt_slots *)view;
 	cache->log = view + SPT_LOG_OFFSET;
 
-	err = add_vma(mapping, SPT_GUARD_OFFSET, PAGE_SIZE, PROT_WRITE);
+	err = add_vma(mapping, SPT_GUARD_OFFSET, PAGE_SIZE, PROT_WRITE, NULL);
 	if (err)
 		return err;
 

@@ -12,7 +12,9 @@
 #define SPARE_MAPPINGS	3
 /* A mapping that is no larger has nothing to give up. */
 #define SMALL_MAPPING	SZ_512K
+/* Each failure to make one doubles the delay before the next try, so many times. */
 #define RETRY_DELAY	DIV_ROUND_UP(HZ, 50)
+#define MAX_DOUBLINGS	4U
 
 /* An idle mapping for @config; if there are several, the one that is warm on this CPU. */
 static struct spt_mapping *find_idle(struct spt_mm *smm, const struct spt_cache_config *config)
@@ -52,7 +54,9 @@ static void leave_pool(struct spt_mm *smm, struct spt_mapping *mapping)
 		mapping->running = false;
 		WRITE_ONCE(mapping->file->private_data, NULL);
 	}
-	WARN_ON_ONCE(!smm->nr_users--);
+	WARN_ON_ONCE(!smm->nr_users);
+	smm->nr_users--;
+	smm->used_at = jiffies;
 	raw_spin_unlock_irqrestore(&smm->lock, flags);
 }
 
@@ -264,18 +268,21 @@ static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cach
 		return NULL;
 	}
 
+	list_lru_add_obj(&spt_mm_lru, &smm->lru);
 	err = spt_mapping_setup(mapping, config);
-	if (!err)
-		return mapping;
+	if (err)
+		destroy_mapping(mapping);
 
-	destroy_mapping(mapping);
 	raw_spin_lock_irq(&smm->lock);
-	smm->retry_at = jiffies + RETRY_DELAY;
+	if (err)
+		smm->retry_at = jiffies + (RETRY_DELAY << min(smm->nr_failures++, MAX_DOUBLINGS));
+	else
+		smm->nr_failures = 0;
 	smm->crowded = err == -ENOSPC;
 	/* Each try would put a line into the audit log. */
 	smm->denied = err == -EACCES || err == -EPERM;
 	raw_spin_unlock_irq(&smm->lock);
-	return NULL;
+	return err ? NULL : mapping;
 }
 
 /* Borrow the mapping that has been idle longest, whatever code it holds. */

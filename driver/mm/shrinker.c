@@ -11,8 +11,22 @@
 
 /* do_shrink_slab() scans in proportion to a count, so each spt_mm counts as this many pages. */
 #define NOMINAL_PAGES	256
-/* Milliseconds to wait for a translation. Its thread may be waiting for our caller's locks. */
-#define MAX_WAITS	5
+/* How many to look at in one scan. */
+#define MAX_WALK	32
+/* One cache makes way for another only after this, or they would take turns at being made. */
+#define MIN_IDLE	DIV_ROUND_UP(HZ, 50)
+
+/**
+ * struct search - for an spt_mm to free
+ * @optional: the allocation can do without: it has __GFP_NORETRY, as all of ours do
+ * @saw_busy: one was passed over because a thread is translating into all that it has
+ * @found: the result, of which the caller is now a user, or NULL
+ */
+struct search {
+	bool optional;
+	bool saw_busy;
+	struct spt_mm *found;
+};
 
 static struct shrinker *shrinker;
 
@@ -24,47 +38,76 @@ static unsigned long spt_shrinker_count(struct shrinker *unused, struct shrink_c
 	return list_lru_shrink_count(&spt_mm_lru, sc) * NOMINAL_PAGES ?: SHRINK_EMPTY;
 }
 
-/* The reaper takes an spt_mm off the list before it frees it, so the list's lock keeps it. */
-static enum lru_status spt_shrinker_pick(struct list_head *item, SPT_LRU_WALK_PARAMS, void *found)
+static bool can_free_at_once(const struct spt_mm *smm)
 {
-	struct spt_mm *smm = container_of(item, struct spt_mm, lru);
+	const struct spt_mapping *mapping;
 
-	raw_spin_lock_irq(&smm->lock);
-	if (!smm->drained) {
-		smm->nr_users++;
-		*(struct spt_mm **)found = smm;
-	}
-	raw_spin_unlock_irq(&smm->lock);
-	return LRU_ROTATE;
+	list_for_each_entry(mapping, &smm->mappings, link)
+		if (!mapping->borrowed || mapping->running)
+			return true;
+	return false;
 }
 
-static unsigned long spt_shrinker_scan(struct shrinker *unused, struct shrink_control *sc)
+/* The reaper takes an spt_mm off the list before it frees it, so the list's lock keeps it. */
+static enum lru_status spt_shrinker_pick(struct list_head *item, SPT_LRU_WALK_PARAMS, void *data)
 {
-	unsigned long nr_to_walk = 1, freed;
-	struct spt_mm *smm = NULL;
-	unsigned int waits = 0;
-	bool done;
+	struct spt_mm *smm = container_of(item, struct spt_mm, lru);
+	enum lru_status status = LRU_ROTATE;
+	struct search *search = data;
 
-	list_lru_walk_one(&spt_mm_lru, sc->nid, sc->memcg, spt_shrinker_pick, &smm, &nr_to_walk);
-	if (!smm)
-		return 0;
+	raw_spin_lock_irq(&smm->lock);
+	if (!smm->nr_mappings || (smm->dying && !atomic_long_read(&smm->bytes))) {
+		list_lru_isolate(list, item);
+		status = LRU_REMOVED;
+	} else if (!can_free_at_once(smm)) {
+		search->saw_busy = true;
+	} else if (!search->optional ||
+		   (!smm->nr_users && time_is_before_jiffies(smm->used_at + MIN_IDLE))) {
+		smm->nr_users++;
+		search->found = smm;
+	}
+	raw_spin_unlock_irq(&smm->lock);
+	return status;
+}
 
-	freed = atomic_long_read(&smm->bytes);
+/* Returns the number of pages that it has freed. */
+static unsigned long free_caches(struct spt_mm *smm)
+{
+	unsigned long bytes = atomic_long_read(&smm->bytes);
+
 	spin_lock(&spt_mms_lock);
 	spt_mm_shut_down(smm);
 	spin_unlock(&spt_mms_lock);
-	/* Our own allocations have __GFP_NORETRY, and may be what the translation waits for. */
-	while (!(done = spt_mm_release_memory(smm)) && !(sc->gfp_mask & __GFP_NORETRY) &&
-	       !current_is_kswapd() && waits++ < MAX_WAITS)
-		usleep_range(1000, 2000);
-	if (done)
-		list_lru_del_obj(&spt_mm_lru, &smm->lru);
-	freed -= min_t(unsigned long, freed, atomic_long_read(&smm->bytes));
+	spt_mm_release_memory(smm);
+	bytes -= min_t(unsigned long, bytes, atomic_long_read(&smm->bytes));
 
 	raw_spin_lock_irq(&smm->lock);
 	smm->nr_users--;
 	raw_spin_unlock_irq(&smm->lock);
-	return freed >> PAGE_SHIFT;
+	spt_account_reclaimed_pages(bytes >> PAGE_SHIFT);
+	return bytes >> PAGE_SHIFT;
+}
+
+static unsigned long spt_shrinker_scan(struct shrinker *unused, struct shrink_control *sc)
+{
+	struct search search = { .optional = sc->gfp_mask & __GFP_NORETRY };
+	unsigned long left = min_t(unsigned long, list_lru_shrink_count(&spt_mm_lru, sc), MAX_WALK);
+
+	while (left-- && !search.found) {
+		unsigned long one = 1;
+
+		list_lru_walk_one(&spt_mm_lru, sc->nid, sc->memcg, spt_shrinker_pick, &search, &one);
+	}
+	if (search.found)
+		return free_caches(search.found);
+
+	/*
+	 * Give a translation time to end before the OOM killer is called. It may be waiting for
+	 * a lock that our caller holds, so we cannot wait for it.
+	 */
+	if (search.saw_busy && !search.optional && !current_is_kswapd())
+		usleep_range(1000, 2000);
+	return SHRINK_STOP;
 }
 
 /**

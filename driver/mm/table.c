@@ -75,16 +75,14 @@ bool spt_table_add(struct spt_mm *smm, struct spt_owner *owner)
 
 	spin_lock(&spt_mms_lock);
 	added = !owner->revoked && !rhashtable_lookup_insert_fast(&table, &smm->node, table_params);
-	if (added) {
+	if (added)
 		list_add(&smm->owner_link, &owner->mms);
-		list_lru_add_obj(&spt_mm_lru, &smm->lru);
-	}
 	spin_unlock(&spt_mms_lock);
 	return added;
 }
 
 /**
- * spt_table_remove() - undo spt_table_add(), if that succeeded, but for spt_mm_lru
+ * spt_table_remove() - undo spt_table_add(), if that succeeded
  * @smm: one that is dying
  *
  * Context: spt_mms_lock is held.

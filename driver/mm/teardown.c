@@ -91,14 +91,13 @@ static int spt_unmap_thread(void *data)
 	module_put_and_kthread_exit(0);
 }
 
-/* Returns false while a thread or a shrinker still uses @smm. */
+/* Returns false while @smm has users. With no idle mapping left, it can get no new one. */
 static bool drain(struct spt_mm *smm)
 {
 	bool released = spt_mm_release_memory(smm), drained;
 
 	raw_spin_lock_irq(&smm->lock);
 	drained = released && !smm->nr_users;
-	smm->drained = drained;
 	raw_spin_unlock_irq(&smm->lock);
 	return drained;
 }
