@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Debuggers, breakpoints, uprobes and core dumps see native state, and get their own traps. */
+#include <asm/processor-flags.h>
 #include <elf.h>
 #include <fcntl.h>
 #include <linux/hw_breakpoint.h>
@@ -13,14 +14,28 @@
 #include "lib/scenario.h"
 #include "lib/selftest.h"
 
-ENGINE_FIXTURE(debugger);
+static bool stray_rf;
+
+FIXTURE(debugger) { };
+ENGINE_VARIANTS(debugger);
+
+FIXTURE_SETUP(debugger)
+{
+	stray_rf = cpu_interrupts_set_rf();
+}
+
+FIXTURE_TEARDOWN(debugger) { }
 
 #define TURNS		5
 #define DR(n)		offsetof(struct user, u_debugreg[n])
 #define DR7_EXECUTE_0	0x1
 #define DR7_WRITE_1	0x100004
 
+/* The instructions between the two INT3s, in both traced runs. */
+#define BETWEEN_STOPS	(2 * 43)
+
 static __u64 watched __attribute__((used));
+static bool wrong_hits;
 
 /* Stops at its INT3s for the debugger. By the first, the loop has run once already. */
 ASM_FUNCTION(debuggee_code,
@@ -58,6 +73,8 @@ static bool observe_next_stop(pid_t pid, int request)
 	MUST(ptrace(PTRACE_GETSIGINFO, pid, NULL, &info));
 	OBSERVE(info.si_code);
 	regs = get_regs(pid);
+	if (stray_rf)
+		regs.eflags &= ~X86_EFLAGS_RF;
 	for (size_t i = 0; i < sizeof(regs) / sizeof(__u64); i++)
 		OBSERVE(((__u64 *)&regs)[i]);
 	return regs.rip != ADDR(last_stop) + 1;
@@ -91,6 +108,7 @@ OBSERVER(debugger, reads_native_registers_at_a_system_call, debuggee)
 
 OBSERVER(debugger, gets_exactly_its_own_single_steps, debuggee)
 {
+	may_step("flags", BETWEEN_STOPS);
 	observe_stops_and_detach(attach(child), PTRACE_SINGLESTEP);
 }
 
@@ -98,6 +116,8 @@ OBSERVER(debugger, steps_and_then_continues, debuggee)
 {
 	pid_t pid = attach(child);
 
+	/* In both traced runs, only the debugger's own steps. */
+	may_step("flags", 2 * 8);
 	for (int i = 0; i < 8; i++)
 		observe_next_stop(pid, PTRACE_SINGLESTEP);
 	observe_stops_and_detach(pid, PTRACE_CONT);
@@ -121,6 +141,10 @@ OBSERVER(debugger, pokes_breakpoints_into_code_that_has_run, debuggee)
 	pid_t pid = attach(child);
 	long code = ptrace(PTRACE_PEEKTEXT, pid, probed, NULL);
 
+	/* In both traced runs, each poke makes the cache stale, and is followed by one step. */
+	may_step("cold", 2 * 2 * (TURNS - 2));
+	may_step("instruction", 2 * (TURNS - 2));
+	may_step("flags", 2 * (TURNS - 2));
 	for (int turn = 0; turn < TURNS - 2; turn++) {
 		MUST(ptrace(PTRACE_POKETEXT, pid, probed, (code & ~0xffL) | 0xcc));
 		observe_next_stop(pid, PTRACE_CONT);
@@ -164,6 +188,7 @@ TEST_F(debugger, hits_watchpoints)
 
 static void step_to_watchpoints(struct child *child)
 {
+	may_step("flags", BETWEEN_STOPS);
 	observe_debug_registers(attach(child), DR7_WRITE_1, PTRACE_SINGLESTEP);
 }
 
@@ -172,31 +197,53 @@ TEST_F(debugger, hits_watchpoints_while_stepping)
 	watch(_metadata, variant->engine, true, step_to_watchpoints);
 }
 
-OBSERVER(debugger, hits_hardware_breakpoints, debuggee)
+/* A stray RF hides a hit now and then, traced or not. Only such a CPU gets more tries. */
+static bool breaks_as_untraced(const char *engine, void (*observer)(struct child *))
+{
+	for (int try = 1; try <= (stray_rf ? 20 : 1); try++) {
+		may_step("breakpoint", try * BETWEEN_STOPS);
+		may_step("cold", try * 5);
+		wrong_hits = false;
+		if (looks_as_untraced(engine, debuggee, observer) && !wrong_hits)
+			return true;
+	}
+	return false;
+}
+
+static void continue_to_breakpoints(struct child *child)
 {
 	observe_debug_registers(attach(child), DR7_EXECUTE_0, PTRACE_CONT);
 }
 
+TEST_F(debugger, hits_hardware_breakpoints)
+{
+	EXPECT_TRUE(breaks_as_untraced(variant->engine, continue_to_breakpoints));
+}
+
 /* Opens an event that needs no debugger once the code has run, and counts its hits. */
-static void count_hits(struct child *child, struct perf_event_attr *attr)
+static __u64 count_hits(struct child *child, struct perf_event_attr *attr)
 {
 	pid_t pid = attach(child);
+	__u64 hits;
 	int fd;
 
 	attr->size = sizeof(*attr);
 	fd = MUST(event_open(attr, pid, -1, -1));
 	observe_next_stop(pid, PTRACE_CONT);
-	REQUIRE(event_count(fd) == TURNS);
+	hits = event_count(fd);
 	close(fd);
 	MUST(ptrace(PTRACE_DETACH, pid, NULL, NULL));
+	return hits;
 }
 
 static void count_watchpoint_hits(struct child *child)
 {
-	count_hits(child, &(struct perf_event_attr) {
+	struct perf_event_attr attr = {
 		.type = PERF_TYPE_BREAKPOINT, .exclude_kernel = 1,
 		.bp_type = HW_BREAKPOINT_W, .bp_addr = ADDR(&watched), .bp_len = 8,
-	});
+	};
+
+	REQUIRE(count_hits(child, &attr) == TURNS);
 }
 
 TEST_F(debugger, perf_counts_watchpoint_hits)
@@ -204,12 +251,19 @@ TEST_F(debugger, perf_counts_watchpoint_hits)
 	watch(_metadata, variant->engine, false, count_watchpoint_hits);
 }
 
-OBSERVER(debugger, perf_counts_breakpoint_hits, debuggee)
+static void count_breakpoint_hits(struct child *child)
 {
-	count_hits(child, &(struct perf_event_attr) {
+	struct perf_event_attr attr = {
 		.type = PERF_TYPE_BREAKPOINT, .exclude_kernel = 1,
 		.bp_type = HW_BREAKPOINT_X, .bp_addr = ADDR(probed), .bp_len = sizeof(long),
-	});
+	};
+
+	wrong_hits |= count_hits(child, &attr) != TURNS;
+}
+
+TEST_F(debugger, perf_counts_breakpoint_hits)
+{
+	EXPECT_TRUE(breaks_as_untraced(variant->engine, count_breakpoint_hits));
 }
 
 ASM_LABEL(__executable_start);
@@ -217,11 +271,17 @@ ASM_LABEL(__executable_start);
 /* The kernel steps an ADD out of line. */
 OBSERVER(debugger, uprobe_fires_in_code_that_has_run, debuggee)
 {
-	count_hits(child, &(struct perf_event_attr) {
+	struct perf_event_attr attr = {
 		.type = pmu_type("uprobe"),
 		.uprobe_path = ADDR("/proc/self/exe"),
 		.probe_offset = probed - __executable_start,
-	});
+	};
+
+	/* In both traced runs, the probe's INT3 and its step out of line. */
+	may_step("instruction", 2 * TURNS);
+	may_step("flags", 2 * TURNS);
+	may_step("cold", 2 * TURNS);
+	REQUIRE(count_hits(child, &attr) == TURNS);
 }
 
 static int stop;

@@ -14,4 +14,10 @@ bool cpu_executes_ptwrite(void);
 /* Whether perf can convert the TSC to its own time. With kvm-clock it cannot. */
 bool cpu_has_tsc_conversion(void);
 
+/*
+ * Whether an interrupt saves the flags with RF set, as only a fault should. QEMU 10's TCG does.
+ * The thread goes on with RF, which hides a breakpoint on its next instruction.
+ */
+bool cpu_interrupts_set_rf(void);
+
 #endif

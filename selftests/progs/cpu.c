@@ -13,6 +13,8 @@ int main(int argc, char **argv)
 		return !cpu_executes_ptwrite();
 	if (argc == 2 && !strcmp(argv[1], "has_tsc_conversion"))
 		return !cpu_has_tsc_conversion();
-	fprintf(stderr, "usage: %s is_emulated|executes_ptwrite|has_tsc_conversion\n", argv[0]);
+	if (argc == 2 && !strcmp(argv[1], "interrupts_set_rf"))
+		return !cpu_interrupts_set_rf();
+	fprintf(stderr, "usage: %s QUESTION; see progs/cpu.c\n", argv[0]);
 	return 2;
 }
