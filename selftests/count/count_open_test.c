@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <sys/sysinfo.h>
 
+#include "../../driver/uapi/softpt.h"
 #include "lib/selftest.h"
 #include "lib/counter.h"
 #include "lib/work.h"
@@ -25,7 +26,15 @@ TEST_F(opening, an_unknown_config_is_einval)
 	EXPECT_EQ(0, ERRNO_WITH(attr.config |= NR_COUNTED - 1));
 	EXPECT_EQ(EINVAL, ERRNO_WITH(attr.config |= NR_COUNTED));
 	EXPECT_EQ(EINVAL, ERRNO_WITH(attr.config |= ENGINE_BITS));
-	for (int bit = 4; bit < 64; bit++) {
+	for (int event = NR_COUNTED; event <= SOFTPT_EVENT_MASK; event++) {
+		bool known = (event >= SOFTPT_GAPS && event <= SOFTPT_FALLBACKS) ||
+			     (event >= SOFTPT_FALLBACKS_BY_REASON &&
+			      event < SOFTPT_FALLBACKS_BY_REASON + SOFTPT_NR_FALLBACKS);
+
+		EXPECT_EQ(known ? 0 : EINVAL, ERRNO_WITH(attr.config |= event))
+			TH_LOG("event %#x", event);
+	}
+	for (int bit = 8; bit < 64; bit++) {
 		if (!(ENGINE_BITS >> bit & 1)) {
 			EXPECT_EQ(EINVAL, ERRNO_WITH(attr.config |= 1ULL << bit))
 				TH_LOG("bit %d", bit);
@@ -124,6 +133,8 @@ TEST_F(opening, every_attribute_size_since_the_first_counts)
 		__u8 bytes[PAGE_BYTES];
 	} padded = {};
 
+	/* Each new counter starts cold. */
+	may_step("cold", sizeof(padded.attr) / 8);
 	padded.attr = counter_attr(variant->engine, INSTRUCTIONS);
 	/* Sizes grow by 8 bytes, and the kernel takes a future one if its tail is zero. */
 	for (__u32 size = PERF_ATTR_SIZE_VER0; size <= sizeof(padded.attr) + 32; size += 8) {

@@ -6,6 +6,7 @@
 #include "lib/selftest.h"
 #include "lib/census.h"
 #include "lib/sampler.h"
+#include "lib/scenario.h"
 #include "lib/work.h"
 
 #define ROOM 1000
@@ -43,6 +44,8 @@ TEST_F(sample, every_nth_event_is_sampled_where_the_single_stepper_saw_it)
 	struct sampler sampler;
 
 	region_step(&path, work_of_every_kind, 3);
+	/* The periods are too short for much code to run from the cache. */
+	may_step("sample", NR_COUNTED * ARRAY_SIZE(periods) * path.count);
 	for (int event = 0; event < NR_COUNTED; event++) {
 		for (size_t i = 0; i < ARRAY_SIZE(periods); i++) {
 			census_sample(&expected, &path, event, periods[i]);
@@ -68,6 +71,8 @@ TEST_F(sample, a_long_period_lands_where_the_trace_of_the_same_run_says)
 	struct flow flow;
 	struct perf_event_attr attr = sampler_attr(variant->engine, INSTRUCTIONS, period);
 
+	/* Of 23,000 instructions. A trace needs room for more blocks before each sample. */
+	may_step("sample", 22 * 3 * STEPS_FOR_A_SAMPLE);
 	recorder_open(&rec, OPTIONS(), 0);
 	sampler = (struct sampler) { .fd = MUST(event_open(&attr, 0, -1, rec.fd)) };
 	MUST(ring_map(&sampler.ring, sampler.fd, KIB(16)));
@@ -83,6 +88,8 @@ TEST_F(sample, a_long_period_lands_where_the_trace_of_the_same_run_says)
 
 TEST_F(sample, loads_and_stores_carry_their_data_address)
 {
+	/* With a period of 1, all of it. */
+	may_step("sample", 110);
 	for (int event = LOADS; event <= STORES; event++) {
 		struct sampler sampler;
 
@@ -108,6 +115,8 @@ TEST_F(sample, a_sample_names_its_task_event_and_period)
 	struct sampler sampler;
 	__u64 id, time = 0;
 
+	/* Of 159 instructions: two turns before each sample. */
+	may_step("sample", 5 * 6);
 	open_on_self(&sampler, variant->engine, INDIRECT_BRANCHES, 10);
 	MUST(ioctl(sampler.fd, PERF_EVENT_IOC_ID, &id));
 	ASSERT_EQ(5, sample_region(&sampler, work_indirect, 50));
@@ -124,31 +133,78 @@ TEST_F(sample, a_sample_names_its_task_event_and_period)
 	}
 }
 
-/* The region's own indirect call is the first event, so sample n is at jump 10 n - 1. */
+static __u64 outer_frame __attribute__((used));
+
+/* A loop in which every instruction but the last changes a register. Its frame ends the chain. */
+ASM_FUNCTION(framed,
+	     "push %rbp; lea framed(%rip), %rax; push %rax; push $0; mov %rsp, %rbp\n"
+	     "mov %rsp, outer_frame(%rip)\n"
+	     "at_call: call at_push\n"
+	     "at_jnz: jnz at_call\n"
+	     "add $16, %rsp; pop %rbp; ret\n"
+	     "at_push: push %rbp\n"
+	     "at_mov: mov %rsp, %rbp\n"
+	     "at_dec: dec %rdi\n"
+	     "at_pop: pop %rbp\n"
+	     "at_ret: ret");
+ASM_LABEL(at_call);
+ASM_LABEL(at_push);
+ASM_LABEL(at_mov);
+ASM_LABEL(at_dec);
+ASM_LABEL(at_pop);
+ASM_LABEL(at_ret);
+ASM_LABEL(at_jnz);
+
+/* Two instructions of the region and six of framed() come before the loop. */
+#define BEFORE_THE_LOOP 8
+
+/* The state before each instruction of a turn: from the outer frame, and from the turns left. */
+static const struct moment {
+	const char *ip;
+	int sp, bp, di;
+} moments[] = {
+	{ at_call, 0, 0, 0 }, { at_push, -8, 0, 0 }, { at_mov, -16, 0, 0 },
+	{ at_dec, -16, -16, 0 }, { at_pop, -16, -16, -1 }, { at_ret, -8, 0, -1 },
+	{ at_jnz, 0, 0, -1 },
+};
+
+/* The period is no multiple of a turn, so the samples visit each of its instructions. */
 TEST_F(sample, the_count_call_chain_and_registers_are_those_of_the_sampled_instruction)
 {
-	struct perf_event_attr attr = sampler_attr(variant->engine, INDIRECT_BRANCHES, 10);
-	struct {
-		struct perf_event_header header;
-		__u64 count, depth, context, chain_ip, abi, di, ip;
-	} sample;
+	const __u64 period = 1009, samples = ARRAY_SIZE(moments), turns = period;
+	struct perf_event_attr attr = sampler_attr(variant->engine, INSTRUCTIONS, period);
 	struct sampler sampler;
 	union record record;
 
+	may_step("sample", samples * STEPS_FOR_A_SAMPLE);
 	attr.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER;
-	attr.sample_max_stack = 1;
-	attr.sample_regs_user = 1 << PERF_REG_X86_DI | 1 << PERF_REG_X86_IP;
+	attr.sample_regs_user = 1 << PERF_REG_X86_DI | 1 << PERF_REG_X86_BP |
+				1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP;
 	sampler_open(&sampler, &attr, 0, -1, ROOM);
-	region_count(sampler.fd, 0, work_indirect, 50);
+	region_count(sampler.fd, 0, (child_fn)framed, turns);
 
-	for (int n = 1; n <= 5; n++) {
+	for (__u64 n = 1; n <= samples; n++) {
+		__u64 index = n * period - 1 - BEFORE_THE_LOOP;
+		const struct moment *moment = &moments[index % ARRAY_SIZE(moments)];
+		const __u64 *word = record.body.words;
+
 		ASSERT_TRUE(ring_next(&sampler.ring, &record));
-		ASSERT_EQ(sizeof(sample), record.header.size);
-		memcpy(&sample, &record, sizeof(sample));
-		EXPECT_EQ(10 * n, sample.count);
-		EXPECT_EQ(ADDR(work_indirect_jump), sample.chain_ip);
-		EXPECT_EQ(ADDR(work_indirect_jump), sample.ip);
-		EXPECT_EQ(50 - (10 * n - 2), sample.di);	/* the turns left */
+		EXPECT_EQ(n * period, *word++);
+
+		/* The chain has the return to at_jnz only while RBP is at the inner frame. */
+		ASSERT_EQ(moment->bp ? 4 : 3, *word++);
+		EXPECT_EQ(PERF_CONTEXT_USER, *word++);
+		EXPECT_EQ(ADDR(moment->ip), *word++);
+		if (moment->bp)
+			EXPECT_EQ(ADDR(at_jnz), *word++);
+		EXPECT_EQ(ADDR(framed), *word++);
+
+		EXPECT_EQ(PERF_SAMPLE_REGS_ABI_64, *word++);
+		EXPECT_EQ(turns - index / ARRAY_SIZE(moments) + moment->di, *word++);
+		EXPECT_EQ(outer_frame + moment->bp, *word++);
+		EXPECT_EQ(outer_frame + moment->sp, *word++);
+		EXPECT_EQ(ADDR(moment->ip), *word++);
+		EXPECT_EQ(record.header.size, ADDR(word) - ADDR(&record));
 	}
 }
 
@@ -156,6 +212,8 @@ TEST_F(sample, a_period_goes_on_across_disable_and_enable)
 {
 	struct sampler sampler;
 
+	/* Of 632 instructions: the last turns before each sample. */
+	may_step("sample", 100);
 	open_on_self(&sampler, variant->engine, CONDITIONAL_BRANCHES, 100);
 	EXPECT_EQ(0, sample_region(&sampler, work_loop, 99));
 	EXPECT_EQ(1, sample_region(&sampler, work_loop, 1));
@@ -168,6 +226,8 @@ TEST_F(sample, a_new_period_starts_afresh)
 	struct sampler sampler;
 	__u64 period = 10;
 
+	/* Of 194 instructions: all once the period is short. */
+	may_step("sample", 80);
 	open_on_self(&sampler, variant->engine, CONDITIONAL_BRANCHES, 100);
 	EXPECT_EQ(0, sample_region(&sampler, work_loop, 55));
 	MUST(ioctl(sampler.fd, PERF_EVENT_IOC_PERIOD, &period));
@@ -181,6 +241,8 @@ TEST_F(sample, a_frequency_gives_samples_whose_periods_stay_within_the_count)
 	struct sampler sampler;
 	__u64 sum = 0;
 
+	/* Periods are at least 65521 here, so there are two samples at most. */
+	may_step("sample", 2 * STEPS_FOR_A_SAMPLE);
 	attr.freq = 1;
 	attr.sample_freq = 100;
 	sampler_open(&sampler, &attr, 0, -1, ROOM);
@@ -197,6 +259,8 @@ TEST_F(sample, each_counter_has_its_own_samples)
 {
 	struct sampler jumps, conditionals;
 
+	/* These periods are too short for any code to run from the cache. */
+	may_step("sample", 4000);
 	open_on_self(&jumps, variant->engine, INDIRECT_BRANCHES, 3);
 	open_on_self(&conditionals, variant->engine, CONDITIONAL_BRANCHES, 5);
 	event_enable(jumps.fd);
@@ -214,6 +278,8 @@ TEST_F(sample, an_inherited_counter_samples_the_child_into_the_parents_ring)
 	struct sampler sampler;
 	size_t of_parent = 0;
 
+	/* With a period of 1, all of it. */
+	may_step("sample", SPAWN_PARENT_COST + SPAWN_CHILD_COST);
 	pin_to_cpu(0, 0);
 	attr.inherit = 1;
 	sampler_open(&sampler, &attr, 0, 0, ROOM);
@@ -229,6 +295,8 @@ TEST_F(sample, a_full_ring_reports_each_lost_sample_and_the_count_stays_exact)
 	struct perf_event_attr attr = sampler_attr(variant->engine, CONDITIONAL_BRANCHES, 1);
 	struct sampler sampler;
 
+	/* With a period of 1, all of it. */
+	may_step("sample", LOOP_COST(500) + LOOP_COST(1));
 	sampler_open(&sampler, &attr, 0, -1, 1);
 	EXPECT_GT(500, sample_region(&sampler, work_loop, 500));
 	EXPECT_EQ(1, sample_region(&sampler, work_loop, 1));

@@ -12,7 +12,7 @@
 #include "lib/work.h"
 
 #define TRANSLATE(...)	(&(struct trace_options) { .engine = "translate", __VA_ARGS__ })
-#define MAX_MAPPINGS	16
+#define MAX_MAPPINGS	64
 /* Their translations need more than a megabyte. */
 #define MANY_BLOCKS	30000
 
@@ -173,7 +173,8 @@ TEST_F(cache, plain_code_is_translated_and_not_stepped)
 
 TEST_F(cache, what_cannot_be_translated_is_stepped_and_counted)
 {
-	/* Twice a loop of 1000 in 32-bit code. */
+	/* Twice a far call, and a loop of 1000 in 32-bit code. */
+	may_step("instruction", 2);
 	may_step("compat", 2 * 1002);
 	EXPECT_GE(growth_of("fallbacks", run_32_bit_code), 1000);
 	EXPECT_GE(growth_of("steps", run_32_bit_code), 1000);
@@ -186,7 +187,7 @@ TEST_F(cache, no_address_space_for_it_means_stepping)
 	struct flow flow;
 
 	/* The chain's 302 instructions, and the child's way to it and back. */
-	may_step("memory", 1000);
+	may_step("memory", 400);
 	jit_chain(100);
 	child_start(&child, call_jit_area, NULL);
 	MUST(prlimit(child.pid, RLIMIT_AS, &(struct rlimit) { PAGE_BYTES, PAGE_BYTES }, NULL));
@@ -293,8 +294,12 @@ static void *scribble(void *seed)
 		for (size_t i = 0; i < count; i++) {
 			__u64 *words = (__u64 *)parts[i].start;
 
-			/* Small numbers look like offsets. Further in, there are holes. */
-			for (int n = 0; parts[i].writable && n < 1 << burst / 5; n++)
+			/* A store to the guard page, which cannot be read, would end the test. */
+			if (!parts[i].readable || !parts[i].writable)
+				continue;
+			REQUIRE(parts[i].size >= KIB(64));
+			/* Small numbers look like offsets. */
+			for (int n = 0; n < 1 << burst / 5; n++)
 				words[rng_below(&rng, KIB(64) / 8 >> rng_below(&rng, 10))] =
 					rng_next(&rng) >> rng_below(&rng, 64);
 		}

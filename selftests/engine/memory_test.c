@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What user space can read holds no kernel address and no stale data, and is charged for. */
 #include <sched.h>
-#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "lib/addresses.h"
@@ -14,7 +13,8 @@ ENGINE_FIXTURE(memory);
 
 #define POISON		0x5ec2e75ec2e75ec2ULL
 #define CGROUP		"/sys/fs/cgroup/softpt-memory-test"
-#define MAX_MAPPINGS	16
+#define MAX_MAPPINGS	64
+#define TABLE_BYTES	KIB(128)
 
 /* Leaves a pattern in the free pages that this CPU hands out next. */
 static void poison_free_pages(void)
@@ -88,6 +88,8 @@ TEST_F(memory, trace_of_both_modes_holds_only_user_addresses_and_then_zeros)
 	struct recorder rec;
 	struct child child;
 
+	/* A handler starts cold. */
+	may_step("cold", 10);
 	attr.exclude_kernel = 0;
 	pin_to_cpu(0, 0);
 	child_start(&child, visit_the_kernel, NULL);
@@ -114,6 +116,8 @@ TEST_F(memory, samples_hold_only_user_addresses)
 	struct ring ring;
 	int fd;
 
+	/* The period is too short for any code to run from the cache. */
+	may_step("sample", 6000);
 	attr.exclude_kernel = 0;
 	attr.sample_period = 7;
 	attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_CALLCHAIN |
@@ -133,24 +137,26 @@ TEST_F(memory, samples_hold_only_user_addresses)
 	EXPECT_EQ(0, child_finish(&child));
 }
 
-/* Reads the start of each part, as the process itself can. Returns how many, or -1. */
+/* Reads each part, as the process itself can. Returns how many held data or a table, or -1. */
 static long inspect_own_cache(void *unused)
 {
 	struct mapping parts[MAX_MAPPINGS];
 	size_t count = cache_mappings(getpid(), parts, MAX_MAPPINGS);
-	static __u64 copy[KIB(256) / 8];
-	int file = MUST(memfd_create("copy", 0));
+	long checked = 0;
 
 	for (size_t i = 0; i < count; i++) {
-		/* A write stops at a page that cannot be read, where a load would be fatal. */
-		ssize_t size = pwrite(file, parts[i].start, MIN(parts[i].size, sizeof(copy)), 0);
+		/* A table follows the guard page. Code has bytes that look like anything. */
+		size_t data = parts[i].writable ? parts[i].size :
+			      i && !parts[i - 1].readable ? TABLE_BYTES : 0;
 
-		size = MUST(pread(file, copy, MAX(size, 0), 0));
-		/* Data and tables come first. Code has bytes that look like anything. */
-		if (has_poison(copy, size) || has_kernel_pointer(copy, MIN(size, KIB(128))))
+		if (!parts[i].readable)
+			continue;
+		if (has_poison(parts[i].start, parts[i].size) ||
+		    has_kernel_pointer((__u64 *)parts[i].start, data))
 			return -1;
+		checked += !!data;
 	}
-	return count;
+	return checked;
 }
 
 TEST(code_cache_holds_no_kernel_address_and_no_stale_data)
@@ -165,7 +171,7 @@ TEST(code_cache_holds_no_kernel_address_and_no_stale_data)
 	poison_free_pages();
 	event_enable(rec.fd);
 	ASSERT_TRUE(record_call(&rec, &child));
-	EXPECT_GT(child.result, 0);
+	EXPECT_GE(child.result, 2);
 	EXPECT_EQ(0, child_finish(&child));
 	recorder_free(&rec);
 }

@@ -15,8 +15,11 @@
 #define DEBUGFS	"/sys/kernel/debug/"
 #define MODULE	"/sys/module/softpt/"
 #define BLOCKS	600
+#define CHAIN_COST (3 * BLOCKS + 2)
 
+/* A kernel that can randomize its address has room for that up to the second. */
 #define MODULES_START	0xffffffffa0000000ULL
+#define MODULES_KASLR	0xffffffffc0000000ULL
 #define MODULES_END	0xffffffffff000000ULL
 #define NO_INJECTION	"no fault injection in this kernel; use KERNEL=debug"
 
@@ -68,6 +71,14 @@ static void restore(const struct saved *saved)
 		write_text(settings[i].path, saved->values[i]);
 }
 
+static __u64 module_text(void)
+{
+	char text[24];
+
+	MUST(read_text(MODULE "sections/.text", text, sizeof(text)));
+	return strtoull(text, NULL, 0);
+}
+
 FIXTURE(allocation) {
 	struct saved saved;
 };
@@ -75,11 +86,8 @@ ENGINE_VARIANTS(allocation);
 
 FIXTURE_SETUP(allocation)
 {
-	char text[24];
-	__u64 start;
+	__u64 start = module_text();
 
-	MUST(read_text(MODULE "sections/.text", text, sizeof(text)));
-	start = strtoull(text, NULL, 0);
 	if (!aim_at(&self->saved, start, start + keyed_number(MODULE "coresize", "")))
 		SKIP(return, NO_INJECTION);
 	jit_chain(BLOCKS);
@@ -179,6 +187,8 @@ TEST_F_TIMEOUT(allocation, failure_in_the_owner_of_a_cpu_event_is_reported, 1200
 	fail_each_in_the_owner(_metadata, variant->engine, true);
 }
 
+static bool *fork_refused;
+
 /* Stops are its only system calls, as they cannot fail. */
 static long run_chain_between_stops(void *with_child)
 {
@@ -186,38 +196,56 @@ static long run_chain_between_stops(void *with_child)
 
 	raise(SIGSTOP);
 	result = run_chain(NULL);
-	if (with_child && !vfork())
-		_exit(run_chain(NULL));
+	if (with_child) {
+		pid_t pid = vfork();
+
+		if (!pid)
+			_exit(run_chain(NULL));
+		*fork_refused = pid < 0;
+	}
 	raise(SIGSTOP);
 	return result;
 }
 
+static int inherited_counter(const char *engine, const char *event, pid_t pid)
+{
+	struct perf_event_attr attr = event_attr(COUNT_PMU, engine, event);
+
+	attr.inherit = 1;
+	attr.disabled = 0;
+	return MUST(event_open(&attr, pid, -1, -1));
+}
+
+/* In the first round nothing fails, which gives the count for the others. */
 static void fail_each_in_the_traced_task(struct __test_metadata *_metadata, const char *engine,
 					 bool with_child)
 {
-	struct perf_event_attr attr = event_attr(COUNT_PMU, engine, "instructions");
 	struct trace_options options = { .engine = engine, .aux_size = KIB(64) };
 	unsigned int nth = 0;
+	__u64 whole = 0;
 	bool failed;
 
-	attr.inherit = 1;
+	fork_refused = shared_memory(sizeof(*fork_refused));
 	do {
+		int injector, counter, gaps;
 		struct recorder rec;
 		struct child child;
 		struct flow flow;
-		int injector, counter;
+		__u64 count;
 
 		child_start(&child, run_chain_between_stops, (void *)with_child);
 		child_go(&child);
 		wait_for_stop(child.pid);
 		recorder_open(&rec, &options, child.pid);
-		counter = MUST(event_open(&attr, child.pid, -1, -1));
+		counter = inherited_counter(engine, "instructions", child.pid);
+		gaps = inherited_counter(NULL, "gaps", child.pid);
 		event_enable(rec.fd);
-		event_enable(counter);
-		injector = fail_nth(child.pid, ++nth);
+		injector = fail_nth(child.pid, nth);
 		kill(child.pid, SIGCONT);
 		wait_for_stop(child.pid);
 		failed = disarm(injector);
+		count = event_count(counter);
+		whole = whole ?: count;
 		kill(child.pid, SIGCONT);
 
 		ASSERT_TRUE(child_wait(&child));
@@ -225,16 +253,21 @@ static void fail_each_in_the_traced_task(struct __test_metadata *_metadata, cons
 		recorder_stop(&rec);
 		decode_flow(&flow, &rec.trace, child.pid);
 		path_keep_range(&flow.path, ADDR(JIT_AREA), ADDR(JIT_AREA) + MIB(1));
-		/* The trace may have a gap, but not a silent one. */
-		ASSERT_TRUE(!flow.errors && (flow.path.count == 3 * BLOCKS + 2 || rec.truncations ||
+		/* The trace and the count may have a gap, but not a silent one. */
+		ASSERT_TRUE(!flow.errors && (flow.path.count == CHAIN_COST || rec.truncations ||
 					     flow_events_of_type(&flow, ptev_overflow)))
 			TH_LOG("failing allocation %u left %zu instructions", nth, flow.path.count);
+		ASSERT_LT((1 + with_child) * CHAIN_COST, whole);
+		ASSERT_TRUE(count == whole || (count < whole && event_count(gaps)) ||
+			    (count < whole && count > CHAIN_COST && *fork_refused))
+			TH_LOG("failing allocation %u counted %llu of %llu", nth, count, whole);
 		EXPECT_EQ(0, child_finish(&child));
 		close(counter);
+		close(gaps);
 		flow_free(&flow);
 		recorder_free(&rec);
-	} while (failed);
-	TH_LOG("%u allocations", nth - 1);
+	} while (!nth++ || failed);
+	TH_LOG("%u allocations", nth - 2);
 	WAIT_UNTIL(!statistic("cache_bytes"));
 }
 
@@ -258,7 +291,8 @@ FIXTURE_SETUP(loading)
 	if (!MODULE_FILE)
 		SKIP(return, "set SOFTPT_KO to softpt.ko to test loading");
 	self->options = module_options();
-	if (!aim_at(&self->saved, MODULES_START, MODULES_END))
+	if (!aim_at(&self->saved, module_text() < MODULES_KASLR ? MODULES_START : MODULES_KASLR,
+		    MODULES_END))
 		SKIP(return, NO_INJECTION);
 }
 
