@@ -99,6 +99,8 @@ TEST_F(exact, a_million_instructions_read_a_million_and_the_second_ioctl)
 
 TEST_F(exact, counts_equal_the_single_steppers_run_after_run)
 {
+	/* Each run of the far branches has four. */
+	may_step("instruction", 3 * 4);
 	for_each_workload(w) {
 		struct counts expected = stepped(w->work, w->arg);
 
@@ -111,6 +113,9 @@ TEST_F(exact, counts_equal_the_single_steppers_run_after_run)
 /* The compiled code of a lone counter differs from a group's. */
 TEST_F(exact, each_event_counts_the_same_alone)
 {
+	/* Each new counter starts cold, and each run of the far branches has four. */
+	may_step("cold", ARRAY_SIZE(workloads) * (NR_COUNTED + 1));
+	may_step("instruction", (NR_COUNTED + 1) * 4);
 	for_each_workload(w) {
 		struct counts alone;
 
@@ -127,6 +132,9 @@ TEST_F(exact, each_event_counts_the_same_alone)
 
 TEST_F(exact, counts_equal_the_trace_of_the_same_run)
 {
+	/* Each new trace starts cold, and the far branches are four. */
+	may_step("cold", ARRAY_SIZE(workloads));
+	may_step("instruction", 4);
 	for_each_workload(w) {
 		struct region all_events = {
 			.begin = { SYS_prctl, { PR_TASK_PERF_EVENTS_ENABLE } },

@@ -38,6 +38,8 @@ static __u64 count_spawn(const char *engine, bool inherit, long clone_flags)
 
 TEST_F(target, children_and_threads_count_with_inherit)
 {
+	/* Each parent and each child starts cold. */
+	may_step("cold", 2 * ARRAY_SIZE(spawn_flags));
 	for (size_t i = 0; i < ARRAY_SIZE(spawn_flags); i++) {
 		EXPECT_EQ(SPAWN_PARENT_COST + SPAWN_CHILD_COST,
 			  count_spawn(variant->engine, true, spawn_flags[i]))
@@ -168,6 +170,8 @@ TEST_F(target, a_cpu_counter_sees_each_task_on_its_cpu)
 	struct child child;
 	size_t of_child = 0;
 
+	/* With a period of 1, all that any task runs on the CPU meanwhile. */
+	may_step("sample", UNBOUNDED);
 	pin_to_cpu(0, 0);
 	child_start(&child, work_indirect, (void *)TURNS);
 	sampler_open(&sampler, &attr, -1, 0, 10000);

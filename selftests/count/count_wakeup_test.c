@@ -68,6 +68,9 @@ ENGINE_VARIANTS(wakeup);
 
 FIXTURE_SETUP(wakeup)
 {
+	/* Two turns of three instructions before each of up to 12 samples, whose handler is cold. */
+	may_step("sample", 12 * 2 * 3);
+	may_step("cold", 12);
 	self->attr = sampler_attr(variant->engine, INDIRECT_BRANCHES, PERIOD);
 }
 

@@ -178,6 +178,8 @@ static void store_from_a_thread(__u8 *at, const __u8 *code)
 
 SCENARIO(code_change, by_another_thread)
 {
+	/* Each thread starts cold, and its store makes the cache stale. */
+	may_step("cold", 2 * VERSIONS);
 	jit_map(JIT_SIZE, PROT_RX);
 	run_versions(JIT_AREA, store_from_a_thread);
 }

@@ -72,7 +72,7 @@ TEST(whole_32_bit_program_under_both_engines) {
 	char *const argv[] = { prog_path("fib_32"), "8", NULL };
 
 	/* All of it: 32-bit code is always stepped. */
-	may_step("compat", 100000);
+	may_step("compat", 40000);
 	clearenv();
 	EXPECT_TRUE(program_traces_as_stepped(argv));
 }

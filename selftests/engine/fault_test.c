@@ -39,6 +39,10 @@ static void provoke(long (*code)(long))
 {
 	static const int signals[] = { SIGSEGV, SIGBUS, SIGILL, SIGFPE };
 
+	/* Three faults in each traced run: a bad branch, its target, and the handler's start. */
+	may_step("instruction", 2 * 3);
+	may_step("unreadable", 2 * 3);
+	may_step("cold", 2 * 3);
 	for (size_t i = 0; i < ARRAY_SIZE(signals); i++)
 		on_signal(signals[i], observe_fault, 0);
 	MUST(mprotect(guarded, sizeof(guarded), PROT_NONE));
@@ -115,6 +119,8 @@ ASM_FUNCTION(increment_guarded,
 
 SCENARIO(fault, instruction_is_retried_once_the_handler_has_cured_it)
 {
+	/* A handler starts cold. */
+	may_step("cold", 2 * 3);
 	on_signal(SIGSEGV, repair, 0);
 	for (int i = 1; i <= 3; i++) {
 		MUST(mprotect(guarded, sizeof(guarded), PROT_NONE));

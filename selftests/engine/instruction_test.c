@@ -40,6 +40,9 @@ ASM_FUNCTION(call_through_memory32,
 
 SCENARIO(instruction, branches_through_memory_keep_stack_arguments)
 {
+	/* In both traced runs, a far call and 11 instructions of 32-bit code. */
+	may_step("instruction", 2);
+	may_step("compat", 2 * 11);
 	for (int i = 0; i < 2; i++) {
 		REQUIRE(call_through_memory(0) == 7);
 		REQUIRE(jump_through_memory(0) == 6);

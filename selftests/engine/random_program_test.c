@@ -152,6 +152,20 @@ static long run_under_signals(void *result)
 	return 0;
 }
 
+/* POPF, IRET and far returns run at their own address, as does SYSCALL in code that may change. */
+static size_t steps_in_place(const struct path *path)
+{
+	size_t steps = 0;
+
+	for (size_t i = 0; i < path->count; i++) {
+		const __u8 *code = (__u8 *)path->at[i];
+
+		steps += code[0] == 0x9d || (code[0] == 0x0f && code[1] == 0x05) ||
+			 (code[0] == 0x48 && (code[1] == 0xcf || code[1] == 0xcb));
+	}
+	return steps;
+}
+
 /* The entry and exit code handles the caller's registers, which the reference does not share. */
 static bool landing_is_native(const struct reference *ref, const struct path *whole, size_t i)
 {
@@ -165,8 +179,10 @@ static bool landing_is_native(const struct reference *ref, const struct path *wh
 TEST_F_TIMEOUT(random_program, runs_as_under_the_stepper, 1200)
 {
 	uint64_t first = rng_seed();
-	size_t landed_inside = 0;
+	size_t landed_inside = 0, in_place = 0;
 
+	/* Each program starts cold, and so does each handler. */
+	may_step("cold", PROGRAMS * (1 + SIGNALS));
 	report = shared_memory(sizeof(*report));
 	for (uint64_t seed = first; seed < first + PROGRAMS; seed++) {
 		struct path expected = {};
@@ -189,6 +205,8 @@ TEST_F_TIMEOUT(random_program, runs_as_under_the_stepper, 1200)
 		}
 		for (size_t i = 0; i < report->rounds * ref.path.count; i++)
 			APPEND(&expected, ref.path.at[i % ref.path.count]);
+		in_place += steps_in_place(&expected);
+		may_step("instruction", in_place);
 		path_keep_range(&run.flow.path, ADDR(prog.code), ADDR(prog.code + prog.size));
 		EXPECT_TRUE(path_equal(&expected, &run.flow.path));
 		ASSERT_TRUE(__test_passed(_metadata))

@@ -22,6 +22,8 @@ ASM_LABEL(after_marked_syscall);
 
 static void answer_syscall(int signal, siginfo_t *info, void *context)
 {
+	/* This handler starts cold, three times in each traced run. */
+	may_step("cold", 2 * 3);
 	OBSERVE(info->si_call_addr);
 	OBSERVE(info->si_syscall);
 	OBSERVE(saved_regs(context)[REG_RIP]);
@@ -209,6 +211,9 @@ SCENARIO(transparency, interval_timer_does_not_starve_the_thread)
 {
 	struct itimerval every_2_ms = { .it_interval.tv_usec = 2000, .it_value.tv_usec = 2000 };
 
+	/* Of 80,000 instructions. A slow machine steps some, to get past the signals. */
+	may_step("signals", 20000);
+	may_step("cold", 100);
 	on_signal(SIGALRM, tick, SA_RESTART);
 	MUST(setitimer(ITIMER_REAL, &every_2_ms, NULL));
 	work_loop((void *)20000);
@@ -229,6 +234,9 @@ SCENARIO(transparency, timer_faster_than_its_traced_handler_lets_the_thread_fini
 	struct itimerval every_ms = { .it_interval.tv_usec = 1000, .it_value.tv_usec = 1000 };
 	sigset_t mask;
 
+	/* Of 160,000 instructions or more. Some are stepped to get past the signals. */
+	may_step("signals", 20000);
+	may_step("cold", 100);
 	on_signal(SIGALRM, long_tick, SA_RESTART);
 	MUST(setitimer(ITIMER_REAL, &every_ms, NULL));
 	while (__atomic_load_n(&ticks, __ATOMIC_RELAXED) < 20) {
@@ -246,6 +254,8 @@ SCENARIO(transparency, children_with_cloned_contexts_share_a_cpu)
 	struct randprog prog;
 	pid_t pids[3];
 
+	/* 14 of the program's instructions run in place, and it runs 17 times under trace. */
+	may_step("instruction", 17 * 14);
 	MUST(randprog_create(&prog, 1));
 	randprog_run(&prog);
 	expected = *prog.state;
@@ -275,6 +285,8 @@ ASM_FUNCTION(read_time_stamp, "rdtsc; ret");
 
 SCENARIO(transparency, only_the_programs_own_rdtsc_traps_when_it_asks_for_that)
 {
+	/* All that follows the prctl(), because translated code would read the TSC. */
+	may_step("notsc", 250);
 	on_signal(SIGSEGV, count_fault, 0);
 	MUST(prctl(PR_SET_TSC, PR_TSC_SIGSEGV));
 	marked_syscall(SYS_getpid);

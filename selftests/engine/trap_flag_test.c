@@ -11,6 +11,8 @@
 
 ENGINE_FIXTURE(trap_flag);
 
+/* The counts for may_step() are of the instructions at issue, in the two traced runs. */
+
 /* The comparison makes every arithmetic flag known. */
 #define KNOWN_FLAGS	"cmp %eax, %eax\n"
 #define GETPID		"mov $39, %eax; syscall\n"
@@ -44,6 +46,7 @@ ASM_FUNCTION(iret,
 
 SCENARIO(trap_flag, survives_popf_and_iret)
 {
+	may_step("instruction", 2 * 6);
 	OBSERVE(popf(0x202));
 	/* ID, NT, DF and the arithmetic flags. */
 	OBSERVE(popf(0x204ed7));
@@ -64,6 +67,7 @@ ASM_FUNCTION(pop_ss_then_pushf,
 
 SCENARIO(trap_flag, is_hidden_in_the_shadow_of_mov_ss)
 {
+	may_step("instruction", 2 * 11);
 	OBSERVE(ss_then_pushf(0));
 	OBSERVE(ss_then_popf(0));
 	OBSERVE(ss_then_syscall(0));
@@ -73,6 +77,8 @@ SCENARIO(trap_flag, is_hidden_in_the_shadow_of_mov_ss)
 
 SCENARIO(trap_flag, is_hidden_in_the_shadow_of_pop_ss)
 {
+	may_step("instruction", 2);
+	may_step("compat", 2 * 9);
 	OBSERVE(jit_call32(pop_ss_then_pushf, pop_ss_then_pushf_end));
 }
 
@@ -183,6 +189,10 @@ ASM_FUNCTION(step_self,
 
 SCENARIO(trap_flag, set_with_popf_gives_the_program_its_own_traps)
 {
+	/* The handler of each trap starts cold. */
+	may_step("cold", 2 * 2 * 24);
+	may_step("flags", 2 * 2 * 21);
+	may_step("instruction", 2 * 2);
 	on_signal(SIGTRAP, observe_trap, 0);
 	OBSERVE(step_self(0));
 	OBSERVE(flags(0));
@@ -204,6 +214,9 @@ ASM_FUNCTION(trap_then_loop, "int3; mov $9, %ecx; 1: loop 1b; ret");
 
 SCENARIO(trap_flag, set_with_sigreturn_gives_the_program_its_own_traps)
 {
+	may_step("cold", 2 * 6);
+	may_step("flags", 2 * 5);
+	may_step("instruction", 2);
 	on_signal(SIGTRAP, step_five_times, 0);
 	trap_then_loop(0);
 	OBSERVE(flags(0));
@@ -221,6 +234,8 @@ static void skip_one_byte(int signal, siginfo_t *info, void *context)
 
 SCENARIO(trap_flag, does_not_swallow_trap_instructions)
 {
+	may_step("cold", 2 * 4);
+	may_step("instruction", 2 * 4);
 	on_signal(SIGILL, skip_one_byte, 0);
 	on_signal(SIGTRAP, observe_trap, 0);
 	trap_instructions(0);

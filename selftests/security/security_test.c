@@ -317,6 +317,8 @@ static void expect_privileged_execs_untraced(struct __test_metadata *_metadata, 
 	int setuid = program_with_mode(04755), setgid = program_with_mode(02755);
 	struct statvfs tmp;
 
+	/* Each of four children starts cold, before and after its exec. */
+	may_step("cold", 4 * 2);
 	MUST(fstatvfs(plain, &tmp));
 	if (tmp.f_flag & (ST_NOSUID | ST_NOEXEC))
 		SKIP(return, "/tmp does not allow setuid programs");

@@ -12,12 +12,15 @@
 
 ENGINE_FIXTURE(flow);
 
-#define FLOW_TEST(fn)									\
+/* @in_place of its instructions have to run at their own address. */
+#define FLOW_TEST_IN_PLACE(fn, in_place)						\
 	TEST_F(flow, fn) {								\
+		may_step("instruction", 2 * (in_place));				\
 		EXPECT_TRUE(traces_as_stepped(OPTIONS(), fn, NULL));			\
 		EXPECT_TRUE(traces_as_stepped(OPTIONS(.terms = "noretcomp,tsc"), fn, NULL)); \
 	}										\
 	struct takes_a_semicolon
+#define FLOW_TEST(fn) FLOW_TEST_IN_PLACE(fn, 0)
 
 static char *fresh_pages(int prot)
 {
@@ -110,14 +113,14 @@ FLOW_TEST(ret_n);
 FLOW_TEST(deep_recursion);
 FLOW_TEST(unpaired_returns);
 FLOW_TEST(prefixed_branches);
-FLOW_TEST(far_returns);
+FLOW_TEST_IN_PLACE(far_returns, 3);
 FLOW_TEST(system_calls);
 FLOW_TEST(int_0x80);
 FLOW_TEST(rep_strings);
 FLOW_TEST(page_faults);
 FLOW_TEST(page_fault_inside_rep_string);
 FLOW_TEST(signal_handler);
-FLOW_TEST(breakpoints);
+FLOW_TEST_IN_PLACE(breakpoints, 2);
 FLOW_TEST(invalid_instruction_skipped);
 FLOW_TEST(segfault_repaired);
 
