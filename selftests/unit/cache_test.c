@@ -57,10 +57,11 @@ static void start(void)
 
 	packets.branches = !one_in(4);
 	packets.retcomp = one_in(2);
+	packets.compact = one_in(4);
 	packets.tsc = one_in(2);
 	packets.mtc = packets.tsc;
 	packets.mtc_period = 3;
-	packets.cyc = packets.tsc && one_in(2);
+	packets.cyc = packets.tsc && one_in(3);
 	choose_ranges();
 	spt_enc_init(&enc, &packets, &ranges);
 
@@ -163,7 +164,7 @@ static void forge_log(void)
 		u32 word = random_u64();
 
 		if (!one_in(8) && cache->exits.nr)
-			word = random_below(cache->exits.nr) * sizeof(struct spt_exit);
+			word = SPT_LOG_NAME(random_below(cache->exits.nr));
 		else if (one_in(2))
 			word = one_in(2) ? 0 : FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
 		memcpy(log + at, &word, sizeof(word));

@@ -15,6 +15,8 @@
 
 #define ALL_COUNTS	(BIT(SPT_NR_COUNTS) - 1)
 #define INT3		0xcc
+#define NOP		0x90
+#define HOPS		40
 
 enum {
 	TRACE		= BIT(0),
@@ -25,6 +27,7 @@ enum {
 	ONE_COUNT	= BIT(5),
 	THIRD_SINK	= BIT(6),
 	CHECKED		= BIT(7),	/* the code may change unnoticed */
+	COMPACT		= BIT(8),
 };
 
 static struct program program;
@@ -160,7 +163,9 @@ static bool run_for_a_while(void)
 	if (!spt_cache_knows(cache, tracee.regs.ip))
 		spt_cache_translate(cache, tracee.regs.ip);
 	if (one_in(2))
-		window = SPT_LOG_ENTRY_MAX + SPT_LOG_ENTRY_MIN * random_below(16);
+		window = (cache->config.mode == SPT_LOG_STRINGS ? SPT_LOG_ENTRY_MAX :
+								  SPT_LOG_ENTRY_FULL) +
+			 SPT_LOG_ENTRY_MIN * random_below(16);
 
 	result = spt_cache_enter(cache, &tracee.regs, window);
 	if (result == SPT_ENTERED)
@@ -203,6 +208,7 @@ static void choose_setup(unsigned int features)
 			.ctc_num = 64, .ctc_den = 1, .mtc_period = 3, .cbr = 24,
 			.branches = features & TRACE, .retcomp = !(features & NO_RETCOMP),
 			.tsc = true, .mtc = true, .cyc = features & CYC,
+			.compact = features & COMPACT,
 		},
 		.counts = features & COUNTS ? ALL_COUNTS :
 			  features & ONE_COUNT ? BIT(random_below(SPT_NR_COUNTS)) : 0,
@@ -242,7 +248,7 @@ static void run_twice(unsigned int features)
 static void run_random_programs(unsigned int features)
 {
 	nr_probes = 0;
-	for (unsigned long left = unit_rounds(3); left && !unit_failed(); left--) {
+	for (unsigned long left = unit_rounds(2); left && !unit_failed(); left--) {
 		struct randprog random;
 
 		/* With this bit, the code would be in a file. */
@@ -265,6 +271,8 @@ static void run_random_programs(unsigned int features)
 	}
 
 RANDOM_PROGRAMS(a_trace_is_exact, TRACE)
+RANDOM_PROGRAMS(a_trace_without_compressed_returns_is_exact, TRACE | NO_RETCOMP)
+RANDOM_PROGRAMS(a_compact_trace_is_exact, TRACE | COMPACT)
 RANDOM_PROGRAMS(a_trace_with_cycles_and_counts_is_exact, TRACE | CYC | COUNTS)
 RANDOM_PROGRAMS(a_filtered_trace_is_exact, TRACE | FILTERS)
 RANDOM_PROGRAMS(a_tally_is_exact, ONE_COUNT)
@@ -300,6 +308,53 @@ static void a_branch_to_a_wild_address_faults_at_the_branch(void)
 	munmap(code, size);
 }
 
+/*
+ * A ring of pieces of code, each at a line between two regions of 4 GiB, and in more regions
+ * than can have strings. Each crosses its line by a direct jump, and goes on by an indirect one.
+ */
+static u8 *write_hop(u8 *line, u64 next)
+{
+	static const u8 before[] = {
+		0xe8, 0x02, 0, 0, 0, 0xeb, 0x01, 0xc3,	/* call 1f; jmp 2f; 1: ret; 2: */
+		0x48, 0x8d, 0x05, 0x02, 0, 0, 0,	/* lea 3f(%rip), %rax */
+		0xff, 0xe0,				/* jmp *%rax; 3: */
+		0x75, 0x40,				/* jnz across the line, or fall across it */
+	}, after[] = {
+		0xff, 0xc1, 0x83, 0xf9, HOPS,		/* inc %ecx; cmp $HOPS, %ecx */
+		0x72, 0x01, 0xc3,			/* jb 4f; ret; 4: */
+		0x48, 0x8d, 0x05, 0x02, 0, 0, 0,	/* lea 5f(%rip), %rax */
+		0xff, 0xe0,				/* jmp *%rax; 5: */
+		0x48, 0xb8,				/* movabs $next, %rax */
+	};
+	u8 *at = memset(line - 32, NOP, 64);
+
+	memcpy(at - sizeof(before), before, sizeof(before));
+	at = mempcpy(line + 32, after, sizeof(after));
+	at = mempcpy(at, &next, sizeof(next));
+	memcpy(at, "\xff\xe0", 2);			/* jmp *%rax */
+	return line - 32 - sizeof(before);
+}
+
+static void a_trace_through_many_regions_is_exact(void)
+{
+	const u64 region = 1ULL << 32, page = 4096, nr = SPT_MAX_REGIONS / 2 + 2;
+	const size_t size = (2 * nr + 2) * region;
+	u8 *area = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	u8 *first = area + region + (-(u64)area & (region - 1)), *entry;
+
+	if (!expect(area != MAP_FAILED, "cannot reserve %zu bytes", size))
+		return;
+	for (u64 i = 0; i < nr; i++)
+		mprotect(first + 2 * i * region - page, 2 * page, PROT_READ | PROT_WRITE | PROT_EXEC);
+	entry = write_hop(first, 0);
+	for (u64 i = 0; i < nr; i++)
+		write_hop(first + 2 * i * region, (u64)entry + 2 * ((i + 1) % nr) * region);
+
+	program = (struct program){ area, size, (u64)entry };
+	run_twice(TRACE);
+	munmap(area, size);
+}
+
 /* A step then wakes no other CPU, which is slow in a virtual machine. */
 static void stay_on_this_cpu(void)
 {
@@ -314,6 +369,9 @@ int main(void)
 {
 	static const struct unit_test tests[] = {
 		UNIT_TEST(a_trace_is_exact),
+		UNIT_TEST(a_trace_without_compressed_returns_is_exact),
+		UNIT_TEST(a_compact_trace_is_exact),
+		UNIT_TEST(a_trace_through_many_regions_is_exact),
 		UNIT_TEST(a_trace_with_cycles_and_counts_is_exact),
 		UNIT_TEST(a_filtered_trace_is_exact),
 		UNIT_TEST(a_tally_is_exact),

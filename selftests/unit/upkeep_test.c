@@ -159,6 +159,7 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 	static const struct spt_demand slower[] = {
 		{ .counts = BIT(SPT_NR_COUNTS) - 1 },
 		{ .packets = true },
+		{ .packets = true, .compact = true },
 		{ .packets = true, .counts = 1 },
 		{ .packets = true, .counts = 1, .ranges = &filter },
 		{ .packets = true, .counts = 1, .ranges = &filter, .time = true, .fine_time = true },
@@ -173,7 +174,7 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 		       window);
 		last = window;
 	}
-	expect(window_for(slower[1], 10000) < window_for(slower[1], 100),
+	expect(window_for(slower[2], 10000) < window_for(slower[2], 100),
 	       "a large cache, with more to miss, has as long a log");
 }
 

@@ -75,6 +75,7 @@ class Report:
             "instructions, millions": scaled("count", "count", 1e6),
             "trace bytes/instruction":
                 lambda name: self.per_instruction(name, "translate", "bytes"),
+            "the same, compact": lambda name: self.per_instruction(name, "compact", "bytes"),
             **{f"{tool}, ns/instruction":
                lambda name, tool=tool: divide(self.per_instruction(name, tool, "time"), 1e-9)
                for tool in ("translate", "step")}})

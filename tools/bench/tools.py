@@ -27,6 +27,7 @@ TERMS = "pt,tsc,mtc,mtc_period=3,psb_period=3,lossless"
 TOOLS = {
     "untraced": Tool(wrapper=[]),
     "translate": Tool(driver=["-t", TERMS + ",branch,translate"], bench="trace"),
+    "compact": Tool(driver=["-t", TERMS + ",branch,translate,compact"], bench="compact"),
     "count": Tool(driver=["-c", "instructions,translate"], bench="count"),
     "filtered": Tool(driver=["-t", TERMS + ",branch,translate"], bench="filter"),
     "branch=0": Tool(driver=["-t", TERMS + ",translate"]),

@@ -5,9 +5,25 @@
 
 /* So many entries cannot overflow a 16-bit sum of counts. */
 #define COUNT_BATCH	(0xffff / SPT_MAX_INSNS)
-#define EVEN_BYTES	0x00ff00ff00ff00ffULL
+#define EVEN_BYTES	0x007f007f007f007fULL
 
-_Static_assert(SPT_NR_COUNTS == 9, "two words and a ninth sum hold all counts");
+_Static_assert(SPT_NR_COUNTS == 9 && SPT_MAX_INSNS < 0x80, "a word holds all counts of an exit");
+
+/**
+ * spt_counts_pack() - the counts of an exit, for &spt_log.words
+ * @exit: with its summary complete
+ *
+ * Context: Any.
+ * Return: a byte for each of the first eight counts. An exit has at most one indirect
+ * branch, so the top bit holds that count, and the stores get its byte.
+ */
+u64 spt_counts_pack(const struct spt_exit *exit)
+{
+	u64 indirect = exit->counts[SPT_COUNT_INDIRECT], stores = exit->counts[SPT_COUNT_STORES];
+
+	return spt_log_load(exit->counts) ^ (indirect ^ stores) << 8 * SPT_COUNT_INDIRECT ^
+	       indirect << 63;
+}
 
 static void add_insn(struct spt_counts *counts, struct spt_retired insn, s64 amount)
 {
@@ -25,28 +41,35 @@ static void add_stretch(struct spt_counts *counts, const struct spt_stretch *str
 		add_insn(counts, spt_stretch_insn(stretch, i), amount);
 }
 
-/* Sums the first eight counts of some entries in the 16-bit lanes of two words. */
-static void add_batch(struct spt_counts *counts, struct spt_log_reader *reader, bool has_extra)
+/* Sums the words of some entries in the 16-bit lanes of two registers. */
+static __always_inline void add_batch(struct spt_counts *counts, struct spt_log_reader *reader,
+				      const u8 *words)
 {
 	struct spt_log_reader r = *reader;
-	u64 even = 0, odd = 0, ninth = 0;
+	u64 even = 0, odd = 0, indirect = 0;
 	unsigned int i;
 
-	for (i = 0; i < COUNT_BATCH && r.pos < r.end; i++) {
-		const struct spt_exit *exit = spt_log_peek(&r);
-		u64 eight = spt_log_word(exit->counts);
+	r.end = r.pos + min((size_t)(r.end - r.pos), (size_t)COUNT_BATCH * SPT_LOG_ENTRY_MIN);
+	while (r.pos < r.end) {
+		u64 word;
 
-		even += eight & EVEN_BYTES;
-		odd += eight >> 8 & EVEN_BYTES;
-		ninth += exit->counts[8];
-		r.pos += SPT_LOG_ENTRY_MIN;
-		/* A branch, so that the next load does not wait for this one. */
-		if (has_extra)
+		if (words) {
+			word = spt_log_peek_word(&r, words);
+		} else {
+			const struct spt_exit *exit = spt_log_peek(&r);
+
+			word = spt_counts_pack(exit);
 			r.pos += exit->extra;
+		}
+		r.pos += SPT_LOG_ENTRY_MIN;
+		even += word & EVEN_BYTES;
+		odd += word >> 8 & EVEN_BYTES;
+		indirect += word >> 63;
 	}
 	for (i = 0; i < 8; i++)
-		counts->value[i] += (u16)((i % 2 ? odd : even) >> (i / 2 * 16));
-	counts->value[8] += ninth;
+		counts->value[i == SPT_COUNT_INDIRECT ? SPT_COUNT_STORES : i] +=
+			(u16)((i % 2 ? odd : even) >> (i / 2 * 16));
+	counts->value[SPT_COUNT_INDIRECT] += indirect;
 	reader->pos = r.pos;
 }
 
@@ -64,8 +87,12 @@ static bool spt_counts_drain(struct spt_sink *sink, const struct spt_log *log)
 	if (!counts->wanted)
 		return true;
 	counts->value[log->tallied] += log->tally;
-	while (reader.pos < reader.end)
-		add_batch(counts, &reader, log->packets);
+	while (reader.pos < reader.end) {
+		if (log->words && !log->packets)
+			add_batch(counts, &reader, log->words);
+		else
+			add_batch(counts, &reader, NULL);
+	}
 	add_stretch(counts, &log->tail, 1);
 	add_stretch(counts, &log->resumed, -1);
 	return true;

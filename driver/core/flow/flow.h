@@ -60,6 +60,7 @@ struct spt_retired {
  * @packets: the encoder needs each branch inside @ranges
  * @every_branch: a sink with no &spt_sink_ops.drain needs each branch, anywhere
  * @retcomp: the encoder compresses returns
+ * @compact: it wants a small trace more than a fast one
  * @time: it needs the time at system calls, and where the program reads the TSC
  * @fine_time: and as often as the engine can tell it
  */
@@ -72,6 +73,7 @@ struct spt_demand {
 	bool packets;
 	bool every_branch;
 	bool retcomp;
+	bool compact;
 	bool time;
 	bool fine_time;
 };

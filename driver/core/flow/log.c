@@ -34,21 +34,23 @@ static bool replay_log(struct spt_sink *sink, const struct spt_log *log)
 }
 
 /*
- * The program can see to it that no exit is in the CPU's caches. A sink would wait for
- * them one at a time, as each decides its branches. Here many are fetched at once, by
- * loads, because a CPU may drop a prefetch instruction.
+ * The program can see to it that no exit or word is in the CPU's caches. A sink would wait
+ * for them a few at a time, as each decides its branches or where it stores. Here many are
+ * fetched at once, by loads, because a CPU may drop a prefetch instruction.
  */
-static void prefetch_exits(struct spt_log_reader reader)
+static __always_inline void fetch_items(struct spt_log_reader reader, const u8 *items, size_t size)
 {
-	size_t nr_entries = (reader.end - reader.pos) / SPT_LOG_ENTRY_MIN, offset;
+	size_t nr_entries = (reader.end - reader.pos) / SPT_LOG_ENTRY_MIN;
+	size_t offset, scale = size / SPT_LOG_NAME(1), last = reader.mask * scale;
 
-	if (nr_entries * SPT_LOG_STREAM_RATIO > reader.mask / sizeof(struct spt_exit)) {
-		for (offset = 0; offset <= reader.mask; offset += sizeof(struct spt_exit))
-			(void)READ_ONCE(reader.exits[offset]);
+	if (nr_entries * SPT_LOG_STREAM_RATIO > last / SPT_CACHE_LINE) {
+#pragma GCC unroll 8
+		for (offset = 0; offset <= last; offset += SPT_CACHE_LINE)
+			(void)READ_ONCE(items[offset]);
 		return;
 	}
 	for (; reader.pos < reader.end; reader.pos += SPT_LOG_ENTRY_MIN)
-		(void)READ_ONCE(spt_log_peek(&reader)->ops);
+		(void)READ_ONCE(items[(READ_ONCE(*(const u32 *)reader.pos) & reader.mask) * scale]);
 }
 
 /**
@@ -64,7 +66,10 @@ bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log)
 	struct spt_sink *sink;
 	bool sound = true;
 
-	prefetch_exits(log->entries);
+	if (log->words)
+		fetch_items(log->entries, log->words, sizeof(u64));
+	else
+		fetch_items(log->entries, log->entries.exits, sizeof(struct spt_exit));
 	for (sink = flow->sinks; sink; sink = sink->next) {
 		if (sink->ops->drain)
 			sound &= sink->ops->drain(sink, log);

@@ -19,14 +19,19 @@
 #define SPT_MAX_OPEN_CALLS	2	/* that have not returned on the path */
 
 /*
- * A log entry is an exit's offset in the array, then maybe padding, then maybe a time,
- * then maybe a target. Without address filters no target is needed: the next entry implies
- * it. Padding makes an entry that is slow to drain use up more of the log.
+ * A log entry is an exit's name, then maybe padding, then maybe a time, then maybe a
+ * target. Without address filters no target is needed: the next entry implies it.
+ * Padding makes an entry that is slow to drain use up more of the log.
  */
 #define SPT_LOG_ENTRY_MIN	4
-#define SPT_LOG_ENTRY_MAX	20
+#define SPT_LOG_ENTRY_FULL	20	/* with a time and a target */
+#define SPT_LOG_ENTRY_MAX	124	/* the most that an 8-bit displacement covers */
 
-/* Fetching so many exits in order takes no longer than fetching one at random. */
+/* An exit's name is the offset of its word in &spt_log.words. */
+#define SPT_LOG_NAME(index)	((index) * sizeof(u64))
+
+#define SPT_CACHE_LINE		64
+/* Fetching so many lines in order takes no longer than fetching one at random. */
 #define SPT_LOG_STREAM_RATIO	3
 
 /* One instruction of a block, at @offset from the block's IP. */
@@ -101,7 +106,7 @@ struct spt_exit {
  * @pos: the next one
  * @end: where they end
  * @exits: the array of struct spt_exit
- * @mask: turns any entry into the offset of an element of @exits
+ * @mask: turns any entry into the name of an element of @exits
  */
 struct spt_log_reader {
 	const u8 *pos;
@@ -131,9 +136,14 @@ struct spt_stretch {
 	bool traced;
 };
 
+struct spt_regions;
+
 /**
  * struct spt_log - all that a thread retired in one stay in a code cache
  * @entries: the exits that it took
+ * @words: NULL, or for each exit all that the only sink needs of it, in eight bytes: with
+ *	@packets its string, else its counts
+ * @regions: that the strings refer to
  * @insns: the array that &spt_exit.insns indexes
  * @last_target: where the last entry led, if it is an indirect exit
  * @resumed: if the stay began in mid-block, the instructions before that point. The
@@ -141,10 +151,12 @@ struct spt_stretch {
  * @tail: what retired after the last entry. Its @next is always set.
  * @tally: instead of any entries, a sum of one count
  * @tallied: which enum spt_count that is
- * @packets: the exits have summaries for the encoder. Without, no entry has extra bytes.
+ * @packets: the exits have summaries for the encoder.
  */
 struct spt_log {
 	struct spt_log_reader entries;
+	const u8 *words;
+	const struct spt_regions *regions;
 	const struct spt_block_insn *insns;
 	u64 last_target;
 	struct spt_stretch resumed;
@@ -157,12 +169,18 @@ struct spt_log {
 /* The exit that the entry at @reader->pos names. */
 static __always_inline const struct spt_exit *spt_log_peek(const struct spt_log_reader *reader)
 {
-	u32 offset = READ_ONCE(*(const u32 *)reader->pos) & reader->mask;
+	size_t name = READ_ONCE(*(const u32 *)reader->pos) & reader->mask;
 
-	return (const void *)(reader->exits + offset);
+	return (const void *)(reader->exits + name * (sizeof(struct spt_exit) / SPT_LOG_NAME(1)));
 }
 
-static __always_inline u64 spt_log_word(const u8 *pos)
+/* Its word, from &spt_log.words. */
+static __always_inline u64 spt_log_peek_word(const struct spt_log_reader *reader, const u8 *words)
+{
+	return *(const u64 *)(words + (READ_ONCE(*(const u32 *)reader->pos) & reader->mask));
+}
+
+static __always_inline u64 spt_log_load(const u8 *pos)
 {
 	u64 value;
 
@@ -212,12 +230,12 @@ spt_log_read(const struct spt_log *log, struct spt_log_reader *reader, struct sp
 
 	stretch->insns = log->insns + exit->insns;
 	stretch->ip = exit->ip;
-	stretch->time = exit->timed ? spt_log_word(end - (1 + exit->has_target) * sizeof(u64)) : 0;
+	stretch->time = exit->timed ? spt_log_load(end - (1 + exit->has_target) * sizeof(u64)) : 0;
 	stretch->nr = exit->nr_insns;
 	stretch->side = exit->side;
 	stretch->traced = exit->traced;
 	if (exit->has_target)
-		stretch->next = spt_log_word(end - sizeof(u64));
+		stretch->next = spt_log_load(end - sizeof(u64));
 	else if (!exit->indirect)
 		stretch->next = exit->target;
 	else
@@ -225,6 +243,7 @@ spt_log_read(const struct spt_log *log, struct spt_log_reader *reader, struct sp
 	return exit;
 }
 
+u64 spt_counts_pack(const struct spt_exit *exit);
 bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log);
 
 #endif /* SOFTPT_FLOW_LOG_H */

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_JIT_BLOCK_H
 #define SOFTPT_JIT_BLOCK_H
 
-#include "../flow/log.h"
+#include "../pt/strings.h"
 #include "cache.h"
 
 /* The limits of one block, beside those that flow/log.h sets. */
@@ -124,6 +124,7 @@ struct spt_bias {
 
 struct spt_scratch {
 	struct spt_bias bias[1 << SPT_BIAS_BITS];
+	struct spt_regions regions;
 	struct spt_path path;
 	u64 code[SPT_MAX_CODE / sizeof(u64)];
 };
@@ -170,13 +171,19 @@ static inline bool spt_path_in_place(const struct spt_path *path)
 
 static inline bool spt_config_has_packets(const struct spt_cache_config *config)
 {
-	return config->mode == SPT_LOG_TRACED || config->mode == SPT_LOG_TRACED_AND_ALL;
+	return config->mode != SPT_LOG_ALL && config->mode != SPT_LOG_TALLY;
+}
+
+/* Is there just one sink, which needs just a word for each exit? */
+static inline bool spt_config_has_words(const struct spt_cache_config *config)
+{
+	return config->mode == SPT_LOG_STRINGS || (config->mode == SPT_LOG_ALL && !config->replayed);
 }
 
 /* Do blocks outside the address filters leave a record too? */
 static inline bool spt_config_sees_all(const struct spt_cache_config *config)
 {
-	return config->mode != SPT_LOG_TRACED;
+	return config->mode != SPT_LOG_TRACED && config->mode != SPT_LOG_STRINGS;
 }
 
 /* How far the log pointer, or the tally, moves at @exit. */

@@ -72,6 +72,7 @@ static bool reserve_block(struct spt_cache *cache)
 	       reserve_items(cache, &cache->insns, sizeof(struct spt_block_insn), SPT_MAX_INSNS + 1) &&
 	       reserve_items(cache, &cache->marks, sizeof(struct spt_mark), SPT_MAX_MARKS) &&
 	       reserve_items(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS) &&
+	       reserve_items(cache, &cache->words, sizeof(u64), SPT_MAX_EXITS) &&
 	       reserve_hash(cache) && reserve_code(cache);
 }
 
@@ -105,6 +106,7 @@ void spt_cache_destroy(struct spt_cache *cache)
 	free_items(cache, &cache->insns, sizeof(struct spt_block_insn));
 	free_items(cache, &cache->marks, sizeof(struct spt_mark));
 	free_items(cache, &cache->exits, sizeof(struct spt_exit));
+	free_items(cache, &cache->words, sizeof(u64));
 	free_items(cache, &cache->hash, sizeof(u32));
 	if (cache->scratch)
 		spt_host_free(cache, cache->scratch, sizeof(*cache->scratch));
@@ -113,10 +115,14 @@ void spt_cache_destroy(struct spt_cache *cache)
 static void empty_cache(struct spt_cache *cache)
 {
 	memset(cache->exits.items, 0, cache->exits.nr * sizeof(struct spt_exit));
+	memset(cache->words.items, 0, cache->words.nr * sizeof(u64));
+	spt_regions_init(&cache->scratch->regions);
 	cache->blocks.nr = 0;
 	cache->insns.nr = 0;
 	cache->marks.nr = 0;
 	cache->exits.nr = 0;
+	cache->words.nr = 0;
+	cache->nr_slow = 0;
 	cache->code_used = SPT_FIRST_CODE;
 	cache->nr_dead = 0;
 	cache->generation++;

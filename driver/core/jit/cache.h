@@ -32,6 +32,7 @@ enum spt_log_mode {
 	SPT_LOG_TALLY,		/* no entry; it adds one kind of count to a register */
 	SPT_LOG_TRACED,		/* what the encoder needs; nothing outside the filters */
 	SPT_LOG_TRACED_AND_ALL,	/* what the encoder needs, and its name outside the filters */
+	SPT_LOG_STRINGS,	/* its name, for an encoder that copies prepared packets */
 };
 
 /* Which entries have a time. */
@@ -135,10 +136,12 @@ struct spt_scratch;
  * @insns: struct spt_block_insn
  * @marks: struct spt_mark
  * @exits: struct spt_exit
+ * @words: for each exit, what &spt_log.words has; unused in modes that need none
  * @hash: for each hash of an address, one more than the index of a block, or 0
  * @scratch: the translator's working space
  * @code_used: offset of the first free byte of code
  * @max_window: the most log that can be drained in time, whatever it holds
+ * @nr_slow: exits that have no string, apart from those to system calls
  * @nr_dead: blocks that are no longer valid
  * @generation: how often it was emptied, for any reason
  * @nr_flushes: how often spt_cache_translate() emptied it
@@ -154,10 +157,11 @@ struct spt_cache {
 	u64 *table;
 
 	struct spt_cache_config config;
-	struct spt_array chunks, blocks, insns, marks, exits, hash;
+	struct spt_array chunks, blocks, insns, marks, exits, words, hash;
 	struct spt_scratch *scratch;
 	u32 code_used;
 	u32 max_window;
+	u32 nr_slow;
 	u32 nr_dead;
 	u32 generation;
 	u64 nr_flushes;

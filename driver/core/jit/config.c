@@ -5,13 +5,21 @@
 _Static_assert(sizeof(struct spt_cache_config) == sizeof(struct spt_ranges) + 8,
 	       "memcmp() compares configurations, so they have no hidden padding");
 
+/* A string has no room for a time, and cannot know whether a branch leaves the filters. */
+static bool can_use_strings(const struct spt_demand *demand)
+{
+	return !demand->compact && !demand->fine_time &&
+	       !(demand->ranges && spt_ranges_filter(demand->ranges));
+}
+
 static enum spt_log_mode choose_mode(const struct spt_demand *demand)
 {
 	bool one_count = demand->counts && !(demand->counts & (demand->counts - 1));
 
+	if (demand->packets && (demand->counts || demand->every_branch))
+		return SPT_LOG_TRACED_AND_ALL;
 	if (demand->packets)
-		return demand->counts || demand->every_branch ? SPT_LOG_TRACED_AND_ALL :
-								SPT_LOG_TRACED;
+		return can_use_strings(demand) ? SPT_LOG_STRINGS : SPT_LOG_TRACED;
 	/* Only a full log stops a thread before a sample, and a tally never fills one. */
 	return one_count && !demand->sampled && !demand->every_branch ? SPT_LOG_TALLY : SPT_LOG_ALL;
 }

@@ -235,7 +235,7 @@ static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
 		asm_log_op(a, X86_REX_W, X86_MOV_STORE, SPT_RAX, advance - sizeof(u64));
 	if (a->cache->config.mode != SPT_LOG_TALLY) {
 		asm_insn(a, 0x03c741, 3);	/* movl $x, (%r11) */
-		asm_bytes(a, (u8 *)exit - (u8 *)a->cache->exits.items, 4);
+		asm_bytes(a, SPT_LOG_NAME(exit - spt_exit(a->cache, 0)), 4);
 	}
 	asm_log_advance(a, advance);
 }

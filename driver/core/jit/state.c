@@ -177,7 +177,9 @@ static bool find_entries(const struct spt_cache *cache, u64 pointer, struct spt_
 	log->entries.pos = cache->log + start;
 	log->entries.end = log->entries.pos + array_index_nospec(size, SPT_LOG_SIZE - start + 1);
 	log->entries.exits = cache->exits.items;
-	log->entries.mask = (spt_exits_in_reach(cache) - 1) * sizeof(struct spt_exit);
+	log->entries.mask = SPT_LOG_NAME(spt_exits_in_reach(cache) - 1);
+	log->words = spt_config_has_words(&cache->config) ? cache->words.items : NULL;
+	log->regions = &cache->scratch->regions;
 	log->insns = cache->insns.items;
 	return true;
 }

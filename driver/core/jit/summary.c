@@ -141,7 +141,23 @@ static void lay_out_entry(const struct spt_cache_config *config, struct spt_exit
 		exit->ops |= SPT_EXIT_SLOW;
 	/* The window is sized for the usual entry, so these rare and slow ones pay in space. */
 	if (leaves_filters || (exit->timed && config->time == SPT_TIME_COARSE))
+		exit->extra = SPT_LOG_ENTRY_FULL - SPT_LOG_ENTRY_MIN;
+}
+
+static u64 make_word(struct spt_cache *cache, struct spt_exit *exit)
+{
+	u64 word;
+
+	if (cache->config.mode != SPT_LOG_STRINGS)
+		return spt_counts_pack(exit);
+
+	word = spt_string_make(&cache->scratch->regions, exit);
+	/* One for a system call is the last in its log. Any other stands for many strings. */
+	if (word & SPT_STRING_SLOW && !exit->syscall) {
 		exit->extra = SPT_LOG_ENTRY_MAX - SPT_LOG_ENTRY_MIN;
+		cache->nr_slow++;
+	}
+	return word;
 }
 
 static u64 side_target(const struct spt_path_insn *branch)
@@ -203,5 +219,6 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_bl
 
 	exit->timed = needs_time(config, path, side);
 	lay_out_entry(config, exit);
+	((u64 *)cache->words.items)[cache->words.nr++] = make_word(cache, exit);
 	return exit;
 }

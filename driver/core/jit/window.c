@@ -16,12 +16,14 @@
  * "make bench WHERE=host ARGS='-r hostile'".
  */
 #define FIXED_NS		15000	/* all that does not grow with the log */
-#define FETCH_NS		20	/* an exit, from anywhere in memory */
-#define STREAM_NS		(FETCH_NS / SPT_LOG_STREAM_RATIO)	/* or all in order */
+#define FETCH_NS		20	/* a cache line, from anywhere in a large array */
+#define STREAM_NS		(FETCH_NS / SPT_LOG_STREAM_RATIO)	/* or all of a small one */
+#define SLOW_EXIT_NS		250	/* the summary of an exit that has no string */
 /* For each SPT_LOG_ENTRY_MIN bytes of log: */
-#define COUNT_NS		3
-#define COUNT_BESIDE_PACKETS_NS	6	/* entries then differ in size */
-#define PACKETS_NS		19
+#define COUNT_WORD_NS		3
+#define COUNT_NS		6	/* from the summaries */
+#define STRING_NS		4
+#define PACKETS_NS		19	/* from the summaries */
 #define FINE_TIME_NS		30	/* instead of PACKETS_NS */
 #define FILTERS_NS		8	/* on top of either */
 #define REPLAY_NS		(SPT_MAX_INSNS * 18)	/* a call through a retpoline for each */
@@ -39,6 +41,13 @@ bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11)
 {
 	return address - (cache->base + SPT_GUARD_OFFSET) < SPT_LOG_ENTRY_MAX &&
 	       address - r11 < SPT_LOG_ENTRY_MAX;
+}
+
+static unsigned int largest_entry(const struct spt_cache_config *config)
+{
+	if (config->mode == SPT_LOG_STRINGS)
+		return SPT_LOG_ENTRY_MAX;
+	return spt_config_has_packets(config) ? SPT_LOG_ENTRY_FULL : SPT_LOG_ENTRY_MIN;
 }
 
 /**
@@ -87,7 +96,7 @@ u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_dem
 		blocks = budget[i] ? (budget[i] - 1) / most_in_a_block[i] : 0;
 		entries = blocks ? blocks - 1 : 0;
 	}
-	if (spt_config_has_packets(config) && entries * SPT_LOG_ENTRY_MIN < SPT_LOG_ENTRY_MAX)
+	if (entries * SPT_LOG_ENTRY_MIN < largest_entry(config))
 		return 0;
 	return entries * SPT_LOG_ENTRY_MIN;
 }
@@ -97,12 +106,25 @@ static u32 worst_entry_ns(const struct spt_cache_config *config)
 {
 	u32 ns = config->replayed ? REPLAY_NS : 0;
 
+	if (spt_config_has_words(config))
+		return config->mode == SPT_LOG_STRINGS ? STRING_NS : COUNT_WORD_NS;
+	if (spt_config_sees_all(config))
+		ns += COUNT_NS;
 	if (!spt_config_has_packets(config))
-		return ns + COUNT_NS;
-	if (config->mode == SPT_LOG_TRACED_AND_ALL)
-		ns += COUNT_BESIDE_PACKETS_NS;
+		return ns;
 	ns += config->time == SPT_TIME_FINE ? FINE_TIME_NS : PACKETS_NS;
 	return spt_ranges_filter(&config->ranges) ? ns + FILTERS_NS : ns;
+}
+
+/* No line is fetched twice, so a small cache leaves time for a longer log. */
+static u64 worst_fetch_ns(const struct spt_cache *cache, u64 entries)
+{
+	size_t item = spt_config_has_words(&cache->config) ? sizeof(u64) : sizeof(struct spt_exit);
+	u64 lines = spt_exits_in_reach(cache) * item / SPT_CACHE_LINE;
+	u64 slow_entries = entries * SPT_LOG_ENTRY_MIN / SPT_LOG_ENTRY_MAX;
+
+	return min(entries * FETCH_NS, lines * STREAM_NS) +
+	       min(slow_entries, (u64)cache->nr_slow) * SLOW_EXIT_NS;
 }
 
 /**
@@ -114,12 +136,14 @@ static u32 worst_entry_ns(const struct spt_cache_config *config)
  */
 u32 spt_window_for_time(const struct spt_cache *cache)
 {
-	u64 time = SPT_MAX_LEAVE_NS - FIXED_NS;
-	u64 entry_ns = worst_entry_ns(&cache->config), nr_exits = spt_exits_in_reach(cache);
-	u64 entries = time / (entry_ns + FETCH_NS);
+	u64 entry_ns = worst_entry_ns(&cache->config);
+	u32 entries = 0, step;
 
-	/* spt_flow_drain() fetches a small array whole, which leaves time for a longer log. */
-	if (nr_exits <= entries * SPT_LOG_STREAM_RATIO)
-		entries = max(entries, (time - nr_exits * STREAM_NS) / entry_ns);
-	return min(entries * SPT_LOG_ENTRY_MIN, (u64)SPT_LOG_SIZE);
+	for (step = SPT_LOG_SIZE / SPT_LOG_ENTRY_MIN; step; step /= 2) {
+		u32 more = entries + step;
+
+		if (FIXED_NS + more * entry_ns + worst_fetch_ns(cache, more) <= SPT_MAX_LEAVE_NS)
+			entries = more;
+	}
+	return min(entries * SPT_LOG_ENTRY_MIN, (u32)SPT_LOG_SIZE);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The hot loop of tracing: packets from a log, mostly from the summaries of its exits. */
+/* Packets from a log: from the summaries of its exits, or else by strings.c. */
 #include "../flow/log.h"
 #include "internal.h"
 
@@ -44,7 +44,7 @@ static __always_inline bool encode_fast(struct spt_log_reader *reader, const u8 
 		next = spt_log_peek(&r);
 		/* Did it go to code outside the filters, which left no entry? */
 		if (filtered && ops & SPT_EXIT_TARGET &&
-		    unlikely(spt_log_word(entry + SPT_LOG_ENTRY_MIN) != next->ip ||
+		    unlikely(spt_log_load(entry + SPT_LOG_ENTRY_MIN) != next->ip ||
 			     !next->traced)) {
 			r.pos = entry;
 			break;
@@ -210,8 +210,14 @@ bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log)
 			encode_insns(enc, &stretch, first);
 		else
 			encode_slowly(enc, exit, &stretch);
-		if (enc->on && reader.pos < reader.end &&
-		    !(spt_log_peek(&reader)->ops & SPT_EXIT_SLOW))
+		if (reader.pos == reader.end)
+			continue;
+		/* The thread leaves at such an exit, and the window allows no time for more. */
+		if (exit->syscall)
+			return false;
+		if (enc->on && log->words)
+			spt_enc_copy_strings(enc, log, &reader);
+		else if (enc->on && !(spt_log_peek(&reader)->ops & SPT_EXIT_SLOW))
 			encode_summaries(&reader, enc);
 	}
 	encode_insns(enc, &log->tail, first);

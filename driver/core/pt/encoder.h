@@ -26,6 +26,8 @@
  * @mtc: MTC and TMA
  * @cyc: CYC
  * @fup_on_ptw: a FUP after each PTW
+ * @compact: make the trace as small as can be, even where strings.h would be faster
+ * @zero: padding, so that memcmp() compares
  */
 struct spt_enc_config {
 	u32 psb_bytes;
@@ -40,6 +42,8 @@ struct spt_enc_config {
 	bool mtc;
 	bool cyc;
 	bool fup_on_ptw;
+	bool compact;
+	u8 zero[2];
 };
 
 /**

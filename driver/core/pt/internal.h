@@ -16,6 +16,11 @@ void spt_enc_retire(struct spt_encoder *enc, enum spt_transfer transfer, u64 aft
 		    enum spt_mode mode);
 void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int size);
 
+/* strings.c */
+struct spt_log_reader;
+void spt_enc_copy_strings(struct spt_encoder *enc, const struct spt_log *log,
+			  struct spt_log_reader *reader);
+
 /* drain.c */
 bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log);
 

@@ -82,7 +82,7 @@ void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
 /**
  * spt_enc_open() - go on with a stream if that can be done, or else start a new one
  * @enc: an encoder that was used before, or all zeroes
- * @config: copied; compared with memcmp(), so its padding must be zero
+ * @config: copied; compared with the last one
  * @ranges: as for spt_enc_init()
  *
  * Context: Any.
@@ -105,7 +105,7 @@ bool spt_enc_open(struct spt_encoder *enc, const struct spt_enc_config *config,
  * spt_enc_demand() - say what an encoder needs of an engine
  * @config: its packets
  * @ranges: its address filters
- * @demand: gets its ranges, packets, retcomp, time and fine_time; the rest is left alone
+ * @demand: gets its ranges, packets, retcomp, compact, time and fine_time
  *
  * Context: Any.
  */
@@ -118,6 +118,7 @@ void spt_enc_demand(const struct spt_enc_config *config, const struct spt_ranges
 	demand->packets = packets;
 	demand->ranges = packets ? ranges : NULL;
 	demand->retcomp = packets && config->retcomp;
+	demand->compact = packets && config->compact;
 	demand->time = packets && spt_enc_timed(config);
 	demand->fine_time = packets && (config->cyc || (config->mtc && !config->mtc_period));
 }

@@ -32,6 +32,9 @@ u64 forge_sort_exits(void)
 	for (u32 i = 0; i < cache.exits.nr; i++) {
 		unsigned int kind = kind_of(spt_exit(&cache, i));
 
+		/* The encoder gives up at one of these in the middle of a log. */
+		if (spt_exit(&cache, i)->syscall)
+			continue;
 		pools[kind].exits[pools[kind].nr++] = i;
 		kinds |= BIT_ULL(kind);
 	}
@@ -56,7 +59,9 @@ static u32 exit_after(const struct spt_exit *exit, u64 kinds)
 		returns[++top] = exit->calls[i];
 	if (exit->ops & SPT_EXIT_RETURN && random_below(2))
 		block = spt_block_find(&cache, returns[top--]);
-	return block && !block->in_place ? block->exits : any_exit(kinds);
+	if (block && !block->in_place && !spt_exit(&cache, block->exits)->syscall)
+		return block->exits;
+	return any_exit(kinds);
 }
 
 /* Fill the window with entries, and leave the log pointer in its slot. */
@@ -69,7 +74,7 @@ void forge_log(struct attack attack)
 	for (;;) {
 		const struct spt_exit *exit = spt_exit(&cache, index);
 		u8 *end = pos + SPT_LOG_ENTRY_MIN + exit->extra;
-		u32 name = index * sizeof(*exit);
+		u32 name = SPT_LOG_NAME(index);
 		u64 target;
 
 		if (end > cache.log + SPT_LOG_SIZE)

@@ -17,7 +17,7 @@
 #define RANDOM_ATTACKS	30
 #define FINALISTS	3
 
-enum { TRACE = 1, CYC = 2, FILTERS = 4, COUNTS = 8, THIRD_SINK = 16 };
+enum { TRACE = 1, CYC = 2, FILTERS = 4, COUNTS = 8, THIRD_SINK = 16, COMPACT = 32, NO_TIME = 64 };
 
 static const struct {
 	const char *name;
@@ -25,6 +25,8 @@ static const struct {
 } setups[] = {
 	{ "counts", COUNTS },
 	{ "trace", TRACE },
+	{ "trace, no time", TRACE | NO_TIME },
+	{ "trace, compact", TRACE | COMPACT },
 	{ "trace, counts", TRACE | COUNTS },
 	{ "trace, 8 filters", TRACE | FILTERS },
 	{ "trace, cyc", TRACE | CYC },
@@ -59,10 +61,11 @@ static void set_up(unsigned int features, unsigned int nr_blocks)
 	static struct spt_sink branch_sink = { &branch_ops };
 	static const struct spt_ranges none;
 	const struct spt_ranges *ranges = features & FILTERS ? &eight_filters : &none;
-	/* The most PSBs that there can be: in a snapshot buffer of one page. */
+	/* The most PSBs that there can be where there is room for a long log. */
 	const struct spt_enc_config packets = {
-		.psb_bytes = 1024, .ctc_num = 64, .ctc_den = 1, .mtc_period = 3, .cbr = 24,
-		.branches = true, .retcomp = true, .tsc = true, .mtc = true, .cyc = features & CYC,
+		.psb_bytes = 2048, .ctc_num = 64, .ctc_den = 1, .mtc_period = 3, .cbr = 24,
+		.branches = true, .retcomp = true, .compact = features & COMPACT,
+		.tsc = !(features & NO_TIME), .mtc = !(features & NO_TIME), .cyc = features & CYC,
 	};
 	struct spt_cache_config config;
 
@@ -97,9 +100,12 @@ static void chill(bool thoroughly)
 {
 	for (size_t i = 0; thoroughly && i < SWEEP_SIZE; i += LINE)
 		((volatile u8 *)sweep)[i]++;
-	for (size_t i = SPT_LOG_SIZE - cache.max_window; i < SPT_LOG_SIZE; i += sizeof(u32))
-		evict(spt_exit(&cache, *(u32 *)(cache.log + i) / sizeof(struct spt_exit) %
-				       cache.exits.capacity), 1);
+	for (size_t i = SPT_LOG_SIZE - cache.max_window; i < SPT_LOG_SIZE; i += sizeof(u32)) {
+		u32 index = *(u32 *)(cache.log + i) / SPT_LOG_NAME(1) % spt_exits_in_reach(&cache);
+
+		evict(spt_exit(&cache, index), 1);
+		evict((u64 *)cache.words.items + index, 1);
+	}
 	evict(cache.log + SPT_LOG_SIZE - cache.max_window, cache.max_window);
 	asm volatile("mfence" ::: "memory");
 }
@@ -203,18 +209,18 @@ static u64 worst_ns(void)
 
 int main(void)
 {
-	static const unsigned int sizes[] = { 60, 500, 20000 };
+	static const unsigned int sizes[] = { 60, 1000, 4000, 20000 };
 
 	printf("%-30s", "");
 	for (size_t j = 0; j < ARRAY_SIZE(sizes); j++)
-		printf("%13u blocks", sizes[j]);
+		printf("%11u blocks", sizes[j]);
 	putchar('\n');
 	memset(aux, 0, sizeof(aux));
 	for (size_t i = 0; i < ARRAY_SIZE(setups); i++) {
 		printf("%-30s", setups[i].name);
 		for (size_t j = 0; j < ARRAY_SIZE(sizes); j++) {
 			set_up(setups[i].features, sizes[j]);
-			printf("%7llu us, %6u B", (worst_ns() + 500) / 1000, cache.max_window);
+			printf("%5llu us, %6u B", (worst_ns() + 500) / 1000, cache.max_window);
 			cache_free();
 		}
 		putchar('\n');

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Does the engine's job. SIGTRAP is a miss, SIGSEGV a full log, and SIGSYS, by
- * syscall user dispatch, a system call. SOFTPT_BENCH is trace, count or filter.
+ * syscall user dispatch, a system call. SOFTPT_BENCH is trace, compact, count or filter.
  */
 #include <signal.h>
 #include <stdio.h>
@@ -57,9 +57,9 @@ void bench_report(void)
 {
 	if (demand.packets)
 		rewind_aux();
-	dprintf(BENCH_REPORT_FD, "bytes=%llu count=%llu cache=%zu blocks=%u traps=%llu\n",
+	dprintf(BENCH_REPORT_FD, "bytes=%llu count=%llu cache=%zu blocks=%u window=%u traps=%llu\n",
 		trace_bytes, counts.value[SPT_COUNT_INSTRUCTIONS], bench_cache_bytes(),
-		cache.blocks.nr, traps);
+		cache.blocks.nr, cache.max_window, traps);
 }
 
 static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
@@ -138,11 +138,11 @@ static void catch_signals(void)
 }
 
 /* The packets of perf's default configuration. */
-static void start_trace(bool filtered)
+static void start_trace(bool filtered, bool compact)
 {
-	static const struct spt_enc_config packets = {
+	const struct spt_enc_config packets = {
 		.psb_bytes = 16 << 10, .ctc_num = 64, .ctc_den = 1, .mtc_period = 3, .cbr = 24,
-		.branches = true, .retcomp = true, .tsc = true, .mtc = true,
+		.branches = true, .retcomp = true, .tsc = true, .mtc = true, .compact = compact,
 	};
 	/* One filter, over an address that no program has. */
 	static const struct spt_ranges none, elsewhere = { .nr = 1, .selective = true };
@@ -160,14 +160,14 @@ static __attribute__((__constructor__)) void start(void)
 	struct spt_cache_config config;
 	const char *mode = getenv("SOFTPT_BENCH") ?: "";
 
-	if (!strcmp(mode, "trace") || !strcmp(mode, "filter")) {
-		start_trace(!strcmp(mode, "filter"));
+	if (!strcmp(mode, "trace") || !strcmp(mode, "compact") || !strcmp(mode, "filter")) {
+		start_trace(!strcmp(mode, "filter"), !strcmp(mode, "compact"));
 	} else if (!strcmp(mode, "count")) {
 		demand.counts = BIT(SPT_COUNT_INSTRUCTIONS);
 		spt_counts_init(&counts, demand.counts);
 		spt_flow_add(&flow, &counts.sink);
 	} else {
-		bench_die("set SOFTPT_BENCH to trace, count or filter");
+		bench_die("set SOFTPT_BENCH to trace, compact, count or filter");
 	}
 	spt_cache_config_init(&config, &demand, false);
 	bench_map_cache(&cache);
