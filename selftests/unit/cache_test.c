@@ -131,6 +131,9 @@ static void for_entries(void (*inside)(void))
 
 			if (enter())
 				inside();
+			/* The log is forged, or holds forged counts of exits. */
+			if (one_in(100))
+				cache->profile.logged = cache->profile.logged * 8 + (1 << 24);
 			if (one_in(20))
 				spt_cache_invalidate(cache, first, first + random_below(2000));
 		}

@@ -28,6 +28,7 @@ enum {
 	THIRD_SINK	= BIT(6),
 	CHECKED		= BIT(7),	/* the code may change unnoticed */
 	COMPACT		= BIT(8),
+	PROFILED	= BIT(9),	/* each run is as if after a long time */
 };
 
 static struct program program;
@@ -223,6 +224,23 @@ static void choose_setup(unsigned int features)
 	}
 }
 
+/* With a tally, the first run counts its exits, and the second is translated by those counts. */
+static void check_profile(bool second_run)
+{
+	const u16 taken = BIT(SPT_COUNT_CONDITIONAL) | BIT(SPT_COUNT_TAKEN);
+	size_t nr_taken = 0, nr_seen = 0;
+
+	expect(host.cache.profile.counts_exits != second_run, "the wrong run counts its exits");
+	for (size_t i = 0; second_run && i < reference.nr_insns; i++) {
+		if ((reference.insns[i].counts & taken) != taken)
+			continue;
+		nr_taken++;
+		nr_seen += !!spt_bias(&host.cache, reference.insns[i].ip)->taken;
+	}
+	/* An interrupt can take an exit that is not counted. */
+	expect(nr_seen >= nr_taken * 3 / 4, "%zu of %zu taken branches were seen", nr_seen, nr_taken);
+}
+
 /* The first run translates and links, and the second follows the links. */
 static void run_twice(unsigned int features)
 {
@@ -236,11 +254,16 @@ static void run_twice(unsigned int features)
 	host.unstable = features & CHECKED;
 	live_host_start(&host, &config);
 	/* As if the profile had learnt something. */
-	if (one_in(2))
+	if (!(features & PROFILED) && one_in(2))
 		random_fill(host.cache.scratch->bias, sizeof(host.cache.scratch->bias));
 
-	for (int i = 0; i < 2 && !unit_failed(); i++)
+	for (int i = 0; i < 2 && !unit_failed(); i++) {
+		if (features & PROFILED)
+			host.cache.profile.logged = (host.cache.profile.logged + (1 << 20)) * 9;
 		run_once();
+		if (features & PROFILED)
+			check_profile(i);
+	}
 	live_host_stop(&host);
 	reference_free(&reference);
 }
@@ -276,6 +299,7 @@ RANDOM_PROGRAMS(a_compact_trace_is_exact, TRACE | COMPACT)
 RANDOM_PROGRAMS(a_trace_with_cycles_and_counts_is_exact, TRACE | CYC | COUNTS)
 RANDOM_PROGRAMS(a_filtered_trace_is_exact, TRACE | FILTERS)
 RANDOM_PROGRAMS(a_tally_is_exact, ONE_COUNT)
+RANDOM_PROGRAMS(a_tally_is_exact_while_it_is_profiled, ONE_COUNT | PROFILED)
 RANDOM_PROGRAMS(counts_of_checked_code_are_exact, COUNTS | CHECKED)
 RANDOM_PROGRAMS(a_third_sink_beside_one_count_gets_each_source_and_target, ONE_COUNT | THIRD_SINK)
 RANDOM_PROGRAMS(three_sinks_agree_beside_filters, TRACE | FILTERS | COUNTS | THIRD_SINK)
@@ -375,6 +399,7 @@ int main(void)
 		UNIT_TEST(a_trace_with_cycles_and_counts_is_exact),
 		UNIT_TEST(a_filtered_trace_is_exact),
 		UNIT_TEST(a_tally_is_exact),
+		UNIT_TEST(a_tally_is_exact_while_it_is_profiled),
 		UNIT_TEST(counts_of_checked_code_are_exact),
 		UNIT_TEST(a_third_sink_beside_one_count_gets_each_source_and_target),
 		UNIT_TEST(three_sinks_agree_beside_filters),

@@ -18,6 +18,7 @@
  */
 #define SPT_MAX_CHAIN		16
 #define SPT_BIAS_BITS		14
+#define SPT_COUNTED_EXITS	((u32)(SPT_LOG_SIZE / sizeof(u32)))
 #define SPT_TABLE_SLOTS		(SPT_TABLE_SIZE / sizeof(u64))
 
 /* The first bytes of the code are the INT3s at which a failed lookup ends. */
@@ -247,6 +248,7 @@ void spt_link_reset(struct spt_cache *cache);
 /* profile.c */
 void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log);
 bool spt_profile_ripe(const struct spt_cache *cache);
+void spt_profile_harvest(struct spt_cache *cache);
 
 /* window.c */
 u32 spt_window_for_time(const struct spt_cache *cache);

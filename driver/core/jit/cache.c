@@ -116,6 +116,8 @@ static void empty_cache(struct spt_cache *cache)
 {
 	memset(cache->exits.items, 0, cache->exits.nr * sizeof(struct spt_exit));
 	memset(cache->words.items, 0, cache->words.nr * sizeof(u64));
+	if (cache->profile.counts_exits)
+		memset(cache->log, 0, SPT_LOG_SIZE);
 	spt_regions_init(&cache->scratch->regions);
 	cache->blocks.nr = 0;
 	cache->insns.nr = 0;
@@ -145,6 +147,7 @@ static void empty_cache(struct spt_cache *cache)
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config)
 {
 	cache->config = *config;
+	cache->profile.counts_exits = false;
 	empty_cache(cache);
 }
 
@@ -163,8 +166,10 @@ static bool mostly_dead(const struct spt_cache *cache)
 /* What takes too long for spt_cache_leave(), where the host may have interrupts off. */
 static void do_deferred_work(struct spt_cache *cache)
 {
-	if (spt_profile_ripe(cache))
+	if (spt_profile_ripe(cache)) {
+		spt_profile_harvest(cache);
 		flush_cache(cache);
+	}
 	if (cache->run.changed) {
 		const struct spt_block *block = spt_block(cache, cache->run.changed - 1);
 

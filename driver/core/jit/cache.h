@@ -116,10 +116,12 @@ struct spt_run {
  * struct spt_profile - when to translate again along the ways that branches were seen to go
  * @logged: bytes of log that the branches' biases were learnt from
  * @logged_before: how many of them came before the present code
+ * @counts_exits: the present code keeps a tally, and counts each exit in the pages of the log
  */
 struct spt_profile {
 	u64 logged;
 	u64 logged_before;
+	bool counts_exits;
 };
 
 struct spt_scratch;

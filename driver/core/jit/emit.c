@@ -222,12 +222,30 @@ static void emit_log_time(struct spt_asm *a, const struct spt_exit *exit)
 	asm_give_back(a, SPT_RAX);
 }
 
+/* For the profile. An interrupt in here can make the count wrong by one, which does no harm. */
+static void emit_exit_count(struct spt_asm *a, const struct spt_exit *exit)
+{
+	u32 index = exit - spt_exit(a->cache, 0);
+	u64 count = a->cache->base + SPT_LOG_OFFSET + index * sizeof(u32);
+
+	if (!a->cache->profile.counts_exits || index >= SPT_COUNTED_EXITS)
+		return;
+	asm_borrow(a, SPT_RDX);
+	asm_insn(a, 0x158b, 2);			/* mov x(%rip), %edx */
+	asm_relative(a, count, 0);
+	asm_insn(a, 0x01528d, 3);		/* lea 1(%rdx), %edx */
+	asm_insn(a, 0x1589, 2);			/* mov %edx, x(%rip) */
+	asm_relative(a, count, 0);
+	asm_give_back(a, SPT_RDX);
+}
+
 /* The entry counts once the pointer has moved, which is the last instruction here. */
 static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
 {
 	unsigned int advance = spt_exit_advance(a->cache, exit);
 
 	asm_swap_log_reg(a, false);
+	emit_exit_count(a, exit);
 	if (!advance)
 		return;
 	/* The last bytes must be written, even of padding, or the pointer could pass the guard. */

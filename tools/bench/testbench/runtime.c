@@ -1,13 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Does the engine's job. SIGTRAP is a miss, SIGSEGV a full log, and SIGSYS, by
- * syscall user dispatch, a system call. SOFTPT_BENCH is trace, compact, count or filter.
+ * syscall user dispatch, a system call. SIGVTALRM is the timer tick.
+ * SOFTPT_BENCH is trace, compact, count or filter.
  */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 #include <unistd.h>
 
 #include "report.h"
@@ -17,6 +19,7 @@
 
 #define AUX_SIZE	(4 << 20)
 #define STACK_SIZE	(256 << 10)
+#define TICK_US		4000
 #define RESTORER_FLAG	0x04000000
 #define RESTORER_SIZE	16
 
@@ -66,7 +69,6 @@ static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
 		  ucontext_t *context)
 {
 	const struct spt_retired syscall = { BIT(SPT_COUNT_INSTRUCTIONS), 2, SPT_FLOW_KERNEL };
-	enum spt_departure expected = signal == SIGSYS ? SPT_LEFT_FOR_SYSCALL : SPT_LEFT_INSIDE;
 	enum spt_leave_cause cause = signal == SIGSYS ? SPT_CAUSE_SYSCALL :
 				     signal == SIGTRAP ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT;
 	struct spt_syscall_site site;
@@ -74,7 +76,7 @@ static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
 	if (signal == SIGSEGV &&
 	    !spt_cache_log_full(&cache, (u64)info->si_addr, regs->gpr[SPT_R11]))
 		bench_die("the program faulted");
-	if (spt_cache_leave(&cache, regs, cause, &flow, &site) != expected)
+	if (spt_cache_leave(&cache, regs, cause, &flow, &site) == SPT_LEFT_ASTRAY)
 		bench_die("the program left the cache");
 	if (signal == SIGSYS) {
 		spt_flow_retire(&flow, syscall, site.ip, regs->ip, SPT_MODE_64);
@@ -100,6 +102,7 @@ static void enter(struct spt_regs *regs)
 
 static void on_signal(int signal, siginfo_t *info, void *opaque)
 {
+	static const struct itimerval tick = { { 0, TICK_US }, { 0, TICK_US } };
 	ucontext_t *context = opaque;
 	greg_t *gregs = context->uc_mcontext.gregs;
 	struct spt_regs regs = { .ip = gregs[REG_RIP], .flags = gregs[REG_EFL] };
@@ -107,9 +110,11 @@ static void on_signal(int signal, siginfo_t *info, void *opaque)
 	dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
 	for (int i = 0; i < SPT_NR_REGS; i++)
 		regs.gpr[i] = gregs[context_index[i]];
-	/* The first trap is start()'s. */
+	/* The first trap is start()'s, and no tick may come before it. */
 	if (traps++)
 		leave(signal, info, &regs, context);
+	else
+		raw_syscall(SYS_setitimer, ITIMER_VIRTUAL, (long)&tick, 0, 0, 0, 0);
 	enter(&regs);
 	for (int i = 0; i < SPT_NR_REGS; i++)
 		gregs[context_index[i]] = regs.gpr[i];
@@ -119,7 +124,7 @@ static void on_signal(int signal, siginfo_t *info, void *opaque)
 
 static void catch_signals(void)
 {
-	static const int signals[] = { SIGTRAP, SIGSEGV, SIGSYS };
+	static const int signals[] = { SIGTRAP, SIGSEGV, SIGSYS, SIGVTALRM };
 	stack_t stack = { .ss_sp = bench_alloc(STACK_SIZE), .ss_size = STACK_SIZE };
 	struct {
 		void *handler;

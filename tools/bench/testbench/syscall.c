@@ -7,7 +7,7 @@
 
 static bool is_ours(int signal)
 {
-	return signal == SIGTRAP || signal == SIGSEGV || signal == SIGSYS;
+	return signal == SIGTRAP || signal == SIGSEGV || signal == SIGSYS || signal == SIGVTALRM;
 }
 
 void bench_syscall(struct spt_cache *cache, struct spt_regs *regs, ucontext_t *context)
