@@ -13,7 +13,8 @@
 #define SUPPORTED_BITS		(SOFTPT_PT | SOFTPT_CYC | SOFTPT_FUP_ON_PTW | SOFTPT_MTC | \
 				 SOFTPT_TSC | SOFTPT_NORETCOMP | SOFTPT_PTW | SOFTPT_BRANCH | \
 				 SOFTPT_MTC_PERIOD_MASK | SOFTPT_CYC_THRESH_MASK | \
-				 SOFTPT_PSB_PERIOD_MASK | SOFTPT_LOSSLESS | SOFTPT_ENGINE_MASK)
+				 SOFTPT_PSB_PERIOD_MASK | SOFTPT_COMPACT | SOFTPT_LOSSLESS | \
+				 SOFTPT_ENGINE_MASK)
 
 /* A bit for each value that is allowed: the same as on Intel's cores. */
 #define MTC_PERIODS		0x249
@@ -41,6 +42,7 @@ PMU_FORMAT_ATTR(cyc_thresh,	"config:19-22");
 PMU_FORMAT_ATTR(psb_period,	"config:24-27");
 PMU_FORMAT_ATTR(event,		"config:31");
 PMU_FORMAT_ATTR(notnt,		"config:55");
+PMU_FORMAT_ATTR(compact,	"config:59");
 PMU_FORMAT_ATTR(lossless,	"config:62");
 
 static struct attribute *format_attrs[] = {
@@ -58,6 +60,7 @@ static struct attribute *format_attrs[] = {
 	&format_attr_psb_period.attr,
 	&format_attr_event.attr,
 	&format_attr_notnt.attr,
+	&format_attr_compact.attr,
 	&format_attr_lossless.attr,
 	&spt_format_engine.attr,
 	&spt_format_step.attr,
@@ -201,6 +204,7 @@ void spt_pt_config_apply(struct spt_pt_event *pt, u64 config)
 	packets->mtc = config & SOFTPT_MTC;
 	packets->cyc = config & SOFTPT_CYC;
 	packets->fup_on_ptw = config & SOFTPT_FUP_ON_PTW;
+	packets->compact = config & SOFTPT_COMPACT;
 	pt->ptwrite = config & SOFTPT_PTW;
 	pt->lossless = config & SOFTPT_LOSSLESS || READ_ONCE(spt_param_lossless);
 }

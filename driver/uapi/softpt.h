@@ -33,6 +33,8 @@
 #define SOFTPT_PSB_PERIOD_MASK		(_ULL(0xf) << SOFTPT_PSB_PERIOD_SHIFT)
 #define SOFTPT_EVENT_TRACE		_BITULL(31)	/* refused */
 #define SOFTPT_NOTNT			_BITULL(55)	/* refused */
+/* Ours alone: the smallest trace, at more cost to the program. */
+#define SOFTPT_COMPACT			_BITULL(59)
 /* Ours alone: a thread waits for room in the AUX buffer. */
 #define SOFTPT_LOSSLESS			_BITULL(62)
 
