@@ -119,11 +119,12 @@ void spt_cached_translate(struct spt_translation *request)
 		spt_owner_put(request->owner);
 		/* spt_task_work_exit() waits for the rest of this work. */
 		module_put(THIS_MODULE);
-	} else if (!request->smm) {
-		return;
 	}
 
-	err = request->smm ? spt_mm_prepare(request->smm, &request->config, request->ip) : -ENOMEM;
+	if (IS_ERR_OR_NULL(request->smm))
+		err = PTR_ERR_OR_ZERO(request->smm);
+	else
+		err = spt_mm_prepare(request->smm, &request->config, request->ip);
 	if (!err || err == -EAGAIN)
 		return;
 

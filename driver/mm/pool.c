@@ -195,14 +195,14 @@ static void shut_down_mm(struct spt_mm *smm)
  *
  * Context: Process context, with a reference to the module. May sleep, and takes mmap_lock
  * for writing.
- * Return: as for spt_mm_join().
+ * Return: as for spt_mm_join(), which is NULL if @owner has gone; or ERR_PTR(-ENOMEM).
  */
 struct spt_mm *spt_mm_create(struct spt_owner *owner)
 {
 	struct spt_mm *smm = spt_mm_alloc();
 
 	if (!smm)
-		return NULL;
+		return ERR_PTR(-ENOMEM);
 	smm->mm = current->mm;
 	smm->notifier.ops = &spt_mmu_notifier_ops;
 	smm->memcg = spt_current_memcg();
@@ -214,7 +214,7 @@ struct spt_mm *spt_mm_create(struct spt_owner *owner)
 	raw_spin_lock_init(&smm->lock);
 	if (mmu_notifier_register(&smm->notifier, smm->mm)) {
 		spt_mm_free(smm);
-		return NULL;
+		return ERR_PTR(-ENOMEM);
 	}
 
 	__module_get(THIS_MODULE);
@@ -241,6 +241,20 @@ static bool may_add_mapping(const struct spt_mm *smm)
 	       smm->nr_mappings < num_online_cpus() + SPARE_MAPPINGS;
 }
 
+/* Note how an attempt to make a mapping has ended. */
+static void note_attempt(struct spt_mm *smm, int err)
+{
+	raw_spin_lock_irq(&smm->lock);
+	if (err)
+		smm->retry_at = jiffies + (RETRY_DELAY << min(smm->nr_failures++, MAX_DOUBLINGS));
+	else
+		smm->nr_failures = 0;
+	smm->crowded = err == -ENOSPC;
+	/* Each try would put a line into the audit log. */
+	smm->denied = err == -EACCES || err == -EPERM;
+	raw_spin_unlock_irq(&smm->lock);
+}
+
 static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cache_config *config)
 {
 	struct spt_mapping *mapping;
@@ -250,8 +264,10 @@ static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cach
 	if (!data_race(may_add_mapping(smm)))
 		return NULL;
 	mapping = kmalloc(sizeof(*mapping), SPT_GFP);
-	if (!mapping)
+	if (!mapping) {
+		note_attempt(smm, -ENOMEM);
 		return NULL;
+	}
 	mapping->smm = smm;
 	INIT_LIST_HEAD(&mapping->link);
 
@@ -272,16 +288,7 @@ static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cach
 	err = spt_mapping_setup(mapping, config);
 	if (err)
 		destroy_mapping(mapping);
-
-	raw_spin_lock_irq(&smm->lock);
-	if (err)
-		smm->retry_at = jiffies + (RETRY_DELAY << min(smm->nr_failures++, MAX_DOUBLINGS));
-	else
-		smm->nr_failures = 0;
-	smm->crowded = err == -ENOSPC;
-	/* Each try would put a line into the audit log. */
-	smm->denied = err == -EACCES || err == -EPERM;
-	raw_spin_unlock_irq(&smm->lock);
+	note_attempt(smm, err);
 	return err ? NULL : mapping;
 }
 
@@ -368,6 +375,14 @@ static struct spt_mapping *provide_mapping(struct spt_mm *smm,
 	return borrow_and_update(smm, config, budget);
 }
 
+/* Unless making one has failed, the pool is dying or others are translating into all of it. */
+static int why_no_mapping(const struct spt_mm *smm)
+{
+	if (READ_ONCE(smm->denied))
+		return -EACCES;
+	return READ_ONCE(smm->nr_failures) && !READ_ONCE(smm->dying) ? -ENOMEM : -EAGAIN;
+}
+
 /**
  * spt_mm_prepare() - see that a cache has code for an address, and leave the pool
  * @smm: that the current thread has joined
@@ -392,7 +407,7 @@ int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u6
 		mapping = provide_mapping(smm, config);
 
 	if (!mapping)
-		err = READ_ONCE(smm->dying) ? -EAGAIN : READ_ONCE(smm->denied) ? -EACCES : -ENOMEM;
+		err = why_no_mapping(smm);
 	else if (!spt_cache_knows(&mapping->cache, ip))
 		err = spt_mapping_translate(mapping, ip);
 	leave_pool(smm, mapping);
