@@ -185,6 +185,24 @@ lossless_waits_for_the_recorder()
 	expect_eq 1000001 "$(sum 2 'run_unread;spin')" "instructions in spin"
 }
 
+a_compact_trace_is_smaller_and_says_the_same()
+{
+	local before prepared instructions
+
+	before=$(statistic bytes)
+	record --lossless "$PROGS/fib_static" 20 > /dev/null
+	prepared=$(($(statistic bytes) - before))
+	report 0
+	instructions=$(sum 3 fib)
+
+	before=$(statistic bytes)
+	record --lossless --compact "$PROGS/fib_static" 20 > /dev/null
+	(($(statistic bytes) - before < prepared * 3 / 4)) || fail "not under 3/4 of $prepared bytes"
+	report 0
+	((instructions > 100000)) || fail "only $instructions instructions"
+	expect_eq "$instructions" "$(sum 3 fib)" "instructions in fib"
+}
+
 the_engine_can_be_chosen()
 {
 	local before
@@ -271,6 +289,7 @@ check snapshots_keep_the_newest_trace
 check overlapping_snapshots_count_once
 check loss_is_reported_and_tracing_resumes
 check lossless_waits_for_the_recorder
+check a_compact_trace_is_smaller_and_says_the_same
 check the_engine_can_be_chosen
 check passes_on_the_status_and_the_streams
 check shows_progress_and_survives_ctrl_c

@@ -39,6 +39,7 @@ static const char help[] =
 	"  -l, --lossless       make the program wait rather than lose trace\n"
 	"  -S, --snapshot       keep only the newest trace; save it on SIGUSR2 and at the end\n"
 	"  -b, --buffer=SIZE    trace buffer for each CPU, a power of two (default 4M)\n"
+	"  -c, --compact        write a trace about half as large (slower)\n"
 	"  -t, --fine-time      read the time every few branches (slower)\n"
 	"  -e, --engine=ENGINE  step or translate (default: the module's)\n"
 	"  -q, --quiet          print only warnings and errors\n"
@@ -52,7 +53,7 @@ static struct {
 	char **command;
 	DECLARE_VECTOR(const char *, filters);
 	u64 engine, buffer;
-	bool lossless, snapshot, fine_time, quiet;
+	bool lossless, snapshot, compact, fine_time, quiet;
 } options = { .output = PERFDATA_DEFAULT };
 
 static struct recorder recorder;
@@ -68,6 +69,7 @@ static void parse_options(int argc, char **argv)
 		{ "lossless", no_argument, NULL, 'l' },
 		{ "snapshot", no_argument, NULL, 'S' },
 		{ "buffer", required_argument, NULL, 'b' },
+		{ "compact", no_argument, NULL, 'c' },
 		{ "fine-time", no_argument, NULL, 't' },
 		{ "engine", required_argument, NULL, 'e' },
 		{ "quiet", no_argument, NULL, 'q' },
@@ -76,7 +78,7 @@ static void parse_options(int argc, char **argv)
 	};
 	int option;
 
-	while ((option = next_option(argc, argv, "o:p:f:lSb:te:q", known, help)) != -1) {
+	while ((option = next_option(argc, argv, "o:p:f:lSb:cte:q", known, help)) != -1) {
 		if (option == 'o')
 			options.output = optarg;
 		else if (option == 'p')
@@ -89,6 +91,7 @@ static void parse_options(int argc, char **argv)
 			options.engine = engine_bits[parse_choice("--engine", optarg, engines)];
 		options.lossless |= option == 'l';
 		options.snapshot |= option == 'S';
+		options.compact |= option == 'c';
 		options.fine_time |= option == 't';
 		options.quiet |= option == 'q';
 	}
@@ -110,6 +113,8 @@ static void configure(struct events *events, const char *program)
 	events->config = SOFTPT_PT | SOFTPT_BRANCH | SOFTPT_TSC | options.engine;
 	if (options.lossless)
 		events->config |= SOFTPT_LOSSLESS;
+	if (options.compact)
+		events->config |= SOFTPT_COMPACT;
 	if (options.fine_time)
 		events->config |= SOFTPT_CYC;
 
