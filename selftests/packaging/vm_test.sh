@@ -69,7 +69,9 @@ choice_that_matches_no_case_fails()
 # A nested guest is what "make demo" starts on an AMD host that has KVM.
 demo_works_under_kvm_on_amd()
 {
-	ACCEL=nested CLOCK=tsc LOG=$PWD/console.log "$TOP/tools/vm/run.sh" tools/vm/demo.sh >out
+	# perf would read all of the kernel's symbols, which is very slow there.
+	ACCEL=nested CLOCK=tsc LOG=$PWD/console.log TIMEOUT=900 "$TOP/tools/vm/run.sh" \
+		'echo 2 >/proc/sys/kernel/kptr_restrict && tools/vm/demo.sh' >out
 	expect_match '^\$ softpt perf record' out
 	expect_match '^ *[0-9.]+:.*opendir' out
 }

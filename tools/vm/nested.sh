@@ -8,10 +8,15 @@ set -euo pipefail
 [ -n "$1" ] || die "ACCEL=nested has no shell; use make run CMD='...'"
 [ "$KERNEL" != debug ] || die "ACCEL=nested needs KVM's modules, which KERNEL=debug lacks"
 
+# The outer guest can write only in the checkout.
+mkdir -p "$TOP/build/$KERNEL"
+inner_log=$(mktemp "$TOP/build/$KERNEL/console.XXXXXX")
+trap 'mv "$inner_log" "$LOG"' EXIT
+
 # Of the two vendors, TCG emulates only AMD's virtualization, and that without XSAVE's part in it.
-inner=(env ACCEL=kvm "APPEND=noxsave ${APPEND-}")
+inner=(env ACCEL=kvm ICOUNT='' "APPEND=noxsave ${APPEND-}" "LOG=$inner_log")
 inner+=("XDG_CACHE_HOME=${CACHE%/*}" "CPUS=${CPUS:-1}" "CLOCK=${CLOCK:-kvm}")
-for name in KERNEL MODEL MEM LOAD MODARGS TIMEOUT LOG; do
+for name in KERNEL MODEL MEM LOAD MODARGS TIMEOUT; do
 	inner+=("$name=${!name-}")
 done
 inner+=("$TOP/tools/vm/run.sh" "$1")
@@ -21,4 +26,4 @@ mem=$(numfmt --from=iec "$(sed -E 's/[0-9]$/&M/' <<<"${MEM^^}")")
 ACCEL=tcg CPU=amd MODEL='' CLOCK=tsc CPUS=1 MEM=$(((mem >> 20) + 1024))M LOAD=0 \
 	LOG=${LOG%.log}-outer.log APPEND='mitigations=off nokaslr' \
 	TIMEOUT=$((TIMEOUT ? TIMEOUT + 600 : 0)) \
-	exec "$TOP/tools/vm/run.sh" "modprobe -d \"\$SOFTPT_KERNEL/root\" kvm_amd && ${inner[*]@Q}"
+	"$TOP/tools/vm/run.sh" "modprobe -d \"\$SOFTPT_KERNEL/root\" kvm_amd && ${inner[*]@Q}"
