@@ -182,8 +182,9 @@ ENGINE_VARIANTS(moment);
 
 FIXTURE_SETUP(moment)
 {
-	/* The instructions just before a sample. */
-	may_step("sample", 20000);
+	/* The instructions just before a sample, and each new place where the cache takes over. */
+	may_step("sample", 5000);
+	may_step("cold", 100);
 }
 
 FIXTURE_TEARDOWN(moment) { }

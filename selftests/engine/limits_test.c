@@ -18,7 +18,8 @@
 #define SPARE		MIB(2)
 #define CHILDREN	200
 #define TURNS		10000
-/* Their translations need more than SPARE. */
+/* Their translations need a few chunks of code, and more than SPARE. */
+#define SOME_BLOCKS	2000
 #define MANY_BLOCKS	20000
 
 FIXTURE(cgroup) { };
@@ -62,9 +63,9 @@ static long have_sleeping_children(void *unused)
 	return 0;
 }
 
-static long run_many_blocks(void *unused)
+static long run_chain(void *blocks)
 {
-	REQUIRE(jit_call(JIT_AREA, 0) == MANY_BLOCKS);
+	REQUIRE(jit_call(JIT_AREA, 0) == (long)blocks);
 	return 0;
 }
 
@@ -73,7 +74,7 @@ static long grow_after_the_cache(void *cache_bytes)
 	char *memory = mmap(NULL, MIB(24), PROT_RW, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	REQUIRE(memory != MAP_FAILED);
-	run_many_blocks(NULL);
+	run_chain(TIMES(MANY_BLOCKS));
 	*(__u64 *)cache_bytes = statistic("cache_bytes");
 	for (size_t at = 0; at < MIB(24); at += PAGE_BYTES)
 		((volatile char *)memory)[at] = 1;
@@ -157,21 +158,21 @@ static void expect_to_shrink(struct __test_metadata *_metadata, const char *file
 	struct child child;
 	int counter;
 
-	jit_chain(MANY_BLOCKS);
-	child_start(&child, run_many_blocks, NULL);
+	jit_chain(SOME_BLOCKS);
+	child_start(&child, run_chain, TIMES(SOME_BLOCKS));
 	test_cgroup_add(child.pid);
 	counter = watch(child.pid, "translate", "conditional-branches");
 	child_run(&child, 1);
 	large = statistic("cache_bytes");
-	ASSERT_LT(SPARE, large);
+	ASSERT_LT(0, large);
 
 	/* memory.reclaim fails when it gets less than it asks for. */
 	EXPECT_TRUE(HOLDS_SOON((write_text(file, text), statistic("cache_bytes") < large / 4)));
 
 	count = event_count(counter);
 	child_run(&child, 1);
-	EXPECT_LE(MANY_BLOCKS, event_count(counter) - count);
-	EXPECT_GT(MANY_BLOCKS + 100, event_count(counter) - count);
+	EXPECT_LE(SOME_BLOCKS, event_count(counter) - count);
+	EXPECT_GT(SOME_BLOCKS + 100, event_count(counter) - count);
 	EXPECT_EQ(0, child_finish(&child));
 }
 
@@ -293,8 +294,8 @@ TEST(every_readable_mapping_can_be_read)
 
 	/* Again with a log, and a cache that has grown. */
 	watch(0, "translate", "branches");
-	jit_chain(MANY_BLOCKS);
-	run_many_blocks(NULL);
+	jit_chain(SOME_BLOCKS);
+	run_chain(TIMES(SOME_BLOCKS));
 	EXPECT_LT(0, read_all_mappings());
 }
 

@@ -42,6 +42,8 @@ TEST_F(nmi, a_stop_in_a_system_call_loses_nothing_from_before_it)
 	struct flow flow;
 	char fd[16];
 
+	/* The first instruction after each start. */
+	may_step("cold", ROUNDS);
 	recorder_open(&rec, OPTIONS(), 0);
 	snprintf(fd, sizeof(fd), "%d", rec.fd);
 	event_enable(rec.fd);
@@ -84,6 +86,7 @@ static long spin_slowly(void *state)
 TEST_F(nmi, a_stop_at_any_moment_leaves_a_trace_that_decodes)
 {
 	struct spin *state = shared_memory(sizeof(*state));
+	int rounds = ROUNDS * (getenv("LONG") ? 20 : 2);
 	struct recorder rec;
 	struct child child;
 	struct flow flow;
@@ -91,6 +94,7 @@ TEST_F(nmi, a_stop_at_any_moment_leaves_a_trace_that_decodes)
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
 		SKIP(return, "needs two CPUs");
+	may_step("cold", rounds);
 	pin_to_cpu(0, 0);
 	child_start(&child, spin_slowly, state);
 	pin_to_cpu(child.pid, 1);
@@ -99,7 +103,7 @@ TEST_F(nmi, a_stop_at_any_moment_leaves_a_trace_that_decodes)
 	event_enable(rec.fd);
 	child_go(&child);
 	spin_await_turn(state);
-	for (int round = 0; round < ROUNDS * (getenv("LONG") ? 20 : 2); round++) {
+	for (int round = 0; round < rounds; round++) {
 		ASSERT_TRUE(HOLDS_SOON(control(STOP, fd)));
 		/* If it is off its CPU, it starts when it comes back. */
 		control(START, fd);

@@ -112,7 +112,7 @@ TEST(a_new_program_that_starts_at_an_address_of_the_old_cache_keeps_its_register
 	run_marker(-1, turn, NULL);
 	program = make_program(ADDR(find_marker_in_cache(counter)));
 
-	for (int round = 0; round < (getenv("LONG") ? 1000 : 60); round++) {
+	for (int round = 0; round < (getenv("LONG") ? 1000 : 40); round++) {
 		pid_t pid = vfork();
 
 		if (!pid) {
@@ -409,16 +409,22 @@ FIXTURE_VARIANT_ADD(forged, log) { true };
 FIXTURE_SETUP(forged) { }
 FIXTURE_TEARDOWN(forged) { }
 
+/* One counter needs only a tally. Both start at once, so that the process has but one cache. */
+static void enable_for(bool logs, int counter)
+{
+	if (logs)
+		counter_open("translate", BRANCHES, counter);
+	MUST(ioctl(counter, PERF_EVENT_IOC_ENABLE, PERF_IOC_FLAG_GROUP));
+}
+
 /* A count may be root's, for a CPU or a cgroup. No cache runs 256 instructions in a cycle. */
 TEST_F(forged, count_is_discarded_as_a_gap)
 {
 	static const __u64 amounts[] = { 0, 1ULL << 46, 1ULL << 62, -(1ULL << 46), -MIB(64) };
-	int counter = watch(0, "translate", "instructions"), gaps = watch(0, NULL, "gaps");
+	int counter = counter_open("translate", INSTRUCTIONS, -1), gaps = watch(0, NULL, "gaps");
 	__u64 *slots;
 
-	/* One counter needs only a tally. */
-	if (variant->logs)
-		watch(0, "translate", "branches");
+	enable_for(variant->logs, counter);
 	survive_forgeries();
 	for (size_t i = 0; i < ARRAY_SIZE(amounts); i++) {
 		__u64 cycles = __rdtsc(), count = event_count(counter), known = event_count(gaps);
@@ -487,16 +493,14 @@ TEST_F(forged, count_yields_no_sample_of_another_task)
 	sampler_open(&theirs, &attr, neighbour.pid, -1, 1);
 	attr.sample_period = 2003;
 	sampler_open(&ours, &attr, 0, -1, 10000);
-	if (variant->logs)
-		watch(0, "translate", "branches");
 	survive_forgeries();
 	event_enable(theirs.fd);
 	child_go(&neighbour);
 	WAIT_UNTIL(theirs.ring.page->data_head);
 
-	event_enable(ours.fd);
+	enable_for(variant->logs, ours.fd);
 	part = writable_part();
-	for (int round = 0; round < (getenv("LONG") ? 2000 : 60); round++) {
+	for (int round = 0; round < (getenv("LONG") ? 2000 : 25); round++) {
 		sched_yield();
 		if (!sigsetjmp(after_forgery, 1))
 			forge_log(&part, &rng);

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * stresser SECONDS: races what a client can do with an event against what can happen to a
- * task and to the module. It fails if a victim computes a wrong result, dies or hangs; the rest
- * is for the kernel's own checks to find. SEED fixes each process's choices, not their timing.
+ * stresser SECONDS [TALLY]...: races what a client can do with an event against what can happen
+ * to a task and to the module. It fails if a victim computes a wrong result, dies or hangs; the
+ * rest is for the kernel's own checks to find. On a slow machine it runs on until each TALLY is
+ * above zero. SEED fixes each process's choices, not their timing.
  */
 #include <stdio.h>
 #include <string.h>
@@ -16,6 +17,7 @@
 #include "stress.h"
 
 #define SECOND		1000000000ULL
+#define OVERTIME	(300 * SECOND)
 #define WIND_DOWN	(120 * SECOND)
 
 volatile struct board *board;
@@ -126,14 +128,26 @@ static void wind_down(void)
 	}
 }
 
+static const char *const names[NR_TALLIES] = {
+	"opens", "maps", "filters", "ioctls", "trace_bytes", "sample_bytes",
+	"members", "group_execs", "redirects", "fostered_areas",
+	"chores", "signals", "kills", "hotplugs", "reloads", "hogged_mib", "reclaims",
+};
+
+/* Whether one of the tallies that @wanted names is still zero. */
+static bool lacks_any(char *const *wanted)
+{
+	for (; *wanted; wanted++) {
+		for (int i = 0; i < NR_TALLIES; i++) {
+			if (!strcmp(*wanted, names[i]) && !board->tallies[i])
+				return true;
+		}
+	}
+	return false;
+}
+
 static void report(void)
 {
-	static const char *const names[NR_TALLIES] = {
-		"opens", "maps", "filters", "ioctls", "trace_bytes", "sample_bytes",
-		"members", "group_execs", "redirects", "fostered_areas",
-		"chores", "signals", "kills", "hotplugs", "reloads", "hogged_mib", "reclaims",
-	};
-
 	for (int i = 0; i < NR_TALLIES; i++)
 		printf("%s=%llu%c", names[i], board->tallies[i], i + 1 < NR_TALLIES ? ' ' : '\n');
 }
@@ -142,8 +156,8 @@ int main(int argc, char **argv)
 {
 	__u64 end, next_report;
 
-	if (argc != 2 || atoi(argv[1]) <= 0) {
-		fprintf(stderr, "usage: [SEED=N] [SOFTPT_KO=FILE] %s SECONDS\n", argv[0]);
+	if (argc < 2 || atoi(argv[1]) <= 0) {
+		fprintf(stderr, "usage: [SEED=N] [SOFTPT_KO=FILE] %s SECONDS [TALLY]...\n", argv[0]);
 		return 2;
 	}
 	setlinebuf(stdout);
@@ -166,7 +180,7 @@ int main(int argc, char **argv)
 	add("reloader", run_reloader, !!MODULE_FILE, false);
 	end = now_ns() + atoi(argv[1]) * SECOND;
 	next_report = now_ns() + 60 * SECOND;
-	while (now_ns() < end && !failures) {
+	while (now_ns() < end + (lacks_any(argv + 2) ? OVERTIME : 0) && !failures) {
 		harass();
 		usleep(rng_below(&rng, 10000));
 		reap();

@@ -17,7 +17,10 @@ cache_is_empty()
 survives_races()
 {
 	local paranoid=/proc/sys/kernel/perf_event_paranoid name
+	# A run in which nothing got traced would prove nothing.
+	local wanted=(opens maps ioctls trace_bytes chores reclaims)
 
+	((!${MINUTES:-0})) || wanted+=(hotplugs members group_execs redirects fostered_areas)
 	at_exit "echo $(< "$paranoid") > $paranoid"
 	echo -1 > "$paranoid"
 	set_param engine translate
@@ -25,13 +28,11 @@ survives_races()
 	# Its victims run 32-bit code and are sampled, and their caches are taken away.
 	may_step any unbounded
 	set -o pipefail
-	"$SELFTESTS/stresser" $((${MINUTES:-0} ? MINUTES * 60 : 15)) 2>&1 |
+	"$SELFTESTS/stresser" $((${MINUTES:-0} ? MINUTES * 60 : 15)) "${wanted[@]}" 2>&1 |
 		tee log | sed -u 's/^/# /' >&"$progress"
 
-	# A run in which nothing got traced would prove nothing.
 	tail -n 1 log > tallies
-	for name in opens maps ioctls trace_bytes chores reclaims \
-		${MINUTES:+hotplugs members group_execs redirects fostered_areas}; do
+	for name in "${wanted[@]}"; do
 		expect_match "\<$name=[1-9]" tallies
 	done
 	wait_until cache_is_empty
