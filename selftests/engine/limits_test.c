@@ -16,7 +16,7 @@
 #include "lib/workloads.h"
 
 #define SPARE		MIB(2)
-#define CHILDREN	200
+#define CHILDREN	(getenv("LONG") ? 200 : 30)
 #define TURNS		10000
 /* Their translations need a few chunks of code, and more than SPARE. */
 #define SOME_BLOCKS	2000
