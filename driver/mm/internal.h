@@ -60,7 +60,6 @@ struct spt_owner {
  * @mappings: the most recently used first
  * @nr_mappings: how many
  * @nr_users: threads that have joined it, and shrinkers
- * @used_at: the jiffy when the last one left
  * @retry_at: making a mapping has failed, and is not tried again before this jiffy
  * @nr_failures: how often in a row
  * @denied: a security module refused one, so it is never tried again
@@ -84,7 +83,6 @@ struct spt_mm {
 	struct list_head mappings;
 	unsigned int nr_mappings;
 	unsigned int nr_users;
-	unsigned long used_at;
 	unsigned long retry_at;
 	unsigned int nr_failures;
 	bool denied;

@@ -56,7 +56,6 @@ static void leave_pool(struct spt_mm *smm, struct spt_mapping *mapping)
 	}
 	WARN_ON_ONCE(!smm->nr_users);
 	smm->nr_users--;
-	smm->used_at = jiffies;
 	raw_spin_unlock_irqrestore(&smm->lock, flags);
 }
 

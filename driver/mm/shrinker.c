@@ -13,12 +13,11 @@
 #define NOMINAL_PAGES	256
 /* How many to look at in one scan. */
 #define MAX_WALK	32
-/* One cache makes way for another only after this, or they would take turns at being made. */
-#define MIN_IDLE	DIV_ROUND_UP(HZ, 50)
 
 /**
  * struct search - for an spt_mm to free
- * @optional: the allocation can do without: it has __GFP_NORETRY, as all of ours do
+ * @optional: the allocation has __GFP_NORETRY, as all of ours do. It gets no caches that are
+ *	in use, or processes would destroy each other's as they make them.
  * @saw_busy: one was passed over because a thread is translating into all that it has
  * @found: the result, of which the caller is now a user, or NULL
  */
@@ -61,8 +60,7 @@ static enum lru_status spt_shrinker_pick(struct list_head *item, SPT_LRU_WALK_PA
 		status = LRU_REMOVED;
 	} else if (!can_free_at_once(smm)) {
 		search->saw_busy = true;
-	} else if (!search->optional ||
-		   (!smm->nr_users && time_is_before_jiffies(smm->used_at + MIN_IDLE))) {
+	} else if (!search->optional || !smm->nr_users) {
 		smm->nr_users++;
 		search->found = smm;
 	}
