@@ -20,13 +20,33 @@ is_long()
 	fi
 }
 
+# They are about traps, flags and segments, but each also runs 100,000 instructions to start.
+may_step_on_purpose()
+{
+	case $1 in
+	*_32)
+		may_step compat unbounded
+		may_step any 5000 ;;
+	x86/test_shadow_stack_64)
+		may_step shstk unbounded
+		may_step any 5000 ;;
+	x86/mov_ss_trap_64 | x86/ldt_gdt_64 | x86/nx_stack_64 | x86/sysret_ss_attrs_64)
+		may_step any 20000 ;;
+	x86/*)
+		may_step any 2000 ;;
+	rseq/*)
+		# Each thread starts cold, and so does the handler of each injected signal.
+		may_step cold 2000 ;;
+	esac
+}
+
 # run NAME COMMAND...: leaves its output in NAME.txt, and its status and failures in NAME.
 run()
 {
 	local status=0
 
 	timeout 1200 "${@:2}" > "$1.txt" 2>&1 || status=$?
-	echo "status $status, $(grep -Ec '^(\[FAIL|not ok)' "$1.txt") failures" > "$1"
+	echo "status $status, $(grep -Ec '^(\[FAIL|not ok)' "$1.txt" || true) failures" > "$1"
 }
 
 # passes_traced TEST [ARG...]
@@ -48,6 +68,7 @@ passes_traced()
 		esac
 	fi
 	[[ -x $test ]] || fail "$test was not built"
+	may_step_on_purpose "$1"
 	run traced "$PROGS/traced" "$ENGINE" "$test" "${@:2}"
 	[[ $(< traced) != 'status 0,'* ]] || return 0
 

@@ -10,7 +10,9 @@ run_as_untraced()
 	local name
 
 	# 32-bit code is always stepped.
-	[[ $* != *hello32* ]] || may_step compat 1000000
+	[[ $* != *hello32* ]] || may_step compat 200000
+	# Each process and thread starts cold, and so does a signal's handler.
+	may_step cold $((20 * $#))
 	sh "$PROGS/real_programs.sh" "$@" > untraced
 	expect_no_match 'status 12[67]' untraced
 	if ! perf_accepts_the_cpu || ! "$PROGS/cpu" has_tsc_conversion; then

@@ -10,6 +10,9 @@ TRACED=("$PROGS/traced" translate)
 need()
 {
 	command -v "$1" > /dev/null || skip "$1 is not installed"
+	# Of many millions of instructions. Threads and handlers start cold, as does changed code.
+	may_step cold 2000
+	may_step instruction 1000
 }
 
 # runs_as_untraced OUTPUT COMMAND...
@@ -78,6 +81,7 @@ java_runs_as_untraced()
 {
 	need java
 	runs_as_untraced '215063 caught' java -Xbatch -XX:TieredStopAtLevel=1 -XX:+UseSerialGC \
+		-XX:CompileCommand=quiet '-XX:CompileCommand=compileonly,Collatz::*' \
 		-Xmn2m -Xmx16m -XX:-UsePerfData -cp "$PROGS" Collatz
 }
 

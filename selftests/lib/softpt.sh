@@ -4,9 +4,6 @@
 # The module and stock perf, for test scripts. Source tap.sh first.
 
 . "$SELFTESTS/lib/fallbacks.sh"
-# No bound while the driver steps the vDSO.
-# shellcheck disable=SC2034
-DEFAULT_FALLBACKS=$((1 << 48))
 
 # Prints the name of the module's PT PMU.
 trace_pmu()

@@ -10,6 +10,8 @@ debug()
 {
 	need_intel_pt
 	set_param engine "$ENGINE"
+	# gdb's breakpoints, in the dynamic linker and the threads library too.
+	may_step instruction 30
 	{
 		printf '%s\n' "tbreak *$1" run 'record btrace pt'
 		printf 'set record %s-history-size unlimited\n' function-call instruction

@@ -79,7 +79,7 @@ TEST_F(packets, jcc_to_the_next_instruction_shows_its_condition) {
 }
 
 TEST_F(packets, returns_are_compressed) {
-	RECORD(turns, TIMES(200), .terms = "psb_period=5");
+	RECORD(turns, TIMES(200), .terms = "compact,psb_period=5");
 	EXPECT_LE(200, COUNT(ppt_tip));
 	EXPECT_GT(250, COUNT(ppt_tip));
 }
@@ -92,7 +92,7 @@ TEST_F(packets, noretcomp_gives_each_return_a_tip) {
 TEST_F(packets, nearby_targets_take_16_bits) {
 	size_t compressed = 0;
 
-	RECORD(turns, TIMES(200), .terms = "psb_period=5");
+	RECORD(turns, TIMES(200), .terms = "compact,psb_period=5");
 	for (size_t i = 0; i < self->list.count; i++) {
 		compressed += self->list.at[i].type == ppt_tip &&
 			      self->list.at[i].payload.ip.ipc == pt_ipc_update_16;
