@@ -5,7 +5,7 @@
 
 #define AUX_SIZE	KIB(16)
 
-/* One call of the child's function writes between 3 and 5 KiB. */
+/* One call of the child's function writes 3 to 5 KiB if compact, and else up to 13 KiB. */
 #define TURNS		1000
 #define CALLS_TO_FILL	6
 
@@ -31,7 +31,7 @@ FIXTURE_TEARDOWN(aux) {
 })
 
 TEST_F(aux, records_account_for_every_byte) {
-	START();
+	START(.aux_size = 4 * AUX_SIZE);
 	child_run(&self->child, 2);
 	recorder_stop(&self->rec);
 	EXPECT_EQ(self->rec.trace.count, self->rec.reported_bytes);
@@ -41,7 +41,7 @@ TEST_F(aux, records_account_for_every_byte) {
 }
 
 TEST_F(aux, nothing_is_traced_while_disabled) {
-	START();
+	START(.aux_size = 4 * AUX_SIZE);
 	child_run(&self->child, 1);
 	event_disable(self->rec.fd);
 	child_run(&self->child, 4);
@@ -64,7 +64,7 @@ TEST_F(aux, wraps_while_the_reader_keeps_up) {
 }
 
 TEST_F(aux, full_buffer_is_flagged_and_keeps_the_oldest_data) {
-	START();
+	START(.terms = "compact");
 	child_run(&self->child, 2 * CALLS_TO_FILL);
 	EXPECT_TRUE(recorder_poll(&self->rec, 10000));
 	EXPECT_TRUE(recorder_drain(&self->rec));
@@ -108,7 +108,7 @@ TEST_F(aux, tracing_resumes_by_itself_once_there_is_room) {
 }
 
 TEST_F(aux, reader_wakes_at_the_watermark) {
-	struct perf_event_attr attr = trace_attr(variant->engine, NULL);
+	struct perf_event_attr attr = trace_attr(variant->engine, "compact");
 
 	attr.aux_watermark = KIB(8);
 	recorder_open_attr(&self->rec, &attr, OPTIONS(), self->child.pid, -1);

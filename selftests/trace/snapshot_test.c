@@ -32,8 +32,8 @@ TEST_F(snapshot, holds_everything_before_a_wrap) {
 TEST_F(snapshot, holds_the_newest_trace_after_a_wrap) {
 	struct run run;
 
-	trace_function(&run, OPTIONS(.snapshot = true, .aux_size = KIB(16)), marked_turns,
-		       TIMES(12000));
+	trace_function(&run, OPTIONS(.snapshot = true, .aux_size = KIB(16), .terms = "compact"),
+		       marked_turns, TIMES(12000));
 	EXPECT_EQ(0, run.flow.errors);
 	EXPECT_EQ(0, run.rec.truncations);
 	EXPECT_EQ(0, path_visits(&run.flow.path, ADDR(MARK(0))));
@@ -84,7 +84,7 @@ FIXTURE(sample) {
 ENGINE_VARIANTS(sample);
 
 FIXTURE_SETUP(sample) {
-	struct perf_event_attr attr = trace_attr(variant->engine, NULL);
+	struct perf_event_attr attr = trace_attr(variant->engine, "compact");
 
 	child_start(&self->child, marked_turns, TIMES(3000));
 	self->leader = MUST(event_open(&attr, self->child.pid, -1, -1));
