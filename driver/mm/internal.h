@@ -168,8 +168,6 @@ int spt_mapping_translate(struct spt_mapping *mapping, u64 ip);
 
 /* limits.c */
 size_t spt_mm_address_budget(const struct spt_mm *smm);
-bool spt_no_oom_begin(unsigned int *flags);
-void spt_no_oom_end(unsigned int flags);
 
 /* vma.c */
 u64 spt_vma_choose_base(size_t size);

@@ -2,7 +2,6 @@
 /* Keeps the caches from using up a limit that the program needs for itself. */
 #include <linux/capability.h>
 #include <linux/cred.h>
-#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/sizes.h>
 
@@ -10,8 +9,6 @@
 
 /* A program that has this much to spare under a limit runs watched too. */
 #define SPARE		SZ_2M
-/* Enough for three levels of page table, and new slabs for a VMA, a file and an inode. */
-#define HEADROOM_PAGES	16
 
 /* What capable() would say, without auditing or marking the task. */
 static bool may_lock_any_amount(void)
@@ -42,45 +39,4 @@ size_t spt_mm_address_budget(const struct spt_mm *smm)
 	if (own + SPARE <= lockable && !may_lock_any_amount())
 		return lockable - own;
 	return SIZE_MAX;
-}
-
-/**
- * spt_no_oom_begin() - let the kernel allocate a little on our behalf, and kill nobody for it
- * @flags: for spt_no_oom_end()
- *
- * vm_mmap(), vm_insert_page() and shmem_file_setup() take no GFP flags, and would call the OOM
- * killer in a full memory cgroup. So see that there is room, by charging a few pages and giving
- * them back. If others then take it first, PF_MEMALLOC makes try_charge_memcg() go over the
- * limit by that much, until the next reclaim.
- *
- * Context: Process context. May sleep, and may run our shrinker.
- * Return: false if there is no room; otherwise spt_no_oom_end() has to follow.
- */
-bool spt_no_oom_begin(unsigned int *flags)
-{
-	struct page *pages[HEADROOM_PAGES];
-	unsigned int i, nr;
-
-	for (nr = 0; nr < HEADROOM_PAGES; nr++) {
-		pages[nr] = alloc_page(SPT_GFP & ~__GFP_ZERO);
-		if (!pages[nr])
-			break;
-	}
-	for (i = 0; i < nr; i++)
-		__free_page(pages[i]);
-	if (nr < HEADROOM_PAGES)
-		return false;
-	*flags = memalloc_noreclaim_save();
-	return true;
-}
-
-/**
- * spt_no_oom_end() - undo spt_no_oom_begin()
- * @flags: from there
- *
- * Context: Process context.
- */
-void spt_no_oom_end(unsigned int flags)
-{
-	memalloc_noreclaim_restore(flags);
 }

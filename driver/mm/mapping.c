@@ -11,6 +11,7 @@
  */
 #include <linux/file.h>
 #include <linux/mman.h>
+#include <linux/sched/mm.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
@@ -91,7 +92,13 @@ void spt_host_free(struct spt_cache *cache, void *memory, size_t size)
 	uncharge(spt_mapping_of(cache), size);
 }
 
-/* Make a VMA, with the pages of @view in it unless that is NULL. */
+/*
+ * Make a VMA, with the pages of @view in it unless that is NULL.
+ *
+ * vm_mmap() and vm_insert_page() take no GFP flags, and would call the OOM killer in a full
+ * memory cgroup. With PF_MEMALLOC, try_charge_memcg() goes over the limit instead, until the
+ * next reclaim. That is a VMA and a few page tables, after far more has just been granted.
+ */
 static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot,
 		   u8 *view)
 {
@@ -99,11 +106,9 @@ static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsi
 	unsigned int flags;
 	int err;
 
-	if (!spt_no_oom_begin(&flags))
-		return -ENOMEM;
-	err = -ENOSPC;
 	if (!try_add(&smm->mapped, size, spt_mm_address_budget(smm)))
-		goto out;
+		return -ENOSPC;
+	flags = memalloc_noreclaim_save();
 	err = spt_vma_map(mapping, offset, size, prot);
 	if (err) {
 		atomic_long_sub(size, &smm->mapped);
@@ -120,7 +125,7 @@ static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsi
 		raw_spin_unlock_irq(&smm->lock);
 	}
 out:
-	spt_no_oom_end(flags);
+	memalloc_noreclaim_restore(flags);
 	return err;
 }
 
@@ -201,10 +206,12 @@ int spt_mapping_setup(struct spt_mapping *mapping, const struct spt_cache_config
 
 	INIT_LIST_HEAD(&mapping->regions);
 	WRITE_ONCE(cache->base, spt_vma_choose_base(SPT_CODE_OFFSET + mapping->smm->limit));
-	if (!cache->base || !spt_no_oom_begin(&flags))
+	if (!cache->base)
 		return -ENOMEM;
+	/* For the same reason as in add_vma(). */
+	flags = memalloc_noreclaim_save();
 	file = spt_empty_shmem_file(KBUILD_MODNAME);
-	spt_no_oom_end(flags);
+	memalloc_noreclaim_restore(flags);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
 	mapping->file = file;

@@ -172,6 +172,9 @@ static void fail_each_in_the_owner(struct __test_metadata *_metadata, const char
 			TH_LOG("failing allocation %u gave %s", nth, strerror(-error));
 	} while (failed);
 	TH_LOG("%u allocations", nth - 1);
+	/* Each round gives the child, or all on its CPU, new caches; ours can fail too. */
+	may_step("cold", nth * DEFAULT_FALLBACKS);
+	may_step("memory", per_cpu ? UNBOUNDED : 0);
 	EXPECT_GT(nth, 5);
 	EXPECT_EQ(0, child_finish(&child));
 	EXPECT_TRUE(traces_as_stepped(&options, run_chain, NULL));
@@ -268,6 +271,9 @@ static void fail_each_in_the_traced_task(struct __test_metadata *_metadata, cons
 		recorder_free(&rec);
 	} while (!nth++ || failed);
 	TH_LOG("%u allocations", nth - 2);
+	/* A failure can leave its round without a cache until the next try. */
+	may_step("memory", nth * whole);
+	may_step("cold", nth * DEFAULT_FALLBACKS);
 	WAIT_UNTIL(!statistic("cache_bytes"));
 }
 
