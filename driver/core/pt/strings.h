@@ -26,6 +26,8 @@
 #define SPT_STRING_IP		0xffffffff00ULL	/* the low half of the block's address */
 #define SPT_STRING_TNT_SHIFT	40		/* up to three short TNT packets */
 
+#define SPT_NR_TIP_ROWS		(2 * SPT_MAX_REGIONS)
+
 /* The most trace that one word yields. */
 #define SPT_STRING_MAX_BYTES	10
 
@@ -41,7 +43,7 @@
 struct spt_regions {
 	unsigned int nr;
 	u64 base[SPT_MAX_REGIONS];
-	u64 tips[2 * SPT_MAX_REGIONS][SPT_MAX_REGIONS];
+	u64 tips[SPT_NR_TIP_ROWS][SPT_MAX_REGIONS];
 	const u64 *tips_after[SPT_STRING_SLOW];
 	size_t tnt_size[SPT_STRING_SLOW];
 };
