@@ -6,7 +6,7 @@
 
 DEFINE_PER_CPU(u64 [SPT_NR_STATS], spt_stats);
 
-#define REASON(reason, name)	[SPT_STAT_FALLBACKS_BY_REASON + SOFTPT_FALLBACK_##reason] = #name
+#define REASON(name)	(SPT_STAT_FALLBACKS_BY_REASON + SOFTPT_FALLBACK_##name)
 
 static const char *const names[SPT_NR_STATS] = {
 	[SPT_STAT_BYTES]	= "bytes",
@@ -17,7 +17,19 @@ static const char *const names[SPT_NR_STATS] = {
 	[SPT_STAT_FALLBACKS]	= "fallbacks",
 	[SPT_STAT_FLUSHES]	= "flushes",
 	[SPT_STAT_CACHE_BYTES]	= "cache_bytes",
-	SPT_FOR_EACH_FALLBACK(REASON)
+	[REASON(COLD)]		= "cold",
+	[REASON(INSTRUCTION)]	= "instruction",
+	[REASON(SAMPLE)]	= "sample",
+	[REASON(BREAKPOINT)]	= "breakpoint",
+	[REASON(FLAGS)]		= "flags",
+	[REASON(COMPAT)]	= "compat",
+	[REASON(SHSTK)]		= "shstk",
+	[REASON(PKEY)]		= "pkey",
+	[REASON(UNREADABLE)]	= "unreadable",
+	[REASON(DENIED)]	= "denied",
+	[REASON(MEMORY)]	= "memory",
+	[REASON(NOTSC)]		= "notsc",
+	[REASON(SIGNALS)]	= "signals",
 };
 
 static struct dentry *directory;

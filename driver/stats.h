@@ -20,13 +20,6 @@ enum spt_stat {
 	SPT_NR_STATS = SPT_STAT_FALLBACKS_BY_REASON + SOFTPT_NR_FALLBACKS
 };
 
-/* Each enum softpt_fallback, and its name in debugfs and in softcount's events. */
-#define SPT_FOR_EACH_FALLBACK(f) \
-	f(COLD, cold), f(INSTRUCTION, instruction), f(SAMPLE, sample), f(BREAKPOINT, breakpoint), \
-	f(FLAGS, flags), f(COMPAT, compat), f(SHSTK, shstk), f(PKEY, pkey), \
-	f(UNREADABLE, unreadable), f(DENIED, denied), f(MEMORY, memory), f(NOTSC, notsc), \
-	f(SIGNALS, signals)
-
 DECLARE_PER_CPU(u64 [SPT_NR_STATS], spt_stats);
 
 static inline void spt_stat_add(enum spt_stat stat, s64 amount)

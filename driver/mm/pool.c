@@ -129,6 +129,7 @@ bool spt_mapping_is_ready(const struct spt_mapping *mapping, u64 ip)
 {
 	const struct spt_mm *smm = mapping->smm;
 
+	/* The notifier and other threads write these under the lock. */
 	return !data_race(mapping->broken || mapping->nr_stale || smm->crowded || smm->dying) &&
 	       spt_cache_knows(&mapping->cache, ip) && smm->memcg == spt_current_memcg() &&
 	       atomic_long_read(&smm->mapped) <= spt_mm_address_budget(smm);
@@ -260,6 +261,7 @@ static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cach
 	bool allowed;
 	int err;
 
+	/* Only to save the allocation; it is checked again under the lock. */
 	if (!data_race(may_add_mapping(smm)))
 		return NULL;
 	mapping = kmalloc(sizeof(*mapping), SPT_GFP);

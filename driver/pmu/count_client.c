@@ -17,8 +17,8 @@
  */
 #define MAX_PER_TSC_CYCLE	256
 
-static_assert((int)SOFTPT_INSTRUCTIONS == SPT_COUNT_INSTRUCTIONS &&
-	      (int)SOFTPT_STORES == SPT_COUNT_STORES);
+/* An event's number is its index among the counts. */
+static_assert(SOFTPT_STORES + 1 == SPT_NR_COUNTS);
 
 /**
  * struct count_cpu - only this CPU uses it, with interrupts off

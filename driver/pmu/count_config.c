@@ -2,7 +2,6 @@
 /* What softcount lists in sysfs, and the check of a config against it. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include "../stats.h"
 #include "count.h"
 
 /* The architectural event codes, which Intel and AMD share for instructions. */
@@ -16,8 +15,7 @@ static ssize_t spt_count_event_show(struct device *dev, struct device_attribute 
 }
 
 #define EVENT(name, code)	PMU_EVENT_ATTR_ID(name, spt_count_event_show, SOFTPT_##code)
-#define FALLBACKS(reason, name) \
-	EVENT(fallbacks-name, FALLBACKS_BY_REASON + SOFTPT_FALLBACK_##reason)
+#define FALLBACKS(name, reason)	EVENT(name, FALLBACKS_BY_REASON + SOFTPT_FALLBACK_##reason)
 
 static struct attribute *event_attrs[] = {
 	EVENT(instructions, INSTRUCTIONS),
@@ -32,7 +30,19 @@ static struct attribute *event_attrs[] = {
 	EVENT(gaps, GAPS),
 	EVENT(log-faults, LOG_FAULTS),
 	EVENT(fallbacks, FALLBACKS),
-	SPT_FOR_EACH_FALLBACK(FALLBACKS),
+	FALLBACKS(fallbacks-cold, COLD),
+	FALLBACKS(fallbacks-instruction, INSTRUCTION),
+	FALLBACKS(fallbacks-sample, SAMPLE),
+	FALLBACKS(fallbacks-breakpoint, BREAKPOINT),
+	FALLBACKS(fallbacks-flags, FLAGS),
+	FALLBACKS(fallbacks-compat, COMPAT),
+	FALLBACKS(fallbacks-shstk, SHSTK),
+	FALLBACKS(fallbacks-pkey, PKEY),
+	FALLBACKS(fallbacks-unreadable, UNREADABLE),
+	FALLBACKS(fallbacks-denied, DENIED),
+	FALLBACKS(fallbacks-memory, MEMORY),
+	FALLBACKS(fallbacks-notsc, NOTSC),
+	FALLBACKS(fallbacks-signals, SIGNALS),
 	NULL
 };
 

@@ -88,7 +88,7 @@ unsigned int spt_sample_cost(const struct spt_counter *counter)
 	const struct perf_event *event = counter->event;
 	const struct perf_event_attr *attr = &event->attr;
 	/* A record's size has 16 bits. */
-	unsigned int cost = 1 + min(attr->aux_sample_size, (u32)SZ_64K) / SZ_4K;
+	unsigned int cost = 1 + min_t(u32, attr->aux_sample_size, SZ_64K) / SZ_4K;
 
 	if (attr->sample_type & PERF_SAMPLE_STACK_USER)
 		cost += DIV_ROUND_UP(attr->sample_stack_user, SZ_4K);
