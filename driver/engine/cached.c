@@ -82,15 +82,17 @@ static bool choose_config(struct spt_cache_config *config, const struct pt_regs 
  * @request: filled in, for spt_cached_translate(), which must follow
  * @regs: the thread's registers
  * @plan: made since interrupts went off
+ * @deferred: what spt_cached_enter() has left
  *
  * Context: The task work, with interrupts off.
  */
 void spt_cached_request(struct spt_translation *request, const struct pt_regs *regs,
-			const struct spt_plan *plan)
+			const struct spt_plan *plan, const struct spt_deferred *deferred)
 {
 	enum softpt_fallback why;
 
 	request->ip = regs->ip;
+	request->missed_ip = deferred->missed_ip;
 	request->smm = NULL;
 	request->owner = NULL;
 	if (!choose_config(&request->config, regs, plan, &why))
@@ -124,7 +126,8 @@ void spt_cached_translate(struct spt_translation *request)
 	if (IS_ERR_OR_NULL(request->smm))
 		err = PTR_ERR_OR_ZERO(request->smm);
 	else
-		err = spt_mm_prepare(request->smm, &request->config, request->ip);
+		err = spt_mm_prepare(request->smm, &request->config, request->ip,
+				     request->missed_ip);
 	if (!err || err == -EAGAIN)
 		return;
 
@@ -175,6 +178,9 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 	if (result != SPT_ENTERED) {
 		if (result == SPT_ENTER_IN_PLACE)
 			*why = SOFTPT_FALLBACK_INSTRUCTION;
+		/* A signal or an rseq abort moves the IP after the task work, and will again. */
+		else if (!failed)
+			spt_task_work_deferred()->missed_ip = regs->ip;
 		spt_mapping_return(mapping);
 		return false;
 	}

@@ -74,7 +74,7 @@ void spt_slowpath(const struct spt_deferred *deferred)
 		local_irq_enable();
 		return;
 	}
-	spt_cached_request(&request, regs, &plan);
+	spt_cached_request(&request, regs, &plan, deferred);
 	local_irq_enable();
 	spt_cached_translate(&request);
 }

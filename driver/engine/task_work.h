@@ -12,6 +12,7 @@ struct spt_mapping;
  * @cache_ip: where in the cache the thread entered the kernel, or 0
  * @native_ip: what that stands for
  * @mapping: the one whose log has run full, still borrowed, or NULL
+ * @missed_ip: an instruction that was stepped because its cache did not know it, or 0
  * @fault_in: the operand of a PTWRITE that was not in memory
  * @fault_size: its size, or 0
  * @called_kernel: the thread came in by a system call or a software interrupt
@@ -20,6 +21,7 @@ struct spt_deferred {
 	u64 cache_ip;
 	u64 native_ip;
 	struct spt_mapping *mapping;
+	u64 missed_ip;
 	u64 fault_in;
 	unsigned int fault_size;
 	bool called_kernel;

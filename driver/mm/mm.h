@@ -31,7 +31,7 @@ void spt_owner_revoke(struct spt_owner *owner);
 /* pool.c: to translate */
 struct spt_mm *spt_mm_join(void);
 struct spt_mm *spt_mm_create(struct spt_owner *owner);
-int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u64 ip);
+int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u64 ip, u64 also);
 
 /* pool.c: to run */
 struct spt_mapping *spt_mapping_borrow(const struct spt_cache_config *config);

@@ -389,12 +389,13 @@ static int why_no_mapping(const struct spt_mm *smm)
  * @smm: that the current thread has joined
  * @config: for the cache
  * @ip: the address
+ * @also: another that is worth translating, or 0
  *
  * Context: Process context. May sleep, and takes mmap_lock for reading or writing.
  * Return: 0; -EFAULT if there is no code at @ip that may be copied; -EACCES if a security
  * module forbids a cache; -ENOMEM if there is no room for one; or -EAGAIN.
  */
-int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u64 ip)
+int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u64 ip, u64 also)
 {
 	struct spt_mapping *mapping = NULL;
 	int err = 0;
@@ -407,6 +408,9 @@ int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u6
 	else
 		mapping = provide_mapping(smm, config);
 
+	/* First, as any translation can empty the cache. */
+	if (mapping && also && !spt_cache_knows(&mapping->cache, also))
+		spt_mapping_translate(mapping, also);
 	if (!mapping)
 		err = why_no_mapping(smm);
 	else if (!spt_cache_knows(&mapping->cache, ip))
