@@ -139,6 +139,8 @@ TEST_F(cgroup, python_is_not_killed)
 TEST_F(cgroup, many_sleeping_children_are_not_killed)
 {
 	may_lose_caches(CHILDREN);
+	/* They all wake at once, and few get a cache for their exit. Each loop is 2 * TURNS long. */
+	may_step("memory", CHILDREN * TURNS / 5);
 	EXPECT_TRUE(fits_with_the_spare(have_sleeping_children, NULL));
 }
 

@@ -18,6 +18,7 @@ static const char *const reasons[] = {
 };
 
 #define ANY		0
+#define COLD		1
 #define NR_REASONS	(sizeof(reasons) / sizeof(*reasons))
 
 struct reading {
@@ -89,7 +90,7 @@ bool fallbacks_are_within_bound(void)
 
 		if (count)
 			fprintf(stderr, ", %s %llu", reasons[i], count);
-		bound += MIN(count, allowed[i]);
+		bound += MIN(count, allowed[i] + (i == COLD ? DEFAULT_COLD : 0));
 	}
 	fputc('\n', stderr);
 	if (total > bound)

@@ -11,6 +11,9 @@
 /* For any reason. A process is stepped for an instruction or so until it has a cache. */
 #define DEFAULT_FALLBACKS	10
 
+/* More of reason "cold": a few for each cache, of which the scheduler decides the number. */
+#define DEFAULT_COLD		40
+
 /* Only for a case whose code is not known, or which races on purpose. */
 #define UNBOUNDED		(1ULL << 48)
 

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "event.h"
@@ -9,6 +10,14 @@
 
 #define DATA_SIZE	KIB(16)
 #define AUX_SIZE	KIB(64)
+
+bool foster_ring_is_possible(void)
+{
+	struct utsname kernel;
+
+	MUST(uname(&kernel));
+	return strverscmp(kernel.release, "6.18") < 0;
+}
 
 static void *map_aux(int fd)
 {

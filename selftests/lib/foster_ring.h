@@ -8,6 +8,10 @@
 
 #include "recorder.h"
 
+/* From Linux 6.18, perf_mmap() warns of that for any PMU's area; see known-issues.rst. */
+#define NO_FOSTER_RING "this kernel warns when a redirected event maps an AUX area"
+bool foster_ring_is_possible(void);
+
 /* An event with @maker makes the area, and is closed. @rec->fd is the dummy. */
 void foster_ring_open(struct recorder *rec, const struct perf_event_attr *maker, pid_t pid, int cpu);
 

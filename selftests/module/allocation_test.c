@@ -23,7 +23,7 @@
 #define MODULES_END	0xffffffffff000000ULL
 #define NO_INJECTION	"no fault injection in this kernel; use KERNEL=debug"
 
-static char module_start[24], module_end[24];
+static char module_start[24], module_end[24], spared_start[24], spared_end[24];
 
 /*
  * By default the kernel spares single pages and allocations that may sleep. The range picks
@@ -35,9 +35,13 @@ static const struct {
 	{ DEBUGFS "failslab/verbose", "0" },
 	{ DEBUGFS "failslab/require-start", module_start },
 	{ DEBUGFS "failslab/require-end", module_end },
+	{ DEBUGFS "failslab/reject-start", spared_start },
+	{ DEBUGFS "failslab/reject-end", spared_end },
 	{ DEBUGFS "fail_page_alloc/verbose", "0" },
 	{ DEBUGFS "fail_page_alloc/require-start", module_start },
 	{ DEBUGFS "fail_page_alloc/require-end", module_end },
+	{ DEBUGFS "fail_page_alloc/reject-start", spared_start },
+	{ DEBUGFS "fail_page_alloc/reject-end", spared_end },
 	{ DEBUGFS "fail_usercopy/verbose", "0" },
 	{ DEBUGFS "fail_usercopy/require-start", module_start },
 	{ DEBUGFS "fail_usercopy/require-end", module_end },
@@ -51,13 +55,33 @@ struct saved {
 	char values[ARRAY_SIZE(settings)][24];
 };
 
+/* Leave alone a function of the kernel's that mishandles a failure; see known-issues.rst. */
+static void spare(const char *function)
+{
+	FILE *symbols = fopen("/proc/kallsyms", "r");
+	char line[1024], name[512];
+	__u64 start = 0, next = 0;
+
+	REQUIRE(symbols);
+	while (fgets(line, sizeof(line), symbols) && sscanf(line, "%llx %*c %511s", &next, name) == 2) {
+		if (start && next > start)
+			break;
+		if (!strcmp(name, function))
+			start = next;
+	}
+	fclose(symbols);
+	snprintf(spared_start, sizeof(spared_start), "%#llx", start);
+	snprintf(spared_end, sizeof(spared_end), "%#llx", start ? next : 0);
+}
+
 /* Returns false if the kernel cannot inject faults. */
-static bool aim_at(struct saved *saved, __u64 start, __u64 end)
+static bool aim_at(struct saved *saved, __u64 start, __u64 end, const char *spared)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
 		if (read_text(settings[i].path, saved->values[i], sizeof(saved->values[i])))
 			return false;
 	}
+	spare(spared);
 	snprintf(module_start, sizeof(module_start), "%#llx", start);
 	snprintf(module_end, sizeof(module_end), "%#llx", end);
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)
@@ -88,7 +112,8 @@ FIXTURE_SETUP(allocation)
 {
 	__u64 start = module_text();
 
-	if (!aim_at(&self->saved, start, start + keyed_number(MODULE "coresize", "")))
+	if (!aim_at(&self->saved, start, start + keyed_number(MODULE "coresize", ""),
+		    "kmemleak_scan_area"))
 		SKIP(return, NO_INJECTION);
 	jit_chain(BLOCKS);
 }
@@ -298,7 +323,7 @@ FIXTURE_SETUP(loading)
 		SKIP(return, "set SOFTPT_KO to softpt.ko to test loading");
 	self->options = module_options();
 	if (!aim_at(&self->saved, module_text() < MODULES_KASLR ? MODULES_START : MODULES_KASLR,
-		    MODULES_END))
+		    MODULES_END, "sysfs_slab_add"))
 		SKIP(return, NO_INJECTION);
 }
 

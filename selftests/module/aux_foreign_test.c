@@ -53,6 +53,8 @@ TEST_F(foreign, nothing_is_written_to_the_other_pmus_area)
 	struct perf_event_attr theirs = event_attr(AUX_MODULE, NULL, NULL);
 	struct perf_event_attr ours = trace_attr(variant->engine, NULL);
 
+	if (!foster_ring_is_possible())
+		SKIP(return, NO_FOSTER_RING);
 	EXPECT_TRUE(writes_to_area_of(&ours, variant->engine));
 	EXPECT_FALSE(writes_to_area_of(&theirs, variant->engine));
 }

@@ -166,6 +166,8 @@ TEST_F(aux_area, holds_the_module_after_its_event_has_gone)
 	struct recorder rec;
 	int fd;
 
+	if (!foster_ring_is_possible())
+		SKIP(return, NO_FOSTER_RING);
 	foster_ring_open(&rec, &attr, 0, -1);
 	EXPECT_TRUE(module_stays()) {
 		/* This is what would crash. */

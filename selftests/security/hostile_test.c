@@ -250,6 +250,8 @@ TEST_F(hostile, an_inherited_trace_with_no_cpu_writes_nothing_to_a_ring_that_it_
 {
 	bool warned = kernel_has_warned();
 
+	if (!foster_ring_is_possible())
+		SKIP(return, NO_FOSTER_RING);
 	EXPECT_TRUE(writes_to_a_ring(variant->engine, false));
 	EXPECT_FALSE(writes_to_a_ring(variant->engine, true));
 	EXPECT_EQ(warned, kernel_has_warned());

@@ -14,13 +14,17 @@ cache_is_empty()
 	(($(statistic cache_bytes) == 0))
 }
 
+# From Linux 6.18 the stress fosters no AUX area; see lib/foster_ring.h.
+FOSTERED=(fostered_areas)
+printf '%s\n' "$(uname -r)" 6.18 | sort -VC || FOSTERED=()
+
 survives_races()
 {
 	local paranoid=/proc/sys/kernel/perf_event_paranoid name
 	# A run in which nothing got traced would prove nothing.
 	local wanted=(opens maps ioctls trace_bytes chores reclaims)
 
-	((!${MINUTES:-0})) || wanted+=(hotplugs members group_execs redirects fostered_areas)
+	((!${MINUTES:-0})) || wanted+=(hotplugs members group_execs redirects "${FOSTERED[@]}")
 	at_exit "echo $(< "$paranoid") > $paranoid"
 	echo -1 > "$paranoid"
 	set_param engine translate

@@ -10,6 +10,7 @@
 
 #include "attr.h"
 #include "lib/event.h"
+#include "lib/foster_ring.h"
 #include "lib/unprivileged.h"
 
 #define SLOTS	5
@@ -211,6 +212,8 @@ static void foster_buffers(struct slot *slot, uint64_t *rng)
 	void *page = NULL, *aux = NULL;
 	int fd = -1;
 
+	if (!foster_ring_is_possible())
+		return;
 	pthread_mutex_lock(&opening);
 	pthread_mutex_lock(&slot->mapping);
 	if (slot->aux)
