@@ -30,7 +30,11 @@ may_step_on_purpose()
 	x86/test_shadow_stack_64)
 		may_step shstk unbounded
 		may_step any 5000 ;;
-	x86/mov_ss_trap_64 | x86/ldt_gdt_64 | x86/nx_stack_64 | x86/sysret_ss_attrs_64)
+	x86/mov_ss_trap_64)
+		# It sets a breakpoint on an instruction, and keeps it to the end.
+		may_step breakpoint 50000
+		may_step any 2000 ;;
+	x86/ldt_gdt_64 | x86/nx_stack_64 | x86/sysret_ss_attrs_64)
 		may_step any 20000 ;;
 	x86/*)
 		may_step any 2000 ;;
@@ -47,6 +51,14 @@ run()
 
 	timeout 1200 "${@:2}" > "$1.txt" 2>&1 || status=$?
 	echo "status $status, $(grep -Ec '^(\[FAIL|not ok)' "$1.txt" || true) failures" > "$1"
+}
+
+# QEMU 10 saves RF as set at any interrupt, and a slow run meets more of those.
+failed_only_through_rf()
+{
+	is_emulated && grep -q '^\[FAIL' traced.txt &&
+		! grep '^\[FAIL' traced.txt |
+			grep -Evq 'Reg 17 mismatch: requested 0x(...); got 0x10\1$'
 }
 
 # passes_traced TEST [ARG...]
@@ -69,7 +81,10 @@ passes_traced()
 	fi
 	[[ -x $test ]] || fail "$test was not built"
 	may_step_on_purpose "$1"
-	run traced "$PROGS/traced" "$ENGINE" "$test" "${@:2}"
+	for _ in 1 2 3 4 5; do
+		run traced "$PROGS/traced" "$ENGINE" "$test" "${@:2}"
+		failed_only_through_rf || break
+	done
 	[[ $(< traced) != 'status 0,'* ]] || return 0
 
 	cat traced.txt
