@@ -11,6 +11,9 @@ ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wshad
 	      -Wmissing-prototypes -iquote . $(LIBSOFTPT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
 SHIM := perf-vendor
 OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIM).c,$(wildcard *.c */*.c)))
+# The driver's instruction decoder.
+X86 := ../../driver/core/x86
+OBJS += $(patsubst %,$(O)/x86/%.o,access class decode evex)
 
 all: $(O)/softpt $(O)/$(SHIM).so
 
@@ -26,6 +29,10 @@ $(O)/$(SHIM).so: $(SHIM).c
 $(O)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
+
+$(O)/x86/%.o: $(X86)/%.c
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -Wno-sign-compare -MMD -MP -c -o $@ $<
 
 install: all
 	install -D -m 755 $(O)/softpt $(DESTDIR)$(PREFIX)/bin/softpt

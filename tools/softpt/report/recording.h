@@ -19,6 +19,9 @@ struct recording {
 void recording_open(struct recording *recording, const char *path);
 struct stream *recording_stream(struct recording *recording, const struct origin *origin);
 
+/* missing.c */
+void missing_describe(const struct recording *recording);
+
 /* replay.c */
 void recording_replay(struct recording *recording);
 

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "flow.h"
+#include "observe.h"
 #include "recording.h"
 #include "util/alloc.h"
 
@@ -31,7 +33,7 @@ static void decode_until(struct recording *recording, u64 ns)
 			if (!behind || stream->ns < behind->ns)
 				behind = stream;
 		}
-		if (!behind)
+		if (!behind || audience.stopped)
 			return;
 		stream_run(behind, &recording->decoding, until);
 	}
@@ -59,6 +61,7 @@ static void apply_timed(struct recording *recording, const union record *record,
 {
 	struct stream *stream = recording_stream(recording, origin);
 	struct thread *thread = thread_find(origin->tid);
+	bool out = record->header.misc & PERF_RECORD_MISC_SWITCH_OUT;
 
 	switch (record->header.type) {
 	case PERF_RECORD_ITRACE_START:
@@ -66,19 +69,22 @@ static void apply_timed(struct recording *recording, const union record *record,
 		break;
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
-		if (!(record->header.misc & PERF_RECORD_MISC_SWITCH_OUT))
+		if (thread)
+			notify(schedule, thread, origin->time, out,
+			       record->header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+		if (!out)
 			run_thread(stream, origin->pid, origin->tid);
 		else if (thread && stream && stream->in_hole)
-			flow_gap(thread);
+			flow_end(thread, END_GAP);
 		break;
 	case PERF_RECORD_AUX:
-		if (thread)
-			flow_gap(thread);
+		if (thread && (record->aux.flags & PERF_AUX_FLAG_TRUNCATED))
+			flow_end(thread, END_GAP);
 		break;
 	case PERF_RECORD_EXIT:
 		thread = thread_find(record->task.tid);
 		if (thread)
-			thread_exit(thread);
+			thread_exit(thread, END_EXIT);
 		break;
 	}
 }
@@ -88,6 +94,7 @@ static void apply(struct recording *recording, const union record *record,
 {
 	bool exec = record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
 
+	notify(record, record, origin);
 	if (record->header.type == PERF_RECORD_MMAP2)
 		map_code(&record->mmap2);
 	else if (record->header.type == PERF_RECORD_COMM)
@@ -100,6 +107,8 @@ static void apply(struct recording *recording, const union record *record,
 
 static bool matters(const union record *record)
 {
+	if (audience.records)
+		return record->header.type != RECORD_AUXTRACE;
 	switch (record->header.type) {
 	case PERF_RECORD_AUX:
 		return record->aux.flags & PERF_AUX_FLAG_TRUNCATED;
@@ -135,7 +144,8 @@ static void apply_queue(struct recording *recording, u64 until_ns)
 		}
 		if (recording->ordered && item->origin.time)
 			decode_until(recording, item->origin.time - 1);
-		apply(recording, item->record, &item->origin);
+		if (!audience.stopped)
+			apply(recording, item->record, &item->origin);
 		free(item->record);
 	}
 	queue.len = kept;
@@ -148,7 +158,7 @@ void recording_replay(struct recording *recording)
 	u64 latest = 0, settled = 0;
 
 	reader_rewind(reader);
-	while (reader_next(reader)) {
+	while (!audience.stopped && reader_next(reader)) {
 		size_t size = record->header.size + 1;
 
 		/* A round empties each CPU's ring, so what the last but one held is complete. */
@@ -164,4 +174,5 @@ void recording_replay(struct recording *recording)
 	apply_queue(recording, END_OF_TIME);
 	decode_until(recording, END_OF_TIME);
 	threads_exit();
+	missing_describe(recording);
 }

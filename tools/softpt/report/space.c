@@ -126,12 +126,48 @@ struct pt_image *space_image(struct space *space)
 	return space->image;
 }
 
-/* libipt does not say.  Compilers put at most a BND prefix on a direct jump. */
-bool space_jump_is_direct(struct space *space, const struct pt_block *block)
+static size_t read_code(struct space *space, u8 *code, size_t size, u64 address)
 {
-	u8 code[2] = {}, opcode;
+	const struct mapping *mapping = space_mapping(space, address);
+	int id, got;
 
-	pt_iscache_read(space->sections, code, sizeof(code), block->isid, block->end_ip);
-	opcode = code[code[0] == 0xf2];
-	return opcode == 0xe9 || opcode == 0xeb;
+	if (!mapping || !mapping->binary->path)
+		return 0;
+	id = pt_iscache_add_file(space->sections, mapping->binary->path, mapping->offset,
+				 mapping->size, mapping->start);
+	got = pt_iscache_read(space->sections, code, size, id, address);
+	return got < 0 ? 0 : got;
+}
+
+/* The block at @address, up to the instruction at @last at most. */
+struct block *space_block(struct space *space, u64 address, u64 last, int bits)
+{
+	static struct {
+		u64 version, address, last;
+		struct block *block;
+	} recent[16 * RECENT_PLACES];
+	typeof(*recent) *slot = &recent[address % ARRAY_SIZE(recent)];
+	u8 code[BLOCK_MAX_INSTRUCTIONS * 15];
+	const struct mapping *mapping;
+	union draft draft = {};
+	struct block *block = &draft.block;
+	size_t size;
+
+	if (slot->version == space->version && slot->address == address && slot->last == last)
+		return slot->block;
+	size = read_code(space, code, sizeof(code), address);
+	if (!size)
+		return NULL;
+	size += read_code(space, code + size, sizeof(code) - size, address + size);
+	mapping = space_mapping(space, address);
+	block->binary = mapping->binary;
+	block->function = space_place(space, address).function;
+	block->offset = address - mapping->start + mapping->offset;
+	block->bits = bits;
+	while (block_append(block, code + block->size, size - block->size) && !block->end &&
+	       block->instructions < BLOCK_MAX_INSTRUCTIONS && address + block->size <= last)
+		;
+	*slot = (typeof(*slot)){ space->version, address, last,
+				 block->instructions ? block_keep(block) : NULL };
+	return slot->block;
 }

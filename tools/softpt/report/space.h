@@ -6,6 +6,7 @@
 #include <intel-pt.h>
 
 #include "binary.h"
+#include "decode/block.h"
 #include "util/alloc.h"
 
 struct mapping {
@@ -33,6 +34,6 @@ const struct mapping *space_mapping(const struct space *space, u64 address);
 struct place space_place(const struct space *space, u64 address);
 bool space_catches(const struct space *space, u64 call, u64 landing_pad);
 struct pt_image *space_image(struct space *space);
-bool space_jump_is_direct(struct space *space, const struct pt_block *block);
+struct block *space_block(struct space *space, u64 address, u64 last, int bits);
 
 #endif

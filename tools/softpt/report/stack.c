@@ -12,16 +12,25 @@
 /* Gives the top frame its function. */
 static void enter(struct stack *stack, struct place to)
 {
+	static u64 ids;
 	struct frame *top = stack_top(stack), *below = stack->frames.len > 1 ? top - 1 : NULL;
 	struct node *parent = below ? below->node : stack->root;
 	bool hidden = top->internal || to.function->role == ROLE_STUB;
 
+	if (top->function && !top->hidden) {
+		top->tail = true;
+		top->site = stack->branch;
+		top->site_ip = stack->branch_ip;
+	}
+	top->id = ++ids;
+	stack->fresh_id = top->id;
+	top->hidden = hidden;
+	top->entered = to.entry;
 	top->linked = top->function == function_stub();
 	top->function = to.function;
 	top->node = hidden ? parent : tree_child(parent, to.function);
 	top->set_jump = false;
-	if (top->node != parent)
-		top->node->calls += to.entry;
+	top->counted = to.entry && top->node != parent;
 	if (below && to.function->role == ROLE_SETJMP)
 		below->set_jump = true;
 }
@@ -223,6 +232,7 @@ void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct pla
 		push(stack, (struct frame){}, to);
 		return;
 	}
+	stack->branch_ip = from;
 	switch (how) {
 	case TRANSFER_NONE:
 		break;
@@ -240,6 +250,8 @@ void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct pla
 		/* A call to the next instruction only fetches its address. */
 		if (to.address != from + 5 || to.entry)
 			push(stack, (struct frame){
+				.site = stack->branch,
+				.site_ip = from,
 				.call_site = from,
 				.internal = top->function == to.function && !to.entry,
 			}, to);

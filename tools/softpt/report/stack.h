@@ -23,8 +23,15 @@ enum transfer {
 struct frame {
 	struct function *function;
 	struct node *node;
+	u64 id;			/* no other frame has the same, nor this one after a tail call */
+	struct block *site;	/* with @site_ip and @tail, as in struct call */
+	u64 site_ip;
 	u64 call_site;		/* the address of the call, or 0 if none was seen */
 	u64 resume_at;		/* where an interjected frame interrupted the one below */
+	bool tail;
+	bool entered;		/* at its function's first instruction */
+	bool hidden;		/* it counts as part of its caller */
+	bool counted;		/* as a call of @node */
 	bool internal;		/* made by a call within a function, as in a retpoline */
 	bool interjected;	/* a signal handler, or a callback from outside the filters */
 	bool returned;		/* such a handler, on its way to sigreturn */
@@ -48,6 +55,9 @@ struct stack {
 	struct node *root;
 	struct parked *parked;
 	struct space *space;
+	struct block *branch;	/* the source of the transfer in hand */
+	u64 branch_ip;
+	u64 fresh_id;		/* of the frame that it made, if any */
 };
 
 static inline struct frame *stack_top(const struct stack *stack)

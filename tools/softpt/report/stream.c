@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include "flow.h"
 #include "stream.h"
 #include "util/alloc.h"
 
@@ -30,10 +31,41 @@ static void enable(struct turn *turn)
 	stream->running_tid = stream->tid;
 	bind_thread(turn);
 	if (stream->in_hole)
-		flow_gap(turn->thread);
+		flow_end(turn->thread, END_GAP);
 	stream->in_hole = false;
 	if (turn->decoding->timed)
 		flow_time(turn->thread, stream->ns);
+	flow_resume(turn->thread);
+}
+
+static void land(struct turn *turn, u64 address)
+{
+	struct stream *stream = turn->stream;
+
+	if (stream->branch && turn->thread)
+		flow_block(turn->thread, stream->branch, stream->branch_at,
+			   address != stream->branch_at + stream->branch->size);
+	stream->branch = NULL;
+}
+
+static void run_block(struct turn *turn, const struct pt_block *run)
+{
+	int bits = run->mode == ptem_64bit ? 64 : run->mode == ptem_32bit ? 32 : 16;
+	u64 at = run->ip;
+
+	for (int left = run->ninsn; left > 0;) {
+		struct block *block = space_block(&turn->thread->process->space, at, run->end_ip, bits);
+
+		if (!block)
+			return;
+		land(turn, at);
+		turn->stream->branch = block->end == BLOCK_CONDITIONAL ? block : NULL;
+		turn->stream->branch_at = at;
+		if (!turn->stream->branch)
+			flow_block(turn->thread, block, at, false);
+		left -= block->instructions;
+		at += block->size + (block->end == BLOCK_CONDITIONAL ? 0 : block->displacement);
+	}
 }
 
 static void disable(struct turn *turn)
@@ -46,8 +78,9 @@ static void disable(struct turn *turn)
 
 static void lose_track(struct turn *turn)
 {
+	land(turn, 0);
 	if (turn->thread)
-		flow_gap(turn->thread);
+		flow_end(turn->thread, END_GAP);
 	disable(turn);
 	turn->stream->in_hole = true;
 }
@@ -57,7 +90,7 @@ static void set_time(struct turn *turn, u64 tsc)
 	struct stream *stream = turn->stream;
 	u64 ns;
 
-	if (tsc == turn->tsc || !turn->decoding->timed)
+	if (!tsc || tsc == turn->tsc || !turn->decoding->timed)
 		return;
 	turn->tsc = tsc;
 	/* A TSC packet lacks the top byte. */
@@ -177,6 +210,12 @@ static void next_event(struct turn *turn)
 		return;
 	}
 	stream->has_event = true;
+	if (stream->event.type == ptev_disabled)
+		land(turn, stream->event.variant.disabled.ip);
+	else if (stream->event.type == ptev_async_disabled)
+		land(turn, stream->event.variant.async_disabled.at);
+	else if (stream->event.type == ptev_async_branch)
+		land(turn, stream->event.variant.async_branch.from);
 	if (stream->event.has_tsc)
 		set_time(turn, stream->event.tsc);
 }
@@ -191,11 +230,19 @@ static void next_block(struct turn *turn)
 	if (!turn->thread && !(stream->status & pts_ip_suppressed))
 		enable(turn);
 	stream->status = pt_blk_next(stream->decoder, &block, sizeof(block));
+	if (block.ninsn && stream->branch) {
+		land(turn, block.ip);
+		set_time(turn, stream->branch_tsc);
+	}
 	if (block.ninsn && turn->thread)
-		flow_block(turn->thread, &block);
+		run_block(turn, &block);
 	if (stream->status < 0)
 		fail(turn, stream->status, block.ninsn ? block.end_ip : block.ip);
-	else if (!pt_blk_time(stream->decoder, &tsc, NULL, NULL))
+	else if (pt_blk_time(stream->decoder, &tsc, NULL, NULL))
+		return;
+	else if (stream->branch)
+		stream->branch_tsc = tsc;
+	else
 		set_time(turn, tsc);
 }
 

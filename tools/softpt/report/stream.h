@@ -36,6 +36,8 @@ struct stream {
 	bool has_event;		/* @event waits for its time to come */
 	bool enabled;
 	int running_pid, running_tid;	/* if @enabled */
+	struct block *branch;	/* a conditional one, which waits for its destination */
+	u64 branch_at, branch_tsc;
 	u64 offset, idle_blocks;
 };
 

@@ -3,24 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "thread.h"
+#include "flow.h"
+#include "observe.h"
 #include "util/alloc.h"
 
 #define COMMAND_MAX 16
 
 static void *threads;
-static const struct thread_sink *sink;
-
-void threads_set_sink(const struct thread_sink *chosen)
-{
-	sink = chosen;
-}
-
-void thread_move(struct thread *thread, struct node *node, u64 instructions)
-{
-	if (sink)
-		sink->move(thread, node, instructions);
-}
 
 static int compare_threads(const void *a, const void *b)
 {
@@ -52,7 +41,7 @@ static struct thread *thread_new(int pid, int tid, struct thread *sibling)
 		.stack = { .parked = &process->parked, .space = &process->space },
 	};
 	if (old)
-		thread_exit(old);
+		thread_exit(old, END_EXEC);
 	must(tsearch(thread, &threads, compare_threads));
 	return thread;
 }
@@ -83,6 +72,7 @@ void thread_fork(const struct task_record *fork)
 		*vector_push(&child->stack.frames) = *frame;
 	child->transfer = parent->transfer;
 	child->last = parent->last;
+	child->last_ip = parent->last_ip;
 }
 
 void thread_rename(const struct comm_record *comm, bool exec)
@@ -93,13 +83,14 @@ void thread_rename(const struct comm_record *comm, bool exec)
 	thread->command = function_named(comm->name, COMMAND_MAX);
 }
 
-void thread_exit(struct thread *thread)
+void thread_exit(struct thread *thread, enum ending why)
 {
 	struct process *process = thread->process;
 
-	flow_gap(thread);
-	if (sink)
-		sink->exit(thread);
+	flow_end(thread, why);
+	notify(release, thread);
+	if (audience.sink)
+		audience.sink->exit(thread);
 	tdelete(thread, &threads, compare_threads);
 	if (!--process->threads) {
 		space_release(&process->space);
@@ -107,11 +98,12 @@ void thread_exit(struct thread *thread)
 		free(process);
 	}
 	free(thread->stack.frames.at);
+	free(thread->calls.at);
 	free(thread);
 }
 
 void threads_exit(void)
 {
 	while (threads)
-		thread_exit(*(struct thread **)threads);
+		thread_exit(*(struct thread **)threads, END_OF_TRACE);
 }

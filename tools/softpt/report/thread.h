@@ -3,7 +3,32 @@
 #ifndef SOFTPT_THREAD_H
 #define SOFTPT_THREAD_H
 
+#include "perfdata/reader.h"
 #include "stack.h"
+
+#define MAX_OBSERVERS 4
+
+enum ending {
+	END_GAP,		/* trace is missing */
+	END_EXIT,
+	END_EXEC,		/* the new program gets a new struct thread */
+	END_OF_TRACE,
+};
+
+/* A frame as observers see it.  PLT stubs and calls within a function have none. */
+struct call {
+	struct function *function;
+	struct node *node;
+	struct block *site;	/* ends with the call, or with the jump if @tail; NULL if not seen */
+	u64 site_ip;		/* the address of that instruction */
+	u64 start_ns, start_instructions;
+	bool entered;		/* just now, at the function's first instruction */
+	bool tail;		/* it replaced the call that was left just before */
+	bool interjected;	/* a signal handler, or a callback from outside the filters */
+
+	size_t depth;		/* of its struct frame */
+	u64 id;
+};
 
 struct process {
 	int threads;
@@ -16,13 +41,19 @@ struct thread {
 	struct process *process;
 	struct function *command;
 	struct stack stack;
+	DECLARE_VECTOR(struct call, calls);	/* kept if an observer has enter() or leave() */
 
-	/* The last branch, whose destination the next block or event will tell. */
-	enum transfer transfer;
-	struct pt_block last;
+	u64 ns;			/* in a trace with no times, an instruction takes 1 ns */
+	u64 instructions;	/* so far, selected or not */
+	struct block *last;	/* the last block that it ran, or NULL */
+	u64 last_ip;		/* of that block's last instruction, or of an interrupted one */
+	void *data[MAX_OBSERVERS];
 
+	enum transfer transfer;	/* of the last branch, whose destination is still to come */
 	bool started;		/* @ns is valid */
-	u64 ns;			/* time up to here has been charged */
+	bool muted;		/* not selected */
+	bool paused;
+	u64 paused_ns;
 	void *sink_data;
 };
 
@@ -35,21 +66,12 @@ struct thread_sink {
 };
 
 void threads_set_sink(const struct thread_sink *sink);
-void thread_move(struct thread *thread, struct node *node, u64 instructions);
 
 struct thread *thread_get(int pid, int tid);
 struct thread *thread_find(int tid);
 void thread_fork(const struct task_record *fork);
 void thread_rename(const struct comm_record *comm, bool exec);
-void thread_exit(struct thread *thread);
+void thread_exit(struct thread *thread, enum ending why);
 void threads_exit(void);
-
-/* flow.c: what a thread did.  Call flow_time() or flow_settle() before turning to another. */
-void flow_block(struct thread *thread, const struct pt_block *block);
-void flow_interrupt(struct thread *thread, u64 at);
-void flow_leave(struct thread *thread);
-void flow_time(struct thread *thread, u64 ns);
-void flow_settle(struct thread *thread);
-void flow_gap(struct thread *thread);
 
 #endif

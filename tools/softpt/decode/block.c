@@ -1,0 +1,117 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdint.h>
+#include <string.h>
+
+#include "block.h"
+#include "util/alloc.h"
+#include "../../../driver/core/x86/insn.h"
+
+#define HASH_BITS 18
+
+struct block *newest_block;
+
+/* The driver leaves to the CPU the far transfers that a program has no use for. */
+static enum block_end privileged_end(const struct spt_insn *insn)
+{
+	if (insn->encoding != SPT_LEGACY || insn->map != 1)
+		return BLOCK_FALLS;
+	if (insn->opcode == 0x07 || insn->opcode == 0x35)	/* SYSRET, SYSEXIT */
+		return BLOCK_FAR_JUMP;
+	if (insn->opcode == 0x01 && insn->modrm == 0xc1)	/* VMCALL */
+		return BLOCK_FAR_CALL;
+	if (insn->opcode == 0x01 && (insn->modrm == 0xc2 || insn->modrm == 0xc3 ||
+				     insn->modrm == 0xec))	/* VMLAUNCH, VMRESUME, UIRET */
+		return BLOCK_FAR_JUMP;
+	return BLOCK_FALLS;
+}
+
+static enum block_end end_of(const struct spt_insn *insn)
+{
+	switch (insn->class) {
+	case SPT_JCC:
+	case SPT_LOOP:
+		return BLOCK_CONDITIONAL;
+	case SPT_JMP:
+		return BLOCK_JUMP;
+	case SPT_CALL:
+		return BLOCK_CALL;
+	case SPT_JMP_INDIRECT:
+		return BLOCK_INDIRECT_JUMP;
+	case SPT_CALL_INDIRECT:
+		return BLOCK_INDIRECT_CALL;
+	case SPT_RET:
+		return BLOCK_RETURN;
+	case SPT_FAR_CALL:
+	case SPT_SYSCALL:
+	case SPT_INT:
+	case SPT_INT3:
+		return BLOCK_FAR_CALL;
+	case SPT_FAR_JMP:
+	case SPT_FAR_RET:
+	case SPT_IRET:
+		return BLOCK_FAR_JUMP;
+	default:
+		return privileged_end(insn);
+	}
+}
+
+/* Adds the instruction at @code to a draft, unless it is invalid or longer than @size. */
+bool block_append(struct block *block, const u8 *code, size_t size)
+{
+	enum spt_mode mode = block->bits == 64 ? SPT_MODE_64 :
+			     block->bits == 32 ? SPT_MODE_32 : SPT_MODE_16;
+	struct spt_insn insn;
+
+	if (spt_insn_decode(&insn, code, min_u64(size, SPT_INSN_MAX), mode) < 0)
+		return false;
+	block->lengths[block->instructions++] = insn.len;
+	block->size += insn.len;
+	block->end = end_of(&insn);
+	if (block->end == BLOCK_CONDITIONAL || block->end == BLOCK_JUMP || block->end == BLOCK_CALL)
+		block->displacement = insn.imm;
+	return true;
+}
+
+static bool same(const struct block *a, const struct block *b)
+{
+	return a->binary == b->binary && a->offset == b->offset && a->function == b->function &&
+	       a->instructions == b->instructions && a->end == b->end && a->bits == b->bits &&
+	       a->displacement == b->displacement && !memcmp(a->lengths, b->lengths, a->instructions);
+}
+
+/* The one lasting block that is like @draft. */
+struct block *block_keep(const struct block *draft)
+{
+	static struct block *buckets[1 << HASH_BITS];
+	u64 key = (uintptr_t)draft->binary * 31 + draft->offset;
+	struct block **bucket = &buckets[key * 0x9e3779b97f4a7c15 >> (64 - HASH_BITS)], *block;
+	size_t size = sizeof(*draft) + draft->instructions;
+
+	for (block = *bucket; block; block = block->same_hash)
+		if (same(block, draft))
+			return block;
+	block = memcpy(zalloc(size), draft, size);
+	block->older = newest_block;
+	block->same_hash = *bucket;
+	newest_block = block;
+	*bucket = block;
+	return block;
+}
+
+/* The first @size bytes of @block, or NULL unless another of its instructions begins there. */
+struct block *block_cut(const struct block *block, u64 size)
+{
+	union draft draft = { .block = {
+		.binary = block->binary,
+		.function = block->function,
+		.offset = block->offset,
+		.bits = block->bits,
+	} };
+	struct block *cut = &draft.block;
+
+	while (cut->size < size && cut->instructions < block->instructions - 1) {
+		cut->lengths[cut->instructions] = block->lengths[cut->instructions];
+		cut->size += cut->lengths[cut->instructions++];
+	}
+	return size && cut->size == size ? block_keep(cut) : NULL;
+}
