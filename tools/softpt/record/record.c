@@ -13,6 +13,7 @@
 
 #include "commands.h"
 #include "cures.h"
+#include "fate.h"
 #include "filter.h"
 #include "recorder.h"
 #include "util/alloc.h"
@@ -57,6 +58,7 @@ static struct {
 } options = { .output = PERFDATA_DEFAULT };
 
 static struct recorder recorder;
+static struct process_end end = { .fate = FATE_RUNNING };
 
 static void parse_options(int argc, char **argv)
 {
@@ -226,6 +228,9 @@ static void record_until_done(int process, int signals, pid_t child)
 
 	while (!done && !recorder.writer.error) {
 		poll(watched.at, watched.len, ROUND_MS);
+		/* At once, because another process may be about to reap it. */
+		if (watched.at[0].revents)
+			end = fate_of(end.pid, child);
 		vector_each(entry, &watched)
 			if (entry->revents & POLLHUP)
 				entry->fd = -1;
@@ -246,6 +251,7 @@ static void finish(void)
 		drain_snapshot(&recorder, false);
 	else
 		drain(&recorder);
+	fate_save(&recorder, &end);
 	events_close(&recorder.events);
 	writer_close(&recorder.writer);
 
@@ -263,6 +269,8 @@ static void finish(void)
 	if (recorder.sideband_losses)
 		say("records of mappings and context switches were lost; parts may not decode");
 	stepping_finish(&recorder.stepping);
+	if (!options.quiet)
+		fate_tell(&end, options.output);
 }
 
 int record_main(int argc, char **argv)
@@ -280,7 +288,8 @@ int record_main(int argc, char **argv)
 	/* First, so that the command inherits none of our signal settings and limits. */
 	if (options.command)
 		workload_prepare(&workload, options.command);
-	process = watch_process(options.pid ?: workload.pid);
+	end.pid = options.pid ?: workload.pid;
+	process = watch_process(end.pid);
 	signals = catch_signals(&caught);
 	clock_init(&recorder.clock);
 	configure(events, workload.path ?: format("/proc/%d/exe", options.pid));

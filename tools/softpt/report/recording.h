@@ -3,6 +3,7 @@
 #ifndef SOFTPT_RECORDING_H
 #define SOFTPT_RECORDING_H
 
+#include "perfdata/ending.h"
 #include "perfdata/reader.h"
 #include "stream.h"
 #include "util/alloc.h"
@@ -11,6 +12,7 @@ struct recording {
 	struct reader reader;
 	struct decoding decoding;
 	DECLARE_VECTOR(struct stream, streams);
+	struct process_end end;
 	bool ordered;		/* the times of records and trace can be compared */
 	u64 losses, gaps, sideband_losses;	/* as in struct recorder */
 };

@@ -64,6 +64,9 @@ static void survey_record(struct recording *recording, struct survey *survey)
 	case RECORD_AUXTRACE:
 		add_trace(recording, &record->auxtrace, survey->info.snapshot);
 		break;
+	case ENDING_RECORD_TYPE:
+		ending_read(record, &recording->end);
+		break;
 	case RECORD_COMPRESSED:
 	case RECORD_COMPRESSED2:
 		die("%s is compressed; record without -z", reader->path);

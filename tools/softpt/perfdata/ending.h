@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * How the recorded process ended.  perf refuses a record of a type that it does not know, but
+ * passes over an update of an event, if the kind of update is new to it.
+ */
+#ifndef SOFTPT_ENDING_H
+#define SOFTPT_ENDING_H
+
+#include "format.h"
+
+#define ENDING_RECORD_TYPE	78			/* PERF_RECORD_EVENT_UPDATE */
+#define ENDING_UPDATE		0x646e452074706f73ULL	/* "sopt End" */
+
+enum fate {
+	FATE_UNRECORDED,	/* the recording is perf's, or is cut off */
+	FATE_RUNNING,		/* the recording ended first */
+	FATE_EXITED,
+	FATE_KILLED,
+	FATE_REAPED,		/* it ended, and its parent took the status before we could */
+};
+
+/* In @tid: the signal was one thread's, and that was not the main thread. */
+#define ENDING_OTHER_THREAD	-1
+
+struct process_end {
+	u32 fate;
+	u32 code;	/* the exit status, or the signal */
+	int pid;
+	int tid;	/* the thread that got the signal, or 0 if it was the whole process's */
+};
+
+struct ending_record {
+	struct perf_event_header header;
+	u64 update;
+	u64 event_id;	/* any of the file's */
+	struct process_end end;
+};
+
+void ending_read(const union record *record, struct process_end *end);
+bool ending_failed(const struct process_end *end);
+char *ending_text(const struct process_end *end);
+
+#endif
