@@ -58,8 +58,8 @@ exceptions_unwind_a_recursion()
 {
 	record --lossless "$PROGS/callgraph_throw"
 	report 0
-	expect_only_path 3 "$MAIN;demo::dive\(int\);demo::caught\(\)"
-	expect_no_match '(;demo::dive\(int\)){5}' paths
+	expect_only_path 3 "$MAIN;demo::dive;demo::caught"
+	expect_no_match '(;demo::dive){5}' paths
 }
 
 coroutines_keep_their_own_stacks()

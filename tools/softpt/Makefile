@@ -8,9 +8,9 @@ PREFIX ?= /usr/local
 CFLAGS ?= -O2 -g
 
 ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wshadow \
-	      -Wmissing-prototypes -iquote . $(LIBSOFTPT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
+	      -Wmissing-prototypes -pthread -iquote . $(LIBSOFTPT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
 SHIM := perf-vendor
-OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIM).c,$(wildcard *.c */*.c)))
+OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIM).c,$(wildcard *.c */*.c */*/*.c)))
 # The driver's instruction decoder.
 X86 := ../../driver/core/x86
 OBJS += $(patsubst %,$(O)/x86/%.o,access class decode evex)
@@ -20,7 +20,7 @@ all: $(O)/softpt $(O)/$(SHIM).so
 include ../lib/client.mk
 
 $(O)/softpt: $(OBJS) $(LIBSOFTPT)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -lipt -ldw -lelf -ldl
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -lipt -ldw -lelf -liberty
 
 $(O)/$(SHIM).so: $(SHIM).c
 	@mkdir -p $(@D)

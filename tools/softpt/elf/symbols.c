@@ -9,9 +9,14 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "debuginfo.h"
 #include "eh_frame.h"
+#include "go_table.h"
+#include "lines.h"
+#include "names.h"
 #include "symbols.h"
 #include "util/alloc.h"
+#include "util/text.h"
 
 /* Returns NULL with errno set; ENOEXEC means that @path is no ELF file. */
 struct elf_file *elf_file_open(const char *path)
@@ -33,6 +38,8 @@ struct elf_file *elf_file_open(const char *path)
 	elf_version(EV_CURRENT);
 	file = zalloc(sizeof(*file));
 	file->fd = fd;
+	file->path = must(strdup(path));
+	file->name = file->path;
 	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
 	if (elf_kind(file->elf) != ELF_K_ELF) {
 		elf_file_close(file);
@@ -51,10 +58,12 @@ void elf_file_close(struct elf_file *file)
 {
 	if (!file)
 		return;
-	elf_file_close(file->debug);
+	source_release(file);
+	dwfl_end(file->dwfl);
 	elf_end(file->elf);
 	close(file->fd);
 	free(file->symbols.at);
+	free(file->path);
 	free(file);
 }
 
@@ -94,42 +103,80 @@ static void add_symbol(struct elf_file *file, u64 address, struct symbol symbol)
 	}
 }
 
-static void read_table(struct elf_file *file, Elf *source, Elf_Scn *table, size_t strings)
+/* What the file was linked to have at @offset.  False if that is not loaded. */
+bool elf_file_address(const struct elf_file *file, u64 offset, u64 *address)
 {
-	Elf_Data *data = elf_getdata(table, NULL);
-	GElf_Sym sym;
+	GElf_Phdr segment;
 
-	for (int i = 0; gelf_getsym(data, i, &sym); i++) {
-		const char *name = elf_strptr(source, strings, sym.st_name);
-		bool global = GELF_ST_BIND(sym.st_info) != STB_LOCAL;
-		int type = GELF_ST_TYPE(sym.st_info);
+	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
+		*address = offset - segment.p_offset + segment.p_vaddr;
+		if (segment.p_type == PT_LOAD && offset - segment.p_offset < segment.p_filesz)
+			return true;
+	}
+	return false;
+}
 
-		if (!name || !*name || sym.st_shndx == SHN_UNDEF)
-			continue;
-		/* Assembly often leaves its functions untyped; local labels are not functions. */
-		if (type == STT_FUNC || type == STT_GNU_IFUNC || (type == STT_NOTYPE && global))
-			add_symbol(file, sym.st_value, (struct symbol){
-				.size = sym.st_size, .name = name, .global = global });
+static void add_elf_symbol(struct elf_file *file, const char *name, const GElf_Sym *sym,
+			   u64 address)
+{
+	bool global = GELF_ST_BIND(sym->st_info) != STB_LOCAL;
+	int type = GELF_ST_TYPE(sym->st_info);
+
+	if (!name || !*name || sym->st_shndx == SHN_UNDEF)
+		return;
+	/* Assembly often leaves its functions untyped; local labels are not functions. */
+	if (type == STT_FUNC || type == STT_GNU_IFUNC || (type == STT_NOTYPE && global))
+		add_symbol(file, address,
+			   (struct symbol){ .size = sym->st_size, .name = name, .global = global });
+}
+
+/* From the best table that libdwfl finds, MiniDebugInfo included. */
+static void read_table(struct elf_file *file)
+{
+	Dwfl_Module *module = debuginfo_module(file);
+	int count = dwfl_module_getsymtab(module);
+
+	for (int i = 1; i < count; i++) {
+		GElf_Addr address = 0;
+		GElf_Sym sym;
+		const char *name = dwfl_module_getsym_info(module, i, &sym, &address, NULL, NULL,
+							   NULL);
+
+		add_elf_symbol(file, name, &sym, address);
 	}
 }
 
-static void read_sections(struct elf_file *file, Elf *source)
+static void read_go_table(struct elf_file *file)
+{
+	struct go_table table = go_table(file->elf);
+
+	for (u64 i = 0; i < table.count; i++) {
+		struct go_function function = go_function(&table, i);
+
+		add_symbol(file, function.address,
+			   (struct symbol){ .size = function.size, .name = function.name });
+	}
+}
+
+/* Returns whether the file has a symbol table of its own. */
+static bool read_sections(struct elf_file *file)
 {
 	Elf_Scn *section = NULL;
+	bool has_table = false;
 	GElf_Shdr header;
 	size_t names;
 
-	if (elf_getshdrstrndx(source, &names))
-		return;
-	while ((section = elf_nextscn(source, section)) && gelf_getshdr(section, &header)) {
-		const char *name = elf_strptr(source, names, header.sh_name) ?: "";
+	if (elf_getshdrstrndx(file->elf, &names))
+		return false;
+	while ((section = elf_nextscn(file->elf, section)) && gelf_getshdr(section, &header)) {
+		const char *name = elf_strptr(file->elf, names, header.sh_name) ?: "";
 
-		if (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)
-			read_table(file, source, section, header.sh_link);
-		else if (!strncmp(name, ".plt", 4) || !strcmp(name, ".iplt"))
+		has_table |= header.sh_type == SHT_SYMTAB;
+		if (!strncmp(name, ".plt", 4) || !strcmp(name, ".iplt"))
 			add_symbol(file, header.sh_addr,
 				   (struct symbol){ .size = header.sh_size, .stub = true });
 	}
+	return has_table;
 }
 
 /* By offset, and among aliases the name that a programmer would know first. */
@@ -151,18 +198,51 @@ void elf_file_read_symbols(struct elf_file *file)
 	struct eh_frame_table unnamed = eh_frame_table(file->elf);
 	GElf_Ehdr header;
 
-	read_sections(file, file->elf);
-	if (file->build_id.size) {
-		char *path = build_id_path("/usr/lib/debug", &file->build_id, ".debug");
-
-		file->debug = elf_file_open(path);
-		free(path);
-	}
-	if (file->debug)
-		read_sections(file, file->debug->elf);
+	if (file->symbols.len)
+		return;
+	read_table(file);
+	if (!read_sections(file))
+		read_go_table(file);
 	for (u64 i = 0; i < unnamed.count; i++)
 		add_symbol(file, eh_frame_function(&unnamed, i), (struct symbol){});
 	if (gelf_getehdr(file->elf, &header) && header.e_entry)
 		add_symbol(file, header.e_entry, (struct symbol){});
 	vector_sort(&file->symbols, compare_symbols);
+}
+
+/* Reports call code with no name FILE+0xOFFSET.  It reaches up to the next symbol. */
+static bool find_unnamed(struct elf_file *file, const char *name, struct symbol *found)
+{
+	char *prefix = printable(basename(file->name)), extra;
+	size_t len = strlen(prefix), size = 0;
+	u64 offset, address;
+	bool fits = !strncmp(name, prefix, len) &&
+		    sscanf(name + len, "+0x%llx%c", &offset, &extra) == 1;
+
+	free(prefix);
+	if (!fits || found->size || !elf_file_address(file, offset, &address))
+		return false;
+	elf_rawfile(file->elf, &size);
+	vector_each(symbol, &file->symbols)
+		if (symbol->offset > offset)
+			size = min_u64(size, symbol->offset);
+	*found = (struct symbol){ .offset = offset, .size = size - offset };
+	return offset < size;
+}
+
+/*
+ * Steps @found, which starts zeroed, through the functions that a report calls @name.  There can
+ * be several: static functions, overloads, and the instances of a template.
+ */
+bool elf_file_next_function(struct elf_file *file, const char *name, struct symbol *found)
+{
+	elf_file_read_symbols(file);
+	vector_each(symbol, &file->symbols) {
+		if (symbol->offset > found->offset && symbol->name &&
+		    symbol_has_name(symbol->name, name)) {
+			*found = *symbol;
+			return true;
+		}
+	}
+	return find_unnamed(file, name, found);
 }

@@ -19,14 +19,24 @@ struct symbol {
 struct elf_file {
 	int fd;
 	Elf *elf;
-	struct elf_file *debug;		/* separate symbols, if any are installed */
 	struct build_id build_id;
 	DECLARE_VECTOR(struct symbol, symbols);
+
+	/* The caller may point these at strings of its own before it asks for symbols or lines. */
+	const char *name;		/* where the file belongs, and so a debuglink leads from */
+	const char *debug_path;		/* a file to take them from, rather than search */
+
+	char *path;
+	struct Dwfl *dwfl;
+	struct Dwfl_Module *module;
+	struct lines *lines;
 };
 
 struct elf_file *elf_file_open(const char *path);
 void elf_file_close(struct elf_file *file);
 void elf_file_read_symbols(struct elf_file *file);
+bool elf_file_next_function(struct elf_file *file, const char *name, struct symbol *found);
+bool elf_file_address(const struct elf_file *file, u64 offset, u64 *address);
 bool build_id_read(const char *path, struct build_id *id);
 char *build_id_path(const char *dir, const struct build_id *id, const char *suffix);
 

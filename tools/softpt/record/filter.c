@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "elf/names.h"
 #include "elf/symbols.h"
 #include "filter.h"
 #include "target.h"
@@ -37,27 +39,25 @@ static void add_range(struct filter *filter, const char *action, u64 offset, u64
 	filter->ranges++;
 }
 
-/* Static functions can share a name; each gets a range. */
+/* Each function of that name gets a range. */
 static void add_function(struct filter *filter, const char *action, const char *name,
 			 const struct file *where)
 {
 	struct elf_file *file = elf_file_open(where->path);
 	const char *path = where->name;
-	u64 added = 0;
+	struct symbol symbol = {};
+	int before = filter->ranges;
 
 	if (!file)
 		die("cannot read symbols from %s: %s", path,
 		    errno == ENOEXEC ? "not an ELF file; use FUNCTION@FILE" : strerror(errno));
-	elf_file_read_symbols(file);
-	vector_each(symbol, &file->symbols) {
-		if (!symbol->name || strcmp(symbol->name, name) || symbol->offset == added)
-			continue;
-		if (!symbol->size)
+	file->name = where->name;
+	while (elf_file_next_function(file, name, &symbol)) {
+		if (!symbol.size)
 			die("'%s' has no size in %s; filter by OFFSET/SIZE", name, path);
-		add_range(filter, action, symbol->offset, symbol->size, where);
-		added = symbol->offset;
+		add_range(filter, action, symbol.offset, symbol.size, where);
 	}
-	if (!added)
+	if (filter->ranges == before)
 		die("%s has no function '%s'; for one in a library, write %s@FILE", path, name,
 		    name);
 	elf_file_close(file);
@@ -126,7 +126,7 @@ static void add_spec(struct filter *filter, char *spec, const char *program)
 
 	if (!strcmp(what, "*"))
 		add_range(filter, action, 0, status.st_size, &file);
-	else if (*what && !strpbrk(what, "/ "))
+	else if (*what && !(isdigit((u8)*what) && strpbrk(what, "/ ")))
 		add_function(filter, action, what, &file);
 	else if (sscanf(what, "%lli /%lli%c", &offset, &size, &extra) == 2 && offset >= 0 &&
 		 size > 0)
@@ -140,9 +140,16 @@ static void add_spec(struct filter *filter, char *spec, const char *program)
 /* @specs is a comma-separated list; @program is the file of those that name none. */
 void filter_add(struct filter *filter, const char *specs, const char *program)
 {
-	char *copy = must(strdup(specs)), *rest = copy;
+	char *copy = must(strdup(specs)), *spec = copy;
 
-	while (rest)
-		add_spec(filter, trim(strsep(&rest, ",")), program);
+	for (bool more = true; more;) {
+		/* A function's full name has commas of its own; a path has no brackets to match. */
+		char *end = strchrnul(spec + name_span(spec, ",@"), ',');
+
+		more = *end;
+		*end = '\0';
+		add_spec(filter, trim(spec), program);
+		spec = end + 1;
+	}
 	free(copy);
 }

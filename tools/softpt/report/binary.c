@@ -148,19 +148,39 @@ static void add_unnamed(struct binary *binary, u64 offset, bool entry)
 	free(name);
 }
 
-/* The compiler moves a function's unlikely paths to NAME.cold; versions follow an @. */
 static void add_named(struct binary *binary, const struct symbol *symbol)
 {
-	const char *name = symbol->name, *cold = strstr(name, ".cold");
-	size_t len = cold ? (size_t)(cold - name) : strcspn(name + 1, "@") + 1;
+	const char *name = symbol->name;
+	bool cold;
+	size_t len = symbol_stem(name, &cold);
 
 	*vector_push(&binary->parts) =
 		(struct part){ symbol->offset, function_named(name, len), !cold };
 }
 
-static void read_parts(struct binary *binary)
+/* NULL if the binary has no ELF file.  The caller closes it. */
+static struct elf_file *open_file(const struct binary *binary)
 {
 	struct elf_file *file = binary->path ? elf_file_open(binary->path) : NULL;
+
+	if (file) {
+		file->name = binary->name;
+		file->debug_path = binary->debug_path;
+	}
+	return file;
+}
+
+/* As open_file(), but it stays open. */
+struct elf_file *binary_file(struct binary *binary)
+{
+	if (!binary->file)
+		binary->file = open_file(binary);
+	return binary->file;
+}
+
+static void read_parts(struct binary *binary)
+{
+	struct elf_file *file = open_file(binary);
 	u64 end = 0;
 	bool sized = true;
 
@@ -208,10 +228,15 @@ const struct part *binary_part(struct binary *binary, u64 offset)
 /* As eh_frame_landing_pad(). */
 s64 binary_landing_pad(struct binary *binary, u64 call_offset)
 {
-	if (!binary->eh_frame.elf && binary->path) {
-		binary->file = elf_file_open(binary->path);
-		if (binary->file)
-			binary->eh_frame = eh_frame_table(binary->file->elf);
-	}
+	if (!binary->eh_frame.elf && binary_file(binary))
+		binary->eh_frame = eh_frame_table(binary->file->elf);
 	return binary->eh_frame.count ? eh_frame_landing_pad(&binary->eh_frame, call_offset) : 0;
+}
+
+/* The line and the inlined calls at @offset.  Both are zero if the binary does not tell. */
+struct source binary_source(struct binary *binary, u64 offset)
+{
+	if (!binary_file(binary))
+		return (struct source){ .end = ~0ULL };
+	return source_at(binary->file, offset);
 }

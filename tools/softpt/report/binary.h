@@ -6,6 +6,7 @@
 #include <time.h>
 
 #include "elf/eh_frame.h"
+#include "elf/lines.h"
 #include "function.h"
 #include "perfdata/format.h"
 #include "util/alloc.h"
@@ -25,10 +26,11 @@ struct binary {
 	/* After binary_locate(), one of these is set. */
 	char *path;
 	char *problem;
+	char *debug_path;	/* its symbols, if they were saved; otherwise they are searched for */
 
 	bool missed;		/* the trace went into it, and it has a problem */
 	DECLARE_VECTOR(struct part, parts);
-	struct elf_file *file;	/* kept open once @eh_frame is needed */
+	struct elf_file *file;	/* see binary_file() */
 	struct eh_frame_table eh_frame;
 };
 
@@ -40,5 +42,7 @@ struct binary *binary_mapped(const struct mmap2_record *mapping);
 bool binary_locate(struct binary *binary);
 const struct part *binary_part(struct binary *binary, u64 offset);
 s64 binary_landing_pad(struct binary *binary, u64 call_offset);
+struct elf_file *binary_file(struct binary *binary);
+struct source binary_source(struct binary *binary, u64 offset);
 
 #endif

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <dlfcn.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "function.h"
 #include "util/alloc.h"
-#include "util/text.h"
+
+static enum name_style function_style = NAME_SHORT;
 
 static enum function_role role_of(const char *symbol)
 {
@@ -59,31 +59,22 @@ struct function *function_stub(void)
 	return &stub;
 }
 
-/* A machine with no C++ library has few C++ programs, so the library is optional. */
-static char *demangle(const char *symbol)
+/* For a struct flag. */
+void function_use_full_names(const char *unused)
 {
-	static char *(*cxa_demangle)(const char *, char *, size_t *, int *);
-	static bool tried;
-
-	if (strncmp(symbol, "_Z", 2))
-		return NULL;
-	if (!tried) {
-		void *library = dlopen("libstdc++.so.6", RTLD_LAZY);
-
-		cxa_demangle = library ? dlsym(library, "__cxa_demangle") : NULL;
-		tried = true;
-	}
-	return cxa_demangle ? cxa_demangle(symbol, NULL, NULL, NULL) : NULL;
+	function_style = NAME_FULL;
 }
 
-/* The name to show: demangled, and valid UTF-8 with no control characters. */
+/* The name to show, in the style that the user chose.  It is safe for terminals and XML. */
 const char *function_label(struct function *function)
 {
-	if (!function->label) {
-		char *demangled = demangle(function->symbol);
-
-		function->label = printable(demangled ?: function->symbol);
-		free(demangled);
-	}
+	if (!function->label)
+		function->label = symbol_name(function->symbol, function_style);
 	return function->label;
+}
+
+/* Whether the user means @function by @name.  This is slow, so keep the answer. */
+bool function_has_name(const struct function *function, const char *name)
+{
+	return symbol_has_name(function->symbol, name);
 }

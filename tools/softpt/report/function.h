@@ -3,7 +3,7 @@
 #ifndef SOFTPT_FUNCTION_H
 #define SOFTPT_FUNCTION_H
 
-#include "util/types.h"
+#include "elf/names.h"
 
 enum function_role {
 	ROLE_PLAIN,
@@ -21,6 +21,8 @@ struct function {
 
 struct function *function_named(const char *symbol, size_t len);
 struct function *function_stub(void);
+void function_use_full_names(const char *unused);
 const char *function_label(struct function *function);
+bool function_has_name(const struct function *function, const char *name);
 
 #endif

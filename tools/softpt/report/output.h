@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The three forms of a report. */
+/* The forms of a report. */
 #ifndef SOFTPT_OUTPUT_H
 #define SOFTPT_OUTPUT_H
 
@@ -16,11 +16,12 @@ struct view {
 	u64 min_ns;
 };
 
+void print_missing(const struct view *view, const char *before, const char *after);
 void print_tree(const struct view *view);
 void print_flame_graph(const struct view *view);
 
 /* The timeline is written while the trace is decoded, between these two. */
 void timeline_begin(const struct view *view);
-void timeline_end(void);
+void timeline_end(const struct view *view);
 
 #endif

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The call tree as a table. */
+#include <unistd.h>
+
+#include "model.h"
 #include "output.h"
 #include "util/text.h"
 
@@ -31,10 +34,20 @@ static bool print_children(const struct view *view, const struct node *parent)
 	return pruned;
 }
 
+/* Each line of model_missing(), unless the message about it is going to the same terminal. */
+void print_missing(const struct view *view, const char *before, const char *after)
+{
+	if (isatty(fileno(view->out)) && isatty(STDERR_FILENO))
+		return;
+	for (const char *const *line = model_missing(); *line; line++)
+		fprintf(view->out, "%s%s%s\n", before, *line, after);
+}
+
 void print_tree(const struct view *view)
 {
 	fprintf(view->out, ROW, "Share", "Instructions", "Self", "Time", "Calls", 0, "", "Function");
 	if (print_children(view, &tree_root))
 		fputs("(Smaller or deeper calls are not shown: see --min-percent and --depth.)\n",
 		      view->out);
+	print_missing(view, "(Incomplete: ", ".)");
 }

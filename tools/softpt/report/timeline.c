@@ -144,7 +144,7 @@ void timeline_begin(const struct view *chosen)
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", view->out);
 }
 
-void timeline_end(void)
+void timeline_end(const struct view *chosen)
 {
 	fputs("\n]}\n", view->out);
 }
