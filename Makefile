@@ -79,7 +79,7 @@ stress: guest selftests
 
 bench: WHERE ?= guest
 bench: export CPUS ?= 4
-bench: deps-build deps-bench $(if $(filter host,$(WHERE)),,guest)
+bench: deps-build deps-bench deps-runtimes $(if $(filter host,$(WHERE)),,guest)
 	+@$(SUBMAKE) -C tools/bench O=$(BUILD)/tools/bench
 	$(if $(filter host both,$(WHERE)),@tools/bench/bench.py $(ARGS))
 	$(if $(filter guest both,$(WHERE)), \

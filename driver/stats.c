@@ -13,6 +13,7 @@ static const char *const names[SPT_NR_STATS] = {
 	[SPT_STAT_LOSSES]	= "losses",
 	[SPT_STAT_STALLS]	= "stalls",
 	[SPT_STAT_STEPS]	= "steps",
+	[SPT_STAT_TRAPS]	= "traps",
 	[SPT_STAT_BLOCKS]	= "blocks",
 	[SPT_STAT_FALLBACKS]	= "fallbacks",
 	[SPT_STAT_FLUSHES]	= "flushes",

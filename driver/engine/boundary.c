@@ -13,6 +13,7 @@
 #include <linux/user-return-notifier.h>
 #include <asm/msr.h>
 
+#include "../stats.h"
 #include "boundary.h"
 #include "cached.h"
 #include "dispatch.h"
@@ -88,6 +89,7 @@ void spt_leave(enum spt_trap trap)
 	} else {
 		whole = spt_cached_leave(regs, trap);
 	}
+	spt_stat_add(SPT_STAT_TRAPS, ours);
 	if (!whole)
 		spt_clients_gap();
 	else if (!ours)

@@ -8,9 +8,10 @@ SELFTESTS := ../../selftests
 CFLAGS ?= -O2 -g
 BUILD = mkdir -p $(O) && $(CC) $(CFLAGS) -Wall -D_GNU_SOURCE -o $@ $(filter %.c,$^)
 
-all: $(addprefix $(O)/,measure hostile calls syscalls testbench.so)
+all: $(addprefix $(O)/,measure open_close hostile calls syscalls testbench.so Hot.class)
 
-$(O)/measure: measure.c $(patsubst %,$(SELFTESTS)/lib/%.c,event recorder ring sysfs util) \
+$(O)/measure $(O)/open_close: $(O)/%: %.c \
+		$(patsubst %,$(SELFTESTS)/lib/%.c,event recorder ring sysfs util) \
 		$(wildcard $(SELFTESTS)/lib/*.h) testbench/report.h
 	$(BUILD) -I$(SELFTESTS)
 
@@ -28,5 +29,8 @@ $(O)/hostile: $(wildcard hostile/*.[ch]) $(CORE) $(SELFTESTS)/lib/rng.h
 
 $(O)/%: workloads/%.c
 	$(BUILD) -pthread -fno-optimize-sibling-calls
+
+$(O)/Hot.class: workloads/Hot.java
+	java -m jdk.compiler/com.sun.tools.javac.Main -d $(O) $<
 
 .PHONY: all

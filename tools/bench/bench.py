@@ -4,6 +4,7 @@
 import argparse
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
@@ -17,8 +18,10 @@ from tools import TOOLS
 TOP = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 PROGRAMS = os.path.join(TOP, "build", "tools", "bench")
 IN_GUEST = "SOFTPT_KO" in os.environ
-# Rows that are not tools: the module's idle cost, a longer run, more threads, and forged logs.
-EXTRA_ROWS = ["idle", "long", "threads", "hostile"]
+# Rows that are not tools: the module's idle cost, a longer run, more threads, opening a counter,
+# and forged logs.
+EXTRA_ROWS = ["idle", "long", "threads", "open", "hostile"]
+WORKLOADS = workloads.ALL if IN_GUEST else workloads.ONE_THREAD
 
 
 def names_among(known):
@@ -34,8 +37,8 @@ def names_among(known):
 def parse_arguments():
     rows = list(TOOLS) + EXTRA_ROWS
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("-w", "--workloads", type=names_among(workloads.ALL),
-                        default=workloads.ALL, help=",".join(workloads.ALL))
+    parser.add_argument("-w", "--workloads", type=names_among(WORKLOADS), default=WORKLOADS,
+                        help=",".join(WORKLOADS))
     parser.add_argument("-r", "--rows", type=names_among(rows), default=rows, help=",".join(rows))
     parser.add_argument("-s", "--size", type=float, default=100 if IN_GUEST else 400,
                         help="of the inputs: about the milliseconds that a real CPU needs")
@@ -66,41 +69,53 @@ class Bench:
         self.outputs = {}
 
     def local_copy(self, program):
-        """Off a guest's shared file system, which is slow."""
-        copy = os.path.join(self.scratch, os.path.basename(program))
+        """Off a guest's shared file system, which is slow. Java has to find its other files."""
+        name = os.path.basename(program).replace("redis-check-rdb", "redis-server")
+        copy = os.path.join(self.scratch, name)
+        if name == "java":
+            return program
         return copy if os.path.exists(copy) else shutil.copy(program, copy)
 
     def check_output(self, workload, tool, share, path):
+        """Returns the time that the workload has taken of itself once warm, if it does that."""
         with open(path, "rb") as file:
-            output = file.read()
+            output, _, warm = file.read().partition(b"\nwarm=")
         if self.outputs.setdefault((workload, share), output) != output:
             sys.exit(f"bench: {workload} printed something else under {tool}")
+        return float(warm) if warm else None
 
     def measure(self, workload, tool, share, label=None):
-        program, *arguments = workloads.command(workload, self.arguments.size * share, PROGRAMS,
-                                                self.scratch)
-        wrapper = TOOLS[tool].wrapper or []
-        for name in [program] + wrapper[:1]:
+        size = self.arguments.size * share
+        program, *arguments = workloads.command(workload, size, PROGRAMS, self.scratch)
+        outer, wrapper = TOOLS[tool].outer or [], TOOLS[tool].wrapper or []
+        for name in [program] + outer[:1] + wrapper[:1]:
             if not shutil.which(name):
                 sys.exit(f"bench: {name} is missing; 'make bench' installs and builds it")
         program = self.local_copy(shutil.which(program))
         output = os.path.join(self.scratch, "output")
-        run = subprocess.run([os.path.join(PROGRAMS, "measure"),
-                              *tools.options(tool, workload, program, IN_GUEST, PROGRAMS),
-                              output, *wrapper, program, *arguments],
-                             stdout=subprocess.PIPE, text=True, check=False)
+        with subprocess.Popen([*outer, os.path.join(PROGRAMS, "measure"),
+                               *tools.options(tool, workload, program, IN_GUEST, PROGRAMS),
+                               output, *wrapper, program, *arguments],
+                              stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True) as run:
+            latency = workloads.ask_redis(size, self.scratch) if workload == "redis" else None
+            said = run.stdout.read()
         if run.returncode:
-            sys.exit(f"bench: {workload} failed under {tool}")
-        self.check_output(workload, tool, share, output)
-        if self.arguments.verbose:
-            print(workload, label or tool, share, *run.stdout.split(), file=sys.stderr)
+            sys.exit(f"{said}bench: {workload} failed under {tool}")
+        warm = self.check_output(workload, tool, share, output)
 
-        figures = {key: float(value) for key, value in
-                   (word.split("=") for word in run.stdout.split())}
+        figures = {key: float(value) for key, value in re.findall(r"(\w+)=([\d.]+)", said)}
+        if outer:
+            figures["samples"] = int(re.search(r"(\d+) samples", said)[1])
+        if tools.RECORDING in outer + wrapper:
+            figures["bytes"] = os.path.getsize(tools.RECORDING)
+            os.remove(tools.RECORDING)
         if IN_GUEST and tool == "filtered" and not figures["bytes"]:
             sys.exit(f"bench: the address filter did not match {program}")
         # A guest's CPU time leaves out the recorder's, and is no steadier than its clock.
-        figures["time"] = figures["wall" if IN_GUEST else "cpu"]
+        figures["time"] = latency or warm or figures["wall" if IN_GUEST else "cpu"]
+        if self.arguments.verbose:
+            print(workload, label or tool, share,
+                  *(f"{key}={value:g}" for key, value in figures.items()), file=sys.stderr)
         key = workload, label or tool, share
         self.results[key] = min(self.results.get(key, figures), figures, key=lambda f: f["time"])
 
@@ -115,7 +130,7 @@ class Bench:
     def run_tools(self, workload):
         names = [name for name in TOOLS if name in self.arguments.rows and name != "untraced" and
                  tools.applies(name, workload, IN_GUEST)]
-        if self.arguments.rows == ["hostile"]:
+        if set(self.arguments.rows) <= {"hostile", "open"}:
             return
         for share in sorted({1} | {TOOLS[name].share for name in names}, reverse=True):
             self.compare(workload, [name for name in names if TOOLS[name].share == share], share)
@@ -148,8 +163,12 @@ def main():
     with tempfile.TemporaryDirectory(prefix="softpt-bench.") as scratch:
         bench = Bench(arguments, scratch)
         bench.run()
-    report = Report(bench.results, arguments.workloads, place())
-    report.print_tables()
+    for group in workloads.ONE_THREAD, workloads.REAL:
+        chosen = [name for name in arguments.workloads if name in group]
+        Report(bench.results, chosen, place()).print_tables()
+    if "open" in arguments.rows and IN_GUEST:
+        print(f"\nOpening and closing a counter, microseconds [{place()}]", flush=True)
+        subprocess.run([os.path.join(PROGRAMS, "open_close")], check=True)
     if "hostile" in arguments.rows and not IN_GUEST:
         print("\nLongest leave and entry for a forged log, and the log's size "
               f"[{place()}]", flush=True)

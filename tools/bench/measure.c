@@ -26,12 +26,17 @@ static const char usage[] =
 	"usage: measure [OPTION]... OUTPUT COMMAND...\n"
 	"  -t TERMS    trace, with these PT terms\n"
 	"  -f FILTER   and this address filter\n"
-	"  -a          and all threads, with an event for each CPU\n"
+	"  -s          into a snapshot buffer\n"
 	"  -c TERMS    count, with these softcount terms\n"
+	"  -a          all threads and children; a trace then has an event for each CPU\n"
 	"  -e VAR=VAL  set this for the command only\n";
 
 static const char *trace_terms, *count_terms, *filter;
-static bool all_threads;
+static bool all_threads, snapshot;
+
+/* What the module did for the run. These carry over to other machines, where times do not. */
+#define NR_COSTS	3
+static const char *const costs[NR_COSTS] = { "traps", "blocks", "steps" };
 
 static struct recorder recorders[MAX_CPUS];
 static int nr_recorders;
@@ -70,7 +75,7 @@ static int open_on_exec(struct perf_event_attr attr, pid_t pid, int cpu)
 
 static void open_recorders(pid_t pid)
 {
-	struct trace_options options = { .aux_size = AUX_SIZE };
+	struct trace_options options = { .aux_size = AUX_SIZE, .snapshot = snapshot };
 
 	nr_recorders = all_threads ? MIN(sysconf(_SC_NPROCESSORS_ONLN), MAX_CPUS) : 1;
 	for (int i = 0; i < nr_recorders; i++) {
@@ -104,7 +109,8 @@ static void consume_until_exit(pid_t pid)
 		for (int i = 1; i <= nr_recorders; i++)
 			if (fds[i].revents & POLLHUP)
 				fds[i].fd = -1;
-		consume();
+		if (!snapshot)
+			consume();
 		if (!fds[0].revents) {
 			__u64 now = statistic("cache_bytes");
 
@@ -117,11 +123,13 @@ static void parse_options(int argc, char **argv)
 {
 	int option;
 
-	while ((option = getopt(argc, argv, "+t:f:ac:e:")) != -1 && option != '?') {
+	while ((option = getopt(argc, argv, "+t:f:sac:e:")) != -1 && option != '?') {
 		if (option == 't')
 			trace_terms = optarg;
 		else if (option == 'f')
 			filter = optarg;
+		else if (option == 's')
+			snapshot = true;
 		else if (option == 'a')
 			all_threads = true;
 		else if (option == 'c')
@@ -143,8 +151,9 @@ static double seconds(struct timeval time)
 int main(int argc, char **argv)
 {
 	int go, status, counter = -1;
+	bool in_guest = getenv("SOFTPT_KO") && !access("/sys/module/softpt", F_OK);
+	__u64 begin, before[NR_COSTS];
 	struct rusage used;
-	__u64 begin;
 	pid_t pid;
 
 	parse_options(argc, argv);
@@ -154,6 +163,8 @@ int main(int argc, char **argv)
 	if (count_terms)
 		counter = open_on_exec(event_attr(COUNT_PMU, NULL, count_terms), pid, -1);
 
+	for (size_t i = 0; in_guest && i < NR_COSTS; i++)
+		before[i] = statistic(costs[i]);
 	begin = now_ns();
 	close(go);
 	if (trace_terms)
@@ -161,6 +172,8 @@ int main(int argc, char **argv)
 	MUST(wait4(pid, &status, 0, &used));
 	printf("wall=%f cpu=%f rss=%ld\n", (now_ns() - begin) / 1e9,
 	       seconds(used.ru_utime) + seconds(used.ru_stime), used.ru_maxrss * 1024);
+	for (size_t i = 0; in_guest && i < NR_COSTS; i++)
+		printf("%s=%llu\n", costs[i], statistic(costs[i]) - before[i]);
 
 	consume();
 	if (trace_terms)

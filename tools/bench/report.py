@@ -50,6 +50,7 @@ class Report:
 
     def table(self, title, rows, with_mean=False):
         """rows maps a label to a function of the workload. Empty rows are left out."""
+        with_mean = with_mean and bool(self.cpu_bound)
         lines = []
         for label, cell in rows.items():
             cells = [cell(name) for name in self.workloads]
@@ -73,12 +74,21 @@ class Report:
         self.table("The runs", {
             "untraced, ms": scaled("untraced", "time", 1e-3),
             "instructions, millions": scaled("count", "count", 1e6),
+            "trace, MB": scaled("translate", "bytes", 1e6),
             "trace bytes/instruction":
                 lambda name: self.per_instruction(name, "translate", "bytes"),
             "the same, compact": lambda name: self.per_instruction(name, "compact", "bytes"),
             **{f"{tool}, ns/instruction":
                lambda name, tool=tool: divide(self.per_instruction(name, tool, "time"), 1e-9)
                for tool in ("translate", "step")}})
+        self.table("What the module did", {
+            **{f"{tool}: {cost}": scaled(tool, cost, 1)
+               for tool in ("translate", "record", "count", "sample")
+               for cost in ("traps", "blocks", "steps")},
+            **{f"sample: {cost} for each":
+               lambda name, cost=cost: divide(self.figure(name, "sample", cost),
+                                              self.figure(name, "sample", "samples"))
+               for cost in ("traps", "steps")}})
         self.table("Peak resident memory, MiB", {
             **{tool: scaled(tool, "rss", 1 << 20) for tool in TOOLS},
             "code cache (sampled)":

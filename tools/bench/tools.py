@@ -4,6 +4,8 @@ import os
 import struct
 from typing import NamedTuple
 
+import workloads
+
 
 class Tool(NamedTuple):
     """One row of the results."""
@@ -11,44 +13,59 @@ class Tool(NamedTuple):
     repeated: bool = True   # the slow ones run once
     driver: list = None     # measure's options, where the module is loaded
     bench: str = None       # the test bench's mode, where it is not
-    wrapper: list = None    # a peer's command
+    wrapper: list = None    # a command that runs the workload: a peer, or a recorder
+    outer: list = None      # a command that runs measure, and so is not timed itself
+    only: list = None       # the workloads, if not all
 
 
-def valgrind(tool, *options, share=1):
+def valgrind(tool, *options, share=1, only=None):
     """A valgrind tool that leaves no file."""
     output = [] if tool == "none" else [f"--{tool}-out-file=/dev/null"]
     return Tool(share, False, wrapper=["valgrind", "-q", "--vgdb=no", "--log-file=/dev/null",
-                                       f"--tool={tool}", *output, *options])
+                                       "--trace-children=yes", f"--tool={tool}", *output,
+                                       *options], only=only)
 
 
 # perf's default packets, and no loss.
 TERMS = "pt,tsc,mtc,mtc_period=3,psb_period=3,lossless"
+# In a guest, this is on tmpfs.
+RECORDING = "/tmp/softpt-bench.data"
 
 TOOLS = {
     "untraced": Tool(wrapper=[]),
     "translate": Tool(driver=["-t", TERMS + ",branch,translate"], bench="trace"),
     "compact": Tool(driver=["-t", TERMS + ",branch,translate,compact"], bench="compact"),
+    "snapshot": Tool(driver=["-st", TERMS.replace("lossless", "branch,translate")],
+                     only=workloads.CPU_BOUND),
+    "record": Tool(wrapper=["softpt", "record", "-o", RECORDING, "--"], only=workloads.CPU_BOUND),
     "count": Tool(driver=["-c", "instructions,translate"], bench="count"),
-    "filtered": Tool(driver=["-t", TERMS + ",branch,translate"], bench="filter"),
-    "branch=0": Tool(driver=["-t", TERMS + ",translate"]),
-    "step": Tool(0, False, driver=["-t", TERMS + ",branch,step"]),
+    "sample": Tool(driver=[], only=workloads.CPU_BOUND,
+                   outer=["perf", "record", "-B", "--no-bpf-event", "-o", RECORDING,
+                          "-e", "softcount/instructions,translate/u", "--"]),
+    "filtered": Tool(driver=["-t", TERMS + ",branch,translate"], bench="filter",
+                     only=workloads.ONE_THREAD),
+    "branch=0": Tool(driver=["-t", TERMS + ",translate"], only=workloads.ONE_THREAD),
+    "step": Tool(0, False, driver=["-t", TERMS + ",branch,step"], only=workloads.ONE_THREAD),
     "valgrind": valgrind("none"),
-    "cachegrind": valgrind("cachegrind", "--cache-sim=no"),
-    "callgrind": valgrind("callgrind", share=0.2),
-    "qemu": Tool(1, False, wrapper=["qemu-x86_64"]),
+    "cachegrind": valgrind("cachegrind", "--cache-sim=no", only=workloads.ONE_THREAD),
+    "callgrind": valgrind("callgrind", share=0.2, only=workloads.ONE_THREAD),
+    # It runs a child's new program natively.
+    "qemu": Tool(1, False, wrapper=["qemu-x86_64"],
+                 only=[name for name in workloads.ALL if name not in ("commands", "make")]),
     # It cannot record the C library's vector instructions, so it gets work() of "calls".
     "gdb": Tool(0, False, wrapper=["gdb", "-batch-silent", "-nx", "-ex", "break work",
                                    "-ex", "run", "-ex", "record full", "-ex", "finish",
-                                   "-ex", "record stop", "-ex", "continue", "--args"]),
+                                   "-ex", "record stop", "-ex", "continue", "--args"],
+                only=["calls"]),
 }
 
 
 def applies(name, workload, in_guest):
     """Can this tool run this workload here?"""
     tool = TOOLS[name]
-    if name == "gdb":
-        return workload == "calls"
-    return tool.wrapper is not None or bool(tool.driver if in_guest else tool.bench)
+    if (tool.only and workload not in tool.only) or (name == "record" and not in_guest):
+        return False
+    return tool.wrapper is not None or (tool.driver if in_guest else tool.bench) is not None
 
 
 def entry_filter(path):
@@ -72,4 +89,4 @@ def options(name, workload, program, in_guest, programs):
     if not in_guest:
         return ["-e", f"LD_PRELOAD={programs}/testbench.so", "-e", f"SOFTPT_BENCH={tool.bench}"]
     return (tool.driver + (["-f", entry_filter(program)] if name == "filtered" else []) +
-            (["-a"] if workload == "threads" else []))
+            (["-a"] if workload not in workloads.ONE_THREAD else []))
