@@ -73,6 +73,8 @@ static void start(void)
 	else if (!demand.packets)
 		demand.counts = BIT(random_below(SPT_NR_COUNTS));
 	spt_cache_config_init(&config, &demand, false);
+	for (int i = 0; i < SPT_MAX_BREAKPOINTS && one_in(2); i++)
+		config.breakpoints[i] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
 	fake_host_start(&host, &config, one_in(2) ? 256 << 10 : 64 << 20);
 }
 
@@ -252,6 +254,49 @@ static void registers_are_never_written_in_a_system_call(void)
 	expect(syscalls_believed, "no system call's exit was believed");
 }
 
+static unsigned long syscalls_continued;
+
+/* Each time with other slots, and an IP that fits them or not. */
+static void continue_after_system_calls(void)
+{
+	forge_log();
+	for (int left = random_below(2 * SPT_MAX_SYSCALLS); left; left--) {
+		const struct spt_exit *named = forge_slots();
+		u64 pointer = cache->run.log_start;
+
+		cache->slots->log = one_in(8) ? cache->slots->log : pointer + 4 * random_below(40);
+		regs.ip = named && !one_in(8) ? named->target + 2 : native.ip;
+		native = regs;
+		if (!spt_cache_continue(cache, &regs, random_u64())) {
+			expect(!memcmp(&regs, &native, sizeof(regs)), "registers changed");
+			continue;
+		}
+		syscalls_continued++;
+		expect(named && native.ip == named->target + 2, "%#llx follows no SYSCALL", native.ip);
+		expect(cache->config.mode == SPT_LOG_TALLY ||
+		       regs.gpr[SPT_LOG_REG] - pointer <= cache->base + SPT_GUARD_OFFSET - pointer,
+		       "the log pointer has left its window");
+	}
+	leave(one_in(2) ? SPT_CAUSE_SYSCALL : SPT_CAUSE_INTERRUPT);
+}
+
+/* Translates what follows each SYSCALL, as a thread that had returned there would have. */
+static void continue_in_a_warm_cache(void)
+{
+	leave(SPT_CAUSE_INTERRUPT);
+	for (u32 i = 0; i < cache->exits.nr && i < 200; i++)
+		if (spt_exit(cache, i)->syscall)
+			spt_cache_translate(cache, spt_exit(cache, i)->target + 2);
+	if (one_in(4) && enter())
+		continue_after_system_calls();
+}
+
+static void going_on_after_forged_system_calls_is_harmless(void)
+{
+	for_entries(continue_in_a_warm_cache);
+	expect(syscalls_continued, "no thread went on");
+}
+
 static void forged_slots_are_harmless(void)
 {
 	for_entries(leave_with_forged_slots);
@@ -284,6 +329,7 @@ int main(void)
 		UNIT_TEST(a_forged_log_is_harmless),
 		UNIT_TEST(forged_slots_are_harmless),
 		UNIT_TEST(registers_are_never_written_in_a_system_call),
+		UNIT_TEST(going_on_after_forged_system_calls_is_harmless),
 		UNIT_TEST(a_thread_can_leave_from_any_byte_with_any_registers),
 	};
 

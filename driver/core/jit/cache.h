@@ -26,6 +26,13 @@
 /* The longest that spt_cache_leave() and spt_cache_enter() take together, for any log. */
 #define SPT_MAX_LEAVE_NS	55000
 
+/* System calls that one stay in a cache can go on after. */
+#define SPT_MAX_SYSCALLS	24
+/* As much log as takes longer to drain than one of them takes to report. */
+#define SPT_SYSCALL_LOG		1024
+/* As many as there are debug registers. */
+#define SPT_MAX_BREAKPOINTS	4
+
 /* What an exit from a block records. */
 enum spt_log_mode {
 	SPT_LOG_ALL,		/* its name */
@@ -45,6 +52,7 @@ enum spt_log_time {
 /**
  * struct spt_cache_config - what the generated code records; memcmp() compares
  * @ranges: the address filters, in the modes that serve the encoder
+ * @breakpoints: addresses of hardware breakpoints, whose instructions run in place; or 0
  * @mode: an enum spt_log_mode
  * @time: an enum spt_log_time
  * @tally: the enum spt_count of SPT_LOG_TALLY
@@ -55,6 +63,7 @@ enum spt_log_time {
  */
 struct spt_cache_config {
 	struct spt_ranges ranges;
+	u64 breakpoints[SPT_MAX_BREAKPOINTS];
 	u8 mode;
 	u8 time;
 	u8 tally;
@@ -88,13 +97,29 @@ struct spt_array {
 };
 
 /**
+ * struct spt_syscall_made - a system call that spt_cache_continue() has put off reporting
+ * @ip: of the SYSCALL
+ * @log_start: the log pointer at the start of the code that led to it
+ * @log_end: and at the call
+ * @time: when it returned
+ */
+struct spt_syscall_made {
+	u64 ip;
+	u64 log_start;
+	u64 log_end;
+	u64 time;
+};
+
+/**
  * struct spt_run - what one stay of a thread in the cache leaves for the next call
- * @log_start: the log pointer at the last spt_cache_enter()
+ * @log_start: the log pointer at the last spt_cache_enter() or spt_cache_continue()
  * @skip: instructions of the first block that were reported before that entry
  * @changed: one more than the index of a block that found its original changed, or 0
  * @in_place: a branch that has to run in place the next time, to fault there
  * @resume: the place inside a block where the last thread was interrupted
  * @miss: the branch that last trapped for want of a link to its target
+ * @nr_syscalls: how many of @syscalls there were since spt_cache_enter()
+ * @syscalls: the oldest first
  */
 struct spt_run {
 	u64 log_start;
@@ -110,6 +135,8 @@ struct spt_run {
 		u64 ip;
 		u32 exit;
 	} miss;
+	u32 nr_syscalls;
+	struct spt_syscall_made syscalls[SPT_MAX_SYSCALLS];
 };
 
 /**
@@ -190,6 +217,11 @@ enum spt_departure {
 	SPT_LEFT_ASTRAY,	/* the program wrecked the cache; some of its way is unknown */
 };
 
+/* A SYSCALL with no prefix, which is the only kind that an exit leads to. */
+static const struct spt_retired spt_syscall_insn = {
+	.counts = BIT(SPT_COUNT_INSTRUCTIONS), .len = 2, .transfer = SPT_FLOW_KERNEL,
+};
+
 /* The thread jumped out to the two-byte SYSCALL at @ip, and may have executed it. */
 struct spt_syscall_site {
 	u64 ip;
@@ -259,9 +291,21 @@ bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11);
 /* state.c */
 bool spt_cache_knows(const struct spt_cache *cache, u64 ip);
 enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *regs, u32 window);
+bool spt_cache_continue(struct spt_cache *cache, struct spt_regs *regs, u64 time);
 enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_regs *regs,
 				   enum spt_leave_cause cause, struct spt_flow *flow,
 				   struct spt_syscall_site *site);
+
+/* Does the instruction at @ip have to run in place, so that a breakpoint sees it? */
+static inline bool spt_config_breaks_at(const struct spt_cache_config *config, u64 ip)
+{
+	unsigned int i;
+
+	for (i = 0; i < SPT_MAX_BREAKPOINTS && config->breakpoints[i]; i++)
+		if (config->breakpoints[i] == ip)
+			return true;
+	return false;
+}
 
 /* Is @ip an address of generated code? */
 static inline bool spt_cache_contains(const struct spt_cache *cache, u64 ip)

@@ -2,7 +2,8 @@
 /* Chooses the cheapest record that serves all sinks. */
 #include "cache.h"
 
-_Static_assert(sizeof(struct spt_cache_config) == sizeof(struct spt_ranges) + 8,
+_Static_assert(sizeof(struct spt_cache_config) ==
+	       sizeof(struct spt_ranges) + SPT_MAX_BREAKPOINTS * sizeof(u64) + 8,
 	       "memcmp() compares configurations, so they have no hidden padding");
 
 /* A string has no room for a time, and cannot know whether a branch leaves the filters. */
@@ -26,7 +27,7 @@ static enum spt_log_mode choose_mode(const struct spt_demand *demand)
 
 /**
  * spt_cache_config_init() - work out what generated code has to record
- * @config: set in full
+ * @config: set in full, with no breakpoints
  * @demand: what the sinks need
  * @has_watchpoint: a hardware watchpoint on reads is set for the thread
  *

@@ -241,7 +241,7 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip)
 
 		orig = &path->insns[path->nr];
 		orig->ip = path->end_ip;
-		if (!within_reach(path, orig->ip) ||
+		if (!within_reach(path, orig->ip) || spt_config_breaks_at(config, orig->ip) ||
 		    spt_ranges_zone(&config->ranges, orig->ip) != zone)
 			break;
 

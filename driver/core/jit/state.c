@@ -84,6 +84,7 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 	}
 
 	cache->run.miss.ip = 0;
+	cache->run.nr_syscalls = 0;
 	cache->run.log_start = cache->base + SPT_GUARD_OFFSET - min(window, cache->max_window);
 	cache->slots->syscall = 0;
 	cache->slots->log = cache->run.log_start;
@@ -160,11 +161,12 @@ static struct spt_stretch block_stretch(const struct spt_cache *cache,
 	};
 }
 
-/* Complete @log with the entries before @pointer. Returns false if that is not in the window. */
-static bool find_entries(const struct spt_cache *cache, u64 pointer, struct spt_log *log)
+/* Complete @log with the entries from @first to @pointer. Returns false if that is no window. */
+static bool find_entries(const struct spt_cache *cache, u64 first, u64 pointer,
+			 struct spt_log *log)
 {
-	u64 start = cache->run.log_start - (cache->base + SPT_LOG_OFFSET);
-	u64 size = pointer - cache->run.log_start;
+	u64 start = first - (cache->base + SPT_LOG_OFFSET);
+	u64 size = pointer - first;
 
 	if (cache->config.mode == SPT_LOG_TALLY) {
 		log->tallied = cache->config.tally;
@@ -313,6 +315,76 @@ static bool find_syscall(const struct spt_cache *cache, struct spt_syscall_site 
 }
 
 /**
+ * spt_cache_continue() - go back into the cache after a system call, with no report yet
+ * @cache: the one that the thread entered
+ * @regs: as the call returns them. Only the IP and R11 are read and changed.
+ * @time: now
+ *
+ * The stay goes on, and spt_cache_leave() reports the call in its place. The log pointer
+ * skips SPT_SYSCALL_LOG bytes, so that the window pays for that.
+ *
+ * Context: Any; takes bounded time.
+ * Return: false, with @regs unchanged, if the thread needs spt_cache_leave() first.
+ */
+bool spt_cache_continue(struct spt_cache *cache, struct spt_regs *regs, u64 time)
+{
+	const struct spt_block *block = spt_block_find(cache, regs->ip);
+	u64 pointer = READ_ONCE(cache->slots->log), next = pointer;
+	struct spt_run *run = &cache->run;
+	struct spt_syscall_site site;
+
+	if (!block || block->in_place || run->nr_syscalls == SPT_MAX_SYSCALLS ||
+	    !find_syscall(cache, &site) || regs->ip != site.ip + spt_syscall_insn.len)
+		return false;
+	if (cache->config.mode != SPT_LOG_TALLY) {
+		u64 window = cache->base + SPT_GUARD_OFFSET - run->log_start;
+		u64 used = pointer - run->log_start;
+
+		/* Twice, to leave some log: coming back now is cheaper than a fault. */
+		if (used > window || window - used < 2 * SPT_SYSCALL_LOG ||
+		    used % SPT_LOG_ENTRY_MIN)
+			return false;
+		next = run->log_start + array_index_nospec(used, window + 1) + SPT_SYSCALL_LOG;
+	}
+
+	run->syscalls[run->nr_syscalls++] = (struct spt_syscall_made){
+		.ip = site.ip, .log_start = run->log_start, .log_end = pointer, .time = time,
+	};
+	run->log_start = next;
+	cache->slots->syscall = 0;
+	cache->slots->reg[SPT_LOG_REG] = regs->gpr[SPT_LOG_REG];
+	regs->gpr[SPT_LOG_REG] = next;
+	regs->ip = spt_code_address(cache, block->code + SPT_CHECK_SIZE);
+	return true;
+}
+
+static bool report_log(struct spt_cache *cache, struct spt_flow *flow, struct spt_log *log,
+		       u64 first, u64 pointer)
+{
+	if (!find_entries(cache, first, pointer, log))
+		return false;
+	spt_profile_learn(cache, log);
+	return spt_flow_drain(flow, log);
+}
+
+/* Report the calls that spt_cache_continue() put off, each after the code that led to it. */
+static bool report_syscalls(struct spt_cache *cache, struct spt_flow *flow, struct spt_log *log)
+{
+	const struct spt_syscall_made *made = cache->run.syscalls;
+
+	for (; made < cache->run.syscalls + cache->run.nr_syscalls; made++) {
+		log->last_target = made->ip;
+		log->tail.next = made->ip;
+		if (!report_log(cache, flow, log, made->log_start, made->log_end))
+			return false;
+		log->resumed.nr = 0;
+		spt_flow_retire(flow, spt_syscall_insn, made->ip, 0, SPT_MODE_64);
+		spt_flow_resume(flow, made->ip + spt_syscall_insn.len, SPT_MODE_64, made->time);
+	}
+	return true;
+}
+
+/**
  * spt_cache_leave() - make registers native, and report all that retired in the cache
  * @cache: the one that the thread entered
  * @regs: as the thread came to the host; not used with SPT_CAUSE_SYSCALL
@@ -337,9 +409,11 @@ enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_regs *reg
 	bool trapped = cause == SPT_CAUSE_TRAP;
 	enum spt_departure departure;
 	u64 pointer;
+	bool sound;
 
 	if (cache->run.skip)
 		find_resumed(cache, &log);
+	sound = report_syscalls(cache, flow, &log);
 
 	if (cause != SPT_CAUSE_SYSCALL && spt_cache_contains(cache, regs->ip - trapped)) {
 		departure = SPT_LEFT_INSIDE;
@@ -354,8 +428,6 @@ enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_regs *reg
 		return SPT_LEFT_ASTRAY;
 	}
 
-	if (!find_entries(cache, pointer, &log))
-		return SPT_LEFT_ASTRAY;
-	spt_profile_learn(cache, &log);
-	return spt_flow_drain(flow, &log) ? departure : SPT_LEFT_ASTRAY;
+	sound = sound && report_log(cache, flow, &log, cache->run.log_start, pointer);
+	return sound ? departure : SPT_LEFT_ASTRAY;
 }

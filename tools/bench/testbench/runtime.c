@@ -68,7 +68,6 @@ void bench_report(void)
 static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
 		  ucontext_t *context)
 {
-	const struct spt_retired syscall = { BIT(SPT_COUNT_INSTRUCTIONS), 2, SPT_FLOW_KERNEL };
 	enum spt_leave_cause cause = signal == SIGSYS ? SPT_CAUSE_SYSCALL :
 				     signal == SIGTRAP ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT;
 	struct spt_syscall_site site;
@@ -79,7 +78,7 @@ static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
 	if (spt_cache_leave(&cache, regs, cause, &flow, &site) == SPT_LEFT_ASTRAY)
 		bench_die("the program left the cache");
 	if (signal == SIGSYS) {
-		spt_flow_retire(&flow, syscall, site.ip, regs->ip, SPT_MODE_64);
+		spt_flow_retire(&flow, spt_syscall_insn, site.ip, regs->ip, SPT_MODE_64);
 		bench_syscall(&cache, regs, context);
 	} else {
 		spt_flow_time(&flow, __builtin_ia32_rdtsc(), false);
