@@ -100,8 +100,9 @@ TEST_F(memory, trace_of_both_modes_holds_only_user_addresses_and_then_zeros)
 	recorder_stop(&rec);
 	EXPECT_TRUE(trace_has_ip(&rec.trace, 0, USER_END));
 	EXPECT_FALSE(trace_has_ip(&rec.trace, USER_END, -1));
-	EXPECT_FALSE(has_poison(rec.aux, rec.trace.count));
-	for (size_t i = rec.trace.count / 8 + 1; i < rec.aux_size / 8; i++)
+	EXPECT_FALSE(has_poison(rec.aux, rec.trace.count + 16));
+	/* A packet is stored as eight bytes, so the rest of a user's IP can follow the last. */
+	for (size_t i = (rec.trace.count + 7 + 7) / 8; i < rec.aux_size / 8; i++)
 		ASSERT_EQ(0, ((__u64 *)rec.aux)[i]);
 	EXPECT_EQ(0, child_finish(&child));
 	recorder_free(&rec);
