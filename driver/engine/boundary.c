@@ -16,6 +16,7 @@
 #include "../stats.h"
 #include "boundary.h"
 #include "cached.h"
+#include "code.h"
 #include "dispatch.h"
 #include "fetch.h"
 #include "ptwrite.h"
@@ -133,6 +134,8 @@ static void start_engine(struct boundary_cpu *cpu, struct pt_regs *regs,
 		spt_step_enter(regs, plan, why);
 		cpu->state = SPT_STEPPING;
 	}
+	if (!spt_code_may_run(plan, regs->ip, cpu->state == SPT_STEPPING ? spt_step_size() : 0))
+		irq_work_queue(&cpu->self_ipi);
 }
 
 /* Returns true if it emulated a PTWRITE, and the thread is still to be dealt with. */
@@ -146,7 +149,8 @@ static bool start_run(struct boundary_cpu *cpu, struct pt_regs *regs, bool may_e
 	needs_engine = spt_plan_needs_engine(&plan);
 	ptwrite = plan.ptwrite && spt_ptwrite_is_next(&insn, regs);
 	if (plan.wait || (ptwrite && !may_emulate) ||
-	    ((needs_engine || ptwrite) && !spt_task_work_queue(spt_on_task_work))) {
+	    ((needs_engine || ptwrite) && !spt_task_work_queue(spt_on_task_work)) ||
+	    (ptwrite && !spt_code_may_run(&plan, regs->ip, insn.len))) {
 		force_reentry(cpu, regs);
 		return false;
 	}

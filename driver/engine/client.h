@@ -13,6 +13,7 @@
 #include <linux/ptrace.h>
 
 #include "../core/flow/flow.h"
+#include "../mm/feed.h"
 #include "../uapi/softpt.h"
 
 struct spt_owner;
@@ -21,6 +22,7 @@ struct spt_owner;
  * struct spt_plan - what this CPU's events want from the current thread
  * @demand: what their sinks need
  * @owner: of one of the events; new code caches go when it does
+ * @code: what the trace's reader knows of the code that is in no file
  * @step: an event asks for the step engine
  * @ptwrite: emulate PTWRITE
  * @wait: the thread must not run until there is room for its trace
@@ -28,6 +30,7 @@ struct spt_owner;
 struct spt_plan {
 	struct spt_demand demand;
 	struct spt_owner *owner;
+	struct spt_feed_state code;
 	bool step;
 	bool ptwrite;
 	bool wait;

@@ -7,6 +7,7 @@
 
 #include "../stats.h"
 #include "cached.h"
+#include "code.h"
 #include "dispatch.h"
 #include "fetch.h"
 #include "ptwrite.h"
@@ -58,6 +59,7 @@ void spt_slowpath(const struct spt_deferred *deferred)
 	if (spt_cached_finish(deferred, regs) || current->flags & PF_EXITING)
 		return;
 	spt_ptwrite_fault_in(deferred);
+	spt_code_send(deferred);
 
 	for (;;) {
 		if (must_stop_waiting())

@@ -175,6 +175,23 @@ void spt_step_enter(struct pt_regs *regs, const struct spt_plan *plan, enum soft
 }
 
 /**
+ * spt_step_size() - how many bytes of code can run before the next trap?
+ *
+ * Context: Interrupts off, after spt_step_enter().
+ * Return: that number; 0 if the first instruction will fault.
+ */
+size_t spt_step_size(void)
+{
+	const struct step_cpu *step = this_cpu_ptr(&step_cpu);
+	size_t size = 0;
+	unsigned int i;
+
+	for (i = 0; i < step->nr; i++)
+		size += step->pending[i].insn.len;
+	return size;
+}
+
+/**
  * spt_step_owns_trap_flag() - is the next single-step trap ours alone?
  *
  * Context: Interrupts off, with the thread SPT_STEPPING.

@@ -15,6 +15,7 @@ struct spt_mapping;
  * @missed_ip: an instruction that was stepped because its cache did not know it, or 0
  * @fault_in: the operand of a PTWRITE that was not in memory
  * @fault_size: its size, or 0
+ * @unsent: code that a feed lacks, unless its size is 0
  * @called_kernel: the thread came in by a system call or a software interrupt
  */
 struct spt_deferred {
@@ -24,6 +25,11 @@ struct spt_deferred {
 	u64 missed_ip;
 	u64 fault_in;
 	unsigned int fault_size;
+	struct {
+		u64 tag;
+		u64 ip;
+		size_t size;
+	} unsent;
 	bool called_kernel;
 };
 

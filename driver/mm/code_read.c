@@ -58,6 +58,7 @@ static bool get_code_page(struct spt_mapping *mapping, u64 address)
 		mapping->page = spt_get_present_page(address);
 		mapping->page_address = address;
 		mapping->page_unstable = mapping->page && is_unstable(vma, mapping->page);
+		mapping->page_origin = spt_code_origin(vma);
 	}
 	mmap_read_unlock(current->mm);
 	return mapping->page;
@@ -86,6 +87,13 @@ size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bo
 
 		memcpy_from_page(bytes + done, mapping->page, offset, part);
 		*unstable |= mapping->page_unstable;
+		if (cache->config.tag) {
+			size_t sent = spt_feed_send_copy(cache->config.tag, mapping->page_origin,
+							 ip + done, bytes + done, part);
+
+			if (sent < part)
+				return done + sent;
+		}
 		done += part;
 	}
 	return done;

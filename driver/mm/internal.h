@@ -11,6 +11,7 @@
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
 
+#include "feed.h"
 #include "mm.h"
 
 /* With __GFP_NORETRY, neither try_charge_memcg() nor the page allocator calls the OOM killer. */
@@ -103,6 +104,7 @@ struct spt_mm {
  * @page: the page of the program's code that was read last, with a reference, or NULL
  * @page_address: its address
  * @page_unstable: it can change with no call to the MMU notifier
+ * @page_origin: of its VMA
  * @sources_read: a bit for each of @sources that the current translation has read from
  * @link: in @smm->mappings; this and the rest are under @smm->lock
  * @borrowed: a thread has it, or it is being torn down
@@ -126,6 +128,7 @@ struct spt_mapping {
 	struct page *page;
 	u64 page_address;
 	bool page_unstable;
+	struct spt_code_origin page_origin;
 	u64 sources_read;
 
 	struct list_head link;

@@ -88,6 +88,18 @@ bool spt_access_current(const struct perf_event *event)
 }
 
 /**
+ * spt_access_may_read() - may an event also show the current thread's code?
+ * @event: for which spt_access_current() is true
+ *
+ * Context: Interrupts off.
+ * Return: true if so.
+ */
+bool spt_access_may_read(const struct perf_event *event)
+{
+	return may_inspect_memory(event->pmu_private);
+}
+
+/**
  * spt_access_may_stall() - may an event also make the current thread wait?
  * @event: for which spt_access_current() is true
  *

@@ -21,6 +21,7 @@ static void spt_event_destroy(struct perf_event *event)
 		spt_owner_revoke(observer->owner);
 		spt_context_ref_transfer(event);
 	}
+	spt_feed_put(observer->feed);
 	spt_owner_put(observer->owner);
 	put_cred(observer->cred);
 	kfree(observer);
@@ -71,6 +72,7 @@ int spt_observer_create(struct perf_event *event, size_t size)
 	if (event->parent) {
 		*observer = *(struct spt_observer *)event->parent->pmu_private;
 		spt_owner_get(observer->owner);
+		spt_feed_get(observer->feed);
 	} else {
 		err = open_observer(observer, event);
 	}

@@ -16,6 +16,7 @@
  * struct spt_observer - who is looking; fixed when the event is opened, and inherited
  * @cred: of the thread that opened the event
  * @owner: stands for that event in the code caches
+ * @feed: where a trace event sends code, or NULL
  * @privileged: the thread had CAP_SYS_PTRACE in its user namespace
  * @step: the event asks for the step engine
  *
@@ -24,6 +25,7 @@
 struct spt_observer {
 	const struct cred *cred;
 	struct spt_owner *owner;
+	struct spt_feed *feed;
 	bool privileged;
 	bool step;
 };
@@ -38,6 +40,7 @@ static inline void spt_observer_plan(const struct spt_observer *observer, struct
 /* access.c */
 bool spt_access_task(const struct spt_observer *observer, struct task_struct *task);
 bool spt_access_current(const struct perf_event *event);
+bool spt_access_may_read(const struct perf_event *event);
 bool spt_access_may_stall(const struct perf_event *event);
 
 /* observer.c */

@@ -13,17 +13,31 @@ static struct pmu pt_pmu;
 
 static int spt_pt_event_init(struct perf_event *event)
 {
+	struct spt_feed *feed = NULL;
 	struct spt_pt_event *pt;
 	int err;
 
 	if (event->attr.type != pt_pmu.type)
 		return -ENOENT;
 
-	err = spt_pt_config_check(&event->attr) ?: spt_observer_create(event, sizeof(*pt));
+	err = spt_pt_config_check(&event->attr);
 	if (err)
 		return err;
+	if (event->attr.config & SOFTPT_CODE && !event->parent)
+		feed = spt_feed_open(event->attr.config1);
+	if (feed == ERR_PTR(-EINVAL))
+		return spt_refuse(EINVAL, "code needs the writing end of a pipe in code_fd");
+	if (IS_ERR(feed))
+		return PTR_ERR(feed);
+	err = spt_observer_create(event, sizeof(*pt));
+	if (err) {
+		spt_feed_put(feed);
+		return err;
+	}
 
 	pt = event->pmu_private;
+	if (feed)
+		pt->observer.feed = feed;
 	spt_pt_config_apply(pt, event->attr.config);
 	if (event->parent)
 		pt->lossless = ((struct spt_pt_event *)event->parent->pmu_private)->lossless;

@@ -15,6 +15,7 @@ enum nmi_request { NMI_NONE, NMI_STOP, NMI_START };
  * @event: the one that a CPU has room for, from add to del
  * @writer: open from start to stop
  * @switching: between a context switch and the next return to user mode
+ * @code_changed_at: as in the last plan
  * @nmi_request: what an NMI has last asked for; it writes nothing else here
  * @nmi_work: carries that out
  */
@@ -23,6 +24,7 @@ struct pt_cpu {
 	struct perf_event *event;
 	struct spt_writer writer;
 	bool switching;
+	u64 code_changed_at;
 	enum nmi_request nmi_request;
 	struct irq_work nmi_work;
 };
@@ -76,11 +78,33 @@ static void end_flow(struct pt_cpu *cpu)
 		spt_enc_switch(enc);
 }
 
+/* Returns false if the trace would be of code that cannot be sent to the reader now. */
+static bool plan_code(struct pt_cpu *cpu, struct spt_plan *plan, bool may_wait)
+{
+	struct spt_pt_event *pt = cpu->event->pmu_private;
+
+	if (!pt->observer.feed || !pt->packets.branches)
+		return true;
+	if (!spt_feed_plan(pt->observer.feed, spt_access_may_read(cpu->event), &plan->code)) {
+		plan->wait = may_wait;
+		if (!may_wait)
+			spt_writer_gap(&cpu->writer);
+		return false;
+	}
+	plan->demand.tag = plan->code.tag;
+	/* Decoders change their code only where tracing is off. It resumes with the exact time. */
+	if (cpu->code_changed_at != plan->code.changed_at)
+		spt_enc_interrupt(spt_writer_encoder(&cpu->writer));
+	cpu->code_changed_at = plan->code.changed_at;
+	return true;
+}
+
 static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, struct spt_flow *flow)
 {
 	struct pt_cpu *cpu = pt_cpu_of(client);
 	struct spt_pt_event *pt = cpu->event->pmu_private;
 	struct spt_encoder *enc;
+	bool may_wait;
 
 	cpu->switching = false;
 	commit_trace(cpu);
@@ -89,15 +113,18 @@ static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, str
 		return;
 	}
 
-	enc = spt_writer_reserve(&cpu->writer, pt->lossless && spt_access_may_stall(cpu->event));
+	may_wait = pt->lossless && spt_access_may_stall(cpu->event);
+	enc = spt_writer_reserve(&cpu->writer, may_wait);
 	plan->wait = IS_ERR(enc);
-	if (IS_ERR_OR_NULL(enc))
+	if (IS_ERR_OR_NULL(enc) || !plan_code(cpu, plan, may_wait))
 		return;
 	spt_enc_demand(&pt->packets, &pt->ranges, &plan->demand);
 	plan->demand.room = spt_enc_room(enc);
 	/* A decoder has no code for the page that uprobes step in. */
 	if (flow && !spt_in_uprobe_step())
 		spt_flow_add(flow, &enc->sink);
+	else if (flow)
+		plan->code.tag = 0;
 }
 
 static void spt_pt_report(struct spt_client *client, const struct spt_sites *sites)

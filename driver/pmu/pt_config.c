@@ -14,7 +14,7 @@
 				 SOFTPT_TSC | SOFTPT_NORETCOMP | SOFTPT_PTW | SOFTPT_BRANCH | \
 				 SOFTPT_MTC_PERIOD_MASK | SOFTPT_CYC_THRESH_MASK | \
 				 SOFTPT_PSB_PERIOD_MASK | SOFTPT_COMPACT | SOFTPT_LOSSLESS | \
-				 SOFTPT_ENGINE_MASK)
+				 SOFTPT_ENGINE_MASK | SOFTPT_CODE)
 
 /* A bit for each value that is allowed: the same as on Intel's cores. */
 #define MTC_PERIODS		0x249
@@ -42,6 +42,8 @@ PMU_FORMAT_ATTR(cyc_thresh,	"config:19-22");
 PMU_FORMAT_ATTR(psb_period,	"config:24-27");
 PMU_FORMAT_ATTR(event,		"config:31");
 PMU_FORMAT_ATTR(notnt,		"config:55");
+PMU_FORMAT_ATTR(code,		"config:57");
+PMU_FORMAT_ATTR(code_fd,	"config1:0-30");
 PMU_FORMAT_ATTR(compact,	"config:59");
 PMU_FORMAT_ATTR(lossless,	"config:62");
 
@@ -60,6 +62,8 @@ static struct attribute *format_attrs[] = {
 	&format_attr_psb_period.attr,
 	&format_attr_event.attr,
 	&format_attr_notnt.attr,
+	&format_attr_code.attr,
+	&format_attr_code_fd.attr,
 	&format_attr_compact.attr,
 	&format_attr_lossless.attr,
 	&spt_format_engine.attr,
@@ -176,6 +180,8 @@ int spt_pt_config_check(const struct perf_event_attr *attr)
 		return spt_refuse(EINVAL, "fup_on_ptw needs ptw");
 	if (config & SOFTPT_BRANCH && !(config & SOFTPT_PT))
 		return spt_refuse(EINVAL, "branch needs pt");
+	if (config & SOFTPT_CODE && (!(config & SOFTPT_TSC) || attr->config1 > INT_MAX))
+		return spt_refuse(EINVAL, "code needs tsc, and a descriptor in code_fd");
 	if (attr->exclude_user)
 		return spt_refuse(EINVAL, "exclude_user leaves nothing: only user mode is traced");
 	return 0;

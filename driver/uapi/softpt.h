@@ -4,6 +4,7 @@
 #define _UAPI_SOFTPT_H
 
 #include <linux/const.h>
+#include <linux/types.h>
 
 /* The trace PMU has the first name unless the CPU has PT, or the parameter "name" is set. */
 #define SOFTPT_TRACE_PMU		"intel_pt"
@@ -33,10 +34,40 @@
 #define SOFTPT_PSB_PERIOD_MASK		(_ULL(0xf) << SOFTPT_PSB_PERIOD_SHIFT)
 #define SOFTPT_EVENT_TRACE		_BITULL(31)	/* refused */
 #define SOFTPT_NOTNT			_BITULL(55)	/* refused */
+/* Ours alone: send code that is in no stable file to the pipe whose descriptor config1 holds. */
+#define SOFTPT_CODE			_BITULL(57)
 /* Ours alone: the smallest trace, at more cost to the program. */
 #define SOFTPT_COMPACT			_BITULL(59)
 /* Ours alone: a thread waits for room in the AUX buffer. */
 #define SOFTPT_LOSSLESS			_BITULL(62)
+
+#define SOFTPT_CODE_SIZE		1024
+
+/* Why a struct softpt_code has no bytes. */
+enum softpt_withheld {
+	SOFTPT_CODE_UNREADABLE	= 1,	/* execute-only, or a device's memory */
+	SOFTPT_CODE_DENIED	= 2,	/* the event's opener may not read the process's memory */
+};
+
+/**
+ * struct softpt_code - what SOFTPT_CODE writes to its pipe
+ * @tsc: the process's trace after this time is of these bytes, until a later record for them
+ * @address: of the bytes; a multiple of SOFTPT_CODE_SIZE
+ * @pid: of the process, in the reader's namespace
+ * @tid: of the thread that was about to run some of them
+ * @withheld: 0, or an enum softpt_withheld
+ * @delays: how often since the last record the pipe was full, or memory was short
+ * @bytes: the code; zeroes if @withheld
+ */
+struct softpt_code {
+	__u64 tsc;
+	__u64 address;
+	__u32 pid;
+	__u32 tid;
+	__u32 withheld;
+	__u32 delays;
+	__u8 bytes[SOFTPT_CODE_SIZE];
+};
 
 /* The counting PMU: these bits hold an enum softpt_event. */
 #define SOFTPT_EVENT_MASK		_ULL(0xff)

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "../driver/uapi/softpt.h"
 #include "attr.h"
@@ -30,6 +32,25 @@ void tracers_prepare(void)
 	REQUIRE(own_path);
 }
 
+/* Mostly the last one, emptied now and then, so that it is shared and is often full. */
+static int code_pipe(uint64_t *rng)
+{
+	static __thread int ends[2];
+	char bytes[PAGE_BYTES];
+
+	if (!ends[1] || rng_one_in(rng, 8)) {
+		if (ends[1]) {
+			close(ends[0]);
+			close(ends[1]);
+		}
+		if (pipe2(ends, O_NONBLOCK | O_CLOEXEC))
+			return ends[1] = 0;
+	}
+	while (!rng_one_in(rng, 16) && read(ends[0], bytes, sizeof(bytes)) > 0)
+		;
+	return ends[1];
+}
+
 static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_stall)
 {
 	attr->type = board->trace_type;
@@ -37,6 +58,10 @@ static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_sta
 		attr->config |= rng_pick(rng, trace_configs);
 	if (may_stall && rng_one_in(rng, 3))
 		attr->config |= lossless_config;
+	if (rng_one_in(rng, 3)) {
+		attr->config |= SOFTPT_CODE | SOFTPT_TSC;
+		attr->config1 = code_pipe(rng);
+	}
 	if (rng_one_in(rng, 3))
 		attr->aux_watermark = random_number(rng);
 }

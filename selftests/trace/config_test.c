@@ -21,7 +21,7 @@ static const struct field {
 	{ "psb_period", 24, 27 },	{ "event", 31, 31 },	{ "notnt", 55, 55 },
 	/* Ours, on bits that hardware reserves. */
 	{ "engine", 60, 61 },		{ "step", 60, 60 },	{ "translate", 61, 61 },
-	{ "compact", 59, 59 },		{ "lossless", 62, 62 },
+	{ "compact", 59, 59 },		{ "lossless", 62, 62 },	{ "code", 57, 57 },
 };
 
 static const char * const hardware_caps[] = {

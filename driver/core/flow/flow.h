@@ -53,6 +53,7 @@ struct spt_retired {
 /**
  * struct spt_demand - what the sinks of a flow need of an engine; all zeroes is nothing
  * @ranges: the address filters of the packets, or NULL
+ * @tag: the host's; code that was translated under another is not used
  * @budget: for each count in @sampled, how many more make the next sample due
  * @room: bytes of trace that may be written, if @packets
  * @counts: a bit for each enum spt_count that somebody reads
@@ -66,6 +67,7 @@ struct spt_retired {
  */
 struct spt_demand {
 	const struct spt_ranges *ranges;
+	u64 tag;
 	u64 budget[SPT_NR_COUNTS];
 	size_t room;
 	u16 counts;

@@ -53,6 +53,7 @@ enum spt_log_time {
  * struct spt_cache_config - what the generated code records; memcmp() compares
  * @ranges: the address filters, in the modes that serve the encoder
  * @breakpoints: addresses of hardware breakpoints, whose instructions run in place; or 0
+ * @tag: from the demand
  * @mode: an enum spt_log_mode
  * @time: an enum spt_log_time
  * @tally: the enum spt_count of SPT_LOG_TALLY
@@ -64,6 +65,7 @@ enum spt_log_time {
 struct spt_cache_config {
 	struct spt_ranges ranges;
 	u64 breakpoints[SPT_MAX_BREAKPOINTS];
+	u64 tag;
 	u8 mode;
 	u8 time;
 	u8 tally;

@@ -3,7 +3,7 @@
 #include "cache.h"
 
 _Static_assert(sizeof(struct spt_cache_config) ==
-	       sizeof(struct spt_ranges) + SPT_MAX_BREAKPOINTS * sizeof(u64) + 8,
+	       sizeof(struct spt_ranges) + SPT_MAX_BREAKPOINTS * sizeof(u64) + 16,
 	       "memcmp() compares configurations, so they have no hidden padding");
 
 /* A string has no room for a time, and cannot know whether a branch leaves the filters. */
@@ -37,6 +37,7 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 			   bool has_watchpoint)
 {
 	memset(config, 0, sizeof(*config));
+	config->tag = demand->tag;
 	config->mode = choose_mode(demand);
 	config->has_watchpoint = has_watchpoint;
 	config->replayed = demand->every_branch;

@@ -1,0 +1,358 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Feeds and their views: their lives, their memory, and the pipe. */
+#include <linux/bitfield.h>
+#include <linux/file.h>
+#include <linux/fs_struct.h>
+#include <linux/magic.h>
+#include <linux/memcontrol.h>
+#include <linux/module.h>
+#include <linux/pid_namespace.h>
+#include <linux/sizes.h>
+#include <linux/slab.h>
+
+#include "../params.h"
+#include "feed_internal.h"
+#include "internal.h"
+
+/* A tile with its share of the index, where tiles lie far apart. */
+#define TILE_COST	(SOFTPT_CODE_SIZE + sizeof(struct spt_tile) + sizeof(struct xa_node))
+#define RETRY_JIFFIES	2
+
+static_assert(sizeof(struct softpt_code) <= PIPE_BUF, "a record is written whole or not at all");
+
+/* By ID. */
+static DEFINE_XARRAY_ALLOC1(feeds);
+/* Makes finding a pipe's feed and adding one a single step. */
+static DEFINE_MUTEX(open_mutex);
+
+static void drop_view(struct spt_feed *feed, struct spt_view *view)
+{
+	struct spt_tile *tile;
+	unsigned long index;
+
+	xa_erase(&feed->views, view->tgid);
+	list_del(&view->link);
+	raw_spin_lock_irq(&view->lock);
+	view->dead = true;
+	raw_spin_unlock_irq(&view->lock);
+
+	xa_for_each(&view->tiles, index, tile) {
+		feed->bytes -= TILE_COST;
+		kfree(tile->bytes);
+		kfree(tile);
+		cond_resched();
+	}
+	xa_destroy(&view->tiles);
+	feed->bytes -= TILE_COST;
+	kfree_rcu(view, rcu);
+}
+
+static void drop_oldest_view(struct spt_feed *feed)
+{
+	if (!list_empty(&feed->by_age))
+		drop_view(feed, list_first_entry(&feed->by_age, struct spt_view, link));
+}
+
+static void spt_feed_release(struct kref *ref)
+{
+	struct spt_feed *feed = container_of(ref, struct spt_feed, ref);
+
+	if (feed->id)
+		xa_erase(&feeds, feed->id);
+	while (!list_empty(&feed->by_age))
+		drop_oldest_view(feed);
+	xa_destroy(&feed->views);
+	fput(feed->pipe);
+	put_pid_ns(feed->pid_ns);
+	mem_cgroup_put(feed->memcg);
+	kfree_rcu(feed, rcu);
+	/* An event holds the module too, and spt_task_work_exit() waits for a task work. */
+	module_put(THIS_MODULE);
+}
+
+static struct spt_feed *create_feed(struct file *given)
+{
+	struct spt_feed *feed = kzalloc(sizeof(*feed), GFP_KERNEL_ACCOUNT);
+	static u32 next_id;
+	struct file *pipe;
+
+	if (!feed)
+		return ERR_PTR(-ENOMEM);
+	pipe = dentry_open(&given->f_path, O_RDWR | O_NONBLOCK, current_cred());
+	if (IS_ERR(pipe)) {
+		kfree(feed);
+		return ERR_CAST(pipe);
+	}
+
+	__module_get(THIS_MODULE);
+	kref_init(&feed->ref);
+	feed->pipe = pipe;
+	feed->inode = file_inode(pipe);
+	feed->pid_ns = get_pid_ns(task_active_pid_ns(current));
+	feed->memcg = get_mem_cgroup_from_mm(current->mm);
+	get_fs_root(current->fs, &feed->root);
+	path_put(&feed->root);
+	feed->limit = (size_t)READ_ONCE(spt_param_cache_mb) * SZ_1M;
+	feed->retry_at = jiffies;
+	mutex_init(&feed->mutex);
+	xa_init_flags(&feed->views, XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&feed->by_age);
+	if (xa_alloc_cyclic(&feeds, &feed->id, feed, xa_limit_32b, &next_id, GFP_KERNEL) < 0) {
+		spt_feed_put(feed);
+		return ERR_PTR(-ENOMEM);
+	}
+	return feed;
+}
+
+static struct spt_feed *get_feed_of(const struct inode *pipe)
+{
+	struct spt_feed *feed;
+	unsigned long id;
+
+	rcu_read_lock();
+	xa_for_each(&feeds, id, feed)
+		if (feed->inode == pipe && kref_get_unless_zero(&feed->ref))
+			break;
+	rcu_read_unlock();
+	return feed;
+}
+
+/**
+ * spt_feed_open() - find or make the feed of a pipe
+ * @fd: the current process's descriptor of its writing end
+ *
+ * Context: Process context. May sleep.
+ * Return: a reference; ERR_PTR(-EINVAL) if @fd is something else; or another error.
+ */
+struct spt_feed *spt_feed_open(int fd)
+{
+	struct spt_feed *feed = ERR_PTR(-EINVAL);
+	struct file *given = fget(fd);
+
+	if (!given)
+		return feed;
+	if (file_inode(given)->i_sb->s_magic == PIPEFS_MAGIC && given->f_mode & FMODE_WRITE) {
+		mutex_lock(&open_mutex);
+		feed = get_feed_of(file_inode(given)) ?: create_feed(given);
+		mutex_unlock(&open_mutex);
+	}
+	fput(given);
+	return feed;
+}
+
+/**
+ * spt_feed_get() - take another reference
+ * @feed: or NULL
+ *
+ * Context: Any.
+ * Return: @feed.
+ */
+struct spt_feed *spt_feed_get(struct spt_feed *feed)
+{
+	if (feed)
+		kref_get(&feed->ref);
+	return feed;
+}
+
+/**
+ * spt_feed_put() - drop a reference
+ * @feed: or NULL
+ *
+ * Context: Process context. May sleep.
+ */
+void spt_feed_put(struct spt_feed *feed)
+{
+	if (feed)
+		kref_put(&feed->ref, spt_feed_release);
+}
+
+/**
+ * spt_feed_find() - look up a feed
+ * @tag: from spt_feed_plan()
+ *
+ * Context: Under rcu_read_lock(), which keeps the result's memory and no more.
+ * Return: the feed, or NULL if it has gone.
+ */
+struct spt_feed *spt_feed_find(u64 tag)
+{
+	return xa_load(&feeds, FIELD_GET(SPT_TAG_FEED, tag));
+}
+
+/**
+ * spt_view_find() - look up the view of the current process
+ * @feed: that it is in
+ *
+ * The child of a vfork() has a view of its own, since the reader goes by process IDs.
+ *
+ * Context: Under rcu_read_lock() or @feed->mutex, in a thread that has an address space.
+ * Return: the view, or NULL.
+ */
+struct spt_view *spt_view_find(struct spt_feed *feed)
+{
+	struct spt_view *view = xa_load(&feed->views, current->tgid);
+
+	return view && view->mm_id == current->mm->context.ctx_id &&
+	       view->start_time == current->group_leader->start_time ? view : NULL;
+}
+
+/**
+ * spt_feed_plan() - say what the engines need to know of a feed
+ * @feed: of an event that is about to trace the current thread
+ * @may_read: the event has the right to read its memory
+ * @state: filled in
+ *
+ * Context: Interrupts off.
+ * Return: false if code cannot be sent at present, so that the thread must not be traced.
+ */
+bool spt_feed_plan(struct spt_feed *feed, bool may_read, struct spt_feed_state *state)
+{
+	const struct spt_view *view;
+
+	if (time_before(jiffies, READ_ONCE(feed->retry_at)))
+		return false;
+	rcu_read_lock();
+	view = spt_view_find(feed);
+	state->tag = FIELD_PREP(SPT_TAG_FEED, feed->id) | FIELD_PREP(SPT_TAG_DENIED, !may_read) |
+		     FIELD_PREP(SPT_TAG_VIEW, view ? view->number : 0);
+	state->changed_at = view ? READ_ONCE(view->changed_at) : 0;
+	rcu_read_unlock();
+	return true;
+}
+
+/**
+ * spt_feed_is_current() - has the current process had no record since a plan?
+ * @state: from spt_feed_plan(), since interrupts went off
+ *
+ * Context: Interrupts off.
+ * Return: true if so.
+ */
+bool spt_feed_is_current(const struct spt_feed_state *state)
+{
+	const struct spt_view *view;
+	u64 changed_at;
+
+	rcu_read_lock();
+	view = spt_view_find(spt_feed_find(state->tag));
+	changed_at = view ? READ_ONCE(view->changed_at) : 0;
+	rcu_read_unlock();
+	return changed_at == state->changed_at;
+}
+
+static struct spt_view *add_view(struct spt_feed *feed)
+{
+	struct spt_view *view = xa_load(&feed->views, current->tgid);
+
+	if (view)
+		drop_view(feed, view);
+	view = kmalloc(sizeof(*view), SPT_GFP);
+	if (!view)
+		return NULL;
+	feed->last_view = feed->last_view % FIELD_MAX(SPT_TAG_VIEW) + 1;
+	view->number = feed->last_view;
+	view->tgid = current->tgid;
+	view->start_time = current->group_leader->start_time;
+	view->mm_id = current->mm->context.ctx_id;
+	raw_spin_lock_init(&view->lock);
+	xa_init_flags(&view->tiles, XA_FLAGS_ACCOUNT);
+	if (xa_insert(&feed->views, view->tgid, view, SPT_GFP & ~__GFP_ZERO)) {
+		kfree(view);
+		return NULL;
+	}
+	list_add_tail(&view->link, &feed->by_age);
+	feed->bytes += TILE_COST;
+	return view;
+}
+
+static struct spt_tile *add_tile(struct spt_feed *feed, struct spt_view *view, unsigned long index)
+{
+	struct spt_tile *tile = kmalloc(sizeof(*tile), SPT_GFP);
+
+	if (!tile)
+		return NULL;
+	tile->bytes = kmalloc(SOFTPT_CODE_SIZE, SPT_GFP);
+	if (!tile->bytes || xa_insert(&view->tiles, index, tile, SPT_GFP & ~__GFP_ZERO)) {
+		kfree(tile->bytes);
+		kfree(tile);
+		return NULL;
+	}
+	feed->bytes += TILE_COST;
+	return tile;
+}
+
+/**
+ * spt_feed_provide_tile() - find or make a tile of the current process
+ * @feed: that it is for
+ * @address: in the tile
+ * @view: gets the view that it is in
+ *
+ * To make room it drops views, perhaps this process's. Their code is then sent again.
+ *
+ * Context: @feed->mutex is held. May sleep.
+ * Return: the tile, or NULL if memory is short.
+ */
+struct spt_tile *spt_feed_provide_tile(struct spt_feed *feed, u64 address, struct spt_view **view)
+{
+	unsigned long index = address / SOFTPT_CODE_SIZE;
+	struct spt_tile *tile = NULL;
+	struct mem_cgroup *payer;
+
+	lockdep_assert_held(&feed->mutex);
+
+	while (feed->bytes + 2 * TILE_COST > feed->limit)
+		drop_oldest_view(feed);
+
+	payer = set_active_memcg(feed->memcg);
+	*view = spt_view_find(feed) ?: add_view(feed);
+	if (*view) {
+		list_move_tail(&(*view)->link, &feed->by_age);
+		tile = xa_load(&(*view)->tiles, index) ?: add_tile(feed, *view, index);
+	}
+	set_active_memcg(payer);
+	if (!tile)
+		drop_oldest_view(feed);
+	return tile;
+}
+
+/**
+ * spt_feed_write() - send @feed->record, in the name of the current thread
+ * @feed: the feed
+ *
+ * Context: @feed->mutex is held. May sleep, but not for room in the pipe.
+ * Return: false if there is none.
+ */
+bool spt_feed_write(struct spt_feed *feed)
+{
+	struct softpt_code *record = &feed->record;
+	struct mem_cgroup *payer;
+	const struct cred *cred;
+	ssize_t written;
+
+	lockdep_assert_held(&feed->mutex);
+
+	record->pid = task_tgid_nr_ns(current, feed->pid_ns);
+	record->tid = task_pid_nr_ns(current, feed->pid_ns);
+	/* A security module may keep the traced process itself from the reader's pipe. */
+	cred = override_creds(feed->pipe->f_cred);
+	payer = set_active_memcg(feed->memcg);
+	written = kernel_write(feed->pipe, record, sizeof(*record), NULL);
+	set_active_memcg(payer);
+	revert_creds(cred);
+	if (written != sizeof(*record))
+		return false;
+	record->delays = 0;
+	return true;
+}
+
+/**
+ * spt_feed_fail() - code could not be sent; have spt_feed_plan() say so for a while
+ * @feed: the feed
+ *
+ * Context: @feed->mutex is held.
+ */
+void spt_feed_fail(struct spt_feed *feed)
+{
+	lockdep_assert_held(&feed->mutex);
+
+	feed->record.delays++;
+	WRITE_ONCE(feed->retry_at, jiffies + RETRY_JIFFIES);
+}
