@@ -11,8 +11,8 @@ softpt-y := $(addprefix driver/, \
 	$(addprefix mm/, evict.o source_ranges.o table.o feed.o feed_tile.o \
 			 code_read.o limits.o vma.o mapping.o \
 			 teardown.o owner.o notifier.o shrinker.o pool.o init.o) \
-	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o step.o cached.o ptwrite.o \
-			     code.o signal_defer.o slowpath.o boundary.o hooks.o init.o) \
+	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o step.o eligible.o cached.o \
+			     ptwrite.o code.o signal_defer.o slowpath.o boundary.o hooks.o init.o) \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
 			  aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_client.o pt.o \
 			  sample.o count_config.o count_client.o count.o) \

@@ -14,6 +14,7 @@ static const char *const names[SPT_NR_STATS] = {
 	[SPT_STAT_STALLS]	= "stalls",
 	[SPT_STAT_STEPS]	= "steps",
 	[SPT_STAT_TRAPS]	= "traps",
+	[SPT_STAT_SHORTCUTS]	= "shortcuts",
 	[SPT_STAT_BLOCKS]	= "blocks",
 	[SPT_STAT_FALLBACKS]	= "fallbacks",
 	[SPT_STAT_FLUSHES]	= "flushes",

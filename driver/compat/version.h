@@ -251,6 +251,13 @@ static inline void spt_serialize_before_user_mode(void)
 						 (void (*)(struct hrtimer *, ktime_t))NULL), \
 				     (ktime_t)0, (ktime_t *)NULL))
 
+/* Since 6.19, rseq has a thread flag of its own, and is not part of resume_user_mode_work(). */
+#ifdef TIF_RSEQ
+#define SPT_RSEQ_BYPASSES_TASK_WORK	IS_ENABLED(CONFIG_SMP)
+#else
+#define SPT_RSEQ_BYPASSES_TASK_WORK	0
+#endif
+
 /* Uprobes */
 
 static inline bool spt_has_uprobes(void)

@@ -6,6 +6,10 @@
  * signals, rseq and ptrace have had their say. The task work that it leaves behind runs before
  * they next do. Whatever else can see the registers comes after a context switch or a trap,
  * and hooks.c has those.
+ *
+ * For a thread in a cache, the work is queued but TIF_NOTIFY_RESUME is not set. get_signal()
+ * runs it all the same, and so does resume_user_mode_work() before rseq. An entry that meets
+ * neither these nor a hook comes straight back to the notifier, and the run can go on.
  */
 #include <linux/irq_work.h>
 #include <linux/sched/signal.h>
@@ -29,7 +33,7 @@
  * @state: of the current thread
  * @awaiting_ip: where it is, while SPT_AWAITING_IPI
  * @notifier: registered while the CPU has clients
- * @self_ipi: an interrupt that does nothing; an NMI can queue it too
+ * @self_ipi: an interrupt that only ends the run; an NMI can queue it too
  */
 struct boundary_cpu {
 	enum spt_run_state state;
@@ -51,18 +55,7 @@ enum spt_run_state spt_run_state(void)
 	return __this_cpu_read(boundary_cpu.state);
 }
 
-/**
- * spt_leave() - give the current thread its own registers back, and report what it has run
- * @trap: what has brought it into the kernel
- *
- * It does nothing if the thread is SPT_NATIVE. Otherwise it takes the spt_mm's lock, and may
- * write trace and samples.
- *
- * Context: Interrupts off, not NMI: the die notifier, the three tracepoints, an IPI, a PMU
- * callback or the task work. So the run queue's lock or a perf context's may be held, and the
- * thread may be anywhere in a system call.
- */
-void spt_leave(enum spt_trap trap)
+static void end_run(enum spt_trap trap)
 {
 	struct boundary_cpu *cpu = this_cpu_ptr(&boundary_cpu);
 	struct pt_regs *regs = task_pt_regs(current);
@@ -98,13 +91,32 @@ void spt_leave(enum spt_trap trap)
 	spt_run_report();
 }
 
+/**
+ * spt_leave() - give the current thread its own registers back, and report what it has run
+ * @trap: what has brought it into the kernel
+ *
+ * It does nothing if the thread is SPT_NATIVE. Otherwise it takes the spt_mm's lock, and may
+ * write trace and samples.
+ *
+ * Context: Interrupts off, not NMI: the die notifier, the three tracepoints, an IPI, a PMU
+ * callback or the task work. So the run queue's lock or a perf context's may be held, and the
+ * thread may be anywhere in a system call.
+ */
+void spt_leave(enum spt_trap trap)
+{
+	if (spt_run_state() == SPT_IN_CACHE)
+		spt_task_work_arm();
+	end_run(trap);
+}
+
 static void spt_on_task_work(struct spt_deferred *deferred)
 {
+	const struct pt_regs *regs = task_pt_regs(current);
 	bool ready;
 
 	local_irq_disable();
-	ready = spt_cached_is_ready_after_syscall(task_pt_regs(current));
-	spt_leave(SPT_TRAP_OTHER);
+	ready = spt_in_syscall(regs) && spt_cached_is_ready(regs);
+	end_run(SPT_TRAP_OTHER);
 	spt_task_work_forget();
 	local_irq_enable();
 
@@ -176,14 +188,25 @@ static void spt_on_user_return(struct user_return_notifier *notifier)
 {
 	struct boundary_cpu *cpu = container_of(notifier, struct boundary_cpu, notifier);
 	struct pt_regs *regs = task_pt_regs(current);
+	bool ready = true;
 
+	if (cpu->state == SPT_IN_CACHE) {
+		if (spt_cached_continue(regs))
+			return;
+		ready = spt_cached_is_ready(regs);
+		end_run(SPT_TRAP_OTHER);
+		spt_signals_end_streak();
+	}
 	WARN_ON_ONCE(cpu->state != SPT_NATIVE);
 
 	/* One PTWRITE at a time: a run of them must not keep interrupts off. */
-	if (start_run(cpu, regs, true))
+	if (!ready)
+		force_reentry(cpu, regs);
+	else if (start_run(cpu, regs, true))
 		start_run(cpu, regs, false);
 	spt_signals_before_user_mode(cpu->state == SPT_STEPPING && spt_step_owns_trap_flag());
-	spt_task_work_arm();
+	if (cpu->state != SPT_IN_CACHE)
+		spt_task_work_arm();
 }
 
 /**
@@ -195,7 +218,7 @@ void spt_boundary_sched_out(void)
 {
 	spt_leave(SPT_TRAP_OTHER);
 	spt_clients_sched_out();
-	spt_signals_sched_out();
+	spt_signals_end_streak();
 	spt_task_work_arm();
 	spt_task_work_forget();
 }
@@ -248,9 +271,10 @@ void spt_engine_remove_client(struct spt_client *client)
 	spt_task_work_forget();
 }
 
-/* The interrupt's own return to user mode does all that is needed. */
+/* The interrupt's own return to user mode does the rest. */
 static void spt_on_self_ipi(struct irq_work *self_ipi)
 {
+	spt_leave(SPT_TRAP_OTHER);
 }
 
 /**

@@ -7,7 +7,7 @@
 
 /*
  * Only the user-return notifier leaves SPT_NATIVE. Only spt_leave() comes back to it, from
- * any context on that CPU but an NMI, and always before the notifier runs again.
+ * any context on that CPU but an NMI. Only SPT_IN_CACHE can last until the notifier runs again.
  */
 enum spt_run_state {
 	SPT_NATIVE,		/* the registers are the thread's own */

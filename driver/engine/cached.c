@@ -4,12 +4,13 @@
 #include <linux/sched/signal.h>
 #include <asm/debugreg.h>
 #include <asm/msr.h>
-#include <asm/pkru.h>
 
 #include "../compat/version.h"
 #include "../mm/mm.h"
+#include "../stats.h"
 #include "cached.h"
 #include "dispatch.h"
+#include "eligible.h"
 #include "fetch.h"
 
 /* A trap's signal is the last to be queued, unless other threads have just sent some. */
@@ -18,64 +19,20 @@
 /**
  * struct cached_cpu - only this CPU uses it, with interrupts off
  * @mapping: that the current thread runs in, or NULL
+ * @cred: its credentials when the plan was made; only for comparing
+ * @dumpable: what spt_is_dumpable() said then
  * @failed_for: the thread whose task work could not translate, or NULL; only for comparing
  * @failure: why
  */
 struct cached_cpu {
 	struct spt_mapping *mapping;
+	const struct cred *cred;
+	bool dumpable;
 	const struct task_struct *failed_for;
 	enum softpt_fallback failure;
 };
 
 static DEFINE_PER_CPU(struct cached_cpu, cached_cpu);
-
-/* Is a hardware breakpoint of this DR_RW_* type set? */
-static bool has_breakpoint(unsigned int wanted)
-{
-	unsigned long dr7 = this_cpu_read(cpu_dr7);
-	unsigned int i;
-
-	for (i = 0; dr7 && i < HBP_NUM; i++) {
-		unsigned int type = dr7 >> (DR_CONTROL_SHIFT + i * DR_CONTROL_SIZE) & DR_RW_READ;
-
-		if (dr7 >> (i * DR_ENABLE_SIZE) & 3 && type == wanted)
-			return true;
-	}
-	return false;
-}
-
-/* What the thread would notice in translated code, or what would break that code. */
-static bool must_step(const struct pt_regs *regs, const struct spt_cache_config *config,
-		      enum softpt_fallback *why)
-{
-	if (regs->cs != __USER_CS)
-		*why = SOFTPT_FALLBACK_COMPAT;
-	else if (spt_has_shadow_stack())
-		*why = SOFTPT_FALLBACK_SHSTK;
-	else if (regs->flags & (X86_EFLAGS_TF | X86_EFLAGS_AC))
-		*why = SOFTPT_FALLBACK_FLAGS;
-	else if (has_breakpoint(DR_RW_EXECUTE))
-		*why = SOFTPT_FALLBACK_BREAKPOINT;
-	else if (config->time && test_thread_flag(TIF_NOTSC))
-		*why = SOFTPT_FALLBACK_NOTSC;
-	else if (!__pkru_allows_write(read_pkru(), 0))
-		*why = SOFTPT_FALLBACK_PKEY;
-	else
-		return false;
-	return true;
-}
-
-/* Returns false if the thread is not for this engine. */
-static bool choose_config(struct spt_cache_config *config, const struct pt_regs *regs,
-			  const struct spt_plan *plan, enum softpt_fallback *why)
-{
-	/* With nothing to log, only a PTWRITE that might not trap is looked for. */
-	*why = SOFTPT_FALLBACK_INSTRUCTION;
-	if (plan->step || !spt_plan_needs_engine(plan))
-		return false;
-	spt_cache_config_init(config, &plan->demand, has_breakpoint(DR_RW_READ));
-	return !must_step(regs, config, why);
-}
 
 /**
  * spt_cached_request() - note what the current thread's next instruction needs translated
@@ -95,7 +52,7 @@ void spt_cached_request(struct spt_translation *request, const struct pt_regs *r
 	request->missed_ip = deferred->missed_ip;
 	request->smm = NULL;
 	request->owner = NULL;
-	if (!choose_config(&request->config, regs, plan, &why))
+	if (!spt_choose_config(&request->config, regs, plan, &why))
 		return;
 	request->smm = spt_mm_join();
 	if (!request->smm) {
@@ -155,11 +112,12 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 	struct spt_cache_config config;
 	enum spt_enter_result result;
 	struct spt_mapping *mapping;
+	struct spt_cache *cache;
 	struct spt_regs state;
 	u32 window;
 
 	cpu->failed_for = NULL;
-	if (!choose_config(&config, regs, plan, why))
+	if (!spt_choose_config(&config, regs, plan, why))
 		return false;
 	*why = SOFTPT_FALLBACK_SAMPLE;
 	window = spt_cache_window(&config, &plan->demand);
@@ -174,9 +132,13 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 
 	state.ip = regs->ip;
 	state.gpr[SPT_R11] = regs->r11;
-	result = spt_cache_enter(spt_mapping_cache(mapping), &state, window);
+	cache = spt_mapping_cache(mapping);
+	result = spt_has_breakpoint_in(cache) ? SPT_ENTER_IN_PLACE :
+						spt_cache_enter(cache, &state, window);
 	if (result != SPT_ENTERED) {
-		if (result == SPT_ENTER_IN_PLACE)
+		if (spt_has_breakpoint_in(cache) || spt_config_breaks_at(&config, regs->ip))
+			*why = SOFTPT_FALLBACK_BREAKPOINT;
+		else if (result == SPT_ENTER_IN_PLACE)
 			*why = SOFTPT_FALLBACK_INSTRUCTION;
 		/* A signal or an rseq abort moves the IP after the task work, and will again. */
 		else if (!failed)
@@ -187,7 +149,53 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 	regs->ip = state.ip;
 	regs->r11 = state.gpr[SPT_R11];
 	cpu->mapping = mapping;
+	cpu->cred = current_cred();
+	/* The next entry needs a new plan in any case, and perhaps a new cache. */
+	if (plan->provisional || this_cpu_read(cpu_dr7))
+		spt_task_work_arm();
+	cpu->dumpable = spt_is_dumpable();
+	spt_task_work_deferred()->called_kernel = false;
 	spt_serialize_before_user_mode();
+	return true;
+}
+
+/*
+ * Any change to the events ends a run by itself. A system call calls commit_creds() while the
+ * old credentials exist, so new ones cannot have their address.
+ */
+static bool plan_holds(const struct cached_cpu *cpu)
+{
+	return cpu->cred == current_cred() && cpu->dumpable == spt_is_dumpable() &&
+	       !this_cpu_read(cpu_dr7) && spt_mapping_is_in(cpu->mapping, current->mm);
+}
+
+/**
+ * spt_cached_continue() - go on with a run that no hook has ended
+ * @regs: the current thread's, after a system call or an interrupt
+ *
+ * Context: The user-return notifier, with the thread SPT_IN_CACHE.
+ * Return: false, with @regs as they were, if the run has to end after all.
+ */
+bool spt_cached_continue(struct pt_regs *regs)
+{
+	struct cached_cpu *cpu = this_cpu_ptr(&cached_cpu);
+	struct spt_cache *cache = spt_mapping_cache(cpu->mapping);
+	enum softpt_fallback why;
+	struct spt_regs state;
+
+	if (!plan_holds(cpu) || spt_must_step(regs, &cache->config, &why))
+		return false;
+	if (!spt_in_syscall(regs))
+		return spt_cache_contains(cache, regs->ip);
+
+	state.ip = regs->ip;
+	state.gpr[SPT_R11] = regs->r11;
+	if (!spt_mapping_is_ready(cpu->mapping, regs->ip) ||
+	    !spt_cache_continue(cache, &state, cache->config.time ? rdtsc() : 0))
+		return false;
+	regs->ip = state.ip;
+	regs->r11 = state.gpr[SPT_R11];
+	spt_stat_add(SPT_STAT_SHORTCUTS, 1);
 	return true;
 }
 
@@ -223,11 +231,10 @@ bool spt_cached_owns_fault(const struct pt_regs *regs, unsigned long address)
 /* The cache has jumped out to a SYSCALL at its own address. */
 static void retire_syscall(const struct pt_regs *regs, const struct spt_syscall_site *syscall)
 {
-	const struct spt_insn insn = { .class = SPT_SYSCALL, .len = 2 };
 	const struct spt_site site = { .ip = syscall->ip };
 
 	if (spt_has_entered_kernel(regs, syscall->ip, syscall->sp))
-		spt_run_retire(spt_flow_classify(&insn, false), &site, 0, SPT_MODE_64);
+		spt_run_retire(spt_syscall_insn, &site, 0, SPT_MODE_64);
 }
 
 /**
@@ -263,6 +270,9 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 		deferred->cache_ip = regs->ip;
 		deferred->native_ip = state.ip;
 		spt_set_gprs(regs, &state);
+		/* A fault in the code that leads there has set it, and it would hide the hit. */
+		if (spt_config_breaks_at(&spt_mapping_cache(mapping)->config, state.ip))
+			regs->flags &= ~X86_EFLAGS_RF;
 	}
 
 	__this_cpu_write(cached_cpu.mapping, NULL);
@@ -324,16 +334,17 @@ bool spt_cached_finish(const struct spt_deferred *deferred, const struct pt_regs
 }
 
 /**
- * spt_cached_is_ready_after_syscall() - can the thread go back into its cache as it is?
+ * spt_cached_is_ready() - can the thread go back into its cache with no spt_slowpath()?
  * @regs: the current thread's
  *
- * Context: The task work, with interrupts off, before spt_leave().
- * Return: true if so, and if it has only made a system call that did not sleep.
+ * Context: Interrupts off, before spt_leave().
+ * Return: true if so, and if it is at a native address that the cache knows.
  */
-bool spt_cached_is_ready_after_syscall(const struct pt_regs *regs)
+bool spt_cached_is_ready(const struct pt_regs *regs)
 {
 	struct spt_mapping *mapping = __this_cpu_read(cached_cpu.mapping);
 
-	return mapping && spt_in_syscall(regs) && spt_mapping_is_in(mapping, current->mm) &&
+	/* New breakpoints need another cache. */
+	return mapping && !this_cpu_read(cpu_dr7) && spt_mapping_is_in(mapping, current->mm) &&
 	       spt_mapping_is_ready(mapping, regs->ip);
 }

@@ -27,9 +27,10 @@ void spt_cached_request(struct spt_translation *request, const struct pt_regs *r
 			const struct spt_plan *plan, const struct spt_deferred *deferred);
 void spt_cached_translate(struct spt_translation *request);
 bool spt_cached_finish(const struct spt_deferred *deferred, const struct pt_regs *regs);
-bool spt_cached_is_ready_after_syscall(const struct pt_regs *regs);
+bool spt_cached_is_ready(const struct pt_regs *regs);
 
 bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum softpt_fallback *why);
+bool spt_cached_continue(struct pt_regs *regs);
 bool spt_cached_owns_int3(const struct pt_regs *regs);
 bool spt_cached_owns_fault(const struct pt_regs *regs, unsigned long address);
 bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap);

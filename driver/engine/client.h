@@ -26,6 +26,7 @@ struct spt_owner;
  * @step: an event asks for the step engine
  * @ptwrite: emulate PTWRITE
  * @wait: the thread must not run until there is room for its trace
+ * @provisional: a trace cannot be written now, which can change with no callback
  */
 struct spt_plan {
 	struct spt_demand demand;
@@ -34,6 +35,7 @@ struct spt_plan {
 	bool step;
 	bool ptwrite;
 	bool wait;
+	bool provisional;
 };
 
 /**

@@ -119,6 +119,12 @@ static void spt_on_hrtimer(void *unused, struct hrtimer *timer, SPT_HRTIMER_TIME
 	local_irq_restore(flags);
 }
 
+/* membarrier()'s ipi_rseq() has the IP looked at, with no task work before that. */
+static void spt_on_cross_call(void *unused, smp_call_func_t func, call_single_data_t *csd)
+{
+	spt_leave(SPT_TRAP_OTHER);
+}
+
 static struct probe {
 	const char *name;
 	void *function;
@@ -127,7 +133,10 @@ static struct probe {
 	{ "sched_switch", spt_on_sched_switch },
 	{ "page_fault_user", spt_on_page_fault },
 	{ "hrtimer_expire_entry", spt_on_hrtimer },
+	{ "csd_function_entry", spt_on_cross_call },
 };
+
+#define NR_PROBES	(ARRAY_SIZE(probes) - !SPT_RSEQ_BYPASSES_TASK_WORK)
 
 static void spt_match_tracepoint(struct tracepoint *tracepoint, void *data)
 {
@@ -165,7 +174,7 @@ int spt_hooks_register(void)
 	unsigned int i;
 	int err;
 
-	for (i = 0; i < ARRAY_SIZE(probes); i++) {
+	for (i = 0; i < NR_PROBES; i++) {
 		err = add_probe(&probes[i]);
 		if (err) {
 			remove_probes(i);
@@ -184,5 +193,5 @@ int spt_hooks_register(void)
 void spt_hooks_unregister(void)
 {
 	unregister_die_notifier(&die_notifier);
-	remove_probes(ARRAY_SIZE(probes));
+	remove_probes(NR_PROBES);
 }

@@ -140,11 +140,11 @@ void spt_signals_before_user_mode(bool stepping)
 }
 
 /**
- * spt_signals_sched_out() - forget the thread that is leaving the CPU
+ * spt_signals_end_streak() - the thread leaves the CPU, or returns to user mode with no signal
  *
- * Context: The sched_switch tracepoint, after spt_signals_restore().
+ * Context: Interrupts off, after spt_signals_restore().
  */
-void spt_signals_sched_out(void)
+void spt_signals_end_streak(void)
 {
 	__this_cpu_write(signals_cpu.in_a_row, 0);
 }

@@ -74,7 +74,7 @@ static void spt_task_work_run(struct callback_head *head)
  * spt_task_work_queue() - see that the current thread has a work pending
  * @func: called with interrupts on; it has to call spt_task_work_forget()
  *
- * Context: The user-return notifier, which then calls spt_task_work_arm().
+ * Context: The user-return notifier. The work needs spt_task_work_arm() to be sure to run.
  * Return: false if memory is short.
  */
 bool spt_task_work_queue(spt_task_work_func_t func)

@@ -116,8 +116,10 @@ static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, str
 	may_wait = pt->lossless && spt_access_may_stall(cpu->event);
 	enc = spt_writer_reserve(&cpu->writer, may_wait);
 	plan->wait = IS_ERR(enc);
+	plan->provisional = true;
 	if (IS_ERR_OR_NULL(enc) || !plan_code(cpu, plan, may_wait))
 		return;
+	plan->provisional = false;
 	spt_enc_demand(&pt->packets, &pt->ranges, &plan->demand);
 	plan->demand.room = spt_enc_room(enc);
 	/* A decoder has no code for the page that uprobes step in. */

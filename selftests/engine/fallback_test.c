@@ -191,16 +191,38 @@ static long run_32_bit_code(void *unused)
 	return jit_call32(loop32, loop32_end);
 }
 
-static long run_into_a_hardware_breakpoint(void *unused)
+static int set_breakpoint(const void *address)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_BREAKPOINT, .size = sizeof(attr), .exclude_kernel = 1,
-		.bp_type = HW_BREAKPOINT_X, .bp_addr = ADDR(turn), .bp_len = sizeof(long),
+		.bp_type = HW_BREAKPOINT_X, .bp_addr = ADDR(address), .bp_len = sizeof(long),
 	};
-	int fd = MUST(event_open(&attr, 0, -1, -1));
+
+	return MUST(event_open(&attr, 0, -1, -1));
+}
+
+static long run_into_a_hardware_breakpoint(void *unused)
+{
+	int fd = set_breakpoint(turn);
 
 	turns(TIMES(PROVOKED));
 	return close(fd);
+}
+
+ASM_FUNCTION(loop_then_nop, "mov %edi, %ecx; 1: loop 1b; nop; the_nop: nop; ret");
+ASM_LABEL(the_nop);
+
+TEST(only_the_instruction_at_a_hardware_breakpoint_is_stepped)
+{
+	__u64 stepped = statistic("fallback_reasons/breakpoint");
+	int counter = open_counter();
+
+	/* Translated before the breakpoint is set, and after. */
+	EXPECT_GT(FEW, steps_of(counter, (child_fn)loop_then_nop));
+	set_breakpoint(the_nop);
+	EXPECT_GT(FEW, steps_of(counter, (child_fn)loop_then_nop));
+	EXPECT_EQ(1, statistic("fallback_reasons/breakpoint") - stepped);
+	EXPECT_EQ(2 * (REGION_COST + TURNS + 4), event_count(counter));
 }
 
 ASM_FUNCTION(check_alignment,

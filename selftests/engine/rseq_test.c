@@ -1,12 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Restartable sequences stay atomic, abort when they must, and still finish. */
+#include <linux/membarrier.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/rseq.h>
+#include <sys/syscall.h>
 
 #include "lib/proc.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
+#include "lib/watch.h"
 
 FIXTURE(rseq) { };
 ENGINE_VARIANTS(rseq);
@@ -152,6 +155,46 @@ TEST_F(rseq, spinning_thread_aborts_as_tracing_starts_and_stops)
 	EXPECT_TRUE(child_wait(&child));
 	EXPECT_EQ(0, child_finish(&child));
 	EXPECT_EQ(0, shared->signals_inside);
+}
+
+static void *spin_watched(void *engine)
+{
+	int counter = watch(0, engine, "instructions");
+
+	pin_to_cpu(0, 1);
+	spin(ADDR(shared));
+	close(counter);
+	return NULL;
+}
+
+static void await_turns(void)
+{
+	__u64 turns = shared->turns;
+
+	/* The thread may have been between the load and the store of one. */
+	WAIT_UNTIL(shared->turns > turns + 1);
+}
+
+TEST_F(rseq, a_membarrier_aborts_the_section_of_a_running_thread)
+{
+	pthread_t spinner;
+
+	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
+		SKIP(return, "needs two CPUs");
+	shared = shared_memory(sizeof(*shared));
+	MUST(syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ, 0, 0));
+	pin_to_cpu(0, 0);
+	ASSERT_EQ(0, pthread_create(&spinner, NULL, spin_watched, (void *)variant->engine));
+	for (int i = 0; i < 5; i++) {
+		__u64 aborts = shared->aborts;
+
+		await_turns();
+		MUST(syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED_RSEQ, 0, 0));
+		await_turns();
+		EXPECT_NE(aborts, shared->aborts);
+	}
+	shared->stop = 1;
+	pthread_join(spinner, NULL);
 }
 
 TEST_HARNESS_MAIN
