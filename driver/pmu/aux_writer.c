@@ -213,10 +213,11 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
 /**
  * spt_writer_commit() - show the reader what was written, if that is due
  * @w: this CPU's
+ * @last: the event will write no more, so it is due
  *
  * Context: Interrupts off, not NMI, while no engine runs the thread.
  */
-void spt_writer_commit(struct spt_writer *w)
+void spt_writer_commit(struct spt_writer *w, bool last)
 {
 	struct spt_buffer *buffer = w->buffer;
 	size_t size = buffer ? bytes_written(w) : 0;
@@ -227,7 +228,7 @@ void spt_writer_commit(struct spt_writer *w)
 	if (buffer->snapshot) {
 		spt_stat_add(SPT_STAT_BYTES, size);
 		set_output(w, buffer, head_offset(buffer));
-	} else if (w->handle.head + size >= w->handle.wakeup || size >= buffer->size / 8) {
+	} else if (last || w->handle.head + size >= w->handle.wakeup || size >= buffer->size / 8) {
 		/* Not more often, because each time costs a record in the data ring. */
 		restart_output(w);
 	}

@@ -37,7 +37,7 @@ void spt_writer_start(struct spt_writer *w, struct perf_event *event,
 void spt_writer_stop(struct spt_writer *w);
 struct spt_encoder *spt_writer_encoder(struct spt_writer *w);
 struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait);
-void spt_writer_commit(struct spt_writer *w);
+void spt_writer_commit(struct spt_writer *w, bool last);
 void spt_writer_gap(struct spt_writer *w);
 void spt_writer_snapshot(struct spt_writer *w, struct perf_output_handle *sample, size_t size);
 

@@ -66,7 +66,7 @@ static void commit_trace(struct pt_cpu *cpu)
 		return;
 	/* The stop is the event's; the encoder is shared with those that inherit it. */
 	pt->stopped |= spt_enc_take_stop(enc);
-	spt_writer_commit(&cpu->writer);
+	spt_writer_commit(&cpu->writer, pt->stopped);
 }
 
 /* Whatever is traced next may be another thread. */
