@@ -66,6 +66,21 @@ TEST_F(time, system_call_lies_between_readings_around_it) {
 	EXPECT_GE(self->tsc->after, time_of_return(&self->run.flow));
 }
 
+TEST_F(time, only_translating_repeats_a_tsc) {
+	size_t repeats = 0;
+
+	RECORD(turns, TIMES(2000), "tsc");
+	for (size_t i = 1; i < self->packets.count; i++) {
+		const struct pt_packet *packet = &self->packets.at[i];
+
+		repeats += packet->type == ppt_tsc && packet[-1].type == ppt_tsc &&
+			   packet->payload.tsc.tsc == packet[-1].payload.tsc.tsc;
+	}
+	EXPECT_EQ(!strcmp(variant->engine, "translate"), repeats > 0);
+	/* Not for each turn, once the loop is translated. */
+	EXPECT_GT(200, repeats);
+}
+
 TEST_F(time, tsc_never_goes_back) {
 	__u64 last = __rdtsc() & TSC_MASK;
 

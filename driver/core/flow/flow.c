@@ -125,6 +125,23 @@ void spt_flow_time(struct spt_flow *flow, u64 tsc, bool exact)
 }
 
 /**
+ * spt_flow_translating() - the thread has to wait for code to be translated or linked
+ * @flow: the flow
+ * @tsc: when the wait begins or ends
+ * @done: it ends
+ *
+ * Context: Any, after spt_flow_resume().
+ */
+void spt_flow_translating(struct spt_flow *flow, u64 tsc, bool done)
+{
+	struct spt_sink *sink;
+
+	for (sink = flow->sinks; sink; sink = sink->next)
+		if (sink->ops->translating)
+			sink->ops->translating(sink, tsc, done);
+}
+
+/**
  * spt_flow_interrupt() - the kernel took over before the next instruction
  * @flow: the flow
  * @tsc: exactly when

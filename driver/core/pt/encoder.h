@@ -50,12 +50,14 @@ struct spt_enc_config {
  * struct spt_clock - the time, and what the decoder knows of it
  * @now: the latest time point
  * @tsc: when the last TSC packet was written
+ * @tsc_at: where; only for comparing
  * @cyc: what the next CYC packet counts from
  * @mtc: the number of the MTC period that the decoder is in
  */
 struct spt_clock {
 	u64 now;
 	u64 tsc;
+	unsigned long tsc_at;
 	u64 cyc;
 	u64 mtc;
 };

@@ -28,6 +28,16 @@ static void spt_enc_sink_time(struct spt_sink *sink, u64 tsc, bool exact)
 	spt_enc_time(to_encoder(sink), tsc, exact);
 }
 
+static void spt_enc_sink_translating(struct spt_sink *sink, u64 tsc, bool done)
+{
+	struct spt_encoder *enc = to_encoder(sink);
+
+	if (enc->on && enc->config.tsc)
+		spt_timing_translating(enc, tsc, done);
+	else if (!done)
+		spt_enc_time(enc, tsc, false);
+}
+
 static void spt_enc_sink_interrupt(struct spt_sink *sink, u64 tsc)
 {
 	spt_enc_time(to_encoder(sink), tsc, true);
@@ -50,6 +60,7 @@ static const struct spt_sink_ops ops_with_branches = {
 	.resume		= spt_enc_sink_resume,
 	.retire		= spt_enc_sink_retire,
 	.time		= spt_enc_sink_time,
+	.translating	= spt_enc_sink_translating,
 	.interrupt	= spt_enc_sink_interrupt,
 	.ptwrite	= spt_enc_sink_ptwrite,
 	.drain		= spt_enc_sink_drain,

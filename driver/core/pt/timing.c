@@ -14,6 +14,8 @@
 #define TSC_SPACING	2048
 /* An MTC holds eight bits and a TMA at least seven of them: decoders follow no longer stride. */
 #define MTC_MAX_STRIDE	127
+/* A run with less trace than this, its TSC included, takes far less time than its trap. */
+#define BRIEF_RUN_BYTES	32
 
 static u64 scale(u64 value, u32 mul, u32 div)
 {
@@ -37,6 +39,7 @@ static void put_tsc(struct spt_encoder *enc)
 	u64 ctc, fast;
 
 	clock->tsc = clock->now;
+	clock->tsc_at = (unsigned long)enc->stream.pos;
 	clock->cyc = clock->now;
 	if (config->tsc)
 		spt_put(&enc->stream, clock->now << 8 | PKT_TSC, 8);
@@ -117,4 +120,25 @@ void spt_timing_advance(struct spt_encoder *enc, bool exact)
 		spt_flush_tnt(&enc->stream);
 		put_tsc(enc);
 	}
+}
+
+/**
+ * spt_timing_translating() - mark the time that translating takes
+ * @enc: an encoder that is on, and writes TSC packets
+ * @tsc: when that begins or ends
+ * @done: it ends
+ *
+ * The mark is a TSC packet that comes twice, as none does otherwise. It covers the time since
+ * the time point before it, and does no harm to a decoder that knows nothing of it.
+ *
+ * Context: Any.
+ */
+void spt_timing_translating(struct spt_encoder *enc, u64 tsc, bool done)
+{
+	if (!done && (unsigned long)enc->stream.pos - enc->clock.tsc_at < BRIEF_RUN_BYTES)
+		return;
+	enc->clock.now = tsc;
+	spt_timing_advance(enc, true);
+	if (done)
+		put_tsc(enc);
 }
