@@ -5,6 +5,8 @@ $(OUTPUT)/progs/refusals: $(LIB)
 $(OUTPUT)/progs/refusals: PROG_LIBS = $(LIB)
 $(OUTPUT)/progs/stepped $(OUTPUT)/progs/stepped32: PROG_FLAGS += -static
 
+$(addprefix $(OUTPUT)/progs/,crash requests stop): PROG_FLAGS += -static
+
 .PHONY: $(OUTPUT)/library $(OUTPUT)/release $(OUTPUT)/make-today.txt
 
 # The install rule leaves out *.a, so the archive goes by another name.

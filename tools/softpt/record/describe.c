@@ -36,7 +36,7 @@ void describe_trace(struct recorder *recorder)
 		.tsc_bit = SOFTPT_TSC,
 		.noretcomp_bit = SOFTPT_NORETCOMP,
 		.switches = SWITCHES_PER_TASK,
-		.snapshot = events->snapshot,
+		.snapshot = events->snapshot || recorder->history.size,
 		.per_cpu = true,
 		.mtc_bit = SOFTPT_MTC,
 		.mtc_period_bits = SOFTPT_MTC_PERIOD_MASK,

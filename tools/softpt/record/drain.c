@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
 #include <string.h>
 #include <x86intrin.h>
 
@@ -13,7 +14,7 @@
 #define PSB_SIZE (sizeof(PSB) - 1)
 
 /* The @size bytes of @whole that start @skip bytes into it. */
-static struct stretch narrow(const struct stretch *whole, u64 skip, u64 size)
+struct stretch stretch_narrow(const struct stretch *whole, u64 skip, u64 size)
 {
 	struct stretch piece = { .offset = whole->offset + skip, .size = size };
 
@@ -29,7 +30,16 @@ static struct stretch narrow(const struct stretch *whole, u64 skip, u64 size)
 	return piece;
 }
 
-static struct stretch peek(const struct ring *ring)
+u8 *stretch_copy(const struct stretch *trace)
+{
+	u8 *bytes = must(malloc(trace->size));
+
+	memcpy(mempcpy(bytes, trace->parts[0].iov_base, trace->parts[0].iov_len),
+	       trace->parts[1].iov_base, trace->parts[1].iov_len);
+	return bytes;
+}
+
+struct stretch ring_peek(const struct ring *ring)
 {
 	struct stretch trace;
 
@@ -50,6 +60,8 @@ static void inspect_record(struct recorder *recorder, struct ring *ring,
 
 	ring->last_tid = id->tid;
 	id->time = clock_correct(&recorder->clock, id->time);
+	if (recorder->history.size)
+		history_note_thread(&recorder->history, ring->cpu, id->tid, id->time);
 	if (header->type == PERF_RECORD_MMAP2)
 		add_build_id((struct mmap2_record *)header, id->tid);
 	else if (header->type == PERF_RECORD_LOST)
@@ -77,7 +89,7 @@ static bool copy_records(struct recorder *recorder, struct ring *ring)
 	return true;
 }
 
-static void copy_piece(struct recorder *recorder, struct ring *ring, const struct stretch *piece)
+void drain_write(struct recorder *recorder, struct ring *ring, const struct stretch *piece)
 {
 	static u8 padding[8];
 	struct auxtrace_record record = {
@@ -113,7 +125,7 @@ static u64 find_psb(const u8 *bytes, u64 size)
 static u64 next_piece_size(const struct stretch *pending)
 {
 	u64 size = min_u64(pending->size, PIECE_SIZE);
-	struct stretch rest = narrow(pending, size, pending->size - size);
+	struct stretch rest = stretch_narrow(pending, size, pending->size - size);
 	u64 skip = find_psb(rest.parts[0].iov_base, rest.parts[0].iov_len);
 
 	if (skip == rest.parts[0].iov_len)
@@ -126,11 +138,14 @@ static void copy_trace(struct recorder *recorder, struct ring *ring)
 	struct stretch *pending = &ring->pending;
 
 	while (pending->size) {
-		struct stretch piece = narrow(pending, 0, next_piece_size(pending));
+		struct stretch piece = stretch_narrow(pending, 0, next_piece_size(pending));
 
-		copy_piece(recorder, ring, &piece);
+		if (recorder->history.size)
+			history_add(&recorder->history, ring->cpu, &piece);
+		else
+			drain_write(recorder, ring, &piece);
 		softpt_ring_consume(ring->buffers, piece.size);
-		*pending = narrow(pending, piece.size, pending->size - piece.size);
+		*pending = stretch_narrow(pending, piece.size, pending->size - piece.size);
 	}
 }
 
@@ -150,7 +165,9 @@ void drain(struct recorder *recorder)
 
 	if (!events->snapshot)
 		vector_each(ring, &events->rings)
-			ring->pending = peek(ring);
+			ring->pending = ring_peek(ring);
+	if (recorder->stop.wanted)
+		stop_apply(&recorder->stop, events, &recorder->clock);
 	clock_advance(&recorder->clock);
 	vector_each(ring, &events->rings)
 		wrote |= copy_records(recorder, ring);
@@ -165,7 +182,7 @@ void drain(struct recorder *recorder)
 /* Tracing must be off, so that the buffer holds still. */
 static void freeze(struct ring *ring, u64 buffer_size)
 {
-	struct stretch now = peek(ring), *frozen = &ring->frozen;
+	struct stretch now = ring_peek(ring), *frozen = &ring->frozen;
 	u8 *copy = frozen->parts[0].iov_base ?: zalloc(buffer_size), *to = copy;
 
 	ring->unsaved = now.size != frozen->size;
@@ -192,6 +209,6 @@ void drain_snapshot(struct recorder *recorder, bool resume)
 	/* Decoders drop what two snapshots have in common. */
 	vector_each(ring, &events->rings)
 		if (ring->unsaved)
-			copy_piece(recorder, ring, &ring->frozen);
+			drain_write(recorder, ring, &ring->frozen);
 	finish_round(recorder);
 }

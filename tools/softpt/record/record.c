@@ -16,7 +16,9 @@
 #include "fate.h"
 #include "filter.h"
 #include "recorder.h"
+#include "trigger.h"
 #include "util/alloc.h"
+#include "util/duration.h"
 #include "util/message.h"
 #include "util/options.h"
 #include "util/text.h"
@@ -39,6 +41,12 @@ static const char help[] =
 	"                       there; can be repeated\n"
 	"  -l, --lossless       make the program wait rather than lose trace\n"
 	"  -S, --snapshot       keep only the newest trace; save it on SIGUSR2 and at the end\n"
+	"  -T, --trigger=FUNCTION\n"
+	"                       save a snapshot when FUNCTION is called (needs root)\n"
+	"  -s, --slower-than=TIME\n"
+	"                       only if the call takes longer than TIME, such as 10ms\n"
+	"  -n, --max-snapshots=N\n"
+	"                       end once the trigger has fired N times (default 1)\n"
 	"  -b, --buffer=SIZE    trace buffer for each CPU, a power of two (default 4M)\n"
 	"  -c, --compact        write a trace about half as large (slower)\n"
 	"  -t, --fine-time      read the time every few branches (slower)\n"
@@ -58,6 +66,8 @@ static struct {
 } options = { .output = PERFDATA_DEFAULT };
 
 static struct recorder recorder;
+static struct trigger trigger;
+static DECLARE_VECTOR(struct pollfd, watched);
 static struct process_end end = { .fate = FATE_RUNNING };
 
 static void parse_options(int argc, char **argv)
@@ -70,6 +80,9 @@ static void parse_options(int argc, char **argv)
 		{ "filter", required_argument, NULL, 'f' },
 		{ "lossless", no_argument, NULL, 'l' },
 		{ "snapshot", no_argument, NULL, 'S' },
+		{ "trigger", required_argument, NULL, 'T' },
+		{ "slower-than", required_argument, NULL, 's' },
+		{ "max-snapshots", required_argument, NULL, 'n' },
 		{ "buffer", required_argument, NULL, 'b' },
 		{ "compact", no_argument, NULL, 'c' },
 		{ "fine-time", no_argument, NULL, 't' },
@@ -80,13 +93,21 @@ static void parse_options(int argc, char **argv)
 	};
 	int option;
 
-	while ((option = next_option(argc, argv, "o:p:f:lSb:cte:q", known, help)) != -1) {
+	while ((option = next_option(argc, argv, "o:p:f:lST:s:n:b:cte:q", known, help)) != -1) {
 		if (option == 'o')
 			options.output = optarg;
 		else if (option == 'p')
 			options.pid = parse_number("--pid", optarg, 1, INT_MAX);
 		else if (option == 'f')
 			*vector_push(&options.filters) = optarg;
+		else if (option == 'T' && trigger.spec)
+			die_usage("give one --trigger");
+		else if (option == 'T')
+			trigger.spec = optarg;
+		else if (option == 's')
+			trigger.slower_than_ns = parse_duration("--slower-than", optarg) ?: 1;
+		else if (option == 'n')
+			trigger.max_snapshots = parse_number("--max-snapshots", optarg, 1, 1000000);
 		else if (option == 'b')
 			options.buffer = parse_number("--buffer", optarg, 16 * KIB, 1024 * MIB);
 		else if (option == 'e')
@@ -105,6 +126,10 @@ static void parse_options(int argc, char **argv)
 		die_usage("--buffer must be a power of two, such as 256K or 8M");
 	if (options.lossless && options.snapshot)
 		die_usage("--snapshot overwrites old trace, so it cannot be --lossless");
+	if (!trigger.spec && (trigger.slower_than_ns || trigger.max_snapshots))
+		die_usage("--slower-than and --max-snapshots need --trigger=FUNCTION");
+	trigger.max_snapshots = trigger.max_snapshots ?: 1;
+	trigger.quiet = options.quiet;
 }
 
 static void configure(struct events *events, const char *program)
@@ -129,8 +154,15 @@ static void configure(struct events *events, const char *program)
 	events->filter = filter.text;
 	events->filter_label = filter.label;
 	events->aux_size = options.buffer;
-	events->snapshot = options.snapshot;
+	recorder.stop.wanted = stop_is_among(filter.text);
+	if (trigger.spec || (options.snapshot && recorder.stop.wanted)) {
+		recorder.history.size = options.buffer ?: DEFAULT_BUFFER;
+		recorder.history.conv = clock_conversion(&recorder.clock);
+	}
+	events->snapshot = options.snapshot && !recorder.history.size;
 	events->own_clock = recorder.clock.measured;
+	if (trigger.spec)
+		trigger_prepare(&trigger, program, options.pid);
 }
 
 static void begin_file(char **argv)
@@ -196,7 +228,9 @@ static bool handle_signal(int signals, pid_t child)
 			kill(child, info.ssi_signo);
 		return true;
 	}
-	if (options.snapshot)
+	if (recorder.history.size)
+		history_save_now(&recorder);
+	else if (options.snapshot)
 		drain_snapshot(&recorder, true);
 	return false;
 }
@@ -214,17 +248,30 @@ static u64 show_progress(u64 started, u64 shown)
 	return now;
 }
 
-static void record_until_done(int process, int signals, pid_t child)
+static void watch(int fd)
 {
-	DECLARE_VECTOR(struct pollfd, watched) = {};
+	*vector_push(&watched) = (struct pollfd){ .fd = fd, .events = POLLIN };
+}
+
+/* Returns whether the recording has all that was asked for. */
+static bool is_complete(bool last)
+{
+	if (trigger.spec && trigger_poll(&trigger, &recorder, last))
+		return true;
+	if (!trigger.spec)
+		history_trim(&recorder.history, ~0ULL);
+	return recorder.stop.reached;
+}
+
+static void record_until_done(int signals, pid_t child)
+{
 	u64 started = clock_now(), shown = started;
 	bool done = false;
 
-	*vector_push(&watched) = (struct pollfd){ .fd = process, .events = POLLIN };
-	*vector_push(&watched) = (struct pollfd){ .fd = signals, .events = POLLIN };
+	watch(signals);
 	vector_each(ring, &recorder.events.rings)
 		vector_each(fd, &ring->fds[TRACE])
-			*vector_push(&watched) = (struct pollfd){ .fd = *fd, .events = POLLIN };
+			watch(*fd);
 
 	while (!done && !recorder.writer.error) {
 		poll(watched.at, watched.len, ROUND_MS);
@@ -236,7 +283,7 @@ static void record_until_done(int process, int signals, pid_t child)
 				entry->fd = -1;
 		drain(&recorder);
 		stepping_poll(&recorder.stepping, &recorder.events);
-		done = handle_signal(signals, child) || watched.at[0].revents;
+		done = handle_signal(signals, child) || watched.at[0].revents || is_complete(false);
 		shown = show_progress(started, shown);
 	}
 	if (shown != started)
@@ -247,10 +294,16 @@ static void record_until_done(int process, int signals, pid_t child)
 static void finish(void)
 {
 	events_switch(&recorder.events, TRACE, false);
-	if (options.snapshot)
+	if (recorder.events.snapshot)
 		drain_snapshot(&recorder, false);
 	else
 		drain(&recorder);
+	/* Whatever became of the process afterwards, the trace does not lead there. */
+	if (is_complete(true))
+		end = (struct process_end){ .fate = FATE_RUNNING, .pid = end.pid };
+	if (options.snapshot || end.fate == FATE_KILLED)
+		history_save_newest(&recorder);
+	uprobes_close();
 	fate_save(&recorder, &end);
 	events_close(&recorder.events);
 	writer_close(&recorder.writer);
@@ -269,6 +322,8 @@ static void finish(void)
 	if (recorder.sideband_losses)
 		say("records of mappings and context switches were lost; parts may not decode");
 	stepping_finish(&recorder.stepping);
+	if (trigger.spec)
+		trigger_tell(&trigger);
 	if (!options.quiet)
 		fate_tell(&end, options.output);
 }
@@ -277,7 +332,7 @@ int record_main(int argc, char **argv)
 {
 	struct events *events = &recorder.events;
 	struct workload workload = {};
-	int process, signals, status;
+	int signals, status;
 	sigset_t caught;
 
 	parse_options(argc, argv);
@@ -289,7 +344,7 @@ int record_main(int argc, char **argv)
 	if (options.command)
 		workload_prepare(&workload, options.command);
 	end.pid = options.pid ?: workload.pid;
-	process = watch_process(end.pid);
+	watch(watch_process(end.pid));
 	signals = catch_signals(&caught);
 	clock_init(&recorder.clock);
 	configure(events, workload.path ?: format("/proc/%d/exe", options.pid));
@@ -298,6 +353,8 @@ int record_main(int argc, char **argv)
 		events_attach(events, options.pid);
 	else
 		events_open_on_exec(events, workload.pid);
+	if (trigger.spec)
+		uprobes_open(events, !options.pid, watch);
 	begin_file(argv);
 	stepping_watch(&recorder.stepping, events);
 
@@ -305,11 +362,12 @@ int record_main(int argc, char **argv)
 		events_switch(events, SIDEBAND, true);
 		describe_process(&recorder, options.pid);
 		events_switch(events, TRACE, true);
+		uprobes_enable();
 	} else {
 		workload_start(&workload);
 	}
 	writer_publish(&recorder.writer);
-	record_until_done(process, signals, workload.pid);
+	record_until_done(signals, workload.pid);
 	finish();
 
 	/* Should the command outlive a signal, the next one ends our wait. */

@@ -5,14 +5,18 @@
 
 #include "clock.h"
 #include "events.h"
+#include "history.h"
 #include "perfdata/writer.h"
 #include "stepping.h"
+#include "stop.h"
 
 struct recorder {
 	struct events events;
 	struct trace_clock clock;
 	struct writer writer;
 	struct stepping stepping;
+	struct history history;
+	struct stop stop;
 	u64 trace_bytes;
 	u64 losses;		/* times that a trace buffer was full */
 	u64 gaps;		/* times that the driver lost sight of the program */
@@ -25,6 +29,10 @@ void describe_process(struct recorder *recorder, pid_t pid);
 void add_build_id(struct mmap2_record *mapping, pid_t tid);
 
 /* drain.c */
+struct stretch stretch_narrow(const struct stretch *whole, u64 skip, u64 size);
+u8 *stretch_copy(const struct stretch *trace);
+struct stretch ring_peek(const struct ring *ring);
+void drain_write(struct recorder *recorder, struct ring *ring, const struct stretch *piece);
 void drain(struct recorder *recorder);
 void drain_snapshot(struct recorder *recorder, bool resume);
 

@@ -1,0 +1,108 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# softpt record --trigger, and stop filters: a recording that ends where it was told to.
+
+. "$(dirname "$0")/lib/tap.sh"
+. "$(dirname "$0")/lib/softpt.sh"
+. "$(dirname "$0")/lib/command.sh"
+
+REQUESTS=$PROGS/requests
+
+expect_no_probes()
+{
+	expect_no_match softpt_ /sys/kernel/tracing/uprobe_events
+}
+
+a_call_saves_what_led_to_it()
+{
+	exits 0 softpt record --trigger=flush_log -- "$REQUESTS" 60 0
+	expect_match '^softpt: snapshot 1: flush_log was called in thread' err
+	expect_no_probes
+	report 0
+	expect_calls 20 'main;request'
+	expect_perf_agrees
+}
+
+# Requests 20, 40 and 60 sleep, in a function that the probed one jumps to.
+only_slow_calls_fire()
+{
+	# The kernel steps the instruction under a probe, and nothing else may be stepped.
+	may_step flags 100
+	wait=1 "$REQUESTS" 100 700 &
+	at_exit "kill $! 2> /dev/null"
+	wait_until test -e ready
+	softpt record --trigger=request --slower-than=690ms --max-snapshots=2 -p $! 2> said &
+	wait_until test -e perf.data
+	touch go
+	wait $!
+	expect_eq 2 "$(grep -c 'snapshot [12]: request took' said)" snapshots
+	expect_no_probes
+	report 0
+	expect_calls 40 request
+	expect_calls 2 flush_log
+	expect_clean_trace
+	expect_eq 2 "$(calls_of flush_log)" "calls that perf sees"
+}
+
+# Request 10 alone has more trace than the buffer holds.
+a_slow_call_is_saved_whole()
+{
+	record --lossless --buffer=16K --trigger=request --slower-than=1ns --max-snapshots=10 \
+		-- "$REQUESTS" 12
+	report 0
+	expect_calls 10 'main;request;parse'
+}
+
+follows_threads_and_children()
+{
+	exits 0 softpt record --trigger=worker --slower-than=100s -- "$CALLGRAPH" threads 5
+	expect_match 'never fired: of 4 calls of worker, the longest took' err
+	exits 0 softpt record --trigger="in_child@$CALLGRAPH" -- sh -c "$CALLGRAPH fork 5; true"
+	expect_match 'snapshot 1: in_child was called' err
+}
+
+exceptions_pass_through_a_probed_function()
+{
+	exits 0 softpt record --trigger=demo::dive --slower-than=100s -- "$PROGS/callgraph_throw"
+	expect_match 'never fired: of 1 calls of demo::dive' err
+}
+
+a_crash_is_saved_too()
+{
+	exits 139 softpt record --trigger=copy_name -- "$PROGS/crash" null
+	expect_match 'never fired: copy_name was not called' err
+	exits 0 softpt report
+	expect_match '#0 +parse at ' out
+}
+
+mistakes_get_a_cure()
+{
+	refuses 125 "has no function 'nothing'; for one in a library" \
+		record --trigger=nothing "$REQUESTS"
+	refuses 2 'need --trigger=FUNCTION' record --slower-than=1ms "$REQUESTS"
+	refuses 2 "such as 10ms, not '10'" record --trigger=request --slower-than=10 "$REQUESTS"
+	invite_nobody
+	refuses 125 "needs root.*--snapshot --filter='stop fib'" \
+		"${NOBODY[@]}" ./softpt record --trigger=fib ./callgraph fib 5
+}
+
+a_stop_holds_on_every_cpu()
+{
+	(($(nproc) > 1)) || skip "needs two CPUs"
+	record "$@" --filter='stop halt' -- "$PROGS/stop"
+	report 0
+	expect_calls 2 before
+	expect_calls 0 after
+	expect_clean_trace
+	expect_eq "2 0" "$(calls_of before) $(calls_of after)" "calls that perf sees"
+}
+
+check a_call_saves_what_led_to_it
+check only_slow_calls_fire
+check a_slow_call_is_saved_whole
+check follows_threads_and_children
+check exceptions_pass_through_a_probed_function
+check mistakes_get_a_cure
+check a_stop_holds_on_every_cpu
+check a_stop_holds_on_every_cpu --snapshot
+finish

@@ -1,0 +1,97 @@
+// SPDX-License-Identifier: GPL-2.0
+/* crash HOW [thread]: dies in a known way.  The tests find the lines by their comments. */
+#include <pthread.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define NOINLINE __attribute__((__noinline__, __no_stack_protector__))
+
+static volatile int sink;
+static int *volatile nowhere;
+static void (*volatile wild)(void) = (void *)0x12345678;
+static pthread_barrier_t started;
+
+static NOINLINE void copy_name(int byte, int size)
+{
+	volatile char name[16], *volatile to = name;
+
+	for (int i = 0; i < size; i++)
+		to[i] = byte;
+}							/* the smashed return */
+
+static NOINLINE void parse(const char *how)
+{
+	if (!strcmp(how, "null"))
+		sink = *nowhere;			/* the bad load */
+	else if (!strcmp(how, "wild"))
+		wild();					/* the wild call */
+	else if (!strcmp(how, "smash"))
+		copy_name('A', 256);
+	else if (!strcmp(how, "zero"))
+		copy_name(0, 256);
+	else if (!strcmp(how, "abort"))
+		abort();				/* the abort */
+	else if (!strcmp(how, "term"))
+		raise(SIGTERM);
+	sink++;
+}
+
+static NOINLINE void *serve(void *how)
+{
+	parse(how);					/* the call of parse */
+	sink++;
+	return NULL;
+}
+
+static NOINLINE void *spin(void *unused)
+{
+	pthread_barrier_wait(&started);
+	for (;;)
+		__builtin_ia32_pause();
+	return NULL;
+}
+
+static NOINLINE void *doze(void *unused)
+{
+	pthread_barrier_wait(&started);
+	for (;;)
+		pause();
+	return NULL;
+}
+
+static NOINLINE void *pass(void *unused)
+{
+	return NULL;
+}
+
+static NOINLINE void *serve_later(void *how)
+{
+	pthread_barrier_wait(&started);
+	serve(how);
+	sink++;
+	return NULL;
+}
+
+/* Among threads that run, sleep and have left. */
+static void serve_in_a_thread(char *how)
+{
+	pthread_t thread;
+
+	pthread_create(&thread, NULL, pass, NULL);
+	pthread_join(thread, NULL);
+	pthread_barrier_init(&started, NULL, 4);
+	pthread_create(&thread, NULL, doze, NULL);
+	pthread_create(&thread, NULL, serve_later, how);
+	pthread_create(&thread, NULL, spin, NULL);
+	doze(NULL);
+}
+
+int main(int argc, char **argv)
+{
+	if (argc > 2)
+		serve_in_a_thread(argv[1]);
+	serve(argv[1]);					/* the call of serve */
+	return 7;
+}

@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The newest trace of each CPU, kept in our own memory until there is cause to save it.  Unlike
+ * a buffer that the kernel overwrites, this can be read while the program stays traced, and can
+ * be cut at a moment that we learn of later.
+ */
+#ifndef SOFTPT_HISTORY_H
+#define SOFTPT_HISTORY_H
+
+#include "events.h"
+
+/* However long a call is, no more than this is kept for its sake. */
+#define HISTORY_MAX_SIZE (64 * MIB)
+
+struct history_piece {
+	u8 *bytes;
+	u64 offset, size;
+	u64 ns;		/* its first time, or else that of the piece before */
+};
+
+/* From @ns on, the CPU ran @tid. */
+struct history_turn {
+	u64 ns;
+	pid_t tid;
+};
+
+struct cpu_history {
+	int cpu;
+	DECLARE_VECTOR(struct history_piece, pieces);
+	DECLARE_VECTOR(struct history_turn, turns);
+	u64 saved;	/* the offset up to which the file has it */
+};
+
+struct history {
+	u64 size;	/* to keep for each CPU; 0 if the trace goes straight to the file */
+	struct tsc_conversion conv;
+	DECLARE_VECTOR(struct cpu_history, cpus);
+};
+
+/* What a snapshot is of. */
+struct moment {
+	u64 from_ns;	/* it reaches back at least this far, if the history does */
+	u64 ns;
+	int readings;	/* it ends with this many readings of the time after @ns */
+};
+
+struct recorder;
+
+void history_add(struct history *history, int cpu, const struct stretch *piece);
+void history_note_thread(struct history *history, int cpu, pid_t tid, u64 ns);
+void history_trim(struct history *history, u64 needed_ns);
+bool history_has(struct history *history, int cpu, const struct moment *moment);
+u64 history_translating(struct history *history, pid_t tid, u64 from_ns, u64 to_ns);
+void history_save(struct recorder *recorder, const struct moment *moment);
+void history_save_newest(struct recorder *recorder);
+void history_save_now(struct recorder *recorder);
+
+#endif

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Tells when the traced threads pass a function's sites.  The probes are defined in tracefs, as
+ * "perf probe" does it: with one from the uprobe PMU, which has the path read again for each
+ * child, a thread that inherits it cannot fork.
+ */
+#ifndef SOFTPT_UPROBES_H
+#define SOFTPT_UPROBES_H
+
+#include "recorder.h"
+#include "sites.h"
+
+struct hit {
+	u64 ns;		/* in the trace's time */
+	u64 sp;
+	pid_t tid;
+	int cpu;
+	enum site_kind kind;
+};
+
+struct hits {
+	struct hit *at;
+	size_t len, room;
+};
+
+void uprobes_define(const struct sites *sites);
+void uprobes_open(const struct events *events, bool on_exec, void (*watch)(int fd));
+void uprobes_enable(void);
+u64 uprobes_read(const struct trace_clock *clock, struct hits *hits);
+void uprobes_close(void);
+
+#endif
