@@ -28,7 +28,7 @@ static struct process {
 	int index;
 	bool expendable;	/* we kill it at random, and so may the OOM killer */
 	pid_t pid;
-} processes[VICTIMS + TRACERS + 4];
+} processes[VICTIMS + TRACERS + WATCHERS + 4];
 
 static size_t nr_processes;
 static uint64_t rng;
@@ -130,7 +130,7 @@ static void wind_down(void)
 
 static const char *const names[NR_TALLIES] = {
 	"opens", "maps", "filters", "ioctls", "trace_bytes", "sample_bytes",
-	"members", "group_execs", "redirects", "fostered_areas",
+	"members", "group_execs", "redirects", "fostered_areas", "counted", "snapshots",
 	"chores", "signals", "kills", "hotplugs", "reloads", "hogged_mib", "reclaims",
 };
 
@@ -174,6 +174,7 @@ int main(int argc, char **argv)
 
 	add("victim", run_victim, VICTIMS, true);
 	add("tracer", run_tracer, TRACERS, true);
+	add("watcher", run_watcher, WATCHERS, true);
 	add("hog", run_memory_hog, 1, true);
 	add("reclaimer", run_reclaimer, 1, false);
 	add("hotplug", run_hotplug, 1, false);

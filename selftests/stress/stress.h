@@ -10,10 +10,11 @@
 
 #define VICTIMS		4
 #define TRACERS		3
+#define WATCHERS	2
 
 enum tally {
 	OPENS, MAPS, FILTERS, IOCTLS, TRACE_BYTES, SAMPLE_BYTES,
-	MEMBERS, GROUP_EXECS, REDIRECTS, FOSTERED_AREAS,
+	MEMBERS, GROUP_EXECS, REDIRECTS, FOSTERED_AREAS, COUNTED, SNAPSHOTS,
 	CHORES, SIGNALS, KILLS, HOTPLUGS, RELOADS, HOGGED_MIB, RECLAIMS,
 	NR_TALLIES
 };
@@ -45,6 +46,7 @@ void machine_prepare(void);
 /* Each is the body of a process. It exits with 0 once the board says to finish. */
 void run_victim(int index, uint64_t seed);
 void run_tracer(int index, uint64_t seed);
+void run_watcher(int index, uint64_t seed);
 void run_hotplug(int index, uint64_t seed);
 void run_reloader(int index, uint64_t seed);
 void run_memory_hog(int index, uint64_t seed);

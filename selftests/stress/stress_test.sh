@@ -24,7 +24,8 @@ survives_races()
 	# A run in which nothing got traced would prove nothing.
 	local wanted=(opens maps ioctls trace_bytes chores reclaims)
 
-	((!${MINUTES:-0})) || wanted+=(hotplugs members group_execs redirects "${FOSTERED[@]}")
+	((!${MINUTES:-0})) || wanted+=(hotplugs members group_execs redirects counted snapshots)
+	((!${MINUTES:-0})) || wanted+=("${FOSTERED[@]}")
 	at_exit "echo $(< "$paranoid") > $paranoid"
 	echo -1 > "$paranoid"
 	set_param engine translate

@@ -2,6 +2,7 @@
 /* A victim does chores whose results it knows, and aborts if one comes out wrong. */
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/hw_breakpoint.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -9,6 +10,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
+#include "lib/event.h"
 #include "lib/jit.h"
 #include "lib/randprog.h"
 #include "lib/registers.h"
@@ -163,6 +165,27 @@ static void toggle_dumpable(void)
 	MUST(prctl(PR_SET_DUMPABLE, 1));
 }
 
+static void make_system_calls(void)
+{
+	pid_t pid = getpid();
+
+	for (int n = rng_below(&rng, 200); n; n--)
+		REQUIRE(getpid() == pid);
+}
+
+static void compute_under_a_breakpoint(void)
+{
+	const struct perf_event_attr attr = {
+		.type = PERF_TYPE_BREAKPOINT, .size = sizeof(attr), .exclude_kernel = 1,
+		.bp_type = HW_BREAKPOINT_X, .bp_addr = ADDR(compute), .bp_len = sizeof(long),
+	};
+	int fd = event_open(&attr, 0, -1, -1);
+
+	compute();
+	if (fd >= 0)
+		close(fd);
+}
+
 static void nap(void)
 {
 	usleep(rng_below(&rng, 20000));
@@ -184,7 +207,8 @@ void run_victim(int index, uint64_t seed)
 	static void (*const chores[])(void) = {
 		compile_and_run, compile_and_run, switch_to_32_bits,
 		fork_and_compute, vfork_and_exec, exec_from_a_thread, work_beside_a_thread,
-		migrate, page_out_own_code, toggle_dumpable, nap,
+		migrate, page_out_own_code, toggle_dumpable, make_system_calls,
+		compute_under_a_breakpoint, nap,
 	};
 
 	rng = seed;

@@ -88,9 +88,25 @@ check_leaks()
 	fi
 }
 
+# The kernel patches its text as a tracepoint gains its first and second probes. Parallel TCG
+# can then go on running the INT3 that stood there meanwhile, and oops. So come third.
+pin_tracepoints()
+{
+	local instance event
+
+	for instance in /sys/kernel/tracing/instances/pin1 /sys/kernel/tracing/instances/pin2; do
+		mkdir $instance
+		echo 0 >$instance/tracing_on
+		for event in sched/sched_switch exceptions/page_fault_user timer/hrtimer_expire_entry; do
+			echo 1 >$instance/events/$event/enable
+		done
+	done
+}
+
 hostname softpt-guest
 ip link set lo up
 cd "$SOFTPT_SRC" || finish
+[ "$VM_ACCEL" != tcg,multi ] || pin_tracepoints
 # shellcheck disable=SC2086
 if [ -n "$VM_LOAD" ] && ! insmod "$SOFTPT_KO" $VM_MODARGS; then
 	dmesg | tail -n 5

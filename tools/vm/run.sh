@@ -56,6 +56,7 @@ settings()
 	for name in TERM SEED LONG MINUTES ONLY ICOUNT; do
 		[ -z "${!name-}" ] || setting "export $name" "${!name}"
 	done
+	setting VM_ACCEL "$ACCEL,$THREADS"
 	setting VM_LOAD "${LOAD#0}"
 	setting VM_MODARGS "${MODARGS-}"
 	setting VM_TIMEOUT "$TIMEOUT"
