@@ -75,7 +75,9 @@ static void start(void)
 	spt_cache_config_init(&config, &demand, false);
 	for (int i = 0; i < SPT_MAX_BREAKPOINTS && one_in(2); i++)
 		config.breakpoints[i] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
-	fake_host_start(&host, &config, one_in(2) ? 256 << 10 : 64 << 20);
+	fake_host_start(&host, &config, one_in(2) ? 384 << 10 : 64 << 20);
+	if (one_in(2))
+		fake_host_profile(&host);
 }
 
 /* With no byte to spare, so that ASan sees the encoder overrun it. */
@@ -309,11 +311,14 @@ static void leave_from_anywhere(void)
 	forge_log();
 	random_fill(&regs, sizeof(regs));
 	if (!one_in(4))
-		regs.gpr[SPT_RAX] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
-	cache->slots->indirect = random_below(cache->exits.nr + 2);
+		regs.gpr[SPT_TARGET_REG] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+	cache->slots->indirect = random_below(cache->edges.nr + 2);
 	regs.gpr[SPT_LOG_REG] = one_in(2) ? cache->run.log_start : forged_pointer();
 	regs.ip = one_in(2) ? entry + random_below(200) :
 			      spt_code_address(cache, 0) - 2 + random_below(cache->code_used + 4);
+	/* Among the INT3s of edges, whether those exist or not, and the constants. */
+	if (one_in(4))
+		regs.ip = spt_code_address(cache, cache->island.code + random_below(SPT_ISLAND_SIZE));
 	leave(one_in(2) ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT);
 }
 

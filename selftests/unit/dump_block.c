@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Prints a block before and after translation, with the marks that give native state back. */
+/* Prints code before and after translation, with the marks that give native state back. */
 #include <Zydis/Zydis.h>
 #include <ctype.h>
 #include <err.h>
@@ -8,7 +8,7 @@
 #include "jit/block.h"
 
 static const char usage[] =
-	"usage: dump_block MODE [writable] HEX...\n"
+	"usage: dump_block MODE [hot|writable] HEX...\n"
 	"MODE is trace, cyc, counts or tally. HEX is the code, as in '48 ff c0 c3'.\n";
 
 static const struct {
@@ -68,22 +68,24 @@ static unsigned int disassemble(char *text, size_t size, const u8 *bytes, u64 ip
 	return insn.length;
 }
 
-static void print_original(const struct spt_path *path)
+static void print_original(const struct spt_cache *cache, const struct spt_block *block)
 {
 	char text[96];
 
-	puts("Original:");
-	for (unsigned int i = 0; i < path->nr; i++) {
-		disassemble(text, sizeof(text), path->insns[i].bytes, path->insns[i].ip);
-		printf("%4u  %llx  %s\n", i, path->insns[i].ip, text);
+	printf("Block at %llx:\n", block->ip);
+	for (unsigned int i = 0; i < block->nr_insns; i++) {
+		u64 ip = block->ip + spt_block_insns(cache, block)[i].offset;
+
+		disassemble(text, sizeof(text), host.text + (ip - FAKE_TEXT), ip);
+		printf("%4u  %llx  %s\n", i, ip, text);
 	}
 }
 
 static void print_mark(struct spt_mark mark)
 {
 	static const char *const progress[] = {
-		[SPT_AT_INSN] = "before", [SPT_AT_EXIT] = "at exit",
-		[SPT_PAST_EXIT] = "past exit", [SPT_IN_LOOKUP] = "in lookup",
+		[SPT_AT_INSN] = "before", [SPT_AT_EXIT] = "at edge",
+		[SPT_PAST_EXIT] = "past edge", [SPT_IN_LOOKUP] = "in lookup",
 	};
 	static const char *const names[] = { "ax", "cx", "dx", "bx", "sp", "bp", "si", "di" };
 
@@ -93,20 +95,28 @@ static void print_mark(struct spt_mark mark)
 	for (size_t reg = 0; reg < ARRAY_SIZE(names); reg++)
 		if (mark.borrowed & BIT(reg))
 			printf(", r%s", names[reg]);
+	if (mark.in_leaf && mark.progress == SPT_AT_INSN)
+		fputs(", in leaf", stdout);
 	if (mark.native_log_reg)
 		fputs(", native r11", stdout);
 }
 
-static void print_copy(const struct spt_cache *cache, const struct spt_block *block)
+static void print_piece(const struct spt_cache *cache, u32 index)
 {
-	const struct spt_mark *mark = spt_marks(cache, block), *end = mark + block->nr_marks;
+	const struct spt_piece *piece = spt_piece(cache, index);
+	const struct spt_mark *mark = spt_marks(cache, piece), *end = mark + piece->nr_marks;
+	const struct spt_block *block = spt_block(cache, piece->block);
+	u32 next = index + 1 < cache->pieces.nr ? piece[1].code : cache->code_used;
 	bool after_trap = false;
 	unsigned int len;
 	char text[96];
 
-	puts("Copy, with each mark and the registers that it has in slots:");
-	for (u32 at = block->code; at < cache->code_used; at += len) {
-		bool marked = mark < end && mark->offset == at - block->code;
+	if (index == block->piece)
+		print_original(cache, block);
+	else
+		printf("%s of %llx:\n", piece->code == block->landing ? "Landing" : "Stub", block->ip);
+	for (u32 at = piece->code; at < next; at += len) {
+		bool marked = mark < end && mark->offset == at - piece->code;
 		bool trap = *spt_code(cache, at) == 0xcc;
 
 		len = disassemble(text, sizeof(text), spt_code(cache, at),
@@ -119,6 +129,9 @@ static void print_copy(const struct spt_cache *cache, const struct spt_block *bl
 			putchar('\n');
 		}
 		after_trap = trap;
+		/* The rest is padding. */
+		if (mark == end && (trap || !strncmp(text, "jmp", 3)))
+			break;
 	}
 }
 
@@ -127,10 +140,12 @@ int main(int argc, char **argv)
 	struct spt_cache_config config;
 	const struct spt_block *block;
 	bool writable = argc > 2 && !strcmp(argv[2], "writable");
+	bool hot = argc > 2 && !strcmp(argv[2], "hot");
+	int first = 2 + writable + hot;
 	u64 ip = writable ? FAKE_UNSTABLE : FAKE_TEXT;
 	size_t mode = 0;
 
-	if (argc < 3 + writable)
+	if (argc <= first)
 		exit_with_usage();
 	while (strcmp(argv[1], modes[mode].name))
 		if (++mode == ARRAY_SIZE(modes))
@@ -139,15 +154,17 @@ int main(int argc, char **argv)
 	spt_cache_config_init(&config, &modes[mode].demand, false);
 	fake_host_start(&host, &config, 1 << 20);
 	memset(host.text, 0xcc, sizeof(host.text));
-	read_code(argv + 2 + writable, host.text + (ip - FAKE_TEXT), host.text + FAKE_TEXT_SIZE);
+	read_code(argv + first, host.text + (ip - FAKE_TEXT), host.text + FAKE_TEXT_SIZE);
+	/* A hot conditional branch is always taken if it goes backwards, and else never. */
+	for (u64 at = ip; hot && at < ip + 1024 && spt_reserve_biases(&host.cache); at++)
+		spt_profile_note(&host.cache, at, host.text[at - FAKE_TEXT + 1] & 0x80, 2);
 	spt_cache_translate(&host.cache, ip);
 	block = spt_block_find(&host.cache, ip);
-	if (!block || block->in_place) {
+	if (!block || block->in_place)
 		puts("The first instruction is not translated: it runs in place.");
-	} else {
-		print_original(&host.cache.scratch->path);
-		print_copy(&host.cache, block);
-	}
+	for (u32 i = 0; i < host.cache.pieces.nr; i++)
+		if (spt_piece(&host.cache, i)->block != SPT_ISLAND)
+			print_piece(&host.cache, i);
 	fake_host_stop(&host);
 	return 0;
 }

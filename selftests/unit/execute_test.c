@@ -29,6 +29,7 @@ enum {
 	CHECKED		= BIT(7),	/* the code may change unnoticed */
 	COMPACT		= BIT(8),
 	PROFILED	= BIT(9),	/* each run is as if after a long time */
+	HOT		= BIT(10),	/* the profile knows all branches */
 };
 
 static struct program program;
@@ -41,6 +42,10 @@ static struct witness whole, probe;
 /* Where the program is, by its registers. */
 static const struct reference_state *state;
 static unsigned long nr_probes, nr_in_place;
+/* How often the rarer kinds of code were made. */
+static struct {
+	unsigned long sequels, guards, failed_guards;
+} shapes;
 
 static u64 now(void)
 {
@@ -235,14 +240,38 @@ static void check_profile(bool second_run)
 		if ((reference.insns[i].counts & taken) != taken)
 			continue;
 		nr_taken++;
-		nr_seen += !!spt_bias(&host.cache, reference.insns[i].ip)->taken;
+		nr_seen += !!spt_profile_bias(&host.cache, reference.insns[i].ip).taken;
 	}
 	/* An interrupt can take an exit that is not counted. */
 	expect(nr_seen >= nr_taken * 3 / 4, "%zu of %zu taken branches were seen", nr_seen, nr_taken);
 }
 
-/* The first run translates and links, and the second follows the links. */
-static void run_twice(unsigned int features)
+/* As if a profile had seen the whole run, or else parts of some other. */
+static void make_up_profile(bool truly)
+{
+	spt_reserve_biases(&host.cache);
+	for (size_t i = 0; i < reference.nr_insns; i++) {
+		const struct reference_insn *insn = &reference.insns[i];
+
+		if (truly || !one_in(4))
+			spt_profile_note(&host.cache, insn->ip,
+					 truly ? insn->counts & BIT(SPT_COUNT_TAKEN) : one_in(2), 2);
+	}
+}
+
+static void count_shapes(void)
+{
+	for (u32 i = 0; i < host.cache.blocks.nr; i++)
+		shapes.sequels += spt_block(&host.cache, i)->sequel;
+	for (u32 i = 0; i < host.cache.edges.nr; i++) {
+		const struct spt_edge *edge = spt_edge(&host.cache, i);
+
+		shapes.guards += edge->kind == SPT_EDGE_GUARD;
+		shapes.failed_guards += edge->kind == SPT_EDGE_GUARD && edge->exit;
+	}
+}
+
+static void start_host(unsigned int features)
 {
 	struct spt_cache_config config;
 
@@ -253,17 +282,22 @@ static void run_twice(unsigned int features)
 	host = (struct live_host){ .program = &program, .far = one_in(2) };
 	host.unstable = features & CHECKED;
 	live_host_start(&host, &config);
-	/* As if the profile had learnt something. */
-	if (!(features & PROFILED) && one_in(2))
-		random_fill(host.cache.scratch->bias, sizeof(host.cache.scratch->bias));
+	if (features & HOT || (!(features & PROFILED) && !one_in(3)))
+		make_up_profile(features & HOT || one_in(2));
+}
 
+/* The first run translates and links, and the second follows the links. */
+static void run_twice(unsigned int features)
+{
+	start_host(features);
 	for (int i = 0; i < 2 && !unit_failed(); i++) {
 		if (features & PROFILED)
-			host.cache.profile.logged = (host.cache.profile.logged + (1 << 20)) * 9;
+			host.cache.profile.logged = (host.cache.profile.logged + (1 << 24)) * 9;
 		run_once();
 		if (features & PROFILED)
 			check_profile(i);
 	}
+	count_shapes();
 	live_host_stop(&host);
 	reference_free(&reference);
 }
@@ -309,6 +343,16 @@ static void any_mix_of_sinks_is_exact(void)
 	run_random_programs(random_below(CHECKED) | TRACE | NO_RETCOMP);
 }
 
+static void hot_code_is_exact_in_all_its_shapes(void)
+{
+	shapes = (typeof(shapes)){};
+	run_random_programs(TRACE | HOT);
+	run_random_programs(TRACE | COMPACT | COUNTS | CHECKED | HOT);
+	expect(shapes.sequels && shapes.guards > shapes.failed_guards && shapes.failed_guards,
+	       "%lu sequels, and %lu guards of which %lu failed", shapes.sequels, shapes.guards,
+	       shapes.failed_guards);
+}
+
 static void a_branch_to_a_wild_address_faults_at_the_branch(void)
 {
 	static const u8 branches[][8] = {
@@ -330,6 +374,124 @@ static void a_branch_to_a_wild_address_faults_at_the_branch(void)
 		run_twice(features[i % ARRAY_SIZE(features)]);
 	}
 	munmap(code, size);
+}
+
+#define CODE(bytes)	{ (const u8 *)bytes, sizeof(bytes) - 1 }
+
+struct code {
+	const u8 *bytes;
+	size_t size;
+};
+
+/*
+ * A function that calls @callee, directly or @by_pointer, and returns 1 in EAX. It returns 2
+ * if the callee goes back to the address that it gets in RSI.
+ */
+static u8 *write_caller(struct code callee, bool by_pointer)
+{
+	static const u8 caller[] = {
+		0x55, 0x48, 0x89, 0xe5,			/* push %rbp; mov %rsp, %rbp */
+		0x48, 0x8d, 0x35, 0x0d, 0, 0, 0,	/* lea 1f(%rip), %rsi */
+		0x90, 0xe8, 0x16, 0, 0, 0,		/* nop; call 3f */
+		0xb8, 1, 0, 0, 0, 0xc9, 0xc3,		/* mov $1, %eax; leave; ret */
+		0xb8, 2, 0, 0, 0, 0xc9, 0xc3,		/* 1: mov $2, %eax; leave; ret */
+		0, 0, 0, 0, 0, 0, 0, 0,			/* 2: .quad 3f; 3: */
+	};
+	u8 *code = mmap(one_in(2) ? (void *)0x10000000 : NULL, 4096,
+			PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	u8 *start = mempcpy(code, caller, sizeof(caller));
+
+	memcpy(start - sizeof(start), &start, sizeof(start));
+	memcpy(start, callee.bytes, callee.size);
+	if (by_pointer)
+		memcpy(code + 11, "\xff\x15\x0e", 3);	/* call *2f(%rip) */
+	program = (struct program){ code, sizeof(caller) + callee.size, (u64)code };
+	return code;
+}
+
+static void a_callee_that_changes_its_return_address_is_followed(void)
+{
+	static const struct code callees[] = {
+		CODE("\x48\x89\x34\x24\xc3"),		/* mov %rsi, (%rsp) */
+		CODE("\x48\x89\x75\xf8\xc3"),		/* mov %rsi, -8(%rbp) */
+		CODE("\x58\x56\xc3"),			/* pop %rax; push %rsi */
+		CODE("\x56\xc3"),			/* push %rsi */
+		CODE("\x48\x83\xc4\x08\x56\xc3"),	/* add $8, %rsp; push %rsi */
+		CODE("\x48\x83\xec\xf8\x56\xc3"),	/* sub $-8, %rsp; push %rsi */
+		CODE("\x48\x89\xec\x56\x58\x48\x83\xec\x08\xc3"),	/* mov %rbp, %rsp; push; ... */
+		CODE("\x55\x5c\x56\x58\x48\x83\xec\x08\xc3"),	/* push %rbp; pop %rsp; ... */
+		CODE("\x56\x8f\x04\x24\xc3"),		/* push %rsi; pop (%rsp) */
+		CODE("\x56\x49\x83\xc4\x08\xc3"),	/* push %rsi; add $8, %r12 */
+		CODE("\x66\x58\x66\x56\xc3"),		/* pop %ax; push %si */
+		CODE("\xe8\x01\0\0\0\xc3\x48\x89\x75\xf8\xc3"),	/* a callee's callee does it */
+	};
+	static const unsigned int features[] = { TRACE, TRACE | COMPACT | COUNTS, ONE_COUNT };
+
+	shapes = (typeof(shapes)){};
+	for (size_t i = 0; i < ARRAY_SIZE(callees) * 2 && !unit_failed(); i++) {
+		u8 *code = write_caller(callees[i / 2], i % 2);
+
+		run_twice(random_of(features) | HOT);
+		munmap(code, 4096);
+	}
+	expect(shapes.failed_guards >= ARRAY_SIZE(callees), "%lu guards failed",
+	       shapes.failed_guards);
+}
+
+/* Returns false if the program ends within @steps instructions of the cache. */
+static bool change_return_address_after(unsigned int steps, u64 callee)
+{
+	struct spt_cache *cache = &host.cache;
+	struct spt_syscall_site site;
+	struct spt_flow no_sinks = {};
+	bool changed = false, interrupted = false;
+
+	tracee_call(&tracee, program.entry);
+	while (tracee.regs.ip != (u64)tracee_end) {
+		bool traps = false;
+
+		if (!spt_cache_knows(cache, tracee.regs.ip))
+			spt_cache_translate(cache, tracee.regs.ip);
+		if (!expect(spt_cache_enter(cache, &tracee.regs, 4096) == SPT_ENTERED, "no code"))
+			break;
+		while (!traps && steps--) {
+			traps = *(const u8 *)tracee.regs.ip == INT3;
+			tracee_step(&tracee);
+		}
+		spt_cache_leave(cache, &tracee.regs, traps ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT,
+				&no_sinks, &site);
+		interrupted |= !traps;
+		if (!traps && tracee.regs.ip - callee < program.size - (callee - program.entry)) {
+			tracee_write(&tracee, tracee.regs.gpr[SPT_RBP] - 8, tracee.regs.gpr[SPT_RSI]);
+			changed = true;
+		}
+	}
+	expect(tracee.regs.gpr[SPT_RAX] == 1 + changed, "it returned to the wrong place");
+	tracee_kill(&tracee);
+	return interrupted;
+}
+
+/* As a debugger or a runtime's signal handler may. */
+static void a_return_address_can_be_changed_while_a_leaf_is_interrupted(void)
+{
+	/* push %rbx; sub $8, %rsp; inc %ebx; add $8, %rsp; pop %rbx; ret */
+	const struct code leaf = CODE("\x53\x48\x83\xec\x08\xff\xc3\x48\x83\xc4\x08\x5b\xc3");
+
+	shapes = (typeof(shapes)){};
+	for (int by_pointer = 0; by_pointer < 2; by_pointer++) {
+		u8 *code = write_caller(leaf, by_pointer);
+		bool more = true;
+
+		for (unsigned int steps = 0; more && !unit_failed(); steps++) {
+			start_host(ONE_COUNT | HOT);
+			more = change_return_address_after(steps, (u64)code + program.size - leaf.size);
+			count_shapes();
+			live_host_stop(&host);
+			reference_free(&reference);
+		}
+		munmap(code, 4096);
+		expect(by_pointer ? shapes.sequels : !shapes.guards, "the leaf is not a cheap one");
+	}
 }
 
 /*
@@ -404,6 +566,9 @@ int main(void)
 		UNIT_TEST(a_third_sink_beside_one_count_gets_each_source_and_target),
 		UNIT_TEST(three_sinks_agree_beside_filters),
 		UNIT_TEST(any_mix_of_sinks_is_exact),
+		UNIT_TEST(hot_code_is_exact_in_all_its_shapes),
+		UNIT_TEST(a_callee_that_changes_its_return_address_is_followed),
+		UNIT_TEST(a_return_address_can_be_changed_while_a_leaf_is_interrupted),
 		UNIT_TEST(a_branch_to_a_wild_address_faults_at_the_branch),
 	};
 	int result;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "fake_host.h"
+#include "jit/block.h"
 #include "random_insn.h"
 #include "unit.h"
 
@@ -42,6 +43,21 @@ size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bo
 	return size;
 }
 
+u64 spt_host_peek(struct spt_cache *cache, u64 address)
+{
+	return one_in(4) ? random_u64() >> random_below(64) : FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+}
+
+void fake_host_profile(struct fake_host *host)
+{
+	if (!spt_reserve_biases(&host->cache))
+		return;
+	for (u64 ip = FAKE_TEXT; ip < FAKE_TEXT + FAKE_TEXT_SIZE; ip++)
+		for (int taken = 0; taken < 2; taken++)
+			if (!one_in(3))
+				spt_profile_note(&host->cache, ip, taken, 1 + random_below(20));
+}
+
 /* Those that make the most code, marks or trace for their size. */
 static void costly_insn(u8 *bytes)
 {
@@ -49,6 +65,7 @@ static void costly_insn(u8 *bytes)
 		"\x74\x02", "\x75\xe0", "\xe2\x02", "\x67\xe3\xf0", "\xeb\x02", "\xe8\x05", "\xc3",
 		"\xc2\x08", "\x41\xff\xd3", "\x64\x67\xff\x15", "\xff\xe0", "\x0f\x31", "\x0f\x05",
 		"\x4d\x01\xdb", "\x4c\x03\x1d", "\x2e\x2e\x2e\x2e\x49\xc7\x05", "\x90",
+		"\xff\x15", "\xff\x25", "\x53", "\x5b", "\xe8\x01\0\0\0\xc3",
 	};
 
 	memcpy(bytes, random_of(costly), SPT_INSN_MAX);

@@ -21,4 +21,7 @@ struct fake_host {
 void fake_host_start(struct fake_host *host, const struct spt_cache_config *config, size_t bound);
 void fake_host_stop(struct fake_host *host);
 
+/* Makes most of the text hot, with random biases. */
+void fake_host_profile(struct fake_host *host);
+
 #endif /* SOFTPT_FAKE_HOST_H */

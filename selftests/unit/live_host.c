@@ -1,10 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <err.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
 #include "live_host.h"
+#include "unit.h"
 
-#define CODE_BOUND	(8 * SPT_CHUNK_SIZE)
+#define CODE_BOUND	(16 * SPT_CHUNK_SIZE)
 #define MAPPING_SIZE	(SPT_CACHE_ALIGN + SPT_CODE_OFFSET + CODE_BOUND)
 /* Above ASan's shadow memory, and below the libraries. */
 #define FAR_ADDRESS	0x200000000000ULL
@@ -30,6 +33,16 @@ size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bo
 
 	*unstable |= host->unstable;
 	return program_read(host->program, ip, bytes, size);
+}
+
+/* Now and then the hint is wrong, in any one bit. */
+u64 spt_host_peek(struct spt_cache *cache, u64 address)
+{
+	u64 value = 0;
+	struct iovec to = { &value, sizeof(value) }, from = { (void *)address, sizeof(value) };
+
+	process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+	return one_in(4) ? value ^ BIT_ULL(random_below(64)) : value;
 }
 
 void live_host_start(struct live_host *host, const struct spt_cache_config *config)

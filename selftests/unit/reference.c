@@ -6,7 +6,7 @@
 
 #define MAX_STATES	100000
 /* Jumps have no code in a cache, so one instruction there can retire a block of them. */
-#define MAX_STRIDE	70
+#define MAX_STRIDE	130
 #define COUNT(name)	BIT(SPT_COUNT_##name)
 
 size_t program_read(const struct program *program, u64 ip, u8 *bytes, size_t size)

@@ -105,3 +105,8 @@ void tracee_read(const struct tracee *tracee, const void *address, void *words, 
 		((long *)words)[i] = request(tracee, PTRACE_PEEKDATA, (const long *)address + i,
 					     NULL);
 }
+
+void tracee_write(const struct tracee *tracee, u64 address, u64 word)
+{
+	request(tracee, PTRACE_POKEDATA, (void *)address, (void *)word);
+}

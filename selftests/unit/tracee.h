@@ -26,5 +26,6 @@ void tracee_kill(struct tracee *tracee);
 bool tracee_step(struct tracee *tracee);
 
 void tracee_read(const struct tracee *tracee, const void *address, void *words, size_t size);
+void tracee_write(const struct tracee *tracee, u64 address, u64 word);
 
 #endif /* SOFTPT_TRACEE_H */

@@ -65,6 +65,116 @@ static void a_change_to_any_byte_of_an_instruction_in_place_is_seen(void)
 	fake_host_stop(&host);
 }
 
+/* The offset that the code of @edge goes on to, or 0 if it traps. */
+static u32 jump_target(const struct spt_edge *edge)
+{
+	const u8 *code = spt_code(cache, edge->jump - X86_JMP_SIZE);
+	s32 distance;
+
+	memcpy(&distance, code + 1, sizeof(distance));
+	return *code == X86_INT3 ? 0 : edge->jump + (*code == X86_JMP ? distance : 0);
+}
+
+static bool copies_from(const struct spt_block *block, u64 first, u64 last)
+{
+	const struct spt_block_insn *insns = spt_block_insns(cache, block);
+
+	for (unsigned int i = 0; i < block->nr_insns; i++)
+		if (block->ip + insns[i].offset <= last &&
+		    block->ip + insns[i].offset + insns[i].insn.len > first)
+			return true;
+	return false;
+}
+
+static bool leads_to_dead_code(const struct spt_edge *edge)
+{
+	u32 target = edge->exit && edge->jump ? jump_target(edge) : 0;
+
+	for (u32 i = 0; target && i < cache->blocks.nr; i++)
+		if (spt_block(cache, i)->code == target)
+			return spt_block(cache, i)->dead;
+	return target;
+}
+
+/* Judged by a search of all blocks and all code. */
+static void a_change_cuts_all_ways_to_the_blocks_that_copied_it(void)
+{
+	for (unsigned long left = unit_rounds(20); left && !unit_failed(); left--) {
+		u64 first = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+		u64 last = first + random_below(BIT_ULL(random_below(30)));
+		struct spt_cache_config config;
+
+		demand = (struct spt_demand){ .counts = 1 };
+		spt_cache_config_init(&config, &demand, false);
+		fake_host_start(&host, &config, 64 << 20);
+		if (one_in(2))
+			fake_host_profile(&host);
+		for (int i = 0; i < 200; i++)
+			enter(FAKE_TEXT + random_below(FAKE_TEXT_SIZE));
+		spt_cache_invalidate(cache, first, last);
+
+		for (u32 i = 0; i < cache->blocks.nr; i++) {
+			const struct spt_block *block = spt_block(cache, i);
+
+			expect(block->dead || !copies_from(block, first, last), "block %u lives", i);
+			expect(!block->dead || spt_block_find(cache, block->ip) != block,
+			       "block %u is found", i);
+			expect(!block->dead || !block->landing ||
+			       !*spt_code(cache, block->landing + spt_landing_hit(block->ip)),
+			       "block %u has its landing", i);
+		}
+		for (u32 i = 0; i < cache->edges.nr; i++)
+			expect(!leads_to_dead_code(spt_edge(cache, i)), "edge %u is linked", i);
+		fake_host_stop(&host);
+	}
+}
+
+static void a_change_looks_at_few_blocks_of_other_pages(void)
+{
+	const unsigned int pages = 4096;
+	u32 longest = 0;
+
+	start_counting();
+	host.repeats = true;
+	for (u64 i = 0; i < 4 * pages; i++)
+		enter(FAKE_TEXT + i * 1024);
+	spt_cache_invalidate(cache, FAKE_TEXT + 4096, FAKE_TEXT + 8191);
+	expect(cache->nr_dead == 4, "a page of 4 blocks took %u with it", cache->nr_dead);
+
+	for (u32 i = 0; i < cache->page_hash.capacity; i++) {
+		u32 length = 0;
+
+		for (u32 next = ((u32 *)cache->page_hash.items)[i]; next; length++)
+			next = ((struct spt_code_span *)cache->spans.items)[next - 1].next;
+		longest = max(longest, length);
+	}
+	expect(longest < 100, "a chain has %u of %u blocks", longest, cache->blocks.nr);
+	fake_host_stop(&host);
+}
+
+static void likely_code_is_translated_ahead_and_unlikely_code_is_not(void)
+{
+	static const u8 code[] = {
+		0x0f, 0x84, 0x00, 0x10, 0, 0,	/* jz, far off to another far branch */
+		0x74, 0x01, NOP,		/* jz 1f; nop; 1: */
+		0xe8, 0x20, 0, 0, 0,		/* call */
+	};
+	const struct spt_block *site;
+
+	start_counting();
+	memcpy(host.text, code, sizeof(code));
+	for (int i = 0; i < 2; i++)
+		memcpy(host.text + (i + 1) * 0x1006, code, 6);
+	enter(FAKE_TEXT);
+	site = spt_block_find(cache, FAKE_TEXT + sizeof(code));
+	expect(site && site->landing, "the return would trap");
+	expect(spt_block_find(cache, FAKE_TEXT + 9), "the join would trap");
+	expect(spt_block_find(cache, FAKE_TEXT + sizeof(code) + 0x20), "the call would trap");
+	expect(!spt_block_find(cache, FAKE_TEXT + 3 * 0x1006), "all was translated");
+	expect(cache->exits.nr < cache->edges.nr, "each edge has an exit");
+	fake_host_stop(&host);
+}
+
 static void apx_instructions_run_in_place(void)
 {
 	start_counting();
@@ -178,7 +288,7 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 	       "a large cache, with more to miss, has as long a log");
 }
 
-/* Paths that spt_path_choose() would not make: 64 of one instruction. */
+/* Paths that spt_path_choose() would not make: 120 of one instruction. */
 static bool can_emit(const u8 *bytes, bool checked)
 {
 	struct spt_path *path;
@@ -196,8 +306,9 @@ static bool can_emit(const u8 *bytes, bool checked)
 		path->end_ip += insn->insn.len;
 	}
 	spt_summarize_path(cache, spt_block(cache, 0), path);
-	emitted = spt_emit_block(cache, spt_block(cache, 0), path);
-	expect(cache->exits.nr <= SPT_MAX_EXITS, "%u exits", cache->exits.nr);
+	spt_emit_island(cache);
+	emitted = spt_emit_block(cache, 0, path);
+	expect(cache->edges.nr <= SPT_MAX_EXITS, "%u edges", cache->edges.nr);
 	fake_host_stop(&host);
 	return emitted;
 }
@@ -206,27 +317,29 @@ static void the_emitter_refuses_too_many_exits_or_checked_bytes(void)
 {
 	static const u8 jz[SPT_INSN_MAX] = "\x74", add[SPT_INSN_MAX] = "\x48\x01\xc0";
 
-	expect(can_emit(add, false), "64 ADDs were refused");
-	expect(!can_emit(add, true), "192 bytes are checked");
-	expect(!can_emit(jz, false), "64 branches were emitted");
+	expect(can_emit(add, false), "120 ADDs were refused");
+	expect(!can_emit(add, true), "360 bytes are checked");
+	expect(!can_emit(jz, false), "120 branches were emitted");
 }
 
 /* ASan sees a write beyond the code, and the marks have just the room that was reserved. */
 static void the_emitter_stays_within_its_code_and_marks(void)
 {
 	for (int marked = 0; marked < 2; marked++) {
-		struct spt_block block = {};
-		struct spt_asm a = { .cache = cache, .block = &block };
+		struct spt_asm a;
+		u32 room;
 
 		start_counting();
-		a.start = malloc(SPT_MAX_CODE);
+		spt_asm_start(&a, cache, 0);
+		a.start = malloc(SPT_MAX_PIECE);
 		a.pos = a.start;
-		for (int i = 0; i <= (marked ? SPT_MAX_MARKS : SPT_MAX_CODE); i++) {
+		room = cache->marks.capacity;
+		for (u32 i = 0; i <= (marked ? room : SPT_MAX_PIECE); i++) {
 			a.state.index = marked ? i : 0;
 			asm_insn(&a, NOP, 1);
 		}
-		expect(a.overflow && block.nr_marks <= SPT_MAX_MARKS, "%u marks and %td bytes",
-		       block.nr_marks, a.pos - a.start);
+		expect(a.overflow && a.piece->nr_marks <= room, "%u marks and %td bytes",
+		       a.piece->nr_marks, a.pos - a.start);
 		free(a.start);
 		fake_host_stop(&host);
 	}
@@ -237,6 +350,9 @@ int main(void)
 	static const struct unit_test tests[] = {
 		UNIT_TEST(a_removed_breakpoint_is_translated),
 		UNIT_TEST(a_change_to_any_byte_of_an_instruction_in_place_is_seen),
+		UNIT_TEST(a_change_cuts_all_ways_to_the_blocks_that_copied_it),
+		UNIT_TEST(a_change_looks_at_few_blocks_of_other_pages),
+		UNIT_TEST(likely_code_is_translated_ahead_and_unlikely_code_is_not),
 		UNIT_TEST(apx_instructions_run_in_place),
 		UNIT_TEST(colliding_addresses_cannot_make_a_long_chain),
 		UNIT_TEST(code_at_any_regular_stride_is_all_kept),

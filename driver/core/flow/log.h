@@ -13,7 +13,8 @@
 #include "flow.h"
 
 /* The limits of one block. */
-#define SPT_MAX_INSNS		64
+#define SPT_MAX_INSNS		120
+#define SPT_MAX_SAMPLED_INSNS	64	/* where a log may be sampled or replayed */
 #define SPT_MAX_SIDES		16	/* conditional branches, and returns on the path */
 #define SPT_MAX_EXITS		(SPT_MAX_SIDES + 1)
 #define SPT_MAX_OPEN_CALLS	2	/* that have not returned on the path */
@@ -62,15 +63,14 @@ struct spt_block_insn {
  * @last: the enum spt_transfer of the last instruction, if @traced
  * @insns: index of the block's first instruction
  * @target: where a direct exit leads
- * @popped: what the branch of an indirect exit adds to the stack pointer
  * @counts: the counts of the instructions
  * @timed: its log entry has a time
  * @has_target: its log entry has a target
  * @side: the last instruction is a conditional branch that left the path
  * @indirect: it has no @target
  * @syscall: there is a SYSCALL at @target, which the exit jumps to
- * @linked: see @jump
- * @jump: offset of the jump to @target, which is INT3s until @linked; 0 if none
+ * @cold: the translator had no profile of the block
+ * @hits: how much of the log it was seen to stand for, for that profile
  *
  * An exit of all zeroes does nothing, so a reader can mask an index, not check it.
  */
@@ -87,18 +87,15 @@ struct spt_exit {
 	bool traced;
 	u8 last;
 	u32 insns;
-	union {
-		u64 target;
-		s64 popped;
-	};
+	u64 target;
 	u8 counts[SPT_NR_COUNTS];
 	u8 timed : 1;
 	u8 has_target : 1;
 	u8 side : 1;
 	u8 indirect : 1;
 	u8 syscall : 1;
-	u8 linked : 1;
-	u32 jump;
+	u8 cold : 1;
+	u32 hits;
 };
 
 /**

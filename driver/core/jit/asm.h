@@ -19,32 +19,35 @@
 #define X86_JMP_SHORT	0xeb
 #define X86_JMP_SIZE	5
 
-/* The check for indirect branches that starts each block: its jumps, and its size. */
-#define SPT_CHECK_HIT	14
-#define SPT_CHECK_MISS	16
-#define SPT_CHECK_SIZE	35
+#define X86_INT3_JUMP	0xccccccccccULL
+#define X86_NOP_JUMP	0x0000441f0fULL
 
 /* The most that is written at once: an instruction of the program, and a SIB byte. */
 #define SPT_ASM_SLACK	(SPT_INSN_MAX + 1)
 
 /**
- * struct spt_asm - a block being written
+ * struct spt_asm - a piece being written
  * @cache: that it is for
- * @block: the block
+ * @piece: the newest of that cache
  * @start: the buffer, which will be copied to @cache->code_used
  * @pos: the next byte in it
- * @overflow: the code, marks or exits did not fit. The block is void, but all writes
+ * @overflow: the code, marks or edges did not fit. The piece is void, but all writes
  *	have stayed within bounds.
  * @state: how to get native state back before the next instruction
  */
 struct spt_asm {
 	struct spt_cache *cache;
-	struct spt_block *block;
+	struct spt_piece *piece;
 	u8 *start;
 	u8 *pos;
 	bool overflow;
 	struct spt_mark state;
 };
+
+static inline bool fits_s32(u64 value)
+{
+	return value == (u64)(s32)value;
+}
 
 static inline u32 asm_offset(const struct spt_asm *a)
 {
@@ -59,10 +62,10 @@ static inline u64 asm_address(const struct spt_asm *a)
 /* Call before each write of at most SPT_ASM_SLACK bytes. */
 static inline void asm_check_room(struct spt_asm *a)
 {
-	if (likely(a->pos - a->start <= SPT_MAX_CODE - SPT_ASM_SLACK))
+	if (likely(a->pos - a->start <= SPT_MAX_PIECE - SPT_ASM_SLACK))
 		return;
 	a->overflow = true;
-	a->pos = a->start + SPT_MAX_CODE - SPT_ASM_SLACK;
+	a->pos = a->start + SPT_MAX_PIECE - SPT_ASM_SLACK;
 }
 
 /* The low @size bytes of @value. */
@@ -76,17 +79,23 @@ static inline void asm_bytes(struct spt_asm *a, u64 value, unsigned int size)
 /* Start an instruction: an interrupt can come here, so record @a->state if it is new. */
 static inline void asm_begin(struct spt_asm *a)
 {
-	struct spt_mark *next = spt_marks(a->cache, a->block) + a->block->nr_marks;
+	struct spt_mark *next = spt_marks(a->cache, a->piece) + a->piece->nr_marks;
 
-	if (a->block->nr_marks && !memcmp(next - 1, &a->state, sizeof(*next)))
+	if (a->piece->nr_marks && !__builtin_memcmp(next - 1, &a->state, sizeof(*next)))
 		return;
-	if (unlikely(a->block->nr_marks == SPT_MAX_MARKS)) {
+	if (unlikely(a->piece->marks + a->piece->nr_marks == a->cache->marks.capacity)) {
 		a->overflow = true;
 		return;
 	}
-	a->state.offset = asm_offset(a) - a->block->code;
+	a->state.offset = a->pos - a->start;
 	*next = a->state;
-	a->block->nr_marks++;
+	a->piece->nr_marks++;
+}
+
+static inline void asm_progress(struct spt_asm *a, enum spt_progress progress, unsigned int index)
+{
+	a->state.progress = progress;
+	a->state.index = index;
 }
 
 /* An instruction, or its first @size bytes. */
@@ -168,12 +177,32 @@ static inline void asm_swap_log_reg(struct spt_asm *a, bool native)
 	a->state.native_log_reg = native;
 }
 
-/* Jump over the next @skip bytes if RAX is @value. Clobbers RCX. */
-static inline void asm_skip_if_rax(struct spt_asm *a, u64 value, u8 skip)
+/* lea @amount(%@from), %@to, for two of RAX to RBX. Without @rex, the result has 32 bits. */
+static inline void asm_lea(struct spt_asm *a, u8 rex, enum spt_reg to, enum spt_reg from, s32 amount)
 {
-	asm_mov_imm(a, SPT_RCX, -value);
-	asm_insn(a, 0x010c8d48, 4);		/* lea (%rcx,%rax), %rcx */
-	asm_insn(a, X86_JRCXZ | skip << 8, 2);
+	u64 insn = X86_LEA | (0x80 | to << 3 | from) << 8 | (u64)(u32)amount << 16;
+
+	asm_insn(a, rex ? insn << 8 | rex : insn, rex ? 7 : 6);
 }
+
+/* lea (%rcx,%@reg), %rcx */
+static inline void asm_add_to_rcx(struct spt_asm *a, enum spt_reg reg)
+{
+	asm_insn(a, 0x010c8d48 | reg << 27, 4);
+}
+
+/* Where in the landing for @ip its JRCXZ has its displacement. */
+static inline unsigned int spt_landing_hit(u64 ip)
+{
+	return fits_s32(-ip) ? 8 : 15;
+}
+
+/* exits.c */
+void spt_asm_start(struct spt_asm *a, struct spt_cache *cache, u32 block);
+bool spt_asm_finish(struct spt_asm *a);
+void spt_asm_use_constant(struct spt_asm *a, u16 opcode, u64 value);
+void spt_asm_branch_off(struct spt_asm *a, struct spt_edge *edge, u16 opcode, unsigned int size);
+void spt_asm_log_time(struct spt_asm *a, const struct spt_exit *exit);
+void spt_asm_exit(struct spt_asm *a, struct spt_edge *edge, const struct spt_exit *exit);
 
 #endif /* SOFTPT_JIT_ASM_H */

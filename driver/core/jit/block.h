@@ -5,19 +5,33 @@
 
 #include "../pt/strings.h"
 #include "cache.h"
+#include "path.h"
 
-/* The limits of one block, beside those that flow/log.h sets. */
-#define SPT_MAX_CALLS		4
-#define SPT_MAX_CHECKED_BYTES	128
-#define SPT_MAX_MARKS		(4 * SPT_MAX_INSNS + 10 * SPT_MAX_EXITS + 16)
+#define SPT_PAGE_SHIFT		12
+
+/* The limits of one block, beside those that flow/log.h and path.h set. */
+#define SPT_MAX_MARKS		(5 * SPT_MAX_INSNS + 64)
+#define SPT_MAX_SPANS		(2 * (SPT_MAX_INSNS + 1))
+#define SPT_MAX_PIECE		5376
+
+/* An island has an INT3 for each of some edges, and then constants. */
+#define SPT_ISLAND_TRAPS	256
+#define SPT_ISLAND_CONSTANTS	32
+#define SPT_ISLAND_SIZE		(SPT_ISLAND_TRAPS + SPT_ISLAND_CONSTANTS * sizeof(u64))
+
+/* The most that is added at once: an island, a stub or a landing, and a block. */
 #define SPT_MAX_CODE		6144
+#define SPT_STEP_PIECES		3
+#define SPT_STEP_EXITS		2
+#define SPT_STEP_MARKS		(SPT_MAX_MARKS + 32)
 
 /*
  * spt_cache_enter() walks a chain of the hash table with interrupts off. There is a chain
  * for each block, so only a program that tries to can make one this long.
  */
 #define SPT_MAX_CHAIN		16
-#define SPT_BIAS_BITS		14
+#define SPT_BLOCKS_PER_PAGE_CHAIN 8
+#define SPT_NR_BIASES		(1 << 14)
 #define SPT_COUNTED_EXITS	((u32)(SPT_LOG_SIZE / sizeof(u32)))
 #define SPT_TABLE_SLOTS		(SPT_TABLE_SIZE / sizeof(u64))
 
@@ -27,107 +41,185 @@
 
 /* Holds the log pointer. Compilers pick it last, and only SYSCALL implies it. */
 #define SPT_LOG_REG		SPT_R11
+/* Holds the target of an indirect branch. Unlike RAX, it seldom has a result in it. */
+#define SPT_TARGET_REG		SPT_RDX
 
-/* spt_run.miss.exit for an indirect branch. */
-#define SPT_MISS_INDIRECT	(~0U)
+/* The ways to a block that are no edge: an indirect branch, and spt_cache_enter(). */
+#define SPT_BY_LOOKUP		(~0U)
+#define SPT_BY_HOST		(~1U)
+
+/* spt_piece.block of an island. */
+#define SPT_ISLAND		(~0U)
 
 /**
- * struct spt_block - a path through the program, with one entry and many exits
+ * struct spt_block - a path through the program, with one entry and many edges
  * @ip: where it starts
- * @first: the lowest address that it was copied from
- * @last: the highest
- * @code: offset of its code, which starts with the check for indirect branches
- * @chain: offset that this check goes on to if the target is another, once @hooked
+ * @code: offset of its code
+ * @landing: offset of the comparison that leads indirect branches to it, or 0
+ * @chain: offset that @landing goes on to if the target is another
+ * @piece: index of the piece that @code starts
  * @insns: index of its first instruction; one more than @nr_insns says where the path ends
- * @marks: index of its first mark
- * @exits: index of its first exit
+ * @edges: index of its first edge. The last is the end of the path.
+ * @incoming: one more than the index of an edge that is linked to it, or 0
  * @next: one more than the index of the next block with the same hash, or 0
- * @nr_marks: at least one
  * @nr_insns: instructions on the path
- * @in_place: it has no usable code: the instruction at @ip is for the step engine
- * @checked: the original can change with no notice, so its code first compares the two
+ * @nr_edges: at least one, unless @in_place
+ * @in_place: it has no code: the instruction at @ip is for the step engine
+ * @checked: the original can change with no notice, so its code compares the two
  * @traced: it lies inside the address filters
- * @hooked: indirect branches can find it
+ * @cold: the profile knew nothing of it
+ * @sequel: it relies on the calls of the block before it, so only that one leads to it
  * @dead: nothing leads to it any more
  */
 struct spt_block {
 	u64 ip;
-	u64 first;
-	u64 last;
 	u32 code;
+	u32 landing;
 	u32 chain;
+	u32 piece;
 	u32 insns;
-	u32 marks;
-	u32 exits;
+	u32 edges;
+	u32 incoming;
 	u32 next;
-	u16 nr_marks;
 	u8 nr_insns;
+	u8 nr_edges;
 	bool in_place;
 	bool checked;
 	bool traced;
-	bool hooked;
+	bool cold;
+	bool sequel;
 	bool dead;
+};
+
+enum spt_edge_kind {
+	SPT_EDGE_DIRECT = SPT_END_DIRECT,
+	SPT_EDGE_INDIRECT = SPT_END_INDIRECT,
+	SPT_EDGE_PREDICTED = SPT_END_PREDICTED,
+	SPT_EDGE_SYSCALL = SPT_END_SYSCALL,
+	SPT_EDGE_SIDE,	/* a conditional branch went the other way than the path */
+	SPT_EDGE_GUARD,	/* a branch has another target than the path, and has not run yet */
+};
+
+/**
+ * struct spt_edge - a way out of a block
+ * @target: where it leads
+ * @popped: instead, what the branch of an SPT_EDGE_INDIRECT adds to the stack pointer
+ * @block: index of the block
+ * @exit: one more than the index of its exit. A side or a guard has none until it is used.
+ * @jump: offset of the end of the jump to @target, which is INT3s until @linked. With no
+ *	@exit, that of the branch off the path, which leads to an INT3 in an island.
+ * @next: one more than the index of another edge that is linked to the same block, or 0
+ * @nr_insns: instructions that have retired when it is taken
+ * @kind: an enum spt_edge_kind
+ * @linked: see @jump
+ * @native_log_reg: as in the mark of the branch off the path
+ * @after_clock: the last instruction reads the TSC
+ */
+struct spt_edge {
+	union {
+		u64 target;
+		s64 popped;
+	};
+	u32 block;
+	u32 exit;
+	u32 jump;
+	u32 next;
+	u8 nr_insns;
+	u8 kind;
+	bool linked;
+	bool native_log_reg;
+	bool after_clock;
+};
+
+/**
+ * struct spt_piece - a run of code: a block's path, one of its stubs, its landing, or an island
+ * @code: its offset. It ends where the next piece starts.
+ * @block: index of the block, or SPT_ISLAND
+ * @marks: index of its first mark
+ * @first_edge: instead, the edge that an island's first INT3 stands for
+ * @nr_marks: at least one, but in an island
+ */
+struct spt_piece {
+	u32 code;
+	u32 block;
+	union {
+		u32 marks;
+		u32 first_edge;
+	};
+	u32 nr_marks;
+};
+
+/**
+ * struct spt_code_span - what a block copied from one page
+ * @page: the page's number
+ * @block: index of the block
+ * @next: one more than the index of the next span with the same hash of @page, or 0
+ * @first: the lowest offset in the page
+ * @last: the highest
+ */
+struct spt_code_span {
+	u64 page;
+	u32 block;
+	u32 next;
+	u16 first;
+	u16 last;
 };
 
 enum spt_progress {
 	SPT_AT_INSN,	/* instruction @index is next; those before are not in the log */
-	SPT_AT_EXIT,	/* exit @index is taken but not in the log; a target is in RAX */
-	SPT_PAST_EXIT,	/* direct exit @index is in the log */
-	SPT_IN_LOOKUP,	/* all is in the log, and the thread is bound for RAX */
+	SPT_AT_EXIT,	/* edge @index is taken but not in the log */
+	SPT_PAST_EXIT,	/* edge @index, which has a target, is in the log */
+	SPT_IN_LOOKUP,	/* all is in the log, and the thread is bound for SPT_TARGET_REG */
 };
 
 /**
  * struct spt_mark - how to get native state back, from here to the next mark
- * @offset: from the block's code
+ * @offset: from the piece's code
  * @progress: an enum spt_progress
- * @index: an instruction or an exit of the block
+ * @index: an instruction or an edge of the block
+ * @in_leaf: the code ahead will not look at a return address that is on the stack now
  * @borrowed: a bit for each of RAX to RDI whose native value is in its slot
  * @native_log_reg: the program has SPT_LOG_REG, and the log pointer is in its slot
  */
 struct spt_mark {
 	u32 offset : 13;
 	u32 progress : 2;
-	u32 index : 8;
+	u32 index : 7;
+	u32 in_leaf : 1;
 	u32 borrowed : 8;
 	u32 native_log_reg : 1;
 };
 
-enum spt_path_end {
-	SPT_END_DIRECT,		/* it goes on at @end_ip */
-	SPT_END_INDIRECT,	/* the last instruction picks a target */
-	SPT_END_SYSCALL,	/* there is a SYSCALL at @end_ip */
-};
-
-/* An instruction, as it was when we read it. @taken is the way that the path follows. */
-struct spt_path_insn {
-	u64 ip;
-	struct spt_insn insn;
-	u8 bytes[SPT_INSN_MAX];
-	bool taken;
-};
-
-/* The instructions chosen for a block; @checked and @traced are as there. */
-struct spt_path {
-	u64 ip;
-	u64 end_ip;
-	enum spt_path_end end;
-	unsigned int nr;
-	bool checked;
-	bool traced;
-	struct spt_path_insn insns[SPT_MAX_INSNS];
-};
-
-/* How often a conditional branch has lately gone each way. */
+/* How often a branch has lately gone each way. One that is not conditional is @taken. */
 struct spt_bias {
-	u8 taken;
-	u8 not_taken;
+	u16 tag;
+	u16 taken;
+	u16 not_taken;
+};
+
+/**
+ * struct spt_way - a way to an address, which may have no code yet
+ * @ip: the address
+ * @edge: index of an edge, SPT_BY_LOOKUP or SPT_BY_HOST
+ * @chance: that the program will take it; see ahead.c
+ */
+struct spt_way {
+	u64 ip;
+	u32 edge;
+	u32 chance;
+};
+
+/* The ways that may be worth translating before the program takes them. */
+struct spt_ahead {
+	unsigned int nr;
+	struct spt_way ways[48];
 };
 
 struct spt_scratch {
-	struct spt_bias bias[1 << SPT_BIAS_BITS];
 	struct spt_regions regions;
 	struct spt_path path;
-	u64 code[SPT_MAX_CODE / sizeof(u64)];
+	struct spt_ahead ahead;
+	u64 code[SPT_MAX_PIECE / sizeof(u64)];
 };
 
 static inline struct spt_block *spt_block(const struct spt_cache *cache, u32 index)
@@ -141,10 +233,20 @@ static inline struct spt_block_insn *spt_block_insns(const struct spt_cache *cac
 	return (struct spt_block_insn *)cache->insns.items + block->insns;
 }
 
-static inline struct spt_mark *spt_marks(const struct spt_cache *cache,
-					 const struct spt_block *block)
+static inline struct spt_edge *spt_edge(const struct spt_cache *cache, u32 index)
 {
-	return (struct spt_mark *)cache->marks.items + block->marks;
+	return (struct spt_edge *)cache->edges.items + index;
+}
+
+static inline struct spt_piece *spt_piece(const struct spt_cache *cache, u32 index)
+{
+	return (struct spt_piece *)cache->pieces.items + index;
+}
+
+static inline struct spt_mark *spt_marks(const struct spt_cache *cache,
+					 const struct spt_piece *piece)
+{
+	return (struct spt_mark *)cache->marks.items + piece->marks;
 }
 
 static inline struct spt_exit *spt_exit(const struct spt_cache *cache, u32 index)
@@ -164,10 +266,37 @@ static inline bool spt_block_may_be_stale(const struct spt_block *block)
 	return block->in_place && block->checked;
 }
 
-/* Not even the first instruction can be translated. */
-static inline bool spt_path_in_place(const struct spt_path *path)
+static inline bool spt_edge_leaves_path(const struct spt_edge *edge)
 {
-	return !path->nr && path->end == SPT_END_DIRECT;
+	return edge->kind == SPT_EDGE_SIDE || edge->kind == SPT_EDGE_GUARD;
+}
+
+/* The state in which the branch off the path leaves a thread. */
+static inline struct spt_mark spt_edge_mark(const struct spt_cache *cache, u32 index)
+{
+	const struct spt_edge *edge = spt_edge(cache, index);
+
+	return (struct spt_mark){
+		.progress = SPT_AT_EXIT,
+		.index = index - spt_block(cache, edge->block)->edges,
+		.borrowed = edge->kind == SPT_EDGE_GUARD ? BIT(SPT_RCX) : 0,
+		.native_log_reg = edge->native_log_reg,
+	};
+}
+
+/* Does the way from @edge to @target lack a stub or a landing? */
+static inline bool spt_way_needs_code(const struct spt_cache *cache, u32 edge,
+				      const struct spt_block *target)
+{
+	if (edge == SPT_BY_HOST || target->in_place)
+		return false;
+	return edge == SPT_BY_LOOKUP ? !target->landing : !spt_edge(cache, edge)->exit;
+}
+
+/* How the thread that is at @ip came there. */
+static inline u32 spt_missed_edge(const struct spt_cache *cache, u64 ip)
+{
+	return ip && cache->run.miss.ip == ip ? cache->run.miss.edge : SPT_BY_HOST;
 }
 
 static inline bool spt_config_has_packets(const struct spt_cache_config *config)
@@ -187,13 +316,20 @@ static inline bool spt_config_sees_all(const struct spt_cache_config *config)
 	return config->mode != SPT_LOG_TRACED && config->mode != SPT_LOG_STRINGS;
 }
 
-/* How far the log pointer, or the tally, moves at @exit. */
+/* The most instructions in a block. A sample or a replay pays for each that there could be. */
+static inline unsigned int spt_config_max_insns(const struct spt_cache_config *config)
+{
+	return config->mode == SPT_LOG_ALL || config->mode == SPT_LOG_TRACED_AND_ALL ?
+	       SPT_MAX_SAMPLED_INSNS : SPT_MAX_INSNS;
+}
+
+/* How far the log pointer, or the tally, moves at @exit. Cold code logs for the profile. */
 static inline unsigned int spt_exit_advance(const struct spt_cache *cache,
 					    const struct spt_exit *exit)
 {
 	if (cache->config.mode == SPT_LOG_TALLY)
 		return exit->counts[cache->config.tally];
-	if (exit->traced || exit->timed || spt_config_sees_all(&cache->config))
+	if (exit->traced || exit->timed || exit->cold || spt_config_sees_all(&cache->config))
 		return SPT_LOG_ENTRY_MIN + exit->extra;
 	return 0;
 }
@@ -219,33 +355,45 @@ static inline u32 spt_hash(u64 ip)
 	return (ip ^ ip >> 32) * golden_ratio >> 32;
 }
 
-static inline struct spt_bias *spt_bias(const struct spt_cache *cache, u64 ip)
-{
-	return &cache->scratch->bias[spt_hash(ip) % BIT(SPT_BIAS_BITS)];
-}
-
-/* path.c */
-int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip);
+/* cache.c */
+bool spt_reserve_step(struct spt_cache *cache);
+bool spt_reserve_biases(struct spt_cache *cache);
+void spt_flush(struct spt_cache *cache);
 
 /* summary.c */
 void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 			const struct spt_path *path);
-struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_block *block,
-				    const struct spt_path *path, unsigned int nr_insns, bool side);
+struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *edge);
 
 /* emit.c */
-bool spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path);
+bool spt_emit_block(struct spt_cache *cache, u32 index, const struct spt_path *path);
+
+/* exits.c */
+void spt_emit_island(struct spt_cache *cache);
+bool spt_emit_stub(struct spt_cache *cache, u32 edge);
+bool spt_emit_landing(struct spt_cache *cache, u32 index, bool adjacent);
 
 /* link.c */
 struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip);
 bool spt_block_chain_full(const struct spt_cache *cache, u64 ip);
 void spt_block_rehash(struct spt_cache *cache);
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block);
-void spt_block_publish(struct spt_cache *cache, struct spt_block *block);
-void spt_link_miss(struct spt_cache *cache, struct spt_block *target);
+void spt_block_publish(struct spt_cache *cache);
+void spt_link_edge(struct spt_cache *cache, u32 edge, struct spt_block *target);
 void spt_link_reset(struct spt_cache *cache);
 
+/* pages.c */
+void spt_pages_add(struct spt_cache *cache, u32 block, const struct spt_path *path);
+void spt_pages_rehash(struct spt_cache *cache);
+
+/* ahead.c */
+void spt_ahead_add(struct spt_cache *cache, const struct spt_block *block,
+		   const struct spt_path *path, u32 chance);
+bool spt_ahead_take(struct spt_cache *cache, struct spt_way *way, struct spt_block **target);
+
 /* profile.c */
+struct spt_bias spt_profile_bias(const struct spt_cache *cache, u64 ip);
+void spt_profile_note(struct spt_cache *cache, u64 ip, bool taken, unsigned int weight);
 void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log);
 bool spt_profile_ripe(const struct spt_cache *cache);
 void spt_profile_harvest(struct spt_cache *cache);

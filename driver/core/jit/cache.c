@@ -6,7 +6,7 @@
 
 /* spt_log_peek() turns a log entry into an exit with one mask. */
 _Static_assert(sizeof(struct spt_exit) == 64, "the size of an exit is a power of two");
-_Static_assert(SPT_MAX_CODE <= 1 << 13, "struct spt_mark has 13 bits for an offset");
+_Static_assert(SPT_MAX_PIECE <= 1 << 13, "struct spt_mark has 13 bits for an offset");
 
 static bool reserve_items(struct spt_cache *cache, struct spt_array *array, size_t item, u32 more)
 {
@@ -66,14 +66,53 @@ static bool reserve_hash(struct spt_cache *cache)
 	return true;
 }
 
-static bool reserve_block(struct spt_cache *cache)
+static bool reserve_page_hash(struct spt_cache *cache)
+{
+	u32 chains = cache->blocks.nr / SPT_BLOCKS_PER_PAGE_CHAIN + 1;
+
+	if (cache->page_hash.capacity >= chains)
+		return true;
+	if (!reserve_items(cache, &cache->page_hash, sizeof(u32), chains))
+		return false;
+	spt_pages_rehash(cache);
+	return true;
+}
+
+/**
+ * spt_reserve_step() - make room for the largest block, and a way to it
+ * @cache: the cache, whose arrays may move
+ *
+ * Context: May sleep, in the spt_host_*() functions.
+ * Return: false if the host has no more memory. An empty cache always has enough.
+ */
+bool spt_reserve_step(struct spt_cache *cache)
 {
 	return reserve_items(cache, &cache->blocks, sizeof(struct spt_block), 1) &&
 	       reserve_items(cache, &cache->insns, sizeof(struct spt_block_insn), SPT_MAX_INSNS + 1) &&
-	       reserve_items(cache, &cache->marks, sizeof(struct spt_mark), SPT_MAX_MARKS) &&
-	       reserve_items(cache, &cache->exits, sizeof(struct spt_exit), SPT_MAX_EXITS) &&
-	       reserve_items(cache, &cache->words, sizeof(u64), SPT_MAX_EXITS) &&
-	       reserve_hash(cache) && reserve_code(cache);
+	       reserve_items(cache, &cache->marks, sizeof(struct spt_mark), SPT_STEP_MARKS) &&
+	       reserve_items(cache, &cache->exits, sizeof(struct spt_exit), SPT_STEP_EXITS) &&
+	       reserve_items(cache, &cache->words, sizeof(u64), SPT_STEP_EXITS) &&
+	       reserve_items(cache, &cache->edges, sizeof(struct spt_edge), SPT_MAX_EXITS) &&
+	       reserve_items(cache, &cache->pieces, sizeof(struct spt_piece), SPT_STEP_PIECES) &&
+	       reserve_items(cache, &cache->spans, sizeof(struct spt_code_span), SPT_MAX_SPANS) &&
+	       reserve_hash(cache) && reserve_page_hash(cache) && reserve_code(cache);
+}
+
+/**
+ * spt_reserve_biases() - make room for a profile
+ * @cache: the cache
+ *
+ * Context: May sleep, in the spt_host_*() functions.
+ * Return: false if the host has no more memory.
+ */
+bool spt_reserve_biases(struct spt_cache *cache)
+{
+	if (cache->biases.nr)
+		return true;
+	if (!reserve_items(cache, &cache->biases, sizeof(struct spt_bias), SPT_NR_BIASES))
+		return false;
+	cache->biases.nr = SPT_NR_BIASES;
+	return true;
 }
 
 /**
@@ -87,7 +126,7 @@ static bool reserve_block(struct spt_cache *cache)
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config)
 {
 	cache->scratch = spt_host_alloc(cache, sizeof(*cache->scratch));
-	if (!cache->scratch || !reserve_block(cache))
+	if (!cache->scratch || !spt_reserve_step(cache))
 		return -ENOMEM;
 	spt_cache_reset(cache, config);
 	return 0;
@@ -108,6 +147,11 @@ void spt_cache_destroy(struct spt_cache *cache)
 	free_items(cache, &cache->exits, sizeof(struct spt_exit));
 	free_items(cache, &cache->words, sizeof(u64));
 	free_items(cache, &cache->hash, sizeof(u32));
+	free_items(cache, &cache->edges, sizeof(struct spt_edge));
+	free_items(cache, &cache->pieces, sizeof(struct spt_piece));
+	free_items(cache, &cache->spans, sizeof(struct spt_code_span));
+	free_items(cache, &cache->page_hash, sizeof(u32));
+	free_items(cache, &cache->biases, sizeof(struct spt_bias));
 	if (cache->scratch)
 		spt_host_free(cache, cache->scratch, sizeof(*cache->scratch));
 }
@@ -124,12 +168,17 @@ static void empty_cache(struct spt_cache *cache)
 	cache->marks.nr = 0;
 	cache->exits.nr = 0;
 	cache->words.nr = 0;
+	cache->edges.nr = 0;
+	cache->pieces.nr = 0;
+	cache->spans.nr = 0;
+	cache->island.code = 0;
 	cache->nr_slow = 0;
 	cache->code_used = SPT_FIRST_CODE;
 	cache->nr_dead = 0;
 	cache->generation++;
 	cache->profile.logged_before = cache->profile.logged;
-	cache->run.changed = 0;
+	cache->profile.logged_cold = 0;
+	cache->run.changed = false;
 	cache->run.resume.ip = 0;
 	cache->run.miss.ip = 0;
 	cache->max_window = spt_window_for_time(cache);
@@ -151,75 +200,14 @@ void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *con
 	empty_cache(cache);
 }
 
-static void flush_cache(struct spt_cache *cache)
+/**
+ * spt_flush() - start afresh, in the same configuration
+ * @cache: the cache
+ *
+ * Context: Under spt_cache_translate().
+ */
+void spt_flush(struct spt_cache *cache)
 {
 	empty_cache(cache);
 	cache->nr_flushes++;
-}
-
-/* Keeps a program that rewrites its code from growing the cache for ever. */
-static bool mostly_dead(const struct spt_cache *cache)
-{
-	return cache->nr_dead > 256 && cache->nr_dead > cache->blocks.nr / 2;
-}
-
-/* What takes too long for spt_cache_leave(), where the host may have interrupts off. */
-static void do_deferred_work(struct spt_cache *cache)
-{
-	if (spt_profile_ripe(cache)) {
-		spt_profile_harvest(cache);
-		flush_cache(cache);
-	}
-	if (cache->run.changed) {
-		const struct spt_block *block = spt_block(cache, cache->run.changed - 1);
-
-		spt_cache_invalidate(cache, block->first, block->last);
-		cache->run.changed = 0;
-	}
-}
-
-/**
- * spt_cache_translate() - see that spt_cache_enter() knows what to do at an address
- * @cache: the cache
- * @ip: where a thread is about to run
- *
- * Empties the cache if it cannot grow, so a lack of memory is no error.
- *
- * Context: No thread is in the cache. May sleep, in the spt_host_*() functions.
- * Return: 0, or -EFAULT if there is no code to read at @ip.
- */
-int spt_cache_translate(struct spt_cache *cache, u64 ip)
-{
-	struct spt_path *path = &cache->scratch->path;
-	struct spt_block *block;
-	int err;
-
-	do_deferred_work(cache);
-	block = spt_block_find(cache, ip);
-	if (block && !spt_block_may_be_stale(block))
-		return 0;
-
-	err = spt_path_choose(cache, path, ip);
-	if (err)
-		return err;
-	if (block) {
-		if (spt_path_in_place(path) && path->checked)
-			return 0;
-		spt_block_invalidate(cache, block);
-	}
-
-	/* spt_cache_init() made room for one block, so an empty cache always has that. */
-	if (mostly_dead(cache) || spt_block_chain_full(cache, ip) || !reserve_block(cache))
-		flush_cache(cache);
-
-	block = spt_block(cache, cache->blocks.nr);
-	spt_summarize_path(cache, block, path);
-	/* spt_path_choose() keeps to limits within which any block fits. */
-	if (WARN_ON_ONCE(!spt_emit_block(cache, block, path))) {
-		flush_cache(cache);
-		return -EFAULT;
-	}
-	spt_block_publish(cache, block);
-	cache->max_window = spt_window_for_time(cache);
-	return 0;
 }

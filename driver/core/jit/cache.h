@@ -23,6 +23,9 @@
 #define SPT_CHUNK_SIZE		0x10000
 #define SPT_CACHE_ALIGN		SPT_TABLE_SIZE
 
+/* The most code that spt_host_read() is asked for. */
+#define SPT_MAX_READ		128
+
 /* The longest that spt_cache_leave() and spt_cache_enter() take together, for any log. */
 #define SPT_MAX_LEAVE_NS	55000
 
@@ -81,7 +84,7 @@ struct spt_cache_config {
  * @log: the log pointer or the tally, while the program has R11
  * @sp: the stack pointer at @syscall
  * @syscall: one more than the index of the exit that went to a system call, or 0
- * @indirect: the index of the last indirect exit
+ * @indirect: the index of the edge of the last lookup
  */
 struct spt_slots {
 	u64 reg[SPT_NR_REGS];
@@ -116,7 +119,8 @@ struct spt_syscall_made {
  * struct spt_run - what one stay of a thread in the cache leaves for the next call
  * @log_start: the log pointer at the last spt_cache_enter() or spt_cache_continue()
  * @skip: instructions of the first block that were reported before that entry
- * @changed: one more than the index of a block that found its original changed, or 0
+ * @changed: a block found its original changed, from the instruction at @changed_ip on
+ * @changed_ip: see @changed
  * @in_place: a branch that has to run in place the next time, to fault there
  * @resume: the place inside a block where the last thread was interrupted
  * @miss: the branch that last trapped for want of a link to its target
@@ -126,7 +130,8 @@ struct spt_syscall_made {
 struct spt_run {
 	u64 log_start;
 	u32 skip;
-	u32 changed;
+	bool changed;
+	u64 changed_ip;
 	u64 in_place;
 	struct {
 		u64 ip;
@@ -135,7 +140,7 @@ struct spt_run {
 	} resume;
 	struct {
 		u64 ip;
-		u32 exit;
+		u32 edge;
 	} miss;
 	u32 nr_syscalls;
 	struct spt_syscall_made syscalls[SPT_MAX_SYSCALLS];
@@ -145,12 +150,23 @@ struct spt_run {
  * struct spt_profile - when to translate again along the ways that branches were seen to go
  * @logged: bytes of log that the branches' biases were learnt from
  * @logged_before: how many of them came before the present code
+ * @logged_cold: how many of the rest came from code that had no profile
+ * @in_cold_code: an interrupt has just found the thread in such code
  * @counts_exits: the present code keeps a tally, and counts each exit in the pages of the log
  */
 struct spt_profile {
 	u64 logged;
 	u64 logged_before;
+	u64 logged_cold;
+	bool in_cold_code;
 	bool counts_exits;
+};
+
+/* The newest island: its offset or 0, the edge of its first INT3, and its constants in use. */
+struct spt_island {
+	u32 code;
+	u32 first_edge;
+	u32 nr_constants;
 };
 
 struct spt_scratch;
@@ -163,12 +179,18 @@ struct spt_scratch;
  * @table: the host's view of the table that indirect branches go through
  * @config: set by spt_cache_reset()
  * @chunks: the host's view of each SPT_CHUNK_SIZE of code
- * @blocks: struct spt_block, in the order of their code
+ * @blocks: struct spt_block
  * @insns: struct spt_block_insn
  * @marks: struct spt_mark
  * @exits: struct spt_exit
  * @words: for each exit, what &spt_log.words has; unused in modes that need none
  * @hash: for each hash of an address, one more than the index of a block, or 0
+ * @edges: struct spt_edge
+ * @pieces: struct spt_piece, in the order of their code
+ * @spans: struct spt_code_span
+ * @page_hash: for each hash of a page, one more than the index of a span, or 0
+ * @biases: struct spt_bias; no memory until there is a profile
+ * @island: see &struct spt_island
  * @scratch: the translator's working space
  * @code_used: offset of the first free byte of code
  * @max_window: the most log that can be drained in time, whatever it holds
@@ -176,6 +198,7 @@ struct spt_scratch;
  * @nr_dead: blocks that are no longer valid
  * @generation: how often it was emptied, for any reason
  * @nr_flushes: how often spt_cache_translate() emptied it
+ * @nr_translated: blocks that were ever made
  * @profile: see &struct spt_profile
  * @run: see &struct spt_run
  *
@@ -189,6 +212,8 @@ struct spt_cache {
 
 	struct spt_cache_config config;
 	struct spt_array chunks, blocks, insns, marks, exits, words, hash;
+	struct spt_array edges, pieces, spans, page_hash, biases;
+	struct spt_island island;
 	struct spt_scratch *scratch;
 	u32 code_used;
 	u32 max_window;
@@ -196,6 +221,7 @@ struct spt_cache {
 	u32 nr_dead;
 	u32 generation;
 	u64 nr_flushes;
+	u64 nr_translated;
 	struct spt_profile profile;
 	struct spt_run run;
 };
@@ -265,13 +291,23 @@ u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address);
  * @cache: that it is for
  * @ip: from where
  * @bytes: to where
- * @size: at most SPT_INSN_MAX
+ * @size: at most SPT_MAX_READ
  * @unstable: set if the bytes can change with no call to spt_cache_invalidate()
  *
  * Context: Under spt_cache_translate().
  * Return: how many bytes there were.
  */
 size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bool *unstable);
+
+/**
+ * spt_host_peek() - provided by the host: read a pointer of the program's, as a hint
+ * @cache: that it is for
+ * @address: any value
+ *
+ * Context: Under spt_cache_translate(). Must not fault a page in.
+ * Return: the eight bytes at @address, or 0.
+ */
+u64 spt_host_peek(struct spt_cache *cache, u64 address);
 
 /* config.c */
 void spt_cache_config_init(struct spt_cache_config *config, const struct spt_demand *demand,
@@ -281,9 +317,11 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config);
 void spt_cache_destroy(struct spt_cache *cache);
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config);
+
+/* translate.c */
 int spt_cache_translate(struct spt_cache *cache, u64 ip);
 
-/* link.c */
+/* pages.c */
 void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last);
 
 /* window.c */

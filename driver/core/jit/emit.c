@@ -1,139 +1,85 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * Writes a block's code. In order: its constants, the check that indirect
- * branches land on, the path, and a stub for each branch off the path.
- */
+/* Writes the code of a block's path, up to the exit at its end. */
 #include "asm.h"
-
-#define INT3_JUMP	0xccccccccccULL
-
-/* A jump to a stub that is not written yet. */
-struct side_jump {
-	u8 *end;
-	struct spt_exit *exit;
-	bool native_log_reg;
-};
 
 struct emitter {
 	struct spt_asm a;
 	const struct spt_path *path;
-	u64 next_constant;
-	unsigned int nr_sides;
-	struct side_jump sides[SPT_MAX_SIDES];
+	struct spt_block *block;
 };
 
-static bool is_call(const struct spt_insn *insn)
+static void emit_push_return(struct spt_asm *a, const struct spt_path_insn *call)
 {
-	return insn->class == SPT_CALL || insn->class == SPT_CALL_INDIRECT;
-}
+	u64 address = spt_address_after(call);
 
-static bool fits_s32(u64 value)
-{
-	return value == (u64)(s32)value;
-}
-
-static u64 address_after(const struct spt_path_insn *orig)
-{
-	return orig->ip + orig->insn.len;
-}
-
-static void set_progress(struct spt_asm *a, enum spt_progress progress, unsigned int index)
-{
-	a->state.progress = progress;
-	a->state.index = index;
-}
-
-static void at_exit(struct spt_asm *a, const struct spt_exit *exit)
-{
-	set_progress(a, SPT_AT_EXIT, exit - spt_exit(a->cache, a->block->exits));
-}
-
-/* Return addresses, then the system call's address: in the order of their use. */
-static void emit_constants(struct emitter *e)
-{
-	const struct spt_path *path = e->path;
-	unsigned int i;
-
-	e->next_constant = asm_address(&e->a);
-	for (i = 0; i < path->nr; i++)
-		if (is_call(&path->insns[i].insn) && !fits_s32(address_after(&path->insns[i])))
-			asm_bytes(&e->a, address_after(&path->insns[i]), 8);
-	if (path->end == SPT_END_SYSCALL)
-		asm_bytes(&e->a, path->end_ip, 8);
-
-	while ((asm_offset(&e->a) + SPT_CHECK_SIZE) % 16 && !e->a.overflow)
-		asm_bytes(&e->a, X86_INT3, 1);
-}
-
-static void use_constant(struct emitter *e, u16 opcode)
-{
-	asm_insn(&e->a, opcode, 2);
-	asm_relative(&e->a, e->next_constant, 0);
-	e->next_constant += sizeof(u64);
-}
-
-static void emit_push_return(struct emitter *e, const struct spt_path_insn *call)
-{
-	if (fits_s32(address_after(call)))
-		asm_insn(&e->a, 0x68 | address_after(call) << 8, 5);	/* push $x */
+	if (fits_s32(address))
+		asm_insn(a, 0x68 | address << 8, 5);		/* push $x */
 	else
-		use_constant(e, 0x35ff);				/* push x(%rip) */
+		spt_asm_use_constant(a, 0x35ff, address);	/* push x(%rip) */
 }
 
-static void emit_target_check(struct spt_asm *a)
+/* Set @to to the difference between @width bytes at @address and @value, with no sign. */
+static void emit_difference(struct spt_asm *a, enum spt_reg to, u64 address, u32 value,
+			    unsigned int width)
 {
-	a->state.borrowed = BIT(SPT_RAX) | BIT(SPT_RCX);
-	set_progress(a, SPT_IN_LOOKUP, 0);
-	asm_skip_if_rax(a, a->block->ip, X86_JMP_SIZE);
-	asm_insn(a, INT3_JUMP, X86_JMP_SIZE);
-
-	set_progress(a, SPT_AT_INSN, 0);
-	asm_give_back(a, SPT_RCX);
-	asm_give_back(a, SPT_RAX);
-	WARN_ON_ONCE(asm_offset(a) - a->block->code != SPT_CHECK_SIZE);
+	if (width == 4 && fits_s32(address - (asm_address(a) + 6))) {
+		asm_insn(a, 0x058b, 2);				/* mov x(%rip), %eax */
+		asm_relative(a, address, 0);
+	} else {						/* movabs x, %eax, %ax or %al */
+		asm_insn(a, width == 4 ? 0xa1 : width == 2 ? 0xa166 : 0xa0, width == 2 ? 2 : 1);
+		asm_bytes(a, address, 8);
+	}
+	if (width < 4)
+		asm_insn(a, width == 2 ? 0xc0b70f : 0xc0b60f, 3);	/* movzx to %eax */
+	asm_lea(a, 0, to, SPT_RAX, -value);
 }
 
-/* Trap unless the original still has the bytes that were copied. */
-static void emit_original_check(struct spt_asm *a, const struct spt_path *path)
+/* What follows a store may have been changed by it, and what follows a jump is elsewhere. */
+static bool ends_check(const struct spt_path_insn *orig)
 {
-	unsigned int i, size = 0, width;
+	return orig->taken || orig->insn.class == SPT_RET || orig->insn.flags & SPT_INSN_STORE;
+}
+
+/*
+ * Trap unless the original still has the bytes that were copied, from instruction @first on.
+ * Differences of 32 bits cannot cancel out in a sum of 64, so one branch will do for all.
+ */
+static void emit_original_check(struct spt_asm *a, const struct spt_path *path, unsigned int first)
+{
+	unsigned int i = first, size = 0, width;
 	u8 bytes[SPT_MAX_CHECKED_BYTES];
 
-	for (i = 0; i < path->nr; i++) {
+	do {
 		if (size + path->insns[i].insn.len > sizeof(bytes)) {
 			a->overflow = true;
 			return;
 		}
 		memcpy(bytes + size, path->insns[i].bytes, path->insns[i].insn.len);
 		size += path->insns[i].insn.len;
-	}
-	width = size >= 8 ? 8 : size >= 4 ? 4 : 1;
+	} while (!ends_check(&path->insns[i]) && ++i < path->nr);
+	width = size >= 4 ? 4 : size >= 2 ? 2 : 1;
 
 	asm_borrow(a, SPT_RAX);
 	asm_borrow(a, SPT_RCX);
-	if (width == 1)
-		asm_mov_imm(a, SPT_RAX, 0);
 	for (i = 0; i < size; i += width) {
 		/* The last load overlaps, so as not to run into the next page. */
 		unsigned int at = i + width > size ? size - width : i;
-		u64 value = 0;
+		u32 value = 0;
 
 		memcpy(&value, bytes + at, width);
-		if (width == 8)			/* movabs x, %rax, %eax or %al */
-			asm_insn(a, X86_REX_W | 0xa1 << 8, 2);
-		else
-			asm_insn(a, width == 4 ? 0xa1 : 0xa0, 1);
-		asm_bytes(a, path->ip + at, 8);
-		asm_skip_if_rax(a, value, 1);
-		asm_insn(a, X86_INT3, 1);
+		emit_difference(a, i ? SPT_RAX : SPT_RCX, path->insns[first].ip + at, value, width);
+		if (i)
+			asm_add_to_rcx(a, SPT_RAX);
 	}
+	asm_insn(a, X86_JRCXZ | 1 << 8, 2);
+	asm_insn(a, X86_INT3, 1);
 	asm_give_back(a, SPT_RCX);
 	asm_give_back(a, SPT_RAX);
 }
 
 static u64 rip_operand(const struct spt_path_insn *orig)
 {
-	return address_after(orig) + orig->insn.disp;
+	return spt_address_after(orig) + orig->insn.disp;
 }
 
 /* Returns the copy, for the caller to patch. */
@@ -206,214 +152,133 @@ static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *ori
 	asm_give_back(a, reg);
 }
 
-static void emit_log_time(struct spt_asm *a, const struct spt_exit *exit)
-{
-	unsigned int at = SPT_LOG_ENTRY_MIN + exit->extra - (1 + exit->has_target) * sizeof(u64);
-
-	if (!exit->timed)
-		return;
-	asm_swap_log_reg(a, false);
-	asm_borrow(a, SPT_RAX);
-	asm_borrow(a, SPT_RDX);
-	asm_insn(a, 0x310f, 2);			/* rdtsc */
-	asm_log_op(a, 0, X86_MOV_STORE, SPT_RAX, at);
-	asm_log_op(a, 0, X86_MOV_STORE, SPT_RDX, at + 4);
-	asm_give_back(a, SPT_RDX);
-	asm_give_back(a, SPT_RAX);
-}
-
-/* For the profile. An interrupt in here can make the count wrong by one, which does no harm. */
-static void emit_exit_count(struct spt_asm *a, const struct spt_exit *exit)
-{
-	u32 index = exit - spt_exit(a->cache, 0);
-	u64 count = a->cache->base + SPT_LOG_OFFSET + index * sizeof(u32);
-
-	if (!a->cache->profile.counts_exits || index >= SPT_COUNTED_EXITS)
-		return;
-	asm_borrow(a, SPT_RDX);
-	asm_insn(a, 0x158b, 2);			/* mov x(%rip), %edx */
-	asm_relative(a, count, 0);
-	asm_insn(a, 0x01528d, 3);		/* lea 1(%rdx), %edx */
-	asm_insn(a, 0x1589, 2);			/* mov %edx, x(%rip) */
-	asm_relative(a, count, 0);
-	asm_give_back(a, SPT_RDX);
-}
-
-/* The entry counts once the pointer has moved, which is the last instruction here. */
-static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
-{
-	unsigned int advance = spt_exit_advance(a->cache, exit);
-
-	asm_swap_log_reg(a, false);
-	emit_exit_count(a, exit);
-	if (!advance)
-		return;
-	/* The last bytes must be written, even of padding, or the pointer could pass the guard. */
-	if (exit->has_target || (exit->extra && !exit->timed))
-		asm_log_op(a, X86_REX_W, X86_MOV_STORE, SPT_RAX, advance - sizeof(u64));
-	if (a->cache->config.mode != SPT_LOG_TALLY) {
-		asm_insn(a, 0x03c741, 3);	/* movl $x, (%r11) */
-		asm_bytes(a, SPT_LOG_NAME(exit - spt_exit(a->cache, 0)), 4);
-	}
-	asm_log_advance(a, advance);
-}
-
-static void emit_direct_log(struct spt_asm *a, const struct spt_exit *exit)
-{
-	at_exit(a, exit);
-	emit_log_time(a, exit);
-	emit_log_entry(a, exit);
-	a->state.progress = SPT_PAST_EXIT;
-}
-
-static void emit_direct_exit(struct spt_asm *a, struct spt_exit *exit)
-{
-	emit_direct_log(a, exit);
-	exit->jump = asm_offset(a);
-	asm_insn(a, INT3_JUMP, X86_JMP_SIZE);
-}
-
-/* Seccomp and the like look at the IP, so the SYSCALL runs in place, with native registers. */
-static void emit_syscall_exit(struct emitter *e, const struct spt_exit *exit)
-{
-	struct spt_asm *a = &e->a;
-
-	emit_direct_log(a, exit);
-	asm_swap_log_reg(a, true);
-	asm_mov_slot(a, X86_MOV_STORE, SPT_RSP, asm_slot(a, sp));
-	asm_set_slot(a, asm_slot(a, syscall), exit - spt_exit(a->cache, 0) + 1);
-	use_constant(e, 0x25ff);		/* jmp *x(%rip) */
-}
-
-/* Turn "jmp *operand" or "call *operand" into "mov operand, %rax". */
-static void emit_load_target(struct spt_asm *a, const struct spt_path_insn *orig)
+/* Turn "jmp *operand" or "call *operand" into "mov operand, @reg", for RCX or RDX. */
+static void emit_load_target(struct spt_asm *a, const struct spt_path_insn *orig, enum spt_reg reg)
 {
 	const struct spt_insn *insn = &orig->insn;
 	bool relative = insn->flags & SPT_INSN_RIPREL;
 	unsigned int i;
 
 	if (relative)
-		asm_mov_imm(a, SPT_RAX, rip_operand(orig));
+		asm_mov_imm(a, reg, rip_operand(orig));
 	asm_begin(a);
 	if (insn->seg == SPT_FS || insn->seg == SPT_GS)
 		asm_bytes(a, insn->seg == SPT_FS ? 0x64 : 0x65, 1);
 	if (insn->addr_bytes == 4)
 		asm_bytes(a, 0x67, 1);
 	if (relative) {
-		asm_bytes(a, X86_REX_W | X86_MOV_LOAD << 8, 3);
+		asm_bytes(a, X86_REX_W | X86_MOV_LOAD << 8 | (reg << 3 | reg) << 16, 3);
 		return;
 	}
 	asm_bytes(a, (X86_REX_W | (insn->rex & (SPT_REX_X | SPT_REX_B))) | X86_MOV_LOAD << 8 |
-		  (insn->modrm & 0xc7) << 16, 3);
+		  ((insn->modrm & 0xc7) | reg << 3) << 16, 3);
 	for (i = insn->modrm_off + 1; i < insn->len; i++)
 		asm_bytes(a, orig->bytes[i], 1);
+}
+
+/* mov (%rsp), @reg */
+static void emit_load_return(struct spt_asm *a, enum spt_reg reg)
+{
+	asm_insn(a, 0x24048b48 | reg << 19, 4);
 }
 
 static void emit_pop_target(struct spt_asm *a, const struct spt_insn *ret)
 {
 	if (!ret->imm) {
-		asm_insn(a, 0x58, 1);		/* pop %rax */
+		asm_insn(a, 0x58 | SPT_TARGET_REG, 1);		/* pop */
 		return;
 	}
-	asm_insn(a, 0x24048b48, 4);		/* mov (%rsp), %rax */
-	asm_insn(a, 0x24a48d48, 4);		/* lea x(%rsp), %rsp */
+	emit_load_return(a, SPT_TARGET_REG);
+	asm_insn(a, 0x24a48d48, 4);				/* lea x(%rsp), %rsp */
 	asm_bytes(a, sizeof(u64) + ret->imm, 4);
 }
 
-/*
- * Log @exit and go to the target in RAX. The table's address and the target's low
- * bits meet in RCX, with no arithmetic on flags.
- */
-static void emit_lookup(struct spt_asm *a, const struct spt_exit *exit)
+static struct spt_edge *add_edge(struct emitter *e, enum spt_edge_kind kind, unsigned int nr_insns,
+				 u64 target)
 {
-	at_exit(a, exit);
-	asm_set_slot(a, asm_slot(a, indirect), exit - spt_exit(a->cache, 0));
-	emit_log_entry(a, exit);
-	set_progress(a, SPT_IN_LOOKUP, 0);
-	if (!(a->state.borrowed & BIT(SPT_RCX)))
-		asm_borrow(a, SPT_RCX);
-	asm_mov_imm(a, SPT_RCX, (a->cache->base + SPT_TABLE_OFFSET) / 2);
-	asm_insn(a, 0x850c8d66, 8);		/* lea 0(,%rax,4), %cx */
-	asm_insn(a, 0x0924ff, 3);		/* jmp *(%rcx,%rcx) */
-	a->state.borrowed = 0;
-}
+	struct spt_cache *cache = e->a.cache;
+	struct spt_edge *edge;
 
-static void emit_indirect_exit(struct emitter *e, const struct spt_path_insn *orig,
-			       const struct spt_exit *exit)
-{
-	struct spt_asm *a = &e->a;
-
-	emit_log_time(a, exit);
-	if (orig->insn.regs & BIT(SPT_LOG_REG))
-		asm_swap_log_reg(a, true);
-	asm_borrow(a, SPT_RAX);
-	if (orig->insn.class == SPT_RET)
-		emit_pop_target(a, &orig->insn);
-	else
-		emit_load_target(a, orig);
-	if (orig->insn.class == SPT_CALL_INDIRECT)
-		emit_push_return(e, orig);
-	emit_lookup(a, exit);
-}
-
-/* The instruction being written has a way off the path. The caller sets its @end. */
-static struct side_jump *add_side(struct emitter *e)
-{
-	struct spt_asm *a = &e->a;
-	struct side_jump *side;
-
-	if (unlikely(e->nr_sides == SPT_MAX_SIDES)) {
-		a->overflow = true;
-		return &e->sides[SPT_MAX_SIDES - 1];
+	if (unlikely(e->block->nr_edges == SPT_MAX_EXITS)) {
+		e->a.overflow = true;
+	} else {
+		e->block->nr_edges++;
+		cache->edges.nr++;
 	}
-	side = &e->sides[e->nr_sides++];
-	side->exit = spt_summarize_exit(a->cache, a->block, e->path, a->state.index + 1, true);
-	side->native_log_reg = a->state.native_log_reg;
-	return side;
+	edge = spt_edge(cache, cache->edges.nr - 1);
+	*edge = (struct spt_edge){
+		.target = target,
+		.block = e->a.piece->block,
+		.nr_insns = nr_insns,
+		.kind = kind,
+	};
+	return edge;
 }
 
-/* A return that stays on the path if it goes to @expected. */
-static void emit_expected_return(struct emitter *e, const struct spt_insn *ret, u64 expected)
+/*
+ * Make RCX zero if it is @value, and else anything else. LEA has only 32 bits to add, so the
+ * halves change places.
+ */
+static void emit_compare_rcx(struct spt_asm *a, u64 value)
 {
-	struct side_jump *side = add_side(e);
+	s32 low = -value;
+	u64 rest = __builtin_bswap64(value + low);
+
+	asm_lea(a, X86_REX_W, SPT_RCX, SPT_RCX, low);
+	if (rest)
+		asm_insn(a, 0xc90f48, 3);			/* bswap %rcx */
+	while (rest) {
+		u64 part = min(rest, BIT_ULL(31));
+
+		asm_lea(a, X86_REX_W, SPT_RCX, SPT_RCX, -part);
+		rest -= part;
+	}
+}
+
+/* Leave the path before the branch @orig, unless that is going to @expected. */
+static void emit_guard(struct emitter *e, const struct spt_path_insn *orig, u64 expected)
+{
+	struct spt_edge *edge = add_edge(e, SPT_EDGE_GUARD, orig - e->path->insns, orig->ip);
 	struct spt_asm *a = &e->a;
 
-	asm_borrow(a, SPT_RAX);
 	asm_borrow(a, SPT_RCX);
-	emit_pop_target(a, ret);
-	at_exit(a, side->exit);
-	asm_skip_if_rax(a, expected, X86_JMP_SIZE);
-	asm_insn(a, X86_JMP, X86_JMP_SIZE);
-	side->end = a->pos;
-
-	set_progress(a, SPT_AT_INSN, side->exit->nr_insns);
+	if (orig->insn.class == SPT_RET)
+		emit_load_return(a, SPT_RCX);
+	else
+		emit_load_target(a, orig, SPT_RCX);
+	emit_compare_rcx(a, expected);
+	asm_insn(a, X86_JRCXZ | X86_JMP_SIZE << 8, 2);
+	spt_asm_branch_off(a, edge, X86_JMP, 1);
 	asm_give_back(a, SPT_RCX);
-	asm_give_back(a, SPT_RAX);
 }
 
 static void emit_conditional(struct emitter *e, const struct spt_path_insn *orig)
 {
 	const struct spt_insn *insn = &orig->insn;
-	struct side_jump *side = add_side(e);
 	struct spt_asm *a = &e->a;
+	struct spt_edge *edge = add_edge(e, SPT_EDGE_SIDE, a->state.index + 1,
+					 spt_address_after(orig) + (orig->taken ? 0 : insn->imm));
 
 	if (insn->class == SPT_JCC) {
-		asm_insn(a, 0x0f | (0x80 | ((insn->opcode & 0xf) ^ orig->taken)) << 8, 6);
-	} else {
-		/* LOOP and JRCXZ have no near form and no opposite. */
-		asm_begin(a);
-		if (insn->addr_bytes == 4)
-			asm_bytes(a, 0x67, 1);
-		asm_bytes(a, insn->opcode | 2 << 8, 2);
-		set_progress(a, SPT_AT_INSN, side->exit->nr_insns);
-		asm_insn(a, X86_JMP_SHORT | X86_JMP_SIZE << 8, 2);
-		at_exit(a, side->exit);
-		asm_insn(a, X86_JMP, X86_JMP_SIZE);
+		spt_asm_branch_off(a, edge, 0x0f | (0x80 | ((insn->opcode & 0xf) ^ orig->taken)) << 8,
+				   2);
+		return;
 	}
-	side->end = a->pos;
+	/* LOOP and JRCXZ have no near form and no opposite. */
+	asm_begin(a);
+	if (insn->addr_bytes == 4)
+		asm_bytes(a, 0x67, 1);
+	asm_bytes(a, insn->opcode | 2 << 8, 2);
+	/* The jump over the exit belongs to the next instruction, but is no place to resume at. */
+	asm_progress(a, SPT_AT_INSN, edge->nr_insns);
+	a->state.in_leaf = true;
+	asm_insn(a, X86_JMP_SHORT | X86_JMP_SIZE << 8, 2);
+	asm_progress(a, SPT_AT_EXIT, e->block->nr_edges - 1);
+	spt_asm_branch_off(a, edge, X86_JMP, 1);
 }
 
-static void emit_insn(struct emitter *e, const struct spt_path_insn *orig)
+/* An instruction after which the path goes on at @next. */
+static void emit_insn(struct emitter *e, const struct spt_path_insn *orig, u64 next)
 {
 	const struct spt_insn *insn = &orig->insn;
 
@@ -422,12 +287,19 @@ static void emit_insn(struct emitter *e, const struct spt_path_insn *orig)
 	case SPT_LOOP:
 		emit_conditional(e, orig);
 		break;
+	case SPT_CALL_INDIRECT:
+		emit_guard(e, orig, next);
+		fallthrough;
 	case SPT_CALL:
-		emit_push_return(e, orig);
+		emit_push_return(&e->a, orig);
 		break;
 	case SPT_RET:
-		emit_expected_return(e, insn, orig + 1 < e->path->insns + e->path->nr ?
-					      orig[1].ip : e->path->end_ip);
+		if (!orig->certain)
+			emit_guard(e, orig, next);
+		asm_insn(&e->a, 0x0824648d48, 5);		/* lea 8(%rsp), %rsp */
+		break;
+	case SPT_JMP_INDIRECT:
+		emit_guard(e, orig, next);
 		break;
 	case SPT_JMP:
 		break;
@@ -441,75 +313,73 @@ static void emit_insn(struct emitter *e, const struct spt_path_insn *orig)
 	}
 }
 
-static void emit_path(struct emitter *e)
+/* Do all of the branch @orig but the jump, whose target goes to SPT_TARGET_REG. */
+static void emit_indirect(struct spt_asm *a, const struct spt_path_insn *orig)
+{
+	if (orig->insn.regs & BIT(SPT_LOG_REG))
+		asm_swap_log_reg(a, true);
+	asm_borrow(a, SPT_TARGET_REG);
+	if (orig->insn.class == SPT_RET)
+		emit_pop_target(a, &orig->insn);
+	else
+		emit_load_target(a, orig, SPT_TARGET_REG);
+	if (orig->insn.class == SPT_CALL_INDIRECT)
+		emit_push_return(a, orig);
+}
+
+static s64 popped_by(const struct spt_insn *branch)
+{
+	if (branch->class == SPT_RET)
+		return sizeof(u64) + branch->imm;
+	return branch->class == SPT_CALL_INDIRECT ? -(s64)sizeof(u64) : 0;
+}
+
+static void emit_end(struct emitter *e)
 {
 	const struct spt_path *path = e->path;
-	unsigned int i, nr = path->nr - (path->end == SPT_END_INDIRECT);
-	struct spt_asm *a = &e->a;
-	struct spt_exit *exit;
+	const struct spt_path_insn *last = path->nr ? &path->insns[path->nr - 1] : NULL;
+	struct spt_edge *edge = add_edge(e, (enum spt_edge_kind)path->end, path->nr, path->end_ip);
+	const struct spt_exit *exit;
 
-	if (path->checked)
-		emit_original_check(a, path);
-	for (i = 0; i < nr; i++) {
-		emit_insn(e, &path->insns[i]);
-		set_progress(a, SPT_AT_INSN, i + 1);
+	edge->after_clock = last && last->insn.class == SPT_RDTSC;
+	exit = spt_summarize_exit(e->a.cache, edge);
+	if (path->end == SPT_END_INDIRECT) {
+		edge->popped = popped_by(&last->insn);
+		spt_asm_log_time(&e->a, exit);
+		emit_indirect(&e->a, last);
 	}
-
-	exit = spt_summarize_exit(a->cache, a->block, path, path->nr, false);
-	if (path->end == SPT_END_INDIRECT)
-		emit_indirect_exit(e, &path->insns[nr], exit);
-	else if (path->end == SPT_END_SYSCALL)
-		emit_syscall_exit(e, exit);
-	else
-		emit_direct_exit(a, exit);
-
-	for (i = 0; i < e->nr_sides; i++) {
-		const struct side_jump *side = &e->sides[i];
-		s32 distance = a->pos - side->end;
-
-		memcpy(side->end - sizeof(distance), &distance, sizeof(distance));
-		a->state.native_log_reg = side->native_log_reg;
-		if (side->exit->indirect) {
-			a->state.borrowed = BIT(SPT_RAX) | BIT(SPT_RCX);
-			emit_lookup(a, side->exit);
-		} else {
-			emit_direct_exit(a, side->exit);
-		}
-	}
+	spt_asm_exit(&e->a, edge, exit);
 }
 
 /**
- * spt_emit_block() - write a block's code, marks and exits
- * @cache: with room reserved for the largest block
- * @block: from spt_summarize_path()
+ * spt_emit_block() - write a block's code, marks and edges, and the exit at its end
+ * @cache: with room reserved, in an island too
+ * @index: of the block, from spt_summarize_path()
  * @path: its instructions
  *
  * Context: Under spt_cache_translate().
  * Return: false if that room was not enough. The cache must then be emptied.
  */
-bool spt_emit_block(struct spt_cache *cache, struct spt_block *block, const struct spt_path *path)
+bool spt_emit_block(struct spt_cache *cache, u32 index, const struct spt_path *path)
 {
-	u64 *from = cache->scratch->code, *to = (u64 *)spt_code(cache, cache->code_used);
-	struct emitter e = {
-		.a = { .cache = cache, .block = block, .start = (u8 *)from, .pos = (u8 *)from },
-		.path = path,
-	};
+	struct emitter e = { .path = path, .block = spt_block(cache, index) };
+	unsigned int i;
 
-	emit_constants(&e);
-	block->code = asm_offset(&e.a);
-	emit_target_check(&e.a);
-	if (!block->in_place)
-		emit_path(&e);
-	/* Fill the last word. */
-	asm_bytes(&e.a, X86_INT3 * 0x0101010101010101ULL, 0);
-	if (e.a.overflow)
-		return false;
-	cache->marks.nr += block->nr_marks;
+	e.block->code = cache->code_used;
+	e.block->piece = cache->pieces.nr;
+	e.block->edges = cache->edges.nr;
+	spt_asm_start(&e.a, cache, index);
+	for (i = 0; i < path->nr; i++) {
+		const struct spt_path_insn *orig = &path->insns[i];
+		bool last = i == path->nr - 1;
 
-	/* In words: each store to a page of running code is slow, more so in an emulator. */
-	for (; (u8 *)from < e.a.pos; from++, to++) {
-		*to = READ_ONCE(*from);
-		cache->code_used += sizeof(*to);
+		asm_progress(&e.a, SPT_AT_INSN, i);
+		e.a.state.in_leaf = orig->in_leaf;
+		if (path->checked && (!i || ends_check(orig - 1)))
+			emit_original_check(&e.a, path, i);
+		if (!last || path->end != SPT_END_INDIRECT)
+			emit_insn(&e, orig, last ? path->end_ip : orig[1].ip);
 	}
-	return true;
+	emit_end(&e);
+	return spt_asm_finish(&e.a);
 }

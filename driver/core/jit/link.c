@@ -10,11 +10,6 @@ static u32 *hash_head(const struct spt_cache *cache, u64 ip)
 	return (u32 *)cache->hash.items + (spt_hash(ip) & (cache->hash.capacity - 1));
 }
 
-static u64 *table_slot(const struct spt_cache *cache, u64 ip)
-{
-	return &cache->table[ip % SPT_TABLE_SLOTS];
-}
-
 /**
  * spt_block_find() - look up the live block that starts at an address
  * @cache: the cache
@@ -78,88 +73,83 @@ void spt_block_rehash(struct spt_cache *cache)
 
 	memset(cache->hash.items, 0, cache->hash.capacity * sizeof(u32));
 	for (i = 0; i < cache->blocks.nr; i++)
-		if (!spt_block(cache, i)->dead)
+		if (!spt_block(cache, i)->dead && !spt_block(cache, i)->sequel)
 			hash_block(cache, i);
 }
 
-static void write_jump(struct spt_cache *cache, u32 from, u32 to)
+static void write_jump(struct spt_cache *cache, const struct spt_edge *edge, u64 bytes)
 {
-	s32 distance = to - (from + X86_JMP_SIZE);
-	u8 *code = spt_code(cache, from);
-
-	code[0] = X86_JMP;
-	memcpy(code + 1, &distance, sizeof(distance));
+	__builtin_memcpy(spt_code(cache, edge->jump - X86_JMP_SIZE), &bytes, X86_JMP_SIZE);
 }
 
-static void link_exit(struct spt_cache *cache, struct spt_exit *exit,
-		      const struct spt_block *target)
+/**
+ * spt_link_edge() - see that an edge need not trap again
+ * @cache: the cache
+ * @index: of an edge that has a jump to @target; nothing happens if it has no exit yet
+ * @target: a live block
+ *
+ * Context: No thread is in the cache. Takes constant time.
+ */
+void spt_link_edge(struct spt_cache *cache, u32 index, struct spt_block *target)
 {
-	if (!exit->jump || !target || target->in_place)
+	struct spt_edge *edge = spt_edge(cache, index);
+	u32 distance = target->code - edge->jump;
+
+	if (!edge->exit || edge->linked || target->in_place)
 		return;
-	write_jump(cache, exit->jump, target->code + SPT_CHECK_SIZE);
-	exit->linked = true;
+	write_jump(cache, edge, distance ? X86_JMP | (u64)distance << 8 : X86_NOP_JUMP);
+	edge->linked = true;
+	edge->next = target->incoming;
+	target->incoming = index + 1;
 }
 
-/* Put @block at the head of the chain that indirect branches to it follow. */
-static void hook_block(struct spt_cache *cache, struct spt_block *block)
+static void unlink_edges(struct spt_cache *cache, struct spt_block *target)
 {
-	u64 *slot = table_slot(cache, block->ip);
+	while (target->incoming) {
+		struct spt_edge *edge = spt_edge(cache, target->incoming - 1);
 
-	if (block->hooked || block->in_place)
-		return;
-	block->chain = *slot - spt_code_address(cache, 0);
-	write_jump(cache, block->code + SPT_CHECK_MISS, block->chain);
-	*slot = spt_code_address(cache, block->code);
-	block->hooked = true;
+		write_jump(cache, edge, X86_INT3_JUMP);
+		edge->linked = false;
+		target->incoming = edge->next;
+	}
 }
 
 static void unhook_block(struct spt_cache *cache, const struct spt_block *block)
 {
-	u64 *slot = table_slot(cache, block->ip);
-	u8 *hit = spt_code(cache, block->code + SPT_CHECK_HIT);
+	u64 *slot = &cache->table[block->ip % SPT_TABLE_SLOTS];
 
 	/*
-	 * Chains have no back links, so only a head can be taken out. Any other block stays,
+	 * Chains have no back links, so only a head can be taken out. Any other landing stays,
 	 * and its JRCXZ gets a displacement of 0, which turns a hit into a miss.
 	 */
-	hit[1] = 0;
-	if (*slot == spt_code_address(cache, block->code))
+	*spt_code(cache, block->landing + spt_landing_hit(block->ip)) = 0;
+	if (*slot == spt_code_address(cache, block->landing))
 		*slot = spt_code_address(cache, block->chain);
 }
 
-/**
- * spt_block_publish() - make the newest block known, and link its exits to targets that exist
- * @cache: the cache
- * @block: just emitted, and one past the end of @cache->blocks
- *
- * Context: Under spt_cache_translate().
- */
-void spt_block_publish(struct spt_cache *cache, struct spt_block *block)
+static void unhash_block(struct spt_cache *cache, const struct spt_block *block)
 {
-	u32 i;
+	u32 *link = hash_head(cache, block->ip);
 
-	hash_block(cache, cache->blocks.nr++);
-	for (i = block->exits; i < cache->exits.nr; i++) {
-		struct spt_exit *exit = spt_exit(cache, i);
-
-		if (exit->jump)
-			link_exit(cache, exit, spt_block_find(cache, exit->target));
-	}
+	while (*link && spt_block(cache, *link - 1) != block)
+		link = &spt_block(cache, *link - 1)->next;
+	if (!WARN_ON_ONCE(!*link))
+		*link = block->next;
 }
 
 /**
- * spt_link_miss() - see that the branch which trapped last need not trap again
+ * spt_block_publish() - make the block past the end of @cache->blocks known
  * @cache: the cache
- * @target: the block at @cache->run.miss.ip
  *
- * Context: Under spt_cache_enter(); takes constant time.
+ * Context: Under spt_cache_translate().
  */
-void spt_link_miss(struct spt_cache *cache, struct spt_block *target)
+void spt_block_publish(struct spt_cache *cache)
 {
-	if (cache->run.miss.exit == SPT_MISS_INDIRECT)
-		hook_block(cache, target);
-	else
-		link_exit(cache, spt_exit(cache, cache->run.miss.exit), target);
+	u32 index = cache->blocks.nr++;
+
+	if (!spt_block(cache, index)->sequel)
+		hash_block(cache, index);
+	cache->nr_translated++;
 }
 
 /**
@@ -174,68 +164,28 @@ void spt_link_reset(struct spt_cache *cache)
 	unsigned int i;
 
 	spt_block_rehash(cache);
+	spt_pages_rehash(cache);
 	memset(spt_code(cache, SPT_MISS_CODE), X86_INT3, SPT_FIRST_CODE);
 	for (i = 0; i < SPT_TABLE_SLOTS; i++)
 		cache->table[i] = spt_code_address(cache, SPT_MISS_CODE);
 }
 
 /**
- * spt_block_invalidate() - hide a block from lookups
+ * spt_block_invalidate() - cut all ways to a block
  * @cache: the cache
- * @block: a live block. The caller unlinks the direct exits that lead to it; one that
- *	runs in place has none.
+ * @block: a live block
  *
- * Context: No thread is in the cache.
+ * Context: No thread is in the cache. Takes time that grows with the edges to @block.
  */
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 {
-	u32 *link = hash_head(cache, block->ip);
-
-	while (*link && spt_block(cache, *link - 1) != block)
-		link = &spt_block(cache, *link - 1)->next;
-	if (!WARN_ON_ONCE(!*link))
-		*link = block->next;
-
-	if (block->hooked)
+	if (!block->sequel)
+		unhash_block(cache, block);
+	if (block->landing)
 		unhook_block(cache, block);
+	unlink_edges(cache, block);
+	if (block == spt_block(cache, cache->run.resume.block))
+		cache->run.resume.ip = 0;
 	block->dead = true;
 	cache->nr_dead++;
-}
-
-/**
- * spt_cache_invalidate() - forget the code that was copied from a range
- * @cache: the cache
- * @first: its lowest address
- * @last: its highest
- *
- * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
- * cache, so keep interrupts on.
- */
-void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last)
-{
-	u64 lowest = ~0ULL, highest = 0;
-	u32 i;
-
-	for (i = 0; i < cache->blocks.nr; i++) {
-		struct spt_block *block = spt_block(cache, i);
-
-		if (block->dead || block->last < first || block->first > last)
-			continue;
-		spt_block_invalidate(cache, block);
-		lowest = min(lowest, block->ip);
-		highest = max(highest, block->ip);
-	}
-	if (lowest > highest)
-		return;
-
-	for (i = 0; i < cache->exits.nr; i++) {
-		struct spt_exit *exit = spt_exit(cache, i);
-
-		if (!exit->linked || exit->target < lowest || exit->target > highest ||
-		    spt_block_find(cache, exit->target))
-			continue;
-		*spt_code(cache, exit->jump) = X86_INT3;
-		exit->linked = false;
-	}
-	cache->run.resume.ip = 0;
 }

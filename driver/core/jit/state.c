@@ -18,22 +18,30 @@ static bool can_resume(const struct spt_cache *cache, u64 ip)
  */
 bool spt_cache_knows(const struct spt_cache *cache, u64 ip)
 {
+	u32 edge = spt_missed_edge(cache, ip);
 	const struct spt_block *block;
 
 	if (cache->run.changed || spt_profile_ripe(cache))
 		return false;
 	block = spt_block_find(cache, ip);
-	return block ? !spt_block_may_be_stale(block) : can_resume(cache, ip);
+	if (!block)
+		return edge == SPT_BY_HOST && can_resume(cache, ip);
+	return !spt_block_may_be_stale(block) && !spt_way_needs_code(cache, edge, block);
 }
 
-/* Where the code for instruction @index begins, if it has any: a jump on the path has none. */
+/*
+ * Where a thread can go on with instruction @index, if anywhere. A jump on the path has no
+ * code. In a leaf, a debugger or a signal handler may have changed the return address.
+ */
 static const struct spt_mark *insn_mark(const struct spt_cache *cache,
 					const struct spt_block *block, unsigned int index)
 {
-	const struct spt_mark *mark = spt_marks(cache, block), *end = mark + block->nr_marks;
+	const struct spt_piece *piece = spt_piece(cache, block->piece);
+	const struct spt_mark *mark = spt_marks(cache, piece), *end = mark + piece->nr_marks;
 
 	for (; mark < end; mark++)
-		if (mark->progress == SPT_AT_INSN && mark->index == index && !mark->borrowed)
+		if (mark->progress == SPT_AT_INSN && mark->index == index && !mark->borrowed &&
+		    !mark->in_leaf)
 			return mark;
 	return NULL;
 }
@@ -63,11 +71,13 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 	}
 
 	if (block) {
+		u32 edge = spt_missed_edge(cache, regs->ip);
+
 		if (block->in_place)
 			return SPT_ENTER_IN_PLACE;
-		if (regs->ip && cache->run.miss.ip == regs->ip)
-			spt_link_miss(cache, block);
-		offset = block->code + SPT_CHECK_SIZE;
+		if (edge != SPT_BY_HOST && edge != SPT_BY_LOOKUP)
+			spt_link_edge(cache, edge, block);
+		offset = block->code;
 		cache->run.skip = 0;
 	} else if (can_resume(cache, regs->ip)) {
 		const struct spt_mark *mark;
@@ -95,38 +105,50 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 	return SPT_ENTERED;
 }
 
-/* The last block whose code starts at or before @offset. */
-static struct spt_block *block_at(const struct spt_cache *cache, u32 offset)
+/* The last piece that starts at or before @offset. */
+static const struct spt_piece *piece_at(const struct spt_cache *cache, u32 offset)
 {
-	u32 low = 0, high = cache->blocks.nr;
+	u32 low = 0, high = cache->pieces.nr;
 
 	while (low < high) {
 		u32 middle = low + (high - low) / 2;
 
-		if (spt_block(cache, middle)->code <= offset)
+		if (spt_piece(cache, middle)->code <= offset)
 			low = middle + 1;
 		else
 			high = middle;
 	}
-	return low ? spt_block(cache, low - 1) : NULL;
+	return low ? spt_piece(cache, low - 1) : NULL;
 }
 
-static struct spt_mark mark_at(const struct spt_cache *cache, const struct spt_block *block,
-			       u32 offset)
+/* Where a thread is. There is a @block unless the @mark is SPT_IN_LOOKUP. */
+struct place {
+	struct spt_block *block;
+	struct spt_mark mark;
+};
+
+static struct place place_at(const struct spt_cache *cache, u32 offset)
 {
-	const struct spt_mark *marks;
-	unsigned int i = 0;
+	const struct spt_piece *piece = piece_at(cache, offset);
+	u32 i;
 
-	if (!block)
-		return (struct spt_mark){
-			.progress = SPT_IN_LOOKUP,
-			.borrowed = BIT(SPT_RAX) | BIT(SPT_RCX),
-		};
+	if (piece && piece->block != SPT_ISLAND) {
+		const struct spt_mark *marks = spt_marks(cache, piece);
 
-	marks = spt_marks(cache, block);
-	while (i + 1 < block->nr_marks && marks[i + 1].offset <= offset - block->code)
-		i++;
-	return marks[i];
+		for (i = 1; i < piece->nr_marks && marks[i].offset <= offset - piece->code; i++)
+			;
+		return (struct place){ spt_block(cache, piece->block), marks[i - 1] };
+	}
+	i = piece ? piece->first_edge + (offset - piece->code) : cache->edges.nr;
+	if (i < cache->edges.nr) {
+		i = array_index_nospec(i, cache->edges.nr);
+		if (spt_edge_leaves_path(spt_edge(cache, i)))
+			return (struct place){ spt_block(cache, spt_edge(cache, i)->block),
+					       spt_edge_mark(cache, i) };
+	}
+	return (struct place){
+		.mark = { .progress = SPT_IN_LOOKUP, .borrowed = BIT(SPT_TARGET_REG) | BIT(SPT_RCX) },
+	};
 }
 
 /* Returns the log pointer. */
@@ -201,7 +223,8 @@ static void stop_at_insn(struct spt_cache *cache, struct spt_block *block, unsig
 {
 	if (trapped) {
 		/* Only the check of the original code traps here. */
-		cache->run.changed = block - spt_block(cache, 0) + 1;
+		cache->run.changed = true;
+		cache->run.changed_ip = ip;
 	} else if (index && !block->checked && insn_mark(cache, block, index)) {
 		/* Go on here next time, or each interrupt would make a block that starts here. */
 		cache->run.resume.ip = ip;
@@ -210,91 +233,87 @@ static void stop_at_insn(struct spt_cache *cache, struct spt_block *block, unsig
 	}
 }
 
-/* The indirect exit that the thread is in, if its target is not a canonical address. */
-static const struct spt_exit *wild_exit(const struct spt_cache *cache,
-					const struct spt_block *block, struct spt_mark mark,
-					u64 rax)
+/* The indirect edge that the thread is in, if its target is not a canonical address. */
+static const struct spt_edge *wild_edge(const struct spt_cache *cache, struct place place,
+					u64 target)
 {
-	const struct spt_exit *exit;
+	const struct spt_edge *edge;
 	u32 index;
 
-	if ((u64)((s64)(rax << 16) >> 16) == rax)
+	if ((u64)((s64)(target << 16) >> 16) == target)
 		return NULL;
-	if (mark.progress == SPT_AT_EXIT)
-		index = block->exits + mark.index;
-	else if (mark.progress == SPT_IN_LOOKUP)
+	if (place.mark.progress == SPT_AT_EXIT)
+		index = place.block->edges + place.mark.index;
+	else if (place.mark.progress == SPT_IN_LOOKUP)
 		index = READ_ONCE(cache->slots->indirect);
 	else
 		return NULL;
-	if (index >= cache->exits.nr)
+	if (index >= cache->edges.nr)
 		return NULL;
-	exit = spt_exit(cache, array_index_nospec(index, cache->exits.nr));
-	return exit->indirect ? exit : NULL;
+	edge = spt_edge(cache, array_index_nospec(index, cache->edges.nr));
+	return edge->kind == SPT_EDGE_INDIRECT ? edge : NULL;
 }
 
 /*
  * Such a branch faults at its own address, as after a smashed stack. Go back before it.
  * Returns the log pointer as it was then.
  */
-static u64 take_back(struct spt_cache *cache, const struct spt_exit *exit, struct spt_mark mark,
+static u64 take_back(struct spt_cache *cache, const struct spt_edge *edge, struct spt_mark mark,
 		     struct spt_regs *regs, struct spt_log *log)
 {
+	const struct spt_block *block = spt_block(cache, edge->block);
 	u64 pointer = restore_regs(cache, regs, mark);
 
 	if (mark.progress == SPT_IN_LOOKUP)
-		pointer -= spt_exit_advance(cache, exit);
-	log->last_target = exit->ip;
-	log->tail = (struct spt_stretch){
-		.insns = (struct spt_block_insn *)cache->insns.items + exit->insns,
-		.ip = exit->ip,
-		.nr = exit->nr_insns - 1,
-		.traced = exit->traced,
-	};
-	regs->gpr[SPT_RSP] -= exit->popped;
+		pointer -= spt_exit_advance(cache, spt_exit(cache, edge->exit - 1));
+	log->last_target = block->ip;
+	log->tail = block_stretch(cache, block, edge->nr_insns - 1);
+	regs->gpr[SPT_RSP] -= edge->popped;
 	regs->ip = spt_stretch_ip(&log->tail, log->tail.nr);
 	cache->run.in_place = regs->ip;
 	return pointer;
 }
 
 /* Make @regs native, and put in @log how the stay ended. Returns the log pointer. */
-static u64 leave_inside(struct spt_cache *cache, struct spt_regs *regs, bool trapped,
-			struct spt_log *log)
+static u64 leave_inside(struct spt_cache *cache, struct spt_regs *regs, struct place place,
+			bool trapped, struct spt_log *log)
 {
-	u32 offset = regs->ip - trapped - spt_code_address(cache, 0);
-	struct spt_block *block = block_at(cache, offset);
-	struct spt_mark mark = mark_at(cache, block, offset);
-	const struct spt_exit *exit = wild_exit(cache, block, mark, regs->gpr[SPT_RAX]);
-	struct spt_run *run = &cache->run;
+	const struct spt_edge *edge = wild_edge(cache, place, regs->gpr[SPT_TARGET_REG]);
+	struct spt_block *block = place.block;
+	struct spt_mark mark = place.mark;
+	u32 missed = SPT_BY_HOST;
 
-	if (exit)
-		return take_back(cache, exit, mark, regs, log);
+	if (edge)
+		return take_back(cache, edge, mark, regs, log);
 
-	regs->ip = regs->gpr[SPT_RAX];
-	log->last_target = mark.progress == SPT_IN_LOOKUP ? regs->ip : block->ip;
-
+	regs->ip = regs->gpr[SPT_TARGET_REG];
 	switch (mark.progress) {
 	case SPT_AT_INSN:
+		log->last_target = block->ip;
 		log->tail = block_stretch(cache, block, mark.index);
 		regs->ip = spt_stretch_ip(&log->tail, mark.index);
 		stop_at_insn(cache, block, mark.index, regs->ip, trapped);
 		break;
 	case SPT_AT_EXIT:
-		exit = spt_exit(cache, block->exits + mark.index);
-		if (!exit->indirect)
-			regs->ip = exit->target;
-		log->tail = block_stretch(cache, block, exit->nr_insns);
-		log->tail.side = exit->side;
-		break;
 	case SPT_PAST_EXIT:
-		run->miss.exit = block->exits + mark.index;
-		regs->ip = spt_exit(cache, run->miss.exit)->target;
-		run->miss.ip = trapped ? regs->ip : 0;
+		edge = spt_edge(cache, block->edges + mark.index);
+		if (edge->kind != SPT_EDGE_INDIRECT)
+			regs->ip = edge->target;
+		if (edge->jump)
+			missed = block->edges + mark.index;
+		log->last_target = mark.progress == SPT_AT_EXIT ? block->ip : regs->ip;
+		if (mark.progress == SPT_PAST_EXIT)
+			break;
+		log->tail = block_stretch(cache, block, edge->nr_insns);
+		log->tail.side = edge->kind == SPT_EDGE_SIDE;
 		break;
 	case SPT_IN_LOOKUP:
-		run->miss.exit = SPT_MISS_INDIRECT;
-		run->miss.ip = trapped ? regs->ip : 0;
+		log->last_target = regs->ip;
+		missed = SPT_BY_LOOKUP;
 		break;
 	}
+	cache->run.miss.ip = trapped ? regs->ip : 0;
+	cache->run.miss.edge = missed;
 	return restore_regs(cache, regs, mark);
 }
 
@@ -354,7 +373,7 @@ bool spt_cache_continue(struct spt_cache *cache, struct spt_regs *regs, u64 time
 	cache->slots->syscall = 0;
 	cache->slots->reg[SPT_LOG_REG] = regs->gpr[SPT_LOG_REG];
 	regs->gpr[SPT_LOG_REG] = next;
-	regs->ip = spt_code_address(cache, block->code + SPT_CHECK_SIZE);
+	regs->ip = spt_code_address(cache, block->code);
 	return true;
 }
 
@@ -416,8 +435,11 @@ enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_regs *reg
 	sound = report_syscalls(cache, flow, &log);
 
 	if (cause != SPT_CAUSE_SYSCALL && spt_cache_contains(cache, regs->ip - trapped)) {
+		struct place place = place_at(cache, regs->ip - trapped - spt_code_address(cache, 0));
+
 		departure = SPT_LEFT_INSIDE;
-		pointer = leave_inside(cache, regs, trapped, &log);
+		cache->profile.in_cold_code = !trapped && place.block && place.block->cold;
+		pointer = leave_inside(cache, regs, place, trapped, &log);
 		log.tail.next = regs->ip;
 	} else if (find_syscall(cache, site)) {
 		departure = SPT_LEFT_FOR_SYSCALL;

@@ -2,14 +2,6 @@
 /* Works out once, at translation, what each log entry will mean. */
 #include "block.h"
 
-static void cover_bytes(struct spt_block *block, u64 ip, unsigned int len)
-{
-	if (ip < block->first)
-		block->first = ip;
-	if (ip + len - 1 > block->last)
-		block->last = ip + len - 1;
-}
-
 /**
  * spt_summarize_path() - start a block, and record its instructions
  * @cache: with room reserved for the largest block
@@ -26,15 +18,13 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 
 	*block = (struct spt_block){
 		.ip = path->ip,
-		.first = path->ip,
-		.last = path->ip,
 		.insns = cache->insns.nr,
-		.marks = cache->marks.nr,
-		.exits = cache->exits.nr,
 		.nr_insns = path->nr,
 		.in_place = spt_path_in_place(path),
 		.checked = path->checked,
 		.traced = path->traced,
+		.cold = path->cold,
+		.sequel = path->sequel,
 	};
 
 	insns = spt_block_insns(cache, block);
@@ -43,19 +33,13 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 
 		insns[i].offset = orig->ip - path->ip;
 		insns[i].insn = spt_flow_classify(&orig->insn, orig->taken);
-		cover_bytes(block, orig->ip, orig->insn.len);
 	}
 	/*
 	 * One more says where the path ends, for a mark after the last instruction. After a
-	 * far-reaching jump the offset is cut short, but the mark there names the exit instead.
+	 * far-reaching jump the offset is cut short, but the mark there names the edge instead.
 	 */
 	insns[i].offset = path->end_ip - path->ip;
 	cache->insns.nr += path->nr + 1;
-
-	if (path->end == SPT_END_SYSCALL)
-		cover_bytes(block, path->end_ip, 2);
-	if (block->in_place)
-		cover_bytes(block, path->ip, SPT_INSN_MAX);
 }
 
 static void add_counts(struct spt_exit *exit, struct spt_retired insn)
@@ -82,10 +66,12 @@ static void add_call(const struct spt_cache *cache, struct spt_exit *exit, u64 r
 		exit->deepest = exit->nr_calls;
 }
 
-/* The same decisions as spt_enc_retire(), ahead of time. @leaves: its target is not known. */
+/* The same decisions as spt_enc_retire(), ahead of time. @last: it leads to the exit. */
 static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
-		       const struct spt_path_insn *orig, struct spt_retired insn, bool leaves)
+		       const struct spt_block_insn *at, struct spt_retired insn, bool last)
 {
+	s32 after = at->offset + insn.len;
+
 	switch (insn.transfer) {
 	case SPT_FLOW_NOT_TAKEN:
 	case SPT_FLOW_TAKEN:
@@ -93,13 +79,13 @@ static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
 		break;
 	case SPT_FLOW_CALL:
 		/* To a decoder, a call to the next instruction is a mere jump. */
-		if (orig->insn.imm)
-			add_call(cache, exit, orig->ip + insn.len);
-		else
+		if (at[1].offset != after)
+			add_call(cache, exit, exit->ip + after);
+		else if (last)
 			exit->last = SPT_FLOW_JUMP;
 		break;
 	case SPT_FLOW_CALL_INDIRECT:
-		add_call(cache, exit, orig->ip + insn.len);
+		add_call(cache, exit, exit->ip + after);
 		fallthrough;
 	case SPT_FLOW_JUMP_INDIRECT:
 		exit->ops |= SPT_EXIT_JUMP;
@@ -110,7 +96,7 @@ static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
 			break;
 		}
 		add_tnt(exit, true);
-		if (leaves)
+		if (last && exit->indirect)
 			exit->ops |= SPT_EXIT_RETURN;
 		else if (!WARN_ON_ONCE(!exit->nr_calls))
 			exit->nr_calls--;
@@ -118,16 +104,15 @@ static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
 	}
 }
 
-static bool needs_time(const struct spt_cache_config *config, const struct spt_path *path,
-		       bool side)
+static bool needs_time(const struct spt_cache_config *config, const struct spt_edge *edge,
+		       bool traced)
 {
 	if (!config->time)
 		return false;
-	if (path->traced &&
-	    (config->time == SPT_TIME_FINE || (!side && path->end == SPT_END_SYSCALL)))
+	if (traced && (config->time == SPT_TIME_FINE || edge->kind == SPT_EDGE_SYSCALL))
 		return true;
 	/* The trace must agree with each clock reading that the program takes. */
-	return !side && path->nr && path->insns[path->nr - 1].insn.class == SPT_RDTSC;
+	return edge->after_clock;
 }
 
 static void lay_out_entry(const struct spt_cache_config *config, struct spt_exit *exit)
@@ -160,64 +145,51 @@ static u64 make_word(struct spt_cache *cache, struct spt_exit *exit)
 	return word;
 }
 
-static u64 side_target(const struct spt_path_insn *branch)
-{
-	return branch->ip + branch->insn.len + (branch->taken ? 0 : branch->insn.imm);
-}
-
-static s64 popped_by(const struct spt_insn *branch)
-{
-	if (branch->class == SPT_RET)
-		return sizeof(u64) + branch->imm;
-	return branch->class == SPT_CALL_INDIRECT ? -(s64)sizeof(u64) : 0;
-}
-
 /**
- * spt_summarize_exit() - add an exit to the newest block
- * @cache: with room reserved for SPT_MAX_EXITS exits of this block
- * @block: the block
- * @path: its instructions
- * @nr_insns: how many of them retire on the way to the exit
- * @side: the last of those leaves the path; else this is the end of the path
+ * spt_summarize_exit() - give an edge its exit
+ * @cache: with room reserved
+ * @edge: one that has none
  *
  * Context: Under spt_cache_translate().
- * Return: the exit, whose jump the emitter sets.
+ * Return: the exit.
  */
-struct spt_exit *spt_summarize_exit(struct spt_cache *cache, const struct spt_block *block,
-				    const struct spt_path *path, unsigned int nr_insns, bool side)
+struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *edge)
 {
 	const struct spt_cache_config *config = &cache->config;
-	struct spt_exit *exit = spt_exit(cache, cache->exits.nr++);
+	const struct spt_block *block = spt_block(cache, edge->block);
 	const struct spt_block_insn *insns = spt_block_insns(cache, block);
+	struct spt_exit *exit = spt_exit(cache, cache->exits.nr++);
+	bool counted = spt_config_sees_all(config);
 	unsigned int i;
 
-	exit->ip = path->ip;
-	exit->traced = path->traced;
-	exit->insns = block->insns;
-	exit->syscall = !side && path->end == SPT_END_SYSCALL;
-	exit->nr_insns = nr_insns;
-	exit->indirect = side ? path->insns[nr_insns - 1].insn.class == SPT_RET :
-				path->end == SPT_END_INDIRECT;
-	exit->side = side && !exit->indirect;
-	if (exit->indirect)
-		exit->popped = popped_by(&path->insns[nr_insns - 1].insn);
-	else
-		exit->target = side ? side_target(&path->insns[nr_insns - 1]) : path->end_ip;
+	edge->exit = cache->exits.nr;
+	*exit = (struct spt_exit){
+		.ip = block->ip,
+		.nr_insns = edge->nr_insns,
+		.traced = block->traced,
+		.insns = block->insns,
+		.target = edge->target,
+		.side = edge->kind == SPT_EDGE_SIDE,
+		.indirect = edge->kind == SPT_EDGE_INDIRECT || edge->kind == SPT_EDGE_PREDICTED,
+		.syscall = edge->kind == SPT_EDGE_SYSCALL,
+		.cold = block->cold,
+		.timed = needs_time(config, edge, block->traced),
+	};
 
-	for (i = 0; i < nr_insns; i++) {
+	for (i = 0; i < edge->nr_insns; i++) {
 		struct spt_retired insn = insns[i].insn;
-		bool last = i == nr_insns - 1;
+		bool last = i == edge->nr_insns - 1;
 
 		if (last && exit->side)
 			insn = spt_other_way(insn);
-		if (spt_config_sees_all(config))
+		if (counted)
 			add_counts(exit, insn);
-		exit->last = insn.transfer;
-		if (path->traced && insn.transfer != SPT_FLOW_NONE)
-			add_branch(cache, exit, &path->insns[i], insn, last && exit->indirect);
+		if (last)
+			exit->last = insn.transfer;
+		if (block->traced && insn.transfer != SPT_FLOW_NONE)
+			add_branch(cache, exit, &insns[i], insn, last);
 	}
 
-	exit->timed = needs_time(config, path, side);
 	lay_out_entry(config, exit);
 	((u64 *)cache->words.items)[cache->words.nr++] = make_word(cache, exit);
 	return exit;

@@ -26,7 +26,7 @@
 #define PACKETS_NS		19	/* from the summaries */
 #define FINE_TIME_NS		30	/* instead of PACKETS_NS */
 #define FILTERS_NS		8	/* on top of either */
-#define REPLAY_NS		(SPT_MAX_INSNS * 18)	/* a call through a retpoline for each */
+#define REPLAY_NS		(SPT_MAX_SAMPLED_INSNS * 18)	/* a call through a retpoline for each */
 
 /**
  * spt_cache_log_full() - is a write fault the log running into its guard?
@@ -64,15 +64,15 @@ u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_dem
 {
 	static const u8 most_in_a_block[SPT_NR_COUNTS] = {
 		/* One more for the SYSCALL that it may lead to. */
-		[SPT_COUNT_INSTRUCTIONS]	= SPT_MAX_INSNS + 1,
-		[SPT_COUNT_BRANCHES]		= SPT_MAX_INSNS,
-		[SPT_COUNT_TAKEN]		= SPT_MAX_INSNS,
+		[SPT_COUNT_INSTRUCTIONS]	= SPT_MAX_SAMPLED_INSNS + 1,
+		[SPT_COUNT_BRANCHES]		= SPT_MAX_SAMPLED_INSNS,
+		[SPT_COUNT_TAKEN]		= SPT_MAX_SAMPLED_INSNS,
 		[SPT_COUNT_CONDITIONAL]		= SPT_MAX_SIDES,
 		[SPT_COUNT_CALLS]		= SPT_MAX_CALLS,
 		[SPT_COUNT_RETURNS]		= SPT_MAX_CALLS + 1,
 		[SPT_COUNT_INDIRECT]		= 1,
-		[SPT_COUNT_LOADS]		= SPT_MAX_INSNS,
-		[SPT_COUNT_STORES]		= SPT_MAX_INSNS,
+		[SPT_COUNT_LOADS]		= SPT_MAX_SAMPLED_INSNS,
+		[SPT_COUNT_STORES]		= SPT_MAX_SAMPLED_INSNS,
 	};
 	bool plain = config->time != SPT_TIME_FINE && !spt_ranges_filter(&config->ranges);
 	u64 entries = SPT_LOG_SIZE / SPT_LOG_ENTRY_MIN;

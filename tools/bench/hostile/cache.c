@@ -59,6 +59,11 @@ size_t spt_host_read(struct spt_cache *unused, u64 ip, u8 *bytes, size_t size, b
 	return size;
 }
 
+u64 spt_host_peek(struct spt_cache *unused, u64 address)
+{
+	return 0;
+}
+
 #define APPEND(at, bytes)	((u8 *)mempcpy(at, bytes, sizeof(bytes) - 1))
 
 static void write_piece(u8 *at)
@@ -97,7 +102,21 @@ static u64 any_piece(void)
 	return COPY(copy) + outside + random_below(NR_PIECES) * PIECE_SIZE;
 }
 
-/* A cache with about @nr_blocks blocks, and one more for each return address in them. */
+/* While exits are counted, all paths are long. Each side gets its exit, as if it was taken. */
+static void translate_hot(u64 ip)
+{
+	u32 first = cache.edges.nr, end;
+
+	cache.profile.counts_exits = true;
+	spt_cache_translate(&cache, ip);
+	cache.profile.counts_exits = false;
+	for (end = cache.edges.nr; first < end && spt_reserve_step(&cache); first++)
+		if (!spt_edge(&cache, first)->exit)
+			spt_emit_stub(&cache, first);
+	cache.max_window = spt_window_for_time(&cache);
+}
+
+/* A cache with about @nr_blocks blocks, among them one for each return address. */
 void cache_build(const struct spt_cache_config *config, unsigned int nr_blocks)
 {
 	static struct spt_slots slots;
@@ -110,13 +129,13 @@ void cache_build(const struct spt_cache_config *config, unsigned int nr_blocks)
 	if (spt_cache_init(&cache, config))
 		errx(1, "cannot make a cache");
 
-	while (nr_blocks--) {
+	while (cache.blocks.nr < nr_blocks) {
 		u32 first = cache.exits.nr, end;
 
-		spt_cache_translate(&cache, any_piece());
+		translate_hot(any_piece());
 		for (end = cache.exits.nr; first < end; first++)
 			for (unsigned int i = 0; i < spt_exit(&cache, first)->nr_calls; i++)
-				spt_cache_translate(&cache, spt_exit(&cache, first)->calls[i]);
+				translate_hot(spt_exit(&cache, first)->calls[i]);
 	}
 }
 

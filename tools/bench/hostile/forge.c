@@ -59,8 +59,8 @@ static u32 exit_after(const struct spt_exit *exit, u64 kinds)
 		returns[++top] = exit->calls[i];
 	if (exit->ops & SPT_EXIT_RETURN && random_below(2))
 		block = spt_block_find(&cache, returns[top--]);
-	if (block && !block->in_place && !spt_exit(&cache, block->exits)->syscall)
-		return block->exits;
+	if (block && !block->in_place && spt_edge(&cache, block->edges)->kind != SPT_EDGE_SYSCALL)
+		return spt_edge(&cache, block->edges)->exit - 1;
 	return any_exit(kinds);
 }
 

@@ -124,7 +124,7 @@ static const struct spt_block *any_long_block(void)
 
 	do
 		block = spt_block(&cache, random_below(cache.blocks.nr));
-	while (block->nr_insns < SPT_MAX_INSNS / 2);
+	while (block->nr_insns < spt_config_max_insns(&cache.config) / 2 || block->sequel);
 	return block;
 }
 
@@ -140,7 +140,7 @@ static void enter_at(struct spt_regs *regs, u64 ip)
 static u64 time_once(struct attack attack, bool thoroughly)
 {
 	const struct spt_block *block = any_long_block();
-	const struct spt_mark *mark = spt_marks(&cache, block);
+	const struct spt_mark *mark = spt_marks(&cache, spt_piece(&cache, block->piece));
 	u64 next_ip = any_long_block()->ip, start;
 	struct spt_syscall_site site;
 	struct spt_regs regs = {};
@@ -148,7 +148,7 @@ static u64 time_once(struct attack attack, bool thoroughly)
 	spt_enc_set_output(&encoder, aux, demand.room);
 	enter_at(&regs, block->ip);
 	forge_log(attack);
-	while (mark->progress != SPT_AT_INSN || mark->index < block->nr_insns - 1)
+	while (mark->progress != SPT_AT_INSN || mark->index < block->nr_insns - 2)
 		mark++;
 	regs.ip = spt_code_address(&cache, block->code + mark->offset);
 	regs.gpr[SPT_LOG_REG] = cache.slots->log;

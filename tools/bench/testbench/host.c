@@ -97,3 +97,8 @@ size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bo
 	memcpy(bytes, (void *)ip, size);
 	return size;
 }
+
+u64 spt_host_peek(struct spt_cache *cache, u64 address)
+{
+	return address % sizeof(u64) || !is_readable(address & -PAGE) ? 0 : *(const u64 *)address;
+}

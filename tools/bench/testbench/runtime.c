@@ -34,7 +34,7 @@ static struct spt_counts counts;
 static struct spt_demand demand;
 static struct spt_flow flow;
 static u8 *aux;
-static u64 trace_bytes, traps;
+static u64 trace_bytes, traps, misses;
 static char dispatch = SYSCALL_DISPATCH_FILTER_ALLOW;
 
 /* The one place from which a system call is not dispatched to us. */
@@ -60,9 +60,10 @@ void bench_report(void)
 {
 	if (demand.packets)
 		rewind_aux();
-	dprintf(BENCH_REPORT_FD, "bytes=%llu count=%llu cache=%zu blocks=%u window=%u traps=%llu\n",
+	dprintf(BENCH_REPORT_FD,
+		"bytes=%llu count=%llu cache=%zu blocks=%llu window=%u traps=%llu misses=%llu flushes=%llu\n",
 		trace_bytes, counts.value[SPT_COUNT_INSTRUCTIONS], bench_cache_bytes(),
-		cache.blocks.nr, cache.max_window, traps);
+		cache.nr_translated, cache.max_window, traps, misses, cache.nr_flushes);
 }
 
 static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
@@ -72,6 +73,7 @@ static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
 				     signal == SIGTRAP ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT;
 	struct spt_syscall_site site;
 
+	misses += signal == SIGTRAP;
 	if (signal == SIGSEGV &&
 	    !spt_cache_log_full(&cache, (u64)info->si_addr, regs->gpr[SPT_R11]))
 		bench_die("the program faulted");
