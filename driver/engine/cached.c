@@ -23,7 +23,6 @@
  * @dumpable: what spt_is_dumpable() said then
  * @failed_for: the thread whose task work could not translate, or NULL; only for comparing
  * @failure: why
- * @missed: the last run ended at a trap for code that was not translated or not linked
  */
 struct cached_cpu {
 	struct spt_mapping *mapping;
@@ -31,7 +30,6 @@ struct cached_cpu {
 	bool dumpable;
 	const struct task_struct *failed_for;
 	enum softpt_fallback failure;
-	bool missed;
 };
 
 static DEFINE_PER_CPU(struct cached_cpu, cached_cpu);
@@ -117,11 +115,6 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 	struct spt_cache *cache;
 	struct spt_regs state;
 	u32 window;
-
-	/* If this is another thread, the time has just been told, so it is spared nothing. */
-	if (cpu->missed)
-		spt_flow_translating(spt_run_flow(), rdtsc(), true);
-	cpu->missed = false;
 
 	cpu->failed_for = NULL;
 	if (!spt_choose_config(&config, regs, plan, why))
@@ -283,7 +276,6 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 	}
 
 	__this_cpu_write(cached_cpu.mapping, NULL);
-	__this_cpu_write(cached_cpu.missed, trap == SPT_TRAP_INT3);
 	if (trap == SPT_TRAP_LOG_FULL) {
 		spt_mapping_keep_for_fault(mapping);
 		deferred->mapping = mapping;
@@ -297,7 +289,7 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 	if (departure == SPT_LEFT_FOR_SYSCALL)
 		retire_syscall(regs, &syscall);
 	else if (trap == SPT_TRAP_INT3)
-		spt_flow_translating(spt_run_flow(), now, false);
+		spt_flow_translating(spt_run_flow(), now);
 	else if (trap != SPT_TRAP_OTHER)
 		spt_flow_time(spt_run_flow(), now, false);
 	return departure != SPT_LEFT_ASTRAY;

@@ -2,6 +2,7 @@
 /* The trace event that is on one CPU: its scheduling, and its part as a client of the engines. */
 #include <linux/irq_work.h>
 #include <linux/percpu.h>
+#include <asm/msr.h>
 
 #include "../compat/version.h"
 #include "aux_writer.h"
@@ -142,8 +143,14 @@ static void spt_pt_gap(struct spt_client *client)
 /* Per-CPU events get no del at a switch, nor do those of contexts that perf swaps. */
 static void spt_pt_sched_out(struct spt_client *client)
 {
-	pt_cpu_of(client)->switching = true;
-	end_flow(pt_cpu_of(client));
+	struct pt_cpu *cpu = pt_cpu_of(client);
+	struct spt_encoder *enc = spt_writer_encoder(&cpu->writer);
+
+	cpu->switching = true;
+	/* The longer a translation takes, the likelier it is to end like this. */
+	if (enc)
+		spt_enc_translated(enc, rdtsc());
+	end_flow(cpu);
 }
 
 static const struct spt_client_ops pt_client_ops = {

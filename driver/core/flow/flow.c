@@ -127,18 +127,17 @@ void spt_flow_time(struct spt_flow *flow, u64 tsc, bool exact)
 /**
  * spt_flow_translating() - the thread has to wait for code to be translated or linked
  * @flow: the flow
- * @tsc: when the wait begins or ends
- * @done: it ends
+ * @tsc: since when; it lasts until spt_flow_resume(), or until the thread loses its CPU
  *
  * Context: Any, after spt_flow_resume().
  */
-void spt_flow_translating(struct spt_flow *flow, u64 tsc, bool done)
+void spt_flow_translating(struct spt_flow *flow, u64 tsc)
 {
 	struct spt_sink *sink;
 
 	for (sink = flow->sinks; sink; sink = sink->next)
 		if (sink->ops->translating)
-			sink->ops->translating(sink, tsc, done);
+			sink->ops->translating(sink, tsc);
 }
 
 /**

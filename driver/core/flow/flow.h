@@ -102,7 +102,7 @@ struct spt_sink_ops {
 	void (*retire)(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
 		       enum spt_mode next_mode);
 	void (*time)(struct spt_sink *sink, u64 tsc, bool exact);
-	void (*translating)(struct spt_sink *sink, u64 tsc, bool done);
+	void (*translating)(struct spt_sink *sink, u64 tsc);
 	void (*interrupt)(struct spt_sink *sink, u64 tsc);
 	void (*ptwrite)(struct spt_sink *sink, u64 ip, u64 payload, unsigned int size, u64 tsc);
 	bool (*drain)(struct spt_sink *sink, const struct spt_log *log);
@@ -133,7 +133,7 @@ void spt_flow_resume(struct spt_flow *flow, u64 ip, enum spt_mode mode, u64 tsc)
 void spt_flow_retire(struct spt_flow *flow, struct spt_retired insn, u64 ip, u64 next,
 		     enum spt_mode next_mode);
 void spt_flow_time(struct spt_flow *flow, u64 tsc, bool exact);
-void spt_flow_translating(struct spt_flow *flow, u64 tsc, bool done);
+void spt_flow_translating(struct spt_flow *flow, u64 tsc);
 void spt_flow_interrupt(struct spt_flow *flow, u64 tsc);
 void spt_flow_ptwrite(struct spt_flow *flow, u64 ip, u64 payload, unsigned int size, u64 tsc);
 

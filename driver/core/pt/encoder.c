@@ -59,6 +59,7 @@ static void put_disable(struct spt_encoder *enc)
 {
 	spt_flush_tnt(&enc->stream);
 	*enc->stream.pos++ = SPT_PKT_TIP_PGD;
+	enc->translating = false;
 	enc->on = false;
 }
 

@@ -73,6 +73,7 @@ struct spt_clock {
  * @mode: the enum spt_mode of that instruction
  * @on: between a TIP.PGE and a TIP.PGD
  * @stopped: a stop range was reached; spt_enc_take_stop() clears it
+ * @translating: the thread waits for that, and the trace is yet to say so; only while @on
  * @gap: execution went unrecorded, and the next PSB+ must say so
  * @config: fixed by spt_enc_init()
  * @clock: see struct spt_clock
@@ -88,6 +89,7 @@ struct spt_encoder {
 	u8 mode;
 	bool on;
 	bool stopped;
+	bool translating;
 	bool gap;
 	struct spt_enc_config config;
 	struct spt_clock clock;
@@ -118,6 +120,9 @@ bool spt_enc_open(struct spt_encoder *enc, const struct spt_enc_config *config,
 		  const struct spt_ranges *ranges);
 void spt_enc_demand(const struct spt_enc_config *config, const struct spt_ranges *ranges,
 		    struct spt_demand *demand);
+
+/* timing.c */
+void spt_enc_translated(struct spt_encoder *enc, u64 tsc);
 
 /* encoder.c */
 void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room);

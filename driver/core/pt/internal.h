@@ -8,7 +8,7 @@
 /* timing.c */
 void spt_timing_restart(struct spt_encoder *enc);
 void spt_timing_advance(struct spt_encoder *enc, bool exact);
-void spt_timing_translating(struct spt_encoder *enc, u64 tsc, bool done);
+void spt_timing_translating(struct spt_encoder *enc, u64 tsc);
 
 /* encoder.c */
 void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact);

@@ -11,6 +11,7 @@ static void spt_enc_sink_resume(struct spt_sink *sink, u64 ip, enum spt_mode mod
 {
 	struct spt_encoder *enc = to_encoder(sink);
 
+	spt_enc_translated(enc, tsc);
 	/* After a trap of the engine's own, the trace goes on as if there had been none. */
 	if (!enc->on || enc->ip != ip)
 		spt_enc_time(enc, tsc, true);
@@ -28,13 +29,13 @@ static void spt_enc_sink_time(struct spt_sink *sink, u64 tsc, bool exact)
 	spt_enc_time(to_encoder(sink), tsc, exact);
 }
 
-static void spt_enc_sink_translating(struct spt_sink *sink, u64 tsc, bool done)
+static void spt_enc_sink_translating(struct spt_sink *sink, u64 tsc)
 {
 	struct spt_encoder *enc = to_encoder(sink);
 
 	if (enc->on && enc->config.tsc)
-		spt_timing_translating(enc, tsc, done);
-	else if (!done)
+		spt_timing_translating(enc, tsc);
+	else
 		spt_enc_time(enc, tsc, false);
 }
 

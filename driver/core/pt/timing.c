@@ -123,22 +123,37 @@ void spt_timing_advance(struct spt_encoder *enc, bool exact)
 }
 
 /**
- * spt_timing_translating() - mark the time that translating takes
+ * spt_timing_translating() - the time from here to spt_enc_translated() is ours
  * @enc: an encoder that is on, and writes TSC packets
- * @tsc: when that begins or ends
- * @done: it ends
+ * @tsc: now
+ *
+ * Context: Any.
+ */
+void spt_timing_translating(struct spt_encoder *enc, u64 tsc)
+{
+	enc->translating = true;
+	if ((unsigned long)enc->stream.pos - enc->clock.tsc_at < BRIEF_RUN_BYTES)
+		return;
+	enc->clock.now = tsc;
+	spt_timing_advance(enc, true);
+}
+
+/**
+ * spt_enc_translated() - if the thread has been waiting for a translation, mark that time
+ * @enc: the encoder
+ * @tsc: now
  *
  * The mark is a TSC packet that comes twice, as none does otherwise. It covers the time since
  * the time point before it, and does no harm to a decoder that knows nothing of it.
  *
  * Context: Any.
  */
-void spt_timing_translating(struct spt_encoder *enc, u64 tsc, bool done)
+void spt_enc_translated(struct spt_encoder *enc, u64 tsc)
 {
-	if (!done && (unsigned long)enc->stream.pos - enc->clock.tsc_at < BRIEF_RUN_BYTES)
+	if (!enc->translating)
 		return;
+	enc->translating = false;
 	enc->clock.now = tsc;
 	spt_timing_advance(enc, true);
-	if (done)
-		put_tsc(enc);
+	put_tsc(enc);
 }
