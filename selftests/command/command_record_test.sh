@@ -246,10 +246,11 @@ a_killed_recorder_leaves_a_readable_file()
 {
 	start_server 1
 	softpt record -p "$server" &
-	wait_until softpt report -o out
+	wait_until has_report
 	kill -KILL $!
 	wait $! || expect_eq 137 $? "the recorder's status"
-	report 0
+	report 3
+	expect_match 'perf.data is partial: its recorder' err
 	expect_perf_agrees
 }
 
@@ -258,7 +259,8 @@ a_full_disk_leaves_a_readable_file()
 	small_disk 128k
 	refuses 125 'No space left on device; tracing has stopped' \
 		record --lossless -o disk/perf.data -- "$CALLGRAPH" spin 4000000
-	report 0 disk/perf.data
+	report 3 disk/perf.data
+	expect_match 'disk/perf.data is partial' err
 	expect_calls 1 'main;run_spin;spin'
 	perf script -i disk/perf.data --itrace=ce -F flags,sym,ip,addr > calls.txt
 	expect_match '=> .* spin$' calls.txt

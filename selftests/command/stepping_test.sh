@@ -59,7 +59,7 @@ warns_of_one_thread_among_many_before_the_end()
 records_with_no_descriptors_to_spare()
 {
 	attach_among_threads prlimit --nofile=$((42 * 2 * $(getconf _NPROCESSORS_ONLN) + 12))
-	wait_until softpt report -o out
+	wait_until has_report
 	kill $!
 	wait $!
 	expect_eq "" "$(< err)" "messages"

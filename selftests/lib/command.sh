@@ -50,6 +50,12 @@ report()
 	}' out > paths
 }
 
+# Whether perf.data has something to show, although its recorder may still be running.
+has_report()
+{
+	softpt report -o out 2> /dev/null || (($? == 3))
+}
+
 # sum COLUMN REGEX: over the nodes whose path ends in a match.
 sum()
 {

@@ -9,7 +9,9 @@
 
 #include "util/types.h"
 
-#define BLOCK_MAX_INSTRUCTIONS 64
+#define INSTRUCTION_MAX_SIZE	15
+#define BLOCK_MAX_INSTRUCTIONS	64
+#define BLOCK_MAX_SIZE		(BLOCK_MAX_INSTRUCTIONS * INSTRUCTION_MAX_SIZE)
 
 enum block_end {
 	BLOCK_FALLS,		/* into the next instruction */

@@ -4,11 +4,21 @@
 #include <unistd.h>
 
 #include "reader.h"
+#include "sample.h"
 #include "util/alloc.h"
 #include "util/message.h"
 #include "util/text.h"
 
-#define PIPE_HEADER_SIZE 16
+#define PIPE_HEADER_SIZE	16
+#define RECORD_ID_INDEX		69
+
+struct id_index_record {
+	struct perf_event_header header;
+	u64 count;
+	struct {
+		u64 id, index, cpu, tid;
+	} entries[];
+};
 
 static bool read_at(struct reader *reader, void *bytes, size_t size, u64 offset)
 {
@@ -41,12 +51,13 @@ static void read_attr(struct reader *reader, u64 at, u64 size)
 	if (!read_at(reader, attr, min_u64(size, sizeof(*attr)), at) ||
 	    !read_at(reader, &ids, sizeof(ids), at + size) || !in_file(reader, ids))
 		bad_header(reader);
-	if (!attr->sample_id_all)
+	if (!attr->sample_id_all && !(attr->sample_type & PERF_SAMPLE_AUX))
 		attr->sample_type = 0;
 	for (u64 i = 0; i < ids.size / sizeof(u64); i++) {
 		struct event_id *id = vector_push(&reader->ids);
 
-		id->sample_type = attr->sample_type;
+		id->attr = reader->attrs.len - 1;
+		id->cpu = -1;
 		if (!read_at(reader, &id->id, sizeof(u64), ids.offset + i * sizeof(u64)) ||
 		    reader->ids.len > reader->status.st_size / sizeof(u64))
 			bad_header(reader);
@@ -79,7 +90,13 @@ static void read_header(struct reader *reader)
 void reader_open(struct reader *reader, const char *path)
 {
 	const struct section *data = &reader->header.data;
+	char *inside = format("%s/data", path);
 
+	/* "perf record --kcore" makes a directory. */
+	if (!access(inside, F_OK))
+		path = inside;
+	else
+		free(inside);
 	reader->path = path;
 	if (stat(path, &reader->status))
 		die("cannot open %s: %m; make a recording with 'softpt record'", path);
@@ -90,13 +107,12 @@ void reader_open(struct reader *reader, const char *path)
 		die("cannot open %s: %m", path);
 	read_header(reader);
 
-	reader->damaged = !data->size || !in_file(reader, *data);
-	reader->end = reader->damaged ? (u64)reader->status.st_size : data->offset + data->size;
 	if (!data->size)
-		say("%s is cut off: its recorder did not finish; showing what there is", path);
-	else if (reader->damaged)
-		say("%s is cut off after %s of %s; showing what there is", path,
-		    bytes_text(reader->end).s, bytes_text(data->offset + data->size).s);
+		reader->damage = format("is cut off: its recorder did not finish");
+	else if (!in_file(reader, *data))
+		reader->damage = format("is cut off after %s of %s", bytes_text(reader->status.st_size).s,
+					bytes_text(data->offset + data->size).s);
+	reader->end = reader->damage ? (u64)reader->status.st_size : data->offset + data->size;
 	reader_rewind(reader);
 }
 
@@ -126,6 +142,10 @@ static size_t fixed_size(u32 type)
 		return sizeof(struct itrace_start_record);
 	case PERF_RECORD_AUX:
 		return sizeof(struct aux_record);
+	case PERF_RECORD_LOST:
+		return sizeof(struct perf_event_header) + 2 * sizeof(u64);
+	case RECORD_ID_INDEX:
+		return sizeof(struct id_index_record);
 	case RECORD_AUXTRACE:
 		return sizeof(struct auxtrace_record);
 	default:
@@ -133,18 +153,64 @@ static size_t fixed_size(u32 type)
 	}
 }
 
-/* Events can differ in what they append to a record; then the last word names the event. */
-static u64 sample_type(const struct reader *reader)
+static u64 word_at(const union record *record, size_t offset)
+{
+	u64 word;
+
+	memcpy(&word, record->bytes + offset, sizeof(word));
+	return word;
+}
+
+static struct event_id *find_event(const struct reader *reader, u64 id)
+{
+	struct event_id key = { .id = id };
+
+	if (!reader->ids.len)
+		return NULL;
+	return bsearch(&key, reader->ids.at, reader->ids.len, sizeof(key), compare_ids);
+}
+
+/* Events can differ in what they put in a record; then the word at @offset names the event. */
+static const struct event_id *event_of(const struct reader *reader, size_t offset)
+{
+	static const struct event_id first = { .cpu = -1 };
+
+	if (!(reader->attrs.at[0].sample_type & PERF_SAMPLE_IDENTIFIER))
+		return &first;
+	return find_event(reader, word_at(&reader->record, offset)) ?: &first;
+}
+
+static void read_id_index(struct reader *reader)
+{
+	const struct id_index_record *index = (const void *)&reader->record;
+	u64 room = (index->header.size - sizeof(*index)) / sizeof(*index->entries);
+
+	for (u64 i = 0; i < min_u64(index->count, room); i++) {
+		struct event_id *event = find_event(reader, index->entries[i].id);
+
+		if (event)
+			event->cpu = index->entries[i].cpu;
+	}
+}
+
+/* A sample with trace gets the CPU whose buffer that is from, and its thread. */
+static void read_sample(struct reader *reader)
 {
 	const union record *record = &reader->record;
-	u64 first = reader->attrs.at[0].sample_type;
-	struct event_id key, *found;
+	const struct event_id *event = event_of(reader, sizeof(record->header));
+	const struct perf_event_attr *attr = &reader->attrs.at[event->attr];
+	u64 before_tid = attr->sample_type & (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP), ids;
 
-	if (!(first & PERF_SAMPLE_IDENTIFIER) || !reader->ids.len)
-		return first;
-	memcpy(&key.id, record->bytes + record->header.size - sizeof(u64), sizeof(u64));
-	found = bsearch(&key, reader->ids.at, reader->ids.len, sizeof(key), compare_ids);
-	return found ? found->sample_type : first;
+	reader->trace = sample_trace(record, attr);
+	if (!reader->trace.size)
+		return;
+	reader->trace.offset += reader->next - record->header.size;
+	reader->origin.cpu = event->cpu;
+	if (!(attr->sample_type & PERF_SAMPLE_TID))
+		return;
+	ids = word_at(record, sizeof(record->header) + __builtin_popcountll(before_tid) * sizeof(u64));
+	reader->origin.pid = ids;
+	reader->origin.tid = ids >> 32;
 }
 
 static void read_origin(struct reader *reader)
@@ -161,12 +227,12 @@ static void read_origin(struct reader *reader)
 	*origin = (struct origin){ .tid = -1, .pid = -1, .cpu = -1 };
 	if (record->header.type >= RECORD_USER_FIRST || record->header.type == PERF_RECORD_SAMPLE)
 		return;
-	present = sample_type(reader);
+	present = reader->attrs.at[event_of(reader, at - sizeof(u64))->attr].sample_type;
 	for (size_t i = 0; i < ARRAY_SIZE(fields) && at >= fixed + sizeof(word); i++) {
 		if (!(present & fields[i]))
 			continue;
 		at -= sizeof(word);
-		memcpy(&word, record->bytes + at, sizeof(word));
+		word = word_at(record, at);
 		if (fields[i] == PERF_SAMPLE_CPU) {
 			origin->cpu = word;
 		} else if (fields[i] == PERF_SAMPLE_TIME) {
@@ -196,30 +262,33 @@ static bool read_record(struct reader *reader)
 	left -= header->size;
 
 	if (header->type == RECORD_AUXTRACE) {
-		if (record->auxtrace.size > left && !reader->damaged)
+		if (record->auxtrace.size > left && !reader->damage)
 			return false;
-		record->auxtrace.size = min_u64(record->auxtrace.size, left);
-		reader->trace_at = reader->next + header->size;
-		seek(reader, reader->trace_at + record->auxtrace.size);
+		reader->trace = (struct section){ reader->next + header->size,
+						  min_u64(record->auxtrace.size, left) };
+		seek(reader, reader->trace.offset + reader->trace.size);
 	} else {
 		reader->next += header->size;
 	}
 	return true;
 }
 
-/* Stops, and says so once, at a record that makes no sense. */
+/* Stops at a record that makes no sense. */
 bool reader_next(struct reader *reader)
 {
 	if (reader->next == reader->end)
 		return false;
 	if (read_record(reader)) {
 		read_origin(reader);
+		if (reader->record.header.type == PERF_RECORD_SAMPLE)
+			read_sample(reader);
+		else if (reader->record.header.type == RECORD_ID_INDEX)
+			read_id_index(reader);
 		return true;
 	}
-	if (!reader->damaged)
-		say("%s is corrupt at byte %llu; showing what comes before", reader->path,
-		    reader->next);
-	reader->damaged = true;
+	if (!reader->damage)
+		reader->damage = format("is corrupt at byte %llu, and the %s behind that are skipped",
+					reader->next, bytes_text(reader->end - reader->next).s);
 	reader->end = reader->next;
 	return false;
 }

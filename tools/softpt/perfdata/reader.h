@@ -17,7 +17,8 @@ struct origin {
 
 struct event_id {
 	u64 id;
-	u64 sample_type;
+	size_t attr;		/* its index */
+	int cpu;		/* -1 unless the file tells */
 };
 
 struct reader {
@@ -28,12 +29,12 @@ struct reader {
 	DECLARE_VECTOR(struct perf_event_attr, attrs);
 	DECLARE_VECTOR(struct event_id, ids);
 	u64 next, end;		/* file offsets: of the next record, and behind the last good one */
-	bool damaged;
+	char *damage;		/* what is wrong with the file, or NULL */
 
 	/* The current record. */
 	union record record;
 	struct origin origin;
-	u64 trace_at;		/* the file offset of an auxtrace record's trace */
+	struct section trace;	/* in the file, of an auxtrace record or a sample */
 };
 
 void reader_open(struct reader *reader, const char *path);

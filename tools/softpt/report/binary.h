@@ -22,6 +22,7 @@ struct binary {
 	char *name;		/* as recorded */
 	struct build_id build_id;
 	bool low;		/* a vDSO below 4 GiB is the 32-bit one */
+	bool generated;		/* the recording's own copy of code that is in no stable file */
 
 	/* After binary_locate(), one of these is set. */
 	char *path;

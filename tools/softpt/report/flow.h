@@ -3,13 +3,14 @@
 #ifndef SOFTPT_FLOW_H
 #define SOFTPT_FLOW_H
 
+#include "decode/decoder.h"
 #include "thread.h"
 
-void flow_block(struct thread *thread, struct block *block, u64 address, bool taken);
-void flow_interrupt(struct thread *thread, u64 at);
+struct runs *flow_runs(void);
+void flow_interrupt(struct thread *thread, u64 at, u8 bits);
 void flow_leave(struct thread *thread);
 void flow_resume(struct thread *thread);
-void flow_time(struct thread *thread, u64 ns);
+void flow_time(struct thread *thread, u64 ns, u64 stalled_ns);
 void flow_settle(struct thread *thread);
 void flow_end(struct thread *thread, enum ending why);
 

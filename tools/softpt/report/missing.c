@@ -9,33 +9,104 @@
 
 static DECLARE_VECTOR(const char *, lines);
 
-#define add(...) (*vector_push(&lines) = format(__VA_ARGS__))
+/* Takes @line over. */
+static void add(char *line)
+{
+	*vector_push(&lines) = printable(line);
+	free(line);
+}
+
+static char *cause_text(const struct recording *recording, const struct gap_tally *tally)
+{
+	switch (tally->cause) {
+	case GAP_BINARY:
+		return format("%s %s", tally->binary->name, tally->binary->problem);
+	case GAP_UNMAPPED:
+		return format("the trace reaches %#llx, where the recording shows no code",
+			      tally->address);
+	case GAP_KERNEL:
+		return format("the kernel's code is not decoded; record with intel_pt//u");
+	case GAP_CORRUPT:
+		return format("the trace is corrupt, or does not fit the code at %#llx",
+			      tally->address);
+	default:
+		if (recording->gaps && !recording->losses)
+			return format(LOST_SIGHT);
+		return format("trace was lost when a buffer was full; record with --lossless");
+	}
+}
+
+static char *size_text(const struct decoding *decoding, const struct gap_tally *tally)
+{
+	double share = 100.0 * tally->bytes / (decoding->size ?: 1);
+
+	if (tally->cause == GAP_LOST)
+		return tally->ns ? format("%s missing", duration_text(tally->ns).s) :
+				   format("an unknown amount missing");
+	return format("%s or %s%.1f%% of the trace skipped", bytes_text(tally->bytes).s,
+		      share < 0.1 ? "under " : "", share < 0.1 ? 0.1 : share);
+}
+
+static char *place_text(const struct decoding *decoding, const struct gap_tally *tally)
+{
+	u64 ns = tally->start_ns - min_u64(tally->start_ns, decoding->first_ns);
+
+	if (!tally->tid)
+		return format("at the start");
+	return format("in thread %d%s%s%s%s", tally->tid, decoding->timed ? " at " : "",
+		      decoding->timed ? duration_text(ns).s : "", tally->after ? ", after " : "",
+		      tally->after ? function_label(tally->after) : "");
+}
+
+static void describe_gaps(const struct recording *recording, const struct gap_tally *tally)
+{
+	char *cause = cause_text(recording, tally), *size = size_text(&recording->decoding, tally);
+	char *place = place_text(&recording->decoding, tally);
+
+	if (tally->count == 1)
+		add(format("%s (%s, %s)", cause, size, place));
+	else
+		add(format("%s (%s in %s gaps, the first %s)", cause, size, count_text(tally->count).s,
+			   place));
+	free(cause);
+	free(size);
+	free(place);
+}
+
+static void describe_file(const struct recording *recording)
+{
+	const struct reader *reader = &recording->reader;
+	u64 unsaved = recording->announced - min_u64(recording->announced, recording->decoding.size);
+
+	if (reader->damage)
+		add(format("%s %s; the recording is partial", reader->path, reader->damage));
+	else if (!reader->header.features[0] && !recording->decoding.snapshots)
+		add(format("%s is partial: its recorder has not finished it; it has %s of trace",
+			   reader->path, bytes_text(recording->decoding.size).s));
+	if (unsaved)
+		add(format("%s is partial: at least %s of trace at its end was not saved",
+			   reader->path, bytes_text(unsaved).s));
+	vector_each(cpu, &recording->missed_cpus)
+		add(format("%s is partial: CPU %d was not recorded", reader->path, *cpu));
+	if (recording->sideband_losses)
+		add(format("%s records of mappings and context switches were lost; threads may be mixed up",
+			   count_text(recording->sideband_losses).s));
+}
 
 void missing_describe(const struct recording *recording)
 {
-	const struct decoding *decoding = &recording->decoding;
-	u64 losses = max_u64(recording->losses, recording->gaps ? 0 : decoding->overflows);
+	bool lost = false;
 
-	if (recording->reader.damaged)
-		add("the recording is partial");
-	vector_each(binary, &decoding->missed) {
-		char *name = printable((*binary)->name);
-
-		add("%s %s", name, (*binary)->problem);
-		free(name);
+	describe_file(recording);
+	vector_each(tally, &recording->decoding.gaps) {
+		describe_gaps(recording, tally);
+		lost |= tally->cause == GAP_LOST;
 	}
-	if (decoding->unmapped)
-		add("the trace reaches %#llx, where the recording shows no code", decoding->unmapped);
-	if (decoding->errors)
-		add("the trace is corrupt, or does not fit the code (gaps: %llu; the first: %s)",
-		    decoding->errors, pt_errstr(pt_errcode(decoding->first_error)));
-	if (losses)
-		add("trace was lost when a buffer was full (gaps: %llu); record with --lossless",
-		    losses);
-	if (recording->gaps)
-		add(LOST_SIGHT);
-	if (recording->sideband_losses)
-		add("records of mappings and context switches were lost; threads may be mixed up");
+	/* No trace follows these, or decoding stopped before them. */
+	if (recording->losses && !lost)
+		add(format("trace was lost when a buffer was full; record with --lossless (an unknown amount missing at the end)"));
+	if (recording->gaps && (!lost || recording->losses))
+		add(format(LOST_SIGHT));
 	*vector_push(&lines) = NULL;
 }
 

@@ -41,6 +41,8 @@ struct observer {
 
 	/* The rest are called whatever is selected. */
 
+	/* The driver has just taken @ns to translate code.  That counts for the innermost call. */
+	void (*stall)(struct thread *thread, u64 ns);
 	/* It lost its CPU at @ns (to sleep, unless @preempted), or got one. */
 	void (*schedule)(struct thread *thread, u64 ns, bool out, bool preempted);
 	/* Its stack is still whole, and about to be forgotten.  After END_GAP, it may go on. */

@@ -14,7 +14,10 @@ struct recording {
 	DECLARE_VECTOR(struct stream, streams);
 	struct process_end end;
 	bool ordered;		/* the times of records and trace can be compared */
-	u64 losses, gaps, sideband_losses;	/* as in struct recorder */
+	u64 losses, gaps;	/* as in struct recorder */
+	u64 sideband_losses;	/* records */
+	u64 announced;		/* bytes of trace that the kernel says it wrote */
+	DECLARE_VECTOR(int, missed_cpus);
 };
 
 /* survey.c */

@@ -5,6 +5,7 @@
 
 #include "flow.h"
 #include "observe.h"
+#include "progress.h"
 #include "recording.h"
 #include "util/alloc.h"
 
@@ -173,6 +174,7 @@ void recording_replay(struct recording *recording)
 	}
 	apply_queue(recording, END_OF_TIME);
 	decode_until(recording, END_OF_TIME);
+	progress_hide();
 	threads_exit();
 	missing_describe(recording);
 }

@@ -1,106 +1,208 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <elf.h>
+#include <search.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "contents.h"
+#include "jit_names.h"
 #include "space.h"
-#include "util/alloc.h"
 
-#define RECENT_PLACES 4096
-
-static void drop_image(struct space *space)
+/* Those that overlap are equal. */
+static int compare_mappings(const void *left, const void *right)
 {
-	pt_image_free(space->image);
-	pt_iscache_free(space->sections);
-	space->image = NULL;
-	space->sections = NULL;
+	const struct mapping *a = left, *b = right;
+
+	return (a->start >= b->start + b->size) - (b->start >= a->start + a->size);
 }
 
-/* A failure shows later, if the trace goes there. */
-static void add_to_image(struct space *space, const struct mapping *mapping)
+static struct mapping *find(void *const *tree, u64 start, u64 end)
 {
-	int id;
+	struct mapping key = { .start = start, .size = end - start }, **found;
 
-	if (!binary_locate(mapping->binary))
-		return;
-	id = pt_iscache_add_file(space->sections, mapping->binary->path, mapping->offset,
-				 mapping->size, mapping->start);
-	if (id > 0)
-		pt_image_add_cached(space->image, space->sections, id, NULL);
-}
-
-void space_map(struct space *space, struct mapping mapping)
-{
-	static u64 versions;
-	u64 end = mapping.start + mapping.size;
-	size_t kept = 0;
-
-	vector_each(old, &space->mappings) {
-		u64 old_end = old->start + old->size;
-
-		if (old->start < end && mapping.start < old_end && old->binary->path)
-			drop_image(space);
-		if (old->start < mapping.start || old_end > end)
-			space->mappings.at[kept++] = *old;
-	}
-	space->mappings.len = kept;
-	*vector_push(&space->mappings) = mapping;
-	space->version = ++versions;
-	if (space->image)
-		add_to_image(space, &mapping);
-}
-
-void space_copy(struct space *space, const struct space *from)
-{
-	vector_each(mapping, &from->mappings)
-		*vector_push(&space->mappings) = *mapping;
-	space->version = from->version;
-}
-
-void space_release(struct space *space)
-{
-	drop_image(space);
-	free(space->mappings.at);
+	found = start < end ? tfind(&key, tree, compare_mappings) : NULL;
+	return found ? *found : NULL;
 }
 
 const struct mapping *space_mapping(const struct space *space, u64 address)
 {
-	for (size_t i = space->mappings.len; i--;) {
-		const struct mapping *mapping = &space->mappings.at[i];
-
-		if (address - mapping->start < mapping->size)
-			return mapping;
-	}
-	return NULL;
+	return find(&space->mappings, address, address + 1) ?:
+	       find(&space->saved, address, address + 1);
 }
 
-static struct place find_place(const struct space *space, u64 address)
+/* Adds what lies from @start up to @end of @mapping. */
+static void insert(void **tree, const struct mapping *mapping, u64 start, u64 end)
 {
-	static const char unknown[] = "[unknown]";
-	const struct mapping *mapping = space_mapping(space, address);
-	const struct part *part;
-	u64 offset;
+	struct mapping *part;
 
+	if (start >= end)
+		return;
+	part = zalloc(sizeof(*part));
+	*part = (struct mapping){ start, end - start, mapping->offset + start - mapping->start,
+				  mapping->binary };
+	must(tsearch(part, tree, compare_mappings));
+}
+
+static void erase(void **tree, u64 start, u64 end)
+{
+	for (struct mapping *old; (old = find(tree, start, end)); free(old)) {
+		tdelete(old, tree, compare_mappings);
+		insert(tree, old, old->start, start);
+		insert(tree, old, end, old->start + old->size);
+	}
+}
+
+static struct jit_names *own_names(struct space *space)
+{
+	return space->names = space->names ?: jit_names_new(space->pid, space->parent_names);
+}
+
+void space_map(struct space *space, struct mapping mapping)
+{
+	u64 start = mapping.start, end = start + mapping.size;
+
+	if (end <= start)
+		return;
+	erase(&space->saved, start, end);
+	if (!mapping.binary->generated)
+		erase(&space->mappings, start, end);
+	insert(mapping.binary->generated ? &space->saved : &space->mappings, &mapping, start, end);
+	graph_forget(&space->graph, start, end);
+	if (is_jitdump(mapping.binary))
+		jit_names_use_dump(own_names(space), mapping.binary);
+}
+
+static void copy_mapping(const void *node, VISIT visit, void *tree)
+{
+	const struct mapping *mapping = *(struct mapping *const *)node;
+
+	if (visit == postorder || visit == leaf)
+		insert(tree, mapping, mapping->start, mapping->start + mapping->size);
+}
+
+void space_copy(struct space *space, const struct space *from)
+{
+	twalk_r(from->mappings, copy_mapping, &space->mappings);
+	twalk_r(from->saved, copy_mapping, &space->saved);
+	space->parent_names = from->names ?: from->parent_names;
+}
+
+void space_release(struct space *space)
+{
+	graph_release(&space->graph);
+	tdestroy(space->mappings, free);
+	tdestroy(space->saved, free);
+}
+
+/* The bytes from @address on that lie together in one file, as far as a block can reach. */
+struct contents space_code(const struct space *space, u64 address)
+{
+	const struct mapping *mapping = find(&space->saved, address, address + 1), *next;
+	u64 size = BLOCK_MAX_SIZE, offset;
+	struct contents file;
+
+	if (!mapping) {
+		mapping = space_mapping(space, address);
+		while ((next = find(&space->saved, address, address + size)))
+			size = next->start - address;
+	}
 	if (!mapping)
-		return (struct place){ address, function_named(unknown, sizeof(unknown)), false };
+		return (struct contents){};
+	file = binary_contents(mapping->binary);
 	offset = address - mapping->start + mapping->offset;
-	part = binary_part(mapping->binary, offset);
+	if (offset >= file.size)
+		return (struct contents){};
+	size = min_u64(size, mapping->start + mapping->size - address);
+	return (struct contents){ file.bytes + offset, min_u64(size, file.size - offset) };
+}
+
+static bool is_elf(struct binary *binary)
+{
+	struct contents file = binary_contents(binary);
+
+	return file.size >= SELFMAG && !memcmp(file.bytes, ELFMAG, SELFMAG);
+}
+
+/* @reach gets how many bytes from @address on are sure to be of the same function. */
+static struct place find_place(struct space *space, const struct mapping *mapping, u64 address,
+			       u64 *reach)
+{
+	static const char unnamed[] = "[generated]";
+	struct binary *binary = mapping->binary;
+	u64 offset = address - mapping->start + mapping->offset;
+	struct place place = { .address = address };
+	const struct part *part;
+
+	*reach = ~0ULL;
+	if (!is_elf(binary)) {
+		if (jit_names_find(own_names(space), &place, space_code(space, address), reach))
+			return place;
+		if (find(&space->saved, address, address + 1))
+			return (struct place){ address, function_named(unnamed, sizeof(unnamed)), false };
+	}
+	part = binary_part(binary, offset);
+	if (part + 1 < binary->parts.at + binary->parts.len)
+		*reach = min_u64(*reach, part[1].offset - offset);
 	return (struct place){ address, part->function, part->entry && part->offset == offset };
 }
 
-/* Called for every block. */
-struct place space_place(const struct space *space, u64 address)
+/* Its function is NULL if nothing is mapped there. */
+struct place space_place(struct space *space, u64 address)
 {
-	static struct {
-		u64 version;
-		struct place place;
-	} recent[RECENT_PLACES];
-	typeof(*recent) *slot = &recent[address % RECENT_PLACES];
+	const struct mapping *mapping = space_mapping(space, address);
+	u64 reach;
 
-	if (slot->version != space->version || slot->place.address != address ||
-	    !slot->place.function) {
-		slot->version = space->version;
-		slot->place = find_place(space, address);
+	return mapping ? find_place(space, mapping, address, &reach) : (struct place){};
+}
+
+/* An instruction that reaches into the next mapping makes a block by itself. */
+static bool append_straddling(struct space *space, struct block *block, u64 address)
+{
+	u8 bytes[INSTRUCTION_MAX_SIZE];
+	size_t size = 0;
+
+	while (size < sizeof(bytes)) {
+		struct contents code = space_code(space, address + size);
+		size_t more = min_u64(code.size, sizeof(bytes) - size);
+
+		if (!more)
+			break;
+		memcpy(bytes + size, code.bytes, more);
+		size += more;
 	}
-	return slot->place;
+	return block_append(block, bytes, size);
+}
+
+static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool *entry)
+{
+	struct space *space = (void *)graph - offsetof(struct space, graph);
+	const struct mapping *mapping = space_mapping(space, address);
+	struct contents code = space_code(space, address);
+	union draft draft = {};
+	struct block *block = &draft.block;
+	struct place place;
+	u64 reach;
+
+	if (!code.size)
+		return NULL;
+	place = find_place(space, mapping, address, &reach);
+	*entry = place.entry;
+	block->binary = mapping->binary;
+	block->function = place.function;
+	block->offset = address - mapping->start + mapping->offset;
+	block->bits = bits;
+	while (block_append(block, code.bytes + block->size, code.size - block->size))
+		if (block->end != BLOCK_FALLS || block->instructions == BLOCK_MAX_INSTRUCTIONS ||
+		    block->size >= reach)
+			break;
+	return block->instructions || append_straddling(space, block, address) ? block_keep(block) :
+										 NULL;
+}
+
+void space_init(struct space *space, int pid)
+{
+	*space = (struct space){ .pid = pid };
+	graph_init(&space->graph, read_block);
 }
 
 /* Whether an exception from the call at @call lands at @landing_pad. */
@@ -111,63 +213,4 @@ bool space_catches(const struct space *space, u64 call, u64 landing_pad)
 	return mapping && call != landing_pad &&
 	       call + binary_landing_pad(mapping->binary, call - mapping->start + mapping->offset) ==
 	       landing_pad;
-}
-
-struct pt_image *space_image(struct space *space)
-{
-	if (!space->image) {
-		space->image = must(pt_image_alloc(NULL));
-		space->sections = must(pt_iscache_alloc(NULL));
-		/* Evicting a section would throw away the blocks decoded from it. */
-		pt_iscache_set_limit(space->sections, ~0ULL);
-		vector_each(mapping, &space->mappings)
-			add_to_image(space, mapping);
-	}
-	return space->image;
-}
-
-static size_t read_code(struct space *space, u8 *code, size_t size, u64 address)
-{
-	const struct mapping *mapping = space_mapping(space, address);
-	int id, got;
-
-	if (!mapping || !mapping->binary->path)
-		return 0;
-	id = pt_iscache_add_file(space->sections, mapping->binary->path, mapping->offset,
-				 mapping->size, mapping->start);
-	got = pt_iscache_read(space->sections, code, size, id, address);
-	return got < 0 ? 0 : got;
-}
-
-/* The block at @address, up to the instruction at @last at most. */
-struct block *space_block(struct space *space, u64 address, u64 last, int bits)
-{
-	static struct {
-		u64 version, address, last;
-		struct block *block;
-	} recent[16 * RECENT_PLACES];
-	typeof(*recent) *slot = &recent[address % ARRAY_SIZE(recent)];
-	u8 code[BLOCK_MAX_INSTRUCTIONS * 15];
-	const struct mapping *mapping;
-	union draft draft = {};
-	struct block *block = &draft.block;
-	size_t size;
-
-	if (slot->version == space->version && slot->address == address && slot->last == last)
-		return slot->block;
-	size = read_code(space, code, sizeof(code), address);
-	if (!size)
-		return NULL;
-	size += read_code(space, code + size, sizeof(code) - size, address + size);
-	mapping = space_mapping(space, address);
-	block->binary = mapping->binary;
-	block->function = space_place(space, address).function;
-	block->offset = address - mapping->start + mapping->offset;
-	block->bits = bits;
-	while (block_append(block, code + block->size, size - block->size) && !block->end &&
-	       block->instructions < BLOCK_MAX_INSTRUCTIONS && address + block->size <= last)
-		;
-	*slot = (typeof(*slot)){ space->version, address, last,
-				 block->instructions ? block_keep(block) : NULL };
-	return slot->block;
 }

@@ -5,47 +5,21 @@
 #include "stack.h"
 #include "util/alloc.h"
 
-#define MAX_FRAMES	(1 << 20)
 #define MAX_PARKED	256
-#define MAX_CALL_SIZE	8
 
-/* Gives the top frame its function. */
-static void enter(struct stack *stack, struct place to)
-{
-	static u64 ids;
-	struct frame *top = stack_top(stack), *below = stack->frames.len > 1 ? top - 1 : NULL;
-	struct node *parent = below ? below->node : stack->root;
-	bool hidden = top->internal || to.function->role == ROLE_STUB;
-
-	if (top->function && !top->hidden) {
-		top->tail = true;
-		top->site = stack->branch;
-		top->site_ip = stack->branch_ip;
-	}
-	top->id = ++ids;
-	stack->fresh_id = top->id;
-	top->hidden = hidden;
-	top->entered = to.entry;
-	top->linked = top->function == function_stub();
-	top->function = to.function;
-	top->node = hidden ? parent : tree_child(parent, to.function);
-	top->set_jump = false;
-	top->counted = to.entry && top->node != parent;
-	if (below && to.function->role == ROLE_SETJMP)
-		below->set_jump = true;
-}
+u64 stack_frame_ids;
 
 static void push(struct stack *stack, struct frame frame, struct place to)
 {
-	if (stack->frames.len == MAX_FRAMES)
+	if (stack->frames.len == STACK_MAX_FRAMES)
 		stack->frames.len = 0;
 	*vector_push(&stack->frames) = frame;
-	enter(stack, to);
+	stack_enter(stack, to);
 }
 
-static bool returns_to(const struct frame *frame, struct place to)
+bool stack_returns_to(const struct stack *stack, struct place to)
 {
-	return frame->call_site && to.address - frame->call_site - 1 < MAX_CALL_SIZE && !to.entry;
+	return stack->frames.len && returns_to(stack_top(stack), to);
 }
 
 /* Pops the innermost call that returns to @to, if there is one. */
@@ -158,7 +132,10 @@ static bool find_frame(struct stack *stack, struct place to)
 
 static bool same_binary(const struct stack *stack, u64 a, u64 b)
 {
-	return space_mapping(stack->space, a) == space_mapping(stack->space, b);
+	const struct mapping *first = space_mapping(stack->space, a);
+	const struct mapping *second = space_mapping(stack->space, b);
+
+	return first && second && first->binary == second->binary;
 }
 
 static void follow_indirect(struct stack *stack, u64 from, struct place to)
@@ -170,11 +147,11 @@ static void follow_indirect(struct stack *stack, u64 from, struct place to)
 	if (top->function->role == ROLE_SWITCH) {
 		switch_stack(stack, to);
 	} else if (to.entry || to.function->role == ROLE_STUB) {
-		enter(stack, to);
+		stack_enter(stack, to);
 	} else if (!find_frame(stack, to)) {
 		/* Hand-written functions share their tails. */
 		if (top->function->role == ROLE_STUB || same_binary(stack, from, to.address))
-			enter(stack, to);
+			stack_enter(stack, to);
 		else
 			start_stack(stack, to);
 	}
@@ -191,7 +168,7 @@ static void follow_return(struct stack *stack, u64 from, struct place to)
 		stack->frames.len--;
 	} else if (top->linked && to.entry) {
 		/* The 32-bit linker "returns" to the function that it has looked up. */
-		enter(stack, to);
+		stack_enter(stack, to);
 	} else if (top->interjected) {
 		top->returned = true;
 	} else if (top->internal && stack->frames.len > 1) {
@@ -240,7 +217,7 @@ void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct pla
 		/* A tail call replaces its caller's frame, as it does on the real stack. */
 		if (top->function != to.function && !top->returned) {
 			top->internal = false;
-			enter(stack, to);
+			stack_enter(stack, to);
 		}
 		break;
 	case TRANSFER_INDIRECT:

@@ -11,6 +11,9 @@
 #include "space.h"
 #include "tree.h"
 
+#define STACK_MAX_FRAMES	(1 << 20)
+#define MAX_CALL_SIZE		8
+
 enum transfer {
 	TRANSFER_NONE,		/* the destination of the last branch is known already */
 	TRANSFER_DIRECT,	/* a direct or conditional jump, or none */
@@ -70,8 +73,78 @@ static inline struct node *stack_node(const struct stack *stack)
 	return stack->frames.len ? stack_top(stack)->node : stack->root;
 }
 
+extern u64 stack_frame_ids;
+
 void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct place to);
+bool stack_returns_to(const struct stack *stack, struct place to);
 void stack_leave_filter(struct stack *stack, enum transfer how);
 void parked_release(struct parked *parked);
+
+static inline bool returns_to(const struct frame *frame, struct place to)
+{
+	return frame->call_site && to.address - frame->call_site - 1 < MAX_CALL_SIZE && !to.entry;
+}
+
+/* Gives the top frame its function. */
+static __always_inline void stack_enter(struct stack *stack, struct place to)
+{
+	struct frame *top = stack_top(stack), *below = stack->frames.len > 1 ? top - 1 : NULL;
+	struct node *parent = below ? below->node : stack->root;
+	enum function_role role = to.function->role;
+
+	if (top->function && !top->hidden) {
+		top->tail = true;
+		top->site = stack->branch;
+		top->site_ip = stack->branch_ip;
+	}
+	top->id = ++stack_frame_ids;
+	stack->fresh_id = top->id;
+	top->hidden = top->internal || role == ROLE_STUB;
+	top->entered = to.entry;
+	top->linked = top->function && top->function->role == ROLE_STUB;
+	top->function = to.function;
+	top->node = top->hidden ? parent : tree_child(parent, to.function);
+	top->set_jump = false;
+	/* Compiled Java, for one, is called at an address inside its function. */
+	top->counted = (to.entry || (top->call_site && !top->tail && !top->linked)) &&
+		       top->node != parent;
+	if (below && role == ROLE_SETJMP)
+		below->set_jump = true;
+}
+
+/* As stack_transfer() with a frame on the stack, if it is one of the cases that are most of all. */
+static __always_inline bool stack_transfer_quickly(struct stack *stack, enum transfer how, u64 from,
+						   struct place to)
+{
+	struct frames *frames = &stack->frames;
+	struct frame *top = &frames->at[frames->len - 1];
+
+	if (how == TRANSFER_CALL) {
+		if (unlikely((!to.entry && top->function == to.function) || to.address == from + 5 ||
+			     frames->len == frames->room))
+			return false;
+		frames->len++;
+		top[1] = (struct frame){ .site = stack->branch, .site_ip = from, .call_site = from };
+		stack_enter(stack, to);
+		return true;
+	}
+	if (unlikely(top->function->role == ROLE_SWITCH))
+		return false;
+	if (how == TRANSFER_RETURN) {
+		if (unlikely(frames->len < 2 || top[-1].function != to.function || !returns_to(top, to)))
+			return false;
+		frames->len--;
+		return true;
+	}
+	if (unlikely(how == TRANSFER_RESUME || top->returned || top->internal))
+		return false;
+	if (top->function == to.function)
+		return true;
+	if (unlikely(!to.entry))
+		return false;
+	stack->branch_ip = from;
+	stack_enter(stack, to);
+	return true;
+}
 
 #endif

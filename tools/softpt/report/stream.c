@@ -1,269 +1,228 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "flow.h"
+#include "observe.h"
+#include "progress.h"
 #include "stream.h"
-#include "util/alloc.h"
-
-/* Direct jumps use no trace, so one that closes a loop would keep the decoder busy for ever. */
-#define MAX_IDLE_BLOCKS 1000000
 
 /* The state of one call of stream_run(). */
 struct turn {
 	struct stream *stream;
 	struct decoding *decoding;
 	struct thread *thread;	/* NULL while tracing is off */
-	u64 tsc;
 };
 
-static void bind_thread(struct turn *turn)
+/* How much of the stream's trace the decoder has taken. */
+static u64 offset_of(const struct stream *stream)
+{
+	return stream->window.done - (stream->decoder.end - stream->decoder.pos);
+}
+
+static void close_gap(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
 
-	turn->thread = thread_get(stream->running_pid, stream->running_tid);
-	pt_blk_set_image(stream->decoder, space_image(&turn->thread->process->space));
+	gap_close(&turn->decoding->gaps, &stream->gap, offset_of(stream), stream->ns);
 }
 
-static void enable(struct turn *turn)
+static void bind_thread(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
 
 	stream->enabled = true;
 	stream->running_pid = stream->pid;
 	stream->running_tid = stream->tid;
+	turn->thread = thread_get(stream->pid, stream->tid);
+}
+
+static void enable(struct turn *turn)
+{
+	struct stream *stream = turn->stream;
+
+	close_gap(turn);
 	bind_thread(turn);
 	if (stream->in_hole)
 		flow_end(turn->thread, END_GAP);
 	stream->in_hole = false;
 	if (turn->decoding->timed)
-		flow_time(turn->thread, stream->ns);
+		flow_time(turn->thread, stream->ns, 0);
 	flow_resume(turn->thread);
 }
 
-static void land(struct turn *turn, u64 address)
+static void note_function(struct turn *turn)
 {
-	struct stream *stream = turn->stream;
-
-	if (stream->branch && turn->thread)
-		flow_block(turn->thread, stream->branch, stream->branch_at,
-			   address != stream->branch_at + stream->branch->size);
-	stream->branch = NULL;
-}
-
-static void run_block(struct turn *turn, const struct pt_block *run)
-{
-	int bits = run->mode == ptem_64bit ? 64 : run->mode == ptem_32bit ? 32 : 16;
-	u64 at = run->ip;
-
-	for (int left = run->ninsn; left > 0;) {
-		struct block *block = space_block(&turn->thread->process->space, at, run->end_ip, bits);
-
-		if (!block)
-			return;
-		land(turn, at);
-		turn->stream->branch = block->end == BLOCK_CONDITIONAL ? block : NULL;
-		turn->stream->branch_at = at;
-		if (!turn->stream->branch)
-			flow_block(turn->thread, block, at, false);
-		left -= block->instructions;
-		at += block->size + (block->end == BLOCK_CONDITIONAL ? 0 : block->displacement);
-	}
+	if (!turn->thread)
+		return;
+	flow_settle(turn->thread);
+	if (turn->thread->last)
+		turn->stream->function = turn->thread->last->function;
 }
 
 static void disable(struct turn *turn)
 {
-	if (turn->thread)
-		flow_settle(turn->thread);
+	note_function(turn);
 	turn->thread = NULL;
 	turn->stream->enabled = false;
 }
 
 static void lose_track(struct turn *turn)
 {
-	land(turn, 0);
-	if (turn->thread)
+	note_function(turn);
+	if (turn->thread && !turn->stream->in_hole)
 		flow_end(turn->thread, END_GAP);
-	disable(turn);
 	turn->stream->in_hole = true;
+	if (!turn->stream->decoder.on)
+		disable(turn);
 }
 
-static void set_time(struct turn *turn, u64 tsc)
+static void open_gap(struct turn *turn, enum gap_cause cause, struct binary *binary, u64 ns)
 {
 	struct stream *stream = turn->stream;
-	u64 ns;
 
-	if (!tsc || tsc == turn->tsc || !turn->decoding->timed)
-		return;
-	turn->tsc = tsc;
+	lose_track(turn);
+	gap_open(&turn->decoding->gaps, &stream->gap, &(struct gap_tally){
+		.cause = cause,
+		.binary = binary,
+		.start_ns = ns,
+		.address = stream->decoder.event_ip,
+		.tid = stream->running_tid,
+		.after = stream->function,
+	}, offset_of(stream));
+}
+
+static void miss_code(struct turn *turn)
+{
+	u64 address = turn->stream->decoder.event_ip, ns = turn->stream->ns;
+	const struct mapping *mapping = space_mapping(&turn->thread->process->space, address);
+
+	if (!mapping)
+		open_gap(turn, address >> 63 ? GAP_KERNEL : GAP_UNMAPPED, NULL, ns);
+	else if (mapping->binary->problem)
+		open_gap(turn, GAP_BINARY, mapping->binary, ns);
+	else
+		open_gap(turn, GAP_CORRUPT, NULL, ns);
+}
+
+/* More of the last gap, which its cause still explains. */
+static void drift_again(struct turn *turn)
+{
+	struct stream *stream = turn->stream;
+
+	lose_track(turn);
+	stream->gap = (struct open_gap){ true, stream->gap.tally, offset_of(stream), stream->ns };
+}
+
+static u64 ns_of(const struct decoding *decoding, u64 tsc)
+{
 	/* A TSC packet lacks the top byte. */
-	tsc += (turn->decoding->reference_tsc - tsc + (1ULL << 55)) & (0xffULL << 56);
-	ns = tsc_to_ns(&turn->decoding->conv, tsc);
+	tsc += (decoding->reference_tsc - tsc + (1ULL << 55)) & (0xffULL << 56);
+	return tsc_to_ns(&decoding->conv, tsc);
+}
+
+static void set_time(struct turn *turn)
+{
+	struct stream *stream = turn->stream;
+	struct decoding *decoding = turn->decoding;
+	u64 tsc = stream->decoder.tsc, stalled = stream->decoder.stalled, ns;
+
+	if (!tsc || !decoding->timed)
+		return;
+	ns = ns_of(decoding, tsc);
 	if (ns <= stream->ns)
 		return;
 	stream->ns = ns;
-	if (turn->thread)
-		flow_time(turn->thread, ns);
+	decoding->first_ns = min_u64(decoding->first_ns ?: ns, ns);
+	if (turn->thread && !stream->in_hole)
+		flow_time(turn->thread, ns, stalled ? ns - ns_of(decoding, tsc - stalled) : 0);
 }
 
-static void handle_event(struct turn *turn, const struct pt_event *event)
+static void handle_event(struct turn *turn, enum event event)
 {
-	struct thread *thread = turn->thread;
+	struct stream *stream = turn->stream;
 
-	switch (event->type) {
-	case ptev_enabled:
+	switch (event) {
+	case EVENT_ENABLE:
+	case EVENT_FOUND:
 		enable(turn);
 		break;
-	case ptev_disabled:
-		if (thread)
-			flow_leave(thread);
+	case EVENT_TIME:
+		/* Nothing tells where a thread that is adrift gives way to another. */
+		if (stream->in_hole && turn->thread)
+			bind_thread(turn);
+		break;
+	case EVENT_DISABLE:
+		close_gap(turn);
+		if (!stream->in_hole)
+			flow_leave(turn->thread);
 		disable(turn);
 		break;
-	case ptev_async_disabled:
-		if (thread)
-			flow_interrupt(thread, event->variant.async_disabled.at);
-		disable(turn);
+	case EVENT_INTERRUPT:
+		flow_interrupt(turn->thread, stream->decoder.event_ip, stream->decoder.ip_bits);
+		if (stream->decoder.on)
+			flow_resume(turn->thread);
+		else
+			disable(turn);
 		break;
-	case ptev_async_branch:
-		if (thread)
-			flow_interrupt(thread, event->variant.async_branch.from);
+	case EVENT_NO_CODE:
+		miss_code(turn);
 		break;
-	case ptev_overflow:
-		turn->decoding->overflows++;
-		lose_track(turn);
+	case EVENT_ADRIFT:
+		drift_again(turn);
+		break;
+	case EVENT_BAD_PACKET:
+	case EVENT_MISMATCH:
+		open_gap(turn, GAP_CORRUPT, NULL, stream->ns);
 		break;
 	default:
 		break;
 	}
 }
 
-static void note_missing_code(struct turn *turn, u64 address)
-{
-	const struct mapping *mapping = space_mapping(&turn->thread->process->space, address);
-	struct decoding *decoding = turn->decoding;
-
-	if (!mapping || !mapping->binary->problem) {
-		decoding->unmapped = decoding->unmapped ?: address ?: 1;
-	} else if (!mapping->binary->missed) {
-		mapping->binary->missed = true;
-		*vector_push(&decoding->missed) = mapping->binary;
-	}
-}
-
-/* Decoding goes on at the next PSB. */
-static void fail(struct turn *turn, int error, u64 address)
-{
-	struct stream *stream = turn->stream;
-	uint64_t offset = 0;
-
-	if (error == -pte_nomap && turn->thread)
-		note_missing_code(turn, address);
-	else if (error != -pte_eos && !turn->decoding->errors++)
-		turn->decoding->first_error = error;
-	if (error != -pte_eos || turn->thread)
-		lose_track(turn);
-	pt_blk_get_offset(stream->decoder, &offset);
-	stream->search_from = max_u64(stream->search_from, min_u64(offset, stream->window.end));
-	stream->status = error;
-}
-
 static void next_stretch(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
-	struct pt_config config = turn->decoding->config;
+	struct decoder *decoder = &stream->decoder;
 	struct window *window = &stream->window;
-	bool first = !stream->decoder;
+	bool first = !window->done, cut = decoder->on;
 
-	pt_blk_free_decoder(stream->decoder);
-	stream->decoder = NULL;
-	stream->finished = !window_next_stretch(window);
-	if (stream->finished)
-		return;
-	stream->in_hole = !first || window->pieces.at[0].offset;
-	config.begin = window->base;
-	config.end = window->base + window->size;
-	stream->decoder = must(pt_blk_alloc_decoder(&config));
-	stream->search_from = 0;
-	stream->status = -pte_nosync;
+	decoder->pos = decoder->end;
+	close_gap(turn);
+	decoder_start(decoder, &turn->decoding->rates);
+	stream->finished = !window_next_stretch(window, &decoder->pos, &decoder->end);
+	if (!first && !stream->finished && !turn->decoding->snapshots)
+		open_gap(turn, GAP_LOST, NULL, stream->ns);
+	else if (cut || (!stream->finished && (!first || window->pieces.at[0].offset)))
+		lose_track(turn);
 }
 
-static void synchronize(struct turn *turn)
+static void feed(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
-	uint64_t tsc;
-	u64 psb = stream->search_from;
+	struct decoding *decoding = turn->decoding;
+	u64 done = stream->window.done;
 
-	if (!stream->decoder || !window_find_psb(&stream->window, &psb)) {
+	if (!window_read(&stream->window, &stream->decoder.pos, &stream->decoder.end))
 		next_stretch(turn);
-		return;
-	}
-	stream->search_from = psb + 1;
-	stream->status = pt_blk_sync_set(stream->decoder, psb);
-	if (stream->status >= 0 && !pt_blk_time(stream->decoder, &tsc, NULL, NULL))
-		set_time(turn, tsc);
+	decoding->done += stream->window.done - done;
+	progress_show(decoding->done, decoding->size);
 }
 
-static void next_event(struct turn *turn)
+static void decode(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
+	struct graph *graph = turn->thread ? &turn->thread->process->space.graph : NULL;
+	enum event event = decoder_next(&stream->decoder, graph, flow_runs());
 
-	stream->status = pt_blk_event(stream->decoder, &stream->event, sizeof(stream->event));
-	if (stream->status < 0) {
-		fail(turn, stream->status, 0);
-		return;
+	if (event == EVENT_HUNGRY) {
+		feed(turn);
+	} else if (event == EVENT_FULL) {
+		flow_settle(turn->thread);
+	} else if (event == EVENT_OVERFLOW) {
+		/* The gap began at the last time before it. */
+		open_gap(turn, GAP_LOST, NULL, stream->ns);
+	} else {
+		set_time(turn);
+		stream->event = event;
 	}
-	stream->has_event = true;
-	if (stream->event.type == ptev_disabled)
-		land(turn, stream->event.variant.disabled.ip);
-	else if (stream->event.type == ptev_async_disabled)
-		land(turn, stream->event.variant.async_disabled.at);
-	else if (stream->event.type == ptev_async_branch)
-		land(turn, stream->event.variant.async_branch.from);
-	if (stream->event.has_tsc)
-		set_time(turn, stream->event.tsc);
-}
-
-static void next_block(struct turn *turn)
-{
-	struct stream *stream = turn->stream;
-	struct pt_block block;
-	uint64_t tsc;
-
-	/* Decoding has started in the middle of a thread's run. */
-	if (!turn->thread && !(stream->status & pts_ip_suppressed))
-		enable(turn);
-	stream->status = pt_blk_next(stream->decoder, &block, sizeof(block));
-	if (block.ninsn && stream->branch) {
-		land(turn, block.ip);
-		set_time(turn, stream->branch_tsc);
-	}
-	if (block.ninsn && turn->thread)
-		run_block(turn, &block);
-	if (stream->status < 0)
-		fail(turn, stream->status, block.ninsn ? block.end_ip : block.ip);
-	else if (pt_blk_time(stream->decoder, &tsc, NULL, NULL))
-		return;
-	else if (stream->branch)
-		stream->branch_tsc = tsc;
-	else
-		set_time(turn, tsc);
-}
-
-static void keep_window(struct turn *turn)
-{
-	struct stream *stream = turn->stream;
-	uint64_t offset;
-
-	pt_blk_get_offset(stream->decoder, &offset);
-	if (offset == stream->offset) {
-		if (++stream->idle_blocks % MAX_IDLE_BLOCKS == 0)
-			fail(turn, stream->status & pts_eos ? -pte_eos : -pte_bad_query, 0);
-		return;
-	}
-	stream->offset = offset;
-	stream->idle_blocks = 0;
-	/* It has read through a long run of padding into memory that is not filled yet. */
-	if (offset > stream->window.end)
-		fail(turn, -pte_bad_packet, 0);
-	else
-		window_move(&stream->window, offset);
 }
 
 /* Decodes until the trace's time is past @until_ns. */
@@ -272,21 +231,17 @@ void stream_run(struct stream *stream, struct decoding *decoding, u64 until_ns)
 	struct turn turn = { .stream = stream, .decoding = decoding };
 
 	if (stream->enabled)
-		bind_thread(&turn);
-	while (!stream->finished && stream->ns <= until_ns) {
-		if (stream->has_event) {
-			stream->has_event = false;
-			handle_event(&turn, &stream->event);
-			continue;
-		}
-		if (!stream->decoder || stream->status < 0)
-			synchronize(&turn);
-		else if (stream->status & pts_event_pending)
-			next_event(&turn);
+		turn.thread = thread_get(stream->running_pid, stream->running_tid);
+	if (!stream->window.buffer)
+		next_stretch(&turn);
+	while (!stream->finished && stream->ns <= until_ns && !audience.stopped) {
+		enum event event = stream->event;
+
+		stream->event = EVENT_NONE;
+		if (event)
+			handle_event(&turn, event);
 		else
-			next_block(&turn);
-		if (stream->decoder && stream->status >= 0 && !stream->has_event)
-			keep_window(&turn);
+			decode(&turn);
 	}
 	if (turn.thread)
 		flow_settle(turn.thread);

@@ -3,22 +3,22 @@
 #ifndef SOFTPT_STREAM_H
 #define SOFTPT_STREAM_H
 
+#include "decode/decoder.h"
+#include "gaps.h"
 #include "thread.h"
-#include "util/alloc.h"
 #include "window.h"
 
 /* How the trace was made, and what decoding it has come across. */
 struct decoding {
-	struct pt_config config;
+	struct trace_rates rates;
 	struct tsc_conversion conv;
 	u64 reference_tsc;	/* any TSC value from around then */
 	bool timed;
+	bool snapshots;		/* trace is missing between stretches by design */
 
-	u64 overflows;
-	u64 errors;		/* other than code that is not to be had */
-	int first_error;
-	u64 unmapped;		/* an address at which the recording shows no code */
-	DECLARE_VECTOR(struct binary *, missed);
+	u64 size, done;		/* bytes of trace */
+	u64 first_ns;
+	struct gaps gaps;
 };
 
 struct stream {
@@ -29,16 +29,12 @@ struct stream {
 	bool finished;
 	bool in_hole;		/* what runs now is not in the trace */
 
-	struct pt_block_decoder *decoder;
-	int status;		/* libipt's; negative until it has a PSB to start from */
-	u64 search_from;	/* where to look for that PSB */
-	struct pt_event event;
-	bool has_event;		/* @event waits for its time to come */
+	struct decoder decoder;
+	enum event event;	/* it waits for its time to come */
 	bool enabled;
-	int running_pid, running_tid;	/* if @enabled */
-	struct block *branch;	/* a conditional one, which waits for its destination */
-	u64 branch_at, branch_tsc;
-	u64 offset, idle_blocks;
+	int running_pid, running_tid;	/* if @enabled; otherwise the last that did */
+	struct function *function;	/* that ran last before tracing went off */
+	struct open_gap gap;
 };
 
 void stream_run(struct stream *stream, struct decoding *decoding, u64 until_ns);

@@ -30,11 +30,9 @@ struct stream *recording_stream(struct recording *recording, const struct origin
 	return NULL;
 }
 
-static void add_trace(struct recording *recording, const struct auxtrace_record *trace,
-		      bool snapshot)
+static void add_trace(struct recording *recording, struct origin origin, u64 offset)
 {
-	struct piece piece = { trace->offset, trace->size, recording->reader.trace_at };
-	struct origin origin = { .cpu = trace->cpu, .tid = trace->tid };
+	const struct section *trace = &recording->reader.trace;
 	struct stream *stream = recording_stream(recording, &origin);
 
 	if (!stream) {
@@ -48,21 +46,44 @@ static void add_trace(struct recording *recording, const struct auxtrace_record 
 			.window.fd = fileno(recording->reader.file),
 		};
 	}
-	window_add(&stream->window, piece, snapshot);
-	recording->decoding.reference_tsc = recording->decoding.reference_tsc ?: trace->tsc;
+	window_add(&stream->window, (struct piece){ offset, trace->size, trace->offset },
+		   recording->decoding.snapshots);
+}
+
+/* "softpt record" writes one that has lost nothing for a CPU that it could not record. */
+static void add_lost(struct recording *recording)
+{
+	u64 lost;
+
+	memcpy(&lost, recording->reader.record.bytes + sizeof(struct perf_event_header) + sizeof(u64),
+	       sizeof(lost));
+	recording->sideband_losses += min_u64(lost, ~0U);
+	if (!lost)
+		*vector_push(&recording->missed_cpus) = recording->reader.origin.cpu;
 }
 
 static void survey_record(struct recording *recording, struct survey *survey)
 {
 	const struct reader *reader = &recording->reader;
 	const union record *record = &reader->record;
+	struct decoding *decoding = &recording->decoding;
 
 	switch (record->header.type) {
 	case RECORD_AUXTRACE_INFO:
 		memcpy(&survey->info, record, min_u64(record->header.size, sizeof(survey->info)));
+		decoding->snapshots = survey->info.snapshot;
 		break;
 	case RECORD_AUXTRACE:
-		add_trace(recording, &record->auxtrace, survey->info.snapshot);
+		add_trace(recording, (struct origin){ .cpu = record->auxtrace.cpu,
+						      .tid = record->auxtrace.tid }, record->auxtrace.offset);
+		decoding->reference_tsc = decoding->reference_tsc ?: record->auxtrace.tsc;
+		break;
+	case PERF_RECORD_SAMPLE:
+		if (!reader->trace.size)
+			break;
+		/* Each is a small snapshot.  By their places in the file, none continues another. */
+		decoding->snapshots = true;
+		add_trace(recording, reader->origin, reader->trace.offset);
 		break;
 	case ENDING_RECORD_TYPE:
 		ending_read(record, &recording->end);
@@ -71,13 +92,15 @@ static void survey_record(struct recording *recording, struct survey *survey)
 	case RECORD_COMPRESSED2:
 		die("%s is compressed; record without -z", reader->path);
 	case PERF_RECORD_AUX:
+		if (!(record->aux.flags & PERF_AUX_FLAG_OVERWRITE))
+			recording->announced += record->aux.size;
 		recording->gaps += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
 		if (record->aux.flags & PERF_AUX_FLAG_TRUNCATED)
 			*vector_push(&survey->losses) = (struct loss){
 				reader->origin, record->aux.offset + record->aux.size };
 		break;
 	case PERF_RECORD_LOST:
-		recording->sideband_losses++;
+		add_lost(recording);
 		break;
 	case PERF_RECORD_FORK:
 		survey->many_threads |= reader->origin.time != 0;
@@ -97,7 +120,7 @@ static const struct perf_event_attr *trace_attr(const struct reader *reader,
 		vector_each(attr, &reader->attrs)
 			if (attr->type == info->pmu_type)
 				return attr;
-	if (reader->damaged)
+	if (reader->damage)
 		die("%s ends before its trace begins; record again", reader->path);
 	die("%s holds no PT trace; record with 'softpt record'", reader->path);
 }
@@ -106,22 +129,24 @@ static void configure(struct recording *recording, const struct pt_info_record *
 {
 	u64 config = trace_attr(&recording->reader, info)->config, periods = info->mtc_period_bits;
 	struct decoding *decoding = &recording->decoding;
-	struct pt_config *pt = &decoding->config;
+	struct trace_rates *rates = &decoding->rates;
 	bool has_conv = info->has_conv && info->conv.shift < 64;
 
-	pt_config_init(pt);
-	pt->cpuid_0x15_eax = info->tsc_ctc_d;
-	pt->cpuid_0x15_ebx = info->tsc_ctc_n;
-	pt->mtc_freq = periods ? (config & periods) >> __builtin_ctzll(periods) & 0xf : 0;
-	pt->nom_freq = info->nonturbo_ratio;
-	pt->flags.variant.block.end_on_call = 1;
-	pt->flags.variant.block.end_on_jump = 1;
+	*rates = (struct trace_rates){
+		.tsc_ticks = info->tsc_ctc_n,
+		.ctc_ticks = info->tsc_ctc_d,
+		.mtc_period = periods ? (config & periods) >> __builtin_ctzll(periods) & 0xf : 0,
+		.nonturbo_ratio = info->nonturbo_ratio,
+	};
+	vector_each(stream, &recording->streams)
+		decoding->size += stream->window.size;
 
-	decoding->timed = (config & info->tsc_bit) && (has_conv || pt->nom_freq);
+	decoding->timed = (config & info->tsc_bit) && (has_conv || rates->nonturbo_ratio);
 	if (has_conv)
 		decoding->conv = info->conv;
-	else if (pt->nom_freq)	/* the TSC's rate, to the nearest 100 MHz */
-		decoding->conv = (struct tsc_conversion){ 30, (10ULL << 30) / pt->nom_freq, 0 };
+	else if (rates->nonturbo_ratio)	/* the TSC's rate, to the nearest 100 MHz */
+		decoding->conv = (struct tsc_conversion){
+			.shift = 30, .mult = (10ULL << 30) / rates->nonturbo_ratio };
 
 	recording->ordered = decoding->timed && has_conv;
 	vector_each(attr, &recording->reader.attrs)

@@ -32,6 +32,8 @@ static struct thread *thread_new(int pid, int tid, struct thread *sibling)
 	struct process *process = sibling ? sibling->process : zalloc(sizeof(*process));
 	struct thread *thread = zalloc(sizeof(*thread)), *old = thread_find(tid);
 
+	if (!sibling)
+		space_init(&process->space, pid);
 	process->threads++;
 	*thread = (struct thread){
 		.pid = pid,

@@ -1,29 +1,22 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tree.h"
 #include "util/alloc.h"
 
-#define HASH_BITS 18
-
 struct node tree_root;
 bool tree_too_deep, tree_too_large;
+struct node *tree_buckets[1 << TREE_HASH_BITS];
 
 static enum measure sort_order;
 
-/* Returns @parent if there is no room for a child. */
-struct node *tree_child(struct node *parent, struct function *function)
+/* For tree_child(). */
+struct node *tree_add(struct node *parent, struct function *function)
 {
-	static struct node *buckets[1 << HASH_BITS];
+	struct node **bucket = tree_bucket(parent, function), *node;
 	static size_t count;
-	u64 key = (uintptr_t)parent * 31 + (uintptr_t)function;
-	struct node **bucket = &buckets[key * 0x9e3779b97f4a7c15 >> (64 - HASH_BITS)], *node;
 
-	for (node = *bucket; node; node = node->same_hash)
-		if (node->parent == parent && node->function == function)
-			return node;
 	if (parent->depth == TREE_MAX_DEPTH) {
 		tree_too_deep = true;
 		return parent;

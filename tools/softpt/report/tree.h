@@ -9,6 +9,8 @@
 #define TREE_MAX_DEPTH	512
 #define TREE_MAX_NODES	500000
 
+#define TREE_HASH_BITS	18
+
 enum measure { INSTRUCTIONS, TIME, MEASURES };
 
 struct node {
@@ -23,8 +25,25 @@ struct node {
 
 extern struct node tree_root;
 extern bool tree_too_deep, tree_too_large;
+extern struct node *tree_buckets[1 << TREE_HASH_BITS];
 
-struct node *tree_child(struct node *parent, struct function *function);
+struct node *tree_add(struct node *parent, struct function *function);
 void tree_finish(enum measure order);
+
+static inline struct node **tree_bucket(const struct node *parent, const struct function *function)
+{
+	u64 key = (unsigned long)parent * 31 + (unsigned long)function;
+
+	return &tree_buckets[key * 0x9e3779b97f4a7c15 >> (64 - TREE_HASH_BITS)];
+}
+
+/* Returns @parent if there is no room for a child. */
+static inline struct node *tree_child(struct node *parent, struct function *function)
+{
+	for (struct node *node = *tree_bucket(parent, function); node; node = node->same_hash)
+		if (likely(node->parent == parent && node->function == function))
+			return node;
+	return tree_add(parent, function);
+}
 
 #endif

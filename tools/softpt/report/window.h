@@ -1,8 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The trace of one AUX buffer lies in pieces in the file, and libipt wants it in one.  Each
- * unbroken stretch gets an address range of its own, of which only the part around the decoder
- * holds memory.
+ * The trace of one AUX buffer lies in pieces in the file.  Those that continue each other make a
+ * stretch, of which only the part in front of the decoder is in memory.
  */
 #ifndef SOFTPT_WINDOW_H
 #define SOFTPT_WINDOW_H
@@ -20,16 +19,16 @@ struct window {
 	DECLARE_VECTOR(struct piece, pieces);
 	DECLARE_VECTOR(u64, losses);	/* AUX offsets at which trace is missing, ascending */
 	size_t next_piece, next_loss;
+	struct piece snapshot;		/* all of the last one */
+	u64 size;			/* of all pieces */
 
-	/* The current stretch, and the part of it that is in memory. */
-	u8 *base;
-	u64 size;
-	u64 start, end;
+	u64 done;			/* bytes read of them */
+	u64 left;			/* bytes to read of the current stretch */
+	u8 *buffer;
 };
 
 void window_add(struct window *window, struct piece piece, bool snapshot);
-bool window_next_stretch(struct window *window);
-void window_move(struct window *window, u64 offset);
-bool window_find_psb(struct window *window, u64 *offset);
+bool window_next_stretch(struct window *window, const u8 **pos, const u8 **end);
+bool window_read(struct window *window, const u8 **pos, const u8 **end);
 
 #endif

@@ -6,6 +6,7 @@
 #include <linux/types.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <sys/cdefs.h>
 
 typedef __u8 u8;
 typedef __u16 u16;
@@ -15,6 +16,9 @@ typedef __s64 s64;
 
 #define __printf(fmt, args)	__attribute__((__format__(printf, fmt, args)))
 #define __noreturn		__attribute__((__noreturn__))
+#define __aligned(n)		__attribute__((__aligned__(n)))
+#define likely(x)		__builtin_expect(!!(x), 1)
+#define unlikely(x)		__builtin_expect(!!(x), 0)
 
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof(*(a)))
 #define ROUND_UP(x, to)		(((x) + (to) - 1) / (to) * (to))
