@@ -42,3 +42,4 @@ $(OUTPUT)/progs/%.class: progs/%.java
 	java -m jdk.compiler/com.sun.tools.javac.Main -d $(@D) $<
 
 include command/files.mk
+include command/profile.mk

@@ -34,7 +34,7 @@ wrong_flags_are_named()
 		2|--engine is step or translate, not 'jit'|record --engine=jit true
 		2|cannot be --lossless|record --snapshot --lossless true
 		2|a filter is FUNCTION, OFFSET/SIZE or \*, not '1/x'|record -f 1/x true
-		2|--format is tree, timeline or flame, not 'png'|report --format=png
+		2|--format is tree, flat, timeline, flame, .* or lcov, not 'png'|report --format=png
 		2|--min-percent needs a number from 0 to 100|report -m 101
 		2|give one recording|report a b
 		2|give the arguments for perf|perf
@@ -46,7 +46,7 @@ help_is_there()
 	local command
 
 	exits 0 softpt --help
-	for command in doctor record report perf; do
+	for command in doctor record report diff perf; do
 		exits 0 softpt "$command" --help
 		expect_match "^Usage: softpt $command" out
 	done

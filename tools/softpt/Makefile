@@ -34,6 +34,9 @@ $(O)/x86/%.o: $(X86)/%.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -Wno-sign-compare -MMD -MP -c -o $@ $<
 
+# The assembler includes it, unseen by -MMD.
+$(O)/report/flame.o: report/flame.js
+
 install: all
 	install -D -m 755 $(O)/softpt $(DESTDIR)$(PREFIX)/bin/softpt
 	install -D -m 644 $(O)/$(SHIM).so $(DESTDIR)$(PREFIX)/lib/softpt/$(SHIM).so

@@ -11,7 +11,8 @@ static const char help[] =
 	"\n"
 	"  doctor   check that this machine is ready to trace\n"
 	"  record   trace a command or a running process into perf.data\n"
-	"  report   show a recording as a call tree, a timeline or a flame graph\n"
+	"  report   show a recording as a call tree, a profile, a timeline or coverage\n"
+	"  diff     show what changed between two recordings\n"
 	"  perf     run stock perf so that it records PT on a CPU of any vendor\n"
 	"\n"
 	"'softpt COMMAND --help' lists the options; 'man softpt' explains them.\n";
@@ -23,6 +24,7 @@ static const struct {
 	{ "doctor", doctor_main },
 	{ "record", record_main },
 	{ "report", report_main },
+	{ "diff", diff_main },
 	{ "perf", perf_main },
 };
 
@@ -35,7 +37,7 @@ int main(int argc, char **argv)
 	argv += optind;
 	optind = 1;
 	if (!argc)
-		die_usage("name a command: doctor, record, report or perf");
+		die_usage("name a command: doctor, record, report, diff or perf");
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (!strcmp(argv[0], commands[i].name)) {

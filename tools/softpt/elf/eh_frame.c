@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "eh_frame.h"
+#include "section.h"
 
 #define TABLE_HEADER_SIZE	12
 #define TABLE_ENTRY_SIZE	8
@@ -83,48 +84,18 @@ static u64 take_encoded(struct cursor *cursor, u8 encoding)
 	return value && (encoding & 0x70) == DW_EH_PE_pcrel ? here + value : value;
 }
 
-/* Empty if the file has none. */
-struct eh_frame_table eh_frame_table(Elf *elf)
+/* Reads the FDE at @address; its CIE says how.  Returns its function's exception table, or 0. */
+static u64 read_description(Elf *elf, u64 address, u64 *function)
 {
-	struct eh_frame_table table = { .elf = elf };
-	GElf_Phdr segment;
-
-	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-		struct cursor header = cursor_at(elf, segment.p_vaddr);
-
-		if (segment.p_type != PT_GNU_EH_FRAME || take(&header, 4) >> 24 != TABLE_ENCODING)
-			continue;
-		table.address = segment.p_vaddr;
-		table.count = take(&header, 8) >> 32;
-		table.count = min_u64(table.count, header.left / TABLE_ENTRY_SIZE);
-	}
-	return table;
-}
-
-static u64 table_field(const struct eh_frame_table *table, u64 index, int field)
-{
-	u64 entry = table->address + TABLE_HEADER_SIZE + index * TABLE_ENTRY_SIZE;
-	struct cursor cursor = cursor_at(table->elf, entry + 4 * field);
-
-	return table->address + (int)take(&cursor, 4);
-}
-
-u64 eh_frame_function(const struct eh_frame_table *table, u64 index)
-{
-	return table_field(table, index, 0);
-}
-
-/* The address of a function's exception table, or 0.  Its CIE says how its FDE stores that. */
-static u64 exception_table(const struct eh_frame_table *table, u64 index)
-{
-	struct cursor fde = cursor_at(table->elf, table_field(table, index, 1) + 4), cie, letters;
 	u8 table_encoding = DW_EH_PE_omit, code_encoding = DW_EH_PE_absptr, letter;
+	struct cursor fde = cursor_at(elf, address + 4), cie, letters;
 	u64 cie_address = fde.address;
 
 	/* Skip the CIE's length, ID and version. */
 	cie_address -= take(&fde, 4);
-	cie = cursor_at(table->elf, cie_address + 9);
+	cie = cursor_at(elf, cie_address + 9);
 	letters = cie;
+	*function = 0;
 	if (take(&letters, 1) != 'z')
 		return 0;
 	while (take(&cie, 1))
@@ -141,11 +112,82 @@ static u64 exception_table(const struct eh_frame_table *table, u64 index)
 			code_encoding = take(&cie, 1);
 	}
 
-	/* Skip the code's start and size, and again the size of what follows. */
-	take_encoded(&fde, code_encoding);
+	*function = take_encoded(&fde, code_encoding);
+	/* Skip the code's size, and again the size of what follows. */
 	take_encoded(&fde, code_encoding);
 	take_leb128(&fde);
 	return take_encoded(&fde, table_encoding);
+}
+
+static int compare_entries(const void *a, const void *b)
+{
+	return compare_u64(((const struct eh_frame_entry *)a)->function,
+			   ((const struct eh_frame_entry *)b)->function);
+}
+
+static void make_table(struct eh_frame_table *table)
+{
+	GElf_Shdr section;
+
+	if (!section_named(table->elf, ".eh_frame", &section))
+		return;
+	for (u64 done = 0; done < section.sh_size;) {
+		struct eh_frame_entry entry = { .description = section.sh_addr + done };
+		struct cursor cursor = cursor_at(table->elf, entry.description);
+		u64 length = take(&cursor, 4);
+
+		if (!length)
+			break;
+		/* A CIE has 0 here. */
+		if (take(&cursor, 4))
+			read_description(table->elf, entry.description, &entry.function);
+		if (entry.function)
+			*vector_push(&table->made) = entry;
+		done += 4 + length;
+	}
+	vector_sort(&table->made, compare_entries);
+	table->count = table->made.len;
+}
+
+/* Empty if the file has no unwind information. */
+struct eh_frame_table eh_frame_table(Elf *elf)
+{
+	struct eh_frame_table table = { .elf = elf };
+	GElf_Phdr segment;
+
+	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
+		struct cursor header = cursor_at(elf, segment.p_vaddr);
+
+		if (segment.p_type != PT_GNU_EH_FRAME || take(&header, 4) >> 24 != TABLE_ENCODING)
+			continue;
+		table.address = segment.p_vaddr;
+		table.count = take(&header, 8) >> 32;
+		table.count = min_u64(table.count, header.left / TABLE_ENTRY_SIZE);
+	}
+	if (!table.count)
+		make_table(&table);
+	return table;
+}
+
+static u64 table_field(const struct eh_frame_table *table, u64 index, int field)
+{
+	u64 entry = table->address + TABLE_HEADER_SIZE + index * TABLE_ENTRY_SIZE;
+	struct cursor cursor = cursor_at(table->elf, entry + 4 * field);
+
+	return table->address + (int)take(&cursor, 4);
+}
+
+u64 eh_frame_function(const struct eh_frame_table *table, u64 index)
+{
+	return table->made.len ? table->made.at[index].function : table_field(table, index, 0);
+}
+
+static u64 exception_table(const struct eh_frame_table *table, u64 index)
+{
+	u64 function, description = table->made.len ? table->made.at[index].description :
+						      table_field(table, index, 1);
+
+	return read_description(table->elf, description, &function);
 }
 
 static u64 code_address(Elf *elf, u64 offset)

@@ -5,13 +5,19 @@
 
 #include <libelf.h>
 
-#include "util/types.h"
+#include "util/alloc.h"
+
+struct eh_frame_entry {
+	u64 function, description;
+};
 
 /* The search table of .eh_frame_hdr.  Addresses are those that the file was linked for. */
 struct eh_frame_table {
 	Elf *elf;
 	u64 address;
 	u64 count;
+	/* GCC links a static program without one, and then this takes its place.  Free it. */
+	DECLARE_VECTOR(struct eh_frame_entry, made);
 };
 
 struct eh_frame_table eh_frame_table(Elf *elf);

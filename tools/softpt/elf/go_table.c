@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "go_table.h"
+#include "section.h"
 
 #define MAGIC_1_18	0xfffffff0
 #define MAGIC_1_20	0xfffffff1
@@ -58,19 +59,6 @@ static bool read_header(struct go_table *table, u64 text)
 	return table->count;
 }
 
-static Elf_Scn *find_section(Elf *elf, const char *wanted, GElf_Shdr *header)
-{
-	Elf_Scn *section = NULL;
-	size_t names;
-
-	if (elf_getshdrstrndx(elf, &names))
-		return NULL;
-	while ((section = elf_nextscn(elf, section)) && gelf_getshdr(section, header))
-		if (!strcmp(elf_strptr(elf, names, header->sh_name) ?: "", wanted))
-			return section;
-	return NULL;
-}
-
 /* Empty if the file has none. */
 struct go_table go_table(Elf *elf)
 {
@@ -80,10 +68,10 @@ struct go_table go_table(Elf *elf)
 	};
 	GElf_Shdr header, text;
 
-	if (!find_section(elf, ".go.buildinfo", &header) || !find_section(elf, ".text", &text))
+	if (!section_named(elf, ".go.buildinfo", &header) || !section_named(elf, ".text", &text))
 		return (struct go_table){};
 	for (size_t i = 0; i < ARRAY_SIZE(homes); i++) {
-		Elf_Data *data = elf_rawdata(find_section(elf, homes[i], &header), NULL);
+		Elf_Data *data = elf_rawdata(section_named(elf, homes[i], &header), NULL);
 
 		for (u64 at = 0; data && data->d_buf && at < data->d_size; at += 4) {
 			struct go_table table = { .bytes = data->d_buf + at, .size = data->d_size - at };

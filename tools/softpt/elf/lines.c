@@ -31,8 +31,10 @@ struct spans {
 struct unit {
 	Dwarf_Die die;
 	Dwarf_Die tree;		/* differs from @die if the DWARF is split */
+	struct elf_file *file;
 	const char *directory;
-	bool indexed;
+	const char *last_name, *last_path;	/* of a row's file */
+	bool has_rows, has_scopes;
 	Dwarf_Lines *rows;
 	size_t row_count;
 	struct spans spans;
@@ -181,9 +183,11 @@ static struct source_line line_of(Dwarf_Die *die, int file_name, int line_name)
 }
 
 /* Returns NULL if @die has no code. */
-static struct scope *add_scope(struct unit *unit, Dwarf_Die *die, const struct scope *outer)
+static struct scope *add_scope(struct unit *unit, Dwarf_Die *die, struct scope *outer)
 {
 	struct scope *scope = zalloc(sizeof(*scope));
+	size_t first = unit->spans.len;
+	Dwarf_Addr entry;
 
 	if (!add_spans(&unit->spans, die, scope)) {
 		free(scope);
@@ -195,18 +199,21 @@ static struct scope *add_scope(struct unit *unit, Dwarf_Die *die, const struct s
 	if (outer)
 		scope->called_at = line_of(die, DW_AT_call_file, DW_AT_call_line);
 	scope->outer = outer;
+	if (dwarf_entrypc(die, &entry))
+		entry = unit->spans.at[first].start;
+	elf_file_offset(unit->file, entry + unit->file->lines->bias, &scope->entry);
 	*vector_push(&unit->scopes) = scope;
 	return scope;
 }
 
-static void add_scopes(struct unit *unit, Dwarf_Die *parent, const struct scope *outer, int depth)
+static void add_scopes(struct unit *unit, Dwarf_Die *parent, struct scope *outer, int depth)
 {
 	Dwarf_Die die;
 
 	if (depth == MAX_NESTING || dwarf_child(parent, &die))
 		return;
 	do {
-		const struct scope *scope = outer;
+		struct scope *scope = outer;
 		int tag = dwarf_tag(&die);
 
 		if (tag == DW_TAG_subprogram)
@@ -217,14 +224,23 @@ static void add_scopes(struct unit *unit, Dwarf_Die *parent, const struct scope 
 	} while (!dwarf_siblingof(&die, &die));
 }
 
-static void index_unit(struct unit *unit)
+static void read_scopes(struct unit *unit)
 {
-	unit->indexed = true;
+	if (unit->has_scopes)
+		return;
+	unit->has_scopes = true;
+	add_scopes(unit, &unit->tree, NULL, 0);
+	index_spans(&unit->spans);
+}
+
+static void read_rows(struct unit *unit)
+{
+	if (unit->has_rows)
+		return;
+	unit->has_rows = true;
 	unit->directory = text_of(&unit->die, DW_AT_comp_dir);
 	if (dwarf_getsrclines(&unit->die, &unit->rows, &unit->row_count))
 		unit->row_count = 0;
-	add_scopes(unit, &unit->tree, NULL, 0);
-	index_spans(&unit->spans);
 }
 
 static u64 row_address(const struct unit *unit, size_t index)
@@ -236,14 +252,26 @@ static u64 row_address(const struct unit *unit, size_t index)
 	return address;
 }
 
-/* Of several rows for one address, the last one counts. */
-static struct source_line line_at(const struct unit *unit, u64 address, u64 *end)
+static struct source_line row_line(struct unit *unit, size_t index)
 {
-	size_t low = 0, high = unit->row_count;
-	const char *path;
-	Dwarf_Line *row;
+	Dwarf_Line *row = dwarf_onesrcline(unit->rows, index);
+	const char *name = dwarf_linesrc(row, NULL, NULL);
 	bool ended;
 	int line;
+
+	if (!name || dwarf_lineendsequence(row, &ended) || ended || dwarf_lineno(row, &line) ||
+	    line <= 0)
+		return (struct source_line){};
+	if (name != unit->last_name)
+		unit->last_path = source_path(unit->directory, name);
+	unit->last_name = name;
+	return (struct source_line){ unit->last_path, line };
+}
+
+/* Of several rows for one address, the last one counts. */
+static struct source_line line_at(struct unit *unit, u64 address, u64 *end)
+{
+	size_t low = 0, high = unit->row_count;
 
 	while (low < high) {
 		size_t middle = (low + high) / 2;
@@ -254,17 +282,13 @@ static struct source_line line_at(const struct unit *unit, u64 address, u64 *end
 			high = middle;
 	}
 	*end = min_u64(*end, row_address(unit, low));
-	row = low ? dwarf_onesrcline(unit->rows, low - 1) : NULL;
-	if (dwarf_lineendsequence(row, &ended) || ended || dwarf_lineno(row, &line) || line <= 0)
-		return (struct source_line){};
-	path = source_path(unit->directory, dwarf_linesrc(row, NULL, NULL));
-	return (struct source_line){ path, path ? line : 0 };
+	return low ? row_line(unit, low - 1) : (struct source_line){};
 }
 
 static struct lines *lines_of(struct elf_file *file)
 {
 	struct lines *lines = file->lines;
-	struct unit found = {};
+	struct unit found = { .file = file };
 	Dwarf_CU *next = NULL;
 	Dwarf *dwarf;
 	u8 type;
@@ -307,8 +331,8 @@ struct source source_at(struct elf_file *file, u64 offset)
 	address -= lines->bias;
 	unit = owner_at(&lines->spans, address, &end);
 	if (unit) {
-		if (!unit->indexed)
-			index_unit(unit);
+		read_rows(unit);
+		read_scopes(unit);
 		source.at = line_at(unit, address, &end);
 		source.scope = owner_at(&unit->spans, address, &end);
 	} else if (lines->go.count) {
@@ -320,6 +344,56 @@ struct source source_at(struct elf_file *file, u64 offset)
 	if (end != NOWHERE)
 		source.end = offset + (end > address ? end - address : 1);
 	return source;
+}
+
+static void each_unit_row(struct unit *unit, source_visitor *visit, void *context)
+{
+	const struct lines *lines = unit->file->lines;
+
+	read_rows(unit);
+	for (size_t i = 0; i < unit->row_count; i++) {
+		u64 address = row_address(unit, i), end = row_address(unit, i + 1);
+		struct source_row row = { .at = row_line(unit, i) };
+
+		/* Each unit that had a copy of an inline function may claim the one that was kept. */
+		if (!row.at.file || owner_at(&lines->spans, address, &end) != unit ||
+		    !elf_file_offset(unit->file, address + lines->bias, &row.offset))
+			continue;
+		row.size = max_u64(end, address) - address;
+		dwarf_linebeginstatement(dwarf_onesrcline(unit->rows, i), &row.statement);
+		visit(&row, context);
+	}
+}
+
+static void each_go_row(struct elf_file *file, source_visitor *visit, void *context)
+{
+	const struct go_table *table = &file->lines->go;
+
+	for (u64 address = 0; address != NOWHERE;) {
+		struct go_line found = go_line(table, address);
+		struct source_row row = {
+			.at = { source_path(NULL, found.file), found.line },
+			.size = found.end - address,
+			.statement = true,
+		};
+
+		if (found.end <= address)
+			return;
+		if (found.file && elf_file_offset(file, address, &row.offset))
+			visit(&row, context);
+		address = found.end;
+	}
+}
+
+/* Visits each line that the file has code for, as often as the code is in pieces. */
+void source_each_row(struct elf_file *file, source_visitor *visit, void *context)
+{
+	struct lines *lines = lines_of(file);
+
+	vector_each(unit, &lines->units)
+		each_unit_row(*unit, visit, context);
+	if (lines->go.count)
+		each_go_row(file, visit, context);
 }
 
 void source_release(struct elf_file *file)

@@ -16,16 +16,28 @@ struct scope {
 	const char *symbol;
 	struct source_line declared;
 	struct source_line called_at;	/* in @outer */
-	const struct scope *outer;
+	struct scope *outer;
+	u64 entry;
+	void *data;			/* the caller's own */
 };
 
 struct source {
 	struct source_line at;
-	const struct scope *scope;	/* the innermost, or NULL if unknown */
+	struct scope *scope;		/* the innermost, or NULL if unknown */
 	u64 end;			/* the answer is the same up to this offset */
 };
 
+/* Code that one line accounts for.  An optimised line may have a place and no code. */
+struct source_row {
+	struct source_line at;
+	u64 offset, size;
+	bool statement;			/* a debugger would stop here for that line */
+};
+
+typedef void source_visitor(const struct source_row *row, void *context);
+
 struct source source_at(struct elf_file *file, u64 offset);
+void source_each_row(struct elf_file *file, source_visitor *visit, void *context);
 bool source_available(struct elf_file *file);
 void source_release(struct elf_file *file);
 

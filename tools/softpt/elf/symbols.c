@@ -88,19 +88,19 @@ char *build_id_path(const char *dir, const struct build_id *id, const char *suff
 	return format("%s/.build-id/%.2s/%s%s", dir, hex, hex + 2, suffix);
 }
 
-/* Keeps @symbol if @address is in the file's code. */
-static void add_symbol(struct elf_file *file, u64 address, struct symbol symbol)
+/* Where the file has the code that was linked for @address.  False if that is no code. */
+bool elf_file_offset(const struct elf_file *file, u64 address, u64 *offset)
 {
 	GElf_Phdr segment;
 
 	for (int i = 0; gelf_getphdr(file->elf, i, &segment); i++) {
 		if (segment.p_type == PT_LOAD && (segment.p_flags & PF_X) &&
 		    address - segment.p_vaddr < segment.p_filesz) {
-			symbol.offset = address - segment.p_vaddr + segment.p_offset;
-			*vector_push(&file->symbols) = symbol;
-			return;
+			*offset = address - segment.p_vaddr + segment.p_offset;
+			return true;
 		}
 	}
+	return false;
 }
 
 /* What the file was linked to have at @offset.  False if that is not loaded. */
@@ -114,6 +114,12 @@ bool elf_file_address(const struct elf_file *file, u64 offset, u64 *address)
 			return true;
 	}
 	return false;
+}
+
+static void add_symbol(struct elf_file *file, u64 address, struct symbol symbol)
+{
+	if (elf_file_offset(file, address, &symbol.offset))
+		*vector_push(&file->symbols) = symbol;
 }
 
 static void add_elf_symbol(struct elf_file *file, const char *name, const GElf_Sym *sym,
@@ -195,7 +201,7 @@ static int compare_symbols(const void *left, const void *right)
 /* Fills file->symbols, sorted, with aliases.  The names last until the file is closed. */
 void elf_file_read_symbols(struct elf_file *file)
 {
-	struct eh_frame_table unnamed = eh_frame_table(file->elf);
+	struct eh_frame_table unnamed;
 	GElf_Ehdr header;
 
 	if (file->symbols.len)
@@ -203,8 +209,10 @@ void elf_file_read_symbols(struct elf_file *file)
 	read_table(file);
 	if (!read_sections(file))
 		read_go_table(file);
+	unnamed = eh_frame_table(file->elf);
 	for (u64 i = 0; i < unnamed.count; i++)
 		add_symbol(file, eh_frame_function(&unnamed, i), (struct symbol){});
+	free(unnamed.made.at);
 	if (gelf_getehdr(file->elf, &header) && header.e_entry)
 		add_symbol(file, header.e_entry, (struct symbol){});
 	vector_sort(&file->symbols, compare_symbols);

@@ -36,6 +36,7 @@ struct elf_file *elf_file_open(const char *path);
 void elf_file_close(struct elf_file *file);
 void elf_file_read_symbols(struct elf_file *file);
 bool elf_file_next_function(struct elf_file *file, const char *name, struct symbol *found);
+bool elf_file_offset(const struct elf_file *file, u64 address, u64 *offset);
 bool elf_file_address(const struct elf_file *file, u64 offset, u64 *address);
 bool build_id_read(const char *path, struct build_id *id);
 char *build_id_path(const char *dir, const struct build_id *id, const char *suffix);

@@ -142,9 +142,10 @@ bool binary_locate(struct binary *binary)
 static void add_unnamed(struct binary *binary, u64 offset, bool entry)
 {
 	char *name = format("%s+0x%llx", basename(binary->name), offset);
+	struct function *function = function_named(name, strlen(name));
 
-	*vector_push(&binary->parts) =
-		(struct part){ offset, function_named(name, strlen(name)), entry };
+	function->unnamed = true;
+	*vector_push(&binary->parts) = (struct part){ offset, function, entry };
 	free(name);
 }
 

@@ -31,17 +31,20 @@ static enum function_role role_of(const char *symbol)
 	return ROLE_PLAIN;
 }
 
-static int compare_functions(const void *a, const void *b)
+static int compare_functions(const void *left, const void *right)
 {
-	return strcmp(((const struct function *)a)->symbol, ((const struct function *)b)->symbol);
+	const struct function *a = left, *b = right;
+
+	return strcmp(a->symbol, b->symbol) ?: a->inlined - b->inlined;
 }
 
-struct function *function_named(const char *symbol, size_t len)
+static struct function *intern(const char *symbol, size_t len, bool inlined)
 {
 	static void *functions;
 	struct function *fresh = zalloc(sizeof(*fresh)), **found;
 
 	fresh->symbol = must(strndup(symbol, len));
+	fresh->inlined = inlined;
 	found = must(tsearch(fresh, &functions, compare_functions));
 	if (*found == fresh) {
 		fresh->role = role_of(fresh->symbol);
@@ -50,6 +53,16 @@ struct function *function_named(const char *symbol, size_t len)
 		free(fresh);
 	}
 	return *found;
+}
+
+struct function *function_named(const char *symbol, size_t len)
+{
+	return intern(symbol, len, false);
+}
+
+struct function *function_inlined(const char *symbol)
+{
+	return intern(symbol, strlen(symbol), true);
 }
 
 struct function *function_stub(void)
@@ -68,8 +81,12 @@ void function_use_full_names(const char *unused)
 /* The name to show, in the style that the user chose.  It is safe for terminals and XML. */
 const char *function_label(struct function *function)
 {
-	if (!function->label)
-		function->label = symbol_name(function->symbol, function_style);
+	if (!function->label) {
+		char *name = symbol_name(function->symbol, function_style);
+
+		function->label = format("%s%s", name, function->inlined ? " (inlined)" : "");
+		free(name);
+	}
 	return function->label;
 }
 

@@ -17,9 +17,14 @@ struct function {
 	char *symbol;
 	char *label;
 	enum function_role role;
+	bool unnamed;		/* @symbol is FILE+0xOFFSET */
+	bool inlined;		/* the copies within other functions, as distinct from its own code */
+	struct tally *tally;
+	void *data;		/* the format's own */
 };
 
 struct function *function_named(const char *symbol, size_t len);
+struct function *function_inlined(const char *symbol);
 struct function *function_stub(void);
 void function_use_full_names(const char *unused);
 const char *function_label(struct function *function);

@@ -15,20 +15,29 @@
 
 #define EXIT_INCOMPLETE 3
 
+/* What a format is made from: the finished tree, the way through it, or the counts of blocks. */
+enum basis { TREE, REPLAY, COUNTS };
+
 static const struct format {
 	const char *name, *help;
+	enum basis basis;
 	void (*begin)(const struct view *view);		/* optional: before the trace is decoded */
 	void (*print)(const struct view *view);
 } formats[] = {
-	{ "tree", "a call tree with counts and times (default)", NULL, print_tree },
-	{ "timeline", "JSON to open in Perfetto", timeline_begin, timeline_end },
-	{ "flame", "a flame graph in SVG", NULL, print_flame_graph },
+	{ "tree", "a call tree with counts and times (default)", TREE, NULL, print_tree },
+	{ "flat", "a row for each function", TREE, flat_begin, print_flat },
+	{ "timeline", "JSON to open in Perfetto", REPLAY, timeline_begin, timeline_end },
+	{ "flame", "a flame graph in SVG, to zoom and search", TREE, NULL, print_flame_graph },
+	{ "folded", "a line for each call path", TREE, NULL, print_folded },
+	{ "callgrind", "counts for each line and call", COUNTS, callgrind_begin, print_callgrind },
+	{ "lcov", "coverage of lines, functions and branches", COUNTS, lcov_begin, print_lcov },
 };
 
 static const char *input, *output;
 static const struct format *chosen_format = formats;
 static struct view view = { .min_percent = 1, .max_depth = TREE_MAX_DEPTH };
 static struct recording recording;
+static bool has_source, written;
 
 static void set_format(const char *text)
 {
@@ -71,6 +80,17 @@ static void set_min_time(const char *text)
 	view.min_ns = parse_number("--min-time", text, 0, 1ULL << 50);
 }
 
+static void set_inline(const char *unused)
+{
+	view.inlined = true;
+}
+
+static void add_source(const char *path)
+{
+	lcov_add_directory(path);
+	has_source = true;
+}
+
 static const struct flag flags[] = {
 	{ 'f', "format", "FORMAT", set_format, "one of those below" },
 	{ 'i', "input", "FILE", set_input, "the same as FILE" },
@@ -79,6 +99,8 @@ static const struct flag flags[] = {
 	{ 'd', "depth", "N", set_depth, "show no call deeper than N" },
 	{ 'm', "min-percent", "P", set_min_percent, "hide rows below P% of the total (default 1)" },
 	{ 't', "min-time", "NS", set_min_time, "timeline: hide calls shorter than NS nanoseconds" },
+	{ 0, "inline", NULL, set_inline, "give inlined functions frames of their own" },
+	{ 0, "source", "DIR", add_source, "lcov: cover only the source files under DIR" },
 	{ 0, "full-names", NULL, function_use_full_names, "show parameters and template arguments" },
 	{}
 };
@@ -95,6 +117,25 @@ static void print_help(void)
 	     "from it, and 1 if there is no report.");
 }
 
+static void check_options(void)
+{
+	if (view.inlined && chosen_format->basis != TREE)
+		die_usage("--inline is for the formats tree, flat, flame and folded");
+	if (view.measure == TIME && chosen_format->basis == COUNTS)
+		die_usage("--format=%s has only counts; leave out --by=time", chosen_format->name);
+	if (has_source && chosen_format->print != print_lcov)
+		die_usage("--source needs --format=lcov");
+}
+
+/* Half a picture is of no use. */
+static void remove_output(void)
+{
+	struct stat status;
+
+	if (output && !written && !lstat(output, &status) && S_ISREG(status.st_mode))
+		unlink(output);
+}
+
 static void open_output(void)
 {
 	const struct stat *source = &recording.reader.status;
@@ -106,15 +147,7 @@ static void open_output(void)
 	view.out = output ? fopen(output, "we") : stdout;
 	if (!view.out)
 		die("cannot create %s: %m", output);
-}
-
-/* Half a picture is of no use. */
-static void remove_output(void)
-{
-	struct stat status;
-
-	if (output && !lstat(output, &status) && S_ISREG(status.st_mode))
-		unlink(output);
+	atexit(remove_output);
 }
 
 /* Returns whether the report lacks anything. */
@@ -122,9 +155,9 @@ static bool explain_gaps(void)
 {
 	for (const char *const *line = model_missing(); *line; line++)
 		say("%s", *line);
-	if (tree_too_deep)
+	if (tree_too_deep && chosen_format->basis != COUNTS)
 		say("calls more than %d deep count as part of their callers", TREE_MAX_DEPTH - 1);
-	if (tree_too_large)
+	if (tree_too_large && chosen_format->basis != COUNTS)
 		say("call paths after the first %d count as part of their callers", TREE_MAX_NODES);
 	return *model_missing();
 }
@@ -134,6 +167,7 @@ int report_main(int argc, char **argv)
 	bool incomplete;
 
 	parse_flags(argc, argv, flags, set_input, print_help);
+	check_options();
 	input = input ?: PERFDATA_DEFAULT;
 	recording_open(&recording, input);
 	view.timed = recording.decoding.timed;
@@ -143,21 +177,22 @@ int report_main(int argc, char **argv)
 
 	if (chosen_format->begin)
 		chosen_format->begin(&view);
+	if (view.inlined)
+		inlined_begin();
 	recording_replay(&recording);
+	if (view.inlined)
+		inlined_end();
 	tree_finish(view.measure);
 	if (!tree_root.total[INSTRUCTIONS]) {
-		remove_output();
 		if (explain_gaps())
 			die("nothing in %s can be decoded", input);
 		die("%s holds no instructions: the program was idle, or outside the filters", input);
 	}
 
 	chosen_format->print(&view);
-	if (fflush(view.out) || ferror(view.out)) {
-		say("cannot write %s: %m", output ?: "the report");
-		remove_output();
-		return EXIT_FAILURE;
-	}
+	if (fflush(view.out) || ferror(view.out))
+		die("cannot write %s: %m", output ?: "the report");
+	written = true;
 	incomplete = explain_gaps();
 	return incomplete ? EXIT_INCOMPLETE : EXIT_SUCCESS;
 }

@@ -79,3 +79,16 @@ char *printable(const char *raw)
 	}
 	return must(realloc(text, out - text + 1));
 }
+
+/* Writes printable @text into a format that has no quoting, with its @separators spelt as \xNN. */
+void put_escaped(FILE *out, const char *text, const char *separators)
+{
+	while (*text) {
+		size_t len = strcspn(text, separators);
+
+		fwrite(text, 1, len, out);
+		text += len;
+		if (*text)
+			fprintf(out, "\\x%02x", *text++);
+	}
+}

@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "report/model.h"
+#include "report/recording.h"
+#include "run.h"
+#include "util/message.h"
+
+static bool snapshot;
+
+void send_number(FILE *file, u64 number)
+{
+	fwrite(&number, sizeof(number), 1, file);
+}
+
+void send_text(FILE *file, const char *text)
+{
+	fwrite(text, strlen(text) + 1, 1, file);
+}
+
+u64 receive_number(FILE *file)
+{
+	u64 number;
+
+	if (fread(&number, sizeof(number), 1, file) != 1)
+		die("a decoder's answer is cut off");
+	return number;
+}
+
+char *receive_text(FILE *file)
+{
+	char *text = NULL;
+	size_t room = 0;
+
+	if (getdelim(&text, &room, '\0', file) < 0)
+		die("a decoder's answer is cut off");
+	return text;
+}
+
+/* Text that is the same for two binaries if their code is, wherever they were. */
+char *build_of(const struct binary *binary)
+{
+	return binary->build_id.size ? build_id_path("", &binary->build_id, "") :
+	       must(strdup(binary->name));
+}
+
+static void note_snapshot(const union record *record, const struct origin *origin)
+{
+	struct pt_info_record info = {};
+
+	if (record->header.type == RECORD_AUXTRACE_INFO) {
+		memcpy(&info, record, min_u64(record->header.size, sizeof(info)));
+		snapshot = info.snapshot;
+	}
+}
+
+static const char *doubt_about(const struct process_end *end)
+{
+	if (snapshot)
+		return "it is a snapshot; record with --lossless instead";
+	if (end->fate == FATE_RUNNING)
+		return "the recording ended before the program did";
+	if (end->fate != FATE_EXITED && end->fate != FATE_KILLED)
+		return "it does not say how the program ended; use 'softpt record COMMAND'";
+	return "";
+}
+
+static __noreturn void decode(const struct run *run, enum side side,
+			      const struct question *question)
+{
+	static const struct observer observer = { .record = note_snapshot };
+	static struct recording recording;
+	FILE *file = run->answer;
+
+	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	recording_open(&recording, run->path);
+	model_observe(&observer);
+	question->begin(side);
+	recording_replay(&recording);
+	tree_finish(INSTRUCTIONS);
+	if (!tree_root.total[INSTRUCTIONS]) {
+		for (const char *const *line = model_missing(); *line; line++)
+			say("%s: %s", run->name, *line);
+		die("%s holds no instructions that can be decoded", run->name);
+	}
+
+	for (const char *const *line = model_missing(); *line; line++)
+		send_text(file, *line);
+	send_text(file, "");
+	send_text(file, ending_failed(&recording.end) ? ending_text(&recording.end) : "");
+	send_text(file, doubt_about(&recording.end));
+	question->answer(file);
+	if (fflush(file) || ferror(file))
+		die("cannot keep what %s holds: %m", run->name);
+	exit(EXIT_SUCCESS);
+}
+
+/* The first question has the whole recording decoded, so its list is the one that counts. */
+static void receive_state(struct run *run)
+{
+	bool first = !run->failure;
+
+	rewind(run->answer);
+	for (char *line; *(line = receive_text(run->answer));)
+		if (first)
+			*vector_push(&run->missing) = line;
+	run->failure = receive_text(run->answer);
+	run->doubt = receive_text(run->answer);
+}
+
+/* Leaves the answers ready to be read.  It ends the command if a recording cannot be decoded. */
+void runs_ask(struct run runs[SIDES], const struct question *question)
+{
+	pid_t children[SIDES];
+	bool failed = false;
+
+	/* If our parent ignored it, the children's statuses would be lost. */
+	signal(SIGCHLD, SIG_DFL);
+	fflush(stdout);
+	for (int side = BEFORE; side < SIDES; side++) {
+		if (runs[side].answer)
+			fclose(runs[side].answer);
+		runs[side].answer = fdopen(memfd_create("softpt", MFD_CLOEXEC), "w+");
+		children[side] = runs[side].answer ? fork() : -1;
+		if (children[side] < 0)
+			die("cannot start a decoder: %m");
+		if (!children[side])
+			decode(&runs[side], side, question);
+	}
+	for (int side = BEFORE; side < SIDES; side++) {
+		int status = -1;
+
+		if (waitpid(children[side], &status, 0) > 0 && WIFSIGNALED(status))
+			say("decoding %s was ended by a signal: %s", runs[side].name,
+			    strsignal(WTERMSIG(status)));
+		failed |= !!status;
+	}
+	if (failed)
+		exit(EXIT_FAILURE);
+	for (int side = BEFORE; side < SIDES; side++)
+		receive_state(&runs[side]);
+}
