@@ -12,13 +12,13 @@
 #define EXIT_UNSOUND	3
 #define EXIT_GREW	4
 
-static struct run runs[SIDES];
+static struct diff_run runs[SIDES];
 static bool first, everywhere, gate;
 static double limit;
 
 static void add_run(const char *path)
 {
-	struct run *run = &runs[!!runs[BEFORE].path];
+	struct diff_run *run = &runs[!!runs[BEFORE].path];
 
 	if (run->path)
 		die_usage("unexpected argument '%s': give two recordings", path);
@@ -61,7 +61,7 @@ static void print_help(void)
 }
 
 /* The output may be kept without the messages, so it has them too. */
-static void warn(const struct run *run, const char *lead, const char *text)
+static void warn(const struct diff_run *run, const char *lead, const char *text)
 {
 	if (!isatty(STDOUT_FILENO) || !isatty(STDERR_FILENO))
 		printf("(%s: %s%s.)\n", run->name, lead, text);
@@ -69,7 +69,7 @@ static void warn(const struct run *run, const char *lead, const char *text)
 }
 
 /* A run that ends early would pass for an improvement. */
-static bool is_sound(const struct run *run)
+static bool is_sound(const struct diff_run *run)
 {
 	vector_each(line, &run->missing)
 		warn(run, "", *line);

@@ -301,7 +301,7 @@ static struct difference difference_of(const struct pair *pair)
 	}
 }
 
-static void print_difference(const struct run runs[SIDES], const struct difference *found)
+static void print_difference(const struct diff_run runs[SIDES], const struct difference *found)
 {
 	const struct step *a = found->steps[BEFORE], *b = found->steps[AFTER];
 	u64 same = found->pair->first * STRETCH + found->index;
@@ -328,7 +328,7 @@ static void print_difference(const struct run runs[SIDES], const struct differen
 }
 
 /* Unless @everywhere, the branches in the C library do not count. */
-void find_first_difference(struct run runs[SIDES], bool everywhere)
+void find_first_difference(struct diff_run runs[SIDES], bool everywhere)
 {
 	struct difference first = {};
 

@@ -157,7 +157,7 @@ static void print_row(const struct row *row)
 }
 
 /* Prints the table, and gives each run's instructions in @totals. */
-void compare_functions(struct run runs[SIDES], u64 totals[SIDES])
+void compare_functions(struct diff_run runs[SIDES], u64 totals[SIDES])
 {
 	struct row sum = {};
 	bool any_moved = false;

@@ -71,7 +71,7 @@ static const char *doubt_about(const struct process_end *end)
 	return "";
 }
 
-static __noreturn void decode(const struct run *run, enum side side,
+static __noreturn void decode(const struct diff_run *run, enum side side,
 			      const struct question *question)
 {
 	static const struct observer observer = { .record = note_snapshot };
@@ -102,7 +102,7 @@ static __noreturn void decode(const struct run *run, enum side side,
 }
 
 /* The first question has the whole recording decoded, so its list is the one that counts. */
-static void receive_state(struct run *run)
+static void receive_state(struct diff_run *run)
 {
 	bool first = !run->failure;
 
@@ -115,7 +115,7 @@ static void receive_state(struct run *run)
 }
 
 /* Leaves the answers ready to be read.  It ends the command if a recording cannot be decoded. */
-void runs_ask(struct run runs[SIDES], const struct question *question)
+void runs_ask(struct diff_run runs[SIDES], const struct question *question)
 {
 	pid_t children[SIDES];
 	bool failed = false;

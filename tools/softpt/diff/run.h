@@ -9,7 +9,7 @@
 
 enum side { BEFORE, AFTER, SIDES };
 
-struct run {
+struct diff_run {
 	const char *path;
 	char *name;				/* @path, to be shown */
 	DECLARE_VECTOR(char *, missing);	/* as model_missing() */
@@ -24,7 +24,7 @@ struct question {
 	void (*answer)(FILE *file);
 };
 
-void runs_ask(struct run runs[SIDES], const struct question *question);
+void runs_ask(struct diff_run runs[SIDES], const struct question *question);
 
 void send_number(FILE *file, u64 number);
 void send_text(FILE *file, const char *text);
@@ -34,7 +34,7 @@ char *receive_text(FILE *file);
 char *build_of(const struct binary *binary);
 
 /* functions.c and first.c */
-void compare_functions(struct run runs[SIDES], u64 totals[SIDES]);
-void find_first_difference(struct run runs[SIDES], bool everywhere);
+void compare_functions(struct diff_run runs[SIDES], u64 totals[SIDES]);
+void find_first_difference(struct diff_run runs[SIDES], bool everywhere);
 
 #endif
