@@ -114,7 +114,7 @@ static void print_piece(const struct spt_cache *cache, u32 index)
 	if (index == block->piece)
 		print_original(cache, block);
 	else
-		printf("%s of %llx:\n", piece->code == block->landing ? "Landing" : "Stub", block->ip);
+		printf("%s of %llx:\n", mark->progress == SPT_IN_LOOKUP ? "Landing" : "Stub", block->ip);
 	for (u32 at = piece->code; at < next; at += len) {
 		bool marked = mark < end && mark->offset == at - piece->code;
 		bool trap = *spt_code(cache, at) == 0xcc;

@@ -30,6 +30,7 @@ enum {
 	COMPACT		= BIT(8),
 	PROFILED	= BIT(9),	/* each run is as if after a long time */
 	HOT		= BIT(10),	/* the profile knows all branches */
+	COLD		= BIT(11),	/* it knows none */
 };
 
 static struct program program;
@@ -282,7 +283,7 @@ static void start_host(unsigned int features)
 	host = (struct live_host){ .program = &program, .far = one_in(2) };
 	host.unstable = features & CHECKED;
 	live_host_start(&host, &config);
-	if (features & HOT || (!(features & PROFILED) && !one_in(3)))
+	if (features & HOT || (!(features & (PROFILED | COLD)) && !one_in(3)))
 		make_up_profile(features & HOT || one_in(2));
 }
 
@@ -496,7 +497,7 @@ static void a_return_address_can_be_changed_while_a_leaf_is_interrupted(void)
 
 /*
  * A ring of pieces of code, each at a line between two regions of 4 GiB, and in more regions
- * than can have strings. Each crosses its line by a direct jump, and goes on by an indirect one.
+ * than can have lanes. Each crosses its line by a direct jump, and goes on by an indirect one.
  */
 static u8 *write_hop(u8 *line, u64 next)
 {
@@ -537,7 +538,8 @@ static void a_trace_through_many_regions_is_exact(void)
 		write_hop(first + 2 * i * region, (u64)entry + 2 * ((i + 1) % nr) * region);
 
 	program = (struct program){ area, size, (u64)entry };
-	run_twice(TRACE);
+	run_twice(TRACE | COLD);
+	run_twice(TRACE | HOT);
 	munmap(area, size);
 }
 

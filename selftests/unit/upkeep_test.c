@@ -119,9 +119,10 @@ static void a_change_cuts_all_ways_to_the_blocks_that_copied_it(void)
 			expect(block->dead || !copies_from(block, first, last), "block %u lives", i);
 			expect(!block->dead || spt_block_find(cache, block->ip) != block,
 			       "block %u is found", i);
-			expect(!block->dead || !block->landing ||
-			       !*spt_code(cache, block->landing + spt_landing_hit(block->ip)),
-			       "block %u has its landing", i);
+			if (block->dead && block->landings)
+				expect(!*spt_code(cache, spt_landing(cache, block->landings - 1)->code +
+							 spt_landing_hit(block->ip)),
+				       "block %u has its landing", i);
 		}
 		for (u32 i = 0; i < cache->edges.nr; i++)
 			expect(!leads_to_dead_code(spt_edge(cache, i)), "edge %u is linked", i);
@@ -167,7 +168,7 @@ static void likely_code_is_translated_ahead_and_unlikely_code_is_not(void)
 		memcpy(host.text + (i + 1) * 0x1006, code, 6);
 	enter(FAKE_TEXT);
 	site = spt_block_find(cache, FAKE_TEXT + sizeof(code));
-	expect(site && site->landing, "the return would trap");
+	expect(site && site->landings, "the return would trap");
 	expect(spt_block_find(cache, FAKE_TEXT + 9), "the join would trap");
 	expect(spt_block_find(cache, FAKE_TEXT + sizeof(code) + 0x20), "the call would trap");
 	expect(!spt_block_find(cache, FAKE_TEXT + 3 * 0x1006), "all was translated");
@@ -267,8 +268,8 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 {
 	static const struct spt_ranges filter = { .nr = 1, .range = { { 0, ~0ULL } } };
 	static const struct spt_demand slower[] = {
-		{ .counts = BIT(SPT_NR_COUNTS) - 1 },
 		{ .packets = true },
+		{ .counts = BIT(SPT_NR_COUNTS) - 1 },
 		{ .packets = true, .compact = true },
 		{ .packets = true, .counts = 1 },
 		{ .packets = true, .counts = 1, .ranges = &filter },

@@ -133,14 +133,11 @@ struct spt_stretch {
 	bool traced;
 };
 
-struct spt_regions;
-
 /**
  * struct spt_log - all that a thread retired in one stay in a code cache
  * @entries: the exits that it took
  * @words: NULL, or for each exit all that the only sink needs of it, in eight bytes: with
  *	@packets its string, else its counts
- * @regions: that the strings refer to
  * @insns: the array that &spt_exit.insns indexes
  * @last_target: where the last entry led, if it is an indirect exit
  * @resumed: if the stay began in mid-block, the instructions before that point. The
@@ -153,7 +150,6 @@ struct spt_regions;
 struct spt_log {
 	struct spt_log_reader entries;
 	const u8 *words;
-	const struct spt_regions *regions;
 	const struct spt_block_insn *insns;
 	u64 last_target;
 	struct spt_stretch resumed;

@@ -21,8 +21,10 @@
 /* A bias that has faded is left at 1. */
 #define MIN_SEEN	2
 
-static void add_way(struct spt_ahead *ahead, u64 ip, u32 edge, u32 chance)
+static void add_way(struct spt_cache *cache, const struct spt_block *from, u64 ip, u32 edge,
+		    u32 chance)
 {
+	struct spt_ahead *ahead = &cache->scratch->ahead;
 	struct spt_way *way, *least = ahead->ways, *end = ahead->ways + ahead->nr;
 	u32 others = 0;
 
@@ -38,9 +40,9 @@ static void add_way(struct spt_ahead *ahead, u64 ip, u32 edge, u32 chance)
 	if (chance < CERTAIN)
 		chance = min(chance + others, CERTAIN);
 	if (ahead->nr < ARRAY_SIZE(ahead->ways))
-		ahead->ways[ahead->nr++] = (struct spt_way){ ip, edge, chance };
+		ahead->ways[ahead->nr++] = (struct spt_way){ ip, edge, chance, from->lane };
 	else if (least->chance < chance)
-		*least = (struct spt_way){ ip, edge, chance };
+		*least = (struct spt_way){ ip, edge, chance, from->lane };
 }
 
 /* The chance of a side of cold code. Takes it off @reach, that of going on along the path. */
@@ -81,7 +83,6 @@ static u32 seen_side(const struct spt_cache *cache, const struct spt_path_insn *
 void spt_ahead_add(struct spt_cache *cache, const struct spt_block *block,
 		   const struct spt_path *path, u32 chance)
 {
-	struct spt_ahead *ahead = &cache->scratch->ahead;
 	u32 i, last = block->edges + block->nr_edges - 1;
 	u32 reach = min(chance, CERTAIN);
 
@@ -92,21 +93,22 @@ void spt_ahead_add(struct spt_cache *cache, const struct spt_block *block,
 		const struct spt_path_insn *branch = &path->insns[edge->nr_insns - 1];
 
 		if (edge->kind == SPT_EDGE_SIDE)
-			add_way(ahead, edge->target, i, block->cold ? guess_side(branch, &reach) :
-							seen_side(cache, branch, &reach));
+			add_way(cache, block, edge->target, i,
+				block->cold ? guess_side(branch, &reach) :
+					      seen_side(cache, branch, &reach));
 	}
 
 	for (i = 0; i < path->frames.nr && path->end != SPT_END_PREDICTED; i++)
-		add_way(ahead, path->frames.frame[i].ip, SPT_BY_LOOKUP,
+		add_way(cache, block, path->frames.frame[i].ip, SPT_BY_LOOKUP,
 			block->cold ? reach * RETURNS / 16 : reach);
 
 	if (path->end == SPT_END_SYSCALL)
-		add_way(ahead, path->end_ip + 2, SPT_BY_HOST, reach);
+		add_way(cache, block, path->end_ip + 2, SPT_BY_HOST, reach);
 	else if (path->end != SPT_END_INDIRECT)
-		add_way(ahead, path->end_ip, last, !block->cold && reach == CERTAIN ? FIRST :
-						   max(reach, WORTH_A_LINK));
+		add_way(cache, block, path->end_ip, last,
+			!block->cold && reach == CERTAIN ? FIRST : max(reach, WORTH_A_LINK));
 	else if (path->likely_target)
-		add_way(ahead, path->likely_target, SPT_BY_LOOKUP, reach);
+		add_way(cache, block, path->likely_target, SPT_BY_LOOKUP, reach);
 }
 
 /**
@@ -131,9 +133,9 @@ bool spt_ahead_take(struct spt_cache *cache, struct spt_way *way, struct spt_blo
 		*way = *best;
 		*best = *last;
 		/* A sequel has taken care of it. */
-		if (way->edge < cache->edges.nr && spt_edge(cache, way->edge)->linked)
+		if (spt_way_is_edge(way) && spt_edge(cache, way->edge)->linked)
 			continue;
-		*target = spt_block_find(cache, way->ip);
+		*target = spt_way_target(cache, way);
 		if (*target || way->chance >= WORTH_A_BLOCK)
 			return true;
 	}

@@ -34,6 +34,7 @@
 #define SPT_NR_BIASES		(1 << 14)
 #define SPT_COUNTED_EXITS	((u32)(SPT_LOG_SIZE / sizeof(u32)))
 #define SPT_TABLE_SLOTS		(SPT_TABLE_SIZE / sizeof(u64))
+#define SPT_LANE_SLOTS		1021
 
 /* The first bytes of the code are the INT3s at which a failed lookup ends. */
 #define SPT_MISS_CODE		0
@@ -55,8 +56,7 @@
  * struct spt_block - a path through the program, with one entry and many edges
  * @ip: where it starts
  * @code: offset of its code
- * @landing: offset of the comparison that leads indirect branches to it, or 0
- * @chain: offset that @landing goes on to if the target is another
+ * @landings: one more than the index of its newest landing, or 0
  * @piece: index of the piece that @code starts
  * @insns: index of its first instruction; one more than @nr_insns says where the path ends
  * @edges: index of its first edge. The last is the end of the path.
@@ -64,18 +64,20 @@
  * @next: one more than the index of the next block with the same hash, or 0
  * @nr_insns: instructions on the path
  * @nr_edges: at least one, unless @in_place
+ * @lane: of the table, for the lookup at its end
  * @in_place: it has no code: the instruction at @ip is for the step engine
  * @checked: the original can change with no notice, so its code compares the two
  * @traced: it lies inside the address filters
  * @cold: the profile knew nothing of it
  * @sequel: it relies on the calls of the block before it, so only that one leads to it
+ * @has_tip: its strings start with its TIP, so it is for indirect branches from its own region.
+ *	There may be another block at @ip for all other ways.
  * @dead: nothing leads to it any more
  */
 struct spt_block {
 	u64 ip;
 	u32 code;
-	u32 landing;
-	u32 chain;
+	u32 landings;
 	u32 piece;
 	u32 insns;
 	u32 edges;
@@ -83,12 +85,29 @@ struct spt_block {
 	u32 next;
 	u8 nr_insns;
 	u8 nr_edges;
+	u8 lane;
 	bool in_place;
 	bool checked;
 	bool traced;
 	bool cold;
 	bool sequel;
+	bool has_tip;
 	bool dead;
+};
+
+/**
+ * struct spt_landing - the comparison that leads lookups to a block
+ * @code: its offset
+ * @chain: offset that it goes on to if the target is another
+ * @next: one more than the index of another landing of the same block, or 0
+ * @lane: of the lookups that find it. Each lane has the table's slots in another order. In
+ *	all but lane 0, the landing knows the region that a lookup comes from.
+ */
+struct spt_landing {
+	u32 code;
+	u32 chain;
+	u32 next;
+	u8 lane;
 };
 
 enum spt_edge_kind {
@@ -202,11 +221,13 @@ struct spt_bias {
  * @ip: the address
  * @edge: index of an edge, SPT_BY_LOOKUP or SPT_BY_HOST
  * @chance: that the program will take it; see ahead.c
+ * @lane: of a lookup
  */
 struct spt_way {
 	u64 ip;
 	u32 edge;
 	u32 chance;
+	u8 lane;
 };
 
 /* The ways that may be worth translating before the program takes them. */
@@ -216,7 +237,6 @@ struct spt_ahead {
 };
 
 struct spt_scratch {
-	struct spt_regions regions;
 	struct spt_path path;
 	struct spt_ahead ahead;
 	u64 code[SPT_MAX_PIECE / sizeof(u64)];
@@ -236,6 +256,16 @@ static inline struct spt_block_insn *spt_block_insns(const struct spt_cache *cac
 static inline struct spt_edge *spt_edge(const struct spt_cache *cache, u32 index)
 {
 	return (struct spt_edge *)cache->edges.items + index;
+}
+
+static inline struct spt_landing *spt_landing(const struct spt_cache *cache, u32 index)
+{
+	return (struct spt_landing *)cache->landings.items + index;
+}
+
+static inline u64 *spt_table_slot(const struct spt_cache *cache, u64 ip, u8 lane)
+{
+	return &cache->table[(ip + lane * SPT_LANE_SLOTS) % SPT_TABLE_SLOTS];
 }
 
 static inline struct spt_piece *spt_piece(const struct spt_cache *cache, u32 index)
@@ -284,19 +314,9 @@ static inline struct spt_mark spt_edge_mark(const struct spt_cache *cache, u32 i
 	};
 }
 
-/* Does the way from @edge to @target lack a stub or a landing? */
-static inline bool spt_way_needs_code(const struct spt_cache *cache, u32 edge,
-				      const struct spt_block *target)
+static inline bool spt_way_is_edge(const struct spt_way *way)
 {
-	if (edge == SPT_BY_HOST || target->in_place)
-		return false;
-	return edge == SPT_BY_LOOKUP ? !target->landing : !spt_edge(cache, edge)->exit;
-}
-
-/* How the thread that is at @ip came there. */
-static inline u32 spt_missed_edge(const struct spt_cache *cache, u64 ip)
-{
-	return ip && cache->run.miss.ip == ip ? cache->run.miss.edge : SPT_BY_HOST;
+	return way->edge != SPT_BY_HOST && way->edge != SPT_BY_LOOKUP;
 }
 
 static inline bool spt_config_has_packets(const struct spt_cache_config *config)
@@ -364,17 +384,28 @@ void spt_flush(struct spt_cache *cache);
 void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 			const struct spt_path *path);
 struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *edge);
+struct spt_exit *spt_summarize_landing(struct spt_cache *cache, const struct spt_block *block,
+				       enum spt_tip tip);
 
 /* emit.c */
 bool spt_emit_block(struct spt_cache *cache, u32 index, const struct spt_path *path);
 
+/* ways.c */
+u8 spt_lane_for(struct spt_cache *cache, u64 ip);
+struct spt_way spt_missed_way(const struct spt_cache *cache, u64 ip);
+enum spt_tip spt_way_tip(const struct spt_cache *cache, const struct spt_way *way);
+struct spt_block *spt_way_target(const struct spt_cache *cache, const struct spt_way *way);
+bool spt_way_is_open(const struct spt_cache *cache, const struct spt_way *way,
+		     const struct spt_block *target);
+
 /* exits.c */
 void spt_emit_island(struct spt_cache *cache);
 bool spt_emit_stub(struct spt_cache *cache, u32 edge);
-bool spt_emit_landing(struct spt_cache *cache, u32 index, bool adjacent);
+bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 index, bool adjacent);
 
 /* link.c */
 struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip);
+struct spt_block *spt_block_find_as(const struct spt_cache *cache, u64 ip, bool has_tip);
 bool spt_block_chain_full(const struct spt_cache *cache, u64 ip);
 void spt_block_rehash(struct spt_cache *cache);
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block);

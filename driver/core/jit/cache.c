@@ -95,6 +95,7 @@ bool spt_reserve_step(struct spt_cache *cache)
 	       reserve_items(cache, &cache->edges, sizeof(struct spt_edge), SPT_MAX_EXITS) &&
 	       reserve_items(cache, &cache->pieces, sizeof(struct spt_piece), SPT_STEP_PIECES) &&
 	       reserve_items(cache, &cache->spans, sizeof(struct spt_code_span), SPT_MAX_SPANS) &&
+	       reserve_items(cache, &cache->landings, sizeof(struct spt_landing), 1) &&
 	       reserve_hash(cache) && reserve_page_hash(cache) && reserve_code(cache);
 }
 
@@ -150,6 +151,7 @@ void spt_cache_destroy(struct spt_cache *cache)
 	free_items(cache, &cache->edges, sizeof(struct spt_edge));
 	free_items(cache, &cache->pieces, sizeof(struct spt_piece));
 	free_items(cache, &cache->spans, sizeof(struct spt_code_span));
+	free_items(cache, &cache->landings, sizeof(struct spt_landing));
 	free_items(cache, &cache->page_hash, sizeof(u32));
 	free_items(cache, &cache->biases, sizeof(struct spt_bias));
 	if (cache->scratch)
@@ -162,7 +164,6 @@ static void empty_cache(struct spt_cache *cache)
 	memset(cache->words.items, 0, cache->words.nr * sizeof(u64));
 	if (cache->profile.counts_exits)
 		memset(cache->log, 0, SPT_LOG_SIZE);
-	spt_regions_init(&cache->scratch->regions);
 	cache->blocks.nr = 0;
 	cache->insns.nr = 0;
 	cache->marks.nr = 0;
@@ -171,6 +172,8 @@ static void empty_cache(struct spt_cache *cache)
 	cache->edges.nr = 0;
 	cache->pieces.nr = 0;
 	cache->spans.nr = 0;
+	cache->landings.nr = 0;
+	cache->regions.nr = 0;
 	cache->island.code = 0;
 	cache->nr_slow = 0;
 	cache->code_used = SPT_FIRST_CODE;

@@ -141,6 +141,7 @@ struct spt_run {
 	struct {
 		u64 ip;
 		u32 edge;
+		u8 lane;
 	} miss;
 	u32 nr_syscalls;
 	struct spt_syscall_made syscalls[SPT_MAX_SYSCALLS];
@@ -169,6 +170,14 @@ struct spt_island {
 	u32 nr_constants;
 };
 
+#define SPT_MAX_REGIONS		15
+
+/* The regions that have a lane of their own for lookups, from lane 1 on. */
+struct spt_regions {
+	u32 nr;
+	u32 region[SPT_MAX_REGIONS];
+};
+
 struct spt_scratch;
 
 /**
@@ -186,11 +195,13 @@ struct spt_scratch;
  * @words: for each exit, what &spt_log.words has; unused in modes that need none
  * @hash: for each hash of an address, one more than the index of a block, or 0
  * @edges: struct spt_edge
+ * @landings: struct spt_landing
  * @pieces: struct spt_piece, in the order of their code
  * @spans: struct spt_code_span
  * @page_hash: for each hash of a page, one more than the index of a span, or 0
  * @biases: struct spt_bias; no memory until there is a profile
  * @island: see &struct spt_island
+ * @regions: see &struct spt_regions
  * @scratch: the translator's working space
  * @code_used: offset of the first free byte of code
  * @max_window: the most log that can be drained in time, whatever it holds
@@ -212,8 +223,9 @@ struct spt_cache {
 
 	struct spt_cache_config config;
 	struct spt_array chunks, blocks, insns, marks, exits, words, hash;
-	struct spt_array edges, pieces, spans, page_hash, biases;
+	struct spt_array edges, landings, pieces, spans, page_hash, biases;
 	struct spt_island island;
+	struct spt_regions regions;
 	struct spt_scratch *scratch;
 	u32 code_used;
 	u32 max_window;

@@ -198,12 +198,13 @@ static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
 }
 
 /* The table's address and the target's low bits meet in RCX, with no arithmetic on flags. */
-static void emit_lookup(struct spt_asm *a)
+static void emit_lookup(struct spt_asm *a, u8 lane)
 {
 	asm_progress(a, SPT_IN_LOOKUP, 0);
 	asm_borrow(a, SPT_RCX);
 	asm_mov_imm(a, SPT_RCX, (a->cache->base + SPT_TABLE_OFFSET) / 2);
-	asm_insn(a, 0x850c8d66 | SPT_TARGET_REG << 27, 8);	/* lea 0(,%rdx,4), %cx */
+	asm_insn(a, 0x850c8d66 | SPT_TARGET_REG << 27, 4);	/* lea x(,%rdx,4), %cx */
+	asm_bytes(a, lane * SPT_LANE_SLOTS * 4, 4);
 	asm_insn(a, 0x0924ff, 3);				/* jmp *(%rcx,%rcx) */
 }
 
@@ -226,13 +227,14 @@ static void emit_syscall(struct spt_asm *a, const struct spt_edge *edge)
  */
 void spt_asm_exit(struct spt_asm *a, struct spt_edge *edge, const struct spt_exit *exit)
 {
+	const struct spt_block *block = spt_block(a->cache, edge->block);
 	u32 index = edge - spt_edge(a->cache, 0);
 
-	asm_progress(a, SPT_AT_EXIT, index - spt_block(a->cache, edge->block)->edges);
+	asm_progress(a, SPT_AT_EXIT, index - block->edges);
 	if (edge->kind == SPT_EDGE_INDIRECT) {
 		asm_set_slot(a, asm_slot(a, indirect), index);
 		emit_log_entry(a, exit);
-		emit_lookup(a);
+		emit_lookup(a, block->lane);
 		return;
 	}
 	spt_asm_log_time(a, exit);
@@ -278,16 +280,18 @@ static void emit_jump(struct spt_asm *a, u64 address)
 /**
  * spt_emit_landing() - put a block at the head of the chain that indirect branches to it follow
  * @cache: with room reserved
- * @index: of a block that has no landing
+ * @way: a lookup
+ * @index: of a block that has no landing for it
  * @adjacent: the block has no code yet, and gets it next
  *
  * Context: Under spt_cache_translate().
  * Return: false if that room was not enough. The cache must then be emptied.
  */
-bool spt_emit_landing(struct spt_cache *cache, u32 index, bool adjacent)
+bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 index, bool adjacent)
 {
 	struct spt_block *block = spt_block(cache, index);
-	u64 *slot = &cache->table[block->ip % SPT_TABLE_SLOTS];
+	u64 *slot = spt_table_slot(cache, block->ip, way->lane);
+	enum spt_tip tip = spt_way_tip(cache, way);
 	struct spt_asm a;
 
 	spt_asm_start(&a, cache, index);
@@ -306,11 +310,18 @@ bool spt_emit_landing(struct spt_cache *cache, u32 index, bool adjacent)
 	asm_progress(&a, SPT_AT_INSN, 0);
 	asm_give_back(&a, SPT_RCX);
 	asm_give_back(&a, SPT_TARGET_REG);
+	if (tip && !block->has_tip)
+		emit_log_entry(&a, spt_summarize_landing(cache, block, tip));
 	if (!adjacent)
 		emit_jump(&a, spt_code_address(cache, block->code));
 
-	block->landing = cache->code_used;
-	block->chain = *slot - spt_code_address(cache, 0);
-	*slot = spt_code_address(cache, block->landing);
+	*spt_landing(cache, cache->landings.nr++) = (struct spt_landing){
+		.code = cache->code_used,
+		.chain = *slot - spt_code_address(cache, 0),
+		.next = block->landings,
+		.lane = way->lane,
+	};
+	block->landings = cache->landings.nr;
+	*slot = spt_code_address(cache, cache->code_used);
 	return spt_asm_finish(&a);
 }

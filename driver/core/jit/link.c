@@ -11,7 +11,7 @@ static u32 *hash_head(const struct spt_cache *cache, u64 ip)
 }
 
 /**
- * spt_block_find() - look up the live block that starts at an address
+ * spt_block_find() - look up any live block that starts at an address
  * @cache: the cache
  * @ip: the address
  *
@@ -29,6 +29,24 @@ struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip)
 			return block;
 	}
 	return NULL;
+}
+
+/**
+ * spt_block_find_as() - look up the live block of one kind that starts at an address
+ * @cache: the cache
+ * @ip: the address
+ * @has_tip: as in &struct spt_block
+ *
+ * Context: Any. Looks at no more than SPT_MAX_CHAIN blocks.
+ * Return: the block, or NULL.
+ */
+struct spt_block *spt_block_find_as(const struct spt_cache *cache, u64 ip, bool has_tip)
+{
+	struct spt_block *block = spt_block_find(cache, ip);
+
+	while (block && (block->ip != ip || block->has_tip != has_tip))
+		block = block->next ? spt_block(cache, block->next - 1) : NULL;
+	return block;
 }
 
 /**
@@ -85,7 +103,7 @@ static void write_jump(struct spt_cache *cache, const struct spt_edge *edge, u64
 /**
  * spt_link_edge() - see that an edge need not trap again
  * @cache: the cache
- * @index: of an edge that has a jump to @target; nothing happens if it has no exit yet
+ * @index: of an edge that has a jump to @target, and an exit
  * @target: a live block
  *
  * Context: No thread is in the cache. Takes constant time.
@@ -95,7 +113,7 @@ void spt_link_edge(struct spt_cache *cache, u32 index, struct spt_block *target)
 	struct spt_edge *edge = spt_edge(cache, index);
 	u32 distance = target->code - edge->jump;
 
-	if (!edge->exit || edge->linked || target->in_place)
+	if (edge->linked || target->in_place)
 		return;
 	write_jump(cache, edge, distance ? X86_JMP | (u64)distance << 8 : X86_NOP_JUMP);
 	edge->linked = true;
@@ -114,17 +132,17 @@ static void unlink_edges(struct spt_cache *cache, struct spt_block *target)
 	}
 }
 
-static void unhook_block(struct spt_cache *cache, const struct spt_block *block)
+static void unhook_landing(struct spt_cache *cache, const struct spt_landing *landing, u64 ip)
 {
-	u64 *slot = &cache->table[block->ip % SPT_TABLE_SLOTS];
+	u64 *slot = spt_table_slot(cache, ip, landing->lane);
 
 	/*
 	 * Chains have no back links, so only a head can be taken out. Any other landing stays,
 	 * and its JRCXZ gets a displacement of 0, which turns a hit into a miss.
 	 */
-	*spt_code(cache, block->landing + spt_landing_hit(block->ip)) = 0;
-	if (*slot == spt_code_address(cache, block->landing))
-		*slot = spt_code_address(cache, block->chain);
+	*spt_code(cache, landing->code + spt_landing_hit(ip)) = 0;
+	if (*slot == spt_code_address(cache, landing->code))
+		*slot = spt_code_address(cache, landing->chain);
 }
 
 static void unhash_block(struct spt_cache *cache, const struct spt_block *block)
@@ -179,10 +197,12 @@ void spt_link_reset(struct spt_cache *cache)
  */
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 {
+	u32 next;
+
 	if (!block->sequel)
 		unhash_block(cache, block);
-	if (block->landing)
-		unhook_block(cache, block);
+	for (next = block->landings; next; next = spt_landing(cache, next - 1)->next)
+		unhook_landing(cache, spt_landing(cache, next - 1), block->ip);
 	unlink_edges(cache, block);
 	if (block == spt_block(cache, cache->run.resume.block))
 		cache->run.resume.ip = 0;

@@ -27,6 +27,7 @@ struct text {
  * @cache: that it is for
  * @path: so far
  * @sides: its conditional branches, guards and returns
+ * @max_sides: how many it may have
  * @calls: its calls
  * @laps: how often it has come back to its start
  * @bytes: its size
@@ -39,6 +40,7 @@ struct walk {
 	struct spt_cache *cache;
 	struct spt_path *path;
 	unsigned int sides;
+	unsigned int max_sides;
 	unsigned int calls;
 	unsigned int laps;
 	unsigned int bytes;
@@ -115,7 +117,7 @@ static bool has_room_for(struct walk *walk, const struct spt_insn *insn)
 	    (walk->bytes > SPT_MAX_CHECKED_BYTES || walk->path->nr == SPT_MAX_CHECKED_INSNS))
 		return false;
 	if (insn->class == SPT_JCC || insn->class == SPT_LOOP)
-		return walk->sides++ < SPT_MAX_SIDES;
+		return walk->sides++ < walk->max_sides;
 	if (spt_is_call(insn))
 		return walk->calls++ < SPT_MAX_CALLS && frames->nr < SPT_MAX_FRAMES &&
 		       own_frames(frames) < SPT_MAX_OPEN_CALLS;
@@ -129,7 +131,7 @@ static bool another_lap_fits(struct walk *walk)
 
 	return !walk->path->checked &&
 	       walk->path->nr * (laps + 1) <= spt_config_max_insns(&walk->cache->config) * laps &&
-	       walk->sides * (laps + 1) <= SPT_MAX_SIDES * laps &&
+	       walk->sides * (laps + 1) <= walk->max_sides * laps &&
 	       walk->calls * (laps + 1) <= SPT_MAX_CALLS * laps;
 }
 
@@ -221,15 +223,21 @@ static bool likely_taken(const struct walk *walk, const struct spt_path_insn *br
  */
 static bool can_guard(const struct walk *walk)
 {
-	return !walk->straight && walk->path->nr > 1 && walk->sides < SPT_MAX_SIDES &&
+	return !walk->straight && walk->path->nr > 1 && walk->sides < walk->max_sides &&
 	       !walk->cache->config.has_watchpoint;
 }
 
-/* With address filters, an entry for an indirect branch has the target from a register. */
-static bool can_end_predicted(const struct walk *walk)
+/*
+ * With address filters, an entry for an indirect branch has the target from a register. Only a
+ * landing can log a string with a far TIP.
+ */
+static bool can_end_predicted(const struct walk *walk, u64 target)
 {
-	return can_guard(walk) &&
-	       !(walk->path->traced && spt_ranges_filter(&walk->cache->config.ranges));
+	const struct spt_cache_config *config = &walk->cache->config;
+
+	if (config->mode == SPT_LOG_STRINGS && spt_region(target) != spt_region(walk->path->ip))
+		return false;
+	return can_guard(walk) && !(walk->path->traced && spt_ranges_filter(&config->ranges));
 }
 
 /* Bet that a return goes back to the newest open call. Returns false if the path ends. */
@@ -245,7 +253,7 @@ static bool add_return(struct walk *walk, const struct spt_insn *ret)
 	if (can_guard(walk) && own_frames(&path->frames) &&
 	    (!path->traced || (config->retcomp && config->time != SPT_TIME_FINE)))
 		path->end = SPT_END_DIRECT;
-	else if (can_end_predicted(walk))
+	else if (can_end_predicted(walk, path->frames.frame[path->frames.nr - 1].ip))
 		path->end = SPT_END_PREDICTED;
 	else
 		return false;
@@ -269,7 +277,7 @@ static void add_indirect(struct walk *walk, const struct spt_path_insn *orig)
 	if (!target || target >> USER_BITS)
 		return;
 	path->likely_target = target;
-	if (!can_end_predicted(walk))
+	if (!can_end_predicted(walk, target))
 		return;
 	path->end = SPT_END_PREDICTED;
 	path->end_ip = target;
@@ -368,12 +376,12 @@ static bool can_go_on(const struct walk *walk, enum spt_zone zone)
  * @cache: the cache
  * @path: gets them; none, if the first has to run in place
  * @ip: where the block starts
- * @sequel: @path is one that ended with SPT_END_PREDICTED at @ip; keep its open calls
+ * @how: SPT_PATH_*
  *
  * Context: Under spt_cache_translate(). May sleep in spt_host_read().
  * Return: 0, or -EFAULT if the first instruction cannot be read.
  */
-int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, bool sequel)
+int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, unsigned int how)
 {
 	const struct spt_cache_config *config = &cache->config;
 	enum spt_zone zone = spt_ranges_zone(&config->ranges, ip);
@@ -381,6 +389,7 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, bool
 		.cache = cache,
 		.path = path,
 		.straight = !cache->biases.items && !cache->profile.counts_exits,
+		.max_sides = how & SPT_PATH_TIP ? SPT_MAX_TNT_AFTER_TIP : SPT_MAX_SIDES,
 		.join = ~0ULL,
 	};
 
@@ -392,8 +401,9 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, bool
 	path->checked = false;
 	path->traced = spt_config_has_packets(config) && zone == SPT_ZONE_TRACED;
 	path->cold = walk.straight;
-	path->sequel = sequel;
-	if (!sequel)
+	path->sequel = how & SPT_PATH_SEQUEL;
+	path->has_tip = how & SPT_PATH_TIP;
+	if (!path->sequel)
 		path->frames.nr = 0;
 
 	while (zone != SPT_ZONE_STOP && can_go_on(&walk, zone)) {

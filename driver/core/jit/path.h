@@ -68,6 +68,7 @@ struct spt_frames {
  * @traced: likewise
  * @cold: likewise
  * @sequel: likewise
+ * @has_tip: likewise
  * @frames: at its end
  * @insns: in the order in which they run
  */
@@ -81,6 +82,7 @@ struct spt_path {
 	bool traced;
 	bool cold;
 	bool sequel;
+	bool has_tip;
 	struct spt_frames frames;
 	struct spt_path_insn insns[SPT_MAX_INSNS];
 };
@@ -101,8 +103,12 @@ static inline bool spt_path_in_place(const struct spt_path *path)
 	return !path->nr && path->end == SPT_END_DIRECT;
 }
 
+/* For spt_path_choose(). */
+#define SPT_PATH_SEQUEL		BIT(0)	/* keep the open calls of the last path, which led here */
+#define SPT_PATH_TIP		BIT(1)	/* leave room for a TIP in each string */
+
 /* path.c */
-int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, bool sequel);
+int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, unsigned int how);
 
 /* frames.c */
 void spt_frames_step(struct spt_path *path);

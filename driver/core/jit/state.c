@@ -18,15 +18,15 @@ static bool can_resume(const struct spt_cache *cache, u64 ip)
  */
 bool spt_cache_knows(const struct spt_cache *cache, u64 ip)
 {
-	u32 edge = spt_missed_edge(cache, ip);
+	const struct spt_way way = spt_missed_way(cache, ip);
 	const struct spt_block *block;
 
 	if (cache->run.changed || spt_profile_ripe(cache))
 		return false;
-	block = spt_block_find(cache, ip);
+	block = spt_way_target(cache, &way);
 	if (!block)
-		return edge == SPT_BY_HOST && can_resume(cache, ip);
-	return !spt_block_may_be_stale(block) && !spt_way_needs_code(cache, edge, block);
+		return way.edge == SPT_BY_HOST && can_resume(cache, ip);
+	return !spt_block_may_be_stale(block) && spt_way_is_open(cache, &way, block);
 }
 
 /*
@@ -71,12 +71,8 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 	}
 
 	if (block) {
-		u32 edge = spt_missed_edge(cache, regs->ip);
-
 		if (block->in_place)
 			return SPT_ENTER_IN_PLACE;
-		if (edge != SPT_BY_HOST && edge != SPT_BY_LOOKUP)
-			spt_link_edge(cache, edge, block);
 		offset = block->code;
 		cache->run.skip = 0;
 	} else if (can_resume(cache, regs->ip)) {
@@ -203,7 +199,6 @@ static bool find_entries(const struct spt_cache *cache, u64 first, u64 pointer,
 	log->entries.exits = cache->exits.items;
 	log->entries.mask = SPT_LOG_NAME(spt_exits_in_reach(cache) - 1);
 	log->words = spt_config_has_words(&cache->config) ? cache->words.items : NULL;
-	log->regions = &cache->scratch->regions;
 	log->insns = cache->insns.items;
 	return true;
 }
@@ -233,15 +228,12 @@ static void stop_at_insn(struct spt_cache *cache, struct spt_block *block, unsig
 	}
 }
 
-/* The indirect edge that the thread is in, if its target is not a canonical address. */
-static const struct spt_edge *wild_edge(const struct spt_cache *cache, struct place place,
-					u64 target)
+/* The indirect edge that the thread is in, or by its own account has just left; or NULL. */
+static const struct spt_edge *indirect_edge(const struct spt_cache *cache, struct place place)
 {
 	const struct spt_edge *edge;
 	u32 index;
 
-	if ((u64)((s64)(target << 16) >> 16) == target)
-		return NULL;
 	if (place.mark.progress == SPT_AT_EXIT)
 		index = place.block->edges + place.mark.index;
 	else if (place.mark.progress == SPT_IN_LOOKUP)
@@ -254,9 +246,14 @@ static const struct spt_edge *wild_edge(const struct spt_cache *cache, struct pl
 	return edge->kind == SPT_EDGE_INDIRECT ? edge : NULL;
 }
 
+static bool is_canonical(u64 address)
+{
+	return (u64)((s64)(address << 16) >> 16) == address;
+}
+
 /*
- * Such a branch faults at its own address, as after a smashed stack. Go back before it.
- * Returns the log pointer as it was then.
+ * A branch to any other address faults at its own, as after a smashed stack. Go back before
+ * it. Returns the log pointer as it was then.
  */
 static u64 take_back(struct spt_cache *cache, const struct spt_edge *edge, struct spt_mark mark,
 		     struct spt_regs *regs, struct spt_log *log)
@@ -278,12 +275,12 @@ static u64 take_back(struct spt_cache *cache, const struct spt_edge *edge, struc
 static u64 leave_inside(struct spt_cache *cache, struct spt_regs *regs, struct place place,
 			bool trapped, struct spt_log *log)
 {
-	const struct spt_edge *edge = wild_edge(cache, place, regs->gpr[SPT_TARGET_REG]);
+	const struct spt_edge *edge = indirect_edge(cache, place);
 	struct spt_block *block = place.block;
 	struct spt_mark mark = place.mark;
 	u32 missed = SPT_BY_HOST;
 
-	if (edge)
+	if (edge && !is_canonical(regs->gpr[SPT_TARGET_REG]))
 		return take_back(cache, edge, mark, regs, log);
 
 	regs->ip = regs->gpr[SPT_TARGET_REG];
@@ -310,6 +307,7 @@ static u64 leave_inside(struct spt_cache *cache, struct spt_regs *regs, struct p
 	case SPT_IN_LOOKUP:
 		log->last_target = regs->ip;
 		missed = SPT_BY_LOOKUP;
+		cache->run.miss.lane = edge ? spt_block(cache, edge->block)->lane : 0;
 		break;
 	}
 	cache->run.miss.ip = trapped ? regs->ip : 0;

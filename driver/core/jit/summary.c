@@ -25,6 +25,8 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 		.traced = path->traced,
 		.cold = path->cold,
 		.sequel = path->sequel,
+		.has_tip = path->has_tip,
+		.lane = spt_lane_for(cache, path->ip),
 	};
 
 	insns = spt_block_insns(cache, block);
@@ -129,20 +131,49 @@ static void lay_out_entry(const struct spt_cache_config *config, struct spt_exit
 		exit->extra = SPT_LOG_ENTRY_FULL - SPT_LOG_ENTRY_MIN;
 }
 
-static u64 make_word(struct spt_cache *cache, struct spt_exit *exit)
+static u64 make_word(struct spt_cache *cache, struct spt_exit *exit, enum spt_tip tip)
 {
 	u64 word;
 
 	if (cache->config.mode != SPT_LOG_STRINGS)
 		return spt_counts_pack(exit);
 
-	word = spt_string_make(&cache->scratch->regions, exit);
+	word = spt_string_make(exit, tip);
 	/* One for a system call is the last in its log. Any other stands for many strings. */
 	if (word & SPT_STRING_SLOW && !exit->syscall) {
 		exit->extra = SPT_LOG_ENTRY_MAX - SPT_LOG_ENTRY_MIN;
 		cache->nr_slow++;
 	}
 	return word;
+}
+
+static void add_word(struct spt_cache *cache, u64 word)
+{
+	((u64 *)cache->words.items)[cache->words.nr++] = word;
+}
+
+/**
+ * spt_summarize_landing() - make an exit that has no instructions, and a string of just a TIP
+ * @cache: with room reserved
+ * @block: that the landing leads to
+ * @tip: the kind of TIP
+ *
+ * Context: Under spt_cache_translate().
+ * Return: the exit.
+ */
+struct spt_exit *spt_summarize_landing(struct spt_cache *cache, const struct spt_block *block,
+				       enum spt_tip tip)
+{
+	struct spt_exit *exit = spt_exit(cache, cache->exits.nr++);
+
+	*exit = (struct spt_exit){
+		.ip = block->ip,
+		.traced = true,
+		.target = block->ip,
+		.cold = block->cold,
+	};
+	add_word(cache, make_word(cache, exit, tip));
+	return exit;
 }
 
 /**
@@ -191,6 +222,6 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *ed
 	}
 
 	lay_out_entry(config, exit);
-	((u64 *)cache->words.items)[cache->words.nr++] = make_word(cache, exit);
+	add_word(cache, make_word(cache, exit, block->has_tip ? SPT_TIP_NEAR : SPT_TIP_NONE));
 	return exit;
 }

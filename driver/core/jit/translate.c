@@ -26,38 +26,44 @@ static void do_deferred_work(struct spt_cache *cache)
 	}
 }
 
-static bool is_edge(u32 edge)
+/* Write the stub or the landing that @way lacks, if any. */
+static bool emit_way(struct spt_cache *cache, const struct spt_way *way, struct spt_block *target,
+		     bool adjacent)
 {
-	return edge != SPT_BY_HOST && edge != SPT_BY_LOOKUP;
-}
+	const struct spt_edge *edge = spt_way_is_edge(way) ? spt_edge(cache, way->edge) : NULL;
 
-/* Unless the code before runs into it, hot code starts where the CPU fetches the most of it. */
-static void align_code(struct spt_cache *cache, u32 edge, const struct spt_block *target)
-{
-	if (!target->cold && !(is_edge(edge) && spt_edge(cache, edge)->jump == cache->code_used))
+	/* Unless the code before runs into it, hot code starts where the CPU fetches most of it. */
+	if (!target->cold && !(edge && edge->exit && (!adjacent || edge->jump == cache->code_used)))
 		cache->code_used += -cache->code_used % HOT_ALIGNMENT;
+	if (way->edge == SPT_BY_LOOKUP)
+		return spt_emit_landing(cache, way, target - spt_block(cache, 0), adjacent);
+	return !edge || edge->exit || spt_emit_stub(cache, way->edge);
 }
 
-/* Write the stub or the landing that the way from @edge lacks, if any. */
-static bool emit_way(struct spt_cache *cache, u32 edge, struct spt_block *target, bool adjacent)
+static bool connect(struct spt_cache *cache, const struct spt_way *way, struct spt_block *target)
 {
-	bool needed = spt_way_needs_code(cache, edge, target);
-
-	if (needed || adjacent)
-		align_code(cache, edge, target);
-	if (!needed)
+	if (spt_way_is_open(cache, way, target))
 		return true;
-	return is_edge(edge) ? spt_emit_stub(cache, edge) :
-			       spt_emit_landing(cache, target - spt_block(cache, 0), adjacent);
+	if (!emit_way(cache, way, target, false))
+		return false;
+	if (spt_way_is_edge(way))
+		spt_link_edge(cache, way->edge, target);
+	return true;
 }
 
-static bool connect(struct spt_cache *cache, u32 edge, struct spt_block *target)
+/* Put a path for @way into the scratch space. Returns 0 or -EFAULT. */
+static int choose_path(struct spt_cache *cache, const struct spt_way *way, unsigned int how)
 {
-	if (!emit_way(cache, edge, target, false))
-		return false;
-	if (is_edge(edge))
-		spt_link_edge(cache, edge, target);
-	return true;
+	struct spt_path *path = &cache->scratch->path;
+	int err;
+
+	if (spt_way_tip(cache, way) == SPT_TIP_NEAR)
+		how |= SPT_PATH_TIP;
+	err = spt_path_choose(cache, path, way->ip, how);
+	/* Cold code is not worth a second block. */
+	if (spt_path_in_place(path) || (path->cold && way->edge == SPT_BY_LOOKUP))
+		path->has_tip = false;
+	return err;
 }
 
 /* Make a block of the path in the scratch space, right behind the way to it. */
@@ -66,16 +72,19 @@ static bool add_block(struct spt_cache *cache, const struct spt_way *way)
 	const struct spt_path *path = &cache->scratch->path;
 	u32 index = cache->blocks.nr;
 	struct spt_block *block = spt_block(cache, index);
+	struct spt_block *old = path->sequel ? NULL : spt_block_find_as(cache, path->ip, path->has_tip);
 
+	if (old)
+		spt_block_invalidate(cache, old);
 	spt_summarize_path(cache, block, path);
 	if (!block->in_place) {
 		spt_emit_island(cache);
-		if (!emit_way(cache, way->edge, block, true) || !spt_emit_block(cache, index, path))
+		if (!emit_way(cache, way, block, true) || !spt_emit_block(cache, index, path))
 			return false;
 	}
 	spt_pages_add(cache, index, path);
 	spt_block_publish(cache);
-	if (is_edge(way->edge))
+	if (spt_way_is_edge(way) && !block->in_place)
 		spt_link_edge(cache, way->edge, block);
 	spt_ahead_add(cache, block, path, way->chance);
 	return true;
@@ -92,7 +101,7 @@ static bool add_block_and_sequels(struct spt_cache *cache, struct spt_way way)
 			return true;
 		way.ip = path->end_ip;
 		way.edge = cache->edges.nr - 1;
-		if (!spt_reserve_step(cache) || spt_path_choose(cache, path, way.ip, true) ||
+		if (!spt_reserve_step(cache) || choose_path(cache, &way, SPT_PATH_SEQUEL) ||
 		    spt_path_in_place(path))
 			return true;
 	}
@@ -110,10 +119,9 @@ static bool translate_ahead(struct spt_cache *cache)
 		if (!spt_reserve_step(cache) || !spt_ahead_take(cache, &way, &target))
 			break;
 		if (target) {
-			if (!connect(cache, way.edge, target))
+			if (!connect(cache, &way, target))
 				return false;
-		} else if (!spt_block_chain_full(cache, way.ip) &&
-			   !spt_path_choose(cache, &cache->scratch->path, way.ip, false) &&
+		} else if (!spt_block_chain_full(cache, way.ip) && !choose_path(cache, &way, 0) &&
 			   !add_block_and_sequels(cache, way)) {
 			return false;
 		}
@@ -135,24 +143,26 @@ static bool translate_ahead(struct spt_cache *cache)
 int spt_cache_translate(struct spt_cache *cache, u64 ip)
 {
 	struct spt_path *path = &cache->scratch->path;
-	struct spt_way way = { .ip = ip, .chance = ~0U };
 	struct spt_block *block;
+	struct spt_way way;
 	bool done;
 
 	do_deferred_work(cache);
 	if (spt_block_find(cache, ip) && spt_cache_knows(cache, ip))
 		return 0;
+	way = spt_missed_way(cache, ip);
 	if (mostly_dead(cache) || !spt_reserve_step(cache) ||
-	    (!spt_block_find(cache, ip) && spt_block_chain_full(cache, ip)))
+	    (!spt_way_target(cache, &way) && spt_block_chain_full(cache, ip))) {
 		spt_flush(cache);
+		way.edge = SPT_BY_HOST;
+	}
 
-	way.edge = spt_missed_edge(cache, ip);
 	cache->scratch->ahead.nr = 0;
-	block = spt_block_find(cache, ip);
+	block = spt_way_target(cache, &way);
 	if (block && !spt_block_may_be_stale(block)) {
-		done = connect(cache, way.edge, block);
+		done = connect(cache, &way, block);
 	} else {
-		int err = spt_path_choose(cache, path, ip, false);
+		int err = choose_path(cache, &way, 0);
 
 		if (err || (block && spt_path_in_place(path) && path->checked))
 			return err;

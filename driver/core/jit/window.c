@@ -22,7 +22,7 @@
 /* For each SPT_LOG_ENTRY_MIN bytes of log: */
 #define COUNT_WORD_NS		3
 #define COUNT_NS		6	/* from the summaries */
-#define STRING_NS		4
+#define STRING_NS		2
 #define PACKETS_NS		19	/* from the summaries */
 #define FINE_TIME_NS		30	/* instead of PACKETS_NS */
 #define FILTERS_NS		8	/* on top of either */

@@ -1,165 +1,117 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Makes packet strings, and copies them into a trace. Whatever a forged log names, all that
- * comes out is whole TNT packets, and whole TIPs to the program's own blocks.
+ * comes out is whole TNT packets, and whole TIPs with the addresses of the program's own blocks.
  */
 #include "internal.h"
 #include "strings.h"
 
-#define REGION_BITS	0xffffffff00000000ULL
 /* A TIP of seven bytes is sign-extended from this bit. */
 #define TIP_SIGN_BIT	47
 #define SIZE_SHIFT	56
+#define NEAR_TIP	(2 << 5 | SPT_PKT_TIP)
+#define FAR_TIP		(3 << 5 | SPT_PKT_TIP)
+/* A TIP's first byte has this bit, and a short TNT has not. It is valid in a slow word too. */
+#define HAS_TIP		1
 
 /* In a last IP, says that just its region is known. The next IP packet is then a full one. */
 #define ONLY_REGION	BIT_ULL(63)
 
-_Static_assert(SPT_MAX_EXITS <= 3 * SPT_SHORT_TNT_BITS, "a word has three bytes for TNT packets");
-
-/**
- * spt_regions_init() - start with no regions
- * @regions: which must not move afterwards
- *
- * Context: Any.
- */
-void spt_regions_init(struct spt_regions *regions)
-{
-	unsigned int i;
-
-	memset(regions, 0, sizeof(*regions));
-	for (i = 0; i < SPT_STRING_SLOW; i++) {
-		regions->tips_after[i] = regions->tips[i & (SPT_STRING_INDIRECT | SPT_STRING_REGION)];
-		regions->tnt_size[i] = i >> SPT_STRING_SIZE_SHIFT;
-	}
-}
-
-static u64 make_tip(const struct spt_regions *regions, unsigned int from, unsigned int to)
-{
-	if (from == to)
-		return 5ULL << SIZE_SHIFT | 2 << 5 | SPT_PKT_TIP;
-	return 7ULL << SIZE_SHIFT | regions->base[to] << 8 | 3 << 5 | SPT_PKT_TIP;
-}
-
-/* Returns the number of the region that holds @ip, or -ENOSPC if it can have none. */
-static int find_region(struct spt_regions *regions, u64 ip)
-{
-	unsigned int i, new = regions->nr;
-
-	for (i = 0; i < new; i++)
-		if (regions->base[i] == (ip & REGION_BITS))
-			return i;
-	if (new == SPT_MAX_REGIONS || ip >> TIP_SIGN_BIT)
-		return -ENOSPC;
-
-	regions->base[regions->nr++] = ip & REGION_BITS;
-	for (i = 0; i <= new; i++) {
-		regions->tips[SPT_STRING_INDIRECT | i][new] = make_tip(regions, i, new);
-		regions->tips[SPT_STRING_INDIRECT | new][i] = make_tip(regions, new, i);
-	}
-	return new;
-}
+_Static_assert(SPT_MAX_EXITS <= SPT_STRING_MAX_BYTES * SPT_SHORT_TNT_BITS, "TNT packets fit a word");
 
 /**
  * spt_string_make() - prepare the packets of an exit
- * @regions: those of its cache, to which that of its block is added
  * @exit: with its summary complete
+ * @tip: what the exit before it in a log has left to write
  *
  * Context: Any.
- * Return: the word for &spt_log.words, which may be just SPT_STRING_SLOW.
+ * Return: the word for &spt_log.words, which may have SPT_STRING_SLOW.
  */
-u64 spt_string_make(struct spt_regions *regions, const struct spt_exit *exit)
+u64 spt_string_make(const struct spt_exit *exit, enum spt_tip tip)
 {
-	int region = find_region(regions, exit->ip);
-	u64 tnt = BIT_ULL(exit->nr_tnt) | exit->tnt, packets = 0;
-	struct spt_stream s = { .pos = (u8 *)&packets };
+	u64 tnt = BIT_ULL(exit->nr_tnt) | exit->tnt, packets[2] = {};
+	struct spt_stream s = { .pos = (u8 *)packets };
+	u64 size, slow = SPT_STRING_SLOW | (tip ? HAS_TIP : 0);
 
-	/* A TIP's size assumes that the decoder's last IP is in the region of the block before. */
-	if (region < 0 || exit->ops & SPT_EXIT_SLOW ||
-	    (!exit->indirect && (exit->ip ^ exit->target) & REGION_BITS))
-		return SPT_STRING_SLOW;
+	/* A near TIP assumes that the decoder's last IP is in the region of the block before. */
+	if (exit->ops & SPT_EXIT_SLOW || (tip == SPT_TIP_FAR && exit->ip >> TIP_SIGN_BIT) ||
+	    (!exit->indirect && spt_region(exit->ip) != spt_region(exit->target)))
+		return slow;
 
+	if (tip)
+		spt_put(&s, exit->ip << 8 | (tip == SPT_TIP_FAR ? FAR_TIP : NEAR_TIP), tip);
 	spt_put_short_tnts(&s, exit->ops & SPT_EXIT_RETURN ? tnt >> 1 : tnt);
-	return packets << SPT_STRING_TNT_SHIFT | (exit->ip << 8 & SPT_STRING_IP) |
-	       (s.pos - (u8 *)&packets) << SPT_STRING_SIZE_SHIFT |
-	       (exit->indirect ? SPT_STRING_INDIRECT : 0) | region;
+	size = s.pos - (u8 *)packets;
+	if (WARN_ON_ONCE(size > SPT_STRING_MAX_BYTES))
+		return slow;
+	return size << SIZE_SHIFT | (packets[0] & (BIT_ULL(8 * size) - 1));
 }
 
-/*
- * The hot loop of tracing. Takes the entries before @end, up to a slow one. @last is the
- * low byte of the word before them; returns that of the last one taken.
- */
-static noinline size_t copy_strings(struct spt_stream *s, const struct spt_log *log,
-				    struct spt_log_reader *reader, const u8 *end, size_t last)
+static __always_inline bool copy_string(u8 **out, struct spt_log_reader *reader, const u8 *words)
 {
-	const struct spt_regions *regions = log->regions;
-	const u64 *tips = regions->tips_after[last];
+	u64 word = spt_log_peek_word(reader, words);
+
+	if (unlikely(word & SPT_STRING_SLOW))
+		return false;
+	__builtin_memcpy(*out, &word, sizeof(word));
+	*out += word >> SIZE_SHIFT;
+	reader->pos += SPT_LOG_ENTRY_MIN;
+	return true;
+}
+
+/* The hot loop of tracing. Takes the entries before @end, up to a slow one. */
+static noinline u8 *copy_strings(u8 *out, struct spt_log_reader *reader, const u8 *end,
+				 const u8 *words)
+{
 	struct spt_log_reader r = *reader;
-	const u8 *words = log->words;
-	u8 *out = s->pos;
 
-#pragma GCC unroll 4
-	for (; r.pos < end; r.pos += SPT_LOG_ENTRY_MIN) {
-		u64 word = spt_log_peek_word(&r, words), tip;
-
-		if (unlikely(word & SPT_STRING_SLOW))
-			break;
-		last = word & (SPT_STRING_SLOW - 1);
-		tip = tips[word & SPT_STRING_REGION] | (word & SPT_STRING_IP);
-		__builtin_memcpy(out, &tip, sizeof(tip));
-		out += tip >> SIZE_SHIFT;
-		word >>= SPT_STRING_TNT_SHIFT;
-		__builtin_memcpy(out, &word, sizeof(u32));
-		out += regions->tnt_size[last];
-		tips = regions->tips_after[last];
-	}
+#pragma GCC unroll 8
+	while (r.pos < end && copy_string(&out, &r, words))
+		;
 	reader->pos = r.pos;
-	s->pos = out;
-	return last;
+	return out;
 }
 
-/* The address of the block of the entry at @reader, from its word if that will do. */
-static u64 next_ip(const struct spt_log *log, const struct spt_log_reader *reader)
+/* The TIP that @word may start with has been written. */
+static void copy_without_tip(struct spt_stream *s, u64 word)
 {
-	u64 word = spt_log_peek_word(reader, log->words);
+	unsigned int tip = !(word & HAS_TIP) ? 0 : (u8)word == FAR_TIP ? SPT_TIP_FAR : SPT_TIP_NEAR;
 
-	if (word & SPT_STRING_SLOW)
-		return spt_log_peek(reader)->ip;
-	return log->regions->base[word & SPT_STRING_REGION] | (word & SPT_STRING_IP) >> 8;
+	spt_put(s, word >> 8 * tip, (word >> SIZE_SHIFT) - tip);
 }
 
 /*
- * Copy strings until a PSB is due or the room ends, or up to @end or a slow entry. Returns
- * false if there were none.
+ * Copy @word, which is that of the entry at @reader, and then strings until a PSB is due or
+ * the room ends, or up to @end or a slow entry. Brings the decoder to the block of the next.
  */
-static bool copy_batch(struct spt_encoder *enc, const struct spt_log *log,
-		       struct spt_log_reader *reader, const u8 *end)
+static void copy_batch(struct spt_encoder *enc, const struct spt_log *log,
+		       struct spt_log_reader *reader, const u8 *end, u64 word)
 {
 	const u8 *limit = min(enc->psb_at, enc->end);
 	struct spt_stream *s = &enc->stream;
-	const u8 *first = reader->pos, *stop = first;
-	size_t last = 0;
+	const u8 *stop;
 
 	spt_flush_tnt(s);
-	while (reader->pos == stop && stop < end && s->pos < limit) {
+	copy_without_tip(s, word);
+	reader->pos += SPT_LOG_ENTRY_MIN;
+	for (stop = reader->pos; reader->pos == stop && stop < end && s->pos < limit;) {
 		/* So little of the log that the loop need not watch its output. */
-		size_t size = ((limit - s->pos) / SPT_STRING_MAX_BYTES + 16) * SPT_LOG_ENTRY_MIN;
+		size_t size = ((limit - s->pos) / SPT_STRING_MAX_BYTES + 24) * SPT_LOG_ENTRY_MIN;
 
 		stop += min(size, (size_t)(end - stop));
-		last = copy_strings(s, log, reader, stop, last);
+		s->pos = copy_strings(s->pos, reader, stop, log->words);
 	}
-	if (reader->pos == first)
-		return false;
 
 	spt_forget_returns(s, enc->returns);
-	s->last_ip = log->regions->base[last & SPT_STRING_REGION] | ONLY_REGION;
-	if (last & SPT_STRING_INDIRECT)
-		spt_put_ip(s, SPT_PKT_TIP, next_ip(log, reader));
-	return true;
+	enc->ip = spt_log_peek(reader)->ip;
+	s->last_ip = enc->ip ^ ONLY_REGION;
+	if (spt_log_peek_word(reader, log->words) & HAS_TIP)
+		spt_put_ip(s, SPT_PKT_TIP, enc->ip);
 }
 
 /**
  * spt_enc_copy_strings() - write the packets for as many entries as have strings
- * @enc: an encoder that is tracing, and has written all before @reader
+ * @enc: an encoder that is tracing, and has come to the block of the entry at @reader
  * @log: with words from spt_string_make()
  * @reader: moves past those entries. It stops at the last one, whose target is not in the log.
  *
@@ -170,14 +122,15 @@ void spt_enc_copy_strings(struct spt_encoder *enc, const struct spt_log *log,
 {
 	const u8 *end = reader->end - SPT_LOG_ENTRY_MIN;
 
-	while (reader->pos < end && spt_enc_room(enc) &&
-	       !(spt_log_peek_word(reader, log->words) & SPT_STRING_SLOW)) {
-		enc->ip = next_ip(log, reader);
+	while (reader->pos < end && spt_enc_room(enc)) {
+		u64 word = spt_log_peek_word(reader, log->words);
+
+		if (word & SPT_STRING_SLOW)
+			break;
 		/* After a direct branch to another region, a PSB+ gives the decoder a new last IP. */
-		if ((enc->stream.last_ip ^ enc->ip) & REGION_BITS & ~ONLY_REGION)
+		if (spt_region((enc->stream.last_ip ^ enc->ip) & ~ONLY_REGION))
 			enc->psb_at = enc->stream.pos;
 		spt_enc_resume(enc, enc->ip, SPT_MODE_64);
-		if (!copy_batch(enc, log, reader, end))
-			break;
+		copy_batch(enc, log, reader, end, word);
 	}
 }

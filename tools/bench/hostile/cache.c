@@ -107,6 +107,9 @@ static void translate_hot(u64 ip)
 {
 	u32 first = cache.edges.nr, end;
 
+	/* A landing has the longest string. */
+	cache.run.miss.ip = ip;
+	cache.run.miss.edge = SPT_BY_LOOKUP;
 	cache.profile.counts_exits = true;
 	spt_cache_translate(&cache, ip);
 	cache.profile.counts_exits = false;

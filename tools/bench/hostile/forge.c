@@ -15,6 +15,9 @@ static u8 top;
 
 static unsigned int kind_of(const struct spt_exit *exit)
 {
+	/* A landing gets a kind that no other exit has. */
+	if (!exit->nr_insns && !exit->ops)
+		return SPT_EXIT_TARGET;
 	return exit->ops | exit->timed << 4 | exit->traced << 5;
 }
 

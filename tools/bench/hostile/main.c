@@ -207,7 +207,8 @@ static u64 worst_ns(void)
 	return worst;
 }
 
-int main(void)
+/* With an argument, only the configuration of that name. */
+int main(int argc, char **argv)
 {
 	static const unsigned int sizes[] = { 60, 1000, 4000, 20000 };
 
@@ -217,6 +218,8 @@ int main(void)
 	putchar('\n');
 	memset(aux, 0, sizeof(aux));
 	for (size_t i = 0; i < ARRAY_SIZE(setups); i++) {
+		if (argc > 1 && strcmp(argv[1], setups[i].name))
+			continue;
 		printf("%-30s", setups[i].name);
 		for (size_t j = 0; j < ARRAY_SIZE(sizes); j++) {
 			set_up(setups[i].features, sizes[j]);
