@@ -117,8 +117,12 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 	u32 window;
 
 	cpu->failed_for = NULL;
-	if (!spt_choose_config(&config, regs, plan, why))
+	if (!spt_choose_config(&config, regs, plan, why)) {
+		/* The cache may not know the instruction after it. */
+		if (*why == SOFTPT_FALLBACK_SAMPLE)
+			spt_task_work_insist();
 		return false;
+	}
 	*why = SOFTPT_FALLBACK_SAMPLE;
 	window = spt_cache_window(&config, &plan->demand);
 	if (!window)
@@ -133,6 +137,7 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 	state.ip = regs->ip;
 	state.gpr[SPT_R11] = regs->r11;
 	cache = spt_mapping_cache(mapping);
+	spt_cache_set_budget(cache, &plan->demand);
 	result = spt_has_breakpoint_in(cache) ? SPT_ENTER_IN_PLACE :
 						spt_cache_enter(cache, &state, window);
 	if (result != SPT_ENTERED) {

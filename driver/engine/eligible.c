@@ -7,6 +7,7 @@
 #include "../compat/version.h"
 #include "dispatch.h"
 #include "eligible.h"
+#include "fetch.h"
 
 static_assert(HBP_NUM == SPT_MAX_BREAKPOINTS);
 
@@ -32,6 +33,18 @@ static void read_debug_registers(struct spt_cache_config *config)
 		if (address && address < TASK_SIZE_MAX)
 			config->breakpoints[nr++] = address;
 	}
+}
+
+/* A sample needs the registers from before its instruction, and word that this has retired. */
+static bool sample_may_be_next(const struct pt_regs *regs, const struct spt_cache_config *config,
+			       const struct spt_demand *demand)
+{
+	enum spt_count count = config->countdown - 1;
+	struct spt_insn insn;
+
+	return config->countdown && demand->budget[count] == 1 &&
+	       (spt_fetch(&insn, regs, regs->ip) ||
+		spt_may_count(spt_flow_classify(&insn, false), count));
 }
 
 /**
@@ -80,7 +93,8 @@ bool spt_choose_config(struct spt_cache_config *config, const struct pt_regs *re
 		return false;
 	spt_cache_config_init(config, &plan->demand, false);
 	read_debug_registers(config);
-	return !spt_must_step(regs, config, why);
+	*why = SOFTPT_FALLBACK_SAMPLE;
+	return !spt_must_step(regs, config, why) && !sample_may_be_next(regs, config, &plan->demand);
 }
 
 /**

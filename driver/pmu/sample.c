@@ -7,7 +7,7 @@
 #include "count.h"
 
 /*
- * The instructions just before a sample are stepped, which takes time. With a frequency,
+ * A sample costs two traps or more, which take time and retire nothing. With a frequency,
  * perf_adjust_period() would answer that with ever shorter periods. It is a prime, so that
  * samples do not fall on the same few instructions of a loop.
  */

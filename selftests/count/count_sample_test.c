@@ -46,6 +46,8 @@ TEST_F(sample, every_nth_event_is_sampled_where_the_single_stepper_saw_it)
 	region_step(&path, work_of_every_kind, 3);
 	/* The periods are too short for much code to run from the cache. */
 	may_step("sample", NR_COUNTED * ARRAY_SIZE(periods) * path.count);
+	/* A far return and an IRET in each turn. */
+	may_step("instruction", NR_COUNTED * ARRAY_SIZE(periods) * 3 * 2);
 	for (int event = 0; event < NR_COUNTED; event++) {
 		for (size_t i = 0; i < ARRAY_SIZE(periods); i++) {
 			census_sample(&expected, &path, event, periods[i]);
@@ -71,8 +73,8 @@ TEST_F(sample, a_long_period_lands_where_the_trace_of_the_same_run_says)
 	struct flow flow;
 	struct perf_event_attr attr = sampler_attr(variant->engine, INSTRUCTIONS, period);
 
-	/* Of 23,000 instructions. A trace needs room for more blocks before each sample. */
-	may_step("sample", 22 * 3 * STEPS_FOR_A_SAMPLE);
+	/* Of 23,000 instructions. */
+	may_step("sample", 22);
 	recorder_open(&rec, OPTIONS(), 0);
 	sampler = (struct sampler) { .fd = MUST(event_open(&attr, 0, -1, rec.fd)) };
 	MUST(ring_map(&sampler.ring, sampler.fd, KIB(16)));
@@ -84,6 +86,30 @@ TEST_F(sample, a_long_period_lands_where_the_trace_of_the_same_run_says)
 	census_sample(&expected, &flow.path, INSTRUCTIONS, period);
 	EXPECT_TRUE(path_equal(&expected, &sampler.ips));
 	EXPECT_EQ(flow.path.count, event_count(sampler.fd));
+}
+
+/* One trap reaches the instruction, and one steps it. */
+TEST(a_sample_takes_two_traps)
+{
+	static const enum counted events[] = { INSTRUCTIONS, CONDITIONAL_BRANCHES, CALLS };
+	const __u64 turns = 4000, period = 401, other_traps = 30;
+
+	may_step("sample", 1200);
+	for (size_t i = 0; i < ARRAY_SIZE(events); i++) {
+		struct sampler sampler;
+		__u64 traps, samples;
+
+		open_on_self(&sampler, "translate", events[i], period);
+		sample_region(&sampler, work_branches, turns);
+		traps = statistic("traps");
+		samples = sample_region(&sampler, work_branches, turns);
+		traps = statistic("traps") - traps;
+		EXPECT_LE(turns / period, samples);
+		/* The profile can have the code translated again meanwhile. */
+		EXPECT_GE(2 * samples + other_traps, traps)
+			TH_LOG("%llu samples of %s", samples, counted_names[events[i]]);
+		sampler_close(&sampler);
+	}
 }
 
 TEST_F(sample, loads_and_stores_carry_their_data_address)
@@ -176,7 +202,7 @@ TEST_F(sample, the_count_call_chain_and_registers_are_those_of_the_sampled_instr
 	struct sampler sampler;
 	union record record;
 
-	may_step("sample", samples * STEPS_FOR_A_SAMPLE);
+	may_step("sample", samples);
 	attr.sample_type = PERF_SAMPLE_READ | PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_REGS_USER;
 	attr.sample_regs_user = 1 << PERF_REG_X86_DI | 1 << PERF_REG_X86_BP |
 				1 << PERF_REG_X86_SP | 1 << PERF_REG_X86_IP;
@@ -212,8 +238,6 @@ TEST_F(sample, a_period_goes_on_across_disable_and_enable)
 {
 	struct sampler sampler;
 
-	/* Of 632 instructions: the last turns before each sample. */
-	may_step("sample", 100);
 	open_on_self(&sampler, variant->engine, CONDITIONAL_BRANCHES, 100);
 	EXPECT_EQ(0, sample_region(&sampler, work_loop, 99));
 	EXPECT_EQ(1, sample_region(&sampler, work_loop, 1));
@@ -226,8 +250,6 @@ TEST_F(sample, a_new_period_starts_afresh)
 	struct sampler sampler;
 	__u64 period = 10;
 
-	/* Of 194 instructions: all once the period is short. */
-	may_step("sample", 80);
 	open_on_self(&sampler, variant->engine, CONDITIONAL_BRANCHES, 100);
 	EXPECT_EQ(0, sample_region(&sampler, work_loop, 55));
 	MUST(ioctl(sampler.fd, PERF_EVENT_IOC_PERIOD, &period));
@@ -242,7 +264,7 @@ TEST_F(sample, a_frequency_gives_samples_whose_periods_stay_within_the_count)
 	__u64 sum = 0;
 
 	/* Periods are at least 65521 here, so there are two samples at most. */
-	may_step("sample", 2 * STEPS_FOR_A_SAMPLE);
+	may_step("sample", 2);
 	attr.freq = 1;
 	attr.sample_freq = 100;
 	sampler_open(&sampler, &attr, 0, -1, ROOM);

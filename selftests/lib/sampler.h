@@ -7,9 +7,6 @@
 #include "path.h"
 #include "ring.h"
 
-/* For may_step(): the translate engine steps the last instructions before a sample. */
-#define STEPS_FOR_A_SAMPLE 150
-
 /* A PERF_RECORD_SAMPLE, as sampler_attr() asks for it. */
 struct sample {
 	struct perf_event_header header;

@@ -72,6 +72,8 @@ static void start(void)
 		demand.counts = BIT(SPT_NR_COUNTS) - 1;
 	else if (!demand.packets)
 		demand.counts = BIT(random_below(SPT_NR_COUNTS));
+	if (one_in(2))
+		demand.sampled = demand.counts & BIT(one_in(2) ? 0 : random_below(SPT_NR_COUNTS));
 	spt_cache_config_init(&config, &demand, false);
 	for (int i = 0; i < SPT_MAX_BREAKPOINTS && one_in(2); i++)
 		config.breakpoints[i] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
@@ -111,6 +113,9 @@ static bool enter(void)
 		return false;
 	spt_flow_resume(&flow, ip, SPT_MODE_64, 0);
 	window = random_below(one_in(20) ? SPT_LOG_SIZE + 1 : 800) & -SPT_LOG_ENTRY_MIN;
+	for (int i = 0; i < SPT_NR_COUNTS; i++)
+		demand.budget[i] = one_in(8) ? random_u64() : 1 + random_below(100);
+	spt_cache_set_budget(cache, &demand);
 	if (spt_cache_enter(cache, &regs, window) != SPT_ENTERED)
 		return false;
 	window = cache->base + SPT_GUARD_OFFSET - cache->run.log_start;

@@ -31,6 +31,7 @@ enum {
 	PROFILED	= BIT(9),	/* each run is as if after a long time */
 	HOT		= BIT(10),	/* the profile knows all branches */
 	COLD		= BIT(11),	/* it knows none */
+	SAMPLED		= BIT(12),	/* one of the counts */
 };
 
 static struct program program;
@@ -42,7 +43,9 @@ static struct tracee tracee;
 static struct witness whole, probe;
 /* Where the program is, by its registers. */
 static const struct reference_state *state;
-static unsigned long nr_probes, nr_in_place;
+static unsigned long nr_probes, nr_in_place, nr_samples;
+/* The count that is sampled, or SPT_NR_COUNTS. */
+static enum spt_count sampled;
 /* How often the rarer kinds of code were made. */
 static struct {
 	unsigned long sequels, guards, failed_guards;
@@ -157,6 +160,26 @@ static void stay_in_cache(unsigned int steps)
 		spt_flow_interrupt(&whole.flow, now());
 }
 
+/* The cache must stop short of a sample. As in the driver, that instruction is then stepped. */
+static void stay_until_a_sample(unsigned int steps)
+{
+	u64 due = whole.counts.value[sampled] + whole.demand.budget[sampled];
+	struct spt_insn insn;
+	u8 bytes[SPT_INSN_MAX];
+
+	stay_in_cache(steps);
+	expect(whole.counts.value[sampled] < due, "a sample was missed before %#llx", tracee.regs.ip);
+	if (whole.counts.value[sampled] != due - 1 || !catch_up(&tracee.regs) ||
+	    spt_insn_decode(&insn, bytes, program_read(&program, tracee.regs.ip, bytes, sizeof(bytes)),
+			    SPT_MODE_64) ||
+	    !spt_may_count(spt_flow_classify(&insn, false), sampled) || insn.flags & SPT_INSN_REP ||
+	    insn.class == SPT_PUSHF)
+		return;
+	spt_flow_resume(&whole.flow, tracee.regs.ip, SPT_MODE_64, now());
+	nr_in_place -= run_in_place();
+	nr_samples++;
+}
+
 /* Returns false once the program has returned or faulted. */
 static bool run_for_a_while(void)
 {
@@ -174,8 +197,13 @@ static bool run_for_a_while(void)
 								  SPT_LOG_ENTRY_FULL) +
 			 SPT_LOG_ENTRY_MIN * random_below(16);
 
+	if (sampled < SPT_NR_COUNTS)
+		whole.demand.budget[sampled] = 1 + random_below(one_in(2) ? 4 : 100);
+	spt_cache_set_budget(cache, &whole.demand);
 	result = spt_cache_enter(cache, &tracee.regs, window);
-	if (result == SPT_ENTERED)
+	if (result == SPT_ENTERED && sampled < SPT_NR_COUNTS)
+		stay_until_a_sample(random_below(one_in(4) ? 30 : 3000));
+	else if (result == SPT_ENTERED)
 		stay_in_cache(random_below(one_in(2) ? 30 : 1000));
 	else if (!expect(result == SPT_ENTER_IN_PLACE, "no code for %#llx", tracee.regs.ip) ||
 		 !run_in_place())
@@ -279,6 +307,10 @@ static void start_host(unsigned int features)
 	reference_record(&reference, &program);
 	choose_setup(features);
 	witness_start(&whole, &setup, &reference, 0);
+	do
+		sampled = features & SAMPLED ? random_below(SPT_NR_COUNTS) : SPT_NR_COUNTS;
+	while (features & SAMPLED && !(setup.counts & BIT(sampled)));
+	whole.demand.sampled = BIT(sampled) & ALL_COUNTS;
 	spt_cache_config_init(&config, &whole.demand, false);
 	host = (struct live_host){ .program = &program, .far = one_in(2) };
 	host.unstable = features & CHECKED;
@@ -352,6 +384,13 @@ static void hot_code_is_exact_in_all_its_shapes(void)
 	expect(shapes.sequels && shapes.guards > shapes.failed_guards && shapes.failed_guards,
 	       "%lu sequels, and %lu guards of which %lu failed", shapes.sequels, shapes.guards,
 	       shapes.failed_guards);
+}
+
+static void a_thread_stops_just_before_a_sample(void)
+{
+	run_random_programs(ONE_COUNT | SAMPLED);
+	run_random_programs(TRACE | COUNTS | HOT | SAMPLED | (one_in(2) ? CHECKED : 0));
+	expect(nr_samples, "no sample came due");
 }
 
 static void a_branch_to_a_wild_address_faults_at_the_branch(void)
@@ -569,6 +608,7 @@ int main(void)
 		UNIT_TEST(three_sinks_agree_beside_filters),
 		UNIT_TEST(any_mix_of_sinks_is_exact),
 		UNIT_TEST(hot_code_is_exact_in_all_its_shapes),
+		UNIT_TEST(a_thread_stops_just_before_a_sample),
 		UNIT_TEST(a_callee_that_changes_its_return_address_is_followed),
 		UNIT_TEST(a_return_address_can_be_changed_while_a_leaf_is_interrupted),
 		UNIT_TEST(a_branch_to_a_wild_address_faults_at_the_branch),

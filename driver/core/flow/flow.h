@@ -50,6 +50,13 @@ struct spt_retired {
 	u8 transfer;
 };
 
+/* Does @insn add to @count, or would it if it branched? */
+static inline bool spt_may_count(struct spt_retired insn, enum spt_count count)
+{
+	return insn.counts & BIT(count) ||
+	       (count == SPT_COUNT_TAKEN && insn.counts & BIT(SPT_COUNT_CONDITIONAL));
+}
+
 /**
  * struct spt_demand - what the sinks of a flow need of an engine; all zeroes is nothing
  * @ranges: the address filters of the packets, or NULL

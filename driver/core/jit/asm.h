@@ -197,6 +197,11 @@ static inline unsigned int spt_landing_hit(u64 ip)
 	return fits_s32(-ip) ? 8 : 15;
 }
 
+/* countdown.c */
+u32 spt_countdown_emit_entry(struct spt_asm *a);
+void spt_countdown_emit_check(struct spt_asm *a, struct spt_retired insn);
+void spt_countdown_emit_exit(struct spt_asm *a, const struct spt_exit *exit);
+
 /* exits.c */
 void spt_asm_start(struct spt_asm *a, struct spt_cache *cache, u32 block);
 bool spt_asm_finish(struct spt_asm *a);

@@ -19,11 +19,11 @@
 #define SPT_ISLAND_CONSTANTS	32
 #define SPT_ISLAND_SIZE		(SPT_ISLAND_TRAPS + SPT_ISLAND_CONSTANTS * sizeof(u64))
 
-/* The most that is added at once: an island, a stub or a landing, and a block. */
+/* The most that is added at once: an island, a stub or a landing, a block, and maybe its twin. */
 #define SPT_MAX_CODE		6144
-#define SPT_STEP_PIECES		3
+#define SPT_STEP_PIECES		4
 #define SPT_STEP_EXITS		2
-#define SPT_STEP_MARKS		(SPT_MAX_MARKS + 32)
+#define SPT_STEP_MARKS		(2 * SPT_MAX_MARKS + 32)
 
 /*
  * spt_cache_enter() walks a chain of the hash table with interrupts off. There is a chain
@@ -57,7 +57,7 @@
  * @ip: where it starts
  * @code: offset of its code
  * @landings: one more than the index of its newest landing, or 0
- * @piece: index of the piece that @code starts
+ * @piece: index of the piece that @code starts. With a countdown, the next one is its twin.
  * @insns: index of its first instruction; one more than @nr_insns says where the path ends
  * @edges: index of its first edge. The last is the end of the path.
  * @incoming: one more than the index of an edge that is linked to it, or 0
@@ -151,7 +151,7 @@ struct spt_edge {
 };
 
 /**
- * struct spt_piece - a run of code: a block's path, one of its stubs, its landing, or an island
+ * struct spt_piece - a run of code: a block's path, twin, stub or landing; or an island
  * @code: its offset. It ends where the next piece starts.
  * @block: index of the block, or SPT_ISLAND
  * @marks: index of its first mark
@@ -339,8 +339,8 @@ static inline bool spt_config_sees_all(const struct spt_cache_config *config)
 /* The most instructions in a block. A sample or a replay pays for each that there could be. */
 static inline unsigned int spt_config_max_insns(const struct spt_cache_config *config)
 {
-	return config->mode == SPT_LOG_ALL || config->mode == SPT_LOG_TRACED_AND_ALL ?
-	       SPT_MAX_SAMPLED_INSNS : SPT_MAX_INSNS;
+	return config->mode == SPT_LOG_ALL || config->mode == SPT_LOG_TRACED_AND_ALL ||
+	       config->countdown ? SPT_MAX_SAMPLED_INSNS : SPT_MAX_INSNS;
 }
 
 /* How far the log pointer, or the tally, moves at @exit. Cold code logs for the profile. */
@@ -402,6 +402,10 @@ bool spt_way_is_open(const struct spt_cache *cache, const struct spt_way *way,
 void spt_emit_island(struct spt_cache *cache);
 bool spt_emit_stub(struct spt_cache *cache, u32 edge);
 bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 index, bool adjacent);
+
+/* countdown.c */
+bool spt_countdown_start(struct spt_cache *cache, const struct spt_block *block,
+			 unsigned int index);
 
 /* link.c */
 struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip);

@@ -39,7 +39,8 @@ static void free_items(struct spt_cache *cache, struct spt_array *array, size_t 
 /* A block does not straddle chunks, because the host's views of them are apart. */
 static bool reserve_code(struct spt_cache *cache)
 {
-	u32 chunk = (cache->code_used + SPT_MAX_CODE) / SPT_CHUNK_SIZE;
+	u32 twin = cache->config.countdown ? SPT_MAX_PIECE : 0;
+	u32 chunk = (cache->code_used + SPT_MAX_CODE + twin) / SPT_CHUNK_SIZE;
 	u32 start = chunk * SPT_CHUNK_SIZE;
 	u8 *view;
 

@@ -63,6 +63,7 @@ enum spt_log_time {
  * @retcomp: the encoder compresses returns
  * @has_watchpoint: a watchpoint covers reads, so no load may be added or repeated
  * @replayed: some sink takes the log instruction by instruction
+ * @countdown: one more than the enum spt_count that the code stops for, if just one is sampled
  * @zero: padding
  */
 struct spt_cache_config {
@@ -75,13 +76,15 @@ struct spt_cache_config {
 	bool retcomp;
 	bool has_watchpoint;
 	bool replayed;
-	u8 zero[2];
+	u8 countdown;
+	u8 zero;
 };
 
 /**
  * struct spt_slots - the generated code's variables; untrusted
  * @reg: the program's value of a register that is borrowed
  * @log: the log pointer or the tally, while the program has R11
+ * @countdown: see countdown.c
  * @sp: the stack pointer at @syscall
  * @syscall: one more than the index of the exit that went to a system call, or 0
  * @indirect: the index of the edge of the last lookup
@@ -89,6 +92,7 @@ struct spt_cache_config {
 struct spt_slots {
 	u64 reg[SPT_NR_REGS];
 	u64 log;
+	s64 countdown;
 	u64 sp;
 	u32 syscall;
 	u32 indirect;
@@ -118,6 +122,7 @@ struct spt_syscall_made {
 /**
  * struct spt_run - what one stay of a thread in the cache leaves for the next call
  * @log_start: the log pointer at the last spt_cache_enter() or spt_cache_continue()
+ * @budget: from spt_cache_set_budget()
  * @skip: instructions of the first block that were reported before that entry
  * @changed: a block found its original changed, from the instruction at @changed_ip on
  * @changed_ip: see @changed
@@ -129,6 +134,7 @@ struct spt_syscall_made {
  */
 struct spt_run {
 	u64 log_start;
+	u64 budget;
 	u32 skip;
 	bool changed;
 	u64 changed_ip;
@@ -357,6 +363,13 @@ static inline bool spt_config_breaks_at(const struct spt_cache_config *config, u
 		if (config->breakpoints[i] == ip)
 			return true;
 	return false;
+}
+
+/* Before each spt_cache_enter(): have the thread stop short of the next sample of @demand. */
+static inline void spt_cache_set_budget(struct spt_cache *cache, const struct spt_demand *demand)
+{
+	if (cache->config.countdown)
+		cache->run.budget = demand->budget[cache->config.countdown - 1];
 }
 
 /* Is @ip an address of generated code? */

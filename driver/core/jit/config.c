@@ -13,16 +13,18 @@ static bool can_use_strings(const struct spt_demand *demand)
 	       !(demand->ranges && spt_ranges_filter(demand->ranges));
 }
 
+static bool has_one_bit(unsigned int bits)
+{
+	return bits && !(bits & (bits - 1));
+}
+
 static enum spt_log_mode choose_mode(const struct spt_demand *demand)
 {
-	bool one_count = demand->counts && !(demand->counts & (demand->counts - 1));
-
 	if (demand->packets && (demand->counts || demand->every_branch))
 		return SPT_LOG_TRACED_AND_ALL;
 	if (demand->packets)
 		return can_use_strings(demand) ? SPT_LOG_STRINGS : SPT_LOG_TRACED;
-	/* Only a full log stops a thread before a sample, and a tally never fills one. */
-	return one_count && !demand->sampled && !demand->every_branch ? SPT_LOG_TALLY : SPT_LOG_ALL;
+	return has_one_bit(demand->counts) && !demand->every_branch ? SPT_LOG_TALLY : SPT_LOG_ALL;
 }
 
 /**
@@ -41,6 +43,8 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 	config->mode = choose_mode(demand);
 	config->has_watchpoint = has_watchpoint;
 	config->replayed = demand->every_branch;
+	if (has_one_bit(demand->sampled))
+		config->countdown = __builtin_ctz(demand->sampled) + 1;
 	if (config->mode == SPT_LOG_TALLY)
 		config->tally = __builtin_ctz(demand->counts);
 	if (!demand->packets)

@@ -2,10 +2,13 @@
 /* Writes the code of a block's path, up to the exit at its end. */
 #include "asm.h"
 
+/* @edges are those written so far. A @twin makes none, and leaves by those of its block. */
 struct emitter {
 	struct spt_asm a;
 	const struct spt_path *path;
 	struct spt_block *block;
+	unsigned int edges;
+	bool twin;
 };
 
 static void emit_push_return(struct spt_asm *a, const struct spt_path_insn *call)
@@ -199,6 +202,9 @@ static struct spt_edge *add_edge(struct emitter *e, enum spt_edge_kind kind, uns
 	struct spt_cache *cache = e->a.cache;
 	struct spt_edge *edge;
 
+	e->edges++;
+	if (e->twin)
+		return spt_edge(cache, e->block->edges + e->edges - 1);
 	if (unlikely(e->block->nr_edges == SPT_MAX_EXITS)) {
 		e->a.overflow = true;
 	} else {
@@ -213,6 +219,21 @@ static struct spt_edge *add_edge(struct emitter *e, enum spt_edge_kind kind, uns
 		.kind = kind,
 	};
 	return edge;
+}
+
+static void emit_branch(struct spt_asm *a, u16 opcode, unsigned int size, u32 offset)
+{
+	asm_insn(a, opcode, size);
+	asm_relative(a, spt_code_address(a->cache, offset), 0);
+}
+
+/* A twin branches to the same branch in its block, which then goes the same way. */
+static void emit_branch_off(struct emitter *e, struct spt_edge *edge, u16 opcode, unsigned int size)
+{
+	if (e->twin)
+		emit_branch(&e->a, opcode, size, edge->jump - sizeof(s32) - size);
+	else
+		spt_asm_branch_off(&e->a, edge, opcode, size);
 }
 
 /*
@@ -248,7 +269,7 @@ static void emit_guard(struct emitter *e, const struct spt_path_insn *orig, u64 
 		emit_load_target(a, orig, SPT_RCX);
 	emit_compare_rcx(a, expected);
 	asm_insn(a, X86_JRCXZ | X86_JMP_SIZE << 8, 2);
-	spt_asm_branch_off(a, edge, X86_JMP, 1);
+	emit_branch_off(e, edge, X86_JMP, 1);
 	asm_give_back(a, SPT_RCX);
 }
 
@@ -260,8 +281,7 @@ static void emit_conditional(struct emitter *e, const struct spt_path_insn *orig
 					 spt_address_after(orig) + (orig->taken ? 0 : insn->imm));
 
 	if (insn->class == SPT_JCC) {
-		spt_asm_branch_off(a, edge, 0x0f | (0x80 | ((insn->opcode & 0xf) ^ orig->taken)) << 8,
-				   2);
+		emit_branch_off(e, edge, 0x0f | (0x80 | ((insn->opcode & 0xf) ^ orig->taken)) << 8, 2);
 		return;
 	}
 	/* LOOP and JRCXZ have no near form and no opposite. */
@@ -273,8 +293,8 @@ static void emit_conditional(struct emitter *e, const struct spt_path_insn *orig
 	asm_progress(a, SPT_AT_INSN, edge->nr_insns);
 	a->state.in_leaf = true;
 	asm_insn(a, X86_JMP_SHORT | X86_JMP_SIZE << 8, 2);
-	asm_progress(a, SPT_AT_EXIT, e->block->nr_edges - 1);
-	spt_asm_branch_off(a, edge, X86_JMP, 1);
+	asm_progress(a, SPT_AT_EXIT, e->edges - 1);
+	emit_branch_off(e, edge, X86_JMP, 1);
 }
 
 /* An instruction after which the path goes on at @next. */
@@ -351,6 +371,47 @@ static void emit_end(struct emitter *e)
 	spt_asm_exit(&e->a, edge, exit);
 }
 
+/* All but an indirect branch at the end. */
+static void emit_path(struct emitter *e)
+{
+	const struct spt_path *path = e->path;
+	unsigned int i;
+
+	for (i = 0; i < path->nr; i++) {
+		const struct spt_path_insn *orig = &path->insns[i];
+		bool last = i == path->nr - 1;
+
+		asm_progress(&e->a, SPT_AT_INSN, i);
+		e->a.state.in_leaf = orig->in_leaf;
+		if (path->checked && (!i || ends_check(orig - 1)))
+			emit_original_check(&e->a, path, i);
+		if (e->twin)
+			spt_countdown_emit_check(&e->a, spt_block_insns(e->a.cache, e->block)[i].insn);
+		if (!last || path->end != SPT_END_INDIRECT)
+			emit_insn(e, orig, last ? path->end_ip : orig[1].ip);
+	}
+}
+
+/* See countdown.c. The block jumps to it from before @jump, and gets the thread back at @end. */
+static bool emit_twin(struct spt_cache *cache, u32 index, const struct spt_path *path, u32 jump,
+		      u32 end)
+{
+	struct emitter e = { .path = path, .block = spt_block(cache, index), .twin = true };
+	s32 distance = cache->code_used - jump;
+
+	__builtin_memcpy(spt_code(cache, jump - sizeof(distance)), &distance, sizeof(distance));
+	spt_asm_start(&e.a, cache, index);
+	e.a.state.borrowed = BIT(SPT_RCX);
+	asm_give_back(&e.a, SPT_RCX);
+	emit_path(&e);
+	if (path->end != SPT_END_INDIRECT)
+		asm_progress(&e.a, SPT_AT_INSN, path->nr);
+	if (path->end == SPT_END_SYSCALL)
+		spt_countdown_emit_check(&e.a, spt_syscall_insn);
+	emit_branch(&e.a, X86_JMP, 1, end);
+	return spt_asm_finish(&e.a);
+}
+
 /**
  * spt_emit_block() - write a block's code, marks and edges, and the exit at its end
  * @cache: with room reserved, in an island too
@@ -363,23 +424,16 @@ static void emit_end(struct emitter *e)
 bool spt_emit_block(struct spt_cache *cache, u32 index, const struct spt_path *path)
 {
 	struct emitter e = { .path = path, .block = spt_block(cache, index) };
-	unsigned int i;
+	u32 to_twin = 0, end;
 
 	e.block->code = cache->code_used;
 	e.block->piece = cache->pieces.nr;
 	e.block->edges = cache->edges.nr;
 	spt_asm_start(&e.a, cache, index);
-	for (i = 0; i < path->nr; i++) {
-		const struct spt_path_insn *orig = &path->insns[i];
-		bool last = i == path->nr - 1;
-
-		asm_progress(&e.a, SPT_AT_INSN, i);
-		e.a.state.in_leaf = orig->in_leaf;
-		if (path->checked && (!i || ends_check(orig - 1)))
-			emit_original_check(&e.a, path, i);
-		if (!last || path->end != SPT_END_INDIRECT)
-			emit_insn(&e, orig, last ? path->end_ip : orig[1].ip);
-	}
+	if (cache->config.countdown)
+		to_twin = spt_countdown_emit_entry(&e.a);
+	emit_path(&e);
+	end = asm_offset(&e.a);
 	emit_end(&e);
-	return spt_asm_finish(&e.a);
+	return spt_asm_finish(&e.a) && (!to_twin || emit_twin(cache, index, path, to_twin, end));
 }

@@ -79,7 +79,7 @@ void spt_emit_island(struct spt_cache *cache)
 	u64 *traps;
 
 	if (island->code && cache->edges.nr - island->first_edge + SPT_MAX_EXITS <= SPT_ISLAND_TRAPS &&
-	    island->nr_constants + SPT_MAX_CALLS + 1 <= SPT_ISLAND_CONSTANTS)
+	    island->nr_constants + 2 * SPT_MAX_CALLS + 1 <= SPT_ISLAND_CONSTANTS)
 		return;
 
 	cache->code_used += -cache->code_used % sizeof(u64);
@@ -231,6 +231,8 @@ void spt_asm_exit(struct spt_asm *a, struct spt_edge *edge, const struct spt_exi
 	u32 index = edge - spt_edge(a->cache, 0);
 
 	asm_progress(a, SPT_AT_EXIT, index - block->edges);
+	if (a->cache->config.countdown)
+		spt_countdown_emit_exit(a, exit);
 	if (edge->kind == SPT_EDGE_INDIRECT) {
 		asm_set_slot(a, asm_slot(a, indirect), index);
 		emit_log_entry(a, exit);

@@ -110,11 +110,12 @@ static unsigned int own_frames(const struct spt_frames *frames)
 
 static bool has_room_for(struct walk *walk, const struct spt_insn *insn)
 {
+	/* A twin has to fit in a piece with both kinds of check. */
+	unsigned int most = SPT_MAX_CHECKED_INSNS / (walk->cache->config.countdown ? 2 : 1);
 	const struct spt_frames *frames = &walk->path->frames;
 
 	walk->bytes += insn->len;
-	if (walk->path->checked &&
-	    (walk->bytes > SPT_MAX_CHECKED_BYTES || walk->path->nr == SPT_MAX_CHECKED_INSNS))
+	if (walk->path->checked && (walk->bytes > SPT_MAX_CHECKED_BYTES || walk->path->nr == most))
 		return false;
 	if (insn->class == SPT_JCC || insn->class == SPT_LOOP)
 		return walk->sides++ < walk->max_sides;

@@ -34,9 +34,8 @@ bool spt_cache_knows(const struct spt_cache *cache, u64 ip)
  * code. In a leaf, a debugger or a signal handler may have changed the return address.
  */
 static const struct spt_mark *insn_mark(const struct spt_cache *cache,
-					const struct spt_block *block, unsigned int index)
+					const struct spt_piece *piece, unsigned int index)
 {
-	const struct spt_piece *piece = spt_piece(cache, block->piece);
 	const struct spt_mark *mark = spt_marks(cache, piece), *end = mark + piece->nr_marks;
 
 	for (; mark < end; mark++)
@@ -73,16 +72,22 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 	if (block) {
 		if (block->in_place)
 			return SPT_ENTER_IN_PLACE;
+		if (cache->config.countdown)
+			spt_countdown_start(cache, block, 0);
 		offset = block->code;
 		cache->run.skip = 0;
 	} else if (can_resume(cache, regs->ip)) {
+		const struct spt_piece *piece;
 		const struct spt_mark *mark;
 
 		block = spt_block(cache, cache->run.resume.block);
-		mark = insn_mark(cache, block, cache->run.resume.index);
+		piece = spt_piece(cache, block->piece);
+		if (cache->config.countdown)
+			piece += spt_countdown_start(cache, block, cache->run.resume.index);
+		mark = insn_mark(cache, piece, cache->run.resume.index);
 		if (WARN_ON_ONCE(!mark))
 			return SPT_ENTER_UNKNOWN;
-		offset = block->code + mark->offset;
+		offset = piece->code + mark->offset;
 		native_log_reg = mark->native_log_reg;
 		cache->run.skip = cache->run.resume.index;
 	} else {
@@ -213,18 +218,27 @@ static void find_resumed(const struct spt_cache *cache, struct spt_log *log)
 		log->resumed = block_stretch(cache, block, cache->run.skip);
 }
 
-static void stop_at_insn(struct spt_cache *cache, struct spt_block *block, unsigned int index,
-			 u64 ip, bool trapped)
+/* Go on here next time, or each interrupt and each sample would make a block that starts here. */
+static void offer_resume(struct spt_cache *cache, const struct spt_block *block, unsigned int index)
 {
-	if (trapped) {
-		/* Only the check of the original code traps here. */
+	if (!index || block->checked || !insn_mark(cache, spt_piece(cache, block->piece), index))
+		return;
+	cache->run.resume.ip = block->ip + spt_block_insns(cache, block)[index].offset;
+	cache->run.resume.block = block - spt_block(cache, 0);
+	cache->run.resume.index = index;
+}
+
+static void stop_at_insn(struct spt_cache *cache, struct place place, u64 ip, bool trapped)
+{
+	if (!trapped) {
+		offer_resume(cache, place.block, place.mark.index);
+	} else if (place.mark.borrowed == BIT(SPT_RCX)) {
+		/* The countdown has run out, and the host steps this instruction. */
+		offer_resume(cache, place.block, place.mark.index + 1);
+	} else {
+		/* The check of the original code, which borrows RAX too. */
 		cache->run.changed = true;
 		cache->run.changed_ip = ip;
-	} else if (index && !block->checked && insn_mark(cache, block, index)) {
-		/* Go on here next time, or each interrupt would make a block that starts here. */
-		cache->run.resume.ip = ip;
-		cache->run.resume.block = block - spt_block(cache, 0);
-		cache->run.resume.index = index;
 	}
 }
 
@@ -289,7 +303,7 @@ static u64 leave_inside(struct spt_cache *cache, struct spt_regs *regs, struct p
 		log->last_target = block->ip;
 		log->tail = block_stretch(cache, block, mark.index);
 		regs->ip = spt_stretch_ip(&log->tail, mark.index);
-		stop_at_insn(cache, block, mark.index, regs->ip, trapped);
+		stop_at_insn(cache, place, regs->ip, trapped);
 		break;
 	case SPT_AT_EXIT:
 	case SPT_PAST_EXIT:

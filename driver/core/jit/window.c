@@ -56,9 +56,9 @@ static unsigned int largest_entry(const struct spt_cache_config *config)
  * @demand: what that was made from
  *
  * Context: Any.
- * Return: a size of log that can neither yield more trace than @demand->room nor use up any
- * sampled budget. 0 if even the smallest can; the next instruction is then for the step
- * engine.
+ * Return: a size of log that can neither yield more trace than @demand->room nor, without a
+ * countdown, use up any sampled budget. 0 if even the smallest can; the next instruction is
+ * then for the step engine.
  */
 u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_demand *demand)
 {
@@ -85,7 +85,7 @@ u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_dem
 		if (room / SPT_LOG_ENTRY_MIN < entries)
 			entries = room / SPT_LOG_ENTRY_MIN;
 	}
-	for (i = 0; i < SPT_NR_COUNTS; i++) {
+	for (i = 0; i < SPT_NR_COUNTS && !config->countdown; i++) {
 		u64 blocks;
 
 		if (!(demand->sampled & BIT(i)))
