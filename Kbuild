@@ -6,11 +6,12 @@ include $(src)/driver/core/objects.mk
 # Each line uses only those before it.
 softpt-y := $(addprefix driver/, \
 	$(addprefix core/, $(softpt-core)) \
-	$(addprefix compat/, perf_buffer.o perf_overflow.o pmu_context.o task_work.o) \
+	$(addprefix compat/, anon_page.o perf_buffer.o perf_overflow.o pmu_context.o task_work.o) \
 	params.o stats.o \
 	$(addprefix mm/, evict.o source_ranges.o table.o feed.o feed_tile.o \
-			 code_read.o limits.o vma.o mapping.o \
-			 teardown.o owner.o notifier.o shrinker.o pool.o init.o) \
+			 charge.o peer.o anon_pages.o originals.o code_read.o refresh.o \
+			 limits.o vma.o mapping.o teardown.o expiry.o owner.o spares.o \
+			 notifier.o shrinker.o pool.o init.o) \
 	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o step.o eligible.o cached.o \
 			     ptwrite.o code.o signal_defer.o slowpath.o boundary.o hooks.o init.o) \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \

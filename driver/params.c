@@ -45,6 +45,10 @@ unsigned int spt_param_cache_mb = 64;
 module_param_call(cache_mb, set_cache_mb, param_get_uint, &spt_param_cache_mb, 0644);
 MODULE_PARM_DESC(cache_mb, "Bound on the code caches of one process, in MiB (default: 64)");
 
+unsigned short spt_param_idle_seconds = 10;
+module_param_named(idle_seconds, spt_param_idle_seconds, ushort, 0644);
+MODULE_PARM_DESC(idle_seconds, "Free unused code caches after this long; 0 is never (default: 10)");
+
 bool spt_param_lossless;
 module_param_named(lossless, spt_param_lossless, bool, 0644);
 MODULE_PARM_DESC(lossless, "Make traced threads wait for buffer space (default: no)");

@@ -14,6 +14,7 @@ enum spt_engine {
 
 extern enum spt_engine spt_param_engine;
 extern unsigned int spt_param_cache_mb;
+extern unsigned short spt_param_idle_seconds;
 extern bool spt_param_lossless;
 extern bool spt_param_generic;
 

@@ -33,6 +33,7 @@
 #include <linux/mm.h>
 #include <linux/perf_event.h>
 #include <linux/sched/coredump.h>
+#include <linux/security.h>
 #include <linux/shmem_fs.h>
 #include <linux/shrinker.h>
 #include <linux/slab.h>
@@ -64,15 +65,15 @@ static inline struct file *spt_empty_shmem_file(const char *name)
 #endif
 }
 
-/* A reference to the page at @address, or NULL if it is not present. Needs mmap_lock. */
-static inline struct page *spt_get_present_page(unsigned long address)
+/* A reference to the page at @address, or NULL. Needs mmap_lock. */
+static inline struct page *spt_get_user_page(unsigned long address, unsigned int gup_flags)
 {
 	struct page *page;
 
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 5, 0)
-	return get_user_pages(address, 1, FOLL_NOFAULT, &page) == 1 ? page : NULL;
+	return get_user_pages(address, 1, gup_flags, &page) == 1 ? page : NULL;
 #else
-	return get_user_pages(address, 1, FOLL_NOFAULT, &page, NULL) == 1 ? page : NULL;
+	return get_user_pages(address, 1, gup_flags, &page, NULL) == 1 ? page : NULL;
 #endif
 }
 
@@ -181,6 +182,15 @@ static inline const struct user_namespace *spt_memory_user_ns(void)
 {
 	return rcu_dereference_raw(current->exec_state)->user_ns;
 }
+#endif
+
+/* What the security modules call the current thread; memcmp() compares. */
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+typedef struct lsm_prop spt_security_label_t;
+#define spt_get_security_label	security_current_getlsmprop_subj
+#else
+typedef u32 spt_security_label_t;
+#define spt_get_security_label	security_current_getsecid_subj
 #endif
 
 static inline bool spt_has_shadow_stack(void)

@@ -10,7 +10,9 @@
 #include <linux/rhashtable-types.h>
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
+#include <linux/xarray.h>
 
+#include "../compat/version.h"
 #include "feed.h"
 #include "mm.h"
 
@@ -19,6 +21,7 @@
 
 #define SPT_MAX_SOURCES	64
 #define SPT_MAX_STALE	4
+#define SPT_OPEN_PAGES	4
 
 /* The addresses from @start up to but not including @end. */
 struct spt_span {
@@ -31,29 +34,79 @@ static inline bool spt_spans_overlap(struct spt_span a, struct spt_span b)
 	return a.start < b.end && b.start < a.end;
 }
 
+static inline bool spt_try_add(atomic_long_t *total, size_t size, size_t limit)
+{
+	if ((size_t)atomic_long_add_return(size, total) <= limit)
+		return true;
+	atomic_long_sub(size, total);
+	return false;
+}
+
+/* Goes through what an xarray has for the pages of a span. */
+#define spt_for_each_record(records, span, index, record)				\
+	xa_for_each_range(records, index, record, (span).start >> PAGE_SHIFT,		\
+			  ((span).end - 1) >> PAGE_SHIFT)
+
 /**
  * struct spt_owner - stands for an event, and takes the caches that it caused with it
  * @ref: one for the event, each that inherits it, and each thread that is making a cache
- * @mms: under spt_mms_lock
+ * @opener: tells the process that opened the event from others; only for comparing. NULL if
+ *	the event watches just one process.
+ * @mms: those of live processes; under spt_mms_lock
+ * @spares: those of dead ones, the newest first; likewise
  * @revoked: the event has gone; under spt_mms_lock
  */
 struct spt_owner {
 	struct kref ref;
+	const void *opener;
 	struct list_head mms;
+	struct list_head spares;
 	bool revoked;
 };
 
 /**
+ * struct spt_peer - what decides whether two processes may have each other's translations
+ * @cred: with a reference. The other pointers are only for comparing.
+ * @label: what the security modules call the process
+ * @memcg: from spt_current_memcg()
+ * @mnt_ns: its mount namespace
+ * @root: the dentry of its root directory
+ * @pid_ns: its PID namespace
+ * @opener: that of the owner of its caches
+ * @program: the inode of its executable
+ * @layout: its mmap_base, which is random but for fork()
+ * @confined: it has no_new_privs, so it may be in a sandbox that the rest does not show
+ */
+struct spt_peer {
+	const struct cred *cred;
+	spt_security_label_t label;
+	const void *memcg;
+	const void *mnt_ns;
+	const void *root;
+	const void *pid_ns;
+	const void *opener;
+	const void *program;
+	unsigned long layout;
+	bool confined;
+};
+
+/**
  * struct spt_mm - the caches of one address space; holds the module
- * @mm: the key in the table; mmu_notifier_register() has done mmgrab()
- * @node: in the table, until @dying; under spt_mms_lock
- * @owner_link: in its owner's list, likewise
+ * @mm: the key in the table; mmu_interval_notifier_insert() has done mmgrab()
+ * @node: in the table while @listed, which is until @dying; under spt_mms_lock
+ * @listed: likewise
+ * @owner: NULL once that has been revoked; likewise
+ * @owner_link: in one of its lists; likewise
+ * @spare_link: among the spares, once the process has ended; likewise
  * @lru: in spt_mm_lru while it may have memory to give back
  * @notifier: tells of changes to the address space
- * @memcg: what spt_current_memcg() was when it was made
+ * @peer: the process as it was when this was made
+ * @shares: it still is, and has run only code from files, so its peers may have its caches
+ * @disowned: no VMA points to the module any more; set under mmap_lock
  * @limit: on @bytes; cache_mb when it was made
  * @bytes: of memory that the mappings have
  * @mapped: bytes of address space that they have
+ * @expiry: shuts it down once it is idle
  * @reaper: tears it down
  * @rcu: lookups find it under RCU
  * @lock: for the rest, and for the mappings' fields that say so. Taken under the run
@@ -61,6 +114,7 @@ struct spt_owner {
  * @mappings: the most recently used first
  * @nr_mappings: how many
  * @nr_users: threads that have joined it, and shrinkers
+ * @last_used: the jiffy in which a mapping was last lent
  * @retry_at: making a mapping has failed, and is not tried again before this jiffy
  * @nr_failures: how often in a row
  * @denied: a security module refused one, so it is never tried again
@@ -70,13 +124,19 @@ struct spt_owner {
 struct spt_mm {
 	struct mm_struct *mm;
 	struct rhash_head node;
+	bool listed;
+	struct spt_owner *owner;
 	struct list_head owner_link;
+	struct hlist_node spare_link;
 	struct list_head lru;
-	struct mmu_notifier notifier;
-	const void *memcg;
+	struct mmu_interval_notifier notifier;
+	struct spt_peer peer;
+	bool shares;
+	bool disowned;
 	size_t limit;
 	atomic_long_t bytes;
 	atomic_long_t mapped;
+	struct delayed_work expiry;
 	struct delayed_work reaper;
 	struct rcu_head rcu;
 
@@ -84,11 +144,44 @@ struct spt_mm {
 	struct list_head mappings;
 	unsigned int nr_mappings;
 	unsigned int nr_users;
+	unsigned long last_used;
 	unsigned long retry_at;
 	unsigned int nr_failures;
 	bool denied;
 	bool crowded;
 	bool dying;
+};
+
+/**
+ * struct spt_region - a piece of a cache's memory that the program sees
+ * @link: in its mapping's list
+ * @offset: from the cache's base
+ * @size: in bytes
+ * @view: where the kernel has it
+ */
+struct spt_region {
+	struct list_head link;
+	size_t offset;
+	size_t size;
+	u8 *view;
+};
+
+struct spt_original;
+
+/**
+ * struct spt_open_page - a page of the program's code that is being translated
+ * @page: with a reference, or NULL
+ * @address: where the program has it
+ * @original: keeps what is read from it, or is NULL
+ * @origin: of its VMA
+ * @unstable: it can change with no call to the MMU notifier
+ */
+struct spt_open_page {
+	struct page *page;
+	u64 address;
+	struct spt_original *original;
+	struct spt_code_origin origin;
+	bool unstable;
 };
 
 /**
@@ -101,10 +194,15 @@ struct spt_mm {
  * @bytes: its share of @smm->bytes
  * @mapped: its share of @smm->mapped
  * @extent: its VMAs lie within so many bytes from @cache.base; the notifier reads it
- * @page: the page of the program's code that was read last, with a reference, or NULL
- * @page_address: its address
- * @page_unstable: it can change with no call to the MMU notifier
- * @page_origin: of its VMA
+ * @nr_translations: how many calls of spt_mapping_translate() have begun
+ * @emptied_in: the one that last emptied the cache
+ * @open: the pages that the current one has read last
+ * @anon_pages: by page number, what anon_pages.c knows
+ * @has_retry: it has a page with checked code
+ * @next_retry: the jiffy at which one of those is due
+ * @originals: by page number, a struct spt_original
+ * @lacks_originals: the cache has code for which there was no memory in @originals
+ * @lacked_in: the last translation that made such code
  * @sources_read: a bit for each of @sources that the current translation has read from
  * @link: in @smm->mappings; this and the rest are under @smm->lock
  * @borrowed: a thread has it, or it is being torn down
@@ -125,10 +223,15 @@ struct spt_mapping {
 	size_t bytes;
 	size_t mapped;
 	size_t extent;
-	struct page *page;
-	u64 page_address;
-	bool page_unstable;
-	struct spt_code_origin page_origin;
+	u32 nr_translations;
+	u32 emptied_in;
+	struct spt_open_page open[SPT_OPEN_PAGES];
+	struct xarray anon_pages;
+	bool has_retry;
+	unsigned long next_retry;
+	struct xarray originals;
+	bool lacks_originals;
+	u32 lacked_in;
 	u64 sources_read;
 
 	struct list_head link;
@@ -156,6 +259,11 @@ static inline bool spt_mapping_is_current(const struct spt_mapping *mapping)
 	return !mapping->broken && !mapping->nr_stale;
 }
 
+static inline bool spt_anon_retry_is_due(const struct spt_mapping *mapping)
+{
+	return mapping->has_retry && time_is_before_eq_jiffies(mapping->next_retry);
+}
+
 /* evict.c */
 void spt_evict_init(smp_call_func_t leave_cache);
 void spt_mm_evict(struct spt_mm *smm);
@@ -166,22 +274,65 @@ bool spt_sources_note_change(struct spt_mapping *mapping, struct spt_span change
 unsigned int spt_sources_take_stale(struct spt_mapping *mapping, struct spt_span *stale);
 void spt_sources_drop_unread(struct spt_mapping *mapping);
 
+/* charge.c */
+bool spt_mapping_charge(struct spt_mapping *mapping, size_t size);
+void spt_mapping_uncharge(struct spt_mapping *mapping, size_t size);
+void *spt_record_add(struct spt_mapping *mapping, struct xarray *records, u64 address, size_t size);
+void spt_record_remove(struct spt_mapping *mapping, struct xarray *records, unsigned long index,
+		       size_t size);
+
+/* peer.c */
+void spt_peer_init(struct spt_peer *peer, const void *opener);
+void spt_peer_destroy(struct spt_peer *peer);
+bool spt_peers_match(const struct spt_peer *a, const struct spt_peer *b);
+bool spt_mm_still_shares(struct spt_mm *smm);
+
+/* anon_pages.c */
+bool spt_anon_wants_sharing(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
+			    struct page *page);
+void spt_anon_share(struct spt_mapping *mapping, u64 address);
+bool spt_anon_guard(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
+		    struct page *page);
+void spt_anon_retry(struct spt_mapping *mapping);
+void spt_anon_let_go(struct spt_mapping *mapping, struct spt_span span);
+void spt_anon_drop_unread(struct spt_mapping *mapping, u32 since);
+void spt_anon_drop_all(struct spt_mapping *mapping);
+
+/* originals.c */
+struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address);
+void spt_original_keep(struct spt_mapping *mapping, const struct spt_open_page *open, size_t offset,
+		       const u8 *bytes, size_t size);
+bool spt_original_matches(const struct spt_original *original, struct page *page);
+void spt_originals_drop(struct spt_mapping *mapping, struct spt_span span);
+void spt_originals_drop_unread(struct spt_mapping *mapping);
+void spt_originals_drop_all(struct spt_mapping *mapping);
+
 /* code_read.c */
+bool spt_code_is_unchanged(struct spt_mapping *mapping, u64 address,
+			   const struct spt_original *original);
 int spt_mapping_translate(struct spt_mapping *mapping, u64 ip);
+
+/* refresh.c */
+void spt_mapping_refresh(struct spt_mapping *mapping);
+void spt_mapping_reset(struct spt_mapping *mapping, const struct spt_cache_config *config);
+bool spt_mapping_revalidate(struct spt_mapping *mapping);
 
 /* limits.c */
 size_t spt_mm_address_budget(const struct spt_mm *smm);
 
 /* vma.c */
 u64 spt_vma_choose_base(size_t size);
+bool spt_vma_has_room(u64 base, size_t size);
 int spt_vma_map(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot);
-int spt_vma_insert(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot,
-		   u8 *view);
+int spt_vma_insert(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot);
 void spt_vma_unmap(struct spt_mapping *mapping);
-void spt_vma_disown_all(struct mm_struct *mm);
+void spt_vma_disown_all(struct spt_mm *smm);
 
 /* mapping.c */
+struct spt_mapping *spt_mapping_alloc(struct spt_mm *smm);
 int spt_mapping_setup(struct spt_mapping *mapping, const struct spt_cache_config *config);
+bool spt_mapping_detach(struct spt_mapping *mapping);
+bool spt_mapping_attach(struct spt_mapping *mapping);
 void spt_mapping_release_memory(struct spt_mapping *mapping);
 void spt_mapping_free(struct spt_mapping *mapping);
 
@@ -197,13 +348,22 @@ bool spt_table_add(struct spt_mm *smm, struct spt_owner *owner);
 void spt_table_remove(struct spt_mm *smm);
 
 /* teardown.c */
+extern struct workqueue_struct *spt_mm_queue;
 int spt_teardown_init(void);
 void spt_teardown_exit(void);
 void spt_mm_shut_down(struct spt_mm *smm);
 bool spt_mm_release_memory(struct spt_mm *smm);
 
+/* expiry.c */
+void spt_expiry_init(struct spt_mm *smm);
+void spt_expiry_plan(struct spt_mm *smm);
+
+/* spares.c */
+bool spt_spare_leave(struct spt_mm *smm);
+struct spt_mapping *spt_spare_take(struct spt_mm *smm, const struct spt_cache_config *config);
+
 /* notifier.c */
-extern const struct mmu_notifier_ops spt_mmu_notifier_ops;
+extern const struct mmu_interval_notifier_ops spt_mmu_notifier_ops;
 
 /* shrinker.c */
 int spt_shrinker_init(void);

@@ -16,97 +16,71 @@
 #include <linux/vmalloc.h>
 
 #include "../compat/version.h"
-#include "../stats.h"
 #include "internal.h"
 
 #define PROT_DATA	(PROT_READ | PROT_WRITE)
 #define PROT_CODE	(PROT_READ | PROT_EXEC)
 
-/**
- * struct spt_region - the memory behind one VMA
- * @link: in its mapping's list
- * @offset: from the cache's base
- * @view: where the kernel has it
- */
-struct spt_region {
-	struct list_head link;
-	size_t offset;
+static size_t end_of(const struct spt_region *region)
+{
+	return region->offset + region->size;
+}
+
+static struct spt_region *last_region(const struct spt_mapping *mapping)
+{
+	return list_first_entry(&mapping->regions, struct spt_region, link);
+}
+
+/* Returns the kernel's view, or an error: -ENOSPC if our own limit is in the way. */
+static u8 *add_region(struct spt_mapping *mapping, size_t offset, size_t size)
+{
+	struct spt_region *region;
 	u8 *view;
-};
 
-static bool try_add(atomic_long_t *total, size_t size, size_t limit)
-{
-	if ((size_t)atomic_long_add_return(size, total) <= limit)
-		return true;
-	atomic_long_sub(size, total);
-	return false;
+	if (!spt_mapping_charge(mapping, size))
+		return ERR_PTR(-ENOSPC);
+	region = kmalloc(sizeof(*region), SPT_GFP);
+	view = region ? __vmalloc(size, SPT_GFP) : NULL;
+	if (!view) {
+		kfree(region);
+		spt_mapping_uncharge(mapping, size);
+		return ERR_PTR(-ENOMEM);
+	}
+
+	*region = (struct spt_region){ .offset = offset, .size = size, .view = view };
+	list_add(&region->link, &mapping->regions);
+	return view;
 }
 
-static bool charge(struct spt_mapping *mapping, size_t size)
+static void remove_last_region(struct spt_mapping *mapping)
 {
-	if (!try_add(&mapping->smm->bytes, size, mapping->smm->limit))
-		return false;
-	mapping->bytes += size;
-	spt_stat_add(SPT_STAT_CACHE_BYTES, size);
-	return true;
+	struct spt_region *region = last_region(mapping);
+
+	list_del(&region->link);
+	spt_mapping_uncharge(mapping, region->size);
+	vfree(region->view);
+	kfree(region);
 }
 
-static void uncharge(struct spt_mapping *mapping, size_t size)
+static bool has_address_space(const struct spt_mm *smm, size_t size)
 {
-	atomic_long_sub(size, &mapping->smm->bytes);
-	mapping->bytes -= size;
-	spt_stat_add(SPT_STAT_CACHE_BYTES, -size);
-}
-
-/**
- * spt_host_alloc() - the core's hook; see cache.h
- * @cache: of a mapping that the caller has borrowed
- * @size: in bytes
- *
- * Context: Process context. May sleep.
- * Return: zeroed memory, or NULL.
- */
-void *spt_host_alloc(struct spt_cache *cache, size_t size)
-{
-	void *memory;
-
-	if (!charge(spt_mapping_of(cache), size))
-		return NULL;
-	memory = kvmalloc(size, SPT_GFP);
-	if (!memory)
-		uncharge(spt_mapping_of(cache), size);
-	return memory;
-}
-
-/**
- * spt_host_free() - the core's hook; see cache.h
- * @cache: of a mapping that the caller has borrowed
- * @memory: from spt_host_alloc()
- * @size: as it was then
- *
- * Context: Process context, reclaim included. May sleep.
- */
-void spt_host_free(struct spt_cache *cache, void *memory, size_t size)
-{
-	kvfree(memory);
-	uncharge(spt_mapping_of(cache), size);
+	return atomic_long_read(&smm->mapped) + size <= spt_mm_address_budget(smm);
 }
 
 /*
- * Make a VMA, with the pages of @view in it unless that is NULL.
+ * Make a VMA, with the pages of the regions that lie there.
  *
  * vm_mmap() and vm_insert_page() take no GFP flags, and would call the OOM killer in a full
  * memory cgroup. With PF_MEMALLOC, try_charge_memcg() goes over the limit instead, until the
  * next reclaim. That is a VMA and a few page tables, after far more has just been granted.
  */
-static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot,
-		   u8 *view)
+static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot)
 {
 	struct spt_mm *smm = mapping->smm;
 	unsigned int flags;
 	int err;
 
-	if (!try_add(&smm->mapped, size, spt_mm_address_budget(smm)))
+	if (!spt_try_add(&smm->mapped, size, spt_mm_address_budget(smm)))
 		return -ENOSPC;
 	flags = memalloc_noreclaim_save();
 	err = spt_vma_map(mapping, offset, size, prot);
@@ -118,7 +92,7 @@ static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsi
 	mapping->mapped += size;
 	/* From here on the notifier reports meddling; spt_vma_insert() finds what came before. */
 	WRITE_ONCE(mapping->extent, offset + size);
-	if (view && spt_vma_insert(mapping, offset, size, prot, view)) {
+	if (spt_vma_insert(mapping, offset, size, prot)) {
 		/* The VMA is there, with some of the pages, so all is as after meddling. */
 		raw_spin_lock_irq(&smm->lock);
 		mapping->broken = true;
@@ -129,32 +103,19 @@ out:
 	return err;
 }
 
-/* Returns the kernel's view, or an error: -ENOSPC if one of our own limits is in the way. */
-static u8 *add_region(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot)
+static u8 *add_code(struct spt_mapping *mapping, size_t offset, size_t size)
 {
-	struct spt_mm *smm = mapping->smm;
-	struct spt_region *region;
 	u8 *view;
-	int err;
 
-	if (atomic_long_read(&smm->mapped) + size > spt_mm_address_budget(smm) ||
-	    !charge(mapping, size))
-		return ERR_PTR(-ENOSPC);
-
-	region = kmalloc(sizeof(*region), SPT_GFP);
-	view = region ? __vmalloc(size, SPT_GFP) : NULL;
-	err = view ? add_vma(mapping, offset, size, prot, view) : -ENOMEM;
-	if (err) {
-		vfree(view);
-		kfree(region);
-		uncharge(mapping, size);
-		return ERR_PTR(err);
-	}
-
-	region->offset = offset;
-	region->view = view;
-	list_add(&region->link, &mapping->regions);
-	return view;
+	if (!has_address_space(mapping->smm, size))
+		return NULL;
+	view = add_region(mapping, offset, size);
+	if (IS_ERR(view))
+		return NULL;
+	if (!add_vma(mapping, offset, size, PROT_CODE))
+		return view;
+	remove_last_region(mapping);
+	return NULL;
 }
 
 /**
@@ -168,26 +129,85 @@ static u8 *add_region(struct spt_mapping *mapping, size_t offset, size_t size, u
 u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address)
 {
 	struct spt_mapping *mapping = spt_mapping_of(cache);
-	struct spt_region *last = list_first_entry(&mapping->regions, struct spt_region, link);
+	struct spt_region *last = last_region(mapping);
 	size_t offset = address - cache->base;
 	size_t size = round_down((offset - SPT_CODE_OFFSET) / 4, SPT_CHUNK_SIZE);
-	u8 *view = ERR_PTR(-ENOSPC);
+	u8 *view = NULL;
 
-	if (WARN_ON_ONCE(offset < last->offset || offset > mapping->extent))
+	if (WARN_ON_ONCE(offset < last->offset || offset > end_of(last)))
 		return NULL;
-	if (offset < mapping->extent)
+	if (offset < end_of(last))
 		return last->view + (offset - last->offset);
 
 	if (size > SPT_CHUNK_SIZE)
-		view = add_region(mapping, offset, size, PROT_CODE);
+		view = add_code(mapping, offset, size);
+	return view ?: add_code(mapping, offset, SPT_CHUNK_SIZE);
+}
+
+/**
+ * spt_mapping_alloc() - allocate a mapping, which has no cache yet and is in no list
+ * @smm: that it is for, of which the caller is a user
+ *
+ * Context: Process context. May sleep.
+ * Return: the mapping, which counts as borrowed by the caller, or NULL.
+ */
+struct spt_mapping *spt_mapping_alloc(struct spt_mm *smm)
+{
+	struct spt_mapping *mapping = kmalloc(sizeof(*mapping), SPT_GFP);
+
+	if (!mapping)
+		return NULL;
+	mapping->smm = smm;
+	INIT_LIST_HEAD(&mapping->link);
+	INIT_LIST_HEAD(&mapping->regions);
+	xa_init_flags(&mapping->anon_pages, XA_FLAGS_ACCOUNT);
+	xa_init_flags(&mapping->originals, XA_FLAGS_ACCOUNT);
+	return mapping;
+}
+
+/* The slots, the log, the table, and code up to @end. */
+static int add_first_regions(struct spt_mapping *mapping, size_t end)
+{
+	struct spt_cache *cache = &mapping->cache;
+	u8 *view;
+
+	if (!has_address_space(mapping->smm, SPT_GUARD_OFFSET + PAGE_SIZE + end - SPT_TABLE_OFFSET))
+		return -ENOSPC;
+	view = add_region(mapping, SPT_SLOTS_OFFSET, SPT_GUARD_OFFSET);
 	if (IS_ERR(view))
-		view = add_region(mapping, offset, SPT_CHUNK_SIZE, PROT_CODE);
-	return IS_ERR(view) ? NULL : view;
+		return PTR_ERR(view);
+	cache->slots = (struct spt_slots *)view;
+	cache->log = view + SPT_LOG_OFFSET;
+
+	view = add_region(mapping, SPT_TABLE_OFFSET, end - SPT_TABLE_OFFSET);
+	if (IS_ERR(view))
+		return PTR_ERR(view);
+	cache->table = (u64 *)view;
+	return 0;
+}
+
+static int add_first_vmas(struct spt_mapping *mapping)
+{
+	size_t end = end_of(last_region(mapping));
+	unsigned int flags;
+	struct file *file;
+
+	/* For the same reason as in add_vma(). */
+	flags = memalloc_noreclaim_save();
+	file = spt_empty_shmem_file(KBUILD_MODNAME);
+	memalloc_noreclaim_restore(flags);
+	if (IS_ERR(file))
+		return PTR_ERR(file);
+	mapping->file = file;
+
+	return add_vma(mapping, SPT_SLOTS_OFFSET, SPT_GUARD_OFFSET, PROT_DATA) ?:
+	       add_vma(mapping, SPT_GUARD_OFFSET, PAGE_SIZE, PROT_WRITE) ?:
+	       add_vma(mapping, SPT_TABLE_OFFSET, end - SPT_TABLE_OFFSET, PROT_CODE);
 }
 
 /**
  * spt_mapping_setup() - make a cache in the current address space
- * @mapping: zeroed, but for its pool's fields, and borrowed by the caller
+ * @mapping: from spt_mapping_alloc(), and now in its pool's list
  * @config: for the cache
  *
  * After a failure too, the caller has to release, unmap and free @mapping.
@@ -199,38 +219,57 @@ u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address)
 int spt_mapping_setup(struct spt_mapping *mapping, const struct spt_cache_config *config)
 {
 	struct spt_cache *cache = &mapping->cache;
-	unsigned int flags;
-	struct file *file;
-	u8 *view;
 	int err;
 
-	INIT_LIST_HEAD(&mapping->regions);
 	WRITE_ONCE(cache->base, spt_vma_choose_base(SPT_CODE_OFFSET + mapping->smm->limit));
 	if (!cache->base)
 		return -ENOMEM;
-	/* For the same reason as in add_vma(). */
-	flags = memalloc_noreclaim_save();
-	file = spt_empty_shmem_file(KBUILD_MODNAME);
-	memalloc_noreclaim_restore(flags);
-	if (IS_ERR(file))
-		return PTR_ERR(file);
-	mapping->file = file;
-
-	view = add_region(mapping, SPT_SLOTS_OFFSET, SPT_GUARD_OFFSET, PROT_DATA);
-	if (IS_ERR(view))
-		return PTR_ERR(view);
-	cache->slots = (struct spt_slots *)view;
-	cache->log = view + SPT_LOG_OFFSET;
-
-	err = add_vma(mapping, SPT_GUARD_OFFSET, PAGE_SIZE, PROT_WRITE, NULL);
+	err = add_first_regions(mapping, SPT_CODE_OFFSET + SPT_CHUNK_SIZE) ?: add_first_vmas(mapping);
 	if (err)
 		return err;
-
-	view = add_region(mapping, SPT_TABLE_OFFSET, SPT_TABLE_SIZE + SPT_CHUNK_SIZE, PROT_CODE);
-	if (IS_ERR(view))
-		return PTR_ERR(view);
-	cache->table = (u64 *)view;
 	return spt_cache_init(cache, config) ? -ENOSPC : 0;
+}
+
+/**
+ * spt_mapping_detach() - cut a cache off from an address space that has ended
+ * @mapping: in no list, and borrowed by the caller
+ *
+ * Context: Process context. May sleep.
+ * Return: false if somebody still has one of its pages, as in a pipe. It must then be freed.
+ */
+bool spt_mapping_detach(struct spt_mapping *mapping)
+{
+	struct spt_region *region;
+	size_t at;
+
+	unmap_mapping_range(mapping->file->f_mapping, 0, 0, true);
+	fput(mapping->file);
+	mapping->file = NULL;
+	mapping->extent = 0;
+	mapping->broken = false;
+	mapping->nr_sources = 0;
+
+	list_for_each_entry(region, &mapping->regions, link)
+		for (at = 0; at < region->size; at += PAGE_SIZE)
+			if (page_count(vmalloc_to_page(region->view + at)) != 1)
+				return false;
+	memset(mapping->cache.slots, 0, SPT_GUARD_OFFSET);
+	return true;
+}
+
+/**
+ * spt_mapping_attach() - put a cache that another process has filled where it was there
+ * @mapping: that has no VMAs, in its pool's list and borrowed by the caller
+ *
+ * After a failure, the caller has to release, unmap and free @mapping.
+ *
+ * Context: Process context. May sleep, and takes mmap_lock for writing.
+ * Return: true if it is now in the current address space.
+ */
+bool spt_mapping_attach(struct spt_mapping *mapping)
+{
+	return spt_vma_has_room(mapping->cache.base, SPT_CODE_OFFSET + mapping->smm->limit) &&
+	       !add_first_vmas(mapping);
 }
 
 /**
@@ -242,17 +281,15 @@ int spt_mapping_setup(struct spt_mapping *mapping, const struct spt_cache_config
  */
 void spt_mapping_release_memory(struct spt_mapping *mapping)
 {
-	struct spt_region *region, *next;
-
 	/* This finds the VMAs through the file, so also those that were moved or sealed. */
 	if (mapping->file)
 		unmap_mapping_range(mapping->file->f_mapping, 0, 0, true);
-	list_for_each_entry_safe(region, next, &mapping->regions, link) {
-		vfree(region->view);
-		kfree(region);
-	}
+	while (!list_empty(&mapping->regions))
+		remove_last_region(mapping);
 	spt_cache_destroy(&mapping->cache);
-	uncharge(mapping, mapping->bytes);
+	spt_anon_drop_all(mapping);
+	spt_originals_drop_all(mapping);
+	WARN_ON_ONCE(mapping->bytes);
 }
 
 /**
@@ -266,8 +303,8 @@ void spt_mapping_free(struct spt_mapping *mapping)
 	struct spt_mm *smm = mapping->smm;
 
 	raw_spin_lock_irq(&smm->lock);
+	smm->nr_mappings -= !list_empty(&mapping->link);
 	list_del(&mapping->link);
-	smm->nr_mappings--;
 	raw_spin_unlock_irq(&smm->lock);
 
 	atomic_long_sub(mapping->mapped, &smm->mapped);

@@ -14,6 +14,7 @@
 
 #include "../core/jit/cache.h"
 
+struct cred;
 struct spt_mapping;
 struct spt_mm;
 struct spt_owner;
@@ -23,7 +24,7 @@ int spt_mm_init(smp_call_func_t leave_cache);
 void spt_mm_exit(void);
 
 /* owner.c */
-struct spt_owner *spt_owner_create(void);
+struct spt_owner *spt_owner_create(const struct cred *opener);
 struct spt_owner *spt_owner_get(struct spt_owner *owner);
 void spt_owner_put(struct spt_owner *owner);
 void spt_owner_revoke(struct spt_owner *owner);

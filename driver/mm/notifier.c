@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The MMU notifier: tells of changes to a cache's own VMAs, and to the code that it copied. */
+/*
+ * The MMU notifier: tells of changes to a cache's own VMAs, and to the code that it copied.
+ * It is an interval notifier, over all addresses, because any other kind makes each exit and
+ * exec wait for an SRCU grace period.
+ */
 #include "internal.h"
 
 static bool note_change_to_vmas(struct spt_mapping *mapping, struct spt_span changed)
@@ -13,50 +17,51 @@ static bool note_change_to_vmas(struct spt_mapping *mapping, struct spt_span cha
 	return true;
 }
 
-static __always_inline void note_change(struct mmu_notifier *notifier,
-					const struct mmu_notifier_range *range,
-					bool (*note)(struct spt_mapping *, struct spt_span))
+static void note_exit(struct spt_mm *smm)
 {
-	struct spt_mm *smm = container_of(notifier, struct spt_mm, notifier);
-	struct spt_mapping *mapping;
-	bool running = false;
-
-	raw_spin_lock_irq(&smm->lock);
-	list_for_each_entry(mapping, &smm->mappings, link)
-		if (note(mapping, (struct spt_span){ range->start, range->end }))
-			running |= mapping->running;
-	raw_spin_unlock_irq(&smm->lock);
-	if (running)
-		spt_mm_evict(smm);
-}
-
-/* A thread has to be out of a cache before its pages go. */
-static int spt_invalidate_range_start(struct mmu_notifier *notifier,
-				      const struct mmu_notifier_range *range)
-{
-	note_change(notifier, range, note_change_to_vmas);
-	return 0;
-}
-
-/* Not at the start: the old code could be copied again until the change is made. */
-static void spt_invalidate_range_end(struct mmu_notifier *notifier,
-				     const struct mmu_notifier_range *range)
-{
-	note_change(notifier, range, spt_sources_note_change);
-}
-
-/* From exit_mmap(), or from mmu_notifier_unregister() for an address space that may live on. */
-static void spt_mmu_release(struct mmu_notifier *notifier, struct mm_struct *mm)
-{
-	if (!atomic_read(&mm->mm_users))
-		spt_vma_disown_all(mm);
+	spt_vma_disown_all(smm);
 	spin_lock(&spt_mms_lock);
-	spt_mm_shut_down(container_of(notifier, struct spt_mm, notifier));
+	if (!spt_spare_leave(smm))
+		spt_mm_shut_down(smm);
 	spin_unlock(&spt_mms_lock);
 }
 
-const struct mmu_notifier_ops spt_mmu_notifier_ops = {
-	.release		= spt_mmu_release,
-	.invalidate_range_start	= spt_invalidate_range_start,
-	.invalidate_range_end	= spt_invalidate_range_end,
-};
+/*
+ * Nothing runs in an address space that has no users, and a spare is compared with the next one.
+ * spt_anon_share() leaves the same bytes, in a page that no cache had guarded.
+ */
+static bool is_harmless(const struct spt_mm *smm, const struct mmu_notifier_range *range)
+{
+	return !atomic_read(&smm->mm->mm_users) ||
+	       (range->event == MMU_NOTIFY_MIGRATE && range->owner == smm);
+}
+
+/* Before the change, and a thread has to be out of its cache by then. */
+static bool spt_invalidate(struct mmu_interval_notifier *notifier,
+			   const struct mmu_notifier_range *range, unsigned long seq)
+{
+	struct spt_mm *smm = container_of(notifier, struct spt_mm, notifier);
+	struct spt_span changed = { range->start, range->end };
+	bool harmless = is_harmless(smm, range), running = false;
+	struct spt_mapping *mapping;
+
+	raw_spin_lock_irq(&smm->lock);
+	mmu_interval_set_seq(notifier, seq);
+	list_for_each_entry(mapping, &smm->mappings, link) {
+		if (harmless)
+			break;
+		if (note_change_to_vmas(mapping, changed))
+			running |= mapping->running;
+		if (spt_sources_note_change(mapping, changed))
+			running |= mapping->running;
+	}
+	raw_spin_unlock_irq(&smm->lock);
+
+	if (running)
+		spt_mm_evict(smm);
+	if (range->event == MMU_NOTIFY_RELEASE)
+		note_exit(smm);
+	return true;
+}
+
+const struct mmu_interval_notifier_ops spt_mmu_notifier_ops = { .invalidate = spt_invalidate };

@@ -6,6 +6,7 @@
 
 #include "../compat/version.h"
 #include "../params.h"
+#include "../stats.h"
 #include "internal.h"
 
 /* Beyond one for each CPU, for a process whose events want different code. */
@@ -39,6 +40,7 @@ static void lend(struct spt_mapping *mapping)
 
 	mapping->borrowed = true;
 	mapping->cpu = smp_processor_id();
+	WRITE_ONCE(mapping->smm->last_used, jiffies);
 	list_move(&mapping->link, &mapping->smm->mappings);
 }
 
@@ -131,7 +133,8 @@ bool spt_mapping_is_ready(const struct spt_mapping *mapping, u64 ip)
 
 	/* The notifier and other threads write these under the lock. */
 	return !data_race(mapping->broken || mapping->nr_stale || smm->crowded || smm->dying) &&
-	       spt_cache_knows(&mapping->cache, ip) && smm->memcg == spt_current_memcg() &&
+	       spt_cache_knows(&mapping->cache, ip) && !spt_anon_retry_is_due(mapping) &&
+	       smm->peer.memcg == spt_current_memcg() &&
 	       atomic_long_read(&smm->mapped) <= spt_mm_address_budget(smm);
 }
 
@@ -204,22 +207,30 @@ struct spt_mm *spt_mm_create(struct spt_owner *owner)
 	if (!smm)
 		return ERR_PTR(-ENOMEM);
 	smm->mm = current->mm;
-	smm->notifier.ops = &spt_mmu_notifier_ops;
-	smm->memcg = spt_current_memcg();
+	spt_peer_init(&smm->peer, owner->opener);
+	smm->shares = owner->opener && spt_is_dumpable();
 	smm->limit = (size_t)READ_ONCE(spt_param_cache_mb) * SZ_1M;
 	smm->retry_at = jiffies;
 	INIT_LIST_HEAD(&smm->owner_link);
 	INIT_LIST_HEAD(&smm->lru);
 	INIT_LIST_HEAD(&smm->mappings);
 	raw_spin_lock_init(&smm->lock);
-	if (mmu_notifier_register(&smm->notifier, smm->mm)) {
+	spt_expiry_init(smm);
+	if (mmu_interval_notifier_insert(&smm->notifier, smm->mm, 0, ULONG_MAX,
+					 &spt_mmu_notifier_ops)) {
 		spt_mm_free(smm);
 		return ERR_PTR(-ENOMEM);
 	}
+	/* It is not called until the invalidations that are under way have ended. */
+	mmu_interval_read_begin(&smm->notifier);
 
 	__module_get(THIS_MODULE);
-	if (!spt_table_add(smm, owner))
-		shut_down_mm(smm);
+	spin_lock(&spt_mms_lock);
+	if (spt_table_add(smm, owner))
+		spt_expiry_plan(smm);
+	else
+		spt_mm_shut_down(smm);
+	spin_unlock(&spt_mms_lock);
 
 	local_irq_disable();
 	smm = spt_mm_join();
@@ -255,24 +266,12 @@ static void note_attempt(struct spt_mm *smm, int err)
 	raw_spin_unlock_irq(&smm->lock);
 }
 
-static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cache_config *config)
+/* Before a mapping gets VMAs or sources, so that the notifier misses no change to them. */
+static bool add_to_pool(struct spt_mapping *mapping)
 {
-	struct spt_mapping *mapping;
+	struct spt_mm *smm = mapping->smm;
 	bool allowed;
-	int err;
 
-	/* Only to save the allocation; it is checked again under the lock. */
-	if (!data_race(may_add_mapping(smm)))
-		return NULL;
-	mapping = kmalloc(sizeof(*mapping), SPT_GFP);
-	if (!mapping) {
-		note_attempt(smm, -ENOMEM);
-		return NULL;
-	}
-	mapping->smm = smm;
-	INIT_LIST_HEAD(&mapping->link);
-
-	/* On the list before it is mapped, so that the notifier misses no change to its VMAs. */
 	raw_spin_lock_irq(&smm->lock);
 	allowed = may_add_mapping(smm);
 	if (allowed) {
@@ -280,12 +279,45 @@ static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cach
 		smm->nr_mappings++;
 	}
 	raw_spin_unlock_irq(&smm->lock);
-	if (!allowed) {
+	if (allowed)
+		list_lru_add_obj(&spt_mm_lru, &smm->lru);
+	return allowed;
+}
+
+/* Take on a cache that another process has filled, or free it if too little of it holds here. */
+static bool adopt(struct spt_mapping *mapping)
+{
+	if (add_to_pool(mapping) && spt_mapping_revalidate(mapping) && spt_mapping_attach(mapping)) {
+		spt_stat_add(SPT_STAT_REUSES, 1);
+		return true;
+	}
+	destroy_mapping(mapping);
+	return false;
+}
+
+static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cache_config *config)
+{
+	struct spt_mapping *mapping;
+	int err;
+
+	/* Only to save the allocation; it is checked again under the lock. */
+	if (!data_race(may_add_mapping(smm)))
+		return NULL;
+	mapping = spt_spare_take(smm, config);
+	if (mapping && adopt(mapping)) {
+		note_attempt(smm, 0);
+		return mapping;
+	}
+
+	mapping = spt_mapping_alloc(smm);
+	if (!mapping) {
+		note_attempt(smm, -ENOMEM);
+		return NULL;
+	}
+	if (!add_to_pool(mapping)) {
 		kfree(mapping);
 		return NULL;
 	}
-
-	list_lru_add_obj(&spt_mm_lru, &smm->lru);
 	err = spt_mapping_setup(mapping, config);
 	if (err)
 		destroy_mapping(mapping);
@@ -322,16 +354,13 @@ static bool should_make_way(const struct spt_mapping *mapping, size_t budget)
 static struct spt_mapping *borrow_and_update(struct spt_mm *smm,
 					     const struct spt_cache_config *config, size_t budget)
 {
-	struct spt_span stale[SPT_MAX_STALE];
 	struct spt_mapping *mapping;
-	unsigned int nr_stale = 0;
 	bool remove = false;
 
 	raw_spin_lock_irq(&smm->lock);
 	mapping = find_idle(smm, config);
 	if (mapping) {
 		lend(mapping);
-		nr_stale = spt_sources_take_stale(mapping, stale);
 		remove = mapping->broken;
 		if (should_make_way(mapping, budget)) {
 			smm->crowded = false;
@@ -345,9 +374,8 @@ static struct spt_mapping *borrow_and_update(struct spt_mm *smm,
 		destroy_mapping(mapping);
 		return NULL;
 	}
-	while (nr_stale--)
-		spt_cache_invalidate(&mapping->cache, stale[nr_stale].start,
-				     stale[nr_stale].end - 1);
+	if (mapping)
+		spt_mapping_refresh(mapping);
 	return mapping;
 }
 
@@ -369,7 +397,7 @@ static struct spt_mapping *provide_mapping(struct spt_mm *smm,
 	mapping = borrow_oldest(smm);
 	if (!mapping)
 		return NULL;
-	spt_cache_reset(&mapping->cache, config);
+	spt_mapping_reset(mapping, config);
 	raw_spin_lock_irq(&smm->lock);
 	mapping->borrowed = false;
 	raw_spin_unlock_irq(&smm->lock);
@@ -403,7 +431,7 @@ int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u6
 	might_sleep();
 
 	/* Only reclaim in the cgroup where it was made would find it in spt_mm_lru. */
-	if (smm->memcg != spt_current_memcg())
+	if (smm->peer.memcg != spt_current_memcg())
 		shut_down_mm(smm);
 	else
 		mapping = provide_mapping(smm, config);

@@ -45,6 +45,7 @@ static void spt_mm_free_rcu(struct rcu_head *rcu)
  */
 void spt_mm_free(struct spt_mm *smm)
 {
+	spt_peer_destroy(&smm->peer);
 	call_rcu(&smm->rcu, spt_mm_free_rcu);
 }
 
@@ -66,19 +67,19 @@ struct spt_mm *spt_table_find(void)
  * @smm: a new one
  * @owner: that it is to go with
  *
- * Context: Process context. Takes spt_mms_lock.
+ * Context: spt_mms_lock is held.
  * Return: false if @owner has gone, or another thread was first.
  */
 bool spt_table_add(struct spt_mm *smm, struct spt_owner *owner)
 {
-	bool added;
+	lockdep_assert_held(&spt_mms_lock);
 
-	spin_lock(&spt_mms_lock);
-	added = !owner->revoked && !rhashtable_lookup_insert_fast(&table, &smm->node, table_params);
-	if (added)
-		list_add(&smm->owner_link, &owner->mms);
-	spin_unlock(&spt_mms_lock);
-	return added;
+	if (owner->revoked || rhashtable_lookup_insert_fast(&table, &smm->node, table_params))
+		return false;
+	smm->listed = true;
+	smm->owner = owner;
+	list_add(&smm->owner_link, &owner->mms);
+	return true;
 }
 
 /**
@@ -91,9 +92,12 @@ void spt_table_remove(struct spt_mm *smm)
 {
 	lockdep_assert_held(&spt_mms_lock);
 
-	if (list_empty(&smm->owner_link))
+	if (!smm->listed)
 		return;
+	smm->listed = false;
+	smm->owner = NULL;
 	list_del_init(&smm->owner_link);
+	hlist_del_init(&smm->spare_link);
 	WARN_ON_ONCE(rhashtable_remove_fast(&table, &smm->node, table_params));
 }
 

@@ -14,7 +14,7 @@
 /* A mapping comes back under the run queue's lock, where nobody can be woken, so we poll. */
 #define POLL_DELAY	DIV_ROUND_UP(HZ, 50)
 
-static struct workqueue_struct *reaper_queue;
+struct workqueue_struct *spt_mm_queue;
 
 /* Take an idle mapping for good. Sets @busy if there is one that a thread still has. */
 static struct spt_mapping *claim_idle_mapping(struct spt_mm *smm, bool *busy)
@@ -76,6 +76,16 @@ static void free_mappings(struct spt_mm *smm, bool unmap)
 	}
 }
 
+/* Any mappings that are left belong to a process that has ended. Waits for invalidations. */
+static void finish(struct spt_mm *smm)
+{
+	if (smm->nr_mappings)
+		spt_vma_disown_all(smm);
+	free_mappings(smm, false);
+	mmu_interval_notifier_remove(&smm->notifier);
+	spt_mm_free(smm);
+}
+
 static int spt_unmap_thread(void *data)
 {
 	struct spt_mm *smm = data;
@@ -87,7 +97,7 @@ static int spt_unmap_thread(void *data)
 		kthread_unuse_mm(mm);
 		mmput(mm);
 	}
-	queue_delayed_work(reaper_queue, &smm->reaper, 0);
+	finish(smm);
 	module_put_and_kthread_exit(0);
 }
 
@@ -106,27 +116,20 @@ static void spt_mm_reap(struct work_struct *work)
 {
 	struct spt_mm *smm = container_of(to_delayed_work(work), struct spt_mm, reaper);
 
+	cancel_delayed_work_sync(&smm->expiry);
 	if (!drain(smm)) {
-		queue_delayed_work(reaper_queue, &smm->reaper, POLL_DELAY);
+		queue_delayed_work(spt_mm_queue, &smm->reaper, POLL_DELAY);
 		return;
 	}
 	list_lru_del_obj(&spt_mm_lru, &smm->lru);
 
-	if (smm->nr_mappings && atomic_read(&smm->mm->mm_users)) {
-		__module_get(THIS_MODULE);
-		if (IS_ERR(kthread_run(spt_unmap_thread, smm, KBUILD_MODNAME "-unmap"))) {
-			module_put(THIS_MODULE);
-			queue_delayed_work(reaper_queue, &smm->reaper, POLL_DELAY);
-		}
-		return;
+	if (!atomic_read(&smm->mm->mm_users)) {
+		finish(smm);
+		/* spt_teardown_exit() waits for us. */
+		module_put(THIS_MODULE);
+	} else if (IS_ERR(kthread_run(spt_unmap_thread, smm, KBUILD_MODNAME "-unmap"))) {
+		queue_delayed_work(spt_mm_queue, &smm->reaper, POLL_DELAY);
 	}
-
-	free_mappings(smm, false);
-	/* The rest waits only for SRCU, and spt_teardown_exit() waits for us. */
-	module_put(THIS_MODULE);
-	/* This calls ->release, which disowns the VMAs, if exit_mmap() has not yet. */
-	mmu_notifier_unregister(&smm->notifier, smm->mm);
-	spt_mm_free(smm);
 }
 
 /**
@@ -148,7 +151,7 @@ void spt_mm_shut_down(struct spt_mm *smm)
 	raw_spin_unlock_irq(&smm->lock);
 	spt_table_remove(smm);
 	INIT_DELAYED_WORK(&smm->reaper, spt_mm_reap);
-	queue_delayed_work(reaper_queue, &smm->reaper, 0);
+	queue_delayed_work(spt_mm_queue, &smm->reaper, 0);
 }
 
 /**
@@ -159,8 +162,8 @@ void spt_mm_shut_down(struct spt_mm *smm)
  */
 int spt_teardown_init(void)
 {
-	reaper_queue = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND, 0);
-	return reaper_queue ? 0 : -ENOMEM;
+	spt_mm_queue = alloc_workqueue(KBUILD_MODNAME, WQ_UNBOUND, 0);
+	return spt_mm_queue ? 0 : -ENOMEM;
 }
 
 /**
@@ -170,5 +173,5 @@ int spt_teardown_init(void)
  */
 void spt_teardown_exit(void)
 {
-	destroy_workqueue(reaper_queue);
+	destroy_workqueue(spt_mm_queue);
 }

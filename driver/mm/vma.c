@@ -6,6 +6,7 @@
  */
 #include <linux/mman.h>
 #include <linux/random.h>
+#include <linux/sched/signal.h>
 #include <linux/sizes.h>
 #include <linux/userfaultfd_k.h>
 #include <linux/vmalloc.h>
@@ -21,6 +22,8 @@
  * land where they would without us, and the cache can grow without reserving anything.
  */
 #define DISTANCE	(256UL * SZ_1G)
+
+#define INSERT_BATCH	32
 
 static const struct vm_operations_struct *shmem_operations;
 
@@ -85,6 +88,30 @@ u64 spt_vma_choose_base(size_t size)
 	return base;
 }
 
+/**
+ * spt_vma_has_room() - can the current address space take a cache where another had it?
+ * @base: its address
+ * @size: that it may grow to
+ *
+ * Context: Process context. Takes mmap_lock.
+ * Return: true if that place is free just now, and the stack cannot grow that far.
+ */
+bool spt_vma_has_room(u64 base, size_t size)
+{
+	struct mm_struct *mm = current->mm;
+	bool free;
+
+	if (base + size > mm->mmap_base &&
+	    (base + size + SZ_1G > mm->start_stack ||
+	     rlimit(RLIMIT_STACK) > mm->start_stack - (base + size + SZ_1G)))
+		return false;
+	if (mmap_read_lock_killable(mm))
+		return false;
+	free = !find_vma_intersection(mm, base, base + size);
+	mmap_read_unlock(mm);
+	return free;
+}
+
 /* The VMA for a part of @mapping, unless another thread has meddled with it. */
 static struct vm_area_struct *find_intact(const struct spt_mapping *mapping, size_t offset,
 					  size_t size, unsigned long prot)
@@ -138,29 +165,46 @@ int spt_vma_map(struct spt_mapping *mapping, size_t offset, size_t size, unsigne
 	return vma ? 0 : -EAGAIN;
 }
 
+static int insert_region(struct vm_area_struct *vma, u64 base, const struct spt_region *region)
+{
+	struct page *pages[INSERT_BATCH];
+	unsigned long nr, i;
+	size_t done = 0;
+	int err = 0;
+
+	while (!err && done < region->size) {
+		u64 address = base + region->offset + done;
+
+		nr = min_t(size_t, (region->size - done) >> PAGE_SHIFT, INSERT_BATCH);
+		for (i = 0; i < nr; i++, done += PAGE_SIZE)
+			pages[i] = vmalloc_to_page(region->view + done);
+		err = vm_insert_pages(vma, address, pages, &nr);
+	}
+	return err;
+}
+
 /**
- * spt_vma_insert() - put pages into a VMA that spt_vma_map() has made
+ * spt_vma_insert() - put the regions that lie there into a VMA that spt_vma_map() has made
  * @mapping: borrowed by the caller
  * @offset: as it was then
  * @size: as it was then
  * @prot: as it was then
- * @view: from vmalloc()
  *
  * Context: Process context. Takes mmap_lock.
  * Return: 0, -ENOMEM, or -EAGAIN if another thread has meddled.
  */
-int spt_vma_insert(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot,
-		   u8 *view)
+int spt_vma_insert(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot)
 {
+	const struct spt_region *region;
 	struct vm_area_struct *vma;
-	size_t done;
 	int err;
 
 	mmap_read_lock(current->mm);
 	vma = find_intact(mapping, offset, size, prot);
 	err = vma && vma->vm_ops == &spt_vm_operations ? 0 : -EAGAIN;
-	for (done = 0; !err && done < size; done += PAGE_SIZE)
-		err = vm_insert_page(vma, vma->vm_start + done, vmalloc_to_page(view + done));
+	list_for_each_entry(region, &mapping->regions, link)
+		if (!err && region->offset - offset < size)
+			err = insert_region(vma, mapping->cache.base, region);
 	mmap_read_unlock(current->mm);
 	return err;
 }
@@ -176,19 +220,26 @@ static void disown(struct vm_area_struct *vma)
 
 /**
  * spt_vma_disown_all() - leave no pointer to the module in an address space
- * @mm: has no users left, but exit_mmap() may come after the module has gone
+ * @smm: whose address space has no users left. exit_mmap() may come after the module has gone.
+ *
+ * exit_mmap() calls this too, before it frees the VMAs, so only the first call looks at them.
  *
  * Context: Process context. Takes mmap_lock for writing.
  */
-void spt_vma_disown_all(struct mm_struct *mm)
+void spt_vma_disown_all(struct spt_mm *smm)
 {
+	struct mm_struct *mm = smm->mm;
 	struct vm_area_struct *vma;
 
 	VMA_ITERATOR(iterator, mm, 0);
 
+	if (READ_ONCE(smm->disowned))
+		return;
 	mmap_write_lock(mm);
-	for_each_vma(iterator, vma)
-		disown(vma);
+	if (!smm->disowned)
+		for_each_vma(iterator, vma)
+			disown(vma);
+	WRITE_ONCE(smm->disowned, true);
 	mmap_write_unlock(mm);
 }
 

@@ -45,7 +45,7 @@ static int open_observer(struct spt_observer *observer, struct perf_event *event
 	err = target ? spt_prepare_context(target) : 0;
 	if (err)
 		return err;
-	observer->owner = spt_owner_create();
+	observer->owner = spt_owner_create(event->attr.inherit || !target ? observer->cred : NULL);
 	return observer->owner ? 0 : -ENOMEM;
 }
 

@@ -8,6 +8,7 @@
 #include "lib/proc.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
+#include "lib/watch.h"
 
 ENGINE_FIXTURE(memory);
 
@@ -214,6 +215,69 @@ TEST(code_cache_is_charged_to_the_memory_cgroup)
 	recorder_free(&rec);
 	EXPECT_EQ(0, child_finish(&child));
 	WAIT_UNTIL(!rmdir(CGROUP));
+}
+
+FIXTURE(idle) {
+	char *seconds;
+};
+
+FIXTURE_SETUP(idle)
+{
+	self->seconds = param_get("idle_seconds");
+	WAIT_UNTIL(!statistic("cache_bytes"));
+}
+
+FIXTURE_TEARDOWN(idle)
+{
+	param_set("idle_seconds", self->seconds);
+}
+
+static long call_jit_area(void *unused)
+{
+	return jit_call(JIT_AREA, 0);
+}
+
+TEST_F(idle, a_process_that_sleeps_loses_its_cache_and_no_count)
+{
+	struct mapping part;
+	struct child child;
+	__u64 count;
+	int counter;
+
+	MUST(param_set("idle_seconds", "1"));
+	jit_chain(1000);
+	child_start(&child, call_jit_area, NULL);
+	counter = watch(child.pid, "translate", "conditional-branches");
+	child_run(&child, 1);
+	EXPECT_TRUE(HOLDS_SOON(!statistic("cache_bytes") && !cache_mappings(child.pid, &part, 1)));
+
+	count = event_count(counter);
+	child_run(&child, 1);
+	EXPECT_LE(1000, event_count(counter) - count);
+	EXPECT_GT(1100, event_count(counter) - count);
+	EXPECT_EQ(0, child_finish(&child));
+}
+
+static __u64 blocks_for_one_event(void)
+{
+	__u64 before = statistic("blocks");
+	int counter = watch(0, "translate", "instructions");
+
+	jit_call(JIT_AREA, 0);
+	close(counter);
+	return statistic("blocks") - before;
+}
+
+TEST_F(idle, the_next_event_finds_the_cache_if_it_comes_at_once)
+{
+	__u64 cold;
+
+	/* A machine that is busy enough can let the cache go between any two events. */
+	may_step("cold", UNBOUNDED);
+	jit_chain(1000);
+	cold = blocks_for_one_event();
+	EXPECT_TRUE(HOLDS_SOON(blocks_for_one_event() < cold / 10));
+	EXPECT_TRUE(HOLDS_SOON(!statistic("cache_bytes")));
 }
 
 TEST_HARNESS_MAIN

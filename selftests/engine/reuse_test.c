@@ -1,0 +1,302 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A new process gets what others have translated: only its peers', and only what still holds. */
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "lib/counter.h"
+#include "lib/jit.h"
+#include "lib/proc.h"
+#include "lib/scenario.h"
+#include "lib/selftest.h"
+#include "lib/unprivileged.h"
+#include "lib/watch.h"
+
+#define FILE_NAME	"/var/tmp/softpt-reuse-test"
+#define LINKS		1000
+#define LINK_BYTES	8
+#define CODE_SIZE	(2 * PAGE_BYTES)
+#define LAST_LINK	(JIT_AREA + 2 + (LINKS - 1) * LINK_BYTES)
+
+/* inc %eax; jz .+2; push %rax; pop %rax; jnz .+2 */
+static const __u8 link_code[LINK_BYTES] = { 0xff, 0xc0, 0x74, 0, 0x50, 0x58, 0x75, 0 };
+
+/* A function that returns @links. The file keeps its inode, its size and its times. */
+static void write_code(int links)
+{
+	int file = MUST(open(FILE_NAME, O_WRONLY | O_CREAT, 0755));
+	__u8 code[CODE_SIZE], *at = mempcpy(code, "\x31\xc0", 2);
+
+	while (links--)
+		at = mempcpy(at, link_code, LINK_BYTES);
+	memset(at, 0xc3, code + CODE_SIZE - at);
+	REQUIRE(write(file, code, CODE_SIZE) == CODE_SIZE);
+	MUST(futimens(file, (struct timespec[2]) {}));
+	close(file);
+}
+
+/* What the watched process does next: @before itself, and then @work in a child. */
+static struct order {
+	void (*before)(void);
+	long (*work)(void);
+	long result;
+} *order;
+
+static long obey(void *unused)
+{
+	pid_t pid;
+
+	if (order->before)
+		order->before();
+	pid = MUST(fork());
+	if (!pid) {
+		order->result = order->work();
+		_exit(0);
+	}
+	return wait_for(pid);
+}
+
+FIXTURE(reuse) {
+	struct child parent;
+};
+
+FIXTURE_SETUP(reuse)
+{
+	int file;
+
+	/* Each process starts cold. */
+	may_step("cold", 20);
+	write_code(LINKS);
+	file = MUST(open(FILE_NAME, O_RDONLY));
+	REQUIRE(mmap(JIT_AREA, CODE_SIZE, PROT_RX, MAP_PRIVATE | MAP_FIXED, file, 0) == JIT_AREA);
+	MUST(setrlimit(RLIMIT_CORE, &(struct rlimit) {}));
+	order = shared_memory(sizeof(*order));
+	pin_to_cpu(0, 0);
+	child_start(&self->parent, obey, NULL);
+}
+
+FIXTURE_TEARDOWN(reuse)
+{
+	unlink(FILE_NAME);
+}
+
+static int watch_family(pid_t pid)
+{
+	struct perf_event_attr attr = counter_attr("translate", CONDITIONAL_BRANCHES);
+
+	attr.inherit = 1;
+	attr.disabled = 0;
+	return MUST(event_open(&attr, pid, -1, -1));
+}
+
+struct outcome {
+	long result;
+	int status;
+	__u64 blocks, reuses;
+};
+
+static struct outcome have_child(struct child *parent, void (*before)(void), long (*work)(void))
+{
+	__u64 blocks = statistic("blocks"), reuses = statistic("reuses");
+
+	*order = (struct order) { before, work };
+	child_run(parent, 1);
+	return (struct outcome) {
+		order->result, parent->result,
+		statistic("blocks") - blocks, statistic("reuses") - reuses,
+	};
+}
+
+static long run_code(void)
+{
+	return jit_call(JIT_AREA, 0);
+}
+
+TEST_F(reuse, a_child_gets_what_an_earlier_one_translated)
+{
+	int counter = watch_family(self->parent.pid);
+	struct outcome first = have_child(&self->parent, NULL, run_code), later;
+	__u64 counts[3];
+
+	for (int i = 0; i < 3; i++) {
+		counts[i] = event_count(counter);
+		later = have_child(&self->parent, NULL, run_code);
+		counts[i] = event_count(counter) - counts[i];
+		EXPECT_EQ(LINKS, later.result);
+		EXPECT_EQ(1, later.reuses);
+	}
+	EXPECT_GT(first.blocks / 10, later.blocks);
+	/* The parent may not be back in its read() yet. */
+	EXPECT_LT(2 * LINKS, counts[2]);
+	EXPECT_GT(2 * LINKS + 200, counts[2]);
+}
+
+TEST_F(reuse, the_trace_of_such_a_child_is_whole)
+{
+	struct trace_options options = {};
+	struct perf_event_attr attr = trace_attr("translate", NULL);
+	struct recorder rec;
+	__u64 reuses = 0;
+
+	attr.inherit = 1;
+	recorder_open_attr(&rec, &attr, &options, self->parent.pid, 0);
+	event_enable(rec.fd);
+	for (int i = 0; i < 3; i++)
+		reuses += have_child(&self->parent, NULL, run_code).reuses;
+	EXPECT_LE(2, reuses);
+	EXPECT_EQ(3, recorded_visits(&rec, LAST_LINK));
+}
+
+/* Runs the file's code in a child, then @before and @work with the cache that it has left. */
+static struct outcome after_a_change(struct child *parent, void (*before)(void), long (*work)(void))
+{
+	struct outcome outcome;
+
+	watch_family(parent->pid);
+	REQUIRE(have_child(parent, NULL, run_code).result == LINKS);
+	outcome = have_child(parent, before, work);
+	REQUIRE(outcome.reuses == 1);
+	return outcome;
+}
+
+static void rewrite_the_file(void)
+{
+	write_code(LINKS - 1);
+}
+
+TEST_F(reuse, not_if_the_file_has_changed)
+{
+	EXPECT_EQ(LINKS - 1, after_a_change(&self->parent, rewrite_the_file, run_code).result);
+}
+
+static void forbid_last_page(void)
+{
+	MUST(mprotect(JIT_AREA + PAGE_BYTES, PAGE_BYTES, PROT_READ));
+}
+
+TEST_F(reuse, not_if_the_code_may_no_longer_run)
+{
+	EXPECT_EQ(SIGSEGV, WTERMSIG(after_a_change(&self->parent, forbid_last_page, run_code).status));
+}
+
+/* Neither this process nor its parent has touched the page. */
+static long force_a_write_and_run(void)
+{
+	MUST(pwrite(MUST(open("/proc/self/mem", O_RDWR)), "\xc3", 1, ADDR(LAST_LINK)));
+	return run_code();
+}
+
+TEST_F(reuse, not_after_a_forced_write)
+{
+	EXPECT_EQ(LINKS - 1, after_a_change(&self->parent, NULL, force_a_write_and_run).result);
+}
+
+static long patch_and_run(void)
+{
+	MUST(mprotect(JIT_AREA, CODE_SIZE, PROT_RWX));
+	*LAST_LINK = 0xc3;
+	return run_code();
+}
+
+TEST_F(reuse, not_after_a_patch_which_the_next_child_does_not_get)
+{
+	EXPECT_EQ(LINKS - 1, after_a_change(&self->parent, NULL, patch_and_run).result);
+	EXPECT_EQ(LINKS, have_child(&self->parent, NULL, run_code).result);
+}
+
+/* Whether a child that has done @work leaves its cache to the next. */
+static bool is_passed_on(struct child *parent, long (*work)(void))
+{
+	watch_family(parent->pid);
+	REQUIRE(have_child(parent, NULL, work).result == LINKS);
+	return have_child(parent, NULL, run_code).reuses;
+}
+
+#define KEEPS_ITS_CACHE(name, deed)					\
+	static long name(void)						\
+	{								\
+		deed;							\
+		return run_code();					\
+	}								\
+	TEST_F(reuse, not_from_a_child_that_##name)			\
+	{								\
+		EXPECT_FALSE(is_passed_on(&self->parent, name));	\
+	}								\
+	struct takes_a_semicolon
+
+KEEPS_ITS_CACHE(changed_its_user, drop_privileges(0));
+KEEPS_ITS_CACHE(is_not_dumpable, MUST(prctl(PR_SET_DUMPABLE, 0)));
+KEEPS_ITS_CACHE(confined_itself, MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)));
+KEEPS_ITS_CACHE(generated_code, jit_chain(LINKS));
+
+static void become_nobody(void)
+{
+	drop_privileges(0);
+}
+
+TEST_F(reuse, not_by_another_user)
+{
+	watch_family(self->parent.pid);
+	have_child(&self->parent, NULL, run_code);
+	EXPECT_EQ(0, have_child(&self->parent, become_nobody, run_code).reuses);
+	EXPECT_EQ(1, have_child(&self->parent, NULL, run_code).reuses);
+}
+
+static long open_an_event(void *pid)
+{
+	return watch_family(*(pid_t *)pid);
+}
+
+TEST_F(reuse, not_under_the_event_of_another_process)
+{
+	struct child other_parent, other_opener;
+
+	child_start(&other_parent, obey, NULL);
+	child_start(&other_opener, open_an_event, &other_parent.pid);
+	child_run(&other_opener, 1);
+	watch_family(self->parent.pid);
+	have_child(&self->parent, NULL, run_code);
+	EXPECT_EQ(0, have_child(&other_parent, NULL, run_code).reuses);
+	EXPECT_EQ(1, have_child(&other_parent, NULL, run_code).reuses);
+}
+
+static long run_static_program(void)
+{
+	MUST(dup2(MUST(open("/dev/null", O_WRONLY)), STDOUT_FILENO));
+	return execl(prog_path("hello_static"), "hello", NULL);
+}
+
+TEST_F(reuse, a_program_gets_what_its_last_run_translated)
+{
+	struct outcome first, later;
+
+	/* Its start asks the CPU for its features. */
+	may_step("instruction", 600);
+	watch_family(self->parent.pid);
+	first = have_child(&self->parent, NULL, run_static_program);
+	have_child(&self->parent, NULL, run_static_program);
+	later = have_child(&self->parent, NULL, run_static_program);
+	EXPECT_EQ(0, later.status);
+	/* Before the exec, and after it. */
+	EXPECT_EQ(2, later.reuses);
+	EXPECT_GT(first.blocks / 5, later.blocks);
+}
+
+TEST_F(reuse, what_is_left_goes_under_pressure_and_with_the_event)
+{
+	int counter;
+
+	WAIT_UNTIL(!statistic("cache_bytes"));
+	counter = watch_family(self->parent.pid);
+	have_child(&self->parent, NULL, run_code);
+	EXPECT_TRUE(HOLDS_SOON((write_text("/proc/sys/vm/drop_caches", "2"),
+				!statistic("cache_bytes"))));
+	EXPECT_EQ(LINKS, have_child(&self->parent, NULL, run_code).result);
+	EXPECT_EQ(0, child_finish(&self->parent));
+	EXPECT_LT(0, statistic("cache_bytes"));
+	close(counter);
+	EXPECT_TRUE(HOLDS_SOON(!statistic("cache_bytes")));
+}
+
+TEST_HARNESS_MAIN
