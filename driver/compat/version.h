@@ -185,13 +185,22 @@ static inline const struct user_namespace *spt_memory_user_ns(void)
 #endif
 
 /* What the security modules call the current thread; memcmp() compares. */
+struct spt_security_label {
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
-typedef struct lsm_prop spt_security_label_t;
-#define spt_get_security_label	security_current_getlsmprop_subj
+	struct lsm_prop id;
 #else
-typedef u32 spt_security_label_t;
-#define spt_get_security_label	security_current_getsecid_subj
+	u32 id;
 #endif
+};
+
+static inline void spt_get_security_label(struct spt_security_label *label)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+	security_current_getlsmprop_subj(&label->id);
+#else
+	security_current_getsecid_subj(&label->id);
+#endif
+}
 
 static inline bool spt_has_shadow_stack(void)
 {

@@ -225,7 +225,7 @@ int spt_mapping_translate(struct spt_mapping *mapping, u64 ip)
 {
 	struct spt_cache *cache = &mapping->cache;
 	u32 generation = spt_cache_generation(cache);
-	u64 flushes = cache->nr_flushes;
+	u64 flushes = cache->nr_flushes, blocks = cache->nr_translated;
 	int err;
 
 	mapping->nr_translations++;
@@ -241,7 +241,8 @@ int spt_mapping_translate(struct spt_mapping *mapping, u64 ip)
 		mapping->emptied_in = mapping->nr_translations;
 	}
 
-	spt_stat_add(SPT_STAT_BLOCKS, !err);
+	atomic_add(cache->nr_translated - blocks, &mapping->smm->nr_blocks);
+	spt_stat_add(SPT_STAT_BLOCKS, cache->nr_translated - blocks);
 	spt_stat_add(SPT_STAT_FLUSHES, cache->nr_flushes - flushes);
 	return err;
 }

@@ -18,12 +18,9 @@ static unsigned long time_left(const struct spt_mm *smm)
 	unsigned long term = READ_ONCE(spt_param_idle_seconds) * (unsigned long)HZ;
 	unsigned long last_used = READ_ONCE(smm->last_used);
 
-	if (!smm->owner)
-		term = LINGER;
-	else if (!term)
+	if (smm->owner && !term)
 		return MAX_SLEEP;
-	else
-		term *= 1 + atomic_long_read(&smm->bytes) / BYTES_PER_TERM;
+	term = smm->owner ? term * (1 + atomic_long_read(&smm->bytes) / BYTES_PER_TERM) : LINGER;
 	return term - min(term, jiffies - last_used);
 }
 

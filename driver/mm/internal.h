@@ -7,6 +7,7 @@
 #include <linux/list_lru.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
+#include <linux/mutex.h>
 #include <linux/rhashtable-types.h>
 #include <linux/spinlock.h>
 #include <linux/workqueue.h>
@@ -79,7 +80,7 @@ struct spt_owner {
  */
 struct spt_peer {
 	const struct cred *cred;
-	spt_security_label_t label;
+	struct spt_security_label label;
 	const void *memcg;
 	const void *mnt_ns;
 	const void *root;
@@ -102,6 +103,10 @@ struct spt_peer {
  * @notifier: tells of changes to the address space
  * @peer: the process as it was when this was made
  * @shares: it still is, and has run only code from files, so its peers may have its caches
+ * @has_copied: it has had a copy of its parent's cache
+ * @nr_blocks: that were made in all of its mappings
+ * @looked_at: how many there were when it last looked for such a copy
+ * @pause_lock: held by the child that sets @paused; ranks above reclaim
  * @disowned: no VMA points to the module any more; set under mmap_lock
  * @limit: on @bytes; cache_mb when it was made
  * @bytes: of memory that the mappings have
@@ -119,6 +124,7 @@ struct spt_peer {
  * @nr_failures: how often in a row
  * @denied: a security module refused one, so it is never tried again
  * @crowded: it failed for a limit, so a large mapping should make way
+ * @paused: a child is copying a mapping, so no thread runs in one or makes one
  * @dying: it lends no more
  */
 struct spt_mm {
@@ -132,6 +138,10 @@ struct spt_mm {
 	struct mmu_interval_notifier notifier;
 	struct spt_peer peer;
 	bool shares;
+	bool has_copied;
+	atomic_t nr_blocks;
+	unsigned int looked_at;
+	struct mutex pause_lock;
 	bool disowned;
 	size_t limit;
 	atomic_long_t bytes;
@@ -149,6 +159,7 @@ struct spt_mm {
 	unsigned int nr_failures;
 	bool denied;
 	bool crowded;
+	bool paused;
 	bool dying;
 };
 
@@ -256,7 +267,7 @@ static inline bool spt_mapping_is_current(const struct spt_mapping *mapping)
 {
 	lockdep_assert_held(&mapping->smm->lock);
 
-	return !mapping->broken && !mapping->nr_stale;
+	return !mapping->broken && !mapping->nr_stale && !mapping->smm->paused;
 }
 
 static inline bool spt_anon_retry_is_due(const struct spt_mapping *mapping)
@@ -303,6 +314,7 @@ struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address)
 void spt_original_keep(struct spt_mapping *mapping, const struct spt_open_page *open, size_t offset,
 		       const u8 *bytes, size_t size);
 bool spt_original_matches(const struct spt_original *original, struct page *page);
+bool spt_originals_copy(struct spt_mapping *to, struct spt_mapping *from);
 void spt_originals_drop(struct spt_mapping *mapping, struct spt_span span);
 void spt_originals_drop_unread(struct spt_mapping *mapping);
 void spt_originals_drop_all(struct spt_mapping *mapping);
@@ -335,6 +347,7 @@ bool spt_mapping_detach(struct spt_mapping *mapping);
 bool spt_mapping_attach(struct spt_mapping *mapping);
 void spt_mapping_release_memory(struct spt_mapping *mapping);
 void spt_mapping_free(struct spt_mapping *mapping);
+struct spt_mapping *spt_mapping_copy(struct spt_mm *smm, struct spt_mapping *from);
 
 /* table.c */
 extern spinlock_t spt_mms_lock;
@@ -344,6 +357,8 @@ void spt_table_exit(void);
 struct spt_mm *spt_mm_alloc(void);
 void spt_mm_free(struct spt_mm *smm);
 struct spt_mm *spt_table_find(void);
+struct spt_mm *spt_table_join(struct mm_struct *mm);
+void spt_table_leave(struct spt_mm *smm);
 bool spt_table_add(struct spt_mm *smm, struct spt_owner *owner);
 void spt_table_remove(struct spt_mm *smm);
 
@@ -361,6 +376,10 @@ void spt_expiry_plan(struct spt_mm *smm);
 /* spares.c */
 bool spt_spare_leave(struct spt_mm *smm);
 struct spt_mapping *spt_spare_take(struct spt_mm *smm, const struct spt_cache_config *config);
+
+/* fork.c */
+struct spt_mapping *spt_fork_copy(const struct spt_mapping *own);
+void spt_fork_wait(struct spt_mm *smm);
 
 /* notifier.c */
 extern const struct mmu_interval_notifier_ops spt_mmu_notifier_ops;

@@ -312,3 +312,27 @@ void spt_mapping_free(struct spt_mapping *mapping)
 		fput(mapping->file);
 	kfree(mapping);
 }
+
+/**
+ * spt_mapping_copy() - make a mapping with the code of another process's
+ * @smm: that it is for, of which the caller is a user
+ * @from: borrowed by the caller
+ *
+ * Context: Process context. May sleep, but does not take mmap_lock.
+ * Return: one that is in no list and has no VMAs or sources, or NULL.
+ */
+struct spt_mapping *spt_mapping_copy(struct spt_mm *smm, struct spt_mapping *from)
+{
+	struct spt_mapping *to = spt_mapping_alloc(smm);
+
+	if (!to)
+		return NULL;
+	to->cache.base = from->cache.base;
+	/* One region for all the code, so that spt_host_map_chunk() has nothing to map. */
+	if (!add_first_regions(to, end_of(last_region(from))) &&
+	    !spt_cache_copy(&to->cache, &from->cache) && spt_originals_copy(to, from))
+		return to;
+	spt_mapping_release_memory(to);
+	spt_mapping_free(to);
+	return NULL;
+}

@@ -99,6 +99,37 @@ bool spt_original_matches(const struct spt_original *original, struct page *page
 	return i == NR_PIECES;
 }
 
+/**
+ * spt_originals_copy() - give one mapping the records of another
+ * @to: borrowed by the caller, and with none
+ * @from: borrowed by the caller
+ *
+ * Context: Process context. May sleep.
+ * Return: false if memory is short.
+ */
+bool spt_originals_copy(struct spt_mapping *to, struct spt_mapping *from)
+{
+	struct spt_original *original, *copy;
+	unsigned long index;
+	unsigned int i;
+
+	xa_for_each(&from->originals, index, original) {
+		copy = spt_original_open(to, (u64)index << PAGE_SHIFT);
+		if (!copy)
+			return false;
+		for (i = 0; i < NR_PIECES; i++) {
+			if (!original->pieces[i])
+				continue;
+			copy->pieces[i] = spt_host_alloc(&to->cache, PIECE_SIZE);
+			if (!copy->pieces[i])
+				return false;
+			memcpy(copy->pieces[i], original->pieces[i], PIECE_SIZE);
+		}
+		cond_resched();
+	}
+	return true;
+}
+
 static void drop(struct spt_mapping *mapping, unsigned long index, struct spt_original *original)
 {
 	unsigned int i;

@@ -173,16 +173,7 @@ void spt_mapping_return(struct spt_mapping *mapping)
  */
 struct spt_mm *spt_mm_join(void)
 {
-	struct spt_mm *smm = spt_table_find();
-	bool joined;
-
-	if (!smm)
-		return NULL;
-	raw_spin_lock(&smm->lock);
-	joined = !smm->dying;
-	smm->nr_users += joined;
-	raw_spin_unlock(&smm->lock);
-	return joined ? smm : NULL;
+	return spt_table_join(current->mm);
 }
 
 static void shut_down_mm(struct spt_mm *smm)
@@ -215,6 +206,7 @@ struct spt_mm *spt_mm_create(struct spt_owner *owner)
 	INIT_LIST_HEAD(&smm->lru);
 	INIT_LIST_HEAD(&smm->mappings);
 	raw_spin_lock_init(&smm->lock);
+	mutex_init(&smm->pause_lock);
 	spt_expiry_init(smm);
 	if (mmu_interval_notifier_insert(&smm->notifier, smm->mm, 0, ULONG_MAX,
 					 &spt_mmu_notifier_ops)) {
@@ -389,7 +381,12 @@ static struct spt_mapping *provide_mapping(struct spt_mm *smm,
 	while (atomic_long_read(&smm->mapped) > budget && (mapping = borrow_oldest(smm)))
 		destroy_mapping(mapping);
 
-	mapping = borrow_and_update(smm, config, budget) ?: add_mapping(smm, config);
+	spt_fork_wait(smm);
+	mapping = borrow_and_update(smm, config, budget);
+	/* A child has just taken it, and will give it back. */
+	if (mapping || READ_ONCE(smm->paused))
+		return mapping;
+	mapping = add_mapping(smm, config);
 	if (mapping)
 		return mapping;
 
@@ -402,6 +399,20 @@ static struct spt_mapping *provide_mapping(struct spt_mm *smm,
 	mapping->borrowed = false;
 	raw_spin_unlock_irq(&smm->lock);
 	return borrow_and_update(smm, config, budget);
+}
+
+/* Returns @mapping, or what has taken its place: a copy of the parent's, if all goes well. */
+static struct spt_mapping *swap_for_parents(struct spt_mapping *mapping,
+					    const struct spt_cache_config *config)
+{
+	struct spt_mapping *copy = spt_fork_copy(mapping);
+	struct spt_mm *smm = mapping->smm;
+
+	if (!copy)
+		return mapping;
+	/* First, as it may be an older copy, at the same address. */
+	destroy_mapping(mapping);
+	return adopt(copy) ? copy : provide_mapping(smm, config);
 }
 
 /* Unless making one has failed, the pool is dying or others are translating into all of it. */
@@ -435,6 +446,9 @@ int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u6
 		shut_down_mm(smm);
 	else
 		mapping = provide_mapping(smm, config);
+
+	if (mapping && !spt_cache_knows(&mapping->cache, ip))
+		mapping = swap_for_parents(mapping, config);
 
 	/* First, as any translation can empty the cache. */
 	if (mapping && also && !spt_cache_knows(&mapping->cache, also))

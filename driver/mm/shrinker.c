@@ -79,9 +79,7 @@ static unsigned long free_caches(struct spt_mm *smm)
 	spt_mm_release_memory(smm);
 	bytes -= min_t(unsigned long, bytes, atomic_long_read(&smm->bytes));
 
-	raw_spin_lock_irq(&smm->lock);
-	smm->nr_users--;
-	raw_spin_unlock_irq(&smm->lock);
+	spt_table_leave(smm);
 	spt_account_reclaimed_pages(bytes >> PAGE_SHIFT);
 	return bytes >> PAGE_SHIFT;
 }

@@ -63,6 +63,42 @@ struct spt_mm *spt_table_find(void)
 }
 
 /**
+ * spt_table_join() - become a user of an address space's pool, which keeps that from being freed
+ * @mm: only for comparing
+ *
+ * Context: Interrupts off. Takes the spt_mm's lock.
+ * Return: the pool, or NULL if there is none or it is dying.
+ */
+struct spt_mm *spt_table_join(struct mm_struct *mm)
+{
+	struct spt_mm *smm = rhashtable_lookup_fast(&table, &mm, table_params);
+	bool joined;
+
+	lockdep_assert_irqs_disabled();
+
+	if (!smm)
+		return NULL;
+	raw_spin_lock(&smm->lock);
+	joined = !smm->dying;
+	smm->nr_users += joined;
+	raw_spin_unlock(&smm->lock);
+	return joined ? smm : NULL;
+}
+
+/**
+ * spt_table_leave() - stop being a user of a pool
+ * @smm: of which the caller has no mapping
+ *
+ * Context: Interrupts on. Takes @smm->lock.
+ */
+void spt_table_leave(struct spt_mm *smm)
+{
+	raw_spin_lock_irq(&smm->lock);
+	smm->nr_users--;
+	raw_spin_unlock_irq(&smm->lock);
+}
+
+/**
  * spt_table_add() - make a struct spt_mm known
  * @smm: a new one
  * @owner: that it is to go with

@@ -22,6 +22,18 @@
 #define SOME_BLOCKS	2000
 #define MANY_BLOCKS	20000
 
+/* In shared memory, whose translations are large because they check their original. */
+static void bulky_chain(size_t blocks)
+{
+	size_t size = blocks * JIT_CHAIN_BLOCK_BYTES + 3;
+	void *copy = shared_memory(size);
+
+	jit_chain(blocks);
+	memcpy(copy, JIT_AREA, size);
+	MUST(mprotect(copy, size, PROT_RX));
+	REQUIRE(mremap(copy, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, JIT_AREA) == JIT_AREA);
+}
+
 FIXTURE(cgroup) { };
 
 FIXTURE_SETUP(cgroup)
@@ -149,7 +161,7 @@ TEST_F(cgroup, a_program_that_grows_after_its_cache_is_not_killed)
 	__u64 *cache_bytes = shared_memory(sizeof(*cache_bytes));
 
 	may_lose_caches(1);
-	jit_chain(MANY_BLOCKS);
+	bulky_chain(MANY_BLOCKS);
 	EXPECT_TRUE(fits_with_the_spare(grow_after_the_cache, cache_bytes));
 	EXPECT_LT(SPARE, *cache_bytes);
 }
@@ -160,7 +172,7 @@ static void expect_to_shrink(struct __test_metadata *_metadata, const char *file
 	struct child child;
 	int counter;
 
-	jit_chain(SOME_BLOCKS);
+	bulky_chain(SOME_BLOCKS);
 	child_start(&child, run_chain, TIMES(SOME_BLOCKS));
 	test_cgroup_add(child.pid);
 	counter = watch(child.pid, "translate", "conditional-branches");
@@ -232,7 +244,7 @@ TEST(all_of_the_address_space_limit_but_the_spare_can_be_allocated)
 
 TEST(the_spare_address_space_is_enough_however_much_code_has_run)
 {
-	jit_chain(2 * MANY_BLOCKS);
+	bulky_chain(2 * MANY_BLOCKS);
 	limit_address_space_to(MIB(50));
 	watch(0, "translate", "instructions");
 	ASSERT_EQ(2 * MANY_BLOCKS, jit_call(JIT_AREA, 0));
@@ -244,7 +256,7 @@ TEST(a_large_cache_makes_way_when_the_limit_is_lowered)
 {
 	size_t own;
 
-	jit_chain(2 * MANY_BLOCKS);
+	bulky_chain(2 * MANY_BLOCKS);
 	own = KIB(keyed_number("/proc/self/status", "VmSize:"));
 	watch(0, "translate", "instructions");
 	ASSERT_EQ(2 * MANY_BLOCKS, jit_call(JIT_AREA, 0));
@@ -257,7 +269,7 @@ TEST(a_large_cache_makes_way_when_the_limit_is_lowered)
 /* MCL_CURRENT compares the whole address space with the limit. */
 TEST(an_unprivileged_process_can_lock_its_memory)
 {
-	jit_chain(3 * MANY_BLOCKS);
+	bulky_chain(3 * MANY_BLOCKS);
 	ASSERT_GT(MIB(8) - SPARE, KIB(keyed_number("/proc/self/status", "VmSize:")));
 	set_limit(RLIMIT_MEMLOCK, MIB(8));
 	watch(0, "translate", "instructions");
@@ -296,7 +308,7 @@ TEST(every_readable_mapping_can_be_read)
 
 	/* Again with a log, and a cache that has grown. */
 	watch(0, "translate", "branches");
-	jit_chain(SOME_BLOCKS);
+	bulky_chain(SOME_BLOCKS);
 	run_chain(TIMES(SOME_BLOCKS));
 	EXPECT_LT(0, read_all_mappings());
 }

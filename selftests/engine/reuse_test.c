@@ -18,20 +18,32 @@
 #define LINK_BYTES	8
 #define CODE_SIZE	(2 * PAGE_BYTES)
 #define LAST_LINK	(JIT_AREA + 2 + (LINKS - 1) * LINK_BYTES)
+/* A second function follows, which is worth a copy. */
+#define LONG_LINKS	8000
+#define LONG_CODE	(JIT_AREA + CODE_SIZE)
+#define FILE_SIZE	(CODE_SIZE + 16 * PAGE_BYTES)
 
 /* inc %eax; jz .+2; push %rax; pop %rax; jnz .+2 */
 static const __u8 link_code[LINK_BYTES] = { 0xff, 0xc0, 0x74, 0, 0x50, 0x58, 0x75, 0 };
 
-/* A function that returns @links. The file keeps its inode, its size and its times. */
+/* A function that returns @links, but for its RET. */
+static void write_chain(__u8 *at, int links)
+{
+	at = mempcpy(at, "\x31\xc0", 2);
+	while (links--)
+		at = mempcpy(at, link_code, LINK_BYTES);
+}
+
+/* The file keeps its inode, its size and its times. */
 static void write_code(int links)
 {
 	int file = MUST(open(FILE_NAME, O_WRONLY | O_CREAT, 0755));
-	__u8 code[CODE_SIZE], *at = mempcpy(code, "\x31\xc0", 2);
+	static __u8 code[FILE_SIZE];
 
-	while (links--)
-		at = mempcpy(at, link_code, LINK_BYTES);
-	memset(at, 0xc3, code + CODE_SIZE - at);
-	REQUIRE(write(file, code, CODE_SIZE) == CODE_SIZE);
+	memset(code, 0xc3, FILE_SIZE);
+	write_chain(code, links);
+	write_chain(code + CODE_SIZE, LONG_LINKS);
+	REQUIRE(write(file, code, FILE_SIZE) == FILE_SIZE);
 	MUST(futimens(file, (struct timespec[2]) {}));
 	close(file);
 }
@@ -41,6 +53,7 @@ static struct order {
 	void (*before)(void);
 	long (*work)(void);
 	long result;
+	__u64 parents_blocks;
 } *order;
 
 static long obey(void *unused)
@@ -69,7 +82,7 @@ FIXTURE_SETUP(reuse)
 	may_step("cold", 20);
 	write_code(LINKS);
 	file = MUST(open(FILE_NAME, O_RDONLY));
-	REQUIRE(mmap(JIT_AREA, CODE_SIZE, PROT_RX, MAP_PRIVATE | MAP_FIXED, file, 0) == JIT_AREA);
+	REQUIRE(mmap(JIT_AREA, FILE_SIZE, PROT_RX, MAP_PRIVATE | MAP_FIXED, file, 0) == JIT_AREA);
 	MUST(setrlimit(RLIMIT_CORE, &(struct rlimit) {}));
 	order = shared_memory(sizeof(*order));
 	pin_to_cpu(0, 0);
@@ -132,20 +145,70 @@ TEST_F(reuse, a_child_gets_what_an_earlier_one_translated)
 	EXPECT_GT(2 * LINKS + 200, counts[2]);
 }
 
+static void trace_family(struct recorder *rec, pid_t pid)
+{
+	struct perf_event_attr attr = trace_attr("translate", NULL);
+
+	attr.inherit = 1;
+	recorder_open_attr(rec, &attr, &(struct trace_options) {}, pid, 0);
+	event_enable(rec->fd);
+}
+
 TEST_F(reuse, the_trace_of_such_a_child_is_whole)
 {
-	struct trace_options options = {};
-	struct perf_event_attr attr = trace_attr("translate", NULL);
 	struct recorder rec;
 	__u64 reuses = 0;
 
-	attr.inherit = 1;
-	recorder_open_attr(&rec, &attr, &options, self->parent.pid, 0);
-	event_enable(rec.fd);
+	trace_family(&rec, self->parent.pid);
 	for (int i = 0; i < 3; i++)
 		reuses += have_child(&self->parent, NULL, run_code).reuses;
 	EXPECT_LE(2, reuses);
 	EXPECT_EQ(3, recorded_visits(&rec, LAST_LINK));
+}
+
+static long run_long_code(void)
+{
+	return jit_call(LONG_CODE, 0);
+}
+
+static void run_long_code_first(void)
+{
+	__u64 before = statistic("blocks");
+
+	REQUIRE(run_long_code() == LONG_LINKS);
+	order->parents_blocks = statistic("blocks") - before;
+}
+
+TEST_F(reuse, a_first_child_gets_a_copy_of_what_its_parent_translated)
+{
+	struct outcome outcome;
+	struct recorder rec;
+
+	trace_family(&rec, self->parent.pid);
+	outcome = have_child(&self->parent, run_long_code_first, run_long_code);
+	EXPECT_EQ(LONG_LINKS, outcome.result);
+	EXPECT_EQ(1, outcome.reuses);
+	EXPECT_GT(order->parents_blocks / 2, outcome.blocks - order->parents_blocks);
+	EXPECT_EQ(2, recorded_visits(&rec, LONG_CODE + 2 + (LONG_LINKS - 1) * LINK_BYTES));
+}
+
+static long shorten_and_run_long_code(void)
+{
+	__u8 *last_page = JIT_AREA + FILE_SIZE - PAGE_BYTES;
+
+	MUST(mprotect(last_page, PAGE_BYTES, PROT_NONE));
+	return run_long_code();
+}
+
+TEST_F(reuse, but_not_of_a_mapping_that_it_has_changed_by_then)
+{
+	struct outcome outcome;
+
+	watch_family(self->parent.pid);
+	outcome = have_child(&self->parent, run_long_code_first, shorten_and_run_long_code);
+	EXPECT_EQ(1, outcome.reuses);
+	EXPECT_EQ(SIGSEGV, WTERMSIG(outcome.status));
+	EXPECT_EQ(0, have_child(&self->parent, run_long_code_first, run_code).status);
 }
 
 /* Runs the file's code in a child, then @before and @work with the cache that it has left. */

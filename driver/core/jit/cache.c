@@ -8,6 +8,36 @@
 _Static_assert(sizeof(struct spt_exit) == 64, "the size of an exit is a power of two");
 _Static_assert(SPT_MAX_PIECE <= 1 << 13, "struct spt_mark has 13 bits for an offset");
 
+#define ARRAY(name, type)	{ offsetof(struct spt_cache, name), sizeof(type) }
+
+/* Every struct spt_array of a cache. But for the chunks, they hold no pointers. */
+static const struct array_type {
+	size_t offset;
+	size_t item;
+} array_types[] = {
+	ARRAY(chunks, u8 *),
+	ARRAY(blocks, struct spt_block),
+	ARRAY(insns, struct spt_block_insn),
+	ARRAY(marks, struct spt_mark),
+	ARRAY(exits, struct spt_exit),
+	ARRAY(words, u64),
+	ARRAY(hash, u32),
+	ARRAY(edges, struct spt_edge),
+	ARRAY(pieces, struct spt_piece),
+	ARRAY(spans, struct spt_code_span),
+	ARRAY(page_hash, u32),
+	ARRAY(landings, struct spt_landing),
+	ARRAY(biases, struct spt_bias),
+};
+
+#define for_each_array_type(type) \
+	for (type = array_types; type < array_types + ARRAY_SIZE(array_types); type++)
+
+static struct spt_array *array_of(const struct spt_cache *cache, const struct array_type *type)
+{
+	return (void *)cache + type->offset;
+}
+
 static bool reserve_items(struct spt_cache *cache, struct spt_array *array, size_t item, u32 more)
 {
 	u32 capacity = array->capacity ?: 1;
@@ -142,21 +172,75 @@ int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *confi
  */
 void spt_cache_destroy(struct spt_cache *cache)
 {
-	free_items(cache, &cache->chunks, sizeof(u8 *));
-	free_items(cache, &cache->blocks, sizeof(struct spt_block));
-	free_items(cache, &cache->insns, sizeof(struct spt_block_insn));
-	free_items(cache, &cache->marks, sizeof(struct spt_mark));
-	free_items(cache, &cache->exits, sizeof(struct spt_exit));
-	free_items(cache, &cache->words, sizeof(u64));
-	free_items(cache, &cache->hash, sizeof(u32));
-	free_items(cache, &cache->edges, sizeof(struct spt_edge));
-	free_items(cache, &cache->pieces, sizeof(struct spt_piece));
-	free_items(cache, &cache->spans, sizeof(struct spt_code_span));
-	free_items(cache, &cache->landings, sizeof(struct spt_landing));
-	free_items(cache, &cache->page_hash, sizeof(u32));
-	free_items(cache, &cache->biases, sizeof(struct spt_bias));
+	const struct array_type *type;
+
+	for_each_array_type(type)
+		free_items(cache, array_of(cache, type), type->item);
 	if (cache->scratch)
 		spt_host_free(cache, cache->scratch, sizeof(*cache->scratch));
+}
+
+static bool copy_array(struct spt_cache *to, const struct spt_cache *from,
+		       const struct array_type *type)
+{
+	const struct spt_array *original = array_of(from, type);
+	struct spt_array *copy = array_of(to, type);
+
+	if (!original->items)
+		return true;
+	copy->items = spt_host_alloc(to, original->capacity * type->item);
+	/* A hash table uses all of its capacity, and has no count. */
+	if (copy->items)
+		memcpy(copy->items, original->items, (original->nr ?: original->capacity) * type->item);
+	return copy->items;
+}
+
+static bool copy_code(struct spt_cache *to, const struct spt_cache *from)
+{
+	u32 i, offset;
+
+	for (i = 0, offset = 0; i < from->chunks.nr; i++, offset += SPT_CHUNK_SIZE) {
+		u8 *view = spt_host_map_chunk(to, spt_code_address(to, offset));
+
+		if (!view)
+			return false;
+		((u8 **)to->chunks.items)[i] = view;
+		if (offset < from->code_used)
+			memcpy(view, spt_code(from, offset), SPT_CHUNK_SIZE);
+	}
+	memcpy(to->table, from->table, SPT_TABLE_SIZE);
+	return true;
+}
+
+/**
+ * spt_cache_copy() - make a cache that has the code of another, for the same address
+ * @to: all zeroes but for the host's views of the slots, the log and the table
+ * @from: one that no thread is in
+ *
+ * Context: May sleep, in the spt_host_*() functions, which it calls for @to.
+ * Return: 0 or -ENOMEM. Call spt_cache_destroy() in either case.
+ */
+int spt_cache_copy(struct spt_cache *to, const struct spt_cache *from)
+{
+	struct spt_slots *slots = to->slots;
+	const struct array_type *type;
+	u64 *table = to->table;
+	u8 *log = to->log;
+
+	*to = *from;
+	to->slots = slots;
+	to->log = log;
+	to->table = table;
+	for_each_array_type(type)
+		array_of(to, type)->items = NULL;
+
+	to->scratch = spt_host_alloc(to, sizeof(*to->scratch));
+	if (!to->scratch)
+		return -ENOMEM;
+	for_each_array_type(type)
+		if (!copy_array(to, from, type))
+			return -ENOMEM;
+	return copy_code(to, from) ? 0 : -ENOMEM;
 }
 
 static void empty_cache(struct spt_cache *cache)

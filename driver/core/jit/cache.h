@@ -334,6 +334,7 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 /* cache.c */
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config);
 void spt_cache_destroy(struct spt_cache *cache);
+int spt_cache_copy(struct spt_cache *to, const struct spt_cache *from);
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config);
 
 /* translate.c */
