@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "lib/counter.h"
@@ -14,6 +15,7 @@
 #include "lib/watch.h"
 
 #define FILE_NAME	"/var/tmp/softpt-reuse-test"
+#define PROGRAM_NAME	FILE_NAME "-program"
 #define LINKS		1000
 #define LINK_BYTES	8
 #define CODE_SIZE	(2 * PAGE_BYTES)
@@ -92,6 +94,7 @@ FIXTURE_SETUP(reuse)
 FIXTURE_TEARDOWN(reuse)
 {
 	unlink(FILE_NAME);
+	unlink(PROGRAM_NAME);
 }
 
 static int watch_family(pid_t pid)
@@ -324,10 +327,19 @@ TEST_F(reuse, not_under_the_event_of_another_process)
 	EXPECT_EQ(1, have_child(&other_parent, NULL, run_code).reuses);
 }
 
+/* A network file system may keep no pages from one run to the next. */
+static void copy_static_program(void)
+{
+	int to = MUST(open(PROGRAM_NAME, O_WRONLY | O_CREAT | O_TRUNC, 0755));
+
+	MUST(sendfile(to, MUST(open(prog_path("hello_static"), O_RDONLY)), NULL, MIB(16)));
+	close(to);
+}
+
 static long run_static_program(void)
 {
 	MUST(dup2(MUST(open("/dev/null", O_WRONLY)), STDOUT_FILENO));
-	return execl(prog_path("hello_static"), "hello", NULL);
+	return execl(PROGRAM_NAME, "hello", NULL);
 }
 
 TEST_F(reuse, a_program_gets_what_its_last_run_translated)
@@ -336,6 +348,7 @@ TEST_F(reuse, a_program_gets_what_its_last_run_translated)
 
 	/* Its start asks the CPU for its features. */
 	may_step("instruction", 600);
+	copy_static_program();
 	watch_family(self->parent.pid);
 	first = have_child(&self->parent, NULL, run_static_program);
 	have_child(&self->parent, NULL, run_static_program);

@@ -21,6 +21,7 @@
 #define PROGRAMS 8
 
 char clean_start[32];
+static char family[32];
 
 static struct randprog programs[PROGRAMS];
 static struct randprog_state results[PROGRAMS];
@@ -37,6 +38,8 @@ void victims_prepare(uint64_t seed)
 	/* By descriptor, as nobody may have no way to its directory. */
 	snprintf(clean_start, sizeof(clean_start), "/proc/self/fd/%ld",
 		 MUST(open(prog_path("clean_start"), O_RDONLY)));
+	snprintf(family, sizeof(family), "/proc/self/fd/%ld",
+		 MUST(open(prog_path("family"), O_RDONLY)));
 }
 
 static void compute(void)
@@ -145,6 +148,48 @@ static void work_beside_a_thread(void)
 	REQUIRE(!pthread_join(thread, NULL));
 }
 
+static void *call_until_stopped(void *stop)
+{
+	while (!__atomic_load_n((int *)stop, __ATOMIC_RELAXED))
+		REQUIRE(jit_call(JIT_AREA, 0) == 20);
+	return NULL;
+}
+
+/* Each store finds the page guarded, or about to be. */
+static void write_beside_running_code(void)
+{
+	volatile int *data = (int *)(JIT_AREA + PAGE_BYTES / 2);
+	pthread_t thread;
+	int stop = 0;
+
+	jit_chain(20);
+	MUST(mprotect(JIT_AREA, PAGE_BYTES, PROT_RWX));
+	if (pthread_create(&thread, NULL, call_until_stopped, &stop))
+		return;
+	for (int i = 0; i < 4; i++) {
+		usleep(rng_below(&rng, 30000));
+		REQUIRE((*data)++ == i);
+	}
+	__atomic_store_n(&stop, 1, __ATOMIC_RELAXED);
+	REQUIRE(!pthread_join(thread, NULL));
+}
+
+/* A victim generates code, so only another program's children take over caches. */
+static void run_a_family(void)
+{
+	pid_t pid = fork();
+
+	if (!pid) {
+		execl(family, "family", NULL);
+		_exit(errno != ENOMEM);
+	}
+	if (pid > 0 && rng_one_in(&rng, 4)) {
+		usleep(rng_below(&rng, 200000));
+		kill(pid, SIGKILL);
+	}
+	expect_success(pid);
+}
+
 static void migrate(void)
 {
 	cpu_set_t cpus;
@@ -208,7 +253,7 @@ void run_victim(int index, uint64_t seed)
 		compile_and_run, compile_and_run, switch_to_32_bits,
 		fork_and_compute, vfork_and_exec, exec_from_a_thread, work_beside_a_thread,
 		migrate, page_out_own_code, toggle_dumpable, make_system_calls,
-		compute_under_a_breakpoint, nap,
+		compute_under_a_breakpoint, write_beside_running_code, run_a_family, nap,
 	};
 
 	rng = seed;
