@@ -7,6 +7,10 @@ $(OUTPUT)/progs/stepped $(OUTPUT)/progs/stepped32: PROG_FLAGS += -static
 
 $(addprefix $(OUTPUT)/progs/,crash requests stop): PROG_FLAGS += -static
 
+$(OUTPUT)/incident_test.sh: | $(OUTPUT)/progs/crash.c
+$(OUTPUT)/progs/crash.c: progs/crash.c
+	cp $< $@
+
 .PHONY: $(OUTPUT)/library $(OUTPUT)/release $(OUTPUT)/make-today.txt
 
 # The install rule leaves out *.a, so the archive goes by another name.

@@ -56,7 +56,7 @@ a_slow_call_is_saved_whole()
 follows_threads_and_children()
 {
 	exits 0 softpt record --trigger=worker --slower-than=100s -- "$CALLGRAPH" threads 5
-	expect_match 'never fired: of 4 calls of worker, the longest took' err
+	expect_match 'never fired: worker returned 4 times, after at most' err
 	exits 0 softpt record --trigger="in_child@$CALLGRAPH" -- sh -c "$CALLGRAPH fork 5; true"
 	expect_match 'snapshot 1: in_child was called' err
 }
@@ -64,7 +64,7 @@ follows_threads_and_children()
 exceptions_pass_through_a_probed_function()
 {
 	exits 0 softpt record --trigger=demo::dive --slower-than=100s -- "$PROGS/callgraph_throw"
-	expect_match 'never fired: of 1 calls of demo::dive' err
+	expect_match 'never fired: demo::dive returned once' err
 }
 
 a_crash_is_saved_too()
@@ -102,6 +102,7 @@ check only_slow_calls_fire
 check a_slow_call_is_saved_whole
 check follows_threads_and_children
 check exceptions_pass_through_a_probed_function
+check a_crash_is_saved_too
 check mistakes_get_a_cure
 check a_stop_holds_on_every_cpu
 check a_stop_holds_on_every_cpu --snapshot

@@ -40,7 +40,7 @@ refuses()
 report()
 {
 	exits "$1" softpt report --min-percent=0 "${@:2}"
-	awk 'NR > 1 && !/^\(/ {
+	awk '!tree { tree = /^ Share/; next } !/^\(/ {
 		name = substr($0, 61)
 		depth = (match(name, /[^ ]/) - 1) / 2
 		path[depth] = (depth ? path[depth - 1] ";" : "") substr(name, RSTART)

@@ -13,28 +13,37 @@ static int *volatile nowhere;
 static void (*volatile wild)(void) = (void *)0x12345678;
 static pthread_barrier_t started;
 
-static NOINLINE void copy_name(int byte, int size)
+static NOINLINE void detour(void)
 {
-	volatile char name[16], *volatile to = name;
+	__builtin_trap();				/* the trap */
+}
 
-	for (int i = 0; i < size; i++)
-		to[i] = byte;
+static NOINLINE void give_up(int signal)
+{
+	abort();					/* the abort */
+}
+
+static NOINLINE void copy_name(unsigned long word)
+{
+	volatile unsigned long name[2], *volatile start = name, *to = start;
+
+	for (int i = 0; i < 32; i++)
+		to[i] = word;
 }							/* the smashed return */
 
 static NOINLINE void parse(const char *how)
 {
-	if (!strcmp(how, "null"))
+	unsigned long word = !strcmp(how, "smash") ? 0x4141414141414141 :
+			     !strcmp(how, "detour") ? (unsigned long)detour : 0;
+
+	if (!strcmp(how, "handled"))
+		signal(SIGSEGV, give_up);
+	if (!strcmp(how, "null") || !strcmp(how, "handled"))
 		sink = *nowhere;			/* the bad load */
 	else if (!strcmp(how, "wild"))
 		wild();					/* the wild call */
-	else if (!strcmp(how, "smash"))
-		copy_name('A', 256);
-	else if (!strcmp(how, "zero"))
-		copy_name(0, 256);
-	else if (!strcmp(how, "abort"))
-		abort();				/* the abort */
-	else if (!strcmp(how, "term"))
-		raise(SIGTERM);
+	else if (word || !strcmp(how, "zero"))
+		copy_name(word);			/* the call of copy_name */
 	sink++;
 }
 
@@ -69,7 +78,7 @@ static NOINLINE void *pass(void *unused)
 static NOINLINE void *serve_later(void *how)
 {
 	pthread_barrier_wait(&started);
-	serve(how);
+	serve(how);					/* the later call */
 	sink++;
 	return NULL;
 }

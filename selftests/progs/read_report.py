@@ -18,7 +18,7 @@ def timeline(file):
     now = collections.defaultdict(float)
     events = json.load(file)["traceEvents"]
     names = {e["tid"]: e["args"]["name"] for e in events if e["ph"] == "M"}
-    for event in (e for e in events if e["ph"] != "M"):
+    for event in (e for e in events if e["ph"] in "BE"):
         tid, stack = event["tid"], stacks[event["tid"]]
         assert event["ts"] >= now[tid], f"time goes back at {event}"
         now[tid] = event["ts"]

@@ -171,9 +171,11 @@ void trigger_tell(const struct trigger *trigger)
 	if (!trigger->calls)
 		say("the trigger never fired: %s was not called, or only where it is inlined", name);
 	else if (!trigger->returns)
-		say("the trigger never fired: none of the %s calls of %s returned",
-		    count_text(trigger->calls).s, name);
+		say("the trigger never fired: %s was called, but was not seen to return", name);
+	else if (trigger->returns == 1)
+		say("the trigger never fired: %s returned once, after %s", name,
+		    duration_text(trigger->longest_ns).s);
 	else
-		say("the trigger never fired: of %s calls of %s, the longest took %s",
-		    count_text(trigger->returns).s, name, duration_text(trigger->longest_ns).s);
+		say("the trigger never fired: %s returned %s times, after at most %s", name,
+		    count_text(trigger->returns).s, duration_text(trigger->longest_ns).s);
 }

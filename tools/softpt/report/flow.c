@@ -28,9 +28,6 @@ static __always_inline void charge(struct thread *thread, u64 instructions, u64 
 {
 	struct node *node = stack_node(&thread->stack);
 
-	if (audience.sink && node)
-		audience.sink->move(thread, thread->muted ? &tree_root : node,
-				    thread->muted ? 0 : instructions);
 	/* With no frame, the thread is outside the address filters. */
 	if (thread->stack.frames.len && !thread->muted) {
 		node->self[INSTRUCTIONS] += instructions;
@@ -193,7 +190,7 @@ static void share_time(struct thread *thread, u64 span)
 	u64 end = thread->ns + span;
 
 	if (runs.next != queue) {
-		if (audience.calls || audience.blocks || audience.selected || audience.sink)
+		if (audience.calls || audience.blocks || audience.selected)
 			follow_runs(thread, span, true);
 		else
 			follow_runs(thread, span, false);
@@ -281,8 +278,6 @@ void flow_end(struct thread *thread, enum ending why)
 {
 	flow_settle(thread);
 	notify(end, thread, why);
-	if (audience.sink)
-		audience.sink->move(thread, &tree_root, 0);
 	thread->stack.frames.len = 0;
 	observe_stack(thread, TRANSFER_NONE);
 	thread->started = false;

@@ -83,7 +83,8 @@ static void describe_file(const struct recording *recording)
 	else if (!reader->header.features[0] && !recording->decoding.snapshots)
 		add(format("%s is partial: its recorder has not finished it; it has %s of trace",
 			   reader->path, bytes_text(recording->decoding.size).s));
-	if (unsaved)
+	/* A recorder that got to write the ending left out only what a trigger or a stop cut. */
+	if (unsaved && recording->end.fate == FATE_UNRECORDED)
 		add(format("%s is partial: at least %s of trace at its end was not saved",
 			   reader->path, bytes_text(unsaved).s));
 	vector_each(cpu, &recording->missed_cpus)

@@ -16,11 +16,6 @@ int model_observe(const struct observer *observer)
 	return audience.count++;
 }
 
-void threads_set_sink(const struct thread_sink *sink)
-{
-	audience.sink = sink;
-}
-
 void model_select(bool (*selected)(struct thread *thread))
 {
 	audience.selected = selected;

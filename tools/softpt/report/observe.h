@@ -9,7 +9,6 @@
 struct audience {
 	const struct observer *observers[MAX_OBSERVERS];
 	int count;
-	const struct thread_sink *sink;
 	bool (*selected)(struct thread *thread);
 	bool counts, blocks, calls, records;
 	bool stopped;

@@ -5,6 +5,7 @@
 
 #include <stdio.h>
 
+#include "perfdata/ending.h"
 #include "tree.h"
 
 struct view {
@@ -15,6 +16,7 @@ struct view {
 	double min_percent;
 	u32 max_depth;
 	u64 min_ns;
+	const struct process_end *end;
 };
 
 extern const char flame_script[];	/* the text of flame.js */
@@ -36,6 +38,14 @@ void print_lcov(const struct view *view);
 
 void inlined_begin(void);
 void inlined_end(void);
+
+void slowest_choose(const char *name);
+void slowest_begin(const struct view *view);
+void print_slowest(const struct view *view);
+
+void last_choose(const char *count);
+void last_begin(const struct view *view);
+void print_last(const struct view *view);
 
 /* The timeline is written while the trace is decoded, between these two. */
 void timeline_begin(const struct view *view);

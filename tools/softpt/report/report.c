@@ -8,6 +8,7 @@
 #include "model.h"
 #include "output.h"
 #include "recording.h"
+#include "selection.h"
 #include "util/alloc.h"
 #include "util/flags.h"
 #include "util/message.h"
@@ -33,11 +34,15 @@ static const struct format {
 	{ "lcov", "coverage of lines, functions and branches", COUNTS, lcov_begin, print_lcov },
 };
 
+/* Answers that have an option of their own, in the place of a format. */
+static const struct format slowest = { "slowest", "", REPLAY, slowest_begin, print_slowest };
+static const struct format last = { "last", "", REPLAY, last_begin, print_last };
+
 static const char *input, *output;
-static const struct format *chosen_format = formats;
+static const struct format *chosen_format = formats, *question;
 static struct view view = { .min_percent = 1, .max_depth = TREE_MAX_DEPTH };
 static struct recording recording;
-static bool has_source, written;
+static bool has_source, has_measure, written;
 
 static void set_format(const char *text)
 {
@@ -62,6 +67,7 @@ static void set_output(const char *path)
 
 static void set_measure(const char *text)
 {
+	has_measure = true;
 	view.measure = parse_choice("--by", text, (const char *[]){ "instructions", "time", NULL });
 }
 
@@ -91,6 +97,25 @@ static void add_source(const char *path)
 	has_source = true;
 }
 
+static void ask(const struct format *asked)
+{
+	if (question && question != asked)
+		die_usage("give either --slowest or --last");
+	question = asked;
+}
+
+static void set_slowest(const char *name)
+{
+	ask(&slowest);
+	slowest_choose(name);
+}
+
+static void set_last(const char *count)
+{
+	ask(&last);
+	last_choose(count);
+}
+
 static const struct flag flags[] = {
 	{ 'f', "format", "FORMAT", set_format, "one of those below" },
 	{ 'i', "input", "FILE", set_input, "the same as FILE" },
@@ -101,6 +126,11 @@ static const struct flag flags[] = {
 	{ 't', "min-time", "NS", set_min_time, "timeline: hide calls shorter than NS nanoseconds" },
 	{ 0, "inline", NULL, set_inline, "give inlined functions frames of their own" },
 	{ 0, "source", "DIR", add_source, "lcov: cover only the source files under DIR" },
+	{ 0, "slowest", "FUNCTION", set_slowest, "compare its slowest calls with the median" },
+	{ 0, "last", "N", set_last, "show the threads' last call stacks and N branches" },
+	{ 0, "time", "FROM,TO", select_time, "only that time: as perf has it, or as 5ms,8ms" },
+	{ 0, "tid", "TID,...", select_threads, "only those threads" },
+	{ 0, "function", "FUNCTION", select_function, "only what its calls do" },
 	{ 0, "full-names", NULL, function_use_full_names, "show parameters and template arguments" },
 	{}
 };
@@ -119,6 +149,9 @@ static void print_help(void)
 
 static void check_options(void)
 {
+	if (question && chosen_format != formats)
+		die_usage("--%s prints text of its own; leave out --format", question->name);
+	chosen_format = question ?: chosen_format;
 	if (view.inlined && chosen_format->basis != TREE)
 		die_usage("--inline is for the formats tree, flat, flame and folded");
 	if (view.measure == TIME && chosen_format->basis == COUNTS)
@@ -164,7 +197,7 @@ static bool explain_gaps(void)
 
 int report_main(int argc, char **argv)
 {
-	bool incomplete;
+	bool incomplete, crashed;
 
 	parse_flags(argc, argv, flags, set_input, print_help);
 	check_options();
@@ -173,8 +206,16 @@ int report_main(int argc, char **argv)
 	view.timed = recording.decoding.timed;
 	if (!view.timed && view.measure == TIME)
 		die("%s has no times; record it without tsc=0", input);
+	if (question == &slowest && !has_measure)
+		view.measure = TIME;
+	view.end = &recording.end;
+	crashed = recording.end.fate == FATE_KILLED && chosen_format == formats &&
+		  !selection_is_made();
+	selection_begin(view.timed);
 	open_output();
 
+	if (crashed)
+		last_begin(&view);
 	if (chosen_format->begin)
 		chosen_format->begin(&view);
 	if (view.inlined)
@@ -184,11 +225,14 @@ int report_main(int argc, char **argv)
 		inlined_end();
 	tree_finish(view.measure);
 	if (!tree_root.total[INSTRUCTIONS]) {
+		selection_explain_empty();
 		if (explain_gaps())
 			die("nothing in %s can be decoded", input);
 		die("%s holds no instructions: the program was idle, or outside the filters", input);
 	}
 
+	if (crashed)
+		print_last(&view);
 	chosen_format->print(&view);
 	if (fflush(view.out) || ferror(view.out))
 		die("cannot write %s: %m", output ?: "the report");

@@ -91,8 +91,6 @@ void thread_exit(struct thread *thread, enum ending why)
 
 	flow_end(thread, why);
 	notify(release, thread);
-	if (audience.sink)
-		audience.sink->exit(thread);
 	tdelete(thread, &threads, compare_threads);
 	if (!--process->threads) {
 		space_release(&process->space);

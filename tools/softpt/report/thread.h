@@ -57,18 +57,7 @@ struct thread {
 	bool muted;		/* not selected */
 	bool paused;
 	u64 paused_ns;
-	void *sink_data;
 };
-
-/* An output that is written while the trace is decoded, rather than from the finished tree. */
-struct thread_sink {
-	/* From thread->ns on, the thread is in @node, where it runs @instructions. */
-	void (*move)(struct thread *thread, struct node *node, u64 instructions);
-	/* The last call for the thread. */
-	void (*exit)(struct thread *thread);
-};
-
-void threads_set_sink(const struct thread_sink *sink);
 
 struct thread *thread_get(int pid, int tid);
 struct thread *thread_find(int tid);

@@ -2,149 +2,136 @@
 /* Calls over time, in the JSON trace event format that Perfetto opens. */
 #include <stdlib.h>
 
+#include "model.h"
 #include "output.h"
-#include "thread.h"
-#include "util/alloc.h"
-
-/* A call in progress. */
-struct slice {
-	struct node *node;
-	u64 start_ns, start_instructions;
-};
 
 /* One thread's row of the timeline. */
 struct track {
-	int pid, tid;
-	DECLARE_VECTOR(struct slice, slices);	/* from the command's node inwards */
-	size_t written;			/* how many of them have been begun in the output */
-	u64 instructions;
+	size_t begun;		/* how many of the thread's calls the output has begun */
+	DECLARE_VECTOR(u64, stalled_before);	/* @stalled_ns at the start of each call */
+	u64 stalled_ns;
 };
 
 static const struct view *view;
 static const char *separator = "";
+static int slot;
 
 /* Times count from the first, because a double cannot hold long uptimes to the nanosecond. */
 static u64 first_ns;
 
-static void put_name(struct function *function)
+static void put_string(const char *text)
 {
-	fputs("\"name\":\"", view->out);
-	for (const char *c = function_label(function); *c; c++) {
-		if (*c == '"' || *c == '\\')
+	fputc('"', view->out);
+	for (; *text; text++) {
+		if (*text == '"' || *text == '\\')
 			fputc('\\', view->out);
-		fputc(*c, view->out);
+		fputc(*text, view->out);
 	}
 	fputc('"', view->out);
 }
 
-static void open_event(const struct track *track, char phase, u64 ns)
+static void open_event(const struct thread *thread, char phase, u64 ns)
 {
 	ns -= min_u64(ns, first_ns);
 	fprintf(view->out, "%s{\"ph\":\"%c\",\"pid\":%d,\"tid\":%d,\"ts\":%llu.%03llu,", separator,
-		phase, track->pid, track->tid, ns / 1000, ns % 1000);
+		phase, thread->pid, thread->tid, ns / 1000, ns % 1000);
 	separator = ",\n";
 }
 
-static void name_track(const struct track *track, const char *kind, struct function *name)
+static void name_track(struct thread *thread, const char *kind)
 {
-	open_event(track, 'M', 0);
-	fprintf(view->out, "\"name\":\"%s_name\",\"args\":{", kind);
-	put_name(name);
+	open_event(thread, 'M', 0);
+	fprintf(view->out, "\"name\":\"%s_name\",\"args\":{\"name\":", kind);
+	put_string(function_label(thread->command));
 	fputs("}}", view->out);
 }
 
-/* Names come last, because threads name themselves once they run. */
-static void timeline_exit(struct thread *thread)
+/* A call is written when it or a callee ends, and only if it has lasted long enough. */
+static void begin_slices(struct thread *thread, struct track *track)
 {
-	struct track *track = thread->sink_data;
+	for (; track->begun < min_u64(thread->calls.len, view->max_depth); track->begun++) {
+		struct call *call = &thread->calls.at[track->begun];
 
-	if (!track)
-		return;
-	if (track->instructions) {
-		name_track(track, "thread", thread->command);
-		if (track->tid == track->pid)
-			name_track(track, "process", thread->command);
-	}
-	free(track->slices.at);
-	free(track);
-}
-
-static void begin_slice(struct track *track)
-{
-	const struct slice *slice = &track->slices.at[track->written++];
-
-	if (slice->node->depth > 1) {
-		open_event(track, 'B', slice->start_ns);
-		put_name(slice->node->function);
+		if (thread->ns - call->start_ns < view->min_ns)
+			return;
+		open_event(thread, 'B', call->start_ns);
+		fputs("\"name\":", view->out);
+		put_string(function_label(call->function));
 		fputc('}', view->out);
 	}
 }
 
-static void end_slice(struct track *track, u64 ns)
+static void enter(struct thread *thread, struct call *call, enum transfer how)
 {
-	const struct slice *slice = &track->slices.at[--track->slices.len];
+	struct track *track = thread->data[slot] ?: zalloc(sizeof(*track));
 
-	if (track->written <= track->slices.len)
+	thread->data[slot] = track;
+	if (!first_ns && view->timed)
+		first_ns = thread->ns;
+	*vector_push(&track->stalled_before) = track->stalled_ns;
+}
+
+static void leave(struct thread *thread, struct call *call, enum transfer how)
+{
+	struct track *track = thread->data[slot];
+	u64 stalled_ns = track->stalled_ns - track->stalled_before.at[--track->stalled_before.len];
+
+	begin_slices(thread, track);
+	if (track->begun < thread->calls.len)
 		return;
-	track->written--;
-	if (slice->node->depth > 1) {
-		open_event(track, 'E', ns);
-		fprintf(view->out, "\"args\":{\"instructions\":%llu}}",
-			track->instructions - slice->start_instructions);
-	}
+	track->begun--;
+	open_event(thread, 'E', thread->ns);
+	fprintf(view->out, "\"args\":{\"instructions\":%llu",
+		thread->instructions - call->start_instructions);
+	if (stalled_ns)
+		fprintf(view->out, ",\"translating_ns\":%llu", stalled_ns);
+	fputs("}}", view->out);
 }
 
-/* Makes the track's slices those of @node and its callers. */
-static void follow(struct track *track, struct node *node, u64 ns)
+static void stall(struct thread *thread, u64 ns)
 {
-	size_t depth = node->depth;
+	struct track *track = thread->data[slot];
 
-	while (track->slices.len > depth)
-		end_slice(track, ns);
-	if (!depth || (track->slices.len == depth && track->slices.at[depth - 1].node == node))
+	if (track)
+		track->stalled_ns += ns;
+}
+
+/* Names come last, because threads name themselves once they run. */
+static void release(struct thread *thread)
+{
+	struct track *track = thread->data[slot];
+
+	if (!track)
 		return;
-	follow(track, node->parent, ns);
-	*vector_push(&track->slices) = (struct slice){ node, ns, track->instructions };
-}
-
-static struct track *track_of(struct thread *thread)
-{
-	struct track *track = thread->sink_data;
-
-	if (!track) {
-		track = zalloc(sizeof(*track));
-		*track = (struct track){ .pid = thread->pid, .tid = thread->tid };
-		thread->sink_data = track;
-	}
-	return track;
-}
-
-static void timeline_move(struct thread *thread, struct node *node, u64 instructions)
-{
-	struct track *track = track_of(thread);
-	u64 ns = thread->ns;
-
-	if (!first_ns && view->timed && node->depth)
-		first_ns = ns;
-
-	/* A call is written only once it has lasted long enough. */
-	while (track->written < track->slices.len && track->written <= view->max_depth &&
-	       ns - track->slices.at[track->written].start_ns >= view->min_ns)
-		begin_slice(track);
-	follow(track, node, ns);
-	track->instructions += instructions;
+	name_track(thread, "thread");
+	if (thread->tid == thread->pid)
+		name_track(thread, "process");
+	free(track->stalled_before.at);
+	free(track);
 }
 
 void timeline_begin(const struct view *chosen)
 {
-	static const struct thread_sink sink = { .move = timeline_move, .exit = timeline_exit };
+	static const struct observer observer = {
+		.enter = enter,
+		.leave = leave,
+		.stall = stall,
+		.release = release,
+	};
 
-	threads_set_sink(&sink);
+	slot = model_observe(&observer);
 	view = chosen;
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", view->out);
 }
 
+/* What is missing is a mark at the start, across all rows. */
 void timeline_end(const struct view *chosen)
 {
+	for (const char *const *line = model_missing(); *line; line++) {
+		fprintf(view->out, "%s{\"ph\":\"i\",\"s\":\"g\",\"ts\":0,\"name\":", separator);
+		put_string(*line);
+		fputc('}', view->out);
+		separator = ",\n";
+	}
 	fputs("\n]}\n", view->out);
 }

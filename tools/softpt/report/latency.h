@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Measures each call of one function, and where inside it the time and instructions went. */
+#ifndef SOFTPT_LATENCY_H
+#define SOFTPT_LATENCY_H
+
+#include "selection.h"
+#include "spread.h"
+
+#define SLOWEST_CALLS	3
+#define SAMPLED_CALLS	256
+
+/* A chain of calls from the function.  It can end in a kind of waiting instead. */
+struct path {
+	struct function *function;
+	struct path *parent, *children, *sibling;
+	size_t index;		/* above its parent's */
+	u32 depth;
+};
+
+/* What a call spent in a path itself. */
+struct cost {
+	struct path *path;
+	u64 self[MEASURES];
+	u64 calls;
+};
+
+struct measured_call {
+	int tid;
+	u64 start_ns, end_ns;
+	u64 total[MEASURES];	/* the time is without that of translating */
+	DECLARE_VECTOR(struct cost, costs);
+};
+
+struct latency {
+	struct wanted function;
+	DECLARE_VECTOR(struct path *, paths);		/* the first is the function's */
+	struct spread spreads[MEASURES];
+	DECLARE_VECTOR(struct measured_call, slowest);	/* the slowest first */
+	DECLARE_VECTOR(struct measured_call, sampled);	/* at even steps */
+	enum measure measure;				/* what makes a call slow */
+	u64 partial;					/* calls that are not whole in the trace */
+	u64 translating_ns;
+	bool too_many_paths;
+};
+
+extern struct latency latency;
+
+void latency_begin(void);
+
+#endif
