@@ -142,7 +142,7 @@ the_sleep_is_named()
 {
 	served
 	exits 0 softpt report --slowest=request
-	for call in 1 2 3; do slowest $call; done > rows
+	for call in 1 2 3; do slowest "$call"; done > rows
 	expect_match ' 1 1 respond$' rows
 	expect_match ' 1 - flush_log$' rows
 	expect_match '^(1\.[5-9]|[2-9]\.[0-9]|[0-9]{2,}\.[0-9]) s - 0 - 1 - \[asleep\]$' rows

@@ -146,6 +146,8 @@ static void print_trail(FILE *out, const struct trail *trail, bool crashed)
 		fputs("  (The trace shows no further callers.)\n", out);
 	if (trail->branches.len)
 		fputs("Its last branches, oldest first:\n", out);
+	else if (!selection_is_made())
+		fprintf(out, "(For its last branches, give --last=N --tid=%d.)\n", trail->tid);
 	vector_each(branch, &trail->branches)
 		print_branch(out, branch);
 	fputc('\n', out);

@@ -12,6 +12,7 @@ enum wait { ASLEEP, PREEMPTED, IN_KERNEL, FILTERED, WAITS };
 struct tracker {
 	struct measured_call call;
 	struct path *path;		/* NULL between calls */
+	u32 place;			/* of its cost */
 	size_t depth;			/* of the call's frame */
 	size_t unlisted;		/* calls inside @path for which there was no room */
 	bool whole;
@@ -56,7 +57,8 @@ static struct path *find_child(struct path *parent, const struct function *funct
 	return NULL;
 }
 
-static struct cost *cost_of(struct tracker *tracker, struct path *path)
+/* Counts a call of @path, which the tracker's own has made. */
+static struct cost *count_call(struct tracker *tracker, struct path *path)
 {
 	u32 *place;
 
@@ -64,31 +66,25 @@ static struct cost *cost_of(struct tracker *tracker, struct path *path)
 		*vector_push(&tracker->places) = 0;
 	place = &tracker->places.at[path->index];
 	if (!*place) {
-		*vector_push(&tracker->call.costs) = (struct cost){ .path = path };
+		*vector_push(&tracker->call.costs) = (struct cost){
+			.path = path, .caller = tracker->place };
 		*place = tracker->call.costs.len;
 	}
+	tracker->call.costs.at[*place - 1].calls++;
 	return &tracker->call.costs.at[*place - 1];
 }
 
-static void add_cost(struct tracker *tracker, struct path *path, u64 ns, u64 instructions)
-{
-	struct cost *cost = cost_of(tracker, path);
-
-	cost->self[TIME] += ns;
-	cost->self[INSTRUCTIONS] += instructions;
-	tracker->call.total[TIME] += ns;
-	tracker->call.total[INSTRUCTIONS] += instructions;
-}
-
 /* Charges what the thread has done up to @ns.  Returns NULL if it is in no call. */
-static struct tracker *catch_up(struct thread *thread, u64 ns)
+static inline struct tracker *catch_up(struct thread *thread, u64 ns)
 {
 	struct tracker *tracker = thread->data[slot];
+	struct cost *cost;
 
 	if (!tracker || !tracker->path)
 		return NULL;
-	add_cost(tracker, tracker->path, ns - min_u64(ns, tracker->ns),
-		 thread->instructions - tracker->instructions);
+	cost = &tracker->call.costs.at[tracker->place];
+	cost->self[TIME] += ns - min_u64(ns, tracker->ns);
+	cost->self[INSTRUCTIONS] += thread->instructions - tracker->instructions;
 	tracker->ns = thread->ns;
 	tracker->instructions = thread->instructions;
 	return tracker;
@@ -145,6 +141,11 @@ static void end_call(struct tracker *tracker, bool seen)
 	struct measured_call *call = &tracker->call;
 
 	call->end_ns = tracker->ns;
+	vector_each(cost, &call->costs) {
+		call->total[TIME] += cost->self[TIME];
+		call->total[INSTRUCTIONS] += cost->self[INSTRUCTIONS];
+		tracker->places.at[cost->path->index] = 0;
+	}
 	if (seen && tracker->whole) {
 		keep_if_slow(call);
 		keep_if_sampled(call);
@@ -153,8 +154,6 @@ static void end_call(struct tracker *tracker, bool seen)
 	} else {
 		latency.partial++;
 	}
-	vector_each(cost, &call->costs)
-		tracker->places.at[cost->path->index] = 0;
 	call->costs.len = 0;
 	tracker->path = NULL;
 }
@@ -173,7 +172,8 @@ static void begin_call(struct thread *thread, const struct call *call)
 	tracker->call.tid = thread->tid;
 	tracker->call.start_ns = thread->ns;
 	memset(tracker->call.total, 0, sizeof(tracker->call.total));
-	cost_of(tracker, tracker->path)->calls = 1;
+	tracker->place = 0;
+	count_call(tracker, tracker->path);
 }
 
 static void enter(struct thread *thread, struct call *call, enum transfer how)
@@ -202,7 +202,7 @@ static void enter(struct thread *thread, struct call *call, enum transfer how)
 		return;
 	}
 	tracker->path = path;
-	cost_of(tracker, path)->calls++;
+	tracker->place = count_call(tracker, path) - tracker->call.costs.at;
 }
 
 static bool is_replaced(const struct stack *stack, const struct call *call)
@@ -218,12 +218,14 @@ static void leave(struct thread *thread, struct call *call, enum transfer how)
 	if (!tracker)
 		return;
 	if (call->depth <= tracker->depth &&
-	    (how == TRANSFER_NONE || !is_replaced(&thread->stack, call)))
+	    (how == TRANSFER_NONE || !is_replaced(&thread->stack, call))) {
 		end_call(tracker, how != TRANSFER_NONE);
-	else if (tracker->unlisted)
+	} else if (tracker->unlisted) {
 		tracker->unlisted--;
-	else if (tracker->path->parent)
+	} else if (tracker->path->parent) {
 		tracker->path = tracker->path->parent;
+		tracker->place = tracker->call.costs.at[tracker->place].caller;
+	}
 }
 
 static void stall(struct thread *thread, u64 ns)
@@ -267,8 +269,7 @@ static void resume(struct thread *thread, u64 paused_ns)
 		if (!ns)
 			continue;
 		path = find_child(tracker->path, waits[wait]) ?: add_path(tracker->path, waits[wait]);
-		add_cost(tracker, path, ns, 0);
-		cost_of(tracker, path)->calls++;
+		count_call(tracker, path)->self[TIME] += ns;
 		left -= ns;
 	}
 }

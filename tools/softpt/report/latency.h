@@ -22,6 +22,7 @@ struct cost {
 	struct path *path;
 	u64 self[MEASURES];
 	u64 calls;
+	u32 caller;		/* the place of the parent's cost */
 };
 
 struct measured_call {

@@ -26,6 +26,8 @@ struct observer {
 	bool counts;
 	/* The thread runs @block, which is at @address in its process. */
 	void (*block)(struct thread *thread, struct block *block, u64 address, bool taken);
+	/* Unless 0, it needs that only for about this many bytes at the end of each CPU's trace. */
+	u64 block_tail;
 
 	/*
 	 * Each enter() gets its leave(), innermost first.  In both, @call is the last of

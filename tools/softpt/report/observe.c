@@ -10,6 +10,8 @@ int model_observe(const struct observer *observer)
 	assert(audience.count < MAX_OBSERVERS);
 	audience.counts |= observer->counts;
 	audience.blocks |= !!observer->block;
+	if (observer->block)
+		audience.block_tail = max_u64(audience.block_tail, observer->block_tail ?: ~0ULL);
 	audience.calls |= observer->enter || observer->leave;
 	audience.records |= !!observer->record;
 	audience.observers[audience.count] = observer;

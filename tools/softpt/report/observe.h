@@ -11,6 +11,7 @@ struct audience {
 	int count;
 	bool (*selected)(struct thread *thread);
 	bool counts, blocks, calls, records;
+	u64 block_tail;		/* while more trace than this is left, @blocks is off */
 	bool stopped;
 };
 

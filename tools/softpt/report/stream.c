@@ -210,8 +210,12 @@ static void decode(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
 	struct graph *graph = turn->thread ? &turn->thread->process->space.graph : NULL;
-	enum event event = decoder_next(&stream->decoder, graph, flow_runs());
+	enum event event;
 
+	/* Runs that wait together have to be of one kind. */
+	if (audience.block_tail && !flow_runs()->instructions)
+		audience.blocks = stream->window.size - offset_of(stream) <= audience.block_tail;
+	event = decoder_next(&stream->decoder, graph, flow_runs());
 	if (event == EVENT_HUNGRY) {
 		feed(turn);
 	} else if (event == EVENT_FULL) {

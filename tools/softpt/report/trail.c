@@ -4,7 +4,9 @@
 #include "selection.h"
 #include "trail.h"
 
-#define MAX_STACK_LINES 256
+#define MAX_STACK_LINES	256
+/* Following each block is slow, and only the last matter.  A branch takes a few bytes at most. */
+#define TAIL_SIZE	(2 * MIB)
 
 /* A branch as it is noted while the thread runs, which has to be quick. */
 struct hop {
@@ -16,7 +18,8 @@ struct walker {
 	struct trail *trail;	/* once the thread has one */
 	struct block *branch;	/* taken, to a destination that is still to come */
 	u64 branch_ip;
-	bool fresh;		/* it has run since its trail was made */
+	u64 seen;		/* the thread's count of instructions after the last block */
+	u64 trailed;		/* and when its trail was made */
 	struct stack_lines abandoned;
 	u64 abandoned_for;	/* the ID of the frame that began the next stack */
 	u64 bottom_id;
@@ -116,7 +119,8 @@ static void land(struct thread *thread, struct walker *walker, struct block *to,
 	walker->branch = NULL;
 }
 
-static void run_block(struct thread *thread, struct block *block, u64 address, bool taken)
+/* Forgets the branches if the thread has run unseen since. */
+static struct walker *walker_of(struct thread *thread)
 {
 	struct walker *walker = thread->data[slot];
 
@@ -124,9 +128,20 @@ static void run_block(struct thread *thread, struct block *block, u64 address, b
 		walker = zalloc(sizeof(*walker) + max_hops * sizeof(struct hop));
 		thread->data[slot] = walker;
 	}
+	if (walker->seen != thread->instructions) {
+		walker->branch = NULL;
+		walker->count = 0;
+	}
+	return walker;
+}
+
+static void run_block(struct thread *thread, struct block *block, u64 address, bool taken)
+{
+	struct walker *walker = walker_of(thread);
+
 	if (walker->branch)
 		land(thread, walker, block, address);
-	walker->fresh = true;
+	walker->seen = thread->instructions + block->instructions;
 	if (block->end == BLOCK_FALLS || (block->end == BLOCK_CONDITIONAL && !taken))
 		return;
 	walker->branch = block;
@@ -135,11 +150,9 @@ static void run_block(struct thread *thread, struct block *block, u64 address, b
 
 static void pause_thread(struct thread *thread, enum pause why)
 {
-	struct walker *walker = thread->data[slot];
+	struct walker *walker = walker_of(thread);
 
-	if (!walker || !walker->branch)
-		return;
-	if (why == PAUSE_INTERRUPT)
+	if (walker->branch && why == PAUSE_INTERRUPT)
 		land(thread, walker, NULL, thread->last_ip);
 	walker->branch = NULL;
 }
@@ -164,10 +177,10 @@ static void list_branches(struct trail *trail, const struct thread *thread,
 static void make_trail(struct thread *thread, bool lost)
 {
 	const struct frames *frames = &thread->stack.frames;
-	struct walker *walker = thread->data[slot];
+	struct walker *walker = walker_of(thread);
 	struct trail *trail;
 
-	if (!walker || !walker->fresh)
+	if (walker->trailed == thread->instructions)
 		return;
 	if (!walker->trail) {
 		walker->trail = zalloc(sizeof(*trail));
@@ -190,7 +203,7 @@ static void make_trail(struct thread *thread, bool lost)
 	trail->abandoned.whole = walker->abandoned.whole;
 
 	/* What comes next does not follow on from this. */
-	walker->fresh = false;
+	walker->trailed = thread->instructions;
 	walker->branch = NULL;
 	walker->count = 0;
 }
@@ -203,7 +216,7 @@ static void leave_selection(struct thread *thread)
 static void end(struct thread *thread, enum ending why)
 {
 	/* The program that it starts has the same ID, and is where the thread got to. */
-	if (why != END_EXEC)
+	if (why != END_EXEC && !thread->muted)
 		make_trail(thread, why == END_GAP);
 }
 
@@ -218,7 +231,7 @@ static void release(struct thread *thread)
 
 void trails_begin(size_t branches)
 {
-	static const struct observer observer = {
+	static struct observer observer = {
 		.block = run_block,
 		.pause = pause_thread,
 		.end = end,
@@ -226,6 +239,7 @@ void trails_begin(size_t branches)
 	};
 
 	max_hops = branches;
+	observer.block_tail = selection_is_made() ? 0 : TAIL_SIZE;
 	slot = model_observe(&observer);
 	selection_on_leaving(leave_selection);
 }
