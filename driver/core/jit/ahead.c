@@ -11,11 +11,11 @@
 #define CERTAIN		1024U
 #define FIRST		(~0U)
 /* The least chance for which a block is made, and a stub or a landing for one that exists. */
-#define WORTH_A_BLOCK	(CERTAIN / 6)
+#define WORTH_A_BLOCK	(CERTAIN / 4)
 #define WORTH_A_LINK	(CERTAIN / 32)
 /* In sixteenths. Compilers move what seldom runs out of the way, and some calls never return. */
 #define NEAR_TAKEN	7
-#define FAR_TAKEN	4
+#define FAR_TAKEN	2
 #define RETURNS		15
 #define NEAR		256
 /* A bias that has faded is left at 1. */
