@@ -32,6 +32,7 @@ enum {
 	HOT		= BIT(10),	/* the profile knows all branches */
 	COLD		= BIT(11),	/* it knows none */
 	SAMPLED		= BIT(12),	/* one of the counts */
+	DROPPED		= BIT(13),	/* blocks are dropped all the time */
 };
 
 static struct program program;
@@ -46,6 +47,7 @@ static const struct reference_state *state;
 static unsigned long nr_probes, nr_in_place, nr_samples;
 /* The count that is sampled, or SPT_NR_COUNTS. */
 static enum spt_count sampled;
+static bool invalidates;
 /* How often the rarer kinds of code were made. */
 static struct {
 	unsigned long sequels, guards, failed_guards;
@@ -190,6 +192,13 @@ static bool run_for_a_while(void)
 	if (tracee.regs.ip == (u64)tracee_end)
 		return false;
 	spt_flow_resume(&whole.flow, tracee.regs.ip, SPT_MODE_64, now());
+	/* As if some code that has run, or is about to, had been written again. */
+	if (invalidates && one_in(4)) {
+		u64 ip = reference.insns[min(state->retired + random_below(8), reference.nr_insns - 1) >>
+					 random_below(2)].ip;
+
+		spt_cache_invalidate(cache, ip, ip + random_below(64));
+	}
 	if (!spt_cache_knows(cache, tracee.regs.ip))
 		spt_cache_translate(cache, tracee.regs.ip);
 	if (one_in(2))
@@ -314,6 +323,7 @@ static void start_host(unsigned int features)
 	spt_cache_config_init(&config, &whole.demand, false);
 	host = (struct live_host){ .program = &program, .far = one_in(2) };
 	host.unstable = features & CHECKED;
+	invalidates = features & DROPPED;
 	live_host_start(&host, &config);
 	if (features & HOT || (!(features & (PROFILED | COLD)) && !one_in(3)))
 		make_up_profile(features & HOT || one_in(2));
@@ -365,6 +375,8 @@ RANDOM_PROGRAMS(a_trace_without_compressed_returns_is_exact, TRACE | NO_RETCOMP)
 RANDOM_PROGRAMS(a_compact_trace_is_exact, TRACE | COMPACT)
 RANDOM_PROGRAMS(a_trace_with_cycles_and_counts_is_exact, TRACE | CYC | COUNTS)
 RANDOM_PROGRAMS(a_filtered_trace_is_exact, TRACE | FILTERS)
+RANDOM_PROGRAMS(a_trace_is_exact_while_blocks_are_dropped, TRACE | DROPPED)
+RANDOM_PROGRAMS(a_filtered_trace_is_exact_while_blocks_are_dropped, TRACE | FILTERS | HOT | DROPPED)
 RANDOM_PROGRAMS(a_tally_is_exact, ONE_COUNT)
 RANDOM_PROGRAMS(a_tally_is_exact_while_it_is_profiled, ONE_COUNT | PROFILED)
 RANDOM_PROGRAMS(counts_of_checked_code_are_exact, COUNTS | CHECKED)
@@ -402,7 +414,7 @@ static void a_branch_to_a_wild_address_faults_at_the_branch(void)
 		"\xe8\x01\x00\x00\x00\xcc\x50\xc3",	/* call 1f; int3; 1: push %rax; ret */
 	};
 	static const u8 load_wild_address[] = { 0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0x80 };
-	static const unsigned int features[] = { TRACE | COUNTS | THIRD_SINK, ONE_COUNT };
+	static const unsigned int features[] = { TRACE | COUNTS | THIRD_SINK, ONE_COUNT, TRACE };
 	const size_t size = sizeof(load_wild_address) + sizeof(branches[0]);
 	u8 *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 			MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -601,6 +613,8 @@ int main(void)
 		UNIT_TEST(a_trace_through_many_regions_is_exact),
 		UNIT_TEST(a_trace_with_cycles_and_counts_is_exact),
 		UNIT_TEST(a_filtered_trace_is_exact),
+		UNIT_TEST(a_trace_is_exact_while_blocks_are_dropped),
+		UNIT_TEST(a_filtered_trace_is_exact_while_blocks_are_dropped),
 		UNIT_TEST(a_tally_is_exact),
 		UNIT_TEST(a_tally_is_exact_while_it_is_profiled),
 		UNIT_TEST(counts_of_checked_code_are_exact),

@@ -68,11 +68,12 @@ static void a_change_to_any_byte_of_an_instruction_in_place_is_seen(void)
 /* The offset that the code of @edge goes on to, or 0 if it traps. */
 static u32 jump_target(const struct spt_edge *edge)
 {
-	const u8 *code = spt_code(cache, edge->jump - X86_JMP_SIZE);
+	u32 at = edge->jump - X86_JMP_SIZE;
+	const u8 *code = spt_code(cache, at);
 	s32 distance;
 
 	memcpy(&distance, code + 1, sizeof(distance));
-	return *code == X86_INT3 ? 0 : edge->jump + (*code == X86_JMP ? distance : 0);
+	return *code == X86_INT3 ? 0 : *code == X86_JMP ? edge->jump + distance : at;
 }
 
 static bool copies_from(const struct spt_block *block, u64 first, u64 last)
@@ -90,6 +91,12 @@ static bool leads_to_dead_code(const struct spt_edge *edge)
 {
 	u32 target = edge->exit && edge->jump ? jump_target(edge) : 0;
 
+	if (spt_block(cache, edge->block)->dead)
+		return false;
+	/* A live block was written over the jump, and may itself start with one. */
+	for (u32 i = 0; target && i < cache->blocks.nr; i++)
+		if (spt_block(cache, i)->code == edge->jump - X86_JMP_SIZE && !spt_block(cache, i)->dead)
+			return false;
 	for (u32 i = 0; target && i < cache->blocks.nr; i++)
 		if (spt_block(cache, i)->code == target)
 			return spt_block(cache, i)->dead;

@@ -63,6 +63,7 @@ struct spt_block_insn {
  * @last: the enum spt_transfer of the last instruction, if @traced
  * @insns: index of the block's first instruction
  * @target: where a direct exit leads
+ * @edge: instead, what the translator knows an indirect one by
  * @counts: the counts of the instructions
  * @timed: its log entry has a time
  * @has_target: its log entry has a target
@@ -87,7 +88,10 @@ struct spt_exit {
 	bool traced;
 	u8 last;
 	u32 insns;
-	u64 target;
+	union {
+		u64 target;
+		u32 edge;
+	};
 	u8 counts[SPT_NR_COUNTS];
 	u8 timed : 1;
 	u8 has_target : 1;

@@ -111,6 +111,12 @@ void spt_ahead_add(struct spt_cache *cache, const struct spt_block *block,
 		add_way(cache, block, path->likely_target, SPT_BY_LOOKUP, reach);
 }
 
+/* A sequel may have taken care of it. */
+static bool needs_link(const struct spt_cache *cache, const struct spt_edge *edge)
+{
+	return !edge->linked && !spt_block(cache, edge->block)->dead;
+}
+
 /**
  * spt_ahead_take() - choose the next way to translate
  * @cache: the cache
@@ -132,8 +138,7 @@ bool spt_ahead_take(struct spt_cache *cache, struct spt_way *way, struct spt_blo
 				best = other;
 		*way = *best;
 		*best = *last;
-		/* A sequel has taken care of it. */
-		if (spt_way_is_edge(way) && spt_edge(cache, way->edge)->linked)
+		if (spt_way_is_edge(way) && !needs_link(cache, spt_edge(cache, way->edge)))
 			continue;
 		*target = spt_way_target(cache, way);
 		if (*target || way->chance >= WORTH_A_BLOCK)

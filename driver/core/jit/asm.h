@@ -20,7 +20,6 @@
 #define X86_JMP_SIZE	5
 
 #define X86_INT3_JUMP	0xccccccccccULL
-#define X86_NOP_JUMP	0x0000441f0fULL
 
 /* The most that is written at once: an instruction of the program, and a SIB byte. */
 #define SPT_ASM_SLACK	(SPT_INSN_MAX + 1)

@@ -27,7 +27,7 @@
 
 /*
  * spt_cache_enter() walks a chain of the hash table with interrupts off. There is a chain
- * for each block, so only a program that tries to can make one this long.
+ * for every two blocks, so only a program that tries to can make one this long.
  */
 #define SPT_MAX_CHAIN		16
 #define SPT_BLOCKS_PER_PAGE_CHAIN 8

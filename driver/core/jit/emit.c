@@ -162,6 +162,11 @@ static void emit_load_target(struct spt_asm *a, const struct spt_path_insn *orig
 	bool relative = insn->flags & SPT_INSN_RIPREL;
 	unsigned int i;
 
+	if (relative && insn->seg == SPT_NO_REG && insn->addr_bytes == 8 &&
+	    fits_s32(rip_operand(orig) - (asm_address(a) + 7))) {
+		asm_mov_slot(a, X86_MOV_LOAD, reg, rip_operand(orig));
+		return;
+	}
 	if (relative)
 		asm_mov_imm(a, reg, rip_operand(orig));
 	asm_begin(a);

@@ -234,7 +234,9 @@ void spt_asm_exit(struct spt_asm *a, struct spt_edge *edge, const struct spt_exi
 	if (a->cache->config.countdown)
 		spt_countdown_emit_exit(a, exit);
 	if (edge->kind == SPT_EDGE_INDIRECT) {
-		asm_set_slot(a, asm_slot(a, indirect), index);
+		/* Among strings, the last entry says the same. */
+		if (a->cache->config.mode != SPT_LOG_STRINGS)
+			asm_set_slot(a, asm_slot(a, indirect), index);
 		emit_log_entry(a, exit);
 		emit_lookup(a, block->lane);
 		return;

@@ -5,9 +5,21 @@
  */
 #include "asm.h"
 
+/* The first half of the hash table has the heads of its chains. */
 static u32 *hash_head(const struct spt_cache *cache, u64 ip)
 {
-	return (u32 *)cache->hash.items + (spt_hash(ip) & (cache->hash.capacity - 1));
+	return (u32 *)cache->hash.items + (spt_hash(ip) & (cache->hash.capacity / 2 - 1));
+}
+
+/*
+ * The second has a bit for each address, modulo its size, at which a block may start. A cold
+ * path asks at each of its instructions, and their bits share a cache line.
+ */
+static u32 *start_bits(const struct spt_cache *cache, u64 ip)
+{
+	u32 half = cache->hash.capacity / 2;
+
+	return (u32 *)cache->hash.items + half + (ip / 32 & (half - 1));
 }
 
 /**
@@ -23,6 +35,8 @@ struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip)
 	struct spt_block *block;
 	u32 next;
 
+	if (!(*start_bits(cache, ip) & BIT(ip % 32)))
+		return NULL;
 	for (next = *hash_head(cache, ip); next; next = block->next) {
 		block = spt_block(cache, next - 1);
 		if (block->ip == ip)
@@ -74,6 +88,7 @@ static void hash_block(struct spt_cache *cache, u32 index)
 
 	block->next = *head;
 	*head = index + 1;
+	*start_bits(cache, block->ip) |= BIT(block->ip % 32);
 }
 
 /**
@@ -95,9 +110,19 @@ void spt_block_rehash(struct spt_cache *cache)
 			hash_block(cache, i);
 }
 
+/* No thread gets into a dead block, and its first bytes may have become another's jump. */
 static void write_jump(struct spt_cache *cache, const struct spt_edge *edge, u64 bytes)
 {
-	__builtin_memcpy(spt_code(cache, edge->jump - X86_JMP_SIZE), &bytes, X86_JMP_SIZE);
+	if (!spt_block(cache, edge->block)->dead)
+		__builtin_memcpy(spt_code(cache, edge->jump - X86_JMP_SIZE), &bytes, X86_JMP_SIZE);
+}
+
+/* Was @target written over the jump of @edge? */
+static bool runs_into(const struct spt_cache *cache, const struct spt_edge *edge,
+		      const struct spt_block *target)
+{
+	/* A block of one jump to itself has just that jump. */
+	return target->code == edge->jump - X86_JMP_SIZE && target != spt_block(cache, edge->block);
 }
 
 /**
@@ -115,7 +140,8 @@ void spt_link_edge(struct spt_cache *cache, u32 index, struct spt_block *target)
 
 	if (edge->linked || target->in_place)
 		return;
-	write_jump(cache, edge, distance ? X86_JMP | (u64)distance << 8 : X86_NOP_JUMP);
+	if (!runs_into(cache, edge, target))
+		write_jump(cache, edge, X86_JMP | (u64)distance << 8);
 	edge->linked = true;
 	edge->next = target->incoming;
 	target->incoming = index + 1;
@@ -126,6 +152,8 @@ static void unlink_edges(struct spt_cache *cache, struct spt_block *target)
 	while (target->incoming) {
 		struct spt_edge *edge = spt_edge(cache, target->incoming - 1);
 
+		if (runs_into(cache, edge, target))
+			spt_piece(cache, target->piece)->code = edge->jump;
 		write_jump(cache, edge, X86_INT3_JUMP);
 		edge->linked = false;
 		target->incoming = edge->next;

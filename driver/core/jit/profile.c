@@ -9,7 +9,7 @@
 #include "block.h"
 
 /* The first entries of a log stand for all of it: one for so many bytes, up to a limit. */
-#define LOG_PER_SAMPLE	256
+#define LOG_PER_SAMPLE	512
 #define MAX_SAMPLES	24
 /* A shorter log is mostly traps, which translating again would only add to. */
 #define MIN_LOG		2048
@@ -20,6 +20,8 @@
 
 /* As much log as takes longer to write and drain than an instruction takes to translate. */
 #define LOG_PER_INSN	256
+/* A log that is drained from summaries takes about so many times as long. */
+#define SUMMARY_COST	8
 /* Exits are counted for a part of that. */
 #define COUNTING_SHARE	2
 /* Cold code is worth a new start once it has had this part of the whole run. */
@@ -175,8 +177,10 @@ void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log)
 	if (size < MIN_LOG)
 		return;
 
-	profile->logged += size;
 	samples = min(size / LOG_PER_SAMPLE, (u32)MAX_SAMPLES);
+	if (!log->words)
+		size *= SUMMARY_COST;
+	profile->logged += size;
 	for (share = size / samples; samples; samples--) {
 		struct spt_exit *exit = spt_exit(cache, spt_log_peek(&reader) - spt_exit(cache, 0));
 

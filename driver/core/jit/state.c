@@ -242,8 +242,22 @@ static void stop_at_insn(struct spt_cache *cache, struct place place, u64 ip, bo
 	}
 }
 
+/* The edge that a lookup came from, by the account of a thread whose log ends at @pointer. */
+static u32 last_lookup(const struct spt_cache *cache, u64 pointer)
+{
+	struct spt_log log = {};
+
+	if (cache->config.mode != SPT_LOG_STRINGS)
+		return READ_ONCE(cache->slots->indirect);
+	if (pointer == cache->run.log_start || !find_entries(cache, cache->run.log_start, pointer, &log))
+		return cache->edges.nr;
+	log.entries.pos = log.entries.end - SPT_LOG_ENTRY_MIN;
+	return spt_log_peek(&log.entries)->edge;
+}
+
 /* The indirect edge that the thread is in, or by its own account has just left; or NULL. */
-static const struct spt_edge *indirect_edge(const struct spt_cache *cache, struct place place)
+static const struct spt_edge *indirect_edge(const struct spt_cache *cache, struct place place,
+					    const struct spt_regs *regs)
 {
 	const struct spt_edge *edge;
 	u32 index;
@@ -251,7 +265,7 @@ static const struct spt_edge *indirect_edge(const struct spt_cache *cache, struc
 	if (place.mark.progress == SPT_AT_EXIT)
 		index = place.block->edges + place.mark.index;
 	else if (place.mark.progress == SPT_IN_LOOKUP)
-		index = READ_ONCE(cache->slots->indirect);
+		index = last_lookup(cache, regs->gpr[SPT_LOG_REG]);
 	else
 		return NULL;
 	if (index >= cache->edges.nr)
@@ -289,7 +303,7 @@ static u64 take_back(struct spt_cache *cache, const struct spt_edge *edge, struc
 static u64 leave_inside(struct spt_cache *cache, struct spt_regs *regs, struct place place,
 			bool trapped, struct spt_log *log)
 {
-	const struct spt_edge *edge = indirect_edge(cache, place);
+	const struct spt_edge *edge = indirect_edge(cache, place, regs);
 	struct spt_block *block = place.block;
 	struct spt_mark mark = place.mark;
 	u32 missed = SPT_BY_HOST;

@@ -206,6 +206,8 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *ed
 		.cold = block->cold,
 		.timed = needs_time(config, edge, block->traced),
 	};
+	if (exit->indirect)
+		exit->edge = edge - spt_edge(cache, 0);
 
 	for (i = 0; i < edge->nr_insns; i++) {
 		struct spt_retired insn = insns[i].insn;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Makes the code that a thread has found missing, and then what it is likely to miss next. */
-#include "block.h"
+#include "asm.h"
 
 /* The work of one call is bounded, as a signal has to wait for it. */
 #define MAX_STEPS	192
@@ -38,6 +38,19 @@ static bool emit_way(struct spt_cache *cache, const struct spt_way *way, struct 
 	if (way->edge == SPT_BY_LOOKUP)
 		return spt_emit_landing(cache, way, target - spt_block(cache, 0), adjacent);
 	return !edge || edge->exit || spt_emit_stub(cache, way->edge);
+}
+
+/*
+ * If the code so far ends with the jump of @way, have the next block written over that. When
+ * a block is dropped, a jump takes its first bytes back, so each has to keep that many.
+ */
+static void drop_last_jump(struct spt_cache *cache, const struct spt_way *way)
+{
+	const struct spt_edge *edge = spt_way_is_edge(way) ? spt_edge(cache, way->edge) : NULL;
+
+	if (edge && edge->jump == cache->code_used &&
+	    edge->jump - spt_block(cache, edge->block)->code >= 2 * X86_JMP_SIZE)
+		cache->code_used -= X86_JMP_SIZE;
 }
 
 static bool connect(struct spt_cache *cache, const struct spt_way *way, struct spt_block *target)
@@ -79,7 +92,10 @@ static bool add_block(struct spt_cache *cache, const struct spt_way *way)
 	spt_summarize_path(cache, block, path);
 	if (!block->in_place) {
 		spt_emit_island(cache);
-		if (!emit_way(cache, way, block, true) || !spt_emit_block(cache, index, path))
+		if (!emit_way(cache, way, block, true))
+			return false;
+		drop_last_jump(cache, way);
+		if (!spt_emit_block(cache, index, path))
 			return false;
 	}
 	spt_pages_add(cache, index, path);

@@ -44,12 +44,16 @@ u8 spt_lane_for(struct spt_cache *cache, u64 ip)
  */
 struct spt_way spt_missed_way(const struct spt_cache *cache, u64 ip)
 {
-	return (struct spt_way){
+	struct spt_way way = {
 		.ip = ip,
 		.edge = ip && cache->run.miss.ip == ip ? cache->run.miss.edge : SPT_BY_HOST,
 		.chance = ~0U,
 		.lane = cache->run.miss.lane,
 	};
+
+	if (spt_way_is_edge(&way) && spt_block(cache, spt_edge(cache, way.edge)->block)->dead)
+		way.edge = SPT_BY_HOST;
+	return way;
 }
 
 /**
