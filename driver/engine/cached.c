@@ -135,6 +135,8 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 		return false;
 
 	state.ip = regs->ip;
+	state.gpr[SPT_RCX] = regs->cx;
+	state.gpr[SPT_RDX] = regs->dx;
 	state.gpr[SPT_R11] = regs->r11;
 	cache = spt_mapping_cache(mapping);
 	spt_cache_set_budget(cache, &plan->demand);
@@ -194,6 +196,8 @@ bool spt_cached_continue(struct pt_regs *regs)
 		return spt_cache_contains(cache, regs->ip);
 
 	state.ip = regs->ip;
+	state.gpr[SPT_RCX] = regs->cx;
+	state.gpr[SPT_RDX] = regs->dx;
 	state.gpr[SPT_R11] = regs->r11;
 	if (!spt_mapping_is_ready(cpu->mapping, regs->ip) ||
 	    !spt_cache_continue(cache, &state, cache->config.time ? rdtsc() : 0))

@@ -24,7 +24,7 @@ run: all
 $(O)/insn_test: $(O)/random_insn.o $(O)/zydis_view.o
 $(O)/insn_test: LDLIBS += -lZydis
 $(O)/encoder_test: $(O)/random_flow.o $(ENCODER)
-$(O)/encoder_test: LDLIBS += -lipt
+$(O)/cache_test $(O)/encoder_test: LDLIBS += -lipt
 $(O)/cache_test $(O)/upkeep_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
 $(O)/execute_test: $(ENCODER) $(JIT) $(addprefix $(O)/,live_host.o more_ops.o reference.o \
 	tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)

@@ -3,6 +3,7 @@
  * Feeds the translator all that a traced process controls: its code, the log,
  * the slots and its registers. ASan and UBSan judge most of the outcome.
  */
+#include <intel-pt.h>
 #include <stdlib.h>
 
 #include "fake_host.h"
@@ -190,15 +191,36 @@ static u64 forged_pointer(void)
 	return cache->run.log_start + SPT_LOG_ENTRY_MIN * random_below(window / SPT_LOG_ENTRY_MIN + 1);
 }
 
+static void check_packets(void)
+{
+	struct pt_packet_decoder *decoder;
+	struct pt_packet packet;
+	struct pt_config config;
+	int status;
+
+	pt_config_init(&config);
+	config.begin = output;
+	config.end = spt_enc_position(&enc);
+	decoder = pt_pkt_alloc_decoder(&config);
+	for (status = pt_pkt_sync_set(decoder, 0); status >= 0 && config.begin < config.end;) {
+		status = pt_pkt_next(decoder, &packet, sizeof(packet));
+		config.begin += max(status, 0);
+	}
+	expect(config.begin == config.end, "'%s' at %s", pt_errstr(pt_errcode(status)),
+	       hex(config.begin, config.end - config.begin));
+	pt_pkt_free_decoder(decoder);
+}
+
 static void leave_with_a_forged_log(void)
 {
 	forge_log();
 	regs.gpr[SPT_LOG_REG] = forged_pointer();
 	cache->slots->log = regs.gpr[SPT_LOG_REG];
 	leave(SPT_CAUSE_INTERRUPT);
+	check_packets();
 }
 
-static void a_forged_log_is_harmless(void)
+static void a_forged_log_yields_only_whole_packets(void)
 {
 	for_entries(leave_with_a_forged_log);
 }
@@ -336,7 +358,7 @@ int main(void)
 {
 	static const struct unit_test tests[] = {
 		UNIT_TEST(any_code_is_entered_and_left_with_native_registers),
-		UNIT_TEST(a_forged_log_is_harmless),
+		UNIT_TEST(a_forged_log_yields_only_whole_packets),
 		UNIT_TEST(forged_slots_are_harmless),
 		UNIT_TEST(registers_are_never_written_in_a_system_call),
 		UNIT_TEST(going_on_after_forged_system_calls_is_harmless),

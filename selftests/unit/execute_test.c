@@ -50,7 +50,7 @@ static enum spt_count sampled;
 static bool invalidates;
 /* How often the rarer kinds of code were made. */
 static struct {
-	unsigned long sequels, guards, failed_guards;
+	unsigned long sequels, landed, bets, lost_bets;
 } shapes;
 
 static u64 now(void)
@@ -299,13 +299,15 @@ static void make_up_profile(bool truly)
 
 static void count_shapes(void)
 {
-	for (u32 i = 0; i < host.cache.blocks.nr; i++)
+	for (u32 i = 0; i < host.cache.blocks.nr; i++) {
 		shapes.sequels += spt_block(&host.cache, i)->sequel;
+		shapes.landed += !!(spt_block(&host.cache, i)->entry & SPT_ENTRY_LANDED);
+	}
 	for (u32 i = 0; i < host.cache.edges.nr; i++) {
 		const struct spt_edge *edge = spt_edge(&host.cache, i);
 
-		shapes.guards += edge->kind == SPT_EDGE_GUARD;
-		shapes.failed_guards += edge->kind == SPT_EDGE_GUARD && edge->exit;
+		shapes.bets += edge->kind == SPT_EDGE_BET;
+		shapes.lost_bets += edge->kind == SPT_EDGE_BET && edge->exit;
 	}
 }
 
@@ -393,9 +395,10 @@ static void hot_code_is_exact_in_all_its_shapes(void)
 	shapes = (typeof(shapes)){};
 	run_random_programs(TRACE | HOT);
 	run_random_programs(TRACE | COMPACT | COUNTS | CHECKED | HOT);
-	expect(shapes.sequels && shapes.guards > shapes.failed_guards && shapes.failed_guards,
-	       "%lu sequels, and %lu guards of which %lu failed", shapes.sequels, shapes.guards,
-	       shapes.failed_guards);
+	expect(shapes.landed, "no block has kept the registers of a lookup");
+	expect(shapes.sequels && shapes.bets > shapes.lost_bets && shapes.lost_bets,
+	       "%lu sequels, and %lu bets of which %lu were lost", shapes.sequels, shapes.bets,
+	       shapes.lost_bets);
 }
 
 static void a_thread_stops_just_before_a_sample(void)
@@ -426,6 +429,24 @@ static void a_branch_to_a_wild_address_faults_at_the_branch(void)
 		run_twice(features[i % ARRAY_SIZE(features)]);
 	}
 	munmap(code, size);
+}
+
+static void a_filter_can_start_at_a_system_call(void)
+{
+	/* mov $SYS_getppid, %eax; syscall; ret */
+	static const u8 bytes[] = "\xb8\x6e\0\0\0\x0f\x05\xc3";
+	u8 *code = mmap(NULL, sizeof(bytes), PROT_READ | PROT_WRITE | PROT_EXEC,
+			MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	program = (struct program){ memcpy(code, bytes, sizeof(bytes)), sizeof(bytes), (u64)code };
+	start_host(TRACE | FILTERS);
+	setup.ranges = (struct spt_ranges){ 1, true, { { (u64)code + 5, (u64)code + 7 } } };
+	host.cache.config.ranges = setup.ranges;
+	for (int i = 0; i < 8; i++)
+		run_once();
+	live_host_stop(&host);
+	reference_free(&reference);
+	munmap(code, sizeof(bytes));
 }
 
 #define CODE(bytes)	{ (const u8 *)bytes, sizeof(bytes) - 1 }
@@ -486,8 +507,8 @@ static void a_callee_that_changes_its_return_address_is_followed(void)
 		run_twice(random_of(features) | HOT);
 		munmap(code, 4096);
 	}
-	expect(shapes.failed_guards >= ARRAY_SIZE(callees), "%lu guards failed",
-	       shapes.failed_guards);
+	expect(shapes.lost_bets >= ARRAY_SIZE(callees), "%lu bets were lost",
+	       shapes.lost_bets);
 }
 
 /* Returns false if the program ends within @steps instructions of the cache. */
@@ -542,7 +563,7 @@ static void a_return_address_can_be_changed_while_a_leaf_is_interrupted(void)
 			reference_free(&reference);
 		}
 		munmap(code, 4096);
-		expect(by_pointer ? shapes.sequels : !shapes.guards, "the leaf is not a cheap one");
+		expect(by_pointer ? shapes.sequels : !shapes.bets, "the leaf is not a cheap one");
 	}
 }
 
@@ -625,6 +646,7 @@ int main(void)
 		UNIT_TEST(a_thread_stops_just_before_a_sample),
 		UNIT_TEST(a_callee_that_changes_its_return_address_is_followed),
 		UNIT_TEST(a_return_address_can_be_changed_while_a_leaf_is_interrupted),
+		UNIT_TEST(a_filter_can_start_at_a_system_call),
 		UNIT_TEST(a_branch_to_a_wild_address_faults_at_the_branch),
 	};
 	int result;

@@ -93,6 +93,37 @@ static bool address_is_open(const struct sample *sample, const ZydisDecodedOpera
 		insn->raw.disp.size == 8 && insn->raw.disp.value);
 }
 
+static unsigned long nr_replaced, nr_narrow;
+
+static void check_register_use(const struct sample *sample)
+{
+	const ZydisDecodedOperand *operands = sample->zydis.operands;
+	u16 needed, used = zydis_used_regs(&sample->zydis, &needed);
+	const struct spt_insn *ours = &sample->insn;
+
+	if (ours->mode != SPT_MODE_64)
+		return;
+	agree(sample, "the set of used registers", spt_insn_regs_used(ours) & used, used);
+	nr_narrow += spt_insn_regs_used(ours) != 0xffff;
+
+	if (sample->zydis.insn.mnemonic == ZYDIS_MNEMONIC_XOR && operands[0].size >= 32 &&
+	    !(ours->flags & SPT_INSN_MEM) && operands[1].type == ZYDIS_OPERAND_TYPE_REGISTER &&
+	    operands[0].reg.value == operands[1].reg.value)
+		needed = 0;
+	for (enum spt_reg reg = 0; reg < SPT_NR_REGS; reg++) {
+		if (reg == SPT_RSP || !spt_insn_replaces(ours, reg))
+			continue;
+		agree(sample, "a replaced register", BIT(reg), used & ~needed & BIT(reg));
+		nr_replaced++;
+	}
+}
+
+static void what_is_promised_of_registers_matches_zydis(void)
+{
+	for_valid_instructions(check_register_use);
+	expect(nr_replaced && nr_narrow, "nothing was promised of any instruction");
+}
+
 static void check_access(const struct sample *sample, bool store)
 {
 	const ZydisDecodedOperand *operand = zydis_access(&sample->zydis, store);
@@ -303,6 +334,7 @@ int main(void)
 {
 	static const struct unit_test tests[] = {
 		UNIT_TEST(length_class_and_fields_match_zydis),
+		UNIT_TEST(what_is_promised_of_registers_matches_zydis),
 		UNIT_TEST(loads_stores_and_addresses_match_zydis),
 		UNIT_TEST(any_bytes_cut_short_ask_for_more),
 		UNIT_TEST(encodings_of_unknown_length_are_refused),

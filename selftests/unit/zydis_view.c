@@ -140,6 +140,24 @@ u16 zydis_named_regs(const struct zydis_view *view)
 	return regs;
 }
 
+u16 zydis_used_regs(const struct zydis_view *view, u16 *needed)
+{
+	u16 replaced = 0;
+
+	*needed = 0;
+	for_each_operand(operand, view) {
+		if (operand->type == ZYDIS_OPERAND_TYPE_MEMORY)
+			*needed |= bit_of(operand->mem.base) | bit_of(operand->mem.index);
+		if (operand->type != ZYDIS_OPERAND_TYPE_REGISTER)
+			continue;
+		if (operand->actions == ZYDIS_OPERAND_ACTION_WRITE && operand->size >= 32)
+			replaced |= bit_of(operand->reg.value);
+		else
+			*needed |= bit_of(operand->reg.value);
+	}
+	return *needed | replaced;
+}
+
 const ZydisDecodedOperand *zydis_access(const struct zydis_view *view, bool store)
 {
 	u8 mask = store ? ZYDIS_OPERAND_ACTION_MASK_WRITE : ZYDIS_OPERAND_ACTION_MASK_READ;

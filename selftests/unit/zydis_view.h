@@ -20,6 +20,9 @@ enum spt_class zydis_class(const struct zydis_view *view);
 bool zydis_riprel(const struct zydis_view *view);
 u16 zydis_named_regs(const struct zydis_view *view);
 
+/* Named or not: the registers that it uses at all, and those whose old value can matter. */
+u16 zydis_used_regs(const struct zydis_view *view, u16 *needed);
+
 /* The first operand that loads, or that stores; NULL if there is none. */
 const ZydisDecodedOperand *zydis_access(const struct zydis_view *view, bool store);
 

@@ -154,14 +154,25 @@ static inline void asm_log_advance(struct spt_asm *a, u8 amount)
 
 static inline void asm_borrow(struct spt_asm *a, enum spt_reg reg)
 {
-	asm_mov_slot(a, X86_MOV_STORE, reg, asm_reg_slot(a, reg));
+	if (!(a->state.borrowed & BIT(reg)))
+		asm_mov_slot(a, X86_MOV_STORE, reg, asm_reg_slot(a, reg));
 	a->state.borrowed |= BIT(reg);
 }
 
 static inline void asm_give_back(struct spt_asm *a, enum spt_reg reg)
 {
-	asm_mov_slot(a, X86_MOV_LOAD, reg, asm_reg_slot(a, reg));
+	if (a->state.borrowed & BIT(reg))
+		asm_mov_slot(a, X86_MOV_LOAD, reg, asm_reg_slot(a, reg));
 	a->state.borrowed &= ~BIT(reg);
+}
+
+/* Give back whichever of SPT_LOOKUP_REGS have a bit in @regs. */
+static inline void asm_give_back_some(struct spt_asm *a, unsigned int regs)
+{
+	if (regs & BIT(SPT_RCX))
+		asm_give_back(a, SPT_RCX);
+	if (regs & BIT(SPT_TARGET_REG))
+		asm_give_back(a, SPT_TARGET_REG);
 }
 
 /* Put the program's value into SPT_LOG_REG or, without @native, the log pointer. */

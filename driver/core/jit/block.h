@@ -27,7 +27,7 @@
 
 /*
  * spt_cache_enter() walks a chain of the hash table with interrupts off. There is a chain
- * for every two blocks, so only a program that tries to can make one this long.
+ * for each block, so only a program that tries to can make one this long.
  */
 #define SPT_MAX_CHAIN		16
 #define SPT_BLOCKS_PER_PAGE_CHAIN 8
@@ -44,6 +44,9 @@
 #define SPT_LOG_REG		SPT_R11
 /* Holds the target of an indirect branch. Unlike RAX, it seldom has a result in it. */
 #define SPT_TARGET_REG		SPT_RDX
+
+/* What a lookup borrows. Hot code gives each back only once the program needs it. */
+#define SPT_LOOKUP_REGS		(BIT(SPT_TARGET_REG) | BIT(SPT_RCX))
 
 /* The ways to a block that are no edge: an indirect branch, and spt_cache_enter(). */
 #define SPT_BY_LOOKUP		(~0U)
@@ -64,14 +67,13 @@
  * @next: one more than the index of the next block with the same hash, or 0
  * @nr_insns: instructions on the path
  * @nr_edges: at least one, unless @in_place
+ * @entry: SPT_ENTRY_*
  * @lane: of the table, for the lookup at its end
  * @in_place: it has no code: the instruction at @ip is for the step engine
  * @checked: the original can change with no notice, so its code compares the two
  * @traced: it lies inside the address filters
  * @cold: the profile knew nothing of it
  * @sequel: it relies on the calls of the block before it, so only that one leads to it
- * @has_tip: its strings start with its TIP, so it is for indirect branches from its own region.
- *	There may be another block at @ip for all other ways.
  * @dead: nothing leads to it any more
  */
 struct spt_block {
@@ -85,13 +87,13 @@ struct spt_block {
 	u32 next;
 	u8 nr_insns;
 	u8 nr_edges;
+	u8 entry;
 	u8 lane;
 	bool in_place;
 	bool checked;
 	bool traced;
 	bool cold;
 	bool sequel;
-	bool has_tip;
 	bool dead;
 };
 
@@ -116,7 +118,7 @@ enum spt_edge_kind {
 	SPT_EDGE_PREDICTED = SPT_END_PREDICTED,
 	SPT_EDGE_SYSCALL = SPT_END_SYSCALL,
 	SPT_EDGE_SIDE,	/* a conditional branch went the other way than the path */
-	SPT_EDGE_GUARD,	/* a branch has another target than the path, and has not run yet */
+	SPT_EDGE_BET,	/* a branch has another target than the path, and has not run yet */
 };
 
 /**
@@ -124,14 +126,15 @@ enum spt_edge_kind {
  * @target: where it leads
  * @popped: instead, what the branch of an SPT_EDGE_INDIRECT adds to the stack pointer
  * @block: index of the block
- * @exit: one more than the index of its exit. A side or a guard has none until it is used.
+ * @exit: one more than the index of its exit. A side or a bet has none until it is used.
  * @jump: offset of the end of the jump to @target, which is INT3s until @linked. With no
  *	@exit, that of the branch off the path, which leads to an INT3 in an island.
  * @next: one more than the index of another edge that is linked to the same block, or 0
  * @nr_insns: instructions that have retired when it is taken
  * @kind: an enum spt_edge_kind
  * @linked: see @jump
- * @native_log_reg: as in the mark of the branch off the path
+ * @borrowed: as in the mark of the branch off the path
+ * @native_log_reg: likewise
  * @after_clock: the last instruction reads the TSC
  */
 struct spt_edge {
@@ -146,6 +149,7 @@ struct spt_edge {
 	u8 nr_insns;
 	u8 kind;
 	bool linked;
+	u8 borrowed;
 	bool native_log_reg;
 	bool after_clock;
 };
@@ -298,7 +302,7 @@ static inline bool spt_block_may_be_stale(const struct spt_block *block)
 
 static inline bool spt_edge_leaves_path(const struct spt_edge *edge)
 {
-	return edge->kind == SPT_EDGE_SIDE || edge->kind == SPT_EDGE_GUARD;
+	return edge->kind == SPT_EDGE_SIDE || edge->kind == SPT_EDGE_BET;
 }
 
 /* The state in which the branch off the path leaves a thread. */
@@ -309,7 +313,7 @@ static inline struct spt_mark spt_edge_mark(const struct spt_cache *cache, u32 i
 	return (struct spt_mark){
 		.progress = SPT_AT_EXIT,
 		.index = index - spt_block(cache, edge->block)->edges,
-		.borrowed = edge->kind == SPT_EDGE_GUARD ? BIT(SPT_RCX) : 0,
+		.borrowed = edge->borrowed,
 		.native_log_reg = edge->native_log_reg,
 	};
 }
@@ -394,6 +398,7 @@ bool spt_emit_block(struct spt_cache *cache, u32 index, const struct spt_path *p
 u8 spt_lane_for(struct spt_cache *cache, u64 ip);
 struct spt_way spt_missed_way(const struct spt_cache *cache, u64 ip);
 enum spt_tip spt_way_tip(const struct spt_cache *cache, const struct spt_way *way);
+u8 spt_way_entry(const struct spt_cache *cache, const struct spt_way *way);
 struct spt_block *spt_way_target(const struct spt_cache *cache, const struct spt_way *way);
 bool spt_way_is_open(const struct spt_cache *cache, const struct spt_way *way,
 		     const struct spt_block *target);
@@ -409,7 +414,7 @@ bool spt_countdown_start(struct spt_cache *cache, const struct spt_block *block,
 
 /* link.c */
 struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip);
-struct spt_block *spt_block_find_as(const struct spt_cache *cache, u64 ip, bool has_tip);
+struct spt_block *spt_block_find_as(const struct spt_cache *cache, u64 ip, u8 entry);
 bool spt_block_chain_full(const struct spt_cache *cache, u64 ip);
 void spt_block_rehash(struct spt_cache *cache);
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block);

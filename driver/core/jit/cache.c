@@ -89,9 +89,9 @@ static bool reserve_code(struct spt_cache *cache)
 
 static bool reserve_hash(struct spt_cache *cache)
 {
-	if (cache->hash.capacity > cache->blocks.nr)
+	if (cache->hash.capacity > 2 * cache->blocks.nr)
 		return true;
-	if (!reserve_items(cache, &cache->hash, sizeof(u32), cache->blocks.nr + 1))
+	if (!reserve_items(cache, &cache->hash, sizeof(u32), 2 * cache->blocks.nr + 1))
 		return false;
 	spt_block_rehash(cache);
 	return true;

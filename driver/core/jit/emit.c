@@ -122,24 +122,47 @@ static bool emit_near_operand(struct spt_asm *a, const struct spt_path_insn *ori
 	return true;
 }
 
-/*
- * If the operand is further away, address it as 0(%reg), which has the
- * same length. No instruction with a ModRM operand in memory implies these three.
- */
-static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *orig)
+/* LEA needs no access, and a MOV to or from RAX has a form with an address of 64 bits. */
+static bool emit_long_operand(struct spt_asm *a, const struct spt_path_insn *orig)
 {
 	const struct spt_insn *insn = &orig->insn;
-	enum spt_reg reg = !(insn->regs & BIT(SPT_RSI)) ? SPT_RSI :
-			   !(insn->regs & BIT(SPT_RDI)) ? SPT_RDI : SPT_RBP;
-	u8 *copy;
+	enum spt_reg reg = (insn->modrm >> 3 & 7) | (insn->rex & SPT_REX_R ? 8 : 0);
+	u8 moffs = insn->opcode == X86_MOV_LOAD ? 0xa1 : 0xa3;
 
-	if (insn->encoding == SPT_LEGACY && !insn->map && insn->opcode == X86_LEA &&
-	    insn->op_bytes == 8 && insn->addr_bytes == 8 && !(insn->flags & SPT_INSN_LOCK)) {
-		asm_mov_imm(a, (insn->modrm >> 3 & 7) | (insn->rex & SPT_REX_R ? 8 : 0),
-			    rip_operand(orig));
-		a->state.index++;
-		return;
+	if (insn->encoding != SPT_LEGACY || insn->map || insn->addr_bytes != 8 ||
+	    insn->flags & SPT_INSN_LOCK)
+		return false;
+	if (insn->opcode == X86_LEA && insn->op_bytes == 8) {
+		asm_mov_imm(a, reg, rip_operand(orig));
+		return true;
 	}
+	if ((insn->opcode != X86_MOV_LOAD && insn->opcode != X86_MOV_STORE) || reg != SPT_RAX ||
+	    insn->op_bytes < 4 || insn->seg != SPT_NO_REG)
+		return false;
+	asm_insn(a, (insn->op_bytes == 8 ? X86_REX_W : X86_REX) | moffs << 8, 2);
+	asm_bytes(a, rip_operand(orig), 8);
+	return true;
+}
+
+/*
+ * A register for the address of @insn's operand. One of SPT_LOOKUP_REGS can stay borrowed, and
+ * may be so already. No instruction with a ModRM operand in memory implies the other three.
+ */
+static enum spt_reg spare_reg(const struct spt_asm *a, const struct spt_insn *insn)
+{
+	unsigned int unused = SPT_LOOKUP_REGS & ~spt_insn_regs_used(insn);
+
+	if (unused && !a->cache->config.countdown)
+		return __builtin_ctz(unused & a->state.borrowed ?: unused);
+	return !(insn->regs & BIT(SPT_RSI)) ? SPT_RSI : !(insn->regs & BIT(SPT_RDI)) ? SPT_RDI : SPT_RBP;
+}
+
+/* Address any other operand as 0(%reg), which has the same length. */
+static void emit_far_operand(struct spt_asm *a, const struct spt_path_insn *orig)
+{
+	const struct spt_insn *insn = &orig->insn;
+	enum spt_reg reg = spare_reg(a, insn);
+	u8 *copy;
 
 	asm_borrow(a, reg);
 	asm_mov_imm(a, reg, rip_operand(orig));
@@ -152,7 +175,30 @@ static void emit_rip_relative(struct spt_asm *a, const struct spt_path_insn *ori
 	else if (insn->rex & SPT_REX_B)
 		copy[insn->rex_off + 1] |= 0x20;
 	a->state.index++;
-	asm_give_back(a, reg);
+	if (!(BIT(reg) & SPT_LOOKUP_REGS))
+		asm_give_back(a, reg);
+}
+
+/* An instruction that is no branch. */
+static void emit_plain(struct spt_asm *a, const struct spt_path_insn *orig)
+{
+	const struct spt_insn *insn = &orig->insn;
+	bool relative = insn->flags & SPT_INSN_RIPREL;
+
+	if (insn->regs & BIT(SPT_LOG_REG) && !a->state.native_log_reg) {
+		/* The program's old value need not be loaded just to be replaced. */
+		if (!relative && spt_insn_replaces(insn, SPT_LOG_REG)) {
+			asm_mov_slot(a, X86_MOV_STORE, SPT_LOG_REG, asm_slot(a, log));
+			copy_insn(a, orig);
+			a->state.native_log_reg = true;
+			return;
+		}
+		asm_swap_log_reg(a, true);
+	}
+	if (!relative)
+		copy_insn(a, orig);
+	else if (!emit_near_operand(a, orig) && !emit_long_operand(a, orig))
+		emit_far_operand(a, orig);
 }
 
 /* Turn "jmp *operand" or "call *operand" into "mov operand, @reg", for RCX or RDX. */
@@ -262,9 +308,9 @@ static void emit_compare_rcx(struct spt_asm *a, u64 value)
 }
 
 /* Leave the path before the branch @orig, unless that is going to @expected. */
-static void emit_guard(struct emitter *e, const struct spt_path_insn *orig, u64 expected)
+static void emit_bet(struct emitter *e, const struct spt_path_insn *orig, u64 expected)
 {
-	struct spt_edge *edge = add_edge(e, SPT_EDGE_GUARD, orig - e->path->insns, orig->ip);
+	struct spt_edge *edge = add_edge(e, SPT_EDGE_BET, orig - e->path->insns, orig->ip);
 	struct spt_asm *a = &e->a;
 
 	asm_borrow(a, SPT_RCX);
@@ -275,7 +321,8 @@ static void emit_guard(struct emitter *e, const struct spt_path_insn *orig, u64 
 	emit_compare_rcx(a, expected);
 	asm_insn(a, X86_JRCXZ | X86_JMP_SIZE << 8, 2);
 	emit_branch_off(e, edge, X86_JMP, 1);
-	asm_give_back(a, SPT_RCX);
+	if (a->cache->config.countdown)
+		asm_give_back(a, SPT_RCX);
 }
 
 static void emit_conditional(struct emitter *e, const struct spt_path_insn *orig)
@@ -302,6 +349,21 @@ static void emit_conditional(struct emitter *e, const struct spt_path_insn *orig
 	emit_branch_off(e, edge, X86_JMP, 1);
 }
 
+/* Give back what @insn needs of SPT_LOOKUP_REGS. Returns those that it sets anew. */
+static unsigned int provide_regs(struct spt_asm *a, const struct spt_insn *insn)
+{
+	unsigned int replaced = 0;
+
+	if (!a->state.borrowed)
+		return 0;
+	/* A far operand takes code after the instruction, whose mark would be wrong. */
+	if (!(insn->flags & SPT_INSN_RIPREL))
+		replaced = spt_insn_replaces(insn, SPT_RCX) << SPT_RCX |
+			   spt_insn_replaces(insn, SPT_TARGET_REG) << SPT_TARGET_REG;
+	asm_give_back_some(a, spt_insn_regs_used(insn) & ~replaced);
+	return replaced;
+}
+
 /* An instruction after which the path goes on at @next. */
 static void emit_insn(struct emitter *e, const struct spt_path_insn *orig, u64 next)
 {
@@ -313,28 +375,23 @@ static void emit_insn(struct emitter *e, const struct spt_path_insn *orig, u64 n
 		emit_conditional(e, orig);
 		break;
 	case SPT_CALL_INDIRECT:
-		emit_guard(e, orig, next);
+		emit_bet(e, orig, next);
 		fallthrough;
 	case SPT_CALL:
 		emit_push_return(&e->a, orig);
 		break;
 	case SPT_RET:
 		if (!orig->certain)
-			emit_guard(e, orig, next);
+			emit_bet(e, orig, next);
 		asm_insn(&e->a, 0x0824648d48, 5);		/* lea 8(%rsp), %rsp */
 		break;
 	case SPT_JMP_INDIRECT:
-		emit_guard(e, orig, next);
+		emit_bet(e, orig, next);
 		break;
 	case SPT_JMP:
 		break;
 	default:
-		if (insn->regs & BIT(SPT_LOG_REG))
-			asm_swap_log_reg(&e->a, true);
-		if (!(insn->flags & SPT_INSN_RIPREL))
-			copy_insn(&e->a, orig);
-		else if (!emit_near_operand(&e->a, orig))
-			emit_rip_relative(&e->a, orig);
+		emit_plain(&e->a, orig);
 	}
 }
 
@@ -385,6 +442,7 @@ static void emit_path(struct emitter *e)
 	for (i = 0; i < path->nr; i++) {
 		const struct spt_path_insn *orig = &path->insns[i];
 		bool last = i == path->nr - 1;
+		unsigned int replaced;
 
 		asm_progress(&e->a, SPT_AT_INSN, i);
 		e->a.state.in_leaf = orig->in_leaf;
@@ -392,8 +450,10 @@ static void emit_path(struct emitter *e)
 			emit_original_check(&e->a, path, i);
 		if (e->twin)
 			spt_countdown_emit_check(&e->a, spt_block_insns(e->a.cache, e->block)[i].insn);
+		replaced = provide_regs(&e->a, &orig->insn);
 		if (!last || path->end != SPT_END_INDIRECT)
 			emit_insn(e, orig, last ? path->end_ip : orig[1].ip);
+		e->a.state.borrowed &= ~replaced;
 	}
 }
 
@@ -435,6 +495,8 @@ bool spt_emit_block(struct spt_cache *cache, u32 index, const struct spt_path *p
 	e.block->piece = cache->pieces.nr;
 	e.block->edges = cache->edges.nr;
 	spt_asm_start(&e.a, cache, index);
+	if (path->entry & SPT_ENTRY_LANDED)
+		e.a.state.borrowed = SPT_LOOKUP_REGS;
 	if (cache->config.countdown)
 		to_twin = spt_countdown_emit_entry(&e.a);
 	emit_path(&e);

@@ -119,9 +119,9 @@ void spt_asm_use_constant(struct spt_asm *a, u16 opcode, u64 value)
 }
 
 /**
- * spt_asm_branch_off() - write the branch of a side or a guard, which traps at first
+ * spt_asm_branch_off() - write the branch of a side or a bet, which traps at first
  * @a: the piece
- * @edge: gets its @jump and @native_log_reg
+ * @edge: gets its @jump, @borrowed and @native_log_reg
  * @opcode: of a branch with a 32-bit displacement
  * @size: of @opcode
  *
@@ -135,12 +135,13 @@ void spt_asm_branch_off(struct spt_asm *a, struct spt_edge *edge, u16 opcode, un
 	asm_insn(a, opcode, size);
 	asm_relative(a, spt_code_address(a->cache, trap), 0);
 	edge->jump = asm_offset(a);
+	edge->borrowed = a->state.borrowed;
 	edge->native_log_reg = a->state.native_log_reg;
 }
 
 /**
  * spt_asm_log_time() - store the TSC in an entry that has a time
- * @a: with neither RAX nor RDX borrowed
+ * @a: the piece, which keeps nothing in RAX or RDX
  * @exit: that the entry is for
  *
  * Context: Under spt_cache_translate().
@@ -241,6 +242,7 @@ void spt_asm_exit(struct spt_asm *a, struct spt_edge *edge, const struct spt_exi
 		emit_lookup(a, block->lane);
 		return;
 	}
+	asm_give_back_some(a, SPT_LOOKUP_REGS);
 	spt_asm_log_time(a, exit);
 	emit_log_entry(a, exit);
 	a->state.progress = SPT_PAST_EXIT;
@@ -253,7 +255,7 @@ void spt_asm_exit(struct spt_asm *a, struct spt_edge *edge, const struct spt_exi
 }
 
 /**
- * spt_emit_stub() - give a side or a guard its exit, and point its branch there
+ * spt_emit_stub() - give a side or a bet its exit, and point its branch there
  * @cache: with room reserved
  * @index: of an edge that has no exit
  *
@@ -269,8 +271,6 @@ bool spt_emit_stub(struct spt_cache *cache, u32 index)
 	__builtin_memcpy(spt_code(cache, edge->jump - sizeof(distance)), &distance, sizeof(distance));
 	spt_asm_start(&a, cache, edge->block);
 	a.state = spt_edge_mark(cache, index);
-	if (edge->kind == SPT_EDGE_GUARD)
-		asm_give_back(&a, SPT_RCX);
 	spt_asm_exit(&a, edge, spt_summarize_exit(cache, edge));
 	return spt_asm_finish(&a);
 }
@@ -299,7 +299,7 @@ bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 in
 	struct spt_asm a;
 
 	spt_asm_start(&a, cache, index);
-	a.state.borrowed = BIT(SPT_TARGET_REG) | BIT(SPT_RCX);
+	a.state.borrowed = SPT_LOOKUP_REGS;
 	asm_progress(&a, SPT_IN_LOOKUP, 0);
 	if (fits_s32(-block->ip)) {
 		asm_lea(&a, X86_REX_W, SPT_RCX, SPT_TARGET_REG, -block->ip);
@@ -312,9 +312,9 @@ bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 in
 	emit_jump(&a, *slot);
 
 	asm_progress(&a, SPT_AT_INSN, 0);
-	asm_give_back(&a, SPT_RCX);
-	asm_give_back(&a, SPT_TARGET_REG);
-	if (tip && !block->has_tip)
+	if (!(block->entry & SPT_ENTRY_LANDED))
+		asm_give_back_some(&a, SPT_LOOKUP_REGS);
+	if (tip && !(block->entry & SPT_ENTRY_TIP))
 		emit_log_entry(&a, spt_summarize_landing(cache, block, tip));
 	if (!adjacent)
 		emit_jump(&a, spt_code_address(cache, block->code));

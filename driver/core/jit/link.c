@@ -49,16 +49,16 @@ struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip)
  * spt_block_find_as() - look up the live block of one kind that starts at an address
  * @cache: the cache
  * @ip: the address
- * @has_tip: as in &struct spt_block
+ * @entry: as in &struct spt_block
  *
  * Context: Any. Looks at no more than SPT_MAX_CHAIN blocks.
  * Return: the block, or NULL.
  */
-struct spt_block *spt_block_find_as(const struct spt_cache *cache, u64 ip, bool has_tip)
+struct spt_block *spt_block_find_as(const struct spt_cache *cache, u64 ip, u8 entry)
 {
 	struct spt_block *block = spt_block_find(cache, ip);
 
-	while (block && (block->ip != ip || block->has_tip != has_tip))
+	while (block && (block->ip != ip || block->entry != entry))
 		block = block->next ? spt_block(cache, block->next - 1) : NULL;
 	return block;
 }

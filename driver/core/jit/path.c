@@ -26,7 +26,7 @@ struct text {
  * struct walk - a path that is being chosen
  * @cache: that it is for
  * @path: so far
- * @sides: its conditional branches, guards and returns
+ * @sides: its conditional branches, bets and returns
  * @max_sides: how many it may have
  * @calls: its calls
  * @laps: how often it has come back to its start
@@ -219,10 +219,10 @@ static bool likely_taken(const struct walk *walk, const struct spt_path_insn *br
 }
 
 /*
- * Can the branch that was just added have a guard? If that fails, the branch starts a block
+ * Can the branch that was just added have a bet? If that is lost, the branch starts a block
  * of its own, where it has none, and loads its target again.
  */
-static bool can_guard(const struct walk *walk)
+static bool can_bet(const struct walk *walk)
 {
 	return !walk->straight && walk->path->nr > 1 && walk->sides < walk->max_sides &&
 	       !walk->cache->config.has_watchpoint;
@@ -238,7 +238,7 @@ static bool can_end_predicted(const struct walk *walk, u64 target)
 
 	if (config->mode == SPT_LOG_STRINGS && spt_region(target) != spt_region(walk->path->ip))
 		return false;
-	return can_guard(walk) && !(walk->path->traced && spt_ranges_filter(&config->ranges));
+	return can_bet(walk) && !(walk->path->traced && spt_ranges_filter(&config->ranges));
 }
 
 /* Bet that a return goes back to the newest open call. Returns false if the path ends. */
@@ -251,7 +251,7 @@ static bool add_return(struct walk *walk, const struct spt_insn *ret)
 	if (!path->frames.nr || ret->imm)
 		return false;
 	/* A summary has no room for a TIP or a time in the middle. */
-	if (can_guard(walk) && own_frames(&path->frames) &&
+	if (can_bet(walk) && own_frames(&path->frames) &&
 	    (!path->traced || (config->retcomp && config->time != SPT_TIME_FINE)))
 		path->end = SPT_END_DIRECT;
 	else if (can_end_predicted(walk, path->frames.frame[path->frames.nr - 1].ip))
@@ -377,12 +377,14 @@ static bool can_go_on(const struct walk *walk, enum spt_zone zone)
  * @cache: the cache
  * @path: gets them; none, if the first has to run in place
  * @ip: where the block starts
- * @how: SPT_PATH_*
+ * @entry: SPT_ENTRY_*
+ * @sequel: @path is one that ended with SPT_END_PREDICTED at @ip; keep its open calls
  *
  * Context: Under spt_cache_translate(). May sleep in spt_host_read().
  * Return: 0, or -EFAULT if the first instruction cannot be read.
  */
-int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, unsigned int how)
+int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, u8 entry,
+		    bool sequel)
 {
 	const struct spt_cache_config *config = &cache->config;
 	enum spt_zone zone = spt_ranges_zone(&config->ranges, ip);
@@ -390,7 +392,7 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, unsi
 		.cache = cache,
 		.path = path,
 		.straight = !cache->biases.items && !cache->profile.counts_exits,
-		.max_sides = how & SPT_PATH_TIP ? SPT_MAX_TNT_AFTER_TIP : SPT_MAX_SIDES,
+		.max_sides = entry & SPT_ENTRY_TIP ? SPT_MAX_TNT_AFTER_TIP : SPT_MAX_SIDES,
 		.join = ~0ULL,
 	};
 
@@ -402,8 +404,8 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, unsi
 	path->checked = false;
 	path->traced = spt_config_has_packets(config) && zone == SPT_ZONE_TRACED;
 	path->cold = walk.straight;
-	path->sequel = how & SPT_PATH_SEQUEL;
-	path->has_tip = how & SPT_PATH_TIP;
+	path->sequel = sequel;
+	path->entry = entry;
 	if (!path->sequel)
 		path->frames.nr = 0;
 

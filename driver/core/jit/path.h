@@ -11,6 +11,10 @@
 #define SPT_MAX_CHECKED_INSNS	64
 #define SPT_MAX_CHECKED_BYTES	256
 
+/* What a block expects of the ways to it. There can be a block at one address for each mix. */
+#define SPT_ENTRY_TIP		BIT(0)	/* its strings start with a near TIP */
+#define SPT_ENTRY_LANDED	BIT(1)	/* the registers of a lookup are still borrowed */
+
 enum spt_path_end {
 	SPT_END_DIRECT,		/* it goes on at @end_ip */
 	SPT_END_INDIRECT,	/* the last instruction picks a target */
@@ -68,7 +72,7 @@ struct spt_frames {
  * @traced: likewise
  * @cold: likewise
  * @sequel: likewise
- * @has_tip: likewise
+ * @entry: likewise
  * @frames: at its end
  * @insns: in the order in which they run
  */
@@ -82,7 +86,7 @@ struct spt_path {
 	bool traced;
 	bool cold;
 	bool sequel;
-	bool has_tip;
+	u8 entry;
 	struct spt_frames frames;
 	struct spt_path_insn insns[SPT_MAX_INSNS];
 };
@@ -103,12 +107,9 @@ static inline bool spt_path_in_place(const struct spt_path *path)
 	return !path->nr && path->end == SPT_END_DIRECT;
 }
 
-/* For spt_path_choose(). */
-#define SPT_PATH_SEQUEL		BIT(0)	/* keep the open calls of the last path, which led here */
-#define SPT_PATH_TIP		BIT(1)	/* leave room for a TIP in each string */
-
 /* path.c */
-int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, unsigned int how);
+int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, u8 entry,
+		    bool sequel);
 
 /* frames.c */
 void spt_frames_step(struct spt_path *path);

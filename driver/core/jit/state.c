@@ -39,16 +39,25 @@ static const struct spt_mark *insn_mark(const struct spt_cache *cache,
 	const struct spt_mark *mark = spt_marks(cache, piece), *end = mark + piece->nr_marks;
 
 	for (; mark < end; mark++)
-		if (mark->progress == SPT_AT_INSN && mark->index == index && !mark->borrowed &&
-		    !mark->in_leaf)
+		if (mark->progress == SPT_AT_INSN && mark->index == index && !mark->in_leaf &&
+		    !(mark->borrowed & ~SPT_LOOKUP_REGS))
 			return mark;
 	return NULL;
+}
+
+/* The code that a thread enters may count on any of these. */
+static void fill_slots(struct spt_cache *cache, const struct spt_regs *regs)
+{
+	cache->slots->reg[SPT_RCX] = regs->gpr[SPT_RCX];
+	cache->slots->reg[SPT_TARGET_REG] = regs->gpr[SPT_TARGET_REG];
+	cache->slots->reg[SPT_LOG_REG] = regs->gpr[SPT_LOG_REG];
+	cache->slots->syscall = 0;
 }
 
 /**
  * spt_cache_enter() - turn native registers into ones that run in the cache
  * @cache: one that no thread is in
- * @regs: only the IP and R11 are read and changed
+ * @regs: the IP and R11 are read and changed, and RCX and RDX are read
  * @window: from spt_cache_window(), and not 0. Less is used if a drain could take too
  *	long.
  *
@@ -97,9 +106,8 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 	cache->run.miss.ip = 0;
 	cache->run.nr_syscalls = 0;
 	cache->run.log_start = cache->base + SPT_GUARD_OFFSET - min(window, cache->max_window);
-	cache->slots->syscall = 0;
 	cache->slots->log = cache->run.log_start;
-	cache->slots->reg[SPT_LOG_REG] = regs->gpr[SPT_LOG_REG];
+	fill_slots(cache, regs);
 	if (!native_log_reg)
 		regs->gpr[SPT_LOG_REG] = cache->run.log_start;
 	regs->ip = spt_code_address(cache, offset);
@@ -148,7 +156,7 @@ static struct place place_at(const struct spt_cache *cache, u32 offset)
 					       spt_edge_mark(cache, i) };
 	}
 	return (struct place){
-		.mark = { .progress = SPT_IN_LOOKUP, .borrowed = BIT(SPT_TARGET_REG) | BIT(SPT_RCX) },
+		.mark = { .progress = SPT_IN_LOOKUP, .borrowed = SPT_LOOKUP_REGS },
 	};
 }
 
@@ -362,7 +370,7 @@ static bool find_syscall(const struct spt_cache *cache, struct spt_syscall_site 
 /**
  * spt_cache_continue() - go back into the cache after a system call, with no report yet
  * @cache: the one that the thread entered
- * @regs: as the call returns them. Only the IP and R11 are read and changed.
+ * @regs: as the call returns them. They are used as by spt_cache_enter().
  * @time: now
  *
  * The stay goes on, and spt_cache_leave() reports the call in its place. The log pointer
@@ -396,8 +404,7 @@ bool spt_cache_continue(struct spt_cache *cache, struct spt_regs *regs, u64 time
 		.ip = site.ip, .log_start = run->log_start, .log_end = pointer, .time = time,
 	};
 	run->log_start = next;
-	cache->slots->syscall = 0;
-	cache->slots->reg[SPT_LOG_REG] = regs->gpr[SPT_LOG_REG];
+	fill_slots(cache, regs);
 	regs->gpr[SPT_LOG_REG] = next;
 	regs->ip = spt_code_address(cache, block->code);
 	return true;

@@ -25,7 +25,7 @@ void spt_summarize_path(struct spt_cache *cache, struct spt_block *block,
 		.traced = path->traced,
 		.cold = path->cold,
 		.sequel = path->sequel,
-		.has_tip = path->has_tip,
+		.entry = path->entry,
 		.lane = spt_lane_for(cache, path->ip),
 	};
 
@@ -224,6 +224,7 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *ed
 	}
 
 	lay_out_entry(config, exit);
-	add_word(cache, make_word(cache, exit, block->has_tip ? SPT_TIP_NEAR : SPT_TIP_NONE));
+	add_word(cache,
+		 make_word(cache, exit, block->entry & SPT_ENTRY_TIP ? SPT_TIP_NEAR : SPT_TIP_NONE));
 	return exit;
 }

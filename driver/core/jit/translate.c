@@ -65,17 +65,14 @@ static bool connect(struct spt_cache *cache, const struct spt_way *way, struct s
 }
 
 /* Put a path for @way into the scratch space. Returns 0 or -EFAULT. */
-static int choose_path(struct spt_cache *cache, const struct spt_way *way, unsigned int how)
+static int choose_path(struct spt_cache *cache, const struct spt_way *way, bool sequel)
 {
 	struct spt_path *path = &cache->scratch->path;
-	int err;
+	int err = spt_path_choose(cache, path, way->ip, spt_way_entry(cache, way), sequel);
 
-	if (spt_way_tip(cache, way) == SPT_TIP_NEAR)
-		how |= SPT_PATH_TIP;
-	err = spt_path_choose(cache, path, way->ip, how);
 	/* Cold code is not worth a second block. */
 	if (spt_path_in_place(path) || (path->cold && way->edge == SPT_BY_LOOKUP))
-		path->has_tip = false;
+		path->entry = 0;
 	return err;
 }
 
@@ -85,7 +82,7 @@ static bool add_block(struct spt_cache *cache, const struct spt_way *way)
 	const struct spt_path *path = &cache->scratch->path;
 	u32 index = cache->blocks.nr;
 	struct spt_block *block = spt_block(cache, index);
-	struct spt_block *old = path->sequel ? NULL : spt_block_find_as(cache, path->ip, path->has_tip);
+	struct spt_block *old = path->sequel ? NULL : spt_block_find_as(cache, path->ip, path->entry);
 
 	if (old)
 		spt_block_invalidate(cache, old);
@@ -117,7 +114,7 @@ static bool add_block_and_sequels(struct spt_cache *cache, struct spt_way way)
 			return true;
 		way.ip = path->end_ip;
 		way.edge = cache->edges.nr - 1;
-		if (!spt_reserve_step(cache) || choose_path(cache, &way, SPT_PATH_SEQUEL) ||
+		if (!spt_reserve_step(cache) || choose_path(cache, &way, true) ||
 		    spt_path_in_place(path))
 			return true;
 	}
@@ -137,7 +134,7 @@ static bool translate_ahead(struct spt_cache *cache)
 		if (target) {
 			if (!connect(cache, &way, target))
 				return false;
-		} else if (!spt_block_chain_full(cache, way.ip) && !choose_path(cache, &way, 0) &&
+		} else if (!spt_block_chain_full(cache, way.ip) && !choose_path(cache, &way, false) &&
 			   !add_block_and_sequels(cache, way)) {
 			return false;
 		}
@@ -178,7 +175,7 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip)
 	if (block && !spt_block_may_be_stale(block)) {
 		done = connect(cache, &way, block);
 	} else {
-		int err = choose_path(cache, &way, 0);
+		int err = choose_path(cache, &way, false);
 
 		if (err || (block && spt_path_in_place(path) && path->checked))
 			return err;

@@ -2,9 +2,11 @@
 /*
  * Which block a way to an address has to lead to.
  *
- * That matters only to packet strings, where the entry after an indirect branch has its TIP.
- * Hot code has a block of its own for such branches from its own region, whose strings all
- * start with the TIP. For any other, the landing logs one more entry, with just the TIP.
+ * Hot code has a block of its own for lookups, which starts with their registers borrowed.
+ *
+ * With packet strings, the entry after an indirect branch has its TIP. Such a block is then
+ * only for branches from its own region, and each of its strings starts with the TIP. For any
+ * other branch, and in cold code, the landing logs one more entry, with just the TIP.
  */
 #include "block.h"
 
@@ -76,6 +78,24 @@ enum spt_tip spt_way_tip(const struct spt_cache *cache, const struct spt_way *wa
 }
 
 /**
+ * spt_way_entry() - the kind of block that suits a way best
+ * @cache: the cache
+ * @way: the way
+ *
+ * Context: Any.
+ * Return: SPT_ENTRY_*. A lookup can make do with a block that has none of them.
+ */
+u8 spt_way_entry(const struct spt_cache *cache, const struct spt_way *way)
+{
+	enum spt_tip tip = spt_way_tip(cache, way);
+	u8 entry = tip == SPT_TIP_NEAR ? SPT_ENTRY_TIP : 0;
+
+	if (way->edge == SPT_BY_LOOKUP && tip != SPT_TIP_FAR && !cache->config.countdown)
+		entry |= SPT_ENTRY_LANDED;
+	return entry;
+}
+
+/**
  * spt_way_target() - find the block that a way can lead to
  * @cache: the cache
  * @way: the way
@@ -85,18 +105,17 @@ enum spt_tip spt_way_tip(const struct spt_cache *cache, const struct spt_way *wa
  */
 struct spt_block *spt_way_target(const struct spt_cache *cache, const struct spt_way *way)
 {
+	u8 entry = spt_way_entry(cache, way);
 	struct spt_block *block;
 
-	/* The first entry of a log is encoded from its summary. */
+	/* The host fills the slots, and the first entry of a log is encoded from its summary. */
 	if (way->edge == SPT_BY_HOST)
 		return spt_block_find(cache, way->ip);
-	if (spt_way_tip(cache, way) != SPT_TIP_NEAR)
-		return spt_block_find_as(cache, way->ip, false);
 
-	block = spt_block_find_as(cache, way->ip, true);
-	if (block)
+	block = spt_block_find_as(cache, way->ip, entry);
+	if (block || !entry)
 		return block;
-	block = spt_block_find_as(cache, way->ip, false);
+	block = spt_block_find_as(cache, way->ip, 0);
 	return block && (block->in_place || (block->cold && way->edge == SPT_BY_LOOKUP)) ? block : NULL;
 }
 

@@ -157,8 +157,12 @@ static void encode_slowly(struct spt_encoder *enc, const struct spt_exit *exit,
 	unsigned int nr_calls = exit->nr_calls, own_tnt = 0;
 	u64 after = 0;
 
-	if (!begin_stretch(enc, stretch, 0))
+	if (!begin_stretch(enc, stretch, 0)) {
+		/* A filter may start at a SYSCALL, which the host reports next. */
+		if (exit->syscall && exit->traced)
+			spt_enc_resume(enc, exit->target, SPT_MODE_64);
 		return;
+	}
 
 	switch (exit->last) {
 	case SPT_FLOW_NOT_TAKEN:

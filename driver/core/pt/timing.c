@@ -53,6 +53,9 @@ static void put_tsc(struct spt_encoder *enc)
 		spt_put(&enc->stream, (fast & 0x1ff) << 40 | (ctc & 0xffff) << 16 | PKT_TMA, 7);
 }
 
+/* Months, which only a forged time can be. libipt rejects a CYC that is much longer. */
+#define MAX_CYCLES	(BIT_ULL(54) - 1)
+
 static void put_cyc(struct spt_encoder *enc, u64 tsc)
 {
 	struct spt_stream *s = &enc->stream;
@@ -62,6 +65,7 @@ static void put_cyc(struct spt_encoder *enc, u64 tsc)
 		return;
 
 	enc->clock.cyc = tsc;
+	cycles = min(cycles, MAX_CYCLES);
 	spt_flush_tnt(s);
 	*s->pos++ = cycles << 3 | (cycles > 0x1f) << 2 | 3;
 	for (cycles >>= 5; cycles; cycles >>= 7)

@@ -6,15 +6,17 @@
 #include "testbench.h"
 
 #define CACHE_BOUND	(64 << 20)
+/* As in the module, no code of the program is within reach of 32 bits. */
+#define CACHE_ADDRESS	0x200000000000ULL
 #define PAGE		4096ULL
 
 static size_t in_use;
 /* Pages of code that were found readable, by the low bits of their numbers. */
 static u64 readable[4096];
 
-void *bench_alloc(size_t size)
+static void *map_near(u64 hint, size_t size)
 {
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
+	void *memory = mmap((void *)hint, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 			    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
 	if (memory == MAP_FAILED)
@@ -22,9 +24,14 @@ void *bench_alloc(size_t size)
 	return memory;
 }
 
+void *bench_alloc(size_t size)
+{
+	return map_near(0, size);
+}
+
 void bench_map_cache(struct spt_cache *cache)
 {
-	u64 area = (u64)bench_alloc(SPT_CACHE_ALIGN + SPT_CODE_OFFSET + CACHE_BOUND);
+	u64 area = (u64)map_near(CACHE_ADDRESS, SPT_CACHE_ALIGN + SPT_CODE_OFFSET + CACHE_BOUND);
 
 	cache->base = (area + SPT_CACHE_ALIGN - 1) & -(u64)SPT_CACHE_ALIGN;
 	cache->slots = (void *)(cache->base + SPT_SLOTS_OFFSET);
