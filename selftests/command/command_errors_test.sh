@@ -159,7 +159,7 @@ random_damage_never_crashes()
 missing_and_changed_binaries_are_named()
 {
 	cp "$DYNAMIC" program
-	record ./program fib 10
+	record --no-buildid-cache ./program fib 10
 	cp "$PROGS/callgraph_throw" program
 	report 3
 	expect_match '/program has changed since the recording' err
@@ -183,7 +183,7 @@ a_binary_without_build_id_is_judged_by_its_time()
 
 generated_code_is_named_and_skipped()
 {
-	record "$CALLGRAPH" jit 200000
+	record --no-code "$CALLGRAPH" jit 200000
 	report 3
 	expect_match 'in no file, such as a JIT' err
 	expect_calls 1 leaf

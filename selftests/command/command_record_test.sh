@@ -69,8 +69,6 @@ attaches_to_a_process_in_a_container()
 	wait_until test -e perf.data
 	touch go
 	wait $!
-	refuses 1 '/program has changed since the recording' softpt report
-	cp "$CALLGRAPH" program
 	report 0
 	expect_calls 177 'worker(;fib)+'
 	expect_perf_agrees

@@ -26,3 +26,7 @@ $(OUTPUT)/release:
 
 $(OUTPUT)/make-today.txt:
 	env -u MAKEFLAGS bash -O extglob -ec '. command/release/survey.sh; survey_make ..' >$@
+
+$(OUTPUT)/progs/counting: $(LIB)
+$(OUTPUT)/progs/counting: PROG_LIBS = $(LIB)
+$(OUTPUT)/progs/counting $(OUTPUT)/progs/generate: PROG_FLAGS += -static

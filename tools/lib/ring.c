@@ -5,6 +5,8 @@
 #include "internal.h"
 
 #define DEFAULT_DATA_SIZE (32 * KIB)
+/* The driver stores whole words, and so leaves a few bytes past the head that are no trace. */
+#define STRAY_BYTES 32
 
 struct buffer {
 	uint8_t *base;
@@ -130,12 +132,14 @@ ssize_t softpt_ring_read(struct softpt_ring *ring, void *records, size_t size)
 	return end - tail;
 }
 
-/* In a snapshot the head is only a position. The buffer has wrapped if anything lies beyond it. */
+/* In a snapshot the head is only a position. The buffer has wrapped if trace lies beyond it. */
 static size_t snapshot_range(const struct buffer *aux, uint64_t head, uint64_t *from)
 {
 	size_t position = head & (aux->size - 1);
-	const uint8_t *beyond = aux->base + position;
-	bool wrapped = *beyond || memcmp(beyond, beyond + 1, aux->size - position - 1);
+	size_t clean = position + STRAY_BYTES;
+	const uint8_t *beyond = aux->base + clean;
+	bool wrapped = clean < aux->size &&
+		       (*beyond || memcmp(beyond, beyond + 1, aux->size - clean - 1));
 
 	*from = wrapped ? position : 0;
 	return wrapped ? aux->size : position;

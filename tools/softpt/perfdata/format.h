@@ -24,6 +24,9 @@ struct file_header {
 	u64 features[4];
 };
 
+/* In @unused.offset: writing failed, so the file lacks the rest of the recording. */
+#define FILE_UNFINISHED	0x7475432074706f73ULL	/* "sopt Cut" */
+
 enum feature {
 	FEATURE_BUILD_ID	= 2,
 	FEATURE_HOSTNAME	= 3,
@@ -95,6 +98,8 @@ struct build_id_entry {
 };
 
 #define BUILD_ID_ENTRY_HAS_SIZE	(1 << 15)
+#define BUILD_ID_NAME_ALIGN	64
+#define BUILD_ID_OF_HOST	-1	/* @pid: not a guest's */
 
 /* The kernel's records, as perf_event_open(2) describes them. */
 struct mmap2_record {

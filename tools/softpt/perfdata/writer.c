@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <errno.h>
 #include <fcntl.h>
+#include <softpt/softpt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -16,8 +17,8 @@
 #define ATTR_SIZE PERF_ATTR_SIZE_VER7
 
 static const enum feature features[] = {
-	FEATURE_HOSTNAME, FEATURE_OSRELEASE, FEATURE_ARCH, FEATURE_NRCPUS, FEATURE_CMDLINE,
-	FEATURE_EVENT_DESC, FEATURE_AUXTRACE,
+	FEATURE_BUILD_ID, FEATURE_HOSTNAME, FEATURE_OSRELEASE, FEATURE_ARCH, FEATURE_NRCPUS,
+	FEATURE_CMDLINE, FEATURE_EVENT_DESC, FEATURE_AUXTRACE,
 };
 
 /* The file has this name until the command runs, so that a false start replaces nothing. */
@@ -51,6 +52,9 @@ static void put_attr(FILE *out, const struct event_set *set)
 	/* The times in the file are trace times, whichever clock they came from. */
 	attr.use_clockid = 0;
 	attr.clockid = 0;
+	/* The pipe for code means nothing later, and the packets are the same without it. */
+	attr.config &= ~SOFTPT_CODE;
+	attr.config1 = 0;
 	fwrite(&attr, ATTR_SIZE, 1, out);
 }
 
@@ -67,6 +71,9 @@ static void put_feature(FILE *out, enum feature feature, const struct session *s
 
 	uname(&uts);
 	switch (feature) {
+	case FEATURE_BUILD_ID:
+		/* writer_close() puts it behind the others. */
+		break;
 	case FEATURE_HOSTNAME:
 		put_string(out, uts.nodename);
 		break;
@@ -172,6 +179,7 @@ void writer_create(struct writer *writer, const char *path, const struct session
 	*writer = (struct writer){
 		.path = path,
 		.fd = mkostemp(name, O_CLOEXEC),
+		.event_id = session->sets[session->nr_sets - 1].ids.at[0],
 		.header.size = sizeof(writer->header),
 		.header.attr_size = ATTR_SIZE + sizeof(struct section),
 	};
@@ -198,7 +206,8 @@ void writer_publish(struct writer *writer)
 	draft = NULL;
 }
 
-static u64 data_end(const struct writer *writer)
+/* Where in the file the next record goes. */
+u64 writer_position(const struct writer *writer)
 {
 	return writer->header.data.offset + writer->header.data.size;
 }
@@ -206,7 +215,7 @@ static u64 data_end(const struct writer *writer)
 /* The parts make up whole records, which count only if there is room for the features too. */
 void writer_append_parts(struct writer *writer, const struct iovec *parts, int count)
 {
-	u64 end = data_end(writer);
+	u64 end = writer_position(writer);
 
 	if (writer->error)
 		return;
@@ -228,20 +237,44 @@ void writer_commit(struct writer *writer)
 	write_at(writer, &writer->header, sizeof(writer->header), 0);
 }
 
+/* For "perf buildid-list", and so for "perf archive". */
+void writer_list_build_id(struct writer *writer, const char *name, const struct build_id *id)
+{
+	static union record record;
+	struct build_id_entry *entry = &record.build_id;
+	size_t size = sizeof(*entry) + ROUND_UP(strlen(name) + 1, BUILD_ID_NAME_ALIGN);
+
+	memset(entry, 0, size);
+	entry->header.misc = PERF_RECORD_MISC_USER | BUILD_ID_ENTRY_HAS_SIZE;
+	entry->header.size = size;
+	entry->pid = BUILD_ID_OF_HOST;
+	entry->size = id->size;
+	memcpy(entry->bytes, id->bytes, sizeof(entry->bytes));
+	memcpy(entry->path, name, strlen(name));
+	for (size_t i = 0; i < size; i++)
+		*vector_push(&writer->build_ids) = record.bytes[i];
+}
+
 void writer_close(struct writer *writer)
 {
 	struct section *table = (struct section *)writer->features;
-	u64 end = data_end(writer), present = 0;
+	u64 end = writer_position(writer), present = 0;
+	bool trimmed = !ftruncate(writer->fd, end + writer->features_size);
 
+	table[0].offset = writer->features_size;
+	if (write_at(writer, writer->build_ids.at, writer->build_ids.len, end + table[0].offset))
+		table[0].size = writer->build_ids.len;
 	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
 		table[i].offset += end;
 		present |= 1ULL << features[i];
 	}
-	if (!ftruncate(writer->fd, end + writer->features_size) &&
-	    write_at(writer, writer->features, writer->features_size, end))
+	if (trimmed && write_at(writer, writer->features, writer->features_size, end))
 		writer->header.features[0] = present;
+	if (writer->error)
+		writer->header.unused.offset = FILE_UNFINISHED;
 	writer_commit(writer);
 	if (close(writer->fd))
 		writer->error = writer->error ?: errno;
 	free(writer->features);
+	free(writer->build_ids.at);
 }

@@ -27,15 +27,19 @@ struct writer {
 	const char *path;
 	int fd;
 	struct file_header header;	/* data.size counts whole records only */
+	u64 event_id;			/* one of the file's, for records that need one */
 	int error;			/* the first errno; nothing is appended after it */
 	char *features;			/* what will follow the data */
 	size_t features_size;
+	DECLARE_VECTOR(u8, build_ids);	/* one more of them, which grows */
 };
 
 void writer_create(struct writer *writer, const char *path, const struct session *session);
 void writer_publish(struct writer *writer);
 void writer_append_parts(struct writer *writer, const struct iovec *parts, int count);
 void writer_append(struct writer *writer, const void *records, size_t size);
+u64 writer_position(const struct writer *writer);
+void writer_list_build_id(struct writer *writer, const char *name, const struct build_id *id);
 void writer_commit(struct writer *writer);
 void writer_close(struct writer *writer);
 

@@ -3,15 +3,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "elf/maps.h"
-#include "elf/symbols.h"
-#include "elf/vdso.h"
 #include "recorder.h"
-#include "target.h"
 #include "util/alloc.h"
 #include "util/file.h"
 #include "util/message.h"
@@ -48,52 +43,6 @@ void describe_trace(struct recorder *recorder)
 	writer_append(&recorder->writer, &record, size);
 }
 
-/*
- * The path is the thread's own, unless our file of that name is the one that is mapped. That
- * serves for a thread that has exited, and for a chroot, whose paths /proc shows as ours.
- */
-static bool read_mapped_build_id(const struct mmap2_record *mapping, pid_t tid, struct build_id *id)
-{
-	bool likely_ours = false, found;
-	struct stat ours;
-	char *path;
-	int fd;
-
-	if (!stat(mapping->path, &ours) && ours.st_ino == mapping->inode) {
-		if (ours.st_dev == makedev(mapping->major, mapping->minor))
-			return build_id_read(mapping->path, id);
-		/* On btrfs and overlayfs, stat() gives another device for the same file. */
-		likely_ours = true;
-	}
-
-	fd = target_open(tid, mapping->path);
-	if (fd < 0)
-		return likely_ours && build_id_read(mapping->path, id);
-	path = target_fd_path(fd);
-	found = build_id_read(path, id);
-	free(path);
-	close(fd);
-	return found;
-}
-
-/* The kernel reports a build ID only for a file whose first page is in memory. */
-void add_build_id(struct mmap2_record *mapping, pid_t tid)
-{
-	struct build_id id;
-	bool found;
-
-	if (mapping->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
-		return;
-	if (!strcmp(mapping->path, VDSO_NAME))
-		found = build_id_read(vdso_path(mapping->start), &id);
-	else
-		found = *mapping->path == '/' && read_mapped_build_id(mapping, tid, &id);
-	if (found) {
-		mapping->build_id = id;
-		mapping->header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
-	}
-}
-
 /* Ends the record with @text and an empty sample_id, whose time sorts before the kernel's. */
 static void finish_record(char *field, const char *text)
 {
@@ -116,6 +65,21 @@ static void describe_thread(struct recorder *recorder, pid_t pid, pid_t tid)
 	}
 	free(name);
 	free(path);
+}
+
+/* The list of mappings spells a newline as a path could itself.  The link tells which it is. */
+static void restore_newlines(struct code_mapping *mapping, pid_t tid)
+{
+	char *link;
+	ssize_t len;
+
+	if (!strstr(mapping->path, "\\012"))
+		return;
+	link = format("/proc/%d/map_files/%llx-%llx", tid, mapping->start, mapping->end);
+	len = readlink(link, mapping->path, sizeof(mapping->path) - 1);
+	if (len > 0)
+		mapping->path[len] = '\0';
+	free(link);
 }
 
 /* Returns whether @tid showed any; a thread that has exited does not. */
@@ -141,9 +105,9 @@ static bool describe_mappings(struct recorder *recorder, pid_t pid, pid_t tid)
 			.prot = PROT_READ | PROT_EXEC,
 			.flags = MAP_PRIVATE,
 		};
+		restore_newlines(&mapping, tid);
 		finish_record(record.mmap2.path, *mapping.path ? mapping.path : "//anon");
-		add_build_id(&record.mmap2, tid);
-		writer_append(&recorder->writer, &record, record.header.size);
+		code_describe(&recorder->code, &record.mmap2, tid);
 		found = true;
 	}
 	fclose(maps);
@@ -159,4 +123,21 @@ void describe_process(struct recorder *recorder, pid_t pid)
 		if (describe_mappings(recorder, pid, *tid))
 			return;
 	die("cannot read the mappings of process %d; be its owner, or root", pid);
+}
+
+/* A loss of no records, on a CPU, tells the report that this CPU had no events. */
+void describe_missed_cpus(struct recorder *recorder)
+{
+	struct {
+		struct perf_event_header header;
+		u64 id, lost;
+		struct sample_id where;
+	} loss = { .header = { .type = PERF_RECORD_LOST, .size = sizeof(loss) } };
+
+	loss.id = recorder->writer.event_id;
+	for (int cpu = -1; (cpu = events_missed_cpu(&recorder->events, cpu)) >= 0;) {
+		loss.where = (struct sample_id){ .cpu = cpu, .id = loss.id };
+		writer_append(&recorder->writer, &loss, sizeof(loss));
+		say("CPU %d was plugged in after the start, so nothing was recorded there", cpu);
+	}
 }

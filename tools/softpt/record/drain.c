@@ -62,9 +62,7 @@ static void inspect_record(struct recorder *recorder, struct ring *ring,
 	id->time = clock_correct(&recorder->clock, id->time);
 	if (recorder->history.size)
 		history_note_thread(&recorder->history, ring->cpu, id->tid, id->time);
-	if (header->type == PERF_RECORD_MMAP2)
-		add_build_id((struct mmap2_record *)header, id->tid);
-	else if (header->type == PERF_RECORD_LOST)
+	if (header->type == PERF_RECORD_LOST)
 		recorder->sideband_losses++;
 	else if (header->type == PERF_RECORD_AUX)
 		count_losses(recorder, (struct aux_record *)header);
@@ -75,17 +73,24 @@ static bool copy_records(struct recorder *recorder, struct ring *ring)
 {
 	static u64 batch[MAX_DATA_SIZE / sizeof(u64)];
 	ssize_t size = softpt_ring_read(ring->buffers, batch, sizeof(batch));
-	struct perf_event_header *header;
+	size_t kept = 0;
 
 	if (size < 0)
 		die("cannot read the kernel's records: %s", softpt_strerror(size));
 	if (!size)
 		return false;
-	for (ssize_t at = 0; at < size; at += header->size) {
-		header = (void *)batch + at;
+	for (ssize_t at = 0; at < size;) {
+		struct perf_event_header *header = (void *)batch + at;
+		size_t length = header->size;
+
 		inspect_record(recorder, ring, header);
+		if (!code_take(&recorder->code, (union record *)header)) {
+			memmove((void *)batch + kept, header, length);
+			kept += length;
+		}
+		at += length;
 	}
-	writer_append(&recorder->writer, batch, size);
+	writer_append(&recorder->writer, batch, kept);
 	return true;
 }
 
@@ -168,9 +173,11 @@ void drain(struct recorder *recorder)
 			ring->pending = ring_peek(ring);
 	if (recorder->stop.wanted)
 		stop_apply(&recorder->stop, events, &recorder->clock);
+	code_begin_round(&recorder->code);
 	clock_advance(&recorder->clock);
 	vector_each(ring, &events->rings)
 		wrote |= copy_records(recorder, ring);
+	wrote |= code_end_round(&recorder->code);
 	vector_each(ring, &events->rings) {
 		wrote |= ring->pending.size > 0;
 		copy_trace(recorder, ring);

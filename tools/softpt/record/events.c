@@ -15,22 +15,54 @@
 #include "util/message.h"
 #include "util/text.h"
 
-#define ATTACH_PASSES 8
+#define ATTACH_PASSES	8
+#define PRESENT_CPUS	"/sys/devices/system/cpu/present"
 
-static void add_online_cpus(struct events *events)
+/* The lowest CPU above @after that the machine has, online or not; or -1. */
+static int next_present_cpu(const char *list, int after)
 {
-	char *list = read_line("/sys/devices/system/cpu/online"), *rest = list;
+	char *rest = (char *)list;
 
-	if (!list)
-		die("cannot list the CPUs; mount /sys");
 	do {
 		int first = strtol(rest, &rest, 10);
 		int last = *rest == '-' ? strtol(rest + 1, &rest, 10) : first;
 
-		for (int cpu = first; cpu <= last; cpu++)
-			*vector_push(&events->rings) = (struct ring){ .cpu = cpu };
+		if (last > after)
+			return first > after ? first : after + 1;
 	} while (*rest++ == ',');
+	return -1;
+}
+
+/* One that is offline gets events too, as it may come online. */
+static void add_cpus(struct events *events)
+{
+	char *list = read_line(PRESENT_CPUS);
+
+	if (!list)
+		die("cannot list the CPUs; mount /sys");
+	for (int cpu = -1; (cpu = next_present_cpu(list, cpu)) >= 0;)
+		*vector_push(&events->rings) = (struct ring){ .cpu = cpu };
 	free(list);
+}
+
+static bool has_ring(const struct events *events, int cpu)
+{
+	vector_each(ring, &events->rings)
+		if (ring->cpu == cpu)
+			return true;
+	return false;
+}
+
+/* The lowest CPU above @after that was plugged in since the events were opened, or -1. */
+int events_missed_cpu(const struct events *events, int after)
+{
+	char *list = read_line(PRESENT_CPUS);
+
+	do
+		after = list ? next_present_cpu(list, after) : -1;
+	while (after >= 0 && has_ring(events, after));
+	free(list);
+	return after;
 }
 
 static void prepare(struct events *events, bool on_exec)
@@ -42,6 +74,7 @@ static void prepare(struct events *events, bool on_exec)
 	events->sets[SIDEBAND].name = "dummy:u";
 	softpt_event_init(&events->sets[TRACE].attr, PERF_ATTR_SIZE_VER7,
 			  softpt_pmu_type(events->pmu), events->config);
+	events->sets[TRACE].attr.config1 = events->code_fd;
 	softpt_event_init(sideband, PERF_ATTR_SIZE_VER7, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	sideband->mmap = 1;
 	sideband->mmap2 = 1;
@@ -62,7 +95,7 @@ static void prepare(struct events *events, bool on_exec)
 		attr->use_clockid = events->own_clock;
 		attr->clockid = events->own_clock ? RECORD_CLOCK : 0;
 	}
-	add_online_cpus(events);
+	add_cpus(events);
 
 	getrlimit(RLIMIT_NOFILE, &files);
 	files.rlim_cur = files.rlim_max;

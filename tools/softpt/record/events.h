@@ -51,6 +51,7 @@ struct events {
 	/* Set by the caller. */
 	struct softpt_pmu *pmu;
 	u64 config;
+	int code_fd;		/* with SOFTPT_CODE */
 	const char *filter, *filter_label;	/* as in struct filter */
 	u64 aux_size;		/* 0 asks for the default, or as much of it as fits */
 	bool snapshot;
@@ -65,6 +66,7 @@ struct events {
 void events_open_on_exec(struct events *events, pid_t pid);
 void events_attach(struct events *events, pid_t pid);
 void events_switch(struct events *events, enum event_kind kind, bool on);
+int events_missed_cpu(const struct events *events, int after);
 void events_close(struct events *events);
 
 #endif

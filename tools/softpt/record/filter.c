@@ -12,6 +12,7 @@
 #include "elf/names.h"
 #include "elf/symbols.h"
 #include "filter.h"
+#include "overlay.h"
 #include "target.h"
 #include "util/alloc.h"
 #include "util/message.h"
@@ -20,6 +21,8 @@
 struct file {
 	char *name;	/* as the process's mappings have it */
 	char *path;
+	bool on_overlay;
+	char *layer;	/* its file in a layer of that, if we find it */
 };
 
 static void append_range(char **list, const char *action, u64 offset, u64 size, const char *path)
@@ -37,6 +40,11 @@ static void add_range(struct filter *filter, const char *action, u64 offset, u64
 	append_range(&filter->text, action, offset, size, file->path);
 	append_range(&filter->label, action, offset, size, file->name);
 	filter->ranges++;
+	if (file->layer) {
+		append_range(&filter->layer_text, action, offset, size, file->layer);
+		filter->layer_ranges++;
+	}
+	filter->may_miss |= file->on_overlay && !file->layer;
 }
 
 /* Each function of that name gets a range. */
@@ -105,6 +113,10 @@ static struct file find_file(const struct filter *filter, const char *given, str
 		die("cannot filter by '%s': the kernel takes no space or comma in the path",
 		    file.name);
 
+	file.on_overlay = is_on_overlay(fd);
+	if (file.on_overlay)
+		file.layer = overlay_layer_file(fd, file.name, filter->pid);
+
 	/* Otherwise the descriptor stays open, for the kernel to follow. */
 	if (!stat(file.name, &ours) && ours.st_dev == status->st_dev &&
 	    ours.st_ino == status->st_ino) {
@@ -135,6 +147,7 @@ static void add_spec(struct filter *filter, char *spec, const char *program)
 		die_usage("a filter is FUNCTION, OFFSET/SIZE or *, not '%s'", what);
 	free(file.name);
 	free(file.path);
+	free(file.layer);
 }
 
 /* @specs is a comma-separated list; @program is the file of those that name none. */
@@ -152,4 +165,21 @@ void filter_add(struct filter *filter, const char *specs, const char *program)
 		spec = end + 1;
 	}
 	free(copy);
+}
+
+/* After the last filter_add().  A range that the kernel never matches does no harm. */
+void filter_finish(struct filter *filter, int max_ranges)
+{
+	char *text = filter->text;
+
+	if (filter->ranges > max_ranges)
+		die("the filters need %d address ranges, and there are %d", filter->ranges,
+		    max_ranges);
+	if (filter->ranges + filter->layer_ranges > max_ranges) {
+		filter->may_miss = true;
+	} else if (filter->layer_ranges) {
+		filter->text = format("%s,%s", text, filter->layer_text);
+		free(text);
+	}
+	free(filter->layer_text);
 }

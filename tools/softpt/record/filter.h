@@ -3,6 +3,7 @@
 #ifndef SOFTPT_FILTER_H
 #define SOFTPT_FILTER_H
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 struct filter {
@@ -10,8 +11,14 @@ struct filter {
 	char *text;	/* for PERF_EVENT_IOC_SET_FILTER, or NULL */
 	char *label;	/* the same for decoders, with the paths that the process knows */
 	int ranges;
+
+	/* The same ranges in the layers of an overlayfs; see overlay.h. */
+	char *layer_text;
+	int layer_ranges;
+	bool may_miss;	/* some are not in @text, which an older kernel then never matches */
 };
 
 void filter_add(struct filter *filter, const char *specs, const char *program);
+void filter_finish(struct filter *filter, int max_ranges);
 
 #endif

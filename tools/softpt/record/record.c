@@ -51,6 +51,10 @@ static const char help[] =
 	"  -c, --compact        write a trace about half as large (slower)\n"
 	"  -t, --fine-time      read the time every few branches (slower)\n"
 	"  -e, --engine=ENGINE  step or translate (default: the module's)\n"
+	"  -B, --bundle         save all binaries and their symbols in the recording too\n"
+	"  -C, --no-code        do not save generated code, such as a JIT's\n"
+	"  -N, --no-buildid-cache\n"
+	"                       add nothing to perf's cache in ~/.debug\n"
 	"  -q, --quiet          print only warnings and errors\n"
 	"  -h, --help           print this help\n"
 	"\n"
@@ -62,10 +66,11 @@ static struct {
 	char **command;
 	DECLARE_VECTOR(const char *, filters);
 	u64 engine, buffer;
-	bool lossless, snapshot, compact, fine_time, quiet;
+	bool lossless, snapshot, compact, fine_time, bundle, no_code, no_cache, quiet;
 } options = { .output = PERFDATA_DEFAULT };
 
 static struct recorder recorder;
+static struct filter filter;
 static struct trigger trigger;
 static DECLARE_VECTOR(struct pollfd, watched);
 static struct process_end end = { .fate = FATE_RUNNING };
@@ -87,13 +92,16 @@ static void parse_options(int argc, char **argv)
 		{ "compact", no_argument, NULL, 'c' },
 		{ "fine-time", no_argument, NULL, 't' },
 		{ "engine", required_argument, NULL, 'e' },
+		{ "bundle", no_argument, NULL, 'B' },
+		{ "no-code", no_argument, NULL, 'C' },
+		{ "no-buildid-cache", no_argument, NULL, 'N' },
 		{ "quiet", no_argument, NULL, 'q' },
 		{ "help", no_argument, NULL, 'h' },
 		{}
 	};
 	int option;
 
-	while ((option = next_option(argc, argv, "o:p:f:lST:s:n:b:cte:q", known, help)) != -1) {
+	while ((option = next_option(argc, argv, "o:p:f:lST:s:n:b:cte:BCNq", known, help)) != -1) {
 		if (option == 'o')
 			options.output = optarg;
 		else if (option == 'p')
@@ -116,6 +124,9 @@ static void parse_options(int argc, char **argv)
 		options.snapshot |= option == 'S';
 		options.compact |= option == 'c';
 		options.fine_time |= option == 't';
+		options.bundle |= option == 'B';
+		options.no_code |= option == 'C';
+		options.no_cache |= option == 'N';
 		options.quiet |= option == 'q';
 	}
 	options.command = optind < argc ? argv + optind : NULL;
@@ -134,7 +145,6 @@ static void parse_options(int argc, char **argv)
 
 static void configure(struct events *events, const char *program)
 {
-	struct filter filter = { .pid = options.pid };
 	uint64_t max_ranges = 0;
 
 	events->config = SOFTPT_PT | SOFTPT_BRANCH | SOFTPT_TSC | options.engine;
@@ -145,12 +155,11 @@ static void configure(struct events *events, const char *program)
 	if (options.fine_time)
 		events->config |= SOFTPT_CYC;
 
+	filter.pid = options.pid;
 	softpt_pmu_read(events->pmu, "nr_addr_filters", &max_ranges);
 	vector_each(specs, &options.filters)
 		filter_add(&filter, *specs, program);
-	if (filter.ranges > (int)max_ranges)
-		die("the filters need %d address ranges, and there are %d", filter.ranges,
-		    (int)max_ranges);
+	filter_finish(&filter, max_ranges);
 	events->filter = filter.text;
 	events->filter_label = filter.label;
 	events->aux_size = options.buffer;
@@ -161,6 +170,10 @@ static void configure(struct events *events, const char *program)
 	}
 	events->snapshot = options.snapshot && !recorder.history.size;
 	events->own_clock = recorder.clock.measured;
+	code_open(&recorder.code, events, &recorder.writer, &recorder.clock, !options.no_code);
+	recorder.code.sources.bundle = options.bundle;
+	recorder.code.sources.use_cache = !options.no_cache;
+	recorder.code.tiles.has_probes = trigger.spec;
 	if (trigger.spec)
 		trigger_prepare(&trigger, program, options.pid);
 }
@@ -269,6 +282,7 @@ static void record_until_done(int signals, pid_t child)
 	bool done = false;
 
 	watch(signals);
+	watch(recorder.code.pipe);
 	vector_each(ring, &recorder.events.rings)
 		vector_each(fd, &ring->fds[TRACE])
 			watch(*fd);
@@ -305,7 +319,9 @@ static void finish(void)
 		history_save_newest(&recorder);
 	uprobes_close();
 	fate_save(&recorder, &end);
+	describe_missed_cpus(&recorder);
 	events_close(&recorder.events);
+	code_finish(&recorder.code);
 	writer_close(&recorder.writer);
 
 	if (recorder.writer.error)
@@ -314,10 +330,15 @@ static void finish(void)
 		    bytes_text(recorder.trace_bytes).s);
 	else if (!options.quiet)
 		say("wrote %s of trace to %s", bytes_text(recorder.trace_bytes).s, options.output);
+	if (filter.may_miss && !recorder.trace_bytes)
+		say("nothing was traced, and older kernels match no filter on overlayfs; %s",
+		    "name the file in its layer (see /proc/PID/mountinfo), as FUNCTION@FILE");
 	if (recorder.losses)
 		say("trace was lost when a buffer was full (gaps: %llu); use --lossless",
 		    recorder.losses);
-	if (recorder.gaps)
+	if (recorder.gaps && recorder.code.delays)
+		say("trace was lost when code came faster than it was saved; use --lossless");
+	else if (recorder.gaps)
 		say(LOST_SIGHT);
 	if (recorder.sideband_losses)
 		say("records of mappings and context switches were lost; parts may not decode");

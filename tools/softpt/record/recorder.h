@@ -4,6 +4,7 @@
 #define SOFTPT_RECORDER_H
 
 #include "clock.h"
+#include "code.h"
 #include "events.h"
 #include "history.h"
 #include "perfdata/writer.h"
@@ -14,6 +15,7 @@ struct recorder {
 	struct events events;
 	struct trace_clock clock;
 	struct writer writer;
+	struct code code;
 	struct stepping stepping;
 	struct history history;
 	struct stop stop;
@@ -26,7 +28,7 @@ struct recorder {
 /* describe.c */
 void describe_trace(struct recorder *recorder);
 void describe_process(struct recorder *recorder, pid_t pid);
-void add_build_id(struct mmap2_record *mapping, pid_t tid);
+void describe_missed_cpus(struct recorder *recorder);
 
 /* drain.c */
 struct stretch stretch_narrow(const struct stretch *whole, u64 skip, u64 size);

@@ -5,7 +5,12 @@
 
 #include <sys/types.h>
 
+#include "perfdata/format.h"
+
 int target_open(pid_t pid, const char *path);
 char *target_fd_path(int fd);
+int target_read(int handle);
+int target_open_mapped(pid_t tid, const struct mmap2_record *mapping, bool *ours);
+pid_t target_inner_pid(pid_t pid);
 
 #endif

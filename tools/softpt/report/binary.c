@@ -8,7 +8,9 @@
 #include "binary.h"
 #include "elf/symbols.h"
 #include "elf/vdso.h"
+#include "saved.h"
 #include "util/alloc.h"
+#include "util/file.h"
 
 struct timespec recording_time;
 
@@ -63,6 +65,7 @@ struct binary *binary_mapped(const struct mmap2_record *mapping)
 		key.build_id = mapping->build_id;
 	else if (listed && !key.low)
 		key.build_id = (*listed)->build_id;
+	key.generated = build_id_starts(&key.build_id, GENERATED_ID);
 	return intern(&key, &binaries, compare_binaries);
 }
 
@@ -113,15 +116,17 @@ static bool try_path(struct binary *binary, const char *path)
 	return binary->path;
 }
 
-/* "perf record" and "perf buildid-cache" keep copies. */
+/* Recorders and "perf buildid-cache" keep copies.  One with an ID of ours cannot be checked. */
 static void try_perf_cache(struct binary *binary, const char *file)
 {
-	char *dir = format("%s/.debug", getenv("HOME") ?: "");
-	char *path = build_id_path(dir, &binary->build_id, file);
+	char *path = build_id_path(build_id_cache() ?: "", &binary->build_id, file);
+	struct stat status;
 
-	try_path(binary, path);
+	if (!binary->generated && !build_id_starts(&binary->build_id, INVENTED_ID))
+		try_path(binary, path);
+	else if (!stat(path, &status) && S_ISREG(status.st_mode))
+		binary->path = must(strdup(path));
 	free(path);
-	free(dir);
 }
 
 bool binary_locate(struct binary *binary)
@@ -131,11 +136,26 @@ bool binary_locate(struct binary *binary)
 
 	if (binary->path || binary->problem)
 		return binary->path;
-	if (!vdso && (name[0] != '/' || name[1] == '/'))
-		binary->problem = format("holds code that is in no file, such as a JIT's");
-	else if (!try_path(binary, vdso ? vdso_path(binary->low ? 0 : ~0ULL) : name) &&
-		 binary->build_id.size)
+	binary->path = saved_path(binary->generated ? SAVED_CODE : SAVED_FILE, name, &binary->build_id);
+	binary->debug_path = saved_path(SAVED_SYMBOLS, name, &binary->build_id);
+	if (binary->path)
+		return true;
+
+	if (binary->generated)
+		binary->problem = format("held generated code that this file lacks; report on that one");
+	else if (!strcmp(name, WITHHELD_PATH))
+		binary->problem = format("is execute-only code, or that of an undumpable process");
+	else if (!vdso && (name[0] != '/' || name[1] == '/'))
+		binary->problem = format("holds code that is in no file, such as a JIT's; %s",
+					 "'softpt record' saves it, unless given --no-code");
+	else
+		try_path(binary, vdso ? vdso_path(binary->low ? 0 : ~0ULL) : name);
+	if (!binary->path && binary->build_id.size)
 		try_perf_cache(binary, vdso ? "/vdso" : "/elf");
+	if (binary->path) {
+		free(binary->problem);
+		binary->problem = NULL;
+	}
 	return binary->path;
 }
 

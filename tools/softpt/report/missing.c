@@ -80,7 +80,8 @@ static void describe_file(const struct recording *recording)
 
 	if (reader->damage)
 		add(format("%s %s; the recording is partial", reader->path, reader->damage));
-	else if (!reader->header.features[0] && !recording->decoding.snapshots)
+	else if ((!reader->header.features[0] && !recording->decoding.snapshots) ||
+		 reader->header.unused.offset == FILE_UNFINISHED)
 		add(format("%s is partial: its recorder has not finished it; it has %s of trace",
 			   reader->path, bytes_text(recording->decoding.size).s));
 	/* A recorder that got to write the ending left out only what a trigger or a stop cut. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "recording.h"
+#include "saved.h"
 #include "util/alloc.h"
 #include "util/message.h"
 
@@ -87,6 +88,7 @@ static void survey_record(struct recording *recording, struct survey *survey)
 		break;
 	case ENDING_RECORD_TYPE:
 		ending_read(record, &recording->end);
+		saved_note(reader);
 		break;
 	case RECORD_COMPRESSED:
 	case RECORD_COMPRESSED2:

@@ -28,3 +28,14 @@ long read_long(const char *path, long otherwise)
 	free(line);
 	return value;
 }
+
+/* Where perf keeps files by build ID, or NULL if there is no such place. */
+const char *build_id_cache(void)
+{
+	static const char *dir;
+	const char *home = getenv("HOME");
+
+	if (!dir && home && *home)
+		dir = format("%s/.debug", home);
+	return dir;
+}

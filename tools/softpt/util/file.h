@@ -5,5 +5,6 @@
 
 char *read_line(const char *path);
 long read_long(const char *path, long otherwise);
+const char *build_id_cache(void);
 
 #endif

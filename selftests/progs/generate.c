@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * generate SCENARIO...: runs code that is in no file.  Each piece of it calls one() or two(), so a
+ * decoder that has the wrong bytes finds the wrong calls.
+ */
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define noipa	__attribute__((noipa))
+#define PAGE	4096
+#define RW	(PROT_READ | PROT_WRITE)
+#define RX	(PROT_READ | PROT_EXEC)
+/* A direct call reaches the program from here. */
+#define AREA	((unsigned char *)0x20000000)
+
+static noipa void one(void)
+{
+}
+
+static noipa void two(void)
+{
+}
+
+/* At @to, which is run at @at: call @target; ret. */
+static void emit(unsigned char *to, const unsigned char *at, void (*target)(void))
+{
+	int distance = (unsigned char *)target - (at + 5);
+
+	to[0] = 0xe8;
+	memcpy(to + 1, &distance, sizeof(distance));
+	to[5] = 0xc3;
+}
+
+static void run(const unsigned char *code)
+{
+	((void (*)(void))code)();
+}
+
+static void map(int prot, int flags, int fd)
+{
+	if (mmap(AREA, 2 * PAGE, prot, flags | MAP_FIXED, fd, 0) != AREA)
+		exit(1);
+}
+
+static void map_anonymous(int prot)
+{
+	map(prot, MAP_PRIVATE | MAP_ANONYMOUS, -1);
+}
+
+static void alternate(unsigned char *to, unsigned char *at)
+{
+	for (int i = 0; i < 5; i++) {
+		emit(to, at, i % 2 ? two : one);
+		run(at);
+	}
+}
+
+/* 3 and 2 calls, by an instruction whose last bytes are in the next page. */
+static noipa void rewrite(void)
+{
+	map_anonymous(RW | RX);
+	alternate(AREA + PAGE - 1, AREA + PAGE - 1);
+}
+
+/* 3 and 2 calls.  The kernel reports both pages as new each time that one is protected. */
+static noipa void flip(void)
+{
+	map_anonymous(RW);
+	emit(AREA, AREA, one);
+	mprotect(AREA, 2 * PAGE, RX);
+	run(AREA);
+	for (int i = 0; i < 2; i++) {
+		mprotect(AREA + PAGE, PAGE, RW);
+		emit(AREA + PAGE + 8 * i, AREA + PAGE + 8 * i, two);
+		mprotect(AREA + PAGE, PAGE, RX);
+		run(AREA + PAGE + 8 * i);
+		run(AREA);
+	}
+}
+
+/* 3 and 2 calls, written through another mapping. */
+static noipa void alias(void)
+{
+	int fd = memfd_create("code", 0);
+
+	if (ftruncate(fd, 2 * PAGE))
+		exit(1);
+	map(RX, MAP_SHARED, fd);
+	alternate(mmap(NULL, PAGE, RW, MAP_SHARED, fd, 0), AREA);
+}
+
+void patched(void);
+/* In a page of its own, since perf has no names for code that was saved. */
+asm(".pushsection .text; .balign 4096; .type patched, @function\n"
+	"patched: call one; ret; .size patched, . - patched; .balign 4096; .popsection");
+
+/* 3 and 2 calls, from the program's own text. */
+static noipa void patch(void)
+{
+	unsigned char *code = (unsigned char *)patched;
+
+	mprotect(code, PAGE, RW | RX);
+	alternate(code, code);
+}
+
+/* 3 and 2 calls; the child's change is not the parent's. */
+static noipa void family(void)
+{
+	map_anonymous(RW | RX);
+	emit(AREA, AREA, one);
+	run(AREA);
+	if (!fork()) {
+		run(AREA);
+		emit(AREA, AREA, two);
+		run(AREA);
+		run(AREA);
+		_exit(0);
+	}
+	wait(NULL);
+	run(AREA);
+}
+
+static int turn;
+
+/* Spinning keeps each thread in a cache of its own, where the other's change goes unseen. */
+static void *take_turns(void *second)
+{
+	cpu_set_t cpus = {};
+
+	CPU_SET(!!second, &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+	for (int mine = !!second; mine < 5; mine += 2) {
+		while (__atomic_load_n(&turn, __ATOMIC_ACQUIRE) != mine)
+			sched_yield();
+		emit(AREA, AREA, second ? two : one);
+		run(AREA);
+		__atomic_store_n(&turn, mine + 1, __ATOMIC_RELEASE);
+	}
+	return NULL;
+}
+
+/* 3 and 2 calls. */
+static noipa void threads(void)
+{
+	pthread_t other;
+
+	map_anonymous(RW | RX);
+	pthread_create(&other, NULL, take_turns, &turn);
+	take_turns(NULL);
+	pthread_join(other, NULL);
+}
+
+static noipa void secret(void)
+{
+	map_anonymous(RW);
+	emit(AREA, AREA, one);
+	mprotect(AREA, PAGE, PROT_EXEC);
+	run(AREA);
+}
+
+/* One call, from a function that perf's map file names. */
+static noipa void named(void)
+{
+	char path[32];
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	file = fopen(path, "w");
+	fprintf(file, "%lx 6 generated\n", (unsigned long)AREA);
+	fclose(file);
+	puts(path);
+	map_anonymous(RW | RX);
+	emit(AREA, AREA, one);
+	run(AREA);
+}
+
+static noipa void vdso(void)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_MONOTONIC, &now);
+}
+
+/* Makes the file "ready", and waits for the file "go". */
+static noipa void await(void)
+{
+	fclose(fopen("ready", "w"));
+	while (access("go", F_OK))
+		usleep(20000);
+}
+
+int main(int argc, char **argv)
+{
+#define SCENARIO(name) { #name, name }
+	static const struct {
+		const char *name;
+		void (*run)(void);
+	} scenarios[] = {
+		SCENARIO(rewrite), SCENARIO(flip), SCENARIO(alias), SCENARIO(patch), SCENARIO(family),
+		SCENARIO(threads), SCENARIO(secret), SCENARIO(named), SCENARIO(vdso), SCENARIO(await),
+		SCENARIO(one),
+	};
+
+	while (*++argv)
+		for (size_t i = 0; i < sizeof(scenarios) / sizeof(*scenarios); i++)
+			if (!strcmp(*argv, scenarios[i].name))
+				scenarios[i].run();
+	return 0;
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Code and files that a recording holds itself.  As with an ending, they are updates of an event
+ * to perf, which passes over them.
+ *
+ * Generated code is mapped by MMAP2 records that name the recording as their file, with the
+ * offset of the bytes in it, so that perf decodes it too.
+ */
+#ifndef SOFTPT_SAVED_H
+#define SOFTPT_SAVED_H
+
+#include <string.h>
+
+#include "format.h"
+
+#define SAVED_RECORD_TYPE	78			/* PERF_RECORD_EVENT_UPDATE */
+#define SAVED_UPDATE		0x7661532074706f73ULL	/* "sopt Sav" */
+#define SAVED_MAX_DATA		(60 * KIB)
+
+/* How the build IDs start that we make up; the rest is random. */
+#define GENERATED_ID		"softptGC"	/* for a recording's generated code */
+#define INVENTED_ID		"softptID"	/* for a saved file that has none */
+
+/* The path in a mapping of code that the driver was not to show. */
+#define WITHHELD_PATH		"//softpt-withheld"
+
+enum saved_kind {
+	SAVED_CODE,	/* @position is where the data was written in the recording */
+	SAVED_FILE,	/* the data is a file's name, and @position its size */
+	SAVED_SYMBOLS,	/* likewise, for the separate debug file of the file of that name */
+	SAVED_PART,	/* the data of the last of those two, from @position on */
+};
+
+struct saved_record {
+	struct perf_event_header header;
+	u64 update;
+	u64 event_id;	/* any of the recording's */
+	u32 kind;
+	u32 size;	/* of @data, without its padding */
+	u64 position;
+	struct build_id id;
+	u8 data[];
+};
+
+static inline bool build_id_starts(const struct build_id *id, const char *prefix)
+{
+	return id->size == BUILD_ID_MAX && !memcmp(id->bytes, prefix, strlen(prefix));
+}
+
+static inline bool build_id_equal(const struct build_id *a, const struct build_id *b)
+{
+	return a->size == b->size && !memcmp(a->bytes, b->bytes, min_u64(a->size, BUILD_ID_MAX));
+}
+
+#endif

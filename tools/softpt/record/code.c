@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+#include <x86intrin.h>
+
+#include "code.h"
+#include "spaces.h"
+#include "util/message.h"
+
+/* Only what is in the pipe takes memory.  Without root, the kernel allows 1 MiB by default. */
+#define PIPE_SIZE	(16 * MIB)
+#define BATCH		64
+
+/* Before the events are opened. */
+void code_open(struct code *code, struct events *events, struct writer *writer,
+	       const struct trace_clock *clock, bool ask_driver)
+{
+	int ends[2];
+
+	code->tiles.writer = writer;
+	code->tiles.sources = &code->sources;
+	code->conv = clock_conversion(clock);
+	code->pipe = -1;
+	if (!ask_driver)
+		return;
+	if (pipe2(ends, O_CLOEXEC | O_NONBLOCK))
+		die("cannot make a pipe: %m");
+	for (int size = PIPE_SIZE; size > PIPE_BUF && fcntl(ends[0], F_SETPIPE_SZ, size) < 0;)
+		size /= 2;
+	code->pipe = ends[0];
+	events->config |= SOFTPT_CODE;
+	events->code_fd = ends[1];
+}
+
+static void *copy_of(const void *bytes, size_t size)
+{
+	return memcpy(must(malloc(size)), bytes, size);
+}
+
+static void enqueue(struct code *code, struct code_news news)
+{
+	news.serial = code->serial++;
+	*vector_push(&code->queue) = news;
+}
+
+/* Returns whether there may be more. */
+static bool read_pipe(struct code *code, u64 earliest)
+{
+	static struct softpt_code batch[BATCH];
+	ssize_t size = read(code->pipe, batch, sizeof(batch));
+
+	for (ssize_t i = 0; i < size / (ssize_t)sizeof(*batch); i++) {
+		const struct softpt_code *sent = &batch[i];
+		/* The code did not run before it was in the pipe, and perf wants records in order. */
+		u64 time = max_u64(tsc_to_ns(&code->conv, sent->tsc), earliest);
+
+		code->delays += sent->delays;
+		enqueue(code, (struct code_news){
+			.when = { sent->pid, sent->tid, time, .id = code->tiles.writer->event_id },
+			.sent = copy_of(sent, sizeof(*sent)),
+		});
+	}
+	return size == sizeof(batch) && tsc_to_ns(&code->conv, batch[BATCH - 1].tsc) <= code->horizon;
+}
+
+/* After the round's trace has been marked, and before its records are read. */
+void code_begin_round(struct code *code)
+{
+	u64 earliest = code->horizon;
+
+	code->horizon = tsc_to_ns(&code->conv, __rdtsc());
+	_mm_lfence();
+	while (code->pipe >= 0 && read_pipe(code, earliest))
+		;
+}
+
+/* Sees each of the kernel's records.  Returns true for one that it will write itself. */
+bool code_take(struct code *code, union record *record)
+{
+	const struct sample_id *when = (void *)record + record->header.size - sizeof(*when);
+	const struct source_file *file = NULL;
+	u32 type = record->header.type;
+
+	/* At once, while the process may still be there. */
+	if (type == PERF_RECORD_MMAP2)
+		file = sources_note(&code->sources, &record->mmap2, when->tid);
+	else if (type != PERF_RECORD_COMM && type != PERF_RECORD_FORK && type != PERF_RECORD_EXIT)
+		return false;
+	enqueue(code, (struct code_news){
+		.when = *when,
+		.record = copy_of(record, record->header.size),
+		.file = file,
+	});
+	return type == PERF_RECORD_MMAP2;
+}
+
+static int compare_news(const void *left, const void *right)
+{
+	const struct code_news *a = left, *b = right;
+
+	return compare_u64(a->when.time, b->when.time) ?: compare_u64(a->serial, b->serial);
+}
+
+/* Before the round's trace is written.  Returns whether anything was due. */
+bool code_end_round(struct code *code)
+{
+	size_t kept = 0, before = code->queue.len;
+
+	vector_sort(&code->queue, compare_news);
+	vector_each(news, &code->queue) {
+		if (news->when.time > code->horizon) {
+			code->queue.at[kept++] = *news;
+			continue;
+		}
+		if (news->sent)
+			tiles_add(&code->tiles, news->sent, &news->when);
+		else if (news->record->header.type == PERF_RECORD_MMAP2)
+			tiles_map(&code->tiles, &news->record->mmap2, news->file);
+		else
+			spaces_follow(news->record);
+		free(news->sent);
+		free(news->record);
+	}
+	code->queue.len = kept;
+	return kept < before;
+}
+
+/* Writes a mapping that a process had before we attached. */
+void code_describe(struct code *code, struct mmap2_record *mapping, pid_t tid)
+{
+	tiles_map(&code->tiles, mapping, sources_note(&code->sources, mapping, tid));
+}
+
+/* After the last round. */
+void code_finish(struct code *code)
+{
+	code->horizon = ~0ULL;
+	code_end_round(code);
+	sources_finish(&code->sources, code->tiles.writer);
+	tiles_finish(&code->tiles);
+}

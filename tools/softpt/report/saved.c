@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <unistd.h>
+
+#include "saved.h"
+#include "util/message.h"
+
+struct saved {
+	enum saved_kind kind;
+	char *name;
+	struct build_id id;
+	u64 size, found;
+	DECLARE_VECTOR(struct section, parts);
+	int fd;		/* of a copy, or 0 */
+};
+
+static DECLARE_VECTOR(struct saved, files);
+static struct build_id code_id;
+static int recording = -1;
+
+/* Sees each record of the first pass.  A file with a part missing is never complete. */
+void saved_note(const struct reader *reader)
+{
+	const struct saved_record *record = (const void *)&reader->record;
+	struct saved *last = files.len ? &files.at[files.len - 1] : NULL;
+	u64 position = reader->next - record->header.size + sizeof(*record);
+
+	if (record->header.type != SAVED_RECORD_TYPE || record->header.size < sizeof(*record) ||
+	    record->update != SAVED_UPDATE || record->size > record->header.size - sizeof(*record))
+		return;
+	recording = fileno(reader->file);
+
+	/* "perf inject" moves records, and not the offsets that lead to them. */
+	if (record->kind == SAVED_CODE && record->position == position) {
+		code_id = record->id;
+	} else if (record->kind == SAVED_FILE || record->kind == SAVED_SYMBOLS) {
+		*vector_push(&files) = (struct saved){
+			.kind = record->kind,
+			.name = must(strndup((const char *)record->data, record->size)),
+			.id = record->id,
+			.size = record->position,
+		};
+	} else if (record->kind == SAVED_PART && last && record->position == last->found) {
+		*vector_push(&last->parts) = (struct section){ position, record->size };
+		last->found += record->size;
+	}
+}
+
+static int extract(const struct saved *file)
+{
+	int fd = memfd_create("softpt", MFD_CLOEXEC);
+
+	if (fd < 0)
+		die("cannot unpack the recording's files: %m; raise 'ulimit -n'");
+	vector_each(part, &file->parts) {
+		off_t from = part->offset;
+
+		if (sendfile(fd, recording, &from, part->size) != (ssize_t)part->size)
+			die("cannot unpack the recording's files: %m");
+	}
+	return fd;
+}
+
+/* A name by which to open it, or NULL.  Only a file without a build ID goes by @name. */
+char *saved_path(enum saved_kind kind, const char *name, const struct build_id *id)
+{
+	if (kind == SAVED_CODE)
+		return code_id.size && build_id_equal(id, &code_id) ?
+		       format("/proc/self/fd/%d", recording) : NULL;
+
+	vector_each(file, &files) {
+		if (file->kind != kind || file->found != file->size || !build_id_equal(id, &file->id) ||
+		    (!id->size && strcmp(name, file->name)))
+			continue;
+		file->fd = file->fd ?: extract(file);
+		return format("/proc/self/fd/%d", file->fd);
+	}
+	return NULL;
+}
