@@ -83,7 +83,9 @@ static bool same(const struct block *a, const struct block *b)
 struct block *block_keep(const struct block *draft)
 {
 	static struct block *buckets[1 << HASH_BITS];
-	u64 key = (uintptr_t)draft->binary * 31 + draft->offset;
+	/* Generated code can have many blocks at one offset, one after the other. */
+	u64 key = (((uintptr_t)draft->binary * 31 + draft->offset) * 1021 + draft->size) * 65521 +
+		  draft->displacement + (uintptr_t)draft->function;
 	struct block **bucket = &buckets[key * 0x9e3779b97f4a7c15 >> (64 - HASH_BITS)], *block;
 	size_t size = sizeof(*draft) + draft->instructions;
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "report/model.h"
+#include "report/progress.h"
 #include "report/recording.h"
 #include "run.h"
 #include "util/message.h"
@@ -79,6 +80,8 @@ static __noreturn void decode(const struct diff_run *run, enum side side,
 	FILE *file = run->answer;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
+	/* The two run at once, and there is one line to show it in. */
+	progress_wanted = side == AFTER;
 	recording_open(&recording, run->path);
 	model_observe(&observer);
 	question->begin(side);

@@ -7,7 +7,9 @@
 #include "observe.h"
 
 /* Several times what lies between two readings. */
-#define MAX_RUNS (1 << 17)
+#define MAX_RUNS	(1 << 17)
+/* Of the nanoseconds that an instruction takes. */
+#define FRACTION_BITS	32
 
 /* What has run since the last reading. */
 static struct run queue[MAX_RUNS];
@@ -24,16 +26,11 @@ struct runs *flow_runs(void)
 	return &runs;
 }
 
-static __always_inline void charge(struct thread *thread, u64 instructions, u64 until_ns)
+static void charge_time(struct thread *thread, u64 until_ns)
 {
-	struct node *node = stack_node(&thread->stack);
-
 	/* With no frame, the thread is outside the address filters. */
-	if (thread->stack.frames.len && !thread->muted) {
-		node->self[INSTRUCTIONS] += instructions;
-		node->self[TIME] += until_ns - thread->ns;
-	}
-	thread->instructions += instructions;
+	if (thread->stack.frames.len && !thread->muted)
+		stack_node(&thread->stack)->self[TIME] += until_ns - thread->ns;
 	thread->ns = until_ns;
 }
 
@@ -66,16 +63,14 @@ static void return_from_interrupt(struct thread *thread, struct place to)
 	thread->interrupted_bits = 0;
 }
 
-/* The stack is another now. */
-static __always_inline void count_call(struct thread *thread, enum transfer how, bool watched)
+/* The stack may be another now. */
+static void observe_transfer(struct thread *thread, enum transfer how)
 {
 	struct stack *stack = &thread->stack;
-	struct frame *top = &stack->frames.at[stack->frames.len - 1];
 
-	if (watched)
-		observe_stack(thread, how);
-	if (top->id == stack->fresh_id && (!watched || !thread->muted))
-		top->node->calls += top->counted;
+	observe_stack(thread, how);
+	if (stack_top(stack)->id == stack->fresh_id && !thread->muted)
+		stack_node(stack)->calls += stack->counted;
 	stack->fresh_id = 0;
 }
 
@@ -91,7 +86,7 @@ static void arrive(struct thread *thread, struct place to)
 	stack->branch = thread->last;
 	stack_transfer(stack, thread->transfer, thread->last_ip, to);
 	if (stack_top(stack)->id != id)
-		count_call(thread, thread->transfer ?: TRANSFER_RESUME, true);
+		observe_transfer(thread, thread->transfer ?: TRANSFER_RESUME);
 	thread->transfer = TRANSFER_NONE;
 }
 
@@ -124,21 +119,41 @@ static __always_inline void set_last(struct thread *thread, const struct vertex 
 	thread->last_ip = last->address + last->last;
 }
 
-/* Goes from the end of one run to the start of the next. */
-static __always_inline void cross(struct thread *thread, const struct vertex *from,
-				  const struct vertex *to, bool watched)
+/* Goes from the end of one run to the start of the next.  Returns the @top frame there. */
+static __always_inline struct frame *cross(struct thread *thread, struct frame *top,
+					   const struct vertex *from, const struct vertex *to,
+					   bool watched)
 {
 	struct stack *stack = &thread->stack;
-	enum transfer how = transfer_of(from);
-	size_t depth = stack->frames.len;
+	u64 id = top->id, newest = stack_frame_ids;
+	bool counted = false, shown = !top->hidden;
+	struct frame *next = stack_transfer_quickly(&stack->frames, top, from, place_of(to), &counted);
 
-	stack->branch = from->block;
-	if (unlikely(!stack_transfer_quickly(stack, how, from->address + from->last, place_of(to)))) {
+	if (unlikely(!next)) {
+		stack->frames.len = top + 1 - stack->frames.at;
 		set_last(thread, from);
 		arrive(thread, place_of(to));
-	} else if (stack->fresh_id || (watched && stack->frames.len != depth)) {
-		count_call(thread, how, watched);
+		return stack_top(stack);
 	}
+	if (watched && next->id == id)
+		return next;
+	if (watched)
+		stack->frames.len = next + 1 - stack->frames.at;
+	if (watched && audience.selected) {
+		stack->fresh_id = next->id > newest ? next->id : 0;
+		stack->counted = counted;
+		observe_transfer(thread, transfer_of(from));
+		return next;
+	}
+	if (watched && audience.calls) {
+		if (next <= top && shown)
+			observe_return(thread, transfer_of(from));
+		if (next >= top && !next->hidden)
+			observe_call(thread, next, stack->frames.len - 1, transfer_of(from));
+	}
+	if (counted)
+		next->node->calls++;
+	return next;
 }
 
 static void show_block(struct thread *thread, const struct run *run)
@@ -153,33 +168,36 @@ static void show_block(struct thread *thread, const struct run *run)
 /* Unless it is @watched, only the tree is kept up to date on the way. */
 static __always_inline void follow_runs(struct thread *thread, u64 span, bool watched)
 {
-	double each = (double)span / runs.instructions;
-	const struct run *run = queue, *end = runs.next;
-	const struct frames *frames = &thread->stack.frames;
-	s64 done = 0, spent = 0;
-	u64 start = thread->ns;
+	__uint128_t exact = ((__uint128_t)span << FRACTION_BITS) / runs.instructions;
+	u64 each = exact >> 64 ? ~0ULL : exact, start = thread->ns, done = 0, spent = 0;
+	const struct run *run = queue, *last = runs.next - 1;
+	struct frame *top;
 
 	arrive(thread, place_of(run->first));
-	for (;; run++) {
-		s64 before = spent;
+	/* After a fork, observers have yet to hear of the frames. */
+	if (watched)
+		observe_stack(thread, TRANSFER_NONE);
+	for (top = stack_top(&thread->stack);; run++) {
+		u64 before = spent;
 
 		done += run->instructions;
-		spent = min_u64((s64)(done * each), span);
-		if (watched) {
-			if (runs.detail == RUNS_SINGLE && !thread->muted)
-				show_block(thread, run);
-			charge(thread, run->instructions, start + spent);
-			set_last(thread, run->last);
-		} else {
-			struct node *node = frames->at[frames->len - 1].node;
-
-			node->self[INSTRUCTIONS] += run->instructions;
-			node->self[TIME] += spent - before;
+		spent = (__uint128_t)done * each >> FRACTION_BITS;
+		if (watched && runs.detail == RUNS_SINGLE && !thread->muted)
+			show_block(thread, run);
+		if (!watched || !thread->muted) {
+			top->node->self[INSTRUCTIONS] += run->instructions;
+			top->node->self[TIME] += spent - before;
 		}
-		if (run + 1 == end)
+		if (watched) {
+			thread->instructions += run->instructions;
+			thread->ns = start + spent;
+			set_last(thread, run->last);
+		}
+		if (run == last)
 			break;
-		cross(thread, run->last, run[1].first, watched);
+		top = cross(thread, top, run->last, run[1].first, watched);
 	}
+	thread->stack.frames.len = top + 1 - thread->stack.frames.at;
 	set_last(thread, run->last);
 	thread->ns = start + spent;
 	thread->instructions += watched ? 0 : done;
@@ -195,7 +213,7 @@ static void share_time(struct thread *thread, u64 span)
 		else
 			follow_runs(thread, span, false);
 	}
-	charge(thread, 0, end);
+	charge_time(thread, end);
 	runs.next = queue;
 	runs.instructions = 0;
 }
@@ -212,7 +230,7 @@ void flow_time(struct thread *thread, u64 ns, u64 stalled_ns)
 	stalled_ns = min_u64(stalled_ns, span);
 	share_time(thread, span - stalled_ns);
 	if (stalled_ns) {
-		charge(thread, 0, ns);
+		charge_time(thread, ns);
 		notify(stall, thread, stalled_ns);
 	}
 	if (audience.selected)
@@ -227,7 +245,6 @@ void flow_settle(struct thread *thread)
 
 static void pause_thread(struct thread *thread, enum pause why)
 {
-	charge(thread, 0, thread->ns);
 	thread->transfer = TRANSFER_RESUME;
 	thread->paused = true;
 	thread->paused_ns = thread->ns;

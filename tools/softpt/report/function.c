@@ -21,6 +21,9 @@ static enum function_role role_of(const char *symbol)
 		{ "setcontext", ROLE_SWITCH },
 		{ "jump_fcontext", ROLE_SWITCH },	/* Boost.Context */
 		{ "gogo", ROLE_SWITCH },		/* Go's scheduler */
+		{ "runtime.mcall", ROLE_YIELD },
+		{ "runtime.gopreempt_m", ROLE_YIELD },
+		{ "runtime.preemptPark", ROLE_YIELD },
 		{ "runtime.newstack", ROLE_RESTACK },
 	};
 

@@ -10,6 +10,7 @@ enum function_role {
 	ROLE_STUB,	/* a PLT entry, which counts as part of its caller */
 	ROLE_SETJMP,	/* its caller is where a longjmp can land */
 	ROLE_SWITCH,	/* it ends on another stack */
+	ROLE_YIELD,	/* from here on, another thread may resume its callers */
 	ROLE_RESTACK,	/* it switches to a larger copy of the same stack */
 };
 

@@ -37,36 +37,14 @@ void model_stop(void)
 /* Returns how many frames the remaining calls cover. */
 static size_t leave_calls(struct thread *thread, size_t live, enum transfer how)
 {
-	for (; thread->calls.len; thread->calls.len--) {
+	while (thread->calls.len) {
 		struct call *call = &thread->calls.at[thread->calls.len - 1];
 
 		if (call->depth < live && thread->stack.frames.at[call->depth].id == call->id)
 			return call->depth + 1;
-		notify(leave, thread, call, how);
+		observe_return(thread, how);
 	}
 	return 0;
-}
-
-static void enter_call(struct thread *thread, size_t depth, enum transfer how)
-{
-	const struct frame *frame = &thread->stack.frames.at[depth];
-	bool fresh = how != TRANSFER_NONE && frame->id == thread->stack.fresh_id;
-	struct call *call = vector_push(&thread->calls);
-
-	*call = (struct call){
-		.function = frame->function,
-		.node = frame->node,
-		.site = frame->site,
-		.site_ip = frame->site_ip,
-		.start_ns = thread->ns,
-		.start_instructions = thread->instructions,
-		.entered = fresh && frame->entered,
-		.tail = fresh && frame->tail,
-		.interjected = frame->interjected,
-		.depth = depth,
-		.id = frame->id,
-	};
-	notify(enter, thread, call, fresh ? how : TRANSFER_NONE);
 }
 
 /* Brings the selection, and the calls that observers know of, up to date with the stack. */
@@ -86,7 +64,11 @@ void observe_stack(struct thread *thread, enum transfer how)
 			leave_calls(thread, 0, TRANSFER_NONE);
 		return;
 	}
-	for (; depth < frames->len; depth++)
-		if (!frames->at[depth].hidden)
-			enter_call(thread, depth, how);
+	for (; depth < frames->len; depth++) {
+		const struct frame *frame = &frames->at[depth];
+
+		if (!frame->hidden)
+			observe_call(thread, frame, depth,
+				     frame->id == thread->stack.fresh_id ? how : TRANSFER_NONE);
+	}
 }

@@ -25,4 +25,32 @@ extern struct audience audience;
 
 void observe_stack(struct thread *thread, enum transfer how);
 
+/* Tells of @frame, which @how has just made unless that is TRANSFER_NONE. */
+static __always_inline void observe_call(struct thread *thread, const struct frame *frame,
+					 size_t depth, enum transfer how)
+{
+	struct call *call = vector_push(&thread->calls);
+
+	*call = (struct call){
+		.function = frame->function,
+		.node = frame->node,
+		.site = frame->site,
+		.site_ip = frame->site_ip,
+		.start_ns = thread->ns,
+		.start_instructions = thread->instructions,
+		.entered = how && frame->entered,
+		.tail = how && frame->tail,
+		.interjected = frame->interjected,
+		.depth = depth,
+		.id = frame->id,
+	};
+	notify(enter, thread, call, how);
+}
+
+static __always_inline void observe_return(struct thread *thread, enum transfer how)
+{
+	notify(leave, thread, &thread->calls.at[thread->calls.len - 1], how);
+	thread->calls.len--;
+}
+
 #endif

@@ -10,6 +10,8 @@
 #define NEXT_MS		200
 #define CLEAR_LINE	"\r\033[K"
 
+bool progress_wanted = true;
+
 static bool shown;
 
 void progress_show(u64 done, u64 total)
@@ -21,7 +23,7 @@ void progress_show(u64 done, u64 total)
 	clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
 	ms = now.tv_sec * 1000ULL + now.tv_nsec / 1000000;
 	due_ms = due_ms ?: ms + FIRST_MS;
-	if (ms < due_ms)
+	if (ms < due_ms || !progress_wanted)
 		return;
 	due_ms = ms + NEXT_MS;
 	/* Only a terminal, and only from its foreground. */

@@ -5,6 +5,8 @@
 
 #include "util/types.h"
 
+extern bool progress_wanted;
+
 void progress_show(u64 done, u64 total);
 void progress_hide(void);
 

@@ -9,12 +9,66 @@
 
 u64 stack_frame_ids;
 
+static void copy_frames(struct frames *to, const struct frames *from)
+{
+	to->len = 0;
+	vector_each(frame, from)
+		*vector_push(to) = *frame;
+}
+
+static struct frames unpark(struct parked *parked, struct frames *entry)
+{
+	struct frames frames = *entry;
+
+	parked->len--;
+	memmove(entry, entry + 1, (parked->at + parked->len - entry) * sizeof(*entry));
+	return frames;
+}
+
+/* Takes @frames over. */
+static void add_parked(struct parked *parked, struct frames *frames)
+{
+	if (parked->len == MAX_PARKED)
+		free(unpark(parked, parked->at).at);
+	*vector_push(parked) = *frames;
+	*frames = (struct frames){};
+}
+
+static void add_copy(struct parked *list, const struct frames *frames)
+{
+	struct frames copy = {};
+
+	copy_frames(&copy, frames);
+	add_parked(list, &copy);
+}
+
+/* The thread may sleep in the scheduler while another runs the code that it has left. */
+static void lend(struct stack *stack)
+{
+	add_copy(stack->parked, &stack->frames);
+	stack->lent = true;
+	stack->guess.len = 0;
+}
+
+static void enter(struct stack *stack, struct place to)
+{
+	struct frame *top = stack_top(stack), *below = stack->frames.len > 1 ? top - 1 : NULL;
+
+	frame_jump(top, stack->branch, stack->branch_ip);
+	stack->counted = frame_enter(top, below ? below->node : stack->root, to);
+	stack->fresh_id = top->id;
+	if (below && to.function->role == ROLE_SETJMP)
+		below->set_jump = true;
+	if (below && to.function->role == ROLE_YIELD && !stack->lent)
+		lend(stack);
+}
+
 static void push(struct stack *stack, struct frame frame, struct place to)
 {
 	if (stack->frames.len == STACK_MAX_FRAMES)
 		stack->frames.len = 0;
 	*vector_push(&stack->frames) = frame;
-	stack_enter(stack, to);
+	enter(stack, to);
 }
 
 bool stack_returns_to(const struct stack *stack, struct place to)
@@ -26,7 +80,9 @@ bool stack_returns_to(const struct stack *stack, struct place to)
 static bool pop_call(struct frames *frames, struct place to)
 {
 	for (size_t depth = frames->len; depth-- > 1;) {
-		if (returns_to(&frames->at[depth], to) &&
+		const struct frame *frame = &frames->at[depth];
+
+		if ((returns_to(frame, to) || (frame->interjected && frame->resume_at == to.address)) &&
 		    frames->at[depth - 1].function == to.function) {
 			frames->len = depth;
 			return true;
@@ -64,40 +120,54 @@ static bool pop_to_function(struct frames *frames, struct place to, bool only_se
 	return false;
 }
 
-static struct frames unpark(struct parked *parked, struct frames *entry)
-{
-	struct frames frames = *entry;
-
-	parked->len--;
-	memmove(entry, entry + 1, (parked->at + parked->len - entry) * sizeof(*entry));
-	return frames;
-}
-
 static void park(struct stack *stack)
 {
-	struct parked *parked = stack->parked;
-
 	/* Without a call in it, nothing can return to it. */
-	if (stack->frames.len < 2) {
-		stack->frames.len = 0;
-		return;
-	}
-	if (parked->len == MAX_PARKED)
-		free(unpark(parked, parked->at).at);
-	*vector_push(parked) = stack->frames;
-	stack->frames = (struct frames){};
+	if (stack->frames.len > 1 && !stack->lent)
+		add_parked(stack->parked, &stack->frames);
+	stack->frames.len = 0;
+	stack->guess.len = 0;
+	stack->lent = false;
 }
 
-/* Of several stacks that fit, a scheduler most likely picked the one that waited longest. */
-static bool resume_parked(struct stack *stack, struct place to)
+/*
+ * Of several stacks that fit, a scheduler most likely picked the one that waited longest.  If a
+ * later return shows otherwise, that one goes back to waiting as it was.
+ */
+static bool resume_parked(struct stack *stack, struct place to, bool guessing)
 {
 	vector_each(entry, stack->parked) {
-		if (pop_call(entry, to) || pop_to_function(entry, to, true)) {
-			struct frames frames = unpark(stack->parked, entry);
+		struct frames frames = *entry, whole;
 
-			park(stack);
-			free(stack->frames.at);
-			stack->frames = frames;
+		if (!pop_call(&frames, to) && !pop_to_function(&frames, to, true))
+			continue;
+		whole = unpark(stack->parked, entry);
+		if (stack->guess.len) {
+			copy_frames(&stack->frames, &stack->guess);
+			guessing = true;
+		}
+		park(stack);
+		if (guessing) {
+			copy_frames(&stack->guess, &whole);
+			add_copy(stack->taken, &whole);
+		}
+		free(stack->frames.at);
+		stack->frames = frames;
+		return true;
+	}
+	return false;
+}
+
+/* The guess was wrong, and the right stack no longer waits: it has been mistaken for another. */
+static bool resume_taken(struct stack *stack, struct place to)
+{
+	const struct parked *taken = stack->taken;
+
+	for (size_t i = taken->len; stack->guess.len && i--;) {
+		struct frames frames = taken->at[i];
+
+		if (pop_call(&frames, to)) {
+			copy_frames(&stack->frames, &frames);
 			return true;
 		}
 	}
@@ -116,7 +186,7 @@ static void switch_stack(struct stack *stack, struct place to)
 	    pop_call(&stack->frames, to))
 		return;
 	park(stack);
-	if (!resume_parked(stack, to))
+	if (!resume_parked(stack, to, true))
 		start_stack(stack, to);
 }
 
@@ -126,8 +196,15 @@ static bool find_frame(struct stack *stack, struct place to)
 	struct frames *frames = &stack->frames;
 
 	return pop_thrower(stack, to) || pop_to_function(frames, to, true) ||
-	       pop_call(frames, to) || resume_parked(stack, to) ||
-	       pop_to_function(frames, to, false);
+	       pop_call(frames, to) || resume_parked(stack, to, false) ||
+	       resume_taken(stack, to) || pop_to_function(frames, to, false);
+}
+
+/* Unlike a return that does not fit, a jump says nothing against the last switch. */
+static bool find_frame_after_jump(struct stack *stack, struct place to)
+{
+	stack->guess.len = 0;
+	return find_frame(stack, to);
 }
 
 static bool same_binary(const struct stack *stack, u64 a, u64 b)
@@ -147,11 +224,11 @@ static void follow_indirect(struct stack *stack, u64 from, struct place to)
 	if (top->function->role == ROLE_SWITCH) {
 		switch_stack(stack, to);
 	} else if (to.entry || to.function->role == ROLE_STUB) {
-		stack_enter(stack, to);
-	} else if (!find_frame(stack, to)) {
+		enter(stack, to);
+	} else if (!find_frame_after_jump(stack, to)) {
 		/* Hand-written functions share their tails. */
 		if (top->function->role == ROLE_STUB || same_binary(stack, from, to.address))
-			stack_enter(stack, to);
+			enter(stack, to);
 		else
 			start_stack(stack, to);
 	}
@@ -162,13 +239,17 @@ static void follow_return(struct stack *stack, u64 from, struct place to)
 	struct frame *top = stack_top(stack);
 	bool to_below = stack->frames.len > 1 && top[-1].function == to.function;
 
+	/* Go has a signal handler make its goroutine call the scheduler. */
+	if (top->interjected && stack->guess.len && !to.entry && to.address != top->resume_at &&
+	    (resume_parked(stack, to, true) || resume_taken(stack, to)))
+		return;
 	if (top->function->role == ROLE_SWITCH && !top->internal) {
 		switch_stack(stack, to);
 	} else if (to_below && (top->interjected || returns_to(top, to))) {
 		stack->frames.len--;
 	} else if (top->linked && to.entry) {
 		/* The 32-bit linker "returns" to the function that it has looked up. */
-		stack_enter(stack, to);
+		enter(stack, to);
 	} else if (top->interjected) {
 		top->returned = true;
 	} else if (top->internal && stack->frames.len > 1) {
@@ -206,6 +287,7 @@ void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct pla
 	struct frame *top = stack_top(stack);
 
 	if (!top) {
+		park(stack);
 		push(stack, (struct frame){}, to);
 		return;
 	}
@@ -217,7 +299,7 @@ void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct pla
 		/* A tail call replaces its caller's frame, as it does on the real stack. */
 		if (top->function != to.function && !top->returned) {
 			top->internal = false;
-			stack_enter(stack, to);
+			enter(stack, to);
 		}
 		break;
 	case TRANSFER_INDIRECT:
@@ -247,6 +329,12 @@ void stack_leave_filter(struct stack *stack, enum transfer how)
 {
 	if (how != TRANSFER_CALL && stack->frames.len)
 		stack->frames.len--;
+}
+
+void stack_release(struct stack *stack)
+{
+	free(stack->frames.at);
+	free(stack->guess.at);
 }
 
 void parked_release(struct parked *parked)

@@ -34,7 +34,6 @@ struct frame {
 	bool tail;
 	bool entered;		/* at its function's first instruction */
 	bool hidden;		/* it counts as part of its caller */
-	bool counted;		/* as a call of @node */
 	bool internal;		/* made by a call within a function, as in a retpoline */
 	bool interjected;	/* a signal handler, or a callback from outside the filters */
 	bool returned;		/* such a handler, on its way to sigreturn */
@@ -57,10 +56,14 @@ struct stack {
 	struct frames frames;
 	struct node *root;
 	struct parked *parked;
+	struct parked *taken;	/* copies of those that the process was guessed to switch to */
 	struct space *space;
+	struct frames guess;	/* as it was parked, since a switch may have been to another like it */
+	bool lent;		/* a copy is parked already */
 	struct block *branch;	/* the source of the transfer in hand */
 	u64 branch_ip;
 	u64 fresh_id;		/* of the frame that it made, if any */
+	bool counted;		/* that frame is a call of its node */
 };
 
 static inline struct frame *stack_top(const struct stack *stack)
@@ -78,6 +81,7 @@ extern u64 stack_frame_ids;
 void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct place to);
 bool stack_returns_to(const struct stack *stack, struct place to);
 void stack_leave_filter(struct stack *stack, enum transfer how);
+void stack_release(struct stack *stack);
 void parked_release(struct parked *parked);
 
 static inline bool returns_to(const struct frame *frame, struct place to)
@@ -85,66 +89,67 @@ static inline bool returns_to(const struct frame *frame, struct place to)
 	return frame->call_site && to.address - frame->call_site - 1 < MAX_CALL_SIZE && !to.entry;
 }
 
-/* Gives the top frame its function. */
-static __always_inline void stack_enter(struct stack *stack, struct place to)
+/* Gives the @top frame its function.  Returns whether that is a call of its node. */
+static __always_inline bool frame_enter(struct frame *top, struct node *parent, struct place to)
 {
-	struct frame *top = stack_top(stack), *below = stack->frames.len > 1 ? top - 1 : NULL;
-	struct node *parent = below ? below->node : stack->root;
-	enum function_role role = to.function->role;
-
-	if (top->function && !top->hidden) {
-		top->tail = true;
-		top->site = stack->branch;
-		top->site_ip = stack->branch_ip;
-	}
 	top->id = ++stack_frame_ids;
-	stack->fresh_id = top->id;
-	top->hidden = top->internal || role == ROLE_STUB;
+	top->hidden = top->internal || to.function->role == ROLE_STUB;
 	top->entered = to.entry;
 	top->linked = top->function && top->function->role == ROLE_STUB;
 	top->function = to.function;
 	top->node = top->hidden ? parent : tree_child(parent, to.function);
 	top->set_jump = false;
 	/* Compiled Java, for one, is called at an address inside its function. */
-	top->counted = (to.entry || (top->call_site && !top->tail && !top->linked)) &&
-		       top->node != parent;
-	if (below && role == ROLE_SETJMP)
-		below->set_jump = true;
+	return top->node != parent && (to.entry || (top->call_site && !top->tail && !top->linked));
 }
 
-/* As stack_transfer() with a frame on the stack, if it is one of the cases that are most of all. */
-static __always_inline bool stack_transfer_quickly(struct stack *stack, enum transfer how, u64 from,
-						   struct place to)
+/* @top gives way to another function, through the jump at @from in @branch. */
+static __always_inline void frame_jump(struct frame *top, struct block *branch, u64 from)
 {
-	struct frames *frames = &stack->frames;
-	struct frame *top = &frames->at[frames->len - 1];
+	if (!top->function || top->hidden)
+		return;
+	top->tail = true;
+	top->site = branch;
+	top->site_ip = from;
+}
 
-	if (how == TRANSFER_CALL) {
-		if (unlikely((!to.entry && top->function == to.function) || to.address == from + 5 ||
-			     frames->len == frames->room))
-			return false;
-		frames->len++;
-		top[1] = (struct frame){ .site = stack->branch, .site_ip = from, .call_site = from };
-		stack_enter(stack, to);
-		return true;
+/*
+ * As stack_transfer(), for the few cases that make up nearly all.  It leaves the stack's length to
+ * the caller, and returns the new top frame; or NULL, if it has done nothing.
+ */
+static __always_inline struct frame *stack_transfer_quickly(const struct frames *frames,
+							    struct frame *top,
+							    const struct vertex *from,
+							    struct place to, bool *counted)
+{
+	u64 ip = from->address + from->last;
+
+	if (from->end == BLOCK_RETURN) {
+		if (unlikely(!returns_to(top, to) || top == frames->at ||
+			     top[-1].function != to.function || top->function->role == ROLE_SWITCH))
+			return NULL;
+		return top - 1;
 	}
-	if (unlikely(top->function->role == ROLE_SWITCH))
-		return false;
-	if (how == TRANSFER_RETURN) {
-		if (unlikely(frames->len < 2 || top[-1].function != to.function || !returns_to(top, to)))
-			return false;
-		frames->len--;
-		return true;
+	if (unlikely(to.function->role > ROLE_STUB))
+		return NULL;
+	if (from->end == BLOCK_CALL || from->end == BLOCK_INDIRECT_CALL) {
+		if (unlikely((top->function == to.function && !to.entry) || to.address == ip + 5 ||
+			     top + 1 == frames->at + frames->room))
+			return NULL;
+		top[1] = (struct frame){ .site = from->block, .site_ip = ip, .call_site = ip };
+		*counted = frame_enter(top + 1, top->node, to);
+		return top + 1;
 	}
-	if (unlikely(how == TRANSFER_RESUME || top->returned || top->internal))
-		return false;
+	if (unlikely(from->end == BLOCK_FAR_CALL || top->returned || top->internal ||
+		     top == frames->at || top->function->role == ROLE_SWITCH))
+		return NULL;
 	if (top->function == to.function)
-		return true;
-	if (unlikely(!to.entry))
-		return false;
-	stack->branch_ip = from;
-	stack_enter(stack, to);
-	return true;
+		return top;
+	if (unlikely(!to.entry && to.function->role != ROLE_STUB))
+		return NULL;
+	frame_jump(top, from->block, ip);
+	*counted = frame_enter(top, top[-1].node, to);
+	return top;
 }
 
 #endif

@@ -40,7 +40,11 @@ static struct thread *thread_new(int pid, int tid, struct thread *sibling)
 		.tid = tid,
 		.process = process,
 		.command = sibling ? sibling->command : function_named(unknown, sizeof(unknown)),
-		.stack = { .parked = &process->parked, .space = &process->space },
+		.stack = {
+			.parked = &process->parked,
+			.taken = &process->taken,
+			.space = &process->space,
+		},
 	};
 	if (old)
 		thread_exit(old, END_EXEC);
@@ -95,9 +99,10 @@ void thread_exit(struct thread *thread, enum ending why)
 	if (!--process->threads) {
 		space_release(&process->space);
 		parked_release(&process->parked);
+		parked_release(&process->taken);
 		free(process);
 	}
-	free(thread->stack.frames.at);
+	stack_release(&thread->stack);
 	free(thread->calls.at);
 	free(thread);
 }

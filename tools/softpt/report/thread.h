@@ -33,7 +33,7 @@ struct call {
 struct process {
 	int threads;
 	struct space space;
-	struct parked parked;
+	struct parked parked, taken;
 };
 
 struct thread {

@@ -13,7 +13,8 @@ __printf(1, 2) char *format(const char *fmt, ...);
 #define DECLARE_VECTOR(type, name)	struct { typeof(type) (*at); size_t len, room; } name
 #define vector_push(v)		({							\
 	typeof(v) __v = (v);								\
-	__v->at = vector_grow(__v->at, __v->len, &__v->room, sizeof(*__v->at));		\
+	if (unlikely(__v->len >= __v->room))						\
+		__v->at = vector_grow(__v->at, __v->len, &__v->room, sizeof(*__v->at));	\
 	&__v->at[__v->len++];								\
 })
 #define vector_each(item, v)								\
