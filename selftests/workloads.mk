@@ -14,7 +14,8 @@ $(OUTPUT)/progs/hello32: progs/hello.c
 $(OUTPUT)/progs/count_up_%.so: progs/count_up.s
 	$(CC) -shared -nostdlib -Wa,--defsym,COUNT=$* $< -o $@
 
-$(OUTPUT)/progs/goroutines: progs/goroutines.go
+all: $(OUTPUT)/progs/waiters
+$(OUTPUT)/progs/%: progs/%.go
 	cache=$$(mktemp -d) && GOCACHE=$$cache go build -o $@ $< && rm -r "$$cache"
 
 # The kernel's own selftests, built by their own Makefiles and without our settings.
@@ -43,3 +44,4 @@ $(OUTPUT)/progs/%.class: progs/%.java
 
 include command/files.mk
 include command/profile.mk
+include command/judge.mk

@@ -170,7 +170,7 @@ memory_stays_flat()
 		at_exit "echo $(sed 's/.*\[\(.*\)\].*/\1/' "$huge") > $huge"
 		echo never > "$huge"
 	fi
-	short=$(peak_kib 30000)
+	short=$(peak_kib 14000)
 	long=$(peak_kib 140000)
 	expect_ge $(($(stat -c %s perf.data) - $(stat -c %s perf.data.old))) $((3 << 19)) "extra trace"
 	expect_ge $((short + 768)) "$long" "KiB for a short run, plus 768, against a long one"

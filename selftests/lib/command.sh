@@ -39,6 +39,10 @@ refuses()
 # calls, instructions, own instructions and the call path, joined by semicolons.
 report()
 {
+	# In a long run, libipt judges each whole recording that any test reports on.
+	if [[ -n ${LONG-} && $1 == 0 ]]; then
+		"$PROGS/softpt-judged" report "${@:2}" > out 2> err || (($? != 9)) || fail "$(< err)"
+	fi
 	exits "$1" softpt report --min-percent=0 "${@:2}"
 	awk '!tree { tree = /^ Share/; next } !/^\(/ {
 		name = substr($0, 61)

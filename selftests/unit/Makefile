@@ -1,11 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
-# Tests of the driver's pure parts. They run on this machine, under ASan and UBSan.
+# Tests of the driver's pure parts, and of the report's decoder. They run on this machine, under
+# ASan and UBSan.
 
 DRIVER := ../../driver/core
+COMMAND := ../../tools/softpt
 O ?= $(abspath ../../build/unit)
 
 CFLAGS ?= -O1 -g
-UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) \
+UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) -iquote $(COMMAND) \
 	-fno-strict-aliasing -fno-strict-overflow \
 	-fsanitize=address,undefined -fno-sanitize-recover=all
 
@@ -25,6 +27,10 @@ $(O)/insn_test: $(O)/random_insn.o $(O)/zydis_view.o
 $(O)/insn_test: LDLIBS += -lZydis
 $(O)/encoder_test: $(O)/random_flow.o $(ENCODER)
 $(O)/cache_test $(O)/encoder_test: LDLIBS += -lipt
+$(O)/decoder_test: $(O)/random_flow.o $(O)/hardware_trace.o $(ENCODER) \
+	$(patsubst $(COMMAND)/%.c,$(O)/command/%.o,$(wildcard $(COMMAND)/decode/*.c)) \
+	$(O)/command/util/alloc.o $(O)/command/util/message.o
+$(O)/decoder_test: LDLIBS += -lipt
 $(O)/cache_test $(O)/upkeep_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
 $(O)/execute_test: $(ENCODER) $(JIT) $(addprefix $(O)/,live_host.o more_ops.o reference.o \
 	tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)
@@ -47,9 +53,12 @@ $(O)/%.o: %.c
 $(O)/driver/%.o: $(DRIVER)/%.c
 	$(compile)
 
+$(O)/command/%.o: $(COMMAND)/%.c
+	$(compile)
+
 $(O)/lib/%.o: ../lib/%.c
 	$(compile)
 
--include $(wildcard $(O)/*.d $(O)/lib/*.d $(O)/driver/*/*.d)
+-include $(wildcard $(O)/*.d $(O)/lib/*.d $(O)/driver/*/*.d $(O)/command/*/*.d)
 
 .PHONY: all run
