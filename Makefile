@@ -84,6 +84,8 @@ bench: deps-build deps-bench deps-runtimes $(if $(filter host,$(WHERE)),,guest)
 	$(if $(filter host both,$(WHERE)),@tools/bench/bench.py $(ARGS))
 	$(if $(filter guest both,$(WHERE)), \
 		@TIMEOUT=$${TIMEOUT:-3600} tools/vm/run.sh 'tools/bench/bench.py $(ARGS)')
+	$(if $(filter report,$(WHERE))$(if $(ARGS),,$(filter guest both,$(WHERE))), \
+		@TIMEOUT=$${TIMEOUT:-3600} tools/bench/decoding.py $(ARGS))
 
 check: deps-build deps-vm deps-check
 	@MAKEFLAGS= tools/check.sh $(CHECKS)
