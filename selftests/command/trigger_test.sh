@@ -44,13 +44,14 @@ only_slow_calls_fire()
 	expect_eq 2 "$(calls_of flush_log)" "calls that perf sees"
 }
 
-# Request 10 alone has more trace than the buffer holds.
+# It has ten times the trace that the buffer holds.
 a_slow_call_is_saved_whole()
 {
-	record --lossless --buffer=16K --trigger=request --slower-than=1ns --max-snapshots=10 \
-		-- "$REQUESTS" 12
+	record --lossless --buffer=16K --trigger=main --slower-than=1ns -- "$REQUESTS" 5000 0
 	report 0
-	expect_calls 10 'main;request;parse'
+	expect_calls 5000 'main;request;parse'
+	exits 0 softpt report --slowest=main
+	expect_match '^main: 1 call$' out
 }
 
 follows_threads_and_children()

@@ -5,7 +5,7 @@
 #include "recorder.h"
 #include "scan.h"
 
-/* Decoders join two snapshots by what they have in common, which has to hold a PSB. */
+/* Holds a PSB.  Decoders need one to start at, and one to join two snapshots by. */
 #define OVERLAP (64 * KIB)
 
 #define vector_drop(v, count) do {						\
@@ -69,14 +69,15 @@ static size_t piece_at(const struct cpu_history *cpu, u64 ns)
 static size_t first_piece(const struct history *history, const struct cpu_history *cpu, u64 end,
 			  u64 from_ns)
 {
-	size_t i = 0, needed = piece_at(cpu, from_ns);
+	u64 needed = cpu->pieces.at[piece_at(cpu, from_ns)].offset;
+	size_t i = 0;
 
 	for (; i + 1 < cpu->pieces.len; i++) {
-		u64 next = cpu->pieces.at[i + 1].offset;
+		u64 next = cpu->pieces.at[i + 1].offset, size = history->size;
 
-		if (next + OVERLAP > cpu->saved &&
-		    next + (i < needed ? history->size :
-			    max_u64(history->size, HISTORY_MAX_SIZE)) > end)
+		if (next + OVERLAP > needed)
+			size = max_u64(size, HISTORY_MAX_SIZE);
+		if (next + OVERLAP > cpu->saved && next + size > end)
 			break;
 	}
 	return i;
