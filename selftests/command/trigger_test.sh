@@ -50,8 +50,9 @@ a_slow_call_is_saved_whole()
 	record --lossless --buffer=16K --trigger=main --slower-than=1ns -- "$REQUESTS" 5000 0
 	report 0
 	expect_calls 5000 'main;request;parse'
-	exits 0 softpt report --slowest=main
+	exits 0 softpt report --slowest=main --by=instructions
 	expect_match '^main: 1 call$' out
+	expect_match ' 5,000 +- +request$' out
 }
 
 follows_threads_and_children()

@@ -107,22 +107,21 @@ void history_trim(struct history *history, u64 needed_ns)
 static bool find_end(const struct history *history, const struct cpu_history *cpu,
 		     const struct moment *moment, u64 *end)
 {
-	int left = moment->readings;
-	u64 ns = moment->ns;
+	bool past = false, found = false;
 
-	for (size_t i = piece_at(cpu, ns); i < cpu->pieces.len && left; i++) {
+	for (size_t i = piece_at(cpu, moment->ns); i < cpu->pieces.len && !found; i++) {
 		const struct history_piece *piece = &cpu->pieces.at[i];
 		struct scan scan;
 
 		scan_open(&scan, piece->bytes, piece->size, history->conv);
-		while (left && scan_next(&scan)) {
-			left -= scan.ns > ns;
-			ns = max_u64(ns, scan.ns);
+		while (!found && scan_next(&scan)) {
+			found = moment->go_on ? past && scan.ran : scan.ns > moment->ns;
+			past |= scan.ns > moment->ns;
 		}
-		*end = piece->offset + (left ? piece->size : scan.end);
+		*end = piece->offset + (found ? scan.end : piece->size);
 		scan_close(&scan);
 	}
-	return !left;
+	return found;
 }
 
 /* The driver shows a running thread's trace only now and then. */
@@ -207,7 +206,7 @@ void history_save(struct recorder *recorder, const struct moment *moment)
 
 void history_save_newest(struct recorder *recorder)
 {
-	history_save(recorder, &(struct moment){ .from_ns = ~0ULL, .ns = ~0ULL, .readings = 1 });
+	history_save(recorder, &(struct moment){ .from_ns = ~0ULL, .ns = ~0ULL });
 }
 
 /* The driver shows all of a running thread's trace only when its event is switched off. */

@@ -41,7 +41,7 @@ struct history {
 struct moment {
 	u64 from_ns;	/* it reaches back at least this far, if the history does */
 	u64 ns;
-	int readings;	/* it ends with this many readings of the time after @ns */
+	bool go_on;	/* it ends once the thread has run again after @ns, not just before */
 };
 
 struct recorder;

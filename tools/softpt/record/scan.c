@@ -39,11 +39,14 @@ bool scan_next(struct scan *scan)
 	int size;
 
 	scan->translating_ns = 0;
+	scan->ran = false;
 	for (bool first = true; (size = pt_pkt_next(scan->decoder, &packet, sizeof(packet))) > 0;
 	     first = false) {
 		scan->start = scan->end;
 		scan->end += size;
 		scan->stop = packet.type == ppt_stop;
+		scan->ran |= packet.type == ppt_tnt_8 || packet.type == ppt_tnt_64 ||
+			     packet.type == ppt_tip || packet.type == ppt_tip_pgd;
 		if (packet.type == ppt_tsc)
 			read_time(scan, packet.payload.tsc.tsc, first);
 		if (packet.type == ppt_tsc || scan->stop)

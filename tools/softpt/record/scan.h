@@ -9,6 +9,7 @@ struct scan {
 	/* The packet that scan_next() has come to. */
 	u64 start, end;
 	bool stop;		/* it is a TraceStop, and otherwise a TSC */
+	bool ran;		/* the thread has branched or entered the kernel since the last */
 	u64 ns;			/* the time there, or 0 if none has been told */
 	u64 translating_ns;	/* how much of the time just before was the driver's */
 

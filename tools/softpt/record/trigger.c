@@ -68,7 +68,7 @@ static void end_call(struct trigger *trigger, const struct hit *hit)
 	trigger->returns++;
 	if (hit->ns - entry->ns > trigger->slower_than_ns)
 		*vector_push(&trigger->candidates) = (struct candidate){
-			{ entry->ns, hit->ns, .readings = 2 }, hit->tid, hit->cpu };
+			{ entry->ns, hit->ns, .go_on = true }, hit->tid, hit->cpu };
 	else
 		trigger->longest_ns = max_u64(trigger->longest_ns, hit->ns - entry->ns);
 	tdelete(entry, &trigger->open_calls, compare_calls);
@@ -94,7 +94,7 @@ static void read_hits(struct trigger *trigger, const struct trace_clock *clock, 
 		trigger->calls += hit->kind == SITE_ENTRY;
 		if (!trigger->slower_than_ns)
 			*vector_push(&trigger->candidates) = (struct candidate){
-				{ hit->ns, hit->ns, .readings = 1 }, hit->tid, hit->cpu };
+				{ hit->ns, hit->ns, .go_on = false }, hit->tid, hit->cpu };
 		else if (hit->kind == SITE_ENTRY)
 			begin_call(trigger, hit);
 		else

@@ -106,7 +106,7 @@ static void print_path(struct comparison *both, const struct path *path)
 		usual->calls ? count_text(usual->total[INSTRUCTIONS]).s : "-",
 		count_text(slow->calls).s, usual->calls ? count_text(usual->calls).s : "-",
 		2 * path->depth, "", function_label(path->function));
-	if (path->depth == view->max_depth || whole <= 0)
+	if (path->depth == view->max_depth || !whole)
 		return;
 	for (struct path *child = path->children; child; child = child->sibling)
 		if (excess(both, child) * 100.0 >= (double)whole * MIN_PERCENT)
@@ -118,26 +118,29 @@ static void print_path(struct comparison *both, const struct path *path)
 	free(causes.at);
 }
 
-static void print_call(struct comparison *both, const struct measured_call *call)
+/* A call that is no slower than the median, as the only one is, is compared with nothing. */
+static void print_call(const struct view *view, const struct measured_call *call,
+		       const struct measured_call *median)
 {
-	FILE *out = both->view->out;
+	bool slower = call->total[latency.measure] > median->total[latency.measure];
+	struct comparison both = {
+		view, add_up(call), add_up(slower ? median : &(struct measured_call){}) };
+	FILE *out = view->out;
 	u64 end_ns = max_u64(call->end_ns, call->start_ns + 1);
 
 	fprintf(out, "\nSlowest %td: --tid=%d", call - latency.slowest.at + 1, call->tid);
-	if (both->view->timed)
+	if (view->timed)
 		fprintf(out, " --time=%llu.%09llu,%llu.%09llu", call->start_ns / NS_PER_S,
 			call->start_ns % NS_PER_S, end_ns / NS_PER_S, end_ns % NS_PER_S);
 	fprintf(out, "\n" ROW, "Time", "Median", "Instructions", "Median", "Calls", "Median", 0, "",
 		"Function");
-	both->slow = add_up(call);
-	print_path(both, latency.paths.at[0]);
-	free(both->slow);
+	print_path(&both, latency.paths.at[0]);
+	free(both.slow);
+	free(both.usual);
 }
 
 void print_slowest(const struct view *view)
 {
-	struct comparison both = { .view = view };
-
 	for (const char *const *line = model_missing(); !latency.slowest.len && *line; line++)
 		say("%s", *line);
 	if (!latency.paths.len)
@@ -157,8 +160,6 @@ void print_slowest(const struct view *view)
 		fputs("(Some deep or rare calls count as part of their callers.)\n", view->out);
 	print_missing(view, "(Missing: ", ")");
 
-	both.usual = add_up(median_call());
 	vector_each(call, &latency.slowest)
-		print_call(&both, call);
-	free(both.usual);
+		print_call(view, call, median_call());
 }
