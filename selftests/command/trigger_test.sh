@@ -28,10 +28,10 @@ only_slow_calls_fire()
 {
 	# The kernel steps the instruction under a probe, and nothing else may be stepped.
 	may_step flags 100
-	wait=1 "$REQUESTS" 100 700 &
+	wait=1 "$REQUESTS" 100 1200 &
 	at_exit "kill $! 2> /dev/null"
 	wait_until test -e ready
-	softpt record --trigger=request --slower-than=690ms --max-snapshots=2 -p $! 2> said &
+	softpt record --trigger=request --slower-than=1.19s --max-snapshots=2 -p $! 2> said &
 	wait_until test -e perf.data
 	touch go
 	wait $!

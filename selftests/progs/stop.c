@@ -53,6 +53,8 @@ int main(void)
 	pthread_create(&thread, NULL, other, NULL);
 	while (halted)
 		sched_yield();
+	/* A system call reads the clock, which puts the two threads' calls in order. */
+	sched_yield();
 	before();
 	halt();
 	sched_yield();
