@@ -9,8 +9,8 @@ softpt-y := $(addprefix driver/, \
 	$(addprefix compat/, anon_page.o perf_buffer.o perf_overflow.o pmu_context.o task_work.o) \
 	params.o stats.o \
 	$(addprefix mm/, evict.o source_ranges.o table.o feed.o feed_tile.o \
-			 charge.o peer.o anon_pages.o originals.o code_read.o refresh.o \
-			 limits.o vma.o mapping.o teardown.o expiry.o owner.o spares.o \
+			 charge.o peer.o anon_pages.o originals.o parked.o code_read.o \
+			 refresh.o limits.o vma.o mapping.o teardown.o expiry.o owner.o spares.o \
 			 fork.o notifier.o shrinker.o pool.o init.o) \
 	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o step.o eligible.o cached.o \
 			     ptwrite.o code.o signal_defer.o slowpath.o boundary.o hooks.o init.o) \

@@ -98,7 +98,7 @@ static void judge_page(struct spt_mapping *mapping, struct vm_area_struct *vma,
 	open->origin = spt_code_origin(vma);
 	if (is_stable_file_page(vma, open->page)) {
 		if (READ_ONCE(mapping->smm->shares))
-			open->original = spt_original_open(mapping, open->address);
+			open->original = spt_original_open(mapping, open->address, spt_place_of(vma));
 		return;
 	}
 	/* Such code is the process's own, and its bytes stay in the cache. */
@@ -237,6 +237,7 @@ int spt_mapping_translate(struct spt_mapping *mapping, u64 ip)
 	if (spt_cache_generation(cache) != generation) {
 		spt_sources_drop_unread(mapping);
 		spt_originals_drop_unread(mapping);
+		spt_parked_forget_all(mapping);
 		spt_anon_drop_unread(mapping, mapping->emptied_in);
 		mapping->emptied_in = mapping->nr_translations;
 	}

@@ -23,6 +23,8 @@
 #define SPT_MAX_SOURCES	64
 #define SPT_MAX_STALE	4
 #define SPT_OPEN_PAGES	4
+#define SPT_MAX_PARKED	32
+#define SPT_NR_PIECES	8
 
 /* The addresses from @start up to but not including @end. */
 struct spt_span {
@@ -177,7 +179,41 @@ struct spt_region {
 	u8 *view;
 };
 
-struct spt_original;
+/* Where a file is mapped: the address that its first byte would have. The vDSO has no @inode. */
+struct spt_place {
+	const void *inode;
+	u64 start;
+};
+
+static inline struct spt_place spt_place_of(const struct vm_area_struct *vma)
+{
+	return (struct spt_place){
+		.inode = vma->vm_file ? file_inode(vma->vm_file) : NULL,
+		.start = vma->vm_start - (vma->vm_pgoff << PAGE_SHIFT),
+	};
+}
+
+/**
+ * struct spt_original - what the translator has read from one page of a file
+ * @pieces: a copy of each part of the page that it has read from, or NULL
+ * @address: of the page
+ * @place: of the file; only a hint, as the inode may have gone
+ * @next: another of the same file, while that is parked
+ * @read_in: the translation that read it last
+ */
+struct spt_original {
+	u8 *pieces[SPT_NR_PIECES];
+	u64 address;
+	struct spt_place place;
+	struct spt_original *next;
+	u32 read_in;
+};
+
+/* The code of a file that the process has not mapped yet: where it was, and its list of pages. */
+struct spt_parked {
+	struct spt_span span;
+	struct spt_original *originals;
+};
 
 /**
  * struct spt_open_page - a page of the program's code that is being translated
@@ -214,6 +250,8 @@ struct spt_open_page {
  * @originals: by page number, a struct spt_original
  * @lacks_originals: the cache has code for which there was no memory in @originals
  * @lacked_in: the last translation that made such code
+ * @parked: those that have no originals are not in use
+ * @nr_parked: how many are
  * @sources_read: a bit for each of @sources that the current translation has read from
  * @link: in @smm->mappings; this and the rest are under @smm->lock
  * @borrowed: a thread has it, or it is being torn down
@@ -243,6 +281,8 @@ struct spt_mapping {
 	struct xarray originals;
 	bool lacks_originals;
 	u32 lacked_in;
+	struct spt_parked parked[SPT_MAX_PARKED];
+	unsigned int nr_parked;
 	u64 sources_read;
 
 	struct list_head link;
@@ -310,14 +350,25 @@ void spt_anon_drop_unread(struct spt_mapping *mapping, u32 since);
 void spt_anon_drop_all(struct spt_mapping *mapping);
 
 /* originals.c */
-struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address);
+struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address,
+				       struct spt_place place);
 void spt_original_keep(struct spt_mapping *mapping, const struct spt_open_page *open, size_t offset,
 		       const u8 *bytes, size_t size);
 bool spt_original_matches(const struct spt_original *original, struct page *page);
+void spt_original_free(struct spt_mapping *mapping, struct spt_original *original);
+void spt_original_put_back(struct spt_mapping *mapping, struct spt_original *original);
 bool spt_originals_copy(struct spt_mapping *to, struct spt_mapping *from);
 void spt_originals_drop(struct spt_mapping *mapping, struct spt_span span);
 void spt_originals_drop_unread(struct spt_mapping *mapping);
 void spt_originals_drop_all(struct spt_mapping *mapping);
+
+/* parked.c */
+bool spt_parked_add(struct spt_mapping *mapping, struct spt_span span);
+struct spt_parked *spt_parked_find(struct spt_mapping *mapping, struct spt_place place);
+void spt_parked_move(struct spt_mapping *mapping, struct spt_parked *parked, u64 distance);
+void spt_parked_give_up(struct spt_mapping *mapping, struct spt_parked *parked);
+void spt_parked_leave_out(struct spt_mapping *copy, const struct spt_mapping *from);
+void spt_parked_forget_all(struct spt_mapping *mapping);
 
 /* code_read.c */
 bool spt_code_is_unchanged(struct spt_mapping *mapping, u64 address,
@@ -328,6 +379,7 @@ int spt_mapping_translate(struct spt_mapping *mapping, u64 ip);
 void spt_mapping_refresh(struct spt_mapping *mapping);
 void spt_mapping_reset(struct spt_mapping *mapping, const struct spt_cache_config *config);
 bool spt_mapping_revalidate(struct spt_mapping *mapping);
+void spt_mapping_unpark(struct spt_mapping *mapping, u64 ip);
 
 /* limits.c */
 size_t spt_mm_address_budget(const struct spt_mm *smm);

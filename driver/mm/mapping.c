@@ -289,6 +289,7 @@ void spt_mapping_release_memory(struct spt_mapping *mapping)
 	spt_cache_destroy(&mapping->cache);
 	spt_anon_drop_all(mapping);
 	spt_originals_drop_all(mapping);
+	spt_parked_forget_all(mapping);
 	WARN_ON_ONCE(mapping->bytes);
 }
 
@@ -330,8 +331,10 @@ struct spt_mapping *spt_mapping_copy(struct spt_mm *smm, struct spt_mapping *fro
 	to->cache.base = from->cache.base;
 	/* One region for all the code, so that spt_host_map_chunk() has nothing to map. */
 	if (!add_first_regions(to, end_of(last_region(from))) &&
-	    !spt_cache_copy(&to->cache, &from->cache) && spt_originals_copy(to, from))
+	    !spt_cache_copy(&to->cache, &from->cache) && spt_originals_copy(to, from)) {
+		spt_parked_leave_out(to, from);
 		return to;
+	}
 	spt_mapping_release_memory(to);
 	spt_mapping_free(to);
 	return NULL;

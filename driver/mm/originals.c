@@ -7,18 +7,7 @@
 
 #include "internal.h"
 
-#define PIECE_SIZE	512UL
-#define NR_PIECES	(PAGE_SIZE / PIECE_SIZE)
-
-/**
- * struct spt_original - what the translator has read from one page
- * @pieces: a copy of each part of the page that it has read from, or NULL
- * @read_in: the translation that read it last
- */
-struct spt_original {
-	u8 *pieces[NR_PIECES];
-	u32 read_in;
-};
+#define PIECE_SIZE	(PAGE_SIZE / SPT_NR_PIECES)
 
 static void note_lack(struct spt_mapping *mapping)
 {
@@ -30,20 +19,25 @@ static void note_lack(struct spt_mapping *mapping)
  * spt_original_open() - get ready to keep what is read from a page
  * @mapping: borrowed by the caller
  * @address: of the page
+ * @place: of its file
  *
  * Context: Inside spt_mapping_translate(). May sleep.
  * Return: its record, which lasts until that returns, or NULL.
  */
-struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address)
+struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address,
+				       struct spt_place place)
 {
 	struct spt_original *original = xa_load(&mapping->originals, address >> PAGE_SHIFT);
 
 	if (!original)
 		original = spt_record_add(mapping, &mapping->originals, address, sizeof(*original));
-	if (original)
-		original->read_in = mapping->nr_translations;
-	else
+	if (!original) {
 		note_lack(mapping);
+		return NULL;
+	}
+	original->address = address;
+	original->place = place;
+	original->read_in = mapping->nr_translations;
 	return original;
 }
 
@@ -91,12 +85,12 @@ bool spt_original_matches(const struct spt_original *original, struct page *page
 	const u8 *bytes = kmap_local_page(page);
 	unsigned int i;
 
-	for (i = 0; i < NR_PIECES; i++)
+	for (i = 0; i < SPT_NR_PIECES; i++)
 		if (original->pieces[i] &&
 		    memcmp(original->pieces[i], bytes + i * PIECE_SIZE, PIECE_SIZE))
 			break;
 	kunmap_local(bytes);
-	return i == NR_PIECES;
+	return i == SPT_NR_PIECES;
 }
 
 /**
@@ -114,10 +108,10 @@ bool spt_originals_copy(struct spt_mapping *to, struct spt_mapping *from)
 	unsigned int i;
 
 	xa_for_each(&from->originals, index, original) {
-		copy = spt_original_open(to, (u64)index << PAGE_SHIFT);
+		copy = spt_original_open(to, original->address, original->place);
 		if (!copy)
 			return false;
-		for (i = 0; i < NR_PIECES; i++) {
+		for (i = 0; i < SPT_NR_PIECES; i++) {
 			if (!original->pieces[i])
 				continue;
 			copy->pieces[i] = spt_host_alloc(&to->cache, PIECE_SIZE);
@@ -130,15 +124,38 @@ bool spt_originals_copy(struct spt_mapping *to, struct spt_mapping *from)
 	return true;
 }
 
-static void drop(struct spt_mapping *mapping, unsigned long index, struct spt_original *original)
+/**
+ * spt_original_free() - free a record
+ * @mapping: borrowed by the caller
+ * @original: that is no longer in @mapping->originals
+ *
+ * Context: Process context, reclaim included. May sleep.
+ */
+void spt_original_free(struct spt_mapping *mapping, struct spt_original *original)
 {
 	unsigned int i;
 
-	for (i = 0; i < NR_PIECES; i++)
+	for (i = 0; i < SPT_NR_PIECES; i++)
 		if (original->pieces[i])
 			spt_host_free(&mapping->cache, original->pieces[i], PIECE_SIZE);
-	spt_record_remove(mapping, &mapping->originals, index, sizeof(*original));
+	spt_host_free(&mapping->cache, original, sizeof(*original));
 	cond_resched();
+}
+
+/**
+ * spt_original_put_back() - have a record stand for the page at its address
+ * @mapping: borrowed by the caller, with no record for that page
+ * @original: that was parked
+ *
+ * Context: Process context. May sleep.
+ */
+void spt_original_put_back(struct spt_mapping *mapping, struct spt_original *original)
+{
+	if (!xa_insert(&mapping->originals, original->address >> PAGE_SHIFT, original,
+		       SPT_GFP & ~__GFP_ZERO))
+		return;
+	spt_original_free(mapping, original);
+	note_lack(mapping);
 }
 
 /**
@@ -154,7 +171,7 @@ void spt_originals_drop(struct spt_mapping *mapping, struct spt_span span)
 	unsigned long index;
 
 	spt_for_each_record(&mapping->originals, span, index, original)
-		drop(mapping, index, original);
+		spt_original_free(mapping, xa_erase(&mapping->originals, index));
 }
 
 /**
@@ -170,7 +187,7 @@ void spt_originals_drop_unread(struct spt_mapping *mapping)
 
 	xa_for_each(&mapping->originals, index, original)
 		if (original->read_in != mapping->nr_translations)
-			drop(mapping, index, original);
+			spt_original_free(mapping, xa_erase(&mapping->originals, index));
 	if (mapping->lacked_in != mapping->nr_translations)
 		mapping->lacks_originals = false;
 }
@@ -187,6 +204,6 @@ void spt_originals_drop_all(struct spt_mapping *mapping)
 	unsigned long index;
 
 	xa_for_each(&mapping->originals, index, original)
-		drop(mapping, index, original);
+		spt_original_free(mapping, xa_erase(&mapping->originals, index));
 	xa_destroy(&mapping->originals);
 }

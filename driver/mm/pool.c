@@ -277,10 +277,10 @@ static bool add_to_pool(struct spt_mapping *mapping)
 }
 
 /* Take on a cache that another process has filled, or free it if too little of it holds here. */
-static bool adopt(struct spt_mapping *mapping)
+static bool adopt(struct spt_mapping *mapping, enum spt_stat stat)
 {
 	if (add_to_pool(mapping) && spt_mapping_revalidate(mapping) && spt_mapping_attach(mapping)) {
-		spt_stat_add(SPT_STAT_REUSES, 1);
+		spt_stat_add(stat, 1);
 		return true;
 	}
 	destroy_mapping(mapping);
@@ -296,7 +296,7 @@ static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cach
 	if (!data_race(may_add_mapping(smm)))
 		return NULL;
 	mapping = spt_spare_take(smm, config);
-	if (mapping && adopt(mapping)) {
+	if (mapping && adopt(mapping, SPT_STAT_REUSES)) {
 		note_attempt(smm, 0);
 		return mapping;
 	}
@@ -412,7 +412,7 @@ static struct spt_mapping *swap_for_parents(struct spt_mapping *mapping,
 		return mapping;
 	/* First, as it may be an older copy, at the same address. */
 	destroy_mapping(mapping);
-	return adopt(copy) ? copy : provide_mapping(smm, config);
+	return adopt(copy, SPT_STAT_COPIES) ? copy : provide_mapping(smm, config);
 }
 
 /* Unless making one has failed, the pool is dying or others are translating into all of it. */
@@ -447,6 +447,8 @@ int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u6
 	else
 		mapping = provide_mapping(smm, config);
 
+	if (mapping && mapping->nr_parked && !spt_cache_knows(&mapping->cache, ip))
+		spt_mapping_unpark(mapping, ip);
 	if (mapping && !spt_cache_knows(&mapping->cache, ip))
 		mapping = swap_for_parents(mapping, config);
 

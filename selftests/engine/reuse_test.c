@@ -56,6 +56,7 @@ static struct order {
 	long (*work)(void);
 	long result;
 	__u64 parents_blocks;
+	__u8 *place;
 } *order;
 
 static long obey(void *unused)
@@ -109,18 +110,20 @@ static int watch_family(pid_t pid)
 struct outcome {
 	long result;
 	int status;
-	__u64 blocks, reuses;
+	__u64 blocks, reuses, copies;
 };
 
 static struct outcome have_child(struct child *parent, void (*before)(void), long (*work)(void))
 {
 	__u64 blocks = statistic("blocks"), reuses = statistic("reuses");
+	__u64 copies = statistic("copies");
 
-	*order = (struct order) { before, work };
+	*order = (struct order) { before, work, .place = order->place };
 	child_run(parent, 1);
 	return (struct outcome) {
 		order->result, parent->result,
 		statistic("blocks") - blocks, statistic("reuses") - reuses,
+		statistic("copies") - copies,
 	};
 }
 
@@ -148,9 +151,9 @@ TEST_F(reuse, a_child_gets_what_an_earlier_one_translated)
 	EXPECT_GT(2 * LINKS + 200, counts[2]);
 }
 
-static void trace_family(struct recorder *rec, pid_t pid)
+static void trace_family(struct recorder *rec, pid_t pid, const char *terms)
 {
-	struct perf_event_attr attr = trace_attr("translate", NULL);
+	struct perf_event_attr attr = trace_attr("translate", terms);
 
 	attr.inherit = 1;
 	recorder_open_attr(rec, &attr, &(struct trace_options) {}, pid, 0);
@@ -162,7 +165,7 @@ TEST_F(reuse, the_trace_of_such_a_child_is_whole)
 	struct recorder rec;
 	__u64 reuses = 0;
 
-	trace_family(&rec, self->parent.pid);
+	trace_family(&rec, self->parent.pid, NULL);
 	for (int i = 0; i < 3; i++)
 		reuses += have_child(&self->parent, NULL, run_code).reuses;
 	EXPECT_LE(2, reuses);
@@ -187,10 +190,10 @@ TEST_F(reuse, a_first_child_gets_a_copy_of_what_its_parent_translated)
 	struct outcome outcome;
 	struct recorder rec;
 
-	trace_family(&rec, self->parent.pid);
+	trace_family(&rec, self->parent.pid, NULL);
 	outcome = have_child(&self->parent, run_long_code_first, run_long_code);
 	EXPECT_EQ(LONG_LINKS, outcome.result);
-	EXPECT_EQ(1, outcome.reuses);
+	EXPECT_EQ(1, outcome.copies);
 	EXPECT_GT(order->parents_blocks / 2, outcome.blocks - order->parents_blocks);
 	EXPECT_EQ(2, recorded_visits(&rec, LONG_CODE + 2 + (LONG_LINKS - 1) * LINK_BYTES));
 }
@@ -209,7 +212,7 @@ TEST_F(reuse, but_not_of_a_mapping_that_it_has_changed_by_then)
 
 	watch_family(self->parent.pid);
 	outcome = have_child(&self->parent, run_long_code_first, shorten_and_run_long_code);
-	EXPECT_EQ(1, outcome.reuses);
+	EXPECT_EQ(1, outcome.copies);
 	EXPECT_EQ(SIGSEGV, WTERMSIG(outcome.status));
 	EXPECT_EQ(0, have_child(&self->parent, run_long_code_first, run_code).status);
 }
@@ -296,6 +299,22 @@ KEEPS_ITS_CACHE(is_not_dumpable, MUST(prctl(PR_SET_DUMPABLE, 0)));
 KEEPS_ITS_CACHE(confined_itself, MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)));
 KEEPS_ITS_CACHE(generated_code, jit_chain(LINKS));
 
+static long run_long_code_as_nobody(void)
+{
+	drop_privileges(0);
+	return run_long_code();
+}
+
+TEST_F(reuse, no_copy_for_a_child_that_changed_its_user)
+{
+	struct outcome outcome;
+
+	watch_family(self->parent.pid);
+	outcome = have_child(&self->parent, run_long_code_first, run_long_code_as_nobody);
+	EXPECT_EQ(LONG_LINKS, outcome.result);
+	EXPECT_EQ(0, outcome.copies);
+}
+
 static void become_nobody(void)
 {
 	drop_privileges(0);
@@ -356,6 +375,151 @@ TEST_F(reuse, a_program_gets_what_its_last_run_translated)
 	EXPECT_EQ(0, later.status);
 	/* Before the exec, and after it. */
 	EXPECT_EQ(2, later.reuses);
+	EXPECT_GT(first.blocks / 5, later.blocks);
+}
+
+/* Has each kind of address that a block can hold, and returns 42 for each of its calls. */
+#define CALLS		150
+#define STRING(x)	#x
+#define TEXT(x)		STRING(x)
+ASM_FUNCTION(movable,
+	     "xor %r8d, %r8d\n"
+	     ".rept " TEXT(CALLS) "; call 1f; .endr\n"
+	     "mov %r8, %rax; ret\n"
+	     "1: lea 3f(%rip), %rdx; mov (%rdx), %esi; lea 2f(%rip), %rdx; jmp *%rdx\n"
+	     "2: mov 3f(%rip), %eax; add 3f(%rip), %esi; cmp %esi, %eax; jae 3f\n"
+	     "add %rsi, %r8; mov $110, %eax; syscall\n"
+	     "movable_return: ret\n"
+	     "3: .long 21");
+ASM_LABEL(movable_return);
+
+/* The next is in another 4 GiB, and then the code straddles a line between two. */
+static __u8 *const places[] = {
+	(__u8 *)0x100000000000, (__u8 *)0x200123456000, (__u8 *)0x300000000000 - PAGE_BYTES,
+	(__u8 *)0x100000001000 + MIB(1),
+};
+
+#define MOVABLE_OFFSET	(PAGE_BYTES - 100)
+
+static void write_library(int number)
+{
+	size_t size = ADDR(movable_end) - ADDR(movable);
+	int file = MUST(open(PROGRAM_NAME, O_WRONLY | O_CREAT, 0755));
+
+	MUST(pwrite(file, movable, size, MOVABLE_OFFSET));
+	MUST(pwrite(file, &number, sizeof(number), MOVABLE_OFFSET + size - sizeof(number)));
+	close(file);
+}
+
+static __u8 *map_library(__u8 *place)
+{
+	REQUIRE(mmap(place, 2 * PAGE_BYTES, PROT_RX, MAP_PRIVATE | MAP_FIXED_NOREPLACE,
+		     MUST(open(PROGRAM_NAME, O_RDONLY)), 0) == place);
+	return place + MOVABLE_OFFSET;
+}
+
+static long run_library(void)
+{
+	return jit_call(map_library(order->place), 0);
+}
+
+static struct outcome run_library_at(struct child *parent, __u8 *place)
+{
+	order->place = place;
+	return have_child(parent, NULL, run_library);
+}
+
+static void expect_to_move(struct __test_metadata *_metadata, struct child *parent, const char *terms)
+{
+	__u64 moves = statistic("moves"), visits[ARRAY_SIZE(places)];
+	struct outcome outcomes[ARRAY_SIZE(places)];
+	struct recorder rec;
+	struct flow flow;
+
+	write_library(21);
+	trace_family(&rec, parent->pid, terms);
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		outcomes[i] = run_library_at(parent, places[i]);
+		EXPECT_EQ(42 * CALLS, outcomes[i].result);
+		/* For the decoder. */
+		visits[i] = ADDR(map_library(places[i])) + ADDR(movable_return) - ADDR(movable);
+	}
+	EXPECT_EQ(moves + ARRAY_SIZE(places) - 1, statistic("moves"));
+	EXPECT_LT(CALLS, outcomes[0].blocks);
+	EXPECT_GT(CALLS / 2, outcomes[1].blocks);
+
+	recorder_finish(&rec, &flow, 0);
+	EXPECT_EQ(0, flow.errors);
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++)
+		EXPECT_EQ(CALLS, path_visits(&flow.path, visits[i]));
+}
+
+TEST_F(reuse, code_moves_to_where_the_next_process_has_its_file)
+{
+	expect_to_move(_metadata, &self->parent, NULL);
+}
+
+TEST_F(reuse, code_moves_in_a_compact_trace_too)
+{
+	expect_to_move(_metadata, &self->parent, "compact");
+}
+
+static long run_and_replace_library(void)
+{
+	long result = run_library();
+
+	MUST(munmap(order->place, 2 * PAGE_BYTES));
+	REQUIRE(mmap(order->place, PAGE_BYTES, PROT_RX, MAP_PRIVATE | MAP_FIXED,
+		     MUST(open(FILE_NAME, O_RDONLY)), FILE_SIZE - PAGE_BYTES) == order->place);
+	/* That page ends in RETs. */
+	jit_call(order->place + MOVABLE_OFFSET, 0);
+	return result;
+}
+
+TEST_F(reuse, code_that_has_moved_goes_with_its_new_mapping)
+{
+	__u64 moves = statistic("moves");
+	struct outcome outcome;
+
+	write_library(21);
+	watch_family(self->parent.pid);
+	run_library_at(&self->parent, places[0]);
+	order->place = places[1];
+	outcome = have_child(&self->parent, NULL, run_and_replace_library);
+	EXPECT_EQ(moves + 1, statistic("moves"));
+	EXPECT_EQ(0, outcome.status);
+	EXPECT_EQ(42 * CALLS, outcome.result);
+}
+
+TEST_F(reuse, code_does_not_move_if_its_file_has_changed)
+{
+	__u64 moves = statistic("moves");
+
+	write_library(21);
+	watch_family(self->parent.pid);
+	EXPECT_EQ(42 * CALLS, run_library_at(&self->parent, places[0]).result);
+	write_library(22);
+	EXPECT_EQ(44 * CALLS, run_library_at(&self->parent, places[1]).result);
+	EXPECT_EQ(moves, statistic("moves"));
+}
+
+static long run_dynamic_program(void)
+{
+	return execlp("test", "test", "3", "-lt", "20", NULL);
+}
+
+TEST_F(reuse, a_program_and_its_libraries_move)
+{
+	__u64 moves = statistic("moves");
+	struct outcome first, later;
+
+	may_step("instruction", 600);
+	watch_family(self->parent.pid);
+	first = have_child(&self->parent, NULL, run_dynamic_program);
+	later = have_child(&self->parent, NULL, run_dynamic_program);
+	EXPECT_EQ(0, later.status);
+	/* The loader, the C library and the program; without ASLR, only the second. */
+	EXPECT_LT(moves, statistic("moves"));
 	EXPECT_GT(first.blocks / 5, later.blocks);
 }
 

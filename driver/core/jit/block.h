@@ -22,6 +22,7 @@
 /* The most that is added at once: an island, a stub or a landing, a block, and maybe its twin. */
 #define SPT_MAX_CODE		6144
 #define SPT_STEP_PIECES		4
+#define SPT_STEP_SITES		(2 * (SPT_MAX_INSNS + SPT_MAX_CALLS + 1))
 #define SPT_STEP_EXITS		2
 #define SPT_STEP_MARKS		(2 * SPT_MAX_MARKS + 32)
 
@@ -69,6 +70,7 @@
  * @nr_edges: at least one, unless @in_place
  * @entry: SPT_ENTRY_*
  * @lane: of the table, for the lookup at its end
+ * @lot: 0, unless it is parked; see move.c
  * @in_place: it has no code: the instruction at @ip is for the step engine
  * @checked: the original can change with no notice, so its code compares the two
  * @traced: it lies inside the address filters
@@ -89,6 +91,7 @@ struct spt_block {
 	u8 nr_edges;
 	u8 entry;
 	u8 lane;
+	u8 lot;
 	bool in_place;
 	bool checked;
 	bool traced;
@@ -102,6 +105,7 @@ struct spt_block {
  * @code: its offset
  * @chain: offset that it goes on to if the target is another
  * @next: one more than the index of another landing of the same block, or 0
+ * @exit: one more than the index of the exit that it logs, or 0
  * @lane: of the lookups that find it. Each lane has the table's slots in another order. In
  *	all but lane 0, the landing knows the region that a lookup comes from.
  */
@@ -109,6 +113,7 @@ struct spt_landing {
 	u32 code;
 	u32 chain;
 	u32 next;
+	u32 exit;
 	u8 lane;
 };
 
@@ -186,6 +191,13 @@ struct spt_code_span {
 	u32 next;
 	u16 first;
 	u16 last;
+};
+
+/* Eight bytes at offset @code hold an address of the program's that @block uses, or minus that. */
+struct spt_code_site {
+	u32 code : 31;
+	u32 negated : 1;
+	u32 block;
 };
 
 enum spt_progress {
@@ -416,10 +428,12 @@ bool spt_countdown_start(struct spt_cache *cache, const struct spt_block *block,
 struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip);
 struct spt_block *spt_block_find_as(const struct spt_cache *cache, u64 ip, u8 entry);
 bool spt_block_chain_full(const struct spt_cache *cache, u64 ip);
+void spt_block_hash(struct spt_cache *cache, u32 index);
 void spt_block_rehash(struct spt_cache *cache);
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block);
 void spt_block_publish(struct spt_cache *cache);
 void spt_link_edge(struct spt_cache *cache, u32 edge, struct spt_block *target);
+void spt_landing_hook(struct spt_cache *cache, struct spt_landing *landing, u64 ip);
 void spt_link_reset(struct spt_cache *cache);
 
 /* pages.c */

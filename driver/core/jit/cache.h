@@ -204,6 +204,7 @@ struct spt_scratch;
  * @landings: struct spt_landing
  * @pieces: struct spt_piece, in the order of their code
  * @spans: struct spt_code_span
+ * @sites: struct spt_code_site
  * @page_hash: for each hash of a page, one more than the index of a span, or 0
  * @biases: struct spt_bias; no memory until there is a profile
  * @island: see &struct spt_island
@@ -229,7 +230,7 @@ struct spt_cache {
 
 	struct spt_cache_config config;
 	struct spt_array chunks, blocks, insns, marks, exits, words, hash;
-	struct spt_array edges, landings, pieces, spans, page_hash, biases;
+	struct spt_array edges, landings, pieces, spans, sites, page_hash, biases;
 	struct spt_island island;
 	struct spt_regions regions;
 	struct spt_scratch *scratch;
@@ -343,6 +344,12 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip);
 /* pages.c */
 void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last);
 
+/* move.c */
+bool spt_cache_park(struct spt_cache *cache, u64 first, u64 last, u8 lot);
+void spt_cache_settle(struct spt_cache *cache);
+void spt_cache_give_up(struct spt_cache *cache, u8 lot);
+void spt_cache_unpark(struct spt_cache *cache, u8 lot, u64 distance);
+
 /* window.c */
 u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_demand *demand);
 bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11);
@@ -377,6 +384,18 @@ static inline void spt_cache_set_budget(struct spt_cache *cache, const struct sp
 static inline bool spt_cache_contains(const struct spt_cache *cache, u64 ip)
 {
 	return ip - (cache->base + SPT_CODE_OFFSET) < cache->code_used;
+}
+
+/* Would the next translation empty it? That keeps rewritten code from growing it for ever. */
+static inline bool spt_cache_is_mostly_dead(const struct spt_cache *cache)
+{
+	return cache->nr_dead > 256 && cache->nr_dead > cache->blocks.nr / 2;
+}
+
+/* Before another process gets it. The last one could jump to any byte, even of dead code. */
+static inline void spt_cache_forget_run(struct spt_cache *cache)
+{
+	memset(&cache->run, 0, sizeof(cache->run));
 }
 
 /* A number that changes whenever the cache is emptied. */

@@ -99,7 +99,7 @@ void spt_emit_island(struct spt_cache *cache)
  * spt_asm_use_constant() - write an instruction whose operand is a constant in memory
  * @a: the piece
  * @opcode: with a ModRM for a RIP-relative operand
- * @value: the constant
+ * @value: the constant, which is an address of the program's
  *
  * Context: Under spt_cache_translate().
  */
@@ -114,6 +114,7 @@ void spt_asm_use_constant(struct spt_asm *a, u16 opcode, u64 value)
 	}
 	island->nr_constants++;
 	*(u64 *)spt_code(a->cache, offset) = value;
+	asm_note_site(a, offset, false);
 	asm_insn(a, opcode, 2);
 	asm_relative(a, spt_code_address(a->cache, offset), 0);
 }
@@ -296,6 +297,7 @@ bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 in
 	struct spt_block *block = spt_block(cache, index);
 	u64 *slot = spt_table_slot(cache, block->ip, way->lane);
 	enum spt_tip tip = spt_way_tip(cache, way);
+	u32 exits = cache->exits.nr;
 	struct spt_asm a;
 
 	spt_asm_start(&a, cache, index);
@@ -304,7 +306,7 @@ bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 in
 	if (fits_s32(-block->ip)) {
 		asm_lea(&a, X86_REX_W, SPT_RCX, SPT_TARGET_REG, -block->ip);
 	} else {
-		asm_mov_imm(&a, SPT_RCX, -block->ip);
+		asm_mov_address(&a, SPT_RCX, block->ip, true);
 		asm_add_to_rcx(&a, SPT_TARGET_REG);
 	}
 	asm_insn(&a, X86_JRCXZ | X86_JMP_SIZE << 8, 2);
@@ -323,6 +325,7 @@ bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 in
 		.code = cache->code_used,
 		.chain = *slot - spt_code_address(cache, 0),
 		.next = block->landings,
+		.exit = cache->exits.nr > exits ? cache->exits.nr : 0,
 		.lane = way->lane,
 	};
 	block->landings = cache->landings.nr;

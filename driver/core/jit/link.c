@@ -81,7 +81,14 @@ bool spt_block_chain_full(const struct spt_cache *cache, u64 ip)
 	return length >= SPT_MAX_CHAIN;
 }
 
-static void hash_block(struct spt_cache *cache, u32 index)
+/**
+ * spt_block_hash() - let spt_block_find() find a block
+ * @cache: the cache
+ * @index: of a block that is in no chain
+ *
+ * Context: No thread is in the cache.
+ */
+void spt_block_hash(struct spt_cache *cache, u32 index)
 {
 	struct spt_block *block = spt_block(cache, index);
 	u32 *head = hash_head(cache, block->ip);
@@ -105,9 +112,12 @@ void spt_block_rehash(struct spt_cache *cache)
 	u32 i;
 
 	memset(cache->hash.items, 0, cache->hash.capacity * sizeof(u32));
-	for (i = 0; i < cache->blocks.nr; i++)
-		if (!spt_block(cache, i)->dead && !spt_block(cache, i)->sequel)
-			hash_block(cache, i);
+	for (i = 0; i < cache->blocks.nr; i++) {
+		const struct spt_block *block = spt_block(cache, i);
+
+		if (!block->dead && !block->sequel && !block->lot)
+			spt_block_hash(cache, i);
+	}
 }
 
 /* No thread gets into a dead block, and its first bytes may have become another's jump. */
@@ -160,6 +170,26 @@ static void unlink_edges(struct spt_cache *cache, struct spt_block *target)
 	}
 }
 
+/**
+ * spt_landing_hook() - put a landing at the head of its chain
+ * @cache: the cache
+ * @landing: that is in no chain
+ * @ip: of its block
+ *
+ * Context: No thread is in the cache.
+ */
+void spt_landing_hook(struct spt_cache *cache, struct spt_landing *landing, u64 ip)
+{
+	u32 end = landing->code + spt_landing_hit(ip) + 1 + X86_JMP_SIZE;
+	u64 *slot = spt_table_slot(cache, ip, landing->lane);
+	u32 chain = *slot - spt_code_address(cache, 0), distance = chain - end;
+
+	if (chain != landing->chain)
+		__builtin_memcpy(spt_code(cache, end - sizeof(distance)), &distance, sizeof(distance));
+	landing->chain = chain;
+	*slot = spt_code_address(cache, landing->code);
+}
+
 static void unhook_landing(struct spt_cache *cache, const struct spt_landing *landing, u64 ip)
 {
 	u64 *slot = spt_table_slot(cache, ip, landing->lane);
@@ -194,13 +224,13 @@ void spt_block_publish(struct spt_cache *cache)
 	u32 index = cache->blocks.nr++;
 
 	if (!spt_block(cache, index)->sequel)
-		hash_block(cache, index);
+		spt_block_hash(cache, index);
 	cache->nr_translated++;
 }
 
 /**
  * spt_link_reset() - make every lookup fail
- * @cache: a cache that has just lost all its blocks
+ * @cache: a cache that has just lost all its blocks, or parked some
  *
  * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
  * cache, so keep interrupts on.
@@ -227,7 +257,7 @@ void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 {
 	u32 next;
 
-	if (!block->sequel)
+	if (!block->sequel && !block->lot)
 		unhash_block(cache, block);
 	for (next = block->landings; next; next = spt_landing(cache, next - 1)->next)
 		unhook_landing(cache, spt_landing(cache, next - 1), block->ip);
@@ -235,5 +265,6 @@ void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 	if (block == spt_block(cache, cache->run.resume.block))
 		cache->run.resume.ip = 0;
 	block->dead = true;
+	block->lot = 0;
 	cache->nr_dead++;
 }

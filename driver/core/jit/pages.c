@@ -96,9 +96,12 @@ void spt_pages_rehash(struct spt_cache *cache)
 	u32 i;
 
 	memset(cache->page_hash.items, 0, cache->page_hash.capacity * sizeof(u32));
-	for (i = 0; i < cache->spans.nr; i++)
-		if (!spt_block(cache, span_at(cache, i)->block)->dead)
+	for (i = 0; i < cache->spans.nr; i++) {
+		const struct spt_block *block = spt_block(cache, span_at(cache, i)->block);
+
+		if (!block->dead && !block->lot)
 			hash_span(cache, i);
+	}
 }
 
 /* Also takes the spans of dead blocks out of the chain. */
@@ -109,7 +112,8 @@ static void invalidate_chain(struct spt_cache *cache, u32 *link, u64 first, u64 
 		struct spt_block *block = spt_block(cache, span->block);
 		u64 page = span->page << SPT_PAGE_SHIFT;
 
-		if (!block->dead && page + span->first <= last && page + span->last >= first)
+		if (!block->dead && !block->lot && page + span->first <= last &&
+		    page + span->last >= first)
 			spt_block_invalidate(cache, block);
 		if (block->dead)
 			*link = span->next;

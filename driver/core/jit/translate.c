@@ -7,12 +7,6 @@
 #define MAX_SEQUELS	6
 #define HOT_ALIGNMENT	16
 
-/* Keeps a program that rewrites its code from growing the cache for ever. */
-static bool mostly_dead(const struct spt_cache *cache)
-{
-	return cache->nr_dead > 256 && cache->nr_dead > cache->blocks.nr / 2;
-}
-
 /* What takes too long for spt_cache_leave(), where the host may have interrupts off. */
 static void do_deferred_work(struct spt_cache *cache)
 {
@@ -164,7 +158,7 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip)
 	if (spt_block_find(cache, ip) && spt_cache_knows(cache, ip))
 		return 0;
 	way = spt_missed_way(cache, ip);
-	if (mostly_dead(cache) || !spt_reserve_step(cache) ||
+	if (spt_cache_is_mostly_dead(cache) || !spt_reserve_step(cache) ||
 	    (!spt_way_target(cache, &way) && spt_block_chain_full(cache, ip))) {
 		spt_flush(cache);
 		way.edge = SPT_BY_HOST;
