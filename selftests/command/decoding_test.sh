@@ -73,7 +73,7 @@ missing_code_is_shown_with_its_size_and_place()
 	local format gap="$SIZE or [0-9.]+% of the trace skipped.* in thread [0-9]+ at [0-9.]+ .?s, after"
 
 	cp "$DYNAMIC" program
-	record ./program fib 15
+	record --no-buildid-cache ./program fib 15
 	rm program
 	mkdir directory
 	mv perf.data directory/data
@@ -137,10 +137,12 @@ check libipt_agrees --compact --fine-time
 check libipt_agrees --snapshot --buffer=16K
 check libipt_agrees --engine=step --filter=worker,fib
 check libipt_agrees_on_32_bit_code
+check libipt_agrees_on_generated_code
 check the_total_is_what_softcount_counts threads 12
 check perfs_samples_of_trace_are_reported 500 21000
 check perfs_directory_with_kcore_opens
 check missing_code_is_shown_with_its_size_and_place
+check a_map_names_generated_code
 check goroutines_keep_their_callers_among_threads
 check progress_shows_only_on_a_terminal
 finish
