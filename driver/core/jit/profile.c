@@ -125,7 +125,7 @@ static void collect_counts(struct spt_cache *cache)
 	u32 i;
 
 	for (i = 0; i < min(cache->exits.nr, SPT_COUNTED_EXITS); i++)
-		spt_exit(cache, i)->hits = READ_ONCE(counts[i]);
+		spt_exit(cache, i)->hits += READ_ONCE(counts[i]);
 }
 
 /* What is older counts for less, but a branch that was ever seen stays known. */

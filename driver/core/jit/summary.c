@@ -190,6 +190,7 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *ed
 	const struct spt_block *block = spt_block(cache, edge->block);
 	const struct spt_block_insn *insns = spt_block_insns(cache, block);
 	struct spt_exit *exit = spt_exit(cache, cache->exits.nr++);
+	u32 index = edge - spt_edge(cache, 0);
 	bool counted = spt_config_sees_all(config);
 	unsigned int i;
 
@@ -207,7 +208,10 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *ed
 		.timed = needs_time(config, edge, block->traced),
 	};
 	if (exit->indirect)
-		exit->edge = edge - spt_edge(cache, 0);
+		exit->edge = index;
+	/* The code cannot count the use that has trapped. */
+	if (cache->profile.counts_exits && spt_missed_way(cache, edge->target).edge == index)
+		exit->hits = 1;
 
 	for (i = 0; i < edge->nr_insns; i++) {
 		struct spt_retired insn = insns[i].insn;
