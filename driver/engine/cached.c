@@ -243,7 +243,7 @@ static void retire_syscall(const struct pt_regs *regs, const struct spt_syscall_
 	const struct spt_site site = { .ip = syscall->ip };
 
 	if (spt_has_entered_kernel(regs, syscall->ip, syscall->sp))
-		spt_run_retire(spt_syscall_insn, &site, 0, SPT_MODE_64);
+		spt_run_retire(SPT_SYSCALL_INSN, &site, 0, SPT_MODE_64);
 }
 
 /**

@@ -265,9 +265,8 @@ enum spt_departure {
 };
 
 /* A SYSCALL with no prefix, which is the only kind that an exit leads to. */
-static const struct spt_retired spt_syscall_insn = {
-	.counts = BIT(SPT_COUNT_INSTRUCTIONS), .len = 2, .transfer = SPT_FLOW_KERNEL,
-};
+#define SPT_SYSCALL_INSN ((struct spt_retired){ \
+	.counts = BIT(SPT_COUNT_INSTRUCTIONS), .len = 2, .transfer = SPT_FLOW_KERNEL })
 
 /* The thread jumped out to the two-byte SYSCALL at @ip, and may have executed it. */
 struct spt_syscall_site {

@@ -109,7 +109,7 @@ void spt_countdown_emit_exit(struct spt_asm *a, const struct spt_exit *exit)
 	int unused = events_from(a->cache, block, 0) - exit->counts[count];
 
 	/* spt_cache_continue() leaves the slot as it is. */
-	if (exit->syscall && spt_may_count(spt_syscall_insn, count))
+	if (exit->syscall && spt_may_count(SPT_SYSCALL_INSN, count))
 		unused--;
 	if (!unused)
 		return;

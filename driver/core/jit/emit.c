@@ -473,7 +473,7 @@ static bool emit_twin(struct spt_cache *cache, u32 index, const struct spt_path 
 	if (path->end != SPT_END_INDIRECT)
 		asm_progress(&e.a, SPT_AT_INSN, path->nr);
 	if (path->end == SPT_END_SYSCALL)
-		spt_countdown_emit_check(&e.a, spt_syscall_insn);
+		spt_countdown_emit_check(&e.a, SPT_SYSCALL_INSN);
 	emit_branch(&e.a, X86_JMP, 1, end);
 	return spt_asm_finish(&e.a);
 }

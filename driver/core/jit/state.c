@@ -387,7 +387,7 @@ bool spt_cache_continue(struct spt_cache *cache, struct spt_regs *regs, u64 time
 	struct spt_syscall_site site;
 
 	if (!block || block->in_place || run->nr_syscalls == SPT_MAX_SYSCALLS ||
-	    !find_syscall(cache, &site) || regs->ip != site.ip + spt_syscall_insn.len)
+	    !find_syscall(cache, &site) || regs->ip != site.ip + SPT_SYSCALL_INSN.len)
 		return false;
 	if (cache->config.mode != SPT_LOG_TALLY) {
 		u64 window = cache->base + SPT_GUARD_OFFSET - run->log_start;
@@ -430,8 +430,8 @@ static bool report_syscalls(struct spt_cache *cache, struct spt_flow *flow, stru
 		if (!report_log(cache, flow, log, made->log_start, made->log_end))
 			return false;
 		log->resumed.nr = 0;
-		spt_flow_retire(flow, spt_syscall_insn, made->ip, 0, SPT_MODE_64);
-		spt_flow_resume(flow, made->ip + spt_syscall_insn.len, SPT_MODE_64, made->time);
+		spt_flow_retire(flow, SPT_SYSCALL_INSN, made->ip, 0, SPT_MODE_64);
+		spt_flow_resume(flow, made->ip + SPT_SYSCALL_INSN.len, SPT_MODE_64, made->time);
 	}
 	return true;
 }

@@ -80,7 +80,7 @@ static void leave(int signal, const siginfo_t *info, struct spt_regs *regs,
 	if (spt_cache_leave(&cache, regs, cause, &flow, &site) == SPT_LEFT_ASTRAY)
 		bench_die("the program left the cache");
 	if (signal == SIGSYS) {
-		spt_flow_retire(&flow, spt_syscall_insn, site.ip, regs->ip, SPT_MODE_64);
+		spt_flow_retire(&flow, SPT_SYSCALL_INSN, site.ip, regs->ip, SPT_MODE_64);
 		bench_syscall(&cache, regs, context);
 	} else {
 		spt_flow_time(&flow, __builtin_ia32_rdtsc(), false);
