@@ -132,7 +132,7 @@ coverage_says_what_it_lacks()
 {
 	cp "$PROGS/covered" .
 	record --filter=collatz ./covered
-	refuses 1 'not on this machine.*progs/covered.c' softpt report --format=lcov -o info
+	refuses 1 'are not here.*progs/covered.c' softpt report --format=lcov -o info
 	[[ ! -e info ]]
 	exits 0 softpt report --format=lcov --source=progs
 	expect_match '^# Incomplete: the recording has filters' out

@@ -84,6 +84,17 @@ compare_names_a_program_that_fails()
 	compare_refuses 'sh was killed: Killed$' sh "$PROGS/counted" -c 'kill -KILL $$'
 }
 
+compare_refuses_a_count_that_perf_has_scaled()
+{
+	cat > perf <<-'EOF'
+		#!/bin/sh
+		echo 1000,,softcount/instructions/u,5000,50.00,, > "$5"
+	EOF
+	chmod +x perf
+	PATH=$PWD:$PATH compare_refuses 'true was counted for only a part' /bin/true /bin/true
+}
+
+check compare_refuses_a_count_that_perf_has_scaled
 check compare_passes_an_exact_repeat_and_fails_a_regression
 check compare_names_a_program_that_fails
 check_engines count_region_repeats_exactly_after_the_first_time

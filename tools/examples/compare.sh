@@ -26,7 +26,11 @@ instructions()
 	if echo "$last" | grep -Fq -- "$1: " && echo "${last##*: }" | grep -Eqx "$signals"; then
 		fail "$1 was killed: ${last##*: }"
 	fi
-	grep -Eo '^[0-9]+' "$tmp/report" || fail "$1 was not counted; run 'softpt doctor'"
+	line=$(grep '^[0-9]' "$tmp/report") || fail "$1 was not counted; run 'softpt doctor'"
+	# If the counter had to take turns with others, perf has guessed the rest.
+	[ "$(echo "$line" | cut -d , -f 5)" = 100.00 ] ||
+		fail "$1 was counted for only a part of its run; stop other counters"
+	echo "${line%%,*}"
 }
 
 base=${1:?usage: compare.sh BASE NEW [ARGUMENT]...}
@@ -38,4 +42,7 @@ trap 'rm -rf "$tmp"' EXIT
 before=$(instructions "$base" "$@")
 after=$(instructions "$new" "$@")
 echo "instructions: $before -> $after"
-[ $((after * 100)) -le $((before * 101)) ]
+if [ $((after * 100)) -gt $((before * 101)) ]; then
+	echo "compare.sh: $new ran over 1% more instructions; 'softpt diff' shows where" >&2
+	exit 1
+fi

@@ -58,6 +58,21 @@ static void add_scopes(struct walk *walk, struct scope *scope)
 							    scope->entry) + 1);
 }
 
+static void set_calls(struct fact *function, u64 calls)
+{
+	function->runs = calls;
+	function[-1].runs = calls;
+}
+
+/* Clang does not say where an inlined copy is entered, but one whose statement ran has been. */
+static void prove_entered(struct walk *walk, const struct scope *scope, u64 runs)
+{
+	struct fact *function = scope->data ? &walk->facts->at[(uintptr_t)scope->data - 1] : NULL;
+
+	if (function && scope->outer && !function->runs)
+		set_calls(function, runs);
+}
+
 /* A loop can go back to a function's first instruction, which is no call. */
 static void discount_loop(struct walk *walk, const struct scope *scope, u64 target, u64 jumps)
 {
@@ -65,8 +80,7 @@ static void discount_loop(struct walk *walk, const struct scope *scope, u64 targ
 		if (scope->data && scope->entry == target) {
 			struct fact *function = &walk->facts->at[(uintptr_t)scope->data - 1];
 
-			function->runs -= min_u64(function->runs, jumps);
-			function[-1].runs = function->runs;
+			set_calls(function, function->runs - min_u64(function->runs, jumps));
 		}
 	}
 }
@@ -108,18 +122,22 @@ static void add_row(const struct source_row *row, void *context)
 	struct walk *walk = context;
 	const struct part *part;
 	struct scope *scope;
+	u64 runs;
 
 	if (!walk->wanted(row->at.file))
 		return;
 	part = binary_part(walk->file->binary, row->offset);
 	scope = binary_source(walk->file->binary, row->offset).scope;
+	runs = executed_at(walk->file, row->offset).runs;
 	add_scopes(walk, scope);
+	if (scope && row->size && row->statement)
+		prove_entered(walk, scope, runs);
 	if (!scope && row->size && part->entry && part->offset == row->offset)
 		add_function(walk, NULL, row->at, row->offset);
 	*vector_push(walk->facts) = (struct fact){
 		.at = row->at,
 		.kind = FACT_LINE,
-		.runs = executed_at(walk->file, row->offset).runs,
+		.runs = runs,
 		.copy = !row->size ? NULL : scope ? (void *)scope : part,
 		.statement = row->statement,
 	};

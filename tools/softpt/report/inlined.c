@@ -19,6 +19,10 @@ struct chain {
 
 /* A block's instructions, in stretches of one chain each. */
 struct stretches {
+	/* What the block has cost in a call of @base, and has yet to be shared out. */
+	struct node *base;
+	u64 runs, ns;
+
 	int len;
 	struct stretch {
 		struct chain *chain;	/* NULL for the function's own code */
@@ -34,10 +38,7 @@ struct track {
 	DECLARE_VECTOR(struct level, levels);	/* one for each of thread->calls */
 	struct node *left_caller;		/* of the call that ended last */
 
-	/* Time since @ns is owed to @block, or else to @node. */
-	u64 ns;
-	struct block *block;
-	struct node *node;
+	u64 ns, *debtor;			/* who is charged the time since then */
 };
 
 static struct node root;
@@ -69,7 +70,7 @@ static struct node *node_of(struct node *base, struct chain *chain)
 	return chain->node;
 }
 
-static const struct stretches *divide(struct block *block)
+static struct stretches *divide(struct block *block)
 {
 	struct stretch found[BLOCK_MAX_INSTRUCTIONS];
 	struct stretches *stretches;
@@ -91,7 +92,7 @@ static const struct stretches *divide(struct block *block)
 	return stretches;
 }
 
-static const struct stretches *stretches_of(struct block *block)
+static struct stretches *stretches_of(struct block *block)
 {
 	return block->data ?: divide(block);
 }
@@ -101,63 +102,80 @@ static struct node *top_node(const struct track *track)
 	return track->levels.len ? track->levels.at[track->levels.len - 1].node : NULL;
 }
 
-/* Charges the last block, whose time is known only now. */
-static struct track *settle(struct thread *thread)
+static void share_out(const struct block *block)
 {
-	struct track *track = thread->data[slot] ?: zalloc(sizeof(*track));
-	u64 ns = thread->ns - track->ns;
+	struct stretches *stretches = block->data;
+	u64 left = block->instructions;
 
-	thread->data[slot] = track;
-	track->ns = thread->ns;
-	if (track->block) {
-		const struct stretches *stretches = stretches_of(track->block);
+	for (int i = 0; stretches->base && i < stretches->len; i++) {
+		const struct stretch *stretch = &stretches->at[i];
+		struct node *node = node_of(stretches->base, stretch->chain);
+		u64 ns = stretches->ns;
 
-		for (int i = 0, left = track->block->instructions; i < stretches->len; i++) {
-			const struct stretch *stretch = &stretches->at[i];
-			u64 share = i + 1 < stretches->len ? ns * stretch->instructions / left : ns;
-
-			track->node = node_of(top_node(track), stretch->chain);
-			track->node->self[INSTRUCTIONS] += stretch->instructions;
-			track->node->self[TIME] += share;
-			left -= stretch->instructions;
-			ns -= share;
-		}
-	} else if (track->node) {
-		track->node->self[TIME] += ns;
+		if (stretch->instructions < left)
+			ns = ns * stretch->instructions / left;
+		node->self[INSTRUCTIONS] += stretches->runs * stretch->instructions;
+		node->self[TIME] += ns;
+		stretches->ns -= ns;
+		left -= stretch->instructions;
 	}
-	track->block = NULL;
+	stretches->runs = 0;
+}
+
+/* Where a call or a system call at the end of @block counts, within the call of @base. */
+static struct node *end_of(struct block *block, struct node *base)
+{
+	const struct stretches *stretches = stretches_of(block);
+
+	return node_of(base, stretches->at[stretches->len - 1].chain);
+}
+
+static __always_inline struct track *settle(struct thread *thread)
+{
+	struct track *track = thread->data[slot];
+
+	if (!track) {
+		track = zalloc(sizeof(*track));
+		thread->data[slot] = track;
+	}
+	if (track->debtor)
+		*track->debtor += thread->ns - track->ns;
+	track->ns = thread->ns;
 	return track;
 }
 
 static void run_block(struct thread *thread, struct block *block, u64 address, bool taken)
 {
+	struct stretches *stretches = stretches_of(block);
 	struct track *track = settle(thread);
-
 	/* With no call, the thread is in a PLT entry and its caller is unknown. */
-	if (track->levels.len)
-		track->block = block;
-	else
-		tree_child(&root, thread->command)->self[INSTRUCTIONS] += block->instructions;
+	struct node *base = top_node(track) ?: tree_child(&root, thread->command);
+
+	if (stretches->base != base) {
+		share_out(block);
+		stretches->base = base;
+	}
+	stretches->runs++;
+	track->debtor = &stretches->ns;
 }
 
 static void enter(struct thread *thread, struct call *call, enum transfer how)
 {
 	struct track *track = settle(thread);
-	struct node *caller = top_node(track);
+	struct node *caller = top_node(track), *node;
 
 	if (call->tail && track->left_caller) {
 		caller = track->left_caller;
 	} else if (!caller) {
 		caller = thread->stack.root ? tree_child(&root, thread->stack.root->function) : &root;
 	} else if (call->site && call->site->function == call[-1].function) {
-		const struct stretches *stretches = stretches_of(call->site);
-
-		caller = node_of(caller, stretches->at[stretches->len - 1].chain);
+		caller = end_of(call->site, caller);
 	}
-	track->node = tree_child(caller, call->function);
-	track->node->calls += call->entered && track->node != caller;
+	node = tree_child(caller, call->function);
+	node->calls += call->entered && node != caller;
+	track->debtor = &node->self[TIME];
 	track->left_caller = NULL;
-	*vector_push(&track->levels) = (struct level){ track->node, caller };
+	*vector_push(&track->levels) = (struct level){ node, caller };
 }
 
 static void leave(struct thread *thread, struct call *call, enum transfer how)
@@ -165,7 +183,7 @@ static void leave(struct thread *thread, struct call *call, enum transfer how)
 	struct track *track = settle(thread);
 
 	track->left_caller = track->levels.at[--track->levels.len].caller;
-	track->node = track->levels.len ? track->left_caller : NULL;
+	track->debtor = track->levels.len ? &track->left_caller->self[TIME] : NULL;
 	if (how == TRANSFER_NONE)
 		track->left_caller = NULL;
 }
@@ -173,7 +191,12 @@ static void leave(struct thread *thread, struct call *call, enum transfer how)
 /* A sleep belongs to the instruction that made it, and is not to be shared out. */
 static void pause_track(struct thread *thread, enum pause why)
 {
-	settle(thread);
+	struct track *track = settle(thread);
+	struct node *node = top_node(track);
+
+	if (node && thread->last && thread->last->function == node->function)
+		node = end_of(thread->last, node);
+	track->debtor = node ? &node->self[TIME] : NULL;
 }
 
 static void release(struct thread *thread)
@@ -205,6 +228,9 @@ void inlined_end(void)
 	struct executed_files files = executed_files();
 
 	say_what_has_no_lines(&files);
+	for_each_block(block)
+		if (block->data)
+			share_out(block);
 	tree_root.children = root.children;
 	for (struct node *command = root.children; command; command = command->sibling)
 		command->parent = &tree_root;

@@ -19,9 +19,9 @@ struct sums {
 };
 
 static DECLARE_VECTOR(char *, directories);
-static const char *an_absent_file;
-static void *absent_files, *present_files;
-static u64 absent_count;
+static void *own_files, *foreign_files;
+static const char *a_foreign_file;
+static u64 foreign_count;
 static bool filtered;
 
 /* For a struct flag.  The directory need not be on this machine. */
@@ -40,32 +40,37 @@ static int compare_pointers(const void *a, const void *b)
 	return compare_u64((uintptr_t)a, (uintptr_t)b);
 }
 
-static bool is_present(const char *path)
+static bool is_under(const char *path, const char *directory)
+{
+	size_t len = strlen(directory);
+
+	return !strncmp(path, directory, len) && (path[len] == '/' || !path[len]);
+}
+
+/* genhtml stops at a file that it cannot read, and nobody's tests are for the system's headers. */
+static bool is_own(const char *path)
 {
 	struct stat status;
 
-	if (tfind(path, &present_files, compare_pointers))
+	if (tfind(path, &own_files, compare_pointers))
 		return true;
-	if (tfind(path, &absent_files, compare_pointers))
+	if (tfind(path, &foreign_files, compare_pointers))
 		return false;
-	if (!stat(path, &status) && S_ISREG(status.st_mode))
-		return must(tsearch(path, &present_files, compare_pointers));
-	must(tsearch(path, &absent_files, compare_pointers));
-	an_absent_file = an_absent_file ?: path;
-	absent_count++;
+	if (!is_under(path, "/usr/include") && !is_under(path, "/usr/lib") &&
+	    !stat(path, &status) && S_ISREG(status.st_mode))
+		return must(tsearch(path, &own_files, compare_pointers));
+	must(tsearch(path, &foreign_files, compare_pointers));
+	a_foreign_file = a_foreign_file ?: path;
+	foreign_count++;
 	return false;
 }
 
-/* genhtml stops at a file that it cannot read, as those of the C library mostly are. */
 static bool is_wanted(const char *path)
 {
-	vector_each(directory, &directories) {
-		size_t len = strlen(*directory);
-
-		if (!strncmp(path, *directory, len) && (path[len] == '/' || !path[len]))
+	vector_each(directory, &directories)
+		if (is_under(path, *directory))
 			return true;
-	}
-	return !directories.len && is_present(path);
+	return !directories.len && is_own(path);
 }
 
 static void put_text(FILE *out, const char *raw, const char *separators)
@@ -137,11 +142,11 @@ void lcov_begin(const struct view *view)
 static void explain_omissions(const struct executed_files *files)
 {
 	say_what_has_no_lines(files);
-	if (absent_count) {
-		char *name = printable(an_absent_file);
+	if (foreign_count) {
+		char *name = printable(a_foreign_file);
 
-		say("left out source files that are not on this machine (%s, such as %s); %s",
-		    count_text(absent_count).s, name, "--source=DIR keeps those under DIR");
+		say("left out sources that are the system's or are not here (%s, such as %s); %s",
+		    count_text(foreign_count).s, name, "--source=DIR keeps those under DIR");
 		free(name);
 	}
 	if (filtered)
