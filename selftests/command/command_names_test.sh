@@ -52,19 +52,15 @@ names_are_short_or_full()
 	grep -qF ';main;crate::fill::<[u8\x3b 4]> ' out
 }
 
-a_filter_takes_what_the_report_prints()
+# a_filter_takes NAMES ROWS MATCHED: there are only eight ranges.
+a_filter_takes()
 {
-	local column lines
+	local -A column=([short_names]=1 [full_names]=2)
 
-	for column in 1 2; do
-		for lines in 1,7 9,14; do
-			record --filter="$(names "$column" "$lines" | paste -sd ,)" "$PROGS/named"
-			report 0 --full-names
-			# A short name stands for each overload.
-			[[ $column$lines != 11,7 ]] || lines=1,8
-			diff <(names 2 "$lines" | sort) <(shown 1)
-		done
-	done
+	[[ "$1 $2" == @("short_names 1,7"|"full_names 8,14") || ${LONG:-} ]] || skip "it is slow; set LONG=1"
+	record --filter="$(names "${column[$1]}" "$2" | paste -sd ,)" "$PROGS/named"
+	report 0 --full-names
+	diff <(names 2 "$3" | sort) <(shown 1)
 }
 
 a_narrow_box_has_the_functions_own_name()
@@ -118,6 +114,7 @@ symbols_are_found_outside_the_file()
 
 stripped_go_has_names_and_lines()
 {
+	[[ ${LONG:-} ]] || skip "it is slow; set LONG=1"
 	may_step any 500
 	strip -o bare "$PROGS/goroutines"
 	record --lossless --filter=main.depth ./bare
@@ -129,7 +126,11 @@ stripped_go_has_names_and_lines()
 }
 
 check names_are_short_or_full
-check a_filter_takes_what_the_report_prints
+# A short name stands for each overload.
+check a_filter_takes short_names 1,7 1,8
+check a_filter_takes full_names 1,7 1,7
+check a_filter_takes short_names 9,14 9,14
+check a_filter_takes full_names 8,14 8,14
 check a_narrow_box_has_the_functions_own_name
 check symbols_are_found_outside_the_file
 check stripped_go_has_names_and_lines

@@ -15,9 +15,16 @@ line_with()
 	grep -nF "$1" "$PROGS/profiled.c.txt" | cut -d : -f 1
 }
 
+# Most cases read the same recording.
+record_threads()
+{
+	[[ -e ../threads.data ]] || record --lossless -o ../threads.data "$PROFILED" threads
+	cp ../threads.data perf.data
+}
+
 flat_and_folded_add_up_the_threads()
 {
-	record --lossless "$PROFILED" threads
+	record_threads
 	exits 0 softpt report --format=flat --min-percent=0
 	expect_match '% +15,000 +15,000 .*s +3,000  grows$' out
 	expect_match '% +6,006 +6,006 .*s +3,003  leaf$' out
@@ -44,7 +51,7 @@ inlined_functions_get_frames_on_request()
 {
 	local whole
 
-	record --lossless "$PROFILED" threads
+	record_threads
 	report 0
 	whole=$(sum 3 '.*')
 	expect_no_match 'inlined' paths
@@ -61,7 +68,7 @@ inlined_functions_get_frames_on_request()
 
 callgrind_has_each_line_and_call()
 {
-	record --lossless "$PROFILED" threads
+	record_threads
 	exits 0 softpt report --format=callgrind -o profile
 	python3 -S "$PROGS/read_callgrind.py" profile profiled.c > lines
 	expect_match "^self work $(line_with "inner's line") 21000$" lines
@@ -73,6 +80,7 @@ callgrind_has_each_line_and_call()
 
 callgrind_itself_counts_the_same()
 {
+	[[ ${LONG:-} ]] || skip "it is slow; set LONG=1"
 	record --lossless "$PROFILED"
 	exits 0 softpt report --format=callgrind -o ours
 	valgrind -q --tool=callgrind --separate-recs=1 --callgrind-out-file=theirs "$PROFILED"
@@ -122,6 +130,7 @@ coverage_agrees_with_gcov()
 
 genhtml_reads_the_coverage()
 {
+	[[ ${LONG:-} ]] || skip "it is slow; set LONG=1"
 	cover
 	exits 0 genhtml --branch-coverage -o html info
 	expect_match 'functions\.*: 83\.3% \(5 of 6 functions\)' out
@@ -145,7 +154,7 @@ every_format_says_what_is_missing()
 {
 	local format
 
-	record --lossless "$PROFILED" threads
+	record_threads
 	truncate -s -3000 perf.data
 	for format in tree flat folded flame callgrind; do
 		exits 3 softpt report --format="$format"

@@ -164,13 +164,12 @@ static void enter(struct thread *thread, struct call *call, enum transfer how)
 	struct track *track = settle(thread);
 	struct node *caller = top_node(track), *node;
 
-	if (call->tail && track->left_caller) {
+	if (call->tail && track->left_caller)
 		caller = track->left_caller;
-	} else if (!caller) {
+	else if (!caller)
 		caller = thread->stack.root ? tree_child(&root, thread->stack.root->function) : &root;
-	} else if (call->site && call->site->function == call[-1].function) {
+	else if (call->site && call->site->function == call[-1].function)
 		caller = end_of(call->site, caller);
-	}
 	node = tree_child(caller, call->function);
 	node->calls += call->entered && node != caller;
 	track->debtor = &node->self[TIME];
