@@ -143,6 +143,7 @@ check perfs_samples_of_trace_are_reported 500 21000
 check perfs_directory_with_kcore_opens
 check missing_code_is_shown_with_its_size_and_place
 check a_map_names_generated_code
+check a_jitdump_names_each_function_that_had_the_address
 check goroutines_keep_their_callers_among_threads
 check progress_shows_only_on_a_terminal
 finish

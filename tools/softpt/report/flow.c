@@ -50,10 +50,24 @@ static enum transfer hidden_branch(struct thread *thread, struct place to)
 	return at->end == BLOCK_CALL ? TRANSFER_CALL : TRANSFER_DIRECT;
 }
 
+static void arrive(struct thread *thread, struct place to);
+
 /* The thread is back from an interrupt, at @to. */
 static void return_from_interrupt(struct thread *thread, struct place to)
 {
-	if (to.address != thread->last_ip) {
+	u64 at = thread->last_ip;
+
+	/* A signal has come before the branch to generated code was followed. */
+	if (to.address != at && thread->unfinished) {
+		struct place place = space_place(thread->stack.space, at);
+		u8 bits = thread->interrupted_bits;
+
+		if (place.function)
+			arrive(thread, place);
+		thread->last_ip = at;
+		thread->interrupted_bits = bits;
+	}
+	if (to.address != at) {
 		thread->transfer = hidden_branch(thread, to);
 	} else if (thread->unfinished) {
 		thread->transfer = thread->unfinished;
@@ -77,12 +91,13 @@ static void observe_transfer(struct thread *thread, enum transfer how)
 static void arrive(struct thread *thread, struct place to)
 {
 	struct stack *stack = &thread->stack;
-	u64 id = stack->frames.len ? stack_top(stack)->id : 0;
+	u64 id;
 
 	if (!stack->frames.len)
 		stack->root = tree_child(&tree_root, thread->command);
 	if (thread->interrupted_bits)
 		return_from_interrupt(thread, to);
+	id = stack->frames.len ? stack_top(stack)->id : 0;
 	stack->branch = thread->last;
 	stack_transfer(stack, thread->transfer, thread->last_ip, to);
 	if (stack_top(stack)->id != id)
@@ -109,7 +124,7 @@ static enum transfer transfer_of(const struct vertex *vertex)
 
 static struct place place_of(const struct vertex *vertex)
 {
-	return (struct place){ vertex->address, vertex->function, vertex->entry };
+	return (struct place){ vertex->address, vertex->function, vertex->entry, false };
 }
 
 static __always_inline void set_last(struct thread *thread, const struct vertex *last)
@@ -258,7 +273,13 @@ void flow_interrupt(struct thread *thread, u64 at, u8 bits)
 	struct place place = space_place(thread->stack.space, at);
 
 	flow_settle(thread);
-	/* After a wild jump, the stack that led to it is what matters. */
+	/*
+	 * After a wild jump, the stack that led to it is what matters.  And generated code is saved
+	 * during an interrupt, so only afterwards is it known whose it is.
+	 */
+	if (place.generated && thread->stack.frames.len &&
+	    (!thread->interrupted_bits || at == thread->last_ip))
+		place.function = NULL;
 	if (place.function) {
 		arrive(thread, place);
 	} else if (!thread->interrupted_bits) {

@@ -138,21 +138,29 @@ static struct place find_place(struct space *space, const struct mapping *mappin
 		if (jit_names_find(own_names(space), &place, space_code(space, address), reach))
 			return place;
 		if (find(&space->saved, address, address + 1))
-			return (struct place){ address, function_named(unnamed, sizeof(unnamed)), false };
+			return (struct place){ .address = address,
+					       .function = function_named(unnamed, sizeof(unnamed)) };
 	}
 	part = binary_part(binary, offset);
 	if (part + 1 < binary->parts.at + binary->parts.len)
 		*reach = min_u64(*reach, part[1].offset - offset);
-	return (struct place){ address, part->function, part->entry && part->offset == offset };
+	place.function = part->function;
+	place.entry = part->entry && part->offset == offset;
+	return place;
 }
 
 /* Its function is NULL if nothing is mapped there. */
 struct place space_place(struct space *space, u64 address)
 {
 	const struct mapping *mapping = space_mapping(space, address);
+	struct place place;
 	u64 reach;
 
-	return mapping ? find_place(space, mapping, address, &reach) : (struct place){};
+	if (!mapping)
+		return (struct place){};
+	place = find_place(space, mapping, address, &reach);
+	place.generated = !is_elf(mapping->binary);
+	return place;
 }
 
 /* An instruction that reaches into the next mapping makes a block by itself. */

@@ -24,6 +24,7 @@ struct place {
 	u64 address;
 	struct function *function;
 	bool entry;
+	bool generated;		/* so new bytes there can make it another function */
 };
 
 void space_init(struct space *space, int pid);

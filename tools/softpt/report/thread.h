@@ -50,7 +50,7 @@ struct thread {
 	void *data[MAX_OBSERVERS];
 
 	enum transfer transfer;	/* of the last branch, whose destination is still to come */
-	enum transfer unfinished;	/* of @last, if it led to where no code was mapped */
+	enum transfer unfinished;	/* of @last, if an interrupt came before its target was known */
 	u64 unfinished_ip;
 	u8 interrupted_bits;	/* the mode at @last_ip, if that instruction has yet to run */
 	bool started;		/* @ns is valid */
