@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reads the current thread's code, registers and segments. */
+/* Reads the current thread's code, registers and segments. Interrupts are off. */
 #include <linux/sched.h>
 #include <linux/uaccess.h>
 #include <asm/desc.h>
@@ -8,7 +8,6 @@
 #include <asm/pkru.h>
 
 #include "../compat/version.h"
-#include "../core/jit/cache.h"
 #include "fetch.h"
 
 /* Only descriptors that the program made have a base or an odd size. */
@@ -187,19 +186,4 @@ u64 spt_stack_address(const struct pt_regs *regs)
 	if (spt_user_mode(regs) == SPT_MODE_64)
 		return regs->sp;
 	return (u32)(segment_base(regs->ss) + (desc && !desc->d ? (u16)regs->sp : regs->sp));
-}
-
-/**
- * spt_host_peek() - the core's hook; see cache.h
- * @cache: unused
- * @address: in the current address space, or anywhere else
- *
- * Context: Inside spt_mapping_translate(). Faults no page in.
- * Return: the eight bytes there, or 0.
- */
-u64 spt_host_peek(struct spt_cache *cache, u64 address)
-{
-	u64 value;
-
-	return copy_from_user_nofault(&value, u64_to_user_ptr(address), sizeof(value)) ? 0 : value;
 }

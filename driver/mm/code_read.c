@@ -5,6 +5,7 @@
 #include <linux/pagemap.h>
 #include <linux/pkeys.h>
 #include <linux/sched/mm.h>
+#include <linux/uaccess.h>
 #include <linux/userfaultfd_k.h>
 
 #include "../compat/version.h"
@@ -211,6 +212,21 @@ size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bo
 		done += part;
 	}
 	return done;
+}
+
+/**
+ * spt_host_peek() - the core's hook; see cache.h
+ * @cache: unused
+ * @address: in the current address space, or anywhere else
+ *
+ * Context: Inside spt_mapping_translate(). Faults no page in.
+ * Return: the eight bytes there, or 0.
+ */
+u64 spt_host_peek(struct spt_cache *cache, u64 address)
+{
+	u64 value;
+
+	return copy_from_user_nofault(&value, u64_to_user_ptr(address), sizeof(value)) ? 0 : value;
 }
 
 /**

@@ -274,6 +274,7 @@ static void empty_cache(struct spt_cache *cache)
 	cache->run.miss.ip = 0;
 	cache->max_window = spt_window_for_time(cache);
 	spt_link_reset(cache);
+	spt_pages_rehash(cache);
 }
 
 /**

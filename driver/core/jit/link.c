@@ -240,7 +240,6 @@ void spt_link_reset(struct spt_cache *cache)
 	unsigned int i;
 
 	spt_block_rehash(cache);
-	spt_pages_rehash(cache);
 	memset(spt_code(cache, SPT_MISS_CODE), X86_INT3, SPT_FIRST_CODE);
 	for (i = 0; i < SPT_TABLE_SLOTS; i++)
 		cache->table[i] = spt_code_address(cache, SPT_MISS_CODE);

@@ -128,6 +128,7 @@ void spt_cache_settle(struct spt_cache *cache)
 	const struct spt_block *block;
 
 	spt_link_reset(cache);
+	spt_pages_rehash(cache);
 	for_each_block(cache, block)
 		if (!block->dead && !block->lot)
 			hook_landings(cache, block);
