@@ -44,6 +44,17 @@ only_slow_calls_fire()
 	expect_eq 2 "$(calls_of flush_log)" "calls that perf sees"
 }
 
+# Request 10 leaves a row of PSBs with one time, for perf to take the wrong one of.
+snapshots_join()
+{
+	may_step flags 100
+	record --lossless --trigger=respond --max-snapshots=20 -- "$REQUESTS" 20 0
+	report 0
+	expect_calls 20 'main;request;parse'
+	expect_clean_trace
+	expect_eq 20 "$(calls_of parse)" "calls that perf sees"
+}
+
 # It has ten times the trace that the buffer holds.
 a_slow_call_is_saved_whole()
 {
@@ -65,12 +76,14 @@ follows_threads_and_children()
 
 exceptions_pass_through_a_probed_function()
 {
+	[[ ${LONG-} ]] || skip "slow; set LONG=1"
 	exits 0 softpt record --trigger=demo::dive --slower-than=100s -- "$PROGS/callgraph_throw"
 	expect_match 'never fired: demo::dive returned once' err
 }
 
 a_crash_is_saved_too()
 {
+	[[ ${LONG-} ]] || skip "slow; set LONG=1"
 	exits 139 softpt record --trigger=copy_name -- "$PROGS/crash" null
 	expect_match 'never fired: copy_name was not called' err
 	exits 0 softpt report
@@ -91,6 +104,7 @@ mistakes_get_a_cure()
 a_stop_holds_on_every_cpu()
 {
 	(($(nproc) > 1)) || skip "needs two CPUs"
+	[[ $# == 0 || ${LONG-} ]] || skip "slow; set LONG=1"
 	record "$@" --filter='stop halt' -- "$PROGS/stop"
 	report 0
 	expect_calls 2 before
@@ -101,6 +115,7 @@ a_stop_holds_on_every_cpu()
 
 check a_call_saves_what_led_to_it
 check only_slow_calls_fire
+check snapshots_join
 check a_slow_call_is_saved_whole
 check follows_threads_and_children
 check exceptions_pass_through_a_probed_function

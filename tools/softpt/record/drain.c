@@ -115,7 +115,7 @@ void drain_write(struct recorder *recorder, struct ring *ring, const struct stre
 }
 
 /* The offset of the first PSB that is certain, or else @size. */
-static u64 find_psb(const u8 *bytes, u64 size)
+u64 find_psb(const u8 *bytes, u64 size)
 {
 	const u8 *psb = memmem(bytes, size, PSB, PSB_SIZE);
 

@@ -170,6 +170,21 @@ u64 history_translating(struct history *history, pid_t tid, u64 from_ns, u64 to_
 	return sum;
 }
 
+/*
+ * perf joins two snapshots at the first PSB that has the time of the earlier one's last.  Several
+ * in a row can have the same, so start at the very one.
+ */
+static u64 last_psb(const u8 *bytes, u64 size)
+{
+	u64 last = 0;
+
+	for (u64 at = find_psb(bytes, size); at < size; at += find_psb(bytes + at, size - at)) {
+		last = at;
+		at += 2;
+	}
+	return last;
+}
+
 /* To perf, a snapshot is one record. */
 static void save_ring(struct recorder *recorder, struct ring *ring, const struct moment *moment)
 {
@@ -192,6 +207,11 @@ static void save_ring(struct recorder *recorder, struct ring *ring, const struct
 	for (u64 done = 0; done < whole.size; done += piece++->size)
 		memcpy(bytes + done, piece->bytes, min_u64(piece->size, whole.size - done));
 	whole.parts[0] = (struct iovec){ bytes, whole.size };
+	if (cpu->saved > whole.offset) {
+		u64 skip = last_psb(bytes, cpu->saved - whole.offset);
+
+		whole = stretch_narrow(&whole, skip, whole.size - skip);
+	}
 	drain_write(recorder, ring, &whole);
 	cpu->saved = end;
 	free(bytes);

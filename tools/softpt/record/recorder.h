@@ -33,6 +33,7 @@ void describe_missed_cpus(struct recorder *recorder);
 /* drain.c */
 struct stretch stretch_narrow(const struct stretch *whole, u64 skip, u64 size);
 u8 *stretch_copy(const struct stretch *trace);
+u64 find_psb(const u8 *bytes, u64 size);
 struct stretch ring_peek(const struct ring *ring);
 void drain_write(struct recorder *recorder, struct ring *ring, const struct stretch *piece);
 void drain(struct recorder *recorder);

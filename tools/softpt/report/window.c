@@ -40,11 +40,16 @@ static void drop_overlap(const struct window *window, struct piece *last, struct
 {
 	u8 *old = read_piece(window, &window->snapshot), *bytes = read_piece(window, piece), *found;
 	u64 size = window->snapshot.size, padding = 0, from;
+	u64 advance = piece->offset - window->snapshot.offset;
 
 	while (padding < MAX_PADDING && padding + 1 < size && !old[size - padding - 1])
 		padding++;
 	size -= padding;
 	from = unique_end(old, size);
+	/* A trigger's snapshot begins with the last PSB, however little follows that. */
+	if (advance > from && advance < size && piece->size >= PSB_SIZE &&
+	    !memcmp(bytes, PSB, PSB_SIZE))
+		from = advance;
 	found = memmem(bytes, piece->size, old + from, size - from);
 	if (found) {
 		u64 known = found - bytes + size - from;
