@@ -208,7 +208,7 @@ static void enter(struct thread *thread, struct call *call, enum transfer how)
 static bool is_replaced(const struct stack *stack, const struct call *call)
 {
 	return call->depth + 1 == stack->frames.len && stack_top(stack)->tail &&
-	       stack_top(stack)->id == stack->fresh_id;
+	       stack_top(stack)->id > call->id;
 }
 
 static void leave(struct thread *thread, struct call *call, enum transfer how)
