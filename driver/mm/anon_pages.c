@@ -10,14 +10,14 @@
 #include "../stats.h"
 #include "internal.h"
 
-/* Each try to guard a page doubles the wait before the next, so many times. */
+/* Each try to protect a page doubles the wait before the next, so many times. */
 #define FIRST_WAIT	DIV_ROUND_UP(HZ, 100)
 #define MAX_DOUBLINGS	12
 
 /**
  * struct anon_page - an anonymous page that code was read from
  * @held: the page, with a reference, or NULL
- * @next_try: no try to guard it is made before this jiffy
+ * @next_try: no try to protect it is made before this jiffy
  * @read_in: the translation that read it last
  * @nr_tries: how many there have lately been
  * @checked: there are blocks from it that check their original
@@ -31,19 +31,19 @@ struct anon_page {
 };
 
 /* mlock() promises writes that do not fault. */
-static bool may_guard(struct vm_area_struct *vma)
+static bool may_protect(struct vm_area_struct *vma)
 {
 	return vma_is_anonymous(vma) && !userfaultfd_armed(vma) &&
 	       !(vma->vm_flags & VM_WRITE && vma->vm_flags & VM_LOCKED);
 }
 
-/* Returns NULL if the page cannot be guarded. Our reference keeps it from being moved. */
+/* Returns NULL if the page cannot be protected. Our reference keeps it from being moved. */
 static struct anon_page *find_or_add(struct spt_mapping *mapping, struct vm_area_struct *vma,
 				     u64 address, struct page *page)
 {
 	struct anon_page *anon;
 
-	if (!may_guard(vma) || is_zone_device_page(page) || is_zone_movable_page(page))
+	if (!may_protect(vma) || is_zone_device_page(page) || is_zone_movable_page(page))
 		return NULL;
 	anon = xa_load(&mapping->anon_pages, address >> PAGE_SHIFT);
 	if (!anon) {
@@ -89,7 +89,7 @@ static bool hold(struct spt_mapping *mapping, struct anon_page *anon, struct pag
 		return false;
 	get_page(page);
 	anon->held = page;
-	spt_stat_add(SPT_STAT_GUARDS, 1);
+	spt_stat_add(SPT_STAT_PROTECTIONS, 1);
 	return true;
 }
 
@@ -101,7 +101,7 @@ static void plan_retry(struct spt_mapping *mapping, const struct anon_page *anon
 }
 
 /**
- * spt_anon_wants_sharing() - should spt_anon_share() come before spt_anon_guard()?
+ * spt_anon_wants_sharing() - should spt_anon_share() come before spt_anon_protect()?
  * @mapping: borrowed by the caller
  * @vma: executable
  * @address: of a page in it
@@ -135,13 +135,13 @@ void spt_anon_share(struct spt_mapping *mapping, u64 address)
 	if (mmap_write_lock_killable(current->mm))
 		return;
 	vma = vma_lookup(current->mm, address);
-	if (vma && vma->vm_flags & VM_EXEC && may_guard(vma))
+	if (vma && vma->vm_flags & VM_EXEC && may_protect(vma))
 		spt_compat_share_anon_page(vma, address, mapping->smm);
 	mmap_write_unlock(current->mm);
 }
 
 /**
- * spt_anon_guard() - see that the MMU notifier reports the next write to a page
+ * spt_anon_protect() - see that the MMU notifier reports the next write to a page
  * @mapping: borrowed by the caller, with the page among its sources
  * @vma: executable
  * @address: of a page in it
@@ -150,7 +150,7 @@ void spt_anon_share(struct spt_mapping *mapping, u64 address)
  * Context: Process context, with mmap_lock held. May sleep.
  * Return: false if the code that is read from the page has to be checked.
  */
-bool spt_anon_guard(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
+bool spt_anon_protect(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
 		    struct page *page)
 {
 	struct anon_page *anon = find_or_add(mapping, vma, address, page);
@@ -176,7 +176,7 @@ bool spt_anon_guard(struct spt_mapping *mapping, struct vm_area_struct *vma, u64
  * spt_anon_retry() - drop the checked code of pages that have waited long enough
  * @mapping: borrowed by the caller
  *
- * If it runs again, it is read again, and that tries to guard the page.
+ * If it runs again, it is read again, and that tries to protect the page.
  *
  * Context: Process context. May sleep.
  */
@@ -204,7 +204,7 @@ void spt_anon_retry(struct spt_mapping *mapping)
 }
 
 /**
- * spt_anon_let_go() - stop guarding some pages
+ * spt_anon_let_go() - stop protecting some pages
  * @mapping: borrowed by the caller
  * @span: from which its cache no longer has code
  *
@@ -223,7 +223,7 @@ void spt_anon_let_go(struct spt_mapping *mapping, struct spt_span span)
 }
 
 /**
- * spt_anon_drop_unread() - stop guarding all pages but those of the latest translation
+ * spt_anon_drop_unread() - stop protecting all pages but those of the latest translation
  * @mapping: borrowed by the caller. Its cache was emptied before that.
  * @since: pages that no translation after this one has read are forgotten altogether
  *

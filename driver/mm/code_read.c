@@ -105,7 +105,7 @@ static void judge_page(struct spt_mapping *mapping, struct vm_area_struct *vma,
 	/* Such code is the process's own, and its bytes stay in the cache. */
 	WRITE_ONCE(mapping->smm->shares, false);
 	open->unstable = !PageAnon(open->page) ||
-			 !spt_anon_guard(mapping, vma, open->address, open->page);
+			 !spt_anon_protect(mapping, vma, open->address, open->page);
 }
 
 /* Returns false if @may_share, and the page is to be shared first. */

@@ -342,7 +342,7 @@ bool spt_mm_still_shares(struct spt_mm *smm);
 bool spt_anon_wants_sharing(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
 			    struct page *page);
 void spt_anon_share(struct spt_mapping *mapping, u64 address);
-bool spt_anon_guard(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
+bool spt_anon_protect(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
 		    struct page *page);
 void spt_anon_retry(struct spt_mapping *mapping);
 void spt_anon_let_go(struct spt_mapping *mapping, struct spt_span span);

@@ -28,7 +28,7 @@ static void note_exit(struct spt_mm *smm)
 
 /*
  * Nothing runs in an address space that has no users, and a spare is compared with the next one.
- * spt_anon_share() leaves the same bytes, in a page that no cache had guarded.
+ * spt_anon_share() leaves the same bytes, in a page that no cache had protected.
  */
 static bool is_harmless(const struct spt_mm *smm, const struct mmu_notifier_range *range)
 {

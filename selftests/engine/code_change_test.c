@@ -12,23 +12,10 @@
 ENGINE_FIXTURE(code_change);
 
 #define VERSIONS	6
-#define CODE_BYTES	32
-
-/* A function that returns @version, after as many branches, so that no two decode alike. */
-static const __u8 *version_of_code(int version)
-{
-	static __u8 code[CODE_BYTES];
-	__u8 *at = mempcpy(code, "\x31\xc0", 2);		/* xor %eax, %eax */
-
-	for (int i = 0; i < version; i++)
-		at = mempcpy(at, "\xff\xc0\x74\x00", 4);	/* inc %eax; jz .+2 */
-	memset(at, 0xc3, code + CODE_BYTES - at);		/* ret */
-	return code;
-}
 
 static void run_version(const __u8 *at, int version)
 {
-	announce_code(at, version_of_code(version), CODE_BYTES);
+	announce_code(at, jit_version(version), JIT_VERSION_BYTES);
 	for (int i = 0; i < 3; i++)
 		REQUIRE(jit_call(at, 0) == version);
 }
@@ -36,14 +23,14 @@ static void run_version(const __u8 *at, int version)
 static void run_versions(__u8 *at, void (*install)(__u8 *at, const __u8 *code))
 {
 	for (int version = 1; version <= VERSIONS; version++) {
-		install(at, version_of_code(version));
+		install(at, jit_version(version));
 		run_version(at, version);
 	}
 }
 
 static void store(__u8 *at, const __u8 *code)
 {
-	memcpy(at, code, CODE_BYTES);
+	memcpy(at, code, JIT_VERSION_BYTES);
 }
 
 static void store_between_mprotects(__u8 *at, const __u8 *code)
@@ -76,7 +63,7 @@ SCENARIO(code_change, in_code_that_has_become_writable)
 static void unmap_and_map(__u8 *at, const __u8 *code)
 {
 	MUST(munmap(JIT_AREA, JIT_SIZE));
-	jit_install(code, code + CODE_BYTES);
+	jit_install(code, code + JIT_VERSION_BYTES);
 }
 
 SCENARIO(code_change, by_munmap)
@@ -128,7 +115,7 @@ SCENARIO(code_change, through_a_shared_mapping_under_a_private_one)
 
 static void write_file(__u8 *at, const __u8 *code)
 {
-	MUST(pwrite(file, code, CODE_BYTES, 0));
+	MUST(pwrite(file, code, JIT_VERSION_BYTES, 0));
 }
 
 SCENARIO(code_change, by_writing_the_file)
@@ -141,7 +128,7 @@ static void write_proc_mem(__u8 *at, const __u8 *code)
 {
 	int memory = MUST(open("/proc/self/mem", O_RDWR));
 
-	MUST(pwrite(memory, code, CODE_BYTES, ADDR(at)));
+	MUST(pwrite(memory, code, JIT_VERSION_BYTES, ADDR(at)));
 	close(memory);
 }
 
@@ -155,8 +142,8 @@ SCENARIO(code_change, through_proc_mem)
 SCENARIO(code_change, by_dropping_a_private_copy)
 {
 	map_file(MAP_PRIVATE);
-	write_file(JIT_AREA, version_of_code(1));
-	store_between_mprotects(JIT_AREA, version_of_code(2));
+	write_file(JIT_AREA, jit_version(1));
+	store_between_mprotects(JIT_AREA, jit_version(2));
 	run_version(JIT_AREA, 2);
 	MUST(madvise(JIT_AREA, JIT_SIZE, MADV_DONTNEED));
 	run_version(JIT_AREA, 1);
@@ -188,11 +175,11 @@ SCENARIO(code_change, in_a_forked_child_only)
 {
 	pid_t pid;
 
-	unmap_and_map(JIT_AREA, version_of_code(1));
+	unmap_and_map(JIT_AREA, jit_version(1));
 	run_version(JIT_AREA, 1);
 	pid = MUST(fork());
 	if (!pid) {
-		store_between_mprotects(JIT_AREA, version_of_code(2));
+		store_between_mprotects(JIT_AREA, jit_version(2));
 		_exit(jit_call(JIT_AREA, 0));
 	}
 	REQUIRE(WEXITSTATUS(wait_for(pid)) == 2);
@@ -204,7 +191,7 @@ static void store_in_second_page(__u8 *at, const __u8 *code)
 	__u8 *page = JIT_AREA + PAGE_BYTES;
 
 	MUST(mprotect(page, PAGE_BYTES, PROT_RW));
-	memcpy(page, code + (page - at), CODE_BYTES - (page - at));
+	memcpy(page, code + (page - at), JIT_VERSION_BYTES - (page - at));
 	MUST(mprotect(page, PAGE_BYTES, PROT_RX));
 }
 
@@ -213,7 +200,7 @@ SCENARIO(code_change, in_the_second_page_of_an_instruction)
 {
 	for (int head = 3; head <= 5; head += 2) {
 		jit_map(JIT_SIZE, PROT_RX);
-		store_between_mprotects(JIT_AREA + PAGE_BYTES - head, version_of_code(1));
+		store_between_mprotects(JIT_AREA + PAGE_BYTES - head, jit_version(1));
 		run_versions(JIT_AREA + PAGE_BYTES - head, store_in_second_page);
 	}
 }
@@ -244,7 +231,7 @@ static void leave_fault(int signal, siginfo_t *info, void *context)
 SCENARIO(code_change, to_a_page_that_may_not_run)
 {
 	on_signal(SIGSEGV, leave_fault, 0);
-	unmap_and_map(JIT_AREA, version_of_code(1));
+	unmap_and_map(JIT_AREA, jit_version(1));
 	run_version(JIT_AREA, 1);
 	MUST(mprotect(JIT_AREA, JIT_SIZE, PROT_READ));
 	if (!sigsetjmp(after_fault, 1))
@@ -278,7 +265,7 @@ static long call_library(const char *name)
 	long result;
 
 	REQUIRE(function);
-	announce_code(function, function, 2 * CODE_BYTES);
+	announce_code(function, function, 2 * JIT_VERSION_BYTES);
 	result = jit_call(function, 0);
 	dlclose(library);
 	return result;

@@ -56,3 +56,14 @@ __u32 jit_call32(const void *start, const void *end)
 	far_pointer[1] = USER32_CS;
 	return jit_call(caller, ADDR(far_pointer));
 }
+
+const __u8 *jit_version(int version)
+{
+	static __u8 code[JIT_VERSION_BYTES];
+	__u8 *at = mempcpy(code, "\x31\xc0", 2);		/* xor %eax, %eax */
+
+	for (int i = 0; i < version; i++)
+		at = mempcpy(at, "\xff\xc0\x74\x00", 4);	/* inc %eax; jz .+2 */
+	memset(at, 0xc3, code + JIT_VERSION_BYTES - at);	/* ret */
+	return code;
+}

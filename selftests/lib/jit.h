@@ -26,6 +26,10 @@ static inline long jit_call(const void *code, long arg)
 	return ((long (*)(long))code)(arg);
 }
 
+/* A function that returns @version, after as many branches, so that no two decode alike. */
+#define JIT_VERSION_BYTES 32
+const __u8 *jit_version(int version);
+
 /* Fills JIT_AREA with a function of @blocks basic blocks, each run once, that returns @blocks. */
 #define JIT_CHAIN_BLOCK_BYTES 8
 void jit_chain(size_t blocks);

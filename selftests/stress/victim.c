@@ -155,7 +155,7 @@ static void *call_until_stopped(void *stop)
 	return NULL;
 }
 
-/* Each store finds the page guarded, or about to be. */
+/* Each store finds the page protected, or about to be. */
 static void write_beside_running_code(void)
 {
 	volatile int *data = (int *)(JIT_AREA + PAGE_BYTES / 2);

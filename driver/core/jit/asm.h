@@ -140,23 +140,23 @@ static inline void asm_mov_imm(struct spt_asm *a, enum spt_reg reg, u64 value)
 }
 
 /* Note that the eight bytes at @offset move with the block. */
-static inline void asm_note_site(struct spt_asm *a, u32 offset, bool negated)
+static inline void asm_note_reloc(struct spt_asm *a, u32 offset, bool negated)
 {
-	struct spt_array *sites = &a->cache->sites;
+	struct spt_array *relocs = &a->cache->relocs;
 
-	if (unlikely(sites->nr == sites->capacity)) {
+	if (unlikely(relocs->nr == relocs->capacity)) {
 		a->overflow = true;
 		return;
 	}
-	((struct spt_code_site *)sites->items)[sites->nr++] =
-		(struct spt_code_site){ .code = offset, .negated = negated, .block = a->piece->block };
+	((struct spt_reloc *)relocs->items)[relocs->nr++] =
+		(struct spt_reloc){ .code = offset, .negated = negated, .block = a->piece->block };
 }
 
 /* Load an address of the program's, or minus that. */
 static inline void asm_mov_address(struct spt_asm *a, enum spt_reg reg, u64 address, bool negated)
 {
 	asm_mov_imm(a, reg, negated ? -address : address);
-	asm_note_site(a, asm_offset(a) - sizeof(address), negated);
+	asm_note_reloc(a, asm_offset(a) - sizeof(address), negated);
 }
 
 /* @opcode with @reg, one of the first eight, and disp8(%r11). @rex is 0 or X86_REX_W. */

@@ -22,7 +22,7 @@
 /* The most that is added at once: an island, a stub or a landing, a block, and maybe its twin. */
 #define SPT_MAX_CODE		6144
 #define SPT_STEP_PIECES		4
-#define SPT_STEP_SITES		(2 * (SPT_MAX_INSNS + SPT_MAX_CALLS + 1))
+#define SPT_STEP_RELOCS		(2 * (SPT_MAX_INSNS + SPT_MAX_CALLS + 1))
 #define SPT_STEP_EXITS		2
 #define SPT_STEP_MARKS		(2 * SPT_MAX_MARKS + 32)
 
@@ -194,7 +194,7 @@ struct spt_code_span {
 };
 
 /* Eight bytes at offset @code hold an address of the program's that @block uses, or minus that. */
-struct spt_code_site {
+struct spt_reloc {
 	u32 code : 31;
 	u32 negated : 1;
 	u32 block;

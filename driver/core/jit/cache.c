@@ -25,7 +25,7 @@ static const struct array_type {
 	ARRAY(edges, struct spt_edge),
 	ARRAY(pieces, struct spt_piece),
 	ARRAY(spans, struct spt_code_span),
-	ARRAY(sites, struct spt_code_site),
+	ARRAY(relocs, struct spt_reloc),
 	ARRAY(page_hash, u32),
 	ARRAY(landings, struct spt_landing),
 	ARRAY(biases, struct spt_bias),
@@ -128,7 +128,7 @@ bool spt_reserve_step(struct spt_cache *cache)
 	       reserve_items(cache, &cache->pieces, sizeof(struct spt_piece), SPT_STEP_PIECES) &&
 	       reserve_items(cache, &cache->spans, sizeof(struct spt_code_span), SPT_MAX_SPANS) &&
 	       reserve_items(cache, &cache->landings, sizeof(struct spt_landing), 1) &&
-	       reserve_items(cache, &cache->sites, sizeof(struct spt_code_site), SPT_STEP_SITES) &&
+	       reserve_items(cache, &cache->relocs, sizeof(struct spt_reloc), SPT_STEP_RELOCS) &&
 	       reserve_hash(cache) && reserve_page_hash(cache) && reserve_code(cache);
 }
 
@@ -259,7 +259,7 @@ static void empty_cache(struct spt_cache *cache)
 	cache->edges.nr = 0;
 	cache->pieces.nr = 0;
 	cache->spans.nr = 0;
-	cache->sites.nr = 0;
+	cache->relocs.nr = 0;
 	cache->landings.nr = 0;
 	cache->regions.nr = 0;
 	cache->island.code = 0;

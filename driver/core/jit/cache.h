@@ -204,7 +204,7 @@ struct spt_scratch;
  * @landings: struct spt_landing
  * @pieces: struct spt_piece, in the order of their code
  * @spans: struct spt_code_span
- * @sites: struct spt_code_site
+ * @relocs: struct spt_reloc
  * @page_hash: for each hash of a page, one more than the index of a span, or 0
  * @biases: struct spt_bias; no memory until there is a profile
  * @island: see &struct spt_island
@@ -230,7 +230,7 @@ struct spt_cache {
 
 	struct spt_cache_config config;
 	struct spt_array chunks, blocks, insns, marks, exits, words, hash;
-	struct spt_array edges, landings, pieces, spans, sites, page_hash, biases;
+	struct spt_array edges, landings, pieces, spans, relocs, page_hash, biases;
 	struct spt_island island;
 	struct spt_regions regions;
 	struct spt_scratch *scratch;

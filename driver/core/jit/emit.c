@@ -141,7 +141,7 @@ static bool emit_long_operand(struct spt_asm *a, const struct spt_path_insn *ori
 		return false;
 	asm_insn(a, (insn->op_bytes == 8 ? X86_REX_W : X86_REX) | moffs << 8, 2);
 	asm_bytes(a, rip_operand(orig), 8);
-	asm_note_site(a, asm_offset(a) - sizeof(u64), false);
+	asm_note_reloc(a, asm_offset(a) - sizeof(u64), false);
 	return true;
 }
 

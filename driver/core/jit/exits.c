@@ -114,7 +114,7 @@ void spt_asm_use_constant(struct spt_asm *a, u16 opcode, u64 value)
 	}
 	island->nr_constants++;
 	*(u64 *)spt_code(a->cache, offset) = value;
-	asm_note_site(a, offset, false);
+	asm_note_reloc(a, offset, false);
 	asm_insn(a, opcode, 2);
 	asm_relative(a, spt_code_address(a->cache, offset), 0);
 }

@@ -199,13 +199,13 @@ static bool move_block(struct spt_cache *cache, struct spt_block *block, u64 dis
 	return true;
 }
 
-static void move_site(struct spt_cache *cache, const struct spt_code_site *site, u64 distance)
+static void apply_reloc(struct spt_cache *cache, const struct spt_reloc *reloc, u64 distance)
 {
-	u8 *code = spt_code(cache, site->code);
+	u8 *code = spt_code(cache, reloc->code);
 	u64 address;
 
 	__builtin_memcpy(&address, code, sizeof(address));
-	address += site->negated ? -distance : distance;
+	address += reloc->negated ? -distance : distance;
 	__builtin_memcpy(code, &address, sizeof(address));
 }
 
@@ -220,16 +220,16 @@ static void move_site(struct spt_cache *cache, const struct spt_code_site *site,
  */
 void spt_cache_unpark(struct spt_cache *cache, u8 lot, u64 distance)
 {
-	const struct spt_code_site *site = cache->sites.items, *end = site + cache->sites.nr;
+	const struct spt_reloc *reloc = cache->relocs.items, *end = reloc + cache->relocs.nr;
 	struct spt_code_span *span = cache->spans.items, *last = span + cache->spans.nr;
 	struct spt_block *block;
 
 	for_each_block(cache, block)
 		if (block->lot == lot && !move_block(cache, block, distance))
 			spt_block_invalidate(cache, block);
-	for (; site < end && distance; site++)
-		if (spt_block(cache, site->block)->lot == lot)
-			move_site(cache, site, distance);
+	for (; reloc < end && distance; reloc++)
+		if (spt_block(cache, reloc->block)->lot == lot)
+			apply_reloc(cache, reloc, distance);
 	for (; span < last; span++)
 		if (spt_block(cache, span->block)->lot == lot)
 			span->page = ((span->page << SPT_PAGE_SHIFT) + distance) >> SPT_PAGE_SHIFT;

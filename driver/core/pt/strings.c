@@ -17,7 +17,7 @@
 /* In a last IP, says that just its region is known. The next IP packet is then a full one. */
 #define ONLY_REGION	BIT_ULL(63)
 
-_Static_assert(SPT_MAX_EXITS <= SPT_STRING_MAX_BYTES * SPT_SHORT_TNT_BITS, "TNT packets fit a word");
+_Static_assert(SPT_STRING_MAX_BYTES * SPT_SHORT_TNT_BITS - SPT_MAX_EXITS >= 0, "TNT packets fit a word");
 
 /**
  * spt_string_make() - prepare the packets of an exit

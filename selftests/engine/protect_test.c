@@ -14,12 +14,11 @@
 #include "lib/watch.h"
 
 #define VERSIONS	3
-#define CODE_BYTES	32
 #define CALLS		200
 
-FIXTURE(guard) { };
+FIXTURE(protect) { };
 
-FIXTURE_SETUP(guard)
+FIXTURE_SETUP(protect)
 {
 	static char zones[KIB(64)];
 
@@ -28,7 +27,7 @@ FIXTURE_SETUP(guard)
 		SKIP(return, "the kernel lacks CONFIG_DEVICE_MIGRATION");
 }
 
-FIXTURE_TEARDOWN(guard)
+FIXTURE_TEARDOWN(protect)
 {
 }
 
@@ -46,7 +45,7 @@ static __u64 steps_for_calls(void)
 
 static void expect_no_checks(struct __test_metadata *_metadata, size_t size, int prot)
 {
-	__u64 guards = statistic("guards");
+	__u64 protections = statistic("protections");
 
 	jit_map(size, PROT_RW);
 	/* This fails if the kernel has no huge pages. */
@@ -55,27 +54,27 @@ static void expect_no_checks(struct __test_metadata *_metadata, size_t size, int
 	MUST(mprotect(JIT_AREA, size, prot));
 	watch(0, "translate", "instructions");
 	EXPECT_EQ(0, steps_for_calls());
-	EXPECT_LT(guards, statistic("guards"));
+	EXPECT_LT(protections, statistic("protections"));
 }
 
-TEST_F(guard, read_only_code_is_not_checked)
+TEST_F(protect, read_only_code_is_not_checked)
 {
 	expect_no_checks(_metadata, JIT_SIZE, PROT_RX);
 }
 
-TEST_F(guard, writable_code_is_not_checked)
+TEST_F(protect, writable_code_is_not_checked)
 {
 	expect_no_checks(_metadata, JIT_SIZE, PROT_RWX);
 }
 
-TEST_F(guard, code_in_a_huge_page_is_not_checked)
+TEST_F(protect, code_in_a_huge_page_is_not_checked)
 {
 	expect_no_checks(_metadata, MIB(2), PROT_RWX);
 }
 
-TEST_F(guard, a_page_that_is_written_often_is_checked_until_that_stops)
+TEST_F(protect, a_page_that_is_written_often_is_checked_until_that_stops)
 {
-	__u64 guards = statistic("guards");
+	__u64 protections = statistic("protections");
 
 	may_step("instruction", UNBOUNDED);
 	jit_install(call_kernel, call_kernel_end);
@@ -86,20 +85,8 @@ TEST_F(guard, a_page_that_is_written_often_is_checked_until_that_stops)
 		((volatile __u8 *)JIT_AREA)[PAGE_BYTES / 2]++;
 	}
 	/* The waits double from 10 ms, so this many would take minutes. */
-	EXPECT_GT(guards + 15, statistic("guards"));
+	EXPECT_GT(protections + 15, statistic("protections"));
 	EXPECT_TRUE(HOLDS_SOON(!steps_for_calls()));
-}
-
-/* A function that returns @version, after as many branches, so that no two decode alike. */
-static const __u8 *version_of_code(int version)
-{
-	static __u8 code[CODE_BYTES];
-	__u8 *at = mempcpy(code, "\x31\xc0", 2);		/* xor %eax, %eax */
-
-	for (int i = 0; i < version; i++)
-		at = mempcpy(at, "\xff\xc0\x74\x00", 4);	/* inc %eax; jz .+2 */
-	memset(at, 0xc3, code + CODE_BYTES - at);		/* ret */
-	return code;
 }
 
 static void run_version(int version)
@@ -107,17 +94,17 @@ static void run_version(int version)
 	REQUIRE(jit_call(JIT_AREA, 0) == version);
 }
 
-/* Each version runs until its page is guarded, so that the guard has to catch the next write. */
+/* Each version runs until its page is protected, so that that has to catch the next write. */
 static void run_versions(int prot, void (*install)(const __u8 *code))
 {
 	jit_map(JIT_SIZE, prot);
 	for (int version = 1; version <= VERSIONS; version++) {
-		__u64 guards = statistic("guards");
+		__u64 protections = statistic("protections");
 
-		install(version_of_code(version));
-		announce_code(JIT_AREA, version_of_code(version), CODE_BYTES);
+		install(jit_version(version));
+		announce_code(JIT_AREA, jit_version(version), JIT_VERSION_BYTES);
 		REQUIRE(HOLDS_SOON((run_version(version),
-				    !scenario_is_traced() || statistic("guards") > guards)));
+				    !scenario_is_traced() || statistic("protections") > protections)));
 		run_version(version);
 	}
 }
@@ -128,7 +115,7 @@ static void run_versions(int prot, void (*install)(const __u8 *code))
 	{									\
 		run_versions(prot, name);					\
 	}									\
-	TEST_F(guard, name)							\
+	TEST_F(protect, name)							\
 	{									\
 		EXPECT_TRUE(behaves_as_untraced("translate", name##_scenario));	\
 	}									\
@@ -136,7 +123,7 @@ static void run_versions(int prot, void (*install)(const __u8 *code))
 
 WRITER(sees_a_store, PROT_RWX)
 {
-	memcpy(JIT_AREA, code, CODE_BYTES);
+	memcpy(JIT_AREA, code, JIT_VERSION_BYTES);
 }
 
 WRITER(sees_a_system_call_write, PROT_RWX)
@@ -144,19 +131,19 @@ WRITER(sees_a_system_call_write, PROT_RWX)
 	int ends[2];
 
 	MUST(pipe(ends));
-	MUST(write(ends[1], code, CODE_BYTES));
-	MUST(read(ends[0], JIT_AREA, CODE_BYTES));
+	MUST(write(ends[1], code, JIT_VERSION_BYTES));
+	MUST(read(ends[0], JIT_AREA, JIT_VERSION_BYTES));
 }
 
 WRITER(sees_process_vm_writev, PROT_RWX)
 {
-	MUST(process_vm_writev(getpid(), &(struct iovec) { (void *)code, CODE_BYTES }, 1,
-			       &(struct iovec) { JIT_AREA, CODE_BYTES }, 1, 0));
+	MUST(process_vm_writev(getpid(), &(struct iovec) { (void *)code, JIT_VERSION_BYTES }, 1,
+			       &(struct iovec) { JIT_AREA, JIT_VERSION_BYTES }, 1, 0));
 }
 
 WRITER(sees_a_forced_write, PROT_RX)
 {
-	MUST(pwrite(MUST(open("/proc/self/mem", O_RDWR)), code, CODE_BYTES, ADDR(JIT_AREA)));
+	MUST(pwrite(MUST(open("/proc/self/mem", O_RDWR)), code, JIT_VERSION_BYTES, ADDR(JIT_AREA)));
 }
 
 static long call_jit_area(void *unused)
@@ -164,26 +151,26 @@ static long call_jit_area(void *unused)
 	return jit_call(JIT_AREA, 0);
 }
 
-TEST_F(guard, sees_a_debugger_write)
+TEST_F(protect, sees_a_debugger_write)
 {
 	struct child child;
 
-	jit_install(version_of_code(0), version_of_code(0) + CODE_BYTES);
+	jit_install(jit_version(0), jit_version(0) + JIT_VERSION_BYTES);
 	child_start(&child, call_jit_area, NULL);
 	watch(child.pid, "translate", "instructions");
 	MUST(ptrace(PTRACE_SEIZE, child.pid, NULL, NULL));
 	for (int version = 1; version <= VERSIONS; version++) {
-		__u64 guards = statistic("guards");
-		long words[CODE_BYTES / sizeof(long)];
+		__u64 protections = statistic("protections");
+		long words[JIT_VERSION_BYTES / sizeof(long)];
 
-		memcpy(words, version_of_code(version), CODE_BYTES);
+		memcpy(words, jit_version(version), JIT_VERSION_BYTES);
 		MUST(ptrace(PTRACE_INTERRUPT, child.pid, NULL, NULL));
 		wait_for(child.pid);
 		for (size_t i = 0; i < ARRAY_SIZE(words); i++)
 			MUST(ptrace(PTRACE_POKETEXT, child.pid, (long *)JIT_AREA + i, words[i]));
 		MUST(ptrace(PTRACE_CONT, child.pid, NULL, NULL));
 		ASSERT_TRUE(HOLDS_SOON((child_run(&child, 1), REQUIRE(child.result == version),
-					statistic("guards") > guards)));
+					statistic("protections") > protections)));
 	}
 	EXPECT_EQ(0, child_finish(&child));
 }
@@ -197,42 +184,42 @@ static void write_pinned(int ring, const struct io_uring_params *params, const _
 	int ends[2];
 
 	MUST(pipe(ends));
-	MUST(write(ends[1], code, CODE_BYTES));
+	MUST(write(ends[1], code, JIT_VERSION_BYTES));
 	*entry = (struct io_uring_sqe) {
 		.opcode = IORING_OP_READ_FIXED, .fd = ends[0],
-		.addr = ADDR(JIT_AREA), .len = CODE_BYTES,
+		.addr = ADDR(JIT_AREA), .len = JIT_VERSION_BYTES,
 	};
 	++*(volatile __u32 *)(queue + params->sq_off.tail);
 	REQUIRE(syscall(SYS_io_uring_enter, ring, 1, 0, 0, NULL, 0) == 1);
-	WAIT_UNTIL(!memcmp(JIT_AREA, code, CODE_BYTES));
+	WAIT_UNTIL(!memcmp(JIT_AREA, code, JIT_VERSION_BYTES));
 }
 
-TEST_F(guard, sees_writes_to_a_pinned_page)
+TEST_F(protect, sees_writes_to_a_pinned_page)
 {
 	struct io_uring_params params = {};
 	int ring = syscall(SYS_io_uring_setup, VERSIONS, &params);
-	__u64 guards = statistic("guards");
+	__u64 protections = statistic("protections");
 
 	if (ring < 0)
 		SKIP(return, "the kernel has no io_uring");
 	jit_map(JIT_SIZE, PROT_RWX);
-	memcpy(JIT_AREA, version_of_code(0), CODE_BYTES);
+	memcpy(JIT_AREA, jit_version(0), JIT_VERSION_BYTES);
 	watch(0, "translate", "instructions");
 	run_version(0);
-	EXPECT_LT(guards, statistic("guards"));
+	EXPECT_LT(protections, statistic("protections"));
 
 	MUST(syscall(SYS_io_uring_register, ring, IORING_REGISTER_BUFFERS,
 		     &(struct iovec) { JIT_AREA, PAGE_BYTES }, 1));
 	MUST(mprotect(JIT_AREA, JIT_SIZE, PROT_RX));
-	guards = statistic("guards");
+	protections = statistic("protections");
 	for (int version = 1; version <= VERSIONS; version++) {
 		/* Long enough for another try. */
 		usleep(30000 << version);
 		run_version(version - 1);
-		write_pinned(ring, &params, version_of_code(version));
+		write_pinned(ring, &params, jit_version(version));
 		run_version(version);
 	}
-	EXPECT_EQ(guards, statistic("guards"));
+	EXPECT_EQ(protections, statistic("protections"));
 }
 
 /* The immediate is aligned, so that one store changes it. */
@@ -261,10 +248,10 @@ static void *run_what_is_published(void *tally)
 }
 
 /* One of them also keeps data in the page, of which no store may be lost. */
-TEST_F(guard, threads_see_patches_while_they_run)
+TEST_F(protect, threads_see_patches_while_they_run)
 {
 	struct perf_event_attr attr = event_attr(COUNT_PMU, "translate", "instructions");
-	__u64 guards = statistic("guards");
+	__u64 protections = statistic("protections");
 	pthread_t threads[2];
 
 	/* A thread can find its cache stale again before it is back in it. */
@@ -281,7 +268,7 @@ TEST_F(guard, threads_see_patches_while_they_run)
 		published = NUMBER;
 	}
 	REQUIRE(!pthread_join(threads[0], NULL) && !pthread_join(threads[1], NULL));
-	EXPECT_LT(guards, statistic("guards"));
+	EXPECT_LT(protections, statistic("protections"));
 }
 
 TEST_HARNESS_MAIN
