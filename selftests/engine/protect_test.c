@@ -94,7 +94,7 @@ static void run_version(int version)
 	REQUIRE(jit_call(JIT_AREA, 0) == version);
 }
 
-/* Each version runs until its page is protected, so that that has to catch the next write. */
+/* Each version runs until its page is protected, so the next write has to fault. */
 static void run_versions(int prot, void (*install)(const __u8 *code))
 {
 	jit_map(JIT_SIZE, prot);

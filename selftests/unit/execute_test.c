@@ -449,6 +449,26 @@ static void a_filter_can_start_at_a_system_call(void)
 	munmap(code, sizeof(bytes));
 }
 
+static void a_block_that_is_just_a_system_call_is_traced(void)
+{
+	static const u8 loops[] = {
+		0xbb, 4, 0, 0, 0,		/* mov $4, %ebx */
+		0xb8, 102, 0, 0, 0,		/* 1: mov $SYS_getuid, %eax */
+		0xb9, 6, 0, 0, 0,		/* mov $6, %ecx */
+		0xeb, 0x00, 0xff, 0xc9,		/* 2: jmp .+2; dec %ecx */
+		0x75, 0xfa, 0xeb, 0x00,		/* jnz 2b; jmp .+2 */
+		0x0f, 0x05,			/* syscall */
+		0xff, 0xcb, 0x75, 0xe8, 0xc3,	/* dec %ebx; jnz 1b; ret */
+	};
+	u8 *code = mmap(NULL, sizeof(loops), PROT_READ | PROT_WRITE | PROT_EXEC,
+			MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	program = (struct program){ memcpy(code, loops, sizeof(loops)), sizeof(loops), (u64)code };
+	for (int i = 0; i < 4; i++)
+		run_twice(TRACE | COLD | (i ? COMPACT : 0));
+	munmap(code, sizeof(loops));
+}
+
 #define CODE(bytes)	{ (const u8 *)bytes, sizeof(bytes) - 1 }
 
 struct code {
@@ -647,6 +667,7 @@ int main(void)
 		UNIT_TEST(a_callee_that_changes_its_return_address_is_followed),
 		UNIT_TEST(a_return_address_can_be_changed_while_a_leaf_is_interrupted),
 		UNIT_TEST(a_filter_can_start_at_a_system_call),
+		UNIT_TEST(a_block_that_is_just_a_system_call_is_traced),
 		UNIT_TEST(a_branch_to_a_wild_address_faults_at_the_branch),
 	};
 	int result;

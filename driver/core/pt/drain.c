@@ -104,6 +104,13 @@ static void encode_summaries(struct spt_log_reader *reader, struct spt_encoder *
 	}
 }
 
+/* The log has led to @ip, though encode_fast() does not keep @enc->ip up to date. */
+static void arrive_by_log(struct spt_encoder *enc, u64 ip)
+{
+	enc->ip = ip;
+	spt_enc_resume(enc, ip, SPT_MODE_64);
+}
+
 /* Bring the decoder to instruction @first. Returns false if there is only a time to write. */
 static bool begin_stretch(struct spt_encoder *enc, const struct spt_stretch *stretch,
 			  unsigned int first)
@@ -113,9 +120,7 @@ static bool begin_stretch(struct spt_encoder *enc, const struct spt_stretch *str
 			spt_enc_time(enc, stretch->time, true);
 		return false;
 	}
-	/* encode_fast() does not keep @enc->ip up to date. */
-	enc->ip = first ? spt_stretch_ip(stretch, first) : stretch->ip;
-	spt_enc_resume(enc, enc->ip, SPT_MODE_64);
+	arrive_by_log(enc, first ? spt_stretch_ip(stretch, first) : stretch->ip);
 	return true;
 }
 
@@ -160,7 +165,7 @@ static void encode_slowly(struct spt_encoder *enc, const struct spt_exit *exit,
 	if (!begin_stretch(enc, stretch, 0)) {
 		/* A filter may start at a SYSCALL, which the host reports next. */
 		if (exit->syscall && exit->traced)
-			spt_enc_resume(enc, exit->target, SPT_MODE_64);
+			arrive_by_log(enc, exit->target);
 		return;
 	}
 
