@@ -79,8 +79,11 @@ int spt_compat_task_work_check(void)
 	file->f_op = &simple_dir_operations;
 	fput(file);
 
+	/* The tick may have queued its own meanwhile, as task_tick_mm_cid() does. */
+	raw_spin_lock_irq(&current->pi_lock);
 	head = READ_ONCE(current->task_works);
-	if ((unsigned long)head - (unsigned long)file >= sizeof(*file) || head->next != before)
-		return -EOPNOTSUPP;
-	return 0;
+	while (head && (unsigned long)head - (unsigned long)file >= sizeof(*file))
+		head = head == before ? NULL : READ_ONCE(head->next);
+	raw_spin_unlock_irq(&current->pi_lock);
+	return head ? 0 : -EOPNOTSUPP;
 }

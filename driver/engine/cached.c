@@ -158,7 +158,7 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 	cpu->mapping = mapping;
 	cpu->cred = current_cred();
 	/* The next entry needs a new plan in any case, and perhaps a new cache. */
-	if (plan->provisional || this_cpu_read(cpu_dr7))
+	if (plan->provisional || hw_breakpoint_active())
 		spt_task_work_arm();
 	cpu->dumpable = spt_is_dumpable();
 	spt_task_work_deferred()->called_kernel = false;
@@ -173,7 +173,7 @@ bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum so
 static bool plan_holds(const struct cached_cpu *cpu)
 {
 	return cpu->cred == current_cred() && cpu->dumpable == spt_is_dumpable() &&
-	       !this_cpu_read(cpu_dr7) && spt_mapping_is_in(cpu->mapping, current->mm);
+	       !hw_breakpoint_active() && spt_mapping_is_in(cpu->mapping, current->mm);
 }
 
 /**
@@ -356,6 +356,6 @@ bool spt_cached_is_ready(const struct pt_regs *regs)
 	struct spt_mapping *mapping = __this_cpu_read(cached_cpu.mapping);
 
 	/* New breakpoints need another cache. */
-	return mapping && !this_cpu_read(cpu_dr7) && spt_mapping_is_in(mapping, current->mm) &&
+	return mapping && !hw_breakpoint_active() && spt_mapping_is_in(mapping, current->mm) &&
 	       spt_mapping_is_ready(mapping, regs->ip);
 }

@@ -24,7 +24,7 @@ static void read_debug_registers(struct spt_cache_config *config)
 	unsigned long dr7 = this_cpu_read(cpu_dr7), address;
 	unsigned int i, nr = 0;
 
-	for (i = 0; dr7 && i < HBP_NUM; i++) {
+	for (i = 0; hw_breakpoint_active() && i < HBP_NUM; i++) {
 		config->has_watchpoint |= is_set_for(dr7, i, DR_RW_READ);
 		if (!is_set_for(dr7, i, DR_RW_EXECUTE))
 			continue;

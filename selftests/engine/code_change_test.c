@@ -6,6 +6,7 @@
 #include <setjmp.h>
 
 #include "lib/jit.h"
+#include "lib/proc.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
 
@@ -126,17 +127,21 @@ SCENARIO(code_change, by_writing_the_file)
 
 static void write_proc_mem(__u8 *at, const __u8 *code)
 {
-	int memory = MUST(open("/proc/self/mem", O_RDWR));
-
-	MUST(pwrite(memory, code, JIT_VERSION_BYTES, ADDR(at)));
-	close(memory);
+	force_write(at, code, JIT_VERSION_BYTES);
 }
 
 /* Only the first write copies the page. */
-SCENARIO(code_change, through_proc_mem)
+static void change_through_proc_mem(void)
 {
 	jit_map(JIT_SIZE, PROT_RX);
 	run_versions(JIT_AREA, write_proc_mem);
+}
+
+TEST_F(code_change, through_proc_mem)
+{
+	if (!can_force_writes())
+		SKIP(return, NO_FORCED_WRITES);
+	EXPECT_TRUE(behaves_as_untraced(variant->engine, change_through_proc_mem));
 }
 
 SCENARIO(code_change, by_dropping_a_private_copy)

@@ -117,6 +117,8 @@ static void run_versions(int prot, void (*install)(const __u8 *code))
 	}									\
 	TEST_F(protect, name)							\
 	{									\
+		if (!((prot) & PROT_WRITE) && !can_force_writes())		\
+			SKIP(return, NO_FORCED_WRITES);				\
 		EXPECT_TRUE(behaves_as_untraced("translate", name##_scenario));	\
 	}									\
 	static void name(const __u8 *code)
@@ -143,7 +145,7 @@ WRITER(sees_process_vm_writev, PROT_RWX)
 
 WRITER(sees_a_forced_write, PROT_RX)
 {
-	MUST(pwrite(MUST(open("/proc/self/mem", O_RDWR)), code, JIT_VERSION_BYTES, ADDR(JIT_AREA)));
+	force_write(JIT_AREA, code, JIT_VERSION_BYTES);
 }
 
 static long call_jit_area(void *unused)

@@ -252,12 +252,14 @@ TEST_F(reuse, not_if_the_code_may_no_longer_run)
 /* Neither this process nor its parent has touched the page. */
 static long force_a_write_and_run(void)
 {
-	MUST(pwrite(MUST(open("/proc/self/mem", O_RDWR)), "\xc3", 1, ADDR(LAST_LINK)));
+	force_write(LAST_LINK, "\xc3", 1);
 	return run_code();
 }
 
 TEST_F(reuse, not_after_a_forced_write)
 {
+	if (!can_force_writes())
+		SKIP(return, NO_FORCED_WRITES);
 	EXPECT_EQ(LINKS - 1, after_a_change(&self->parent, NULL, force_a_write_and_run).result);
 }
 

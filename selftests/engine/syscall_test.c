@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* After a system call, a thread goes straight back into its cache, unless the call forbids it. */
+#include <linux/hw_breakpoint.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <x86intrin.h>
 
 #include "lib/counter.h"
+#include "lib/proc.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
 #include "lib/unprivileged.h"
@@ -61,6 +63,21 @@ TEST(one_count_is_exact)
 
 	region_count(counter, 0, (child_fn)many_calls, CALLS);
 	EXPECT_EQ(MANY_CALLS_COST, event_count(counter));
+	EXPECT_TRUE(MOST_WENT_STRAIGHT_BACK(shortcuts));
+}
+
+/* The kernel leaves a bit of DR7 set. */
+TEST(a_breakpoint_that_has_gone_prevents_no_shortcut)
+{
+	const struct perf_event_attr attr = {
+		.type = PERF_TYPE_BREAKPOINT, .size = sizeof(attr), .exclude_kernel = 1,
+		.bp_type = HW_BREAKPOINT_X, .bp_addr = ADDR(turn), .bp_len = sizeof(long),
+	};
+	__u64 shortcuts = statistic("shortcuts");
+
+	pin_to_cpu(0, 0);
+	close(MUST(event_open(&attr, 0, -1, -1)));
+	region_count(counter_open("translate", INSTRUCTIONS, -1), 0, (child_fn)many_calls, CALLS);
 	EXPECT_TRUE(MOST_WENT_STRAIGHT_BACK(shortcuts));
 }
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -58,4 +59,25 @@ __u64 keyed_number(const char *path, const char *key)
 			return strtoull(line + strlen(key), NULL, 10);
 	}
 	die("%s has no %s", path, key);
+}
+
+static ssize_t write_own_memory(const void *at, const void *bytes, size_t size)
+{
+	int memory = MUST(open("/proc/self/mem", O_RDWR));
+	ssize_t written = pwrite(memory, bytes, size, ADDR(at));
+
+	close(memory);
+	return written;
+}
+
+bool can_force_writes(void)
+{
+	static const char read_only = 1;
+
+	return write_own_memory(&read_only, &read_only, 1) == 1;
+}
+
+void force_write(void *at, const void *bytes, size_t size)
+{
+	MUST(write_own_memory(at, bytes, size));
 }

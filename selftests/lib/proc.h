@@ -19,6 +19,13 @@ static inline void wait_for_state(pid_t pid, char state)
 	WAIT_UNTIL(task_state(pid) == state);
 }
 
+/* Can this process write its own read-only pages through /proc/self/mem? */
+#define NO_FORCED_WRITES "this kernel lets only a debugger force a write through /proc"
+bool can_force_writes(void);
+
+/* Does so, or dies. */
+void force_write(void *at, const void *bytes, size_t size);
+
 struct mapping {
 	__u8 *start;
 	size_t size;
