@@ -32,12 +32,14 @@
  * struct boundary_cpu - only this CPU uses it, with interrupts off
  * @state: of the current thread
  * @awaiting_ip: where it is, while SPT_AWAITING_IPI
+ * @awaiting_flags: and its flags
  * @notifier: registered while the CPU has clients
  * @self_ipi: an interrupt that only ends the run; an NMI can queue it too
  */
 struct boundary_cpu {
 	enum spt_run_state state;
 	u64 awaiting_ip;
+	u64 awaiting_flags;
 	struct user_return_notifier notifier;
 	struct irq_work self_ipi;
 };
@@ -72,8 +74,11 @@ static void end_run(enum spt_trap trap)
 	/* First, because a report can take a sample, and that can call us again. */
 	cpu->state = SPT_NATIVE;
 	if (state == SPT_AWAITING_IPI) {
+		/* QEMU 10 saves RF as set at any interrupt. Ours must not show. */
 		if (regs->ip != cpu->awaiting_ip)
 			spt_clients_gap();
+		else
+			regs->flags &= cpu->awaiting_flags | ~X86_EFLAGS_RF;
 		return;
 	}
 
@@ -130,6 +135,7 @@ static void force_reentry(struct boundary_cpu *cpu, const struct pt_regs *regs)
 {
 	if (spt_task_work_queue(spt_on_task_work)) {
 		cpu->awaiting_ip = regs->ip;
+		cpu->awaiting_flags = regs->flags;
 		cpu->state = SPT_AWAITING_IPI;
 	}
 	irq_work_queue(&cpu->self_ipi);
