@@ -158,6 +158,8 @@ random_damage_never_crashes()
 
 missing_and_changed_binaries_are_named()
 {
+	# Another case may have left the program in the build-ID cache.
+	export HOME=$PWD
 	cp "$DYNAMIC" program
 	record --no-buildid-cache ./program fib 10
 	cp "$PROGS/callgraph_throw" program

@@ -72,6 +72,8 @@ missing_code_is_shown_with_its_size_and_place()
 {
 	local format gap="$SIZE or [0-9.]+% of the trace skipped.* in thread [0-9]+ at [0-9.]+ .?s, after"
 
+	# Another case may have left the program in the build-ID cache.
+	export HOME=$PWD
 	cp "$DYNAMIC" program
 	record --no-buildid-cache ./program fib 15
 	rm program

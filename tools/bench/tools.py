@@ -40,7 +40,7 @@ TOOLS = {
     "record": Tool(wrapper=["softpt", "record", "-o", RECORDING, "--"], only=workloads.CPU_BOUND),
     "count": Tool(driver=["-c", "instructions,translate"], bench="count"),
     "sample": Tool(driver=[], only=workloads.CPU_BOUND,
-                   outer=["perf", "record", "-B", "--no-bpf-event", "-o", RECORDING,
+                   outer=["perf", "record", "-N", "--no-bpf-event", "-o", RECORDING,
                           "-e", "softcount/instructions,translate/u", "--"]),
     "filtered": Tool(driver=["-t", TERMS + ",branch,translate"], bench="filter",
                      only=workloads.ONE_THREAD),

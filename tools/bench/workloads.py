@@ -92,7 +92,7 @@ def command(name, size, programs, scratch):
         "node": lambda: ["node", os.path.join(SOURCES, "hot.js"), times(100)],
         "java": lambda: ["java", "-Xbatch", "-XX:+UseSerialGC", "-XX:-UsePerfData",
                          "-cp", programs, "Hot", times(200)],
-        "pcre2": lambda: ["grep", "-oP", r"\b(\w)(\w)\w*\2\1 \w+ \1\w*\2\b",
+        "pcre2": lambda: ["grep", "-oP", r"\b(\w)\w*\1 \w+ \1\w*\1\b",
                           text_file(max(1000, int(size * 80000)), scratch)],
         # One program under two names; only that of the checker is in redis-tools.
         "redis": lambda: ["redis-check-rdb", "--port", "0", "--save", "", "--logfile", "/dev/null",
