@@ -3,10 +3,10 @@
 # The bound on fallbacks that every other test relies on can fail, in C and in the shell.
 . "$(dirname "$0")/lib/tap.sh"
 
-# An instruction breakpoint, even one that is never hit, has a thread and its children stepped.
-with_breakpoint()
+# Each instruction that is sampled is stepped, in a thread and its children.
+with_branches_sampled()
 {
-	perf stat -o /dev/null -e mem:0x1000:x -- "$@"
+	perf record -qB --no-bpf-event -c 1 -e softcount/branches,translate/u -- "$@"
 }
 
 c_case_fails_if_it_is_stepped()
@@ -14,7 +14,7 @@ c_case_fails_if_it_is_stepped()
 	local test=("$SELFTESTS/flow_test" -r flow.translate.loops)
 
 	"${test[@]}"
-	with_breakpoint "${test[@]}" > output.txt 2>&1 || true
+	with_branches_sampled "${test[@]}" > output.txt 2>&1 || true
 	expect_match '^# not translated' output.txt
 	expect_match '^not ok 1 ' output.txt
 }

@@ -31,8 +31,6 @@ may_step_on_purpose()
 		may_step shstk unbounded
 		may_step any 5000 ;;
 	x86/mov_ss_trap_64)
-		# It sets a breakpoint on an instruction, and keeps it to the end.
-		may_step breakpoint 50000
 		may_step any 2000 ;;
 	x86/ldt_gdt_64 | x86/nx_stack_64 | x86/sysret_ss_attrs_64)
 		may_step any 20000 ;;
