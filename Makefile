@@ -79,6 +79,7 @@ stress: guest selftests
 
 bench: WHERE ?= guest
 bench: export CPUS ?= 4
+bench: export MODARGS ?= cache_mb=256
 bench: deps-build deps-bench deps-runtimes $(if $(filter host,$(WHERE)),,guest)
 	+@$(SUBMAKE) -C tools/bench O=$(BUILD)/tools/bench
 	$(if $(filter host both,$(WHERE)),@tools/bench/bench.py $(ARGS))

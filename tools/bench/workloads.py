@@ -90,8 +90,9 @@ def command(name, size, programs, scratch):
         "syscalls": lambda: [os.path.join(programs, "syscalls"), times(500)],
         "luajit": lambda: ["luajit", os.path.join(SOURCES, "hot.lua"), times(50)],
         "node": lambda: ["node", os.path.join(SOURCES, "hot.js"), times(100)],
-        "java": lambda: ["java", "-Xbatch", "-XX:+UseSerialGC", "-XX:-UsePerfData",
-                         "-cp", programs, "Hot", times(200)],
+        # Warming up the second compiler would take many minutes in an emulated guest.
+        "java": lambda: ["java", "-Xbatch", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC",
+                         "-XX:-UsePerfData", "-cp", programs, "Hot", times(200)],
         "pcre2": lambda: ["grep", "-oP", r"\b(\w)\w*\1 \w+ \1\w*\1\b",
                           text_file(max(1000, int(size * 80000)), scratch)],
         # One program under two names; only that of the checker is in redis-tools.
