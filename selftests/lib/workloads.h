@@ -8,7 +8,7 @@
 /* A count as the argument of a child_fn. */
 #define TIMES(n) ((void *)(long)(n))
 
-/* Calls turn() indirectly @count times, at least once. A turn takes 3 to 4 bytes of trace. */
+/* Calls turn() indirectly @count times, at least once. A turn takes 3 to 15 bytes of trace. */
 long turns(void *count);
 void turn(void);
 extern const char turns_end[], turn_end[];

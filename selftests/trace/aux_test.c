@@ -3,11 +3,11 @@
 #include "lib/selftest.h"
 #include "lib/workloads.h"
 
-#define AUX_SIZE	KIB(16)
+#define AUX_SIZE	KIB(32)
 
-/* One call of the child's function writes 3 to 5 KiB if compact, and else up to 13 KiB. */
+/* One call of the child's function writes 3 to 5 KiB if compact, and else up to 16 KiB. */
 #define TURNS		1000
-#define CALLS_TO_FILL	6
+#define CALLS_TO_FILL	12
 
 FIXTURE(aux) {
 	struct child child;
