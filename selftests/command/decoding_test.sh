@@ -50,7 +50,8 @@ perfs_samples_of_trace_are_reported()
 {
 	[[ $(trace_pmu) == intel_pt ]] || skip "the PMU is not called intel_pt"
 	hide_kernel_symbols
-	softpt "${PERF_RECORD[@]}" --aux-sample=16384 \
+	# The ring holds every sample, however late perf reads it.
+	softpt "${PERF_RECORD[@]}" --aux-sample=16384 --mmap-pages=512 \
 		-e "{$(pt_event),softcount/calls,period=${1}/u}" -- "$CALLGRAPH" fib 20 2> warnings
 	expect_libipt_agrees
 	# Samples that overlap count once, so there are no more calls than the program made.

@@ -71,8 +71,8 @@ TEST_F(compat, each_switch_has_a_mode_packet) {
 TEST(whole_32_bit_program_under_both_engines) {
 	char *const argv[] = { prog_path("fib_32"), "8", NULL };
 
-	/* All of it: 32-bit code is always stepped. */
-	may_step("compat", 40000);
+	/* All of it: 32-bit code is always stepped. With Debian 13's libc that is 171,000. */
+	may_step("compat", 250000);
 	clearenv();
 	EXPECT_TRUE(program_traces_as_stepped(argv));
 }
