@@ -34,12 +34,26 @@
 #define SOFTPT_PSB_PERIOD_MASK		(_ULL(0xf) << SOFTPT_PSB_PERIOD_SHIFT)
 #define SOFTPT_EVENT_TRACE		_BITULL(31)	/* refused */
 #define SOFTPT_NOTNT			_BITULL(55)	/* refused */
+/* Ours alone: of the kernel, trace only the calls in the struct softpt_syscalls at config2. */
+#define SOFTPT_SYSCALLS			_BITULL(56)
 /* Ours alone: send code that is in no stable file to the pipe whose descriptor config1 holds. */
 #define SOFTPT_CODE			_BITULL(57)
+/* Ours alone: leave interrupts, faults and preemption out of the trace where that is possible. */
+#define SOFTPT_NOIRQ			_BITULL(58)
 /* Ours alone: the smallest trace, at more cost to the program. */
 #define SOFTPT_COMPACT			_BITULL(59)
 /* Ours alone: a thread waits for room in the AUX buffer. */
 #define SOFTPT_LOSSLESS			_BITULL(62)
+
+#define SOFTPT_NR_SYSCALLS		1024
+
+/**
+ * struct softpt_syscalls - a set of 64-bit system calls; perf_event_open() copies it
+ * @mask: call number N is bit N % 64 of word N / 64
+ */
+struct softpt_syscalls {
+	__u64 mask[SOFTPT_NR_SYSCALLS / 64];
+};
 
 #define SOFTPT_CODE_SIZE		1024
 
