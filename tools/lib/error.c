@@ -7,7 +7,7 @@ const char *softpt_strerror(int error)
 	case -ENODEV:
 		return "the softpt module is not loaded: sudo modprobe softpt";
 	case -EACCES:
-		return "no permission: kernel.perf_event_paranoid must be 2 or less, and the thread yours";
+		return "no permission: kernel.perf_event_paranoid must be 2 or less, and the thread yours; tracing the kernel needs CAP_SYS_ADMIN";
 	case -EPERM:
 		return "over the locked-memory limit (raise 'ulimit -l'), or seccomp forbids perf events";
 	case -EBUSY:
@@ -17,7 +17,7 @@ const char *softpt_strerror(int error)
 	case -E2BIG:
 		return "an option needs a newer libsoftpt or kernel";
 	case -EOPNOTSUPP:
-		return "not supported on this machine; see 'softpt doctor'";
+		return "not supported on this machine, or by the module as it was loaded; see 'softpt doctor'";
 	case -ERANGE:
 		return "the TSC does not advance steadily; give this VM an invariant TSC";
 	default:

@@ -29,6 +29,27 @@ static int renew_ring(struct softpt_trace *trace)
 	return softpt_ring_open(trace->fd, &opts, &trace->ring);
 }
 
+/* Without kernel=1 the driver would accept the event, and trace only user mode. */
+static int include_kernel(struct perf_event_attr *attr, const struct softpt_syscalls *syscalls)
+{
+	struct softpt_pmu *pmu;
+	uint64_t user_only;
+	int err = softpt_pmu_open(SOFTPT_PMU_TRACE, &pmu);
+
+	if (err)
+		return err;
+	err = softpt_pmu_read(pmu, "caps/user_only", &user_only);
+	softpt_pmu_close(pmu);
+	if (err || user_only)
+		return err ?: -EOPNOTSUPP;
+	attr->exclude_kernel = 0;
+	if (syscalls) {
+		attr->config |= SOFTPT_SYSCALLS;
+		attr->config2 = (uintptr_t)syscalls;
+	}
+	return 0;
+}
+
 int softpt_trace_open(const struct softpt_trace_opts *given, struct softpt_trace **trace)
 {
 	struct softpt_trace_opts opts;
@@ -43,7 +64,11 @@ int softpt_trace_open(const struct softpt_trace_opts *given, struct softpt_trace
 	if ((opts.buffer_size && opts.buffer_size < MIN_BUFFER_SIZE) ||
 	    (opts.config & SOFTPT_LOSSLESS))
 		return -EINVAL;
+	if ((opts.flags & ~SOFTPT_TRACE_KERNEL) || (opts.syscalls && !opts.flags))
+		return -EINVAL;
 	err = driver_event_init(&attr, SOFTPT_PMU_TRACE, opts.config ?: DEFAULT_CONFIG);
+	if (!err && opts.flags)
+		err = include_kernel(&attr, opts.syscalls);
 	if (err)
 		return err;
 

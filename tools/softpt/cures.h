@@ -9,6 +9,8 @@
 #define PARANOID_MAX		2
 #define PARANOID_CURE		"sudo sysctl kernel.perf_event_paranoid=2"
 #define MEMLOCK_CURE		"raise 'ulimit -l' or kernel.perf_event_mlock_kb"
+#define KERNEL_CURE		"on a test machine, sudo modprobe -r softpt; sudo modprobe softpt kernel=1"
+#define KERNEL_NEEDS_ROOT	"--kernel needs CAP_SYS_ADMIN: run it with sudo, and not in a container"
 #define SHSTK_CURE		"start the program with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
 #define SELINUX_CURE		"let its domain map and execute tmpfs files: see 'sudo audit2allow -a'"
 

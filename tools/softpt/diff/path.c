@@ -62,7 +62,8 @@ static bool matches(const char *text, const char *const *patterns)
 
 /*
  * The C library branches on how its arguments are aligned, which ASLR changes, and the vDSO on
- * the kernel's tick.  If it matters what they return, their caller will branch on that.
+ * the kernel's tick; the kernel on nearly anything.  If it matters what they return, their caller
+ * will branch on that.
  */
 static bool is_noise(const struct block *block)
 {
@@ -74,7 +75,8 @@ static bool is_noise(const struct block *block)
 		"__@(str|stp|mem|rawmem|wcs|wcp|wmem)*_@(sse|ssse|avx|evex|erms|ia32)*", NULL
 	};
 
-	return block->function->role == ROLE_STUB || matches(basename(block->binary->name), files) ||
+	return block->function->role == ROLE_STUB || block->binary->kernel ||
+	       matches(basename(block->binary->name), files) ||
 	       matches(block->function->symbol, functions);
 }
 

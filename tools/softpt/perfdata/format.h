@@ -10,6 +10,7 @@
 #define PERFDATA_MAGIC		"PERFILE2"
 #define PERFDATA_DEFAULT	"perf.data"
 #define BUILD_ID_MAX		20
+#define PERF_KERNEL_NAME	"[kernel.kallsyms]"
 
 struct section {
 	u64 offset, size;
@@ -139,6 +140,14 @@ struct aux_record {
 	u64 offset, size, flags;
 };
 
+/* @bytes has the old code, and then the new. */
+struct text_poke_record {
+	struct perf_event_header header;
+	u64 address;
+	u16 old_size, new_size;
+	u8 bytes[];
+};
+
 union record {
 	struct perf_event_header header;
 	struct pt_info_record pt_info;
@@ -149,6 +158,7 @@ union record {
 	struct task_record task;
 	struct itrace_start_record itrace_start;
 	struct aux_record aux;
+	struct text_poke_record text_poke;
 	u8 bytes[1 << 16];
 };
 

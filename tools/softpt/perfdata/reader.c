@@ -142,6 +142,8 @@ static size_t fixed_size(u32 type)
 		return sizeof(struct itrace_start_record);
 	case PERF_RECORD_AUX:
 		return sizeof(struct aux_record);
+	case PERF_RECORD_TEXT_POKE:
+		return offsetof(struct text_poke_record, bytes);
 	case PERF_RECORD_LOST:
 		return sizeof(struct perf_event_header) + 2 * sizeof(u64);
 	case RECORD_ID_INDEX:

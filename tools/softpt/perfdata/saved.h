@@ -24,6 +24,10 @@
 /* The path in a mapping of code that the driver was not to show. */
 #define WITHHELD_PATH		"//softpt-withheld"
 
+/* Folders of saved files.  Each has a "kcore" and a "kallsyms", as perf's kcore_dir does. */
+#define SAVED_KERNEL		"//kernel"		/* from before the trace began */
+#define SAVED_LATE_MODULES	"//kernel/late"		/* from after it ended */
+
 enum saved_kind {
 	SAVED_CODE,	/* @position is where the data was written in the recording */
 	SAVED_FILE,	/* the data is a file's name, and @position its size */

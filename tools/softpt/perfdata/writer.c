@@ -55,6 +55,8 @@ static void put_attr(FILE *out, const struct event_set *set)
 	/* The pipe for code means nothing later, and the packets are the same without it. */
 	attr.config &= ~SOFTPT_CODE;
 	attr.config1 = 0;
+	/* Nor does the address of the set of system calls. */
+	attr.config2 = 0;
 	fwrite(&attr, ATTR_SIZE, 1, out);
 }
 
@@ -245,7 +247,9 @@ void writer_list_build_id(struct writer *writer, const char *name, const struct 
 	size_t size = sizeof(*entry) + ROUND_UP(strlen(name) + 1, BUILD_ID_NAME_ALIGN);
 
 	memset(entry, 0, size);
-	entry->header.misc = PERF_RECORD_MISC_USER | BUILD_ID_ENTRY_HAS_SIZE;
+	entry->header.misc = BUILD_ID_ENTRY_HAS_SIZE;
+	entry->header.misc |= strcmp(name, PERF_KERNEL_NAME) ? PERF_RECORD_MISC_USER :
+							       PERF_RECORD_MISC_KERNEL;
 	entry->header.size = size;
 	entry->pid = BUILD_ID_OF_HOST;
 	entry->size = id->size;

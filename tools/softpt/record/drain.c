@@ -58,8 +58,11 @@ static void inspect_record(struct recorder *recorder, struct ring *ring,
 {
 	struct sample_id *id = (struct sample_id *)((u8 *)header + header->size) - 1;
 
-	ring->last_tid = id->tid;
 	id->time = clock_correct(&recorder->clock, id->time);
+	/* It may come from a thread that is not traced. */
+	if (header->type == PERF_RECORD_TEXT_POKE)
+		return;
+	ring->last_tid = id->tid;
 	if (recorder->history.size)
 		history_note_thread(&recorder->history, ring->cpu, id->tid, id->time);
 	if (header->type == PERF_RECORD_LOST)

@@ -68,13 +68,19 @@ int events_missed_cpu(const struct events *events, int after)
 static void prepare(struct events *events, bool on_exec)
 {
 	struct perf_event_attr *sideband = &events->sets[SIDEBAND].attr;
+	struct perf_event_attr *patches = &events->sets[PATCHES].attr;
 	struct rlimit files;
 
-	events->sets[TRACE].name = "intel_pt//u";
+	events->sets[TRACE].name = events->kernel ? "intel_pt//" : "intel_pt//u";
 	events->sets[SIDEBAND].name = "dummy:u";
+	events->sets[PATCHES].name = "dummy:u";
 	softpt_event_init(&events->sets[TRACE].attr, PERF_ATTR_SIZE_VER7,
 			  softpt_pmu_type(events->pmu), events->config);
 	events->sets[TRACE].attr.config1 = events->code_fd;
+	events->sets[TRACE].attr.config2 = (uintptr_t)events->syscalls;
+	events->sets[TRACE].attr.exclude_kernel = !events->kernel;
+	softpt_event_init(patches, PERF_ATTR_SIZE_VER7, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	patches->text_poke = 1;
 	softpt_event_init(sideband, PERF_ATTR_SIZE_VER7, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	sideband->mmap = 1;
 	sideband->mmap2 = 1;
@@ -90,8 +96,8 @@ static void prepare(struct events *events, bool on_exec)
 		attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
 				    PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
 		attr->sample_id_all = 1;
-		attr->inherit = 1;
-		attr->enable_on_exec = on_exec;
+		attr->inherit = kind != PATCHES;
+		attr->enable_on_exec = on_exec && kind != PATCHES;
 		attr->use_clockid = events->own_clock;
 		attr->clockid = events->own_clock ? RECORD_CLOCK : 0;
 	}
@@ -102,10 +108,14 @@ static void prepare(struct events *events, bool on_exec)
 	setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static __noreturn void cannot_open(pid_t tid, int error)
+static __noreturn void cannot_open(const struct events *events, pid_t tid, int error)
 {
 	long paranoid = read_long(PARANOID_PATH, 0);
 
+	if (error == EACCES && events->kernel)
+		die(KERNEL_NEEDS_ROOT);
+	if (error == EPERM && events->kernel)
+		die("the kernel is locked down, so it cannot be traced; boot without lockdown");
 	if (error == EACCES && paranoid > PARANOID_MAX)
 		die("perf_event_paranoid is %ld, so only root can trace: " PARANOID_CURE, paranoid);
 	if (error == EACCES)
@@ -124,8 +134,11 @@ static bool open_event(struct events *events, struct ring *ring, enum event_kind
 
 	if (fd == -ESRCH || (fd == -EBUSY && may_have_inherited))
 		return false;
+	/* That CPU is offline. */
+	if (fd == -ENODEV && kind == PATCHES)
+		return false;
 	if (fd < 0)
-		cannot_open(tid, -fd);
+		cannot_open(events, tid, -fd);
 	*vector_push(&ring->fds[kind]) = fd;
 	if (ioctl(fd, PERF_EVENT_IOC_ID, vector_push(&events->sets[kind].ids)))
 		die("cannot read an event's ID: %m");
@@ -197,6 +210,9 @@ static void connect_rings(struct events *events, pid_t pid)
 	vector_each(ring, &events->rings)
 		if (!ring->fds[SIDEBAND].len)
 			die("process %d has exited", pid);
+	if (events->kernel)
+		vector_each(ring, &events->rings)
+			open_event(events, ring, PATCHES, -1, false);
 	fit_rings(events);
 
 	vector_each(ring, &events->rings) {

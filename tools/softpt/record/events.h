@@ -17,6 +17,8 @@ enum event_kind {
 	TRACE,
 	/* Mappings, tasks and switches.  Separate, as it stays on while a snapshot is taken. */
 	SIDEBAND,
+	/* Changes to the kernel's code, by any thread; one for each CPU, if the kernel is traced. */
+	PATCHES,
 	EVENT_KINDS
 };
 
@@ -56,6 +58,8 @@ struct events {
 	u64 aux_size;		/* 0 asks for the default, or as much of it as fits */
 	bool snapshot;
 	bool own_clock;
+	bool kernel;
+	const struct softpt_syscalls *syscalls;	/* with SOFTPT_SYSCALLS */
 
 	struct event_set sets[EVENT_KINDS];
 	DECLARE_VECTOR(struct ring, rings);

@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,12 +26,13 @@ struct file {
 	char *layer;	/* its file in a layer of that, if we find it */
 };
 
+/* With no @path, @offset is an address in the kernel. */
 static void append_range(char **list, const char *action, u64 offset, u64 size, const char *path)
 {
 	char *old = *list;
 
-	*list = format("%s%s%s 0x%llx/0x%llx@%s", old ?: "", old ? "," : "", action, offset, size,
-		       path);
+	*list = format("%s%s%s 0x%llx/0x%llx%s%s", old ?: "", old ? "," : "", action, offset, size,
+		       path ? "@" : "", path ?: "");
 	free(old);
 }
 
@@ -47,15 +49,49 @@ static void add_range(struct filter *filter, const char *action, u64 offset, u64
 	filter->may_miss |= file->on_overlay && !file->layer;
 }
 
-/* Each function of that name gets a range. */
-static void add_function(struct filter *filter, const char *action, const char *name,
-			 const struct file *where)
+/* Adds what @owner, or else any part of the kernel, has of that name.  Returns whether any has. */
+static bool add_kernel_code(struct filter *filter, const char *action, const char *name,
+			    const char *owner)
 {
+	static const struct file none;
+	int before = filter->ranges;
+
+	vector_each(text, &filter->kernel->texts) {
+		if (owner && strcmp(owner, text->owner))
+			continue;
+		if (!strcmp(name, "*"))
+			add_range(filter, action, text->start, text->end - text->start, &none);
+		for (const struct kernel_symbol *symbol = text->symbols;
+		     symbol < text->symbols + text->count; symbol++)
+			if (!strcmp(symbol->name, name))
+				add_range(filter, action, symbol->address,
+					  kernel_symbol_size(text, symbol), &none);
+	}
+	return filter->ranges > before;
+}
+
+static void add_kernel_spec(struct filter *filter, const char *action, const char *name,
+			    const char *owner)
+{
+	if (!filter->kernel)
+		die_usage("a filter on the kernel's code needs --kernel");
+	if (!add_kernel_code(filter, action, name, owner))
+		die("/proc/kallsyms has no function '%s' in %s; %s", name, owner ?: "the kernel",
+		    "it may be inlined, or its module not loaded");
+}
+
+/* Each function of that name gets a range.  Unless the file was @named, the kernel's will do. */
+static void add_function(struct filter *filter, const char *action, const char *name,
+			 const struct file *where, bool named)
+{
+	bool try_kernel = filter->kernel && !named;
 	struct elf_file *file = elf_file_open(where->path);
 	const char *path = where->name;
 	struct symbol symbol = {};
 	int before = filter->ranges;
 
+	if (!file && try_kernel && add_kernel_code(filter, action, name, NULL))
+		return;
 	if (!file)
 		die("cannot read symbols from %s: %s", path,
 		    errno == ENOEXEC ? "not an ELF file; use FUNCTION@FILE" : strerror(errno));
@@ -65,9 +101,9 @@ static void add_function(struct filter *filter, const char *action, const char *
 			die("'%s' has no size in %s; filter by OFFSET/SIZE", name, path);
 		add_range(filter, action, symbol.offset, symbol.size, where);
 	}
-	if (filter->ranges == before)
-		die("%s has no function '%s'; for one in a library, write %s@FILE", path, name,
-		    name);
+	if (filter->ranges == before && !(try_kernel && add_kernel_code(filter, action, name, NULL)))
+		die("%s has no function '%s'%s; for one in a library, write %s@FILE", path, name,
+		    try_kernel ? ", nor has the kernel" : "", name);
 	elf_file_close(file);
 }
 
@@ -131,15 +167,23 @@ static void add_spec(struct filter *filter, char *spec, const char *program)
 {
 	const char *action = parse_action(&spec);
 	char *what = trim(strsep(&spec, "@"));
+	const char *where = spec ? trim(spec) : NULL;
+	size_t len = kernel_name_length(what);
 	struct stat status;
-	struct file file = find_file(filter, spec ? trim(spec) : program, &status);
+	struct file file;
 	s64 offset, size;
 	char extra;
 
+	if (len || (where && !fnmatch("\\[*]", where, FNM_PATHNAME))) {
+		what[len ?: strlen(what)] = '\0';
+		add_kernel_spec(filter, action, what, where);
+		return;
+	}
+	file = find_file(filter, where ?: program, &status);
 	if (!strcmp(what, "*"))
 		add_range(filter, action, 0, status.st_size, &file);
 	else if (*what && !(isdigit((u8)*what) && strpbrk(what, "/ ")))
-		add_function(filter, action, what, &file);
+		add_function(filter, action, what, &file, where);
 	else if (sscanf(what, "%lli /%lli%c", &offset, &size, &extra) == 2 && offset >= 0 &&
 		 size > 0)
 		add_range(filter, action, offset, size, &file);

@@ -6,8 +6,11 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "elf/kallsyms.h"
+
 struct filter {
 	pid_t pid;	/* set by the caller: the running process whose files are meant, or 0 */
+	const struct kallsyms *kernel;	/* likewise, if the kernel is traced */
 	char *text;	/* for PERF_EVENT_IOC_SET_FILTER, or NULL */
 	char *label;	/* the same for decoders, with the paths that the process knows */
 	int ranges;

@@ -15,7 +15,9 @@
 #include "cures.h"
 #include "fate.h"
 #include "filter.h"
+#include "kernel.h"
 #include "recorder.h"
+#include "syscalls.h"
 #include "trigger.h"
 #include "util/alloc.h"
 #include "util/duration.h"
@@ -39,6 +41,10 @@ static const char help[] =
 	"  -f, --filter=FILTER  trace only FUNCTION, OFFSET/SIZE or * of the program, or\n"
 	"                       of the file after an @; 'stop FUNCTION' ends the trace\n"
 	"                       there; can be repeated\n"
+	"  -k, --kernel[=SYSCALL,...]\n"
+	"                       trace the kernel's side of all or of those system calls\n"
+	"                       too (needs root, and the module's kernel=1); a filter\n"
+	"                       may then name a kernel function\n"
 	"  -l, --lossless       make the program wait rather than lose trace\n"
 	"  -S, --snapshot       keep only the newest trace; save it on SIGUSR2 and at the end\n"
 	"  -T, --trigger=FUNCTION\n"
@@ -66,23 +72,28 @@ static struct {
 	char **command;
 	DECLARE_VECTOR(const char *, filters);
 	u64 engine, buffer;
+	struct softpt_syscalls syscalls;
+	bool all_syscalls, some_syscalls;
 	bool lossless, snapshot, compact, fine_time, bundle, no_code, no_cache, quiet;
 } options = { .output = PERFDATA_DEFAULT };
 
 static struct recorder recorder;
 static struct filter filter;
+static struct kernel_copy kernel;
 static struct trigger trigger;
 static DECLARE_VECTOR(struct pollfd, watched);
 static struct process_end end = { .fate = FATE_RUNNING };
 
 static void parse_options(int argc, char **argv)
 {
+	static const char letters[] = "o:p:f:k::lST:s:n:b:cte:BCNq";
 	static const char *const engines[] = { "step", "translate", NULL };
 	static const u64 engine_bits[] = { SOFTPT_ENGINE_STEP, SOFTPT_ENGINE_TRANSLATE };
 	static const struct option known[] = {
 		{ "output", required_argument, NULL, 'o' },
 		{ "pid", required_argument, NULL, 'p' },
 		{ "filter", required_argument, NULL, 'f' },
+		{ "kernel", optional_argument, NULL, 'k' },
 		{ "lossless", no_argument, NULL, 'l' },
 		{ "snapshot", no_argument, NULL, 'S' },
 		{ "trigger", required_argument, NULL, 'T' },
@@ -101,13 +112,15 @@ static void parse_options(int argc, char **argv)
 	};
 	int option;
 
-	while ((option = next_option(argc, argv, "o:p:f:lST:s:n:b:cte:BCNq", known, help)) != -1) {
+	while ((option = next_option(argc, argv, letters, known, help)) != -1) {
 		if (option == 'o')
 			options.output = optarg;
 		else if (option == 'p')
 			options.pid = parse_number("--pid", optarg, 1, INT_MAX);
 		else if (option == 'f')
 			*vector_push(&options.filters) = optarg;
+		else if (option == 'k' && optarg)
+			syscalls_add(&options.syscalls, optarg);
 		else if (option == 'T' && trigger.spec)
 			die_usage("give one --trigger");
 		else if (option == 'T')
@@ -120,6 +133,8 @@ static void parse_options(int argc, char **argv)
 			options.buffer = parse_number("--buffer", optarg, 16 * KIB, 1024 * MIB);
 		else if (option == 'e')
 			options.engine = engine_bits[parse_choice("--engine", optarg, engines)];
+		options.all_syscalls |= option == 'k' && !optarg;
+		options.some_syscalls |= option == 'k' && optarg;
 		options.lossless |= option == 'l';
 		options.snapshot |= option == 'S';
 		options.compact |= option == 'c';
@@ -143,6 +158,17 @@ static void parse_options(int argc, char **argv)
 	trigger.quiet = options.quiet;
 }
 
+static void configure_kernel(struct events *events)
+{
+	kernel_open(&kernel, events->pmu);
+	filter.kernel = &kernel.symbols;
+	events->kernel = true;
+	if (!options.all_syscalls) {
+		events->config |= SOFTPT_SYSCALLS;
+		events->syscalls = &options.syscalls;
+	}
+}
+
 static void configure(struct events *events, const char *program)
 {
 	uint64_t max_ranges = 0;
@@ -154,6 +180,8 @@ static void configure(struct events *events, const char *program)
 		events->config |= SOFTPT_COMPACT;
 	if (options.fine_time)
 		events->config |= SOFTPT_CYC;
+	if (options.all_syscalls || options.some_syscalls)
+		configure_kernel(events);
 
 	filter.pid = options.pid;
 	softpt_pmu_read(events->pmu, "nr_addr_filters", &max_ranges);
@@ -180,10 +208,10 @@ static void configure(struct events *events, const char *program)
 
 static void begin_file(char **argv)
 {
-	const struct events *events = &recorder.events;
+	struct events *events = &recorder.events;
 	struct session session = {
 		.sets = events->sets,
-		.nr_sets = EVENT_KINDS,
+		.nr_sets = events->kernel ? EVENT_KINDS : PATCHES,
 		.last_cpu = events->rings.at[events->rings.len - 1].cpu,
 		.online_cpus = events->rings.len,
 		.command_line = argv,
@@ -191,6 +219,10 @@ static void begin_file(char **argv)
 
 	writer_create(&recorder.writer, options.output, &session);
 	describe_trace(&recorder);
+	if (events->kernel) {
+		events_switch(events, PATCHES, true);
+		kernel_save(&kernel, &recorder.writer);
+	}
 	writer_commit(&recorder.writer);
 	if (recorder.writer.error)
 		die("cannot write %s: %s", options.output, strerror(recorder.writer.error));
@@ -322,6 +354,8 @@ static void finish(void)
 	describe_missed_cpus(&recorder);
 	events_close(&recorder.events);
 	code_finish(&recorder.code);
+	if (recorder.events.kernel)
+		kernel_finish(&kernel, &recorder.writer);
 	writer_close(&recorder.writer);
 
 	if (recorder.writer.error)

@@ -48,6 +48,16 @@ u64 save_code(struct writer *writer, const struct build_id *id, const u8 *bytes,
 	return position;
 }
 
+/* As a file that has no build ID. */
+void save_bytes(struct writer *writer, const char *name, const void *bytes, size_t size)
+{
+	static const struct build_id none;
+
+	append(writer, SAVED_FILE, &none, size, name, strlen(name) + 1);
+	for (size_t at = 0; at < size; at += SAVED_MAX_DATA)
+		append(writer, SAVED_PART, &none, at, bytes + at, min_u64(SAVED_MAX_DATA, size - at));
+}
+
 /* Returns false, with errno set, if @fd cannot be read.  The writer keeps its own errors. */
 bool save_file(struct writer *writer, enum saved_kind kind, const char *name,
 	       const struct build_id *id, int fd)

@@ -55,6 +55,15 @@ void binary_expect(const char *name, const struct build_id *id)
 	intern(&(struct binary){ .name = (char *)name, .build_id = *id }, &expected, compare_names);
 }
 
+/* Its size is 0 if the recording lists none. */
+struct build_id binary_expected(const char *name)
+{
+	struct binary **listed = tfind(&(struct binary){ .name = (char *)name }, &expected,
+				       compare_names);
+
+	return listed ? (*listed)->build_id : (struct build_id){};
+}
+
 struct binary *binary_mapped(const struct mmap2_record *mapping)
 {
 	struct binary key = { .name = (char *)mapping->path };
@@ -165,7 +174,7 @@ static void add_unnamed(struct binary *binary, u64 offset, bool entry)
 	struct function *function = function_named(name, strlen(name));
 
 	function->unnamed = true;
-	*vector_push(&binary->parts) = (struct part){ offset, function, entry };
+	*vector_push(&binary->parts) = (struct part){ offset, function, entry, NULL };
 	free(name);
 }
 
@@ -176,7 +185,7 @@ static void add_named(struct binary *binary, const struct symbol *symbol)
 	size_t len = symbol_stem(name, &cold);
 
 	*vector_push(&binary->parts) =
-		(struct part){ symbol->offset, function_named(name, len), !cold };
+		(struct part){ symbol->offset, function_named(name, len), !cold, NULL };
 }
 
 /* NULL if the binary has no ELF file.  The caller closes it. */
@@ -215,7 +224,7 @@ static void read_parts(struct binary *binary)
 				add_unnamed(binary, end, false);
 			if (symbol->stub)
 				*vector_push(&binary->parts) =
-					(struct part){ symbol->offset, function_stub(), true };
+					(struct part){ symbol->offset, function_stub(), true, NULL };
 			else if (symbol->name)
 				add_named(binary, symbol);
 			else
@@ -227,6 +236,16 @@ static void read_parts(struct binary *binary)
 	}
 	if (sized)
 		add_unnamed(binary, end, false);
+}
+
+/* The kernel has so many symbols that only those that are asked for get a function. */
+static void name_kernel_part(struct part *part)
+{
+	bool cold;
+	size_t len = symbol_stem(part->symbol, &cold);
+
+	part->function = function_in_kernel(part->symbol, len);
+	part->entry = !cold;
 }
 
 const struct part *binary_part(struct binary *binary, u64 offset)
@@ -243,6 +262,8 @@ const struct part *binary_part(struct binary *binary, u64 offset)
 		else
 			high = middle;
 	}
+	if (!binary->parts.at[low].function)
+		name_kernel_part(&binary->parts.at[low]);
 	return &binary->parts.at[low];
 }
 

@@ -16,12 +16,14 @@ struct part {
 	u64 offset;
 	struct function *function;
 	bool entry;		/* the function starts at @offset */
+	const char *symbol;	/* in the kernel, where binary_part() makes @function of it */
 };
 
 struct binary {
 	char *name;		/* as recorded */
 	struct build_id build_id;
 	bool low;		/* a vDSO below 4 GiB is the 32-bit one */
+	bool kernel;		/* its image or a module, which kernel.c has made */
 	bool generated;		/* the recording's own copy of code that is in no stable file */
 
 	/* After binary_locate(), one of these is set. */
@@ -39,6 +41,7 @@ struct binary {
 extern struct timespec recording_time;
 
 void binary_expect(const char *name, const struct build_id *id);
+struct build_id binary_expected(const char *name);
 struct binary *binary_mapped(const struct mmap2_record *mapping);
 bool binary_locate(struct binary *binary);
 const struct part *binary_part(struct binary *binary, u64 offset);

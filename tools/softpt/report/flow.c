@@ -88,18 +88,78 @@ static void observe_transfer(struct thread *thread, enum transfer how)
 	stack->fresh_id = 0;
 }
 
+static void enter_kernel(struct thread *thread)
+{
+	thread->user = (struct user_place){
+		.last = thread->last,
+		.last_ip = thread->last_ip,
+		.unfinished_ip = thread->unfinished_ip,
+		.transfer = thread->transfer,
+		.unfinished = thread->unfinished,
+		.interrupted_bits = thread->interrupted_bits,
+	};
+	thread->stack.branch = thread->last;
+	kernel_stack_begin(&thread->stack, thread->last_ip);
+	thread->in_kernel = true;
+	thread->unfinished = TRANSFER_NONE;
+	thread->interrupted_bits = 0;
+}
+
+/* User mode goes on as if the kernel had not been traced. */
+static void leave_kernel(struct thread *thread)
+{
+	const struct user_place *user = &thread->user;
+
+	thread->stack.frames.len = thread->stack.floor;
+	observe_stack(thread, TRANSFER_RETURN);
+	thread->in_kernel = false;
+	thread->last = user->last;
+	thread->last_ip = user->last_ip;
+	thread->unfinished_ip = user->unfinished_ip;
+	thread->transfer = user->transfer;
+	thread->unfinished = user->unfinished;
+	thread->interrupted_bits = user->interrupted_bits;
+}
+
+static void set_mode(struct thread *thread, u64 address)
+{
+	if (!thread->in_kernel && is_kernel_address(address))
+		enter_kernel(thread);
+	else if (thread->in_kernel && !is_kernel_address(address))
+		leave_kernel(thread);
+}
+
+/* A kprobe or a patch in progress hides a branch as a uprobe does. */
+static void return_to_kernel(struct thread *thread, struct place to)
+{
+	if (thread->unfinished)
+		kernel_stack_leave(&thread->stack, thread->unfinished);
+	if (to.address == thread->last_ip)
+		thread->transfer = TRANSFER_NONE;
+	else
+		thread->transfer = hidden_branch(thread, to);
+	thread->unfinished = TRANSFER_NONE;
+	thread->interrupted_bits = 0;
+}
+
 static void arrive(struct thread *thread, struct place to)
 {
 	struct stack *stack = &thread->stack;
 	u64 id;
 
+	set_mode(thread, to.address);
 	if (!stack->frames.len)
 		stack->root = tree_child(&tree_root, thread->command);
-	if (thread->interrupted_bits)
+	if (thread->interrupted_bits && !thread->in_kernel)
 		return_from_interrupt(thread, to);
 	id = stack->frames.len ? stack_top(stack)->id : 0;
+	if (thread->interrupted_bits && thread->in_kernel)
+		return_to_kernel(thread, to);
 	stack->branch = thread->last;
-	stack_transfer(stack, thread->transfer, thread->last_ip, to);
+	if (thread->in_kernel)
+		kernel_stack_transfer(stack, thread->transfer, thread->last_ip, to);
+	else
+		stack_transfer(stack, thread->transfer, thread->last_ip, to);
 	if (stack_top(stack)->id != id)
 		observe_transfer(thread, thread->transfer ?: TRANSFER_RESUME);
 	thread->transfer = TRANSFER_NONE;
@@ -273,6 +333,11 @@ void flow_interrupt(struct thread *thread, u64 at, u8 bits)
 	struct place place = space_place(thread->stack.space, at);
 
 	flow_settle(thread);
+	/* A wild jump from user mode may lead to any address. */
+	if (thread->in_kernel)
+		set_mode(thread, at);
+	else if (is_kernel_address(at) && thread->transfer != TRANSFER_RESUME && thread->last)
+		place.function = NULL;
 	/*
 	 * After a wild jump, the stack that led to it is what matters.  And generated code is saved
 	 * during an interrupt, so only afterwards is it known whose it is.
@@ -295,7 +360,11 @@ void flow_interrupt(struct thread *thread, u64 at, u8 bits)
 void flow_leave(struct thread *thread)
 {
 	flow_settle(thread);
-	if (thread->transfer == TRANSFER_RESUME) {
+	if (thread->in_kernel) {
+		kernel_stack_leave(&thread->stack, thread->transfer);
+		observe_stack(thread, thread->transfer);
+		pause_thread(thread, PAUSE_KERNEL);
+	} else if (thread->transfer == TRANSFER_RESUME) {
 		pause_thread(thread, PAUSE_SYSCALL);
 	} else if (thread->stack.root) {
 		stack_leave_filter(&thread->stack, thread->transfer);
@@ -318,6 +387,7 @@ void flow_end(struct thread *thread, enum ending why)
 	notify(end, thread, why);
 	thread->stack.frames.len = 0;
 	observe_stack(thread, TRANSFER_NONE);
+	thread->in_kernel = false;
 	thread->started = false;
 	thread->paused = false;
 	thread->last = NULL;

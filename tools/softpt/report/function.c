@@ -1,12 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <fnmatch.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "elf/kallsyms.h"
 #include "function.h"
 #include "util/alloc.h"
 
 static enum name_style function_style = NAME_SHORT;
+
+/* Retpolines, return thunks, static calls, and the padding that counts the depth of calls. */
+static bool is_thunk(const char *symbol)
+{
+	static const char *const patterns[] = {
+		"__x86_indirect_*", "*_return_thunk *", "srso_*_ret *", "its_static_thunk *", "__SCT__*",
+		"__static_call_return *", "__pfx_*", "__cfi_*",
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(patterns); i++)
+		if (!fnmatch(patterns[i], symbol, 0))
+			return true;
+	return false;
+}
 
 static enum function_role role_of(const char *symbol)
 {
@@ -27,6 +43,8 @@ static enum function_role role_of(const char *symbol)
 		{ "runtime.newstack", ROLE_RESTACK },
 	};
 
+	if (kernel_name_length(symbol))
+		return is_thunk(symbol) ? ROLE_THUNK : ROLE_PLAIN;
 	symbol += strspn(symbol, "_");
 	for (size_t i = 0; i < ARRAY_SIZE(known); i++)
 		if (!strcmp(symbol, known[i].name))
@@ -63,6 +81,15 @@ struct function *function_named(const char *symbol, size_t len)
 	return intern(symbol, len, false);
 }
 
+struct function *function_in_kernel(const char *symbol, size_t len)
+{
+	char *marked = format("%.*s" KERNEL_MARK, (int)len, symbol);
+	struct function *function = function_named(marked, strlen(marked));
+
+	free(marked);
+	return function;
+}
+
 struct function *function_inlined(const char *symbol)
 {
 	return intern(symbol, strlen(symbol), true);
@@ -96,5 +123,8 @@ const char *function_label(struct function *function)
 /* Whether the user means @function by @name.  This is slow, so keep the answer. */
 bool function_has_name(const struct function *function, const char *name)
 {
-	return symbol_has_name(function->symbol, name);
+	size_t len = kernel_name_length(function->symbol);
+
+	return (len && len == strlen(name) && !strncmp(function->symbol, name, len)) ||
+	       symbol_has_name(function->symbol, name);
 }

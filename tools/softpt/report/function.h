@@ -12,6 +12,7 @@ enum function_role {
 	ROLE_SWITCH,	/* it ends on another stack */
 	ROLE_YIELD,	/* from here on, another thread may resume its callers */
 	ROLE_RESTACK,	/* it switches to a larger copy of the same stack */
+	ROLE_THUNK,	/* the kernel branches and returns through it */
 };
 
 struct function {
@@ -25,6 +26,7 @@ struct function {
 };
 
 struct function *function_named(const char *symbol, size_t len);
+struct function *function_in_kernel(const char *symbol, size_t len);
 struct function *function_inlined(const char *symbol);
 struct function *function_stub(void);
 void function_use_full_names(const char *unused);

@@ -57,6 +57,17 @@ static const char *scope_label(const struct scope *scope)
 	return function_label(function_named(scope->symbol, strlen(scope->symbol)));
 }
 
+/* As an oops has it, and scripts/faddr2line takes it. */
+static void print_kernel_place(FILE *out, const struct spot *spot)
+{
+	const struct part *part = binary_part(spot->binary, spot->offset);
+	char *symbol = printable(part->symbol), *owner = printable(spot->binary->name);
+
+	fprintf(out, "%s+0x%llx %s", symbol, spot->offset - part->offset, owner);
+	free(symbol);
+	free(owner);
+}
+
 /* Where there is no line, gives what a disassembler needs. */
 static void print_place(FILE *out, const char *name, const struct spot *spot,
 			struct source_line at, bool brief)
@@ -70,6 +81,10 @@ static void print_place(FILE *out, const char *name, const struct spot *spot,
 	name = name ?: function_label(spot->function);
 	if (!spot->binary) {
 		fputs(name, out);
+		return;
+	}
+	if (spot->binary->kernel && !at.file) {
+		print_kernel_place(out, spot);
 		return;
 	}
 	file = printable(!at.file ? base_name(spot->binary->name) :

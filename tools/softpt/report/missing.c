@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cures.h"
+#include "kernel.h"
 #include "model.h"
 #include "recording.h"
 #include "util/text.h"
@@ -25,7 +26,11 @@ static char *cause_text(const struct recording *recording, const struct gap_tall
 		return format("the trace reaches %#llx, where the recording shows no code",
 			      tally->address);
 	case GAP_KERNEL:
-		return format("the kernel's code is not decoded; record with intel_pt//u");
+		if (kernel_is_known())
+			return format("the recording lacks the kernel's code at %#llx; %s", tally->address,
+				      "load its module first, and keep it loaded");
+		return format("the recording has no copy of the kernel's code that can be read; %s",
+			      "record with 'softpt record --kernel' or 'perf record --kcore'");
 	case GAP_CORRUPT:
 		return format("the trace is corrupt, or does not fit the code at %#llx",
 			      tally->address);

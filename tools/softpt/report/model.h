@@ -18,6 +18,7 @@ enum pause {
 	PAUSE_SYSCALL,		/* made by the instruction at thread->last_ip */
 	PAUSE_INTERRUPT,	/* or a fault, before the instruction at thread->last_ip */
 	PAUSE_FILTER,		/* it has left the address filters */
+	PAUSE_KERNEL,		/* it has gone from kernel code that is traced to some that is not */
 };
 
 /* Every hook is optional, and costs nothing unless some observer has it. */

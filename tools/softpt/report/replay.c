@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "flow.h"
+#include "kernel.h"
 #include "observe.h"
 #include "progress.h"
 #include "recording.h"
@@ -46,6 +47,12 @@ static void map_code(const struct mmap2_record *map)
 		return;
 	space_map(&thread_get(map->pid, map->tid)->process->space,
 		  (struct mapping){ map->start, map->size, map->offset, binary_mapped(map) });
+}
+
+static void patch_code(const struct text_poke_record *poke)
+{
+	if (kernel_patch(poke))
+		threads_forget_code(poke->address, poke->address + poke->new_size);
 }
 
 static void run_thread(struct stream *stream, int pid, int tid)
@@ -102,6 +109,8 @@ static void apply(struct recording *recording, const union record *record,
 		thread_rename(&record->comm, exec && recording->ordered);
 	else if (record->header.type == PERF_RECORD_FORK)
 		thread_fork(&record->task);
+	else if (record->header.type == PERF_RECORD_TEXT_POKE)
+		patch_code(&record->text_poke);
 	else if (recording->ordered)
 		apply_timed(recording, record, origin);
 }
@@ -114,6 +123,7 @@ static bool matters(const union record *record)
 	case PERF_RECORD_AUX:
 		return record->aux.flags & PERF_AUX_FLAG_TRUNCATED;
 	case PERF_RECORD_MMAP2:
+	case PERF_RECORD_TEXT_POKE:
 	case PERF_RECORD_COMM:
 	case PERF_RECORD_FORK:
 	case PERF_RECORD_EXIT:

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "commands.h"
+#include "kernel.h"
 #include "model.h"
 #include "output.h"
 #include "recording.h"
@@ -38,7 +39,7 @@ static const struct format {
 static const struct format slowest = { "slowest", "", REPLAY, slowest_begin, print_slowest };
 static const struct format last = { "last", "", REPLAY, last_begin, print_last };
 
-static const char *input, *output;
+static const char *input, *output, *vmlinux;
 static const struct format *chosen_format = formats, *question;
 static struct view view = { .min_percent = 1, .max_depth = TREE_MAX_DEPTH };
 static struct recording recording;
@@ -63,6 +64,11 @@ static void set_input(const char *path)
 static void set_output(const char *path)
 {
 	output = path;
+}
+
+static void set_vmlinux(const char *path)
+{
+	vmlinux = path;
 }
 
 static void set_measure(const char *text)
@@ -131,6 +137,7 @@ static const struct flag flags[] = {
 	{ 0, "time", "FROM,TO", select_time, "only that time: as perf has it, or as 5ms,8ms" },
 	{ 0, "tid", "TID,...", select_threads, "only those threads" },
 	{ 0, "function", "FUNCTION", select_function, "only what its calls do" },
+	{ 0, "vmlinux", "FILE", set_vmlinux, "take the kernel's source lines from FILE" },
 	{ 0, "full-names", NULL, function_use_full_names, "show parameters and template arguments" },
 	{}
 };
@@ -203,6 +210,8 @@ int report_main(int argc, char **argv)
 	check_options();
 	input = input ?: PERFDATA_DEFAULT;
 	recording_open(&recording, input);
+	if (vmlinux)
+		kernel_use_vmlinux(vmlinux);
 	view.timed = recording.decoding.timed;
 	if (!view.timed && view.measure == TIME)
 		die("%s has no times; record it without tsc=0", input);

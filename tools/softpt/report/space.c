@@ -6,6 +6,7 @@
 
 #include "contents.h"
 #include "jit_names.h"
+#include "kernel.h"
 #include "space.h"
 
 /* Those that overlap are equal. */
@@ -26,6 +27,8 @@ static struct mapping *find(void *const *tree, u64 start, u64 end)
 
 const struct mapping *space_mapping(const struct space *space, u64 address)
 {
+	if (is_kernel_address(address) && kernel_is_known())
+		return kernel_mapping(address);
 	return find(&space->mappings, address, address + 1) ?:
 	       find(&space->saved, address, address + 1);
 }
@@ -101,6 +104,8 @@ struct contents space_code(const struct space *space, u64 address)
 	u64 size = BLOCK_MAX_SIZE, offset;
 	struct contents file;
 
+	if (is_kernel_address(address) && kernel_is_known())
+		return kernel_code(address);
 	if (!mapping) {
 		mapping = space_mapping(space, address);
 		while ((next = find(&space->saved, address, address + size)))
@@ -118,8 +123,11 @@ struct contents space_code(const struct space *space, u64 address)
 
 static bool is_elf(struct binary *binary)
 {
-	struct contents file = binary_contents(binary);
+	struct contents file;
 
+	if (binary->kernel)
+		return true;
+	file = binary_contents(binary);
 	return file.size >= SELFMAG && !memcmp(file.bytes, ELFMAG, SELFMAG);
 }
 

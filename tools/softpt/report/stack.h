@@ -8,6 +8,7 @@
 #ifndef SOFTPT_STACK_H
 #define SOFTPT_STACK_H
 
+#include "elf/kallsyms.h"
 #include "space.h"
 #include "tree.h"
 
@@ -52,6 +53,12 @@ struct parked {
 	size_t len, room;
 };
 
+struct kernel_branch {
+	enum transfer how;
+	struct block *block;
+	u64 ip;
+};
+
 struct stack {
 	struct frames frames;
 	struct node *root;
@@ -64,6 +71,13 @@ struct stack {
 	u64 branch_ip;
 	u64 fresh_id;		/* of the frame that it made, if any */
 	bool counted;		/* that frame is a call of its node */
+
+	/* While the thread is in the kernel. */
+	size_t floor;			/* how many frames are those of user mode */
+	struct kernel_branch gate;	/* that entered the kernel */
+	struct kernel_branch thunk;	/* that led to the thunk that is running, unless @how is 0 */
+	struct frame strayed;		/* the last that ended with a jump to untraced code */
+	size_t strayed_depth;
 };
 
 static inline struct frame *stack_top(const struct stack *stack)
@@ -83,6 +97,12 @@ bool stack_returns_to(const struct stack *stack, struct place to);
 void stack_leave_filter(struct stack *stack, enum transfer how);
 void stack_release(struct stack *stack);
 void parked_release(struct parked *parked);
+
+/* kernel_stack.c */
+void kernel_stack_begin(struct stack *stack, u64 from);
+void kernel_stack_transfer(struct stack *stack, enum transfer how, u64 from, struct place to);
+void kernel_stack_leave(struct stack *stack, enum transfer how);
+void kernel_stack_inherit(struct stack *stack, const struct stack *old);
 
 static inline bool returns_to(const struct frame *frame, struct place to)
 {
@@ -124,6 +144,8 @@ static __always_inline struct frame *stack_transfer_quickly(const struct frames 
 {
 	u64 ip = from->address + from->last;
 
+	if (unlikely(is_kernel_address(ip | to.address)))
+		return NULL;
 	if (from->end == BLOCK_RETURN) {
 		if (unlikely(!returns_to(top, to) || top == frames->at ||
 			     top[-1].function != to.function || top->function->role == ROLE_SWITCH))

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "kernel.h"
 #include "recording.h"
 #include "saved.h"
 #include "util/alloc.h"
@@ -175,6 +176,7 @@ void recording_open(struct recording *recording, const char *path)
 	struct survey survey = {};
 
 	reader_open(reader, path);
+	kernel_expect(reader->path);
 	recording_time = reader->status.st_mtim;
 	reader_build_ids(reader, binary_expect);
 	while (reader_next(reader))

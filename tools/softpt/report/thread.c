@@ -79,14 +79,43 @@ void thread_fork(const struct task_record *fork)
 	child->transfer = parent->transfer;
 	child->last = parent->last;
 	child->last_ip = parent->last_ip;
+	if (parent->in_kernel) {
+		child->stack.frames.len = parent->stack.floor;
+		child->transfer = parent->user.transfer;
+		child->last = parent->user.last;
+		child->last_ip = parent->user.last_ip;
+	}
+}
+
+/* The new program's thread is still in the execve() that @old, a copy, has made. */
+static void go_on_in_kernel(struct thread *thread, const struct thread *old)
+{
+	thread->in_kernel = true;
+	thread->stack.root = tree_child(&tree_root, thread->command);
+	kernel_stack_inherit(&thread->stack, &old->stack);
+	thread->ns = old->ns;
+	thread->started = old->started;
+	thread->transfer = old->transfer;
+	thread->last = old->last;
+	thread->last_ip = old->last_ip;
+	thread->interrupted_bits = old->interrupted_bits;
 }
 
 void thread_rename(const struct comm_record *comm, bool exec)
 {
-	struct thread *thread = exec ? thread_new(comm->pid, comm->tid, NULL) :
-				       thread_get(comm->pid, comm->tid);
+	struct thread *thread = exec ? thread_find(comm->tid) : NULL, old = {};
 
+	if (thread && thread->in_kernel) {
+		old = *thread;
+		old.stack.frames = (struct frames){};
+		vector_each(frame, &thread->stack.frames)
+			*vector_push(&old.stack.frames) = *frame;
+	}
+	thread = exec ? thread_new(comm->pid, comm->tid, NULL) : thread_get(comm->pid, comm->tid);
 	thread->command = function_named(comm->name, COMMAND_MAX);
+	if (old.in_kernel)
+		go_on_in_kernel(thread, &old);
+	free(old.stack.frames.at);
 }
 
 void thread_exit(struct thread *thread, enum ending why)
@@ -111,4 +140,18 @@ void threads_exit(void)
 {
 	while (threads)
 		thread_exit(*(struct thread **)threads, END_OF_TRACE);
+}
+
+static void forget_code(const void *node, VISIT visit, void *range)
+{
+	struct thread *thread = *(struct thread *const *)node;
+
+	if (visit == postorder || visit == leaf)
+		graph_forget(&thread->process->space.graph, ((u64 *)range)[0], ((u64 *)range)[1]);
+}
+
+/* The kernel's code from @start up to @end has changed, in every process. */
+void threads_forget_code(u64 start, u64 end)
+{
+	twalk_r(threads, forget_code, (u64[]){ start, end });
 }

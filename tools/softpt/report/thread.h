@@ -36,6 +36,14 @@ struct process {
 	struct parked parked, taken;
 };
 
+/* The fields of a thread that say where it left user mode, kept while it runs in the kernel. */
+struct user_place {
+	struct block *last;
+	u64 last_ip, unfinished_ip;
+	enum transfer transfer, unfinished;
+	u8 interrupted_bits;
+};
+
 struct thread {
 	int pid, tid;
 	struct process *process;
@@ -57,6 +65,8 @@ struct thread {
 	bool muted;		/* not selected */
 	bool paused;
 	u64 paused_ns;
+	bool in_kernel;
+	struct user_place user;
 };
 
 struct thread *thread_get(int pid, int tid);
@@ -65,5 +75,6 @@ void thread_fork(const struct task_record *fork);
 void thread_rename(const struct comm_record *comm, bool exec);
 void thread_exit(struct thread *thread, enum ending why);
 void threads_exit(void);
+void threads_forget_code(u64 start, u64 end);
 
 #endif

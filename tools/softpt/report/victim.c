@@ -34,7 +34,8 @@ static void schedule(struct thread *thread, u64 ns, bool out, bool preempted)
 
 static void has_run(struct thread *thread, enum pause why)
 {
-	if (thread->pid != process)
+	/* The signal wakes the other threads too, and they run to the end of their system calls. */
+	if (thread->pid != process || thread->in_kernel)
 		return;
 	set_awake(thread, true);
 	exiting = false;

@@ -54,10 +54,15 @@ void softpt_counters_close(struct softpt_counters *counters);
 
 struct softpt_trace;
 
+/* Trace system calls too. That needs CAP_SYS_ADMIN, and the module's kernel=1 (-EOPNOTSUPP). */
+#define SOFTPT_TRACE_KERNEL	1
+
 struct softpt_trace_opts {
 	size_t size;
 	uint64_t config;	/* default: SOFTPT_PT | SOFTPT_BRANCH | SOFTPT_TSC */
 	size_t buffer_size;	/* a power of two from 16 KiB; default: 256 KiB */
+	uint64_t flags;		/* SOFTPT_TRACE_* */
+	const struct softpt_syscalls *syscalls;	/* with SOFTPT_TRACE_KERNEL; default: all */
 };
 
 int softpt_trace_open(const struct softpt_trace_opts *opts, struct softpt_trace **trace);

@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#include "decode/block.h"
+#include "elf/kcore.h"
+#include "elf/section.h"
+#include "elf/symbols.h"
+#include "kernel.h"
+#include "saved.h"
+#include "util/message.h"
+
+/* The image or a module.  Offsets in its binary count from its start, or are those in vmlinux. */
+struct piece_of_kernel {
+	struct mapping mapping;
+	u8 *bytes;		/* as patched so far */
+};
+
+static DECLARE_VECTOR(struct piece_of_kernel, pieces);
+static char *perfs_folder;
+static bool loaded;
+
+static struct binary *binary_of(const struct kernel_text *text)
+{
+	struct binary *binary = zalloc(sizeof(*binary));
+
+	binary->name = must(strdup(text->owner));
+	binary->kernel = true;
+	if (!strcmp(text->owner, KERNEL_NAME))
+		binary->build_id = binary_expected(PERF_KERNEL_NAME);
+	for (size_t i = 0; i < text->count; i++) {
+		const struct kernel_symbol *symbol = &text->symbols[i];
+
+		if (!i || symbol->address > symbol[-1].address)
+			*vector_push(&binary->parts) = (struct part){
+				.offset = symbol->address - text->start, .symbol = symbol->name };
+	}
+	return binary;
+}
+
+static void add_copy(const char *kcore_path, const char *kallsyms_path)
+{
+	struct kallsyms symbols;
+	struct contents file;
+	struct kcore kcore;
+
+	if (!kcore_path || !kallsyms_path || !kcore_open(&kcore, kcore_path))
+		return;
+	/* The mapping is private, so patches do not reach the file. */
+	file = file_contents(kcore_path);
+	if (file.size && !mprotect((void *)file.bytes, file.size, PROT_READ | PROT_WRITE) &&
+	    kallsyms_read(&symbols, kallsyms_path)) {
+		vector_each(text, &symbols.texts) {
+			struct kcore_segment found = kcore_find(&kcore, text);
+
+			if (found.size && found.offset < file.size)
+				*vector_push(&pieces) = (struct piece_of_kernel){
+					{ found.address, min_u64(found.size, file.size - found.offset), 0,
+					  binary_of(text) },
+					(u8 *)file.bytes + found.offset };
+		}
+	}
+	kcore_close(&kcore);
+}
+
+static char *path_in(const char *folder, const char *file, bool saved)
+{
+	char *name = format("%s/%s", folder, file), *path;
+
+	if (!saved)
+		return name;
+	path = saved_path(SAVED_FILE, name, &(struct build_id){});
+	free(name);
+	return path;
+}
+
+static void add_folder(const char *folder, bool saved)
+{
+	char *kcore = path_in(folder, "kcore", saved), *kallsyms = path_in(folder, "kallsyms", saved);
+
+	add_copy(kcore, kallsyms);
+	free(kcore);
+	free(kallsyms);
+}
+
+/* Only once the trace gets there: perf's copy may have been made for a trace of user mode. */
+static void load(void)
+{
+	if (loaded)
+		return;
+	loaded = true;
+	add_folder(SAVED_KERNEL, true);
+	add_folder(SAVED_LATE_MODULES, true);
+	if (!pieces.len && perfs_folder)
+		add_folder(perfs_folder, false);
+}
+
+/* "perf record --kcore" puts its copy beside the file "data". */
+void kernel_expect(const char *recording)
+{
+	char *path = must(strdup(recording));
+
+	if (!strcmp(basename(path), "data"))
+		perfs_folder = format("%s/kcore_dir", dirname(path));
+	free(path);
+}
+
+/* Takes the image's source lines from that file.  The code stays the copy's, which is patched. */
+void kernel_use_vmlinux(const char *path)
+{
+	struct build_id id = binary_expected(PERF_KERNEL_NAME);
+	struct elf_file *file = elf_file_open(path);
+	struct mapping *image;
+	GElf_Shdr text;
+
+	if (!file)
+		die("cannot read %s: %s", path, errno == ENOEXEC ? "not an ELF file" : strerror(errno));
+	if (!kernel_is_known() || strcmp(pieces.at[0].mapping.binary->name, KERNEL_NAME))
+		die("--vmlinux needs a recording of the kernel; make one with 'softpt record --kernel'");
+	if (!id.size)
+		die("the recording lacks the kernel's build ID, so %s cannot be checked; %s", path,
+		    "record without --no-buildid");
+	if (!build_id_equal(&id, &file->build_id) || !section_named(file->elf, ".text", &text))
+		die("%s is not the kernel that was recorded; give the vmlinux of that build", path);
+	elf_file_close(file);
+
+	image = &pieces.at[0].mapping;
+	image->offset = text.sh_offset;
+	image->binary->path = must(strdup(path));
+	vector_each(part, &image->binary->parts)
+		part->offset += image->offset;
+}
+
+/* Whether the recording has a copy of the kernel that can be read. */
+bool kernel_is_known(void)
+{
+	load();
+	return pieces.len;
+}
+
+/* A later module may lie where an earlier one's last function was thought to reach. */
+static const struct piece_of_kernel *find(u64 address)
+{
+	load();
+	for (size_t i = pieces.len; i--;)
+		if (address - pieces.at[i].mapping.start < pieces.at[i].mapping.size)
+			return &pieces.at[i];
+	return NULL;
+}
+
+const struct mapping *kernel_mapping(u64 address)
+{
+	const struct piece_of_kernel *piece = find(address);
+
+	return piece ? &piece->mapping : NULL;
+}
+
+/* As space_code(). */
+struct contents kernel_code(u64 address)
+{
+	const struct piece_of_kernel *piece = find(address);
+	u64 skip;
+
+	if (!piece)
+		return (struct contents){};
+	skip = address - piece->mapping.start;
+	return (struct contents){ piece->bytes + skip,
+				  min_u64(piece->mapping.size - skip, BLOCK_MAX_SIZE) };
+}
+
+/* Returns whether any code that we have is different now. */
+bool kernel_patch(const struct text_poke_record *poke)
+{
+	const struct piece_of_kernel *piece = find(poke->address);
+	const u8 *fresh = poke->bytes + poke->old_size;
+	u64 skip;
+
+	if (!piece || offsetof(struct text_poke_record, bytes) + poke->old_size + poke->new_size >
+		      poke->header.size)
+		return false;
+	skip = poke->address - piece->mapping.start;
+	memcpy(piece->bytes + skip, fresh, min_u64(poke->new_size, piece->mapping.size - skip));
+	return poke->new_size;
+}
