@@ -32,6 +32,8 @@ wrong_flags_are_named()
 		2|--buffer needs a number from 16384|record --buffer=8K true
 		2|--buffer must be a power of two|record --buffer=24K true
 		2|--engine is step or translate, not 'jit'|record --engine=jit true
+		2|no system call is named 'rmdri'|record --kernel=rmdri true
+		125|loaded with kernel=1: .*modprobe softpt kernel=1|record --kernel true
 		2|cannot be --lossless|record --snapshot --lossless true
 		2|a filter is FUNCTION, OFFSET/SIZE or \*, not '1/x'|record -f 1/x true
 		2|--format is tree, flat, timeline, flame, .* or lcov, not 'png'|report --format=png

@@ -50,7 +50,8 @@ static const u8 *code_of(struct graph *graph, const struct vertex *vertex)
 	struct contents code = space_code(space, vertex->address);
 	u8 *copy;
 
-	if (code.size >= vertex->size)
+	/* The kernel's is patched in place. */
+	if (code.size >= vertex->size && !is_kernel_address(vertex->address))
 		return code.bytes;
 	copy = zalloc(vertex->size);
 	for (int i = 0; i < vertex->size; i++)

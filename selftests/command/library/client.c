@@ -258,6 +258,9 @@ static void other_versions(void)
 	struct softpt_trace *trace;
 
 	EXPECT(-E2BIG, softpt_trace_open(&opts.known, &trace));
+	/* The module lacks kernel=1. */
+	EXPECT(-EOPNOTSUPP, softpt_trace_open(&(struct softpt_trace_opts){
+		.size = sizeof(opts.known), .flags = SOFTPT_TRACE_KERNEL }, &trace));
 	opts.unknown = 0;
 	EXPECT(0, softpt_trace_open(&opts.known, &trace));
 	softpt_trace_close(trace);

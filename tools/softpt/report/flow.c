@@ -3,7 +3,10 @@
  * Follows a thread's blocks with its stack, and charges them to the call tree.  They wait until
  * the trace next gives the time, so that the time between two readings can be shared out.
  */
+#include <string.h>
+
 #include "flow.h"
+#include "kernel.h"
 #include "observe.h"
 
 /* Several times what lies between two readings. */
@@ -132,12 +135,15 @@ static void set_mode(struct thread *thread, u64 address)
 /* A kprobe or a patch in progress hides a branch as a uprobe does. */
 static void return_to_kernel(struct thread *thread, struct place to)
 {
-	if (thread->unfinished)
+	if (thread->unfinished) {
+		/* The last branch led to code that is not followed, and that to @to. */
 		kernel_stack_leave(&thread->stack, thread->unfinished);
-	if (to.address == thread->last_ip)
+		thread->last_ip = thread->unfinished_ip;
+	} else if (to.address == thread->last_ip) {
 		thread->transfer = TRANSFER_NONE;
-	else
+	} else {
 		thread->transfer = hidden_branch(thread, to);
+	}
 	thread->unfinished = TRANSFER_NONE;
 	thread->interrupted_bits = 0;
 }
@@ -327,16 +333,24 @@ static void pause_thread(struct thread *thread, enum pause why)
 		notify(pause, thread, why);
 }
 
+/* The driver stops at the door of its own code.  And a program's wild jump may lead anywhere. */
+static bool can_run_kernel_code(const struct thread *thread, u64 at)
+{
+	const struct mapping *mapping = kernel_mapping(at);
+
+	return mapping && strcmp(mapping->binary->name, "[softpt]") &&
+	       (thread->in_kernel || !thread->last || thread->transfer == TRANSFER_RESUME);
+}
+
 /* The thread has entered the kernel before the instruction at @at. */
 void flow_interrupt(struct thread *thread, u64 at, u8 bits)
 {
 	struct place place = space_place(thread->stack.space, at);
 
 	flow_settle(thread);
-	/* A wild jump from user mode may lead to any address. */
 	if (thread->in_kernel)
 		set_mode(thread, at);
-	else if (is_kernel_address(at) && thread->transfer != TRANSFER_RESUME && thread->last)
+	if (is_kernel_address(at) && !can_run_kernel_code(thread, at))
 		place.function = NULL;
 	/*
 	 * After a wild jump, the stack that led to it is what matters.  And generated code is saved

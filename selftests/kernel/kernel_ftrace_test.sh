@@ -1,0 +1,52 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# ftrace's function tracer watches the same system calls as softpt, and is the judge.
+
+. "$(dirname "$0")/lib/tap.sh"
+. "$(dirname "$0")/lib/softpt.sh"
+. "$(dirname "$0")/lib/command.sh"
+. "$(dirname "$0")/lib/kernel.sh"
+
+CHOSEN=mkdir,rmdir,uname,openat,write,pread64,close,rename,unlink,socketpair,sendto,recvfrom
+CHOSEN+=,mmap,munmap,nanosleep
+readonly MADE=22
+
+the_trace_has_what_ftrace_saw()
+{
+	local ftrace=$TRACEFS/instances/softpt_judge target recorder
+
+	need_tracefs
+	grep -qw function "$TRACEFS/available_tracers" || skip "the kernel has no function tracer"
+	"$CALLS" waits varies &
+	target=$!
+	at_exit "kill $target"
+	wait_until test -e ready
+
+	mkdir "$ftrace"
+	at_exit "rmdir $ftrace"
+	echo 0 > "$ftrace/tracing_on"
+	echo 16384 > "$ftrace/buffer_size_kb"
+	echo $target > "$ftrace/set_ftrace_pid"
+	echo $target > "$ftrace/set_event_pid"
+	echo raw_syscalls:sys_exit sched:sched_switch > "$ftrace/set_event"
+	echo function > "$ftrace/current_tracer"
+
+	record --kernel=$CHOSEN --lossless -p $target &
+	recorder=$!
+	wait_until test -e perf.data
+	echo 1 > "$ftrace/tracing_on"
+	touch go
+	wait $target
+	wait $recorder
+	cat "$ftrace/trace" > ftrace.txt
+	echo nop > "$ftrace/current_tracer"
+
+	softpt report --format=timeline -o timeline.json
+	"$PROGS/judge_by_ftrace.py" ftrace.txt timeline.json > verdict || fail "$(< verdict)"
+	expect_eq $MADE "$(wc -l < verdict)" "system calls that were compared"
+	expect_ge "$(awk '{ n += $2 } END { print n }' verdict)" 1000 "functions that were compared"
+}
+
+need_kernel_trace
+check the_trace_has_what_ftrace_saw
+finish

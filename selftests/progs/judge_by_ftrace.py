@@ -1,0 +1,70 @@
+#!/usr/bin/python3 -S
+# SPDX-License-Identifier: GPL-2.0
+"""judge_by_ftrace.py FTRACE TIMELINE: does the timeline have, in order, what ftrace saw?
+
+FTRACE is the function tracer's output for one thread, with the events sys_exit and sched_switch.
+For each system call in TIMELINE, this prints its name, how many functions ftrace saw in it, and
+how many the timeline has. It fails at the first that is missing.
+"""
+import json
+import re
+import sys
+
+SYSCALL = re.compile(r"__(?:x64|do)_sys_(\w+)")
+LINE = re.compile(r"\[\d+\] (\S+) +[\d.]+: (\S+)(?: \[\w+\])?(?: <-(\S+))?")
+# What calls a handler, before and after the flags say that one is running.
+ENTRY = re.compile(r"asm_|sysvec_|common_interrupt|exc_|irqentry_|_*irq_exit")
+
+
+def ftrace_calls(file):
+    """Yields the functions of each system call, without interrupts and context switches."""
+    call, in_handler, switching = None, set(), False
+    for flags, name, parent in (line.groups() for line in map(LINE.search, file) if line):
+        if name == "sched_switch:":
+            switching = True
+        elif name == "sys_exit:":
+            if call:
+                yield call
+            call = None
+        elif not parent or flags[2] != "." or ENTRY.match(parent) or parent in in_handler:
+            in_handler.add(name)
+        elif switching:
+            # The thread takes the driver's interrupt as soon as this lets it.
+            switching = not name.startswith("finish_task_switch")
+        else:
+            in_handler.clear()
+            if call is None and SYSCALL.match(name):
+                call = []
+            if call is not None:
+                call.append(name)
+
+
+def timeline_calls(file):
+    call = None
+    for event in json.load(file)["traceEvents"]:
+        if event["ph"] != "B":
+            continue
+        name = event["name"].removesuffix(" [k]")
+        if name.startswith("__x64_sys_") or (call is None and SYSCALL.match(name)):
+            if call:
+                yield call
+            call = []
+        if call is not None:
+            call.append(name)
+    if call:
+        yield call
+
+
+with open(sys.argv[1], encoding="utf-8") as ftrace, open(sys.argv[2], encoding="utf-8") as timeline:
+    traced = list(timeline_calls(timeline))
+    chosen = {call[0] for call in traced}
+    seen = [call for call in ftrace_calls(ftrace) if call[0] in chosen]
+
+if [call[0] for call in seen] != [call[0] for call in traced]:
+    sys.exit(f"ftrace saw {[call[0] for call in seen]}, but not {[call[0] for call in traced]}")
+for theirs, ours in zip(seen, traced):
+    rest = iter(ours)
+    for index, function in enumerate(theirs):
+        if function not in rest:
+            sys.exit(f"{theirs[0]} lacks {function}, after {theirs[max(index - 8, 0):index]}")
+    print(theirs[0], len(theirs), len(ours))
