@@ -6,15 +6,18 @@ include $(src)/driver/core/objects.mk
 # Each line uses only those before it.
 softpt-y := $(addprefix driver/, \
 	$(addprefix core/, $(softpt-core)) \
-	$(addprefix compat/, anon_page.o perf_buffer.o perf_overflow.o pmu_context.o task_work.o) \
+	$(addprefix compat/, anon_page.o kernel_text.o perf_buffer.o perf_overflow.o \
+			     pmu_context.o task_work.o) \
 	params.o stats.o \
 	$(addprefix mm/, evict.o source_ranges.o table.o feed.o feed_tile.o \
 			 charge.o peer.o anon_pages.o originals.o parked.o code_read.o \
 			 refresh.o limits.o vma.o mapping.o teardown.o expiry.o owner.o spares.o \
 			 fork.o notifier.o shrinker.o pool.o init.o) \
 	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o step.o eligible.o cached.o \
-			     ptwrite.o code.o signal_defer.o slowpath.o boundary.o hooks.o init.o) \
+			     ptwrite.o code.o signal_defer.o slowpath.o boundary.o \
+			     kernel_step.o kernel_call.o hooks.o init.o) \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
-			  aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_client.o pt.o \
+			  aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_kernel.o \
+			  pt_client.o pt.o \
 			  sample.o count_config.o count_client.o count.o) \
 	main.o)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The module's parameters that can change while it is loaded. */
+/* The module's parameters that the layers read. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
@@ -56,3 +56,7 @@ MODULE_PARM_DESC(lossless, "Make traced threads wait for buffer space (default: 
 bool spt_param_generic;
 module_param_named(generic, spt_param_generic, bool, 0644);
 MODULE_PARM_DESC(generic, "Count the generic instruction and branch events (default: no)");
+
+bool spt_param_kernel __ro_after_init;
+module_param_named(kernel, spt_param_kernel, bool, 0444);
+MODULE_PARM_DESC(kernel, "Let root trace system calls; for test machines only (default: no)");

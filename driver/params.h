@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The module's parameters. They can change at any time, so read each once. */
+/* The module's parameters. All but the last can change at any time, so read each once. */
 #ifndef SOFTPT_PARAMS_H
 #define SOFTPT_PARAMS_H
 
@@ -17,5 +17,6 @@ extern unsigned int spt_param_cache_mb;
 extern unsigned short spt_param_idle_seconds;
 extern bool spt_param_lossless;
 extern bool spt_param_generic;
+extern bool spt_param_kernel;
 
 #endif /* SOFTPT_PARAMS_H */

@@ -38,6 +38,7 @@
 #include <linux/shrinker.h>
 #include <linux/slab.h>
 #include <linux/swap.h>
+#include <linux/trace_recursion.h>
 #include <asm/msr.h>
 #include <asm/sync_core.h>
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
@@ -261,6 +262,32 @@ static inline void spt_serialize_before_user_mode(void)
 #ifdef CONFIG_X86_FRED
 	if (cpu_feature_enabled(X86_FEATURE_FRED))
 		sync_core();
+#endif
+}
+
+static inline bool spt_has_fred(void)
+{
+#ifdef CONFIG_X86_FRED
+	return cpu_feature_enabled(X86_FEATURE_FRED);
+#else
+	return false;
+#endif
+}
+
+/*
+ * If the function tracer logged each debug trap, a stepped rb_reserve_next_event() would always
+ * find its page full, and warn. With these bits set, trace_test_and_set_recursion() refuses
+ * whatever the current thread runs in NMI context, and nothing of the thread's own.
+ */
+static inline void spt_hide_traps_from_ftrace(bool hide)
+{
+#ifdef CONFIG_FUNCTION_TRACER
+	const unsigned long bits = BIT(TRACE_FTRACE_NMI_BIT) | BIT(TRACE_FTRACE_TRANSITION_BIT);
+
+	if (hide)
+		current->trace_recursion |= bits;
+	else
+		current->trace_recursion &= ~bits;
 #endif
 }
 

@@ -80,9 +80,13 @@ struct spt_client;
  * @gap: instructions ran unseen, and what the sinks were told since @reserve may be wrong
  * @note: an engine has done what this enum softpt_event counts
  * @sched_out: the thread is leaving the CPU
+ * @follow_call: is the kernel's side of this system call wanted? If so, and unless the flow is
+ *	NULL, add sinks to it that have room for one step.
+ * @call_cut: part of a call that was wanted runs unseen
  *
- * All run with interrupts off, never in an NMI, and perhaps under the run queue's lock or a
- * perf context's. The events do not change between @reserve and @report.
+ * All run with interrupts off, and perhaps under the run queue's lock or a perf context's. The
+ * last two also run in a debug trap, which is like an NMI but never interrupts any of these.
+ * The events do not change between @reserve and @report.
  */
 struct spt_client_ops {
 	void (*query)(struct spt_client *client, struct spt_plan *plan);
@@ -91,6 +95,8 @@ struct spt_client_ops {
 	void (*gap)(struct spt_client *client);
 	void (*note)(struct spt_client *client, enum softpt_event event);
 	void (*sched_out)(struct spt_client *client);
+	bool (*follow_call)(struct spt_client *client, int nr, struct spt_flow *flow);
+	void (*call_cut)(struct spt_client *client);
 };
 
 /**

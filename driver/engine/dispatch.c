@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Each CPU's list of clients. Only that CPU uses it, with interrupts off and never in an NMI. */
+/* Each CPU's list of clients. Only that CPU uses it, with interrupts off. */
 #include <linux/percpu.h>
 
 #include "../stats.h"
@@ -150,4 +150,38 @@ void spt_clients_sched_out(void)
 	for_each_client(client)
 		if (client->ops->sched_out)
 			client->ops->sched_out(client);
+}
+
+/**
+ * spt_clients_follow_call() - ask whether the current thread's system call is to be stepped
+ * @nr: its number; -1 for a 32-bit call
+ * @flow: an empty one, which gets the sinks for one step; NULL for no side effect
+ *
+ * Context: Interrupts off, or a debug trap.
+ * Return: true if so.
+ */
+bool spt_clients_follow_call(int nr, struct spt_flow *flow)
+{
+	struct spt_client *client;
+	bool wanted = false;
+
+	for_each_client(client)
+		if (client->ops->follow_call)
+			wanted |= client->ops->follow_call(client, nr, flow);
+	return wanted;
+}
+
+/**
+ * spt_clients_call_cut() - say that part of a system call runs unseen
+ *
+ * Context: Interrupts off, or a debug trap.
+ */
+void spt_clients_call_cut(void)
+{
+	struct spt_client *client;
+
+	spt_stat_add(SPT_STAT_KERNEL_CUTS, 1);
+	for_each_client(client)
+		if (client->ops->call_cut)
+			client->ops->call_cut(client);
 }

@@ -13,10 +13,12 @@
 #include <trace/events/timer.h>
 
 #include "../compat/version.h"
+#include "../params.h"
 #include "boundary.h"
 #include "cached.h"
 #include "dispatch.h"
 #include "hooks.h"
+#include "kernel_call.h"
 #include "ptwrite.h"
 #include "step.h"
 
@@ -67,12 +69,20 @@ static int spt_on_invalid_opcode(const struct pt_regs *regs)
 	return plan.ptwrite && spt_ptwrite_is_next(&insn, regs) ? NOTIFY_STOP : NOTIFY_DONE;
 }
 
+/* hw_breakpoint_handler() has taken the watchpoints, and a breakpoint traps by itself. */
+static int spt_on_kernel_debug_trap(struct pt_regs *regs, const unsigned long *dr6)
+{
+	return *dr6 & DR_STEP && spt_call_trap(regs) ? NOTIFY_STOP : NOTIFY_DONE;
+}
+
 static int spt_on_die(struct notifier_block *block, unsigned long what, void *data)
 {
 	const struct die_args *args = data;
 	int verdict = NOTIFY_DONE;
 	unsigned long flags;
 
+	if (what == DIE_DEBUG && spt_param_kernel && !user_mode(args->regs))
+		return spt_on_kernel_debug_trap(args->regs, (unsigned long *)args->err);
 	if (!args->regs || !user_mode(args->regs) || in_nmi())
 		return NOTIFY_DONE;
 
@@ -97,6 +107,18 @@ static void spt_on_sched_switch(void *unused, bool preempt, struct task_struct *
 {
 	if (spt_clients_present())
 		spt_boundary_sched_out();
+	if (spt_param_kernel)
+		spt_call_switch(next);
+}
+
+static void spt_on_sys_enter(void *unused, struct pt_regs *regs, long nr)
+{
+	spt_call_enter(nr);
+}
+
+static void spt_on_sys_exit(void *unused, struct pt_regs *regs, long result)
+{
+	spt_call_return();
 }
 
 static void spt_on_page_fault(void *unused, unsigned long address, struct pt_regs *regs,
@@ -125,18 +147,22 @@ static void spt_on_cross_call(void *unused, smp_call_func_t func, call_single_da
 	spt_leave(SPT_TRAP_OTHER);
 }
 
+static const bool rseq_bypasses_task_work = SPT_RSEQ_BYPASSES_TASK_WORK;
+
 static struct probe {
 	const char *name;
 	void *function;
+	const bool *needed;
 	struct tracepoint *tracepoint;
 } probes[] = {
 	{ "sched_switch", spt_on_sched_switch },
 	{ "page_fault_user", spt_on_page_fault },
 	{ "hrtimer_expire_entry", spt_on_hrtimer },
-	{ "csd_function_entry", spt_on_cross_call },
+	{ "csd_function_entry", spt_on_cross_call, &rseq_bypasses_task_work },
+	/* These send each system call of every task down the slow path. */
+	{ "sys_exit", spt_on_sys_exit, &spt_param_kernel },
+	{ "sys_enter", spt_on_sys_enter, &spt_param_kernel },
 };
-
-#define NR_PROBES	(ARRAY_SIZE(probes) - !SPT_RSEQ_BYPASSES_TASK_WORK)
 
 static void spt_match_tracepoint(struct tracepoint *tracepoint, void *data)
 {
@@ -148,6 +174,8 @@ static void spt_match_tracepoint(struct tracepoint *tracepoint, void *data)
 
 static int add_probe(struct probe *probe)
 {
+	if (probe->needed && !*probe->needed)
+		return 0;
 	for_each_kernel_tracepoint(spt_match_tracepoint, probe);
 	if (!probe->tracepoint) {
 		pr_err("this kernel lacks the tracepoint %s\n", probe->name);
@@ -159,7 +187,8 @@ static int add_probe(struct probe *probe)
 static void remove_probes(unsigned int nr)
 {
 	while (nr--)
-		tracepoint_probe_unregister(probes[nr].tracepoint, probes[nr].function, NULL);
+		if (probes[nr].tracepoint)
+			tracepoint_probe_unregister(probes[nr].tracepoint, probes[nr].function, NULL);
 	tracepoint_synchronize_unregister();
 }
 
@@ -174,7 +203,7 @@ int spt_hooks_register(void)
 	unsigned int i;
 	int err;
 
-	for (i = 0; i < NR_PROBES; i++) {
+	for (i = 0; i < ARRAY_SIZE(probes); i++) {
 		err = add_probe(&probes[i]);
 		if (err) {
 			remove_probes(i);
@@ -193,5 +222,5 @@ int spt_hooks_register(void)
 void spt_hooks_unregister(void)
 {
 	unregister_die_notifier(&die_notifier);
-	remove_probes(NR_PROBES);
+	remove_probes(ARRAY_SIZE(probes));
 }

@@ -4,10 +4,12 @@
 
 #include "../compat/task_work.h"
 #include "../mm/mm.h"
+#include "../params.h"
 #include "boundary.h"
 #include "dispatch.h"
 #include "hooks.h"
 #include "init.h"
+#include "kernel_call.h"
 #include "task_work.h"
 
 static void spt_on_evict_ipi(void *unused)
@@ -30,6 +32,9 @@ int spt_engine_init(void)
 		pr_err("cannot confirm how this kernel queues task work (%d)\n", err);
 		return err;
 	}
+	err = spt_param_kernel ? spt_calls_init() : 0;
+	if (err)
+		return err;
 	spt_clients_init();
 	spt_boundary_init();
 	err = spt_mm_init(spt_on_evict_ipi);
@@ -48,7 +53,9 @@ int spt_engine_init(void)
  */
 void spt_engine_exit(void)
 {
+	spt_calls_stop();
 	spt_hooks_unregister();
+	spt_calls_exit();
 	spt_task_work_exit();
 	spt_mm_exit();
 	spt_boundary_exit();

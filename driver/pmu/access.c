@@ -54,11 +54,11 @@ static bool may_inspect_memory(const struct spt_observer *observer)
 }
 
 /**
- * spt_access_task() - may a new event be opened on this task?
+ * spt_access_task() - may an event be opened on this task, or follow its system calls?
  * @observer: of the event
  * @task: with a reference
  *
- * Context: Process context.
+ * Context: Any.
  * Return: true if so.
  */
 bool spt_access_task(const struct spt_observer *observer, struct task_struct *task)

@@ -161,10 +161,22 @@ struct spt_encoder *spt_writer_encoder(struct spt_writer *w)
 	return w->buffer ? &w->buffer->enc : NULL;
 }
 
-static bool has_room(const struct spt_buffer *buffer)
+/**
+ * spt_writer_size() - how much trace can the reader have yet to take?
+ * @w: this CPU's
+ *
+ * Context: Interrupts off.
+ * Return: the buffer's size; 0 if there is none, or if it is a snapshot.
+ */
+size_t spt_writer_size(const struct spt_writer *w)
+{
+	return w->buffer && !w->buffer->snapshot ? w->buffer->size : 0;
+}
+
+static bool has_room(const struct spt_buffer *buffer, size_t spare)
 {
 	/* After a loss, wait for enough room that the next one is not just ahead. */
-	return spt_enc_room(&buffer->enc) >= (buffer->full ? buffer->size / 4 : MIN_ROOM);
+	return spt_enc_room(&buffer->enc) >= spare + (buffer->full ? buffer->size / 4 : MIN_ROOM);
 }
 
 static void report_full(struct spt_writer *w)
@@ -180,21 +192,22 @@ static void report_full(struct spt_writer *w)
  * spt_writer_reserve() - find the encoder, with room for the thread to make progress
  * @w: this CPU's, started
  * @may_wait: if the buffer is full; otherwise the reader is told of a loss
+ * @spare: room that the thread will not use, and that must be there too
  *
- * Context: Interrupts off, not NMI, while no engine runs the thread.
+ * Context: Interrupts off or a debug trap, while no engine runs the thread.
  * Return: the encoder, valid until the next call on @w; ERR_PTR(-EAGAIN) if the thread is to
  * wait; or NULL if there is no buffer or no room.
  */
-struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
+struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size_t spare)
 {
 	if (!w->buffer)
 		open_buffer(w);
-	else if (!has_room(w->buffer))
+	else if (!has_room(w->buffer, spare))
 		restart_output(w);
 	if (!w->buffer)
 		return may_wait && time_is_after_jiffies(w->retry_at) ? ERR_PTR(-EAGAIN) : NULL;
 
-	if (has_room(w->buffer)) {
+	if (has_room(w->buffer, spare)) {
 		w->buffer->full = false;
 		return &w->buffer->enc;
 	}
@@ -215,7 +228,7 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait)
  * @w: this CPU's
  * @last: the event will write no more, so it is due
  *
- * Context: Interrupts off, not NMI, while no engine runs the thread.
+ * Context: Interrupts off or a debug trap, while no engine runs the thread.
  */
 void spt_writer_commit(struct spt_writer *w, bool last)
 {
@@ -235,6 +248,18 @@ void spt_writer_commit(struct spt_writer *w, bool last)
 }
 
 /**
+ * spt_writer_flag_partial() - tell the reader that the packets leave something out
+ * @w: this CPU's
+ *
+ * Context: Interrupts off or a debug trap.
+ */
+void spt_writer_flag_partial(struct spt_writer *w)
+{
+	if (w->buffer)
+		perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_PARTIAL);
+}
+
+/**
  * spt_writer_gap() - mark that execution is missing, though not for lack of room
  * @w: this CPU's
  *
@@ -242,10 +267,9 @@ void spt_writer_commit(struct spt_writer *w, bool last)
  */
 void spt_writer_gap(struct spt_writer *w)
 {
-	if (!w->buffer)
-		return;
-	spt_enc_gap(&w->buffer->enc);
-	perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_PARTIAL);
+	if (w->buffer)
+		spt_enc_gap(&w->buffer->enc);
+	spt_writer_flag_partial(w);
 }
 
 /**

@@ -13,7 +13,9 @@ static struct pmu pt_pmu;
 
 static int spt_pt_event_init(struct perf_event *event)
 {
+	const struct spt_pt_event *parent = event->parent ? event->parent->pmu_private : NULL;
 	struct spt_feed *feed = NULL;
+	struct spt_pt_calls calls;
 	struct spt_pt_event *pt;
 	int err;
 
@@ -21,9 +23,11 @@ static int spt_pt_event_init(struct perf_event *event)
 		return -ENOENT;
 
 	err = spt_pt_config_check(&event->attr);
+	if (!err && !parent)
+		err = spt_pt_kernel_check(&event->attr, &calls);
 	if (err)
 		return err;
-	if (event->attr.config & SOFTPT_CODE && !event->parent)
+	if (event->attr.config & SOFTPT_CODE && !parent)
 		feed = spt_feed_open(event->attr.config1);
 	if (feed == ERR_PTR(-EINVAL))
 		return spt_refuse(EINVAL, "code needs the writing end of a pipe in code_fd");
@@ -39,8 +43,10 @@ static int spt_pt_event_init(struct perf_event *event)
 	if (feed)
 		pt->observer.feed = feed;
 	spt_pt_config_apply(pt, event->attr.config);
-	if (event->parent)
-		pt->lossless = ((struct spt_pt_event *)event->parent->pmu_private)->lossless;
+	if (parent)
+		pt->lossless = parent->lossless;
+	pt->calls = parent ? parent->calls : calls;
+	spt_pt_filters_apply(event);
 	return 0;
 }
 

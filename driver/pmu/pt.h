@@ -7,10 +7,23 @@
 #include "observer.h"
 
 /**
+ * struct spt_pt_calls - the system calls that an event follows; all zeroes is none
+ * @all: every one
+ * @set: or else these
+ */
+struct spt_pt_calls {
+	bool all;
+	struct softpt_syscalls set;
+};
+
+/**
  * struct spt_pt_event - changes only on the CPU where the event is, with interrupts off
  * @observer: who opened it
  * @packets: from the config
  * @ranges: the address filters, as they are mapped now
+ * @calls: from the attributes
+ * @user: user mode is traced, and the filters leave some of it
+ * @kernel: likewise for kernel mode
  * @ptwrite: from the config
  * @lossless: from the config or the module parameter
  * @stopped: the thread has reached a stop range
@@ -19,6 +32,9 @@ struct spt_pt_event {
 	struct spt_observer observer;
 	struct spt_enc_config packets;
 	struct spt_ranges ranges;
+	struct spt_pt_calls calls;
+	bool user;
+	bool kernel;
 	bool ptwrite;
 	bool lossless;
 	bool stopped;
@@ -33,6 +49,11 @@ void spt_pt_config_apply(struct spt_pt_event *pt, u64 config);
 /* pt_filter.c */
 int spt_pt_filters_validate(struct list_head *filters);
 void spt_pt_filters_sync(struct perf_event *event);
+void spt_pt_filters_apply(struct perf_event *event);
+
+/* pt_kernel.c */
+int spt_pt_kernel_check(const struct perf_event_attr *attr, struct spt_pt_calls *calls);
+bool spt_pt_kernel_wants(const struct spt_pt_calls *calls, unsigned int nr);
 
 /* pt_client.c */
 void spt_pt_client_init(void);

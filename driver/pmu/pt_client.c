@@ -54,7 +54,7 @@ static void spt_pt_query(struct spt_client *client, struct spt_plan *plan)
 	const struct perf_event *event = pt_cpu_of(client)->event;
 	const struct spt_pt_event *pt = event->pmu_private;
 
-	if (plan_event(event, plan))
+	if (plan_event(event, plan) && pt->user)
 		spt_enc_demand(&pt->packets, &pt->ranges, &plan->demand);
 }
 
@@ -106,6 +106,7 @@ static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, str
 	struct spt_pt_event *pt = cpu->event->pmu_private;
 	struct spt_encoder *enc;
 	bool may_wait;
+	size_t spare;
 
 	cpu->switching = false;
 	commit_trace(cpu);
@@ -115,14 +116,16 @@ static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, str
 	}
 
 	may_wait = pt->lossless && spt_access_may_stall(cpu->event);
-	enc = spt_writer_reserve(&cpu->writer, may_wait);
+	/* A thread cannot wait inside a system call, so it leaves room for the next one. */
+	spare = may_wait && pt->kernel ? spt_writer_size(&cpu->writer) / 2 : 0;
+	enc = spt_writer_reserve(&cpu->writer, may_wait, spare);
 	plan->wait = IS_ERR(enc);
-	plan->provisional = true;
-	if (IS_ERR_OR_NULL(enc) || !plan_code(cpu, plan, may_wait))
+	plan->provisional = pt->user;
+	if (!pt->user || IS_ERR_OR_NULL(enc) || !plan_code(cpu, plan, may_wait))
 		return;
 	plan->provisional = false;
 	spt_enc_demand(&pt->packets, &pt->ranges, &plan->demand);
-	plan->demand.room = spt_enc_room(enc);
+	plan->demand.room = spt_enc_room(enc) - spare;
 	/* A decoder has no code for the page that uprobes step in. */
 	if (flow && !spt_in_uprobe_step())
 		spt_flow_add(flow, &enc->sink);
@@ -153,12 +156,46 @@ static void spt_pt_sched_out(struct spt_client *client)
 	end_flow(cpu);
 }
 
+static bool spt_pt_follow_call(struct spt_client *client, int nr, struct spt_flow *flow)
+{
+	struct pt_cpu *cpu = pt_cpu_of(client);
+	const struct perf_event *event = cpu->event;
+	const struct spt_pt_event *pt = event->pmu_private;
+	struct spt_encoder *enc;
+	bool wanted;
+
+	if (!pt->kernel || !spt_pt_kernel_wants(&pt->calls, nr))
+		return false;
+	if (flow)
+		commit_trace(cpu);
+	/* Not spt_access_current(): in exec and exit, the address space comes and goes. */
+	wanted = !(event->hw.state & PERF_HES_STOPPED) && !pt->stopped && !spt_aux_paused(event) &&
+		 spt_access_task(&pt->observer, current);
+	if (!flow)
+		return wanted;
+
+	cpu->switching = false;
+	enc = wanted ? spt_writer_reserve(&cpu->writer, false, 0) : NULL;
+	if (enc)
+		spt_flow_add(flow, &enc->sink);
+	else
+		end_flow(cpu);
+	return enc;
+}
+
+static void spt_pt_call_cut(struct spt_client *client)
+{
+	spt_writer_flag_partial(&pt_cpu_of(client)->writer);
+}
+
 static const struct spt_client_ops pt_client_ops = {
 	.query		= spt_pt_query,
 	.reserve	= spt_pt_reserve,
 	.report		= spt_pt_report,
 	.gap		= spt_pt_gap,
 	.sched_out	= spt_pt_sched_out,
+	.follow_call	= spt_pt_follow_call,
+	.call_cut	= spt_pt_call_cut,
 };
 
 static void start_writer(struct pt_cpu *cpu)

@@ -14,7 +14,7 @@
 				 SOFTPT_TSC | SOFTPT_NORETCOMP | SOFTPT_PTW | SOFTPT_BRANCH | \
 				 SOFTPT_MTC_PERIOD_MASK | SOFTPT_CYC_THRESH_MASK | \
 				 SOFTPT_PSB_PERIOD_MASK | SOFTPT_COMPACT | SOFTPT_LOSSLESS | \
-				 SOFTPT_ENGINE_MASK | SOFTPT_CODE)
+				 SOFTPT_ENGINE_MASK | SOFTPT_CODE | SOFTPT_SYSCALLS)
 
 /* A bit for each value that is allowed: the same as on Intel's cores. */
 #define MTC_PERIODS		0x249
@@ -42,6 +42,7 @@ PMU_FORMAT_ATTR(cyc_thresh,	"config:19-22");
 PMU_FORMAT_ATTR(psb_period,	"config:24-27");
 PMU_FORMAT_ATTR(event,		"config:31");
 PMU_FORMAT_ATTR(notnt,		"config:55");
+PMU_FORMAT_ATTR(syscalls,	"config:56");
 PMU_FORMAT_ATTR(code,		"config:57");
 PMU_FORMAT_ATTR(code_fd,	"config1:0-30");
 PMU_FORMAT_ATTR(compact,	"config:59");
@@ -62,6 +63,7 @@ static struct attribute *format_attrs[] = {
 	&format_attr_psb_period.attr,
 	&format_attr_event.attr,
 	&format_attr_notnt.attr,
+	&format_attr_syscalls.attr,
 	&format_attr_code.attr,
 	&format_attr_code_fd.attr,
 	&format_attr_compact.attr,
@@ -78,6 +80,12 @@ static ssize_t spt_pt_cap_show(struct device *dev, struct device_attribute *attr
 }
 
 #define CAP(name, value)	PMU_EVENT_ATTR_ID(name, spt_pt_cap_show, value)
+
+static ssize_t user_only_show(struct device *dev, struct device_attribute *attr, char *page)
+{
+	return sysfs_emit(page, "%d\n", !spt_param_kernel);
+}
+static DEVICE_ATTR_RO(user_only);
 
 static struct attribute *cap_attrs[] = {
 	CAP(max_subleaf, 1),
@@ -99,7 +107,7 @@ static struct attribute *cap_attrs[] = {
 	CAP(mtc_periods, MTC_PERIODS),
 	CAP(cycle_thresholds, CYCLE_THRESHOLDS),
 	CAP(psb_periods, PSB_PERIODS),
-	CAP(user_only, 1),
+	&dev_attr_user_only.attr,
 	NULL
 };
 
@@ -182,8 +190,6 @@ int spt_pt_config_check(const struct perf_event_attr *attr)
 		return spt_refuse(EINVAL, "branch needs pt");
 	if (config & SOFTPT_CODE && (!(config & SOFTPT_TSC) || attr->config1 > INT_MAX))
 		return spt_refuse(EINVAL, "code needs tsc, and a descriptor in code_fd");
-	if (attr->exclude_user)
-		return spt_refuse(EINVAL, "exclude_user leaves nothing: only user mode is traced");
 	return 0;
 }
 

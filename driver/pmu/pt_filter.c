@@ -4,6 +4,7 @@
 
 #include <linux/overflow.h>
 
+#include "../params.h"
 #include "pt.h"
 
 /**
@@ -30,6 +31,33 @@ int spt_pt_filters_validate(struct list_head *filters)
 	return 0;
 }
 
+static bool includes_kernel(const struct perf_event *event)
+{
+	return spt_param_kernel && !event->attr.exclude_kernel;
+}
+
+/**
+ * spt_pt_filters_apply() - work out which modes an event has to follow
+ * @event: with its ranges and its packets set
+ *
+ * Context: pmu->event_init(), or spt_pt_filters_sync().
+ */
+void spt_pt_filters_apply(struct perf_event *event)
+{
+	struct spt_pt_event *pt = event->pmu_private;
+	const struct spt_ranges *ranges = &pt->ranges;
+	/* With no range at all, spt_enc_demand() decides. */
+	bool user = !ranges->selective || !ranges->nr, kernel = !ranges->selective;
+	unsigned int i;
+
+	for (i = 0; i < ranges->nr; i++) {
+		user |= ranges->range[i].first < TASK_SIZE_MAX;
+		kernel |= ranges->range[i].last >= __START_KERNEL_map;
+	}
+	pt->user = user && !event->attr.exclude_user;
+	pt->kernel = kernel && includes_kernel(event) && pt->packets.branches;
+}
+
 /**
  * spt_pt_filters_sync() - pmu->addr_filters_sync(): take over where the filters are mapped
  * @event: stopped, and on this CPU
@@ -49,8 +77,9 @@ void spt_pt_filters_sync(struct perf_event *event)
 
 		mapped++;
 		ranges.selective |= !stop;
-		/* Its file is not mapped, or it is in the kernel. */
-		if (!size || (filter->path.dentry && !start) || start >= TASK_SIZE_MAX)
+		/* Its file is not mapped, or it is in a kernel that is not traced. */
+		if (!size || (filter->path.dentry && !start) ||
+		    (start >= TASK_SIZE_MAX && !includes_kernel(event)))
 			continue;
 		ranges.range[ranges.nr].first = start;
 		ranges.range[ranges.nr].last = size_add(start, size - 1);
@@ -60,5 +89,6 @@ void spt_pt_filters_sync(struct perf_event *event)
 	if (memcmp(&ranges, &pt->ranges, sizeof(ranges))) {
 		pt->ranges = ranges;
 		pt->stopped = false;
+		spt_pt_filters_apply(event);
 	}
 }

@@ -133,3 +133,82 @@ enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector 
 		return SPT_IN_PLACE;
 	return class == SPT_PLAIN ? SPT_IN_PLACE : class;
 }
+
+/**
+ * spt_insn_may_delay_trap() - can a single-step trap come only after the instruction after this?
+ * @insn: decoded
+ *
+ * MOV SS does that. Some hypervisors do it for PAUSE and CPUID, and QEMU for STI.
+ *
+ * Context: Any.
+ * Return: true if so.
+ */
+bool spt_insn_may_delay_trap(const struct spt_insn *insn)
+{
+	unsigned int op = spt_insn_op(insn);
+
+	if (insn->encoding != SPT_LEGACY)
+		return false;
+	return insn->class == SPT_MOV_SS || op == SPT_OP(1, 0xa2) || op == 0xfb ||
+	       (op == 0x90 && insn->len == 2);
+}
+
+/* Among the rest of 0f 01 are SWAPGS, LIDT, MWAIT, and all that enters a guest or an enclave. */
+static bool steps_0f01(const struct spt_insn *insn)
+{
+	if (insn->flags & SPT_INSN_MEM)
+		return spt_insn_digit(insn) == 7;	/* INVLPG */
+
+	switch (insn->modrm) {
+	case 0xc1:		/* VMCALL */
+	case 0xca ... 0xcb:	/* CLAC, STAC */
+	case 0xd0:		/* XGETBV */
+	case 0xd9:		/* VMMCALL */
+	case 0xe8:		/* SERIALIZE */
+	case 0xee ... 0xef:	/* RDPKRU, WRPKRU */
+	case 0xf9:		/* RDTSCP */
+	case 0xfe ... 0xff:	/* INVLPGB, TLBSYNC */
+		return true;
+	default:
+		return false;
+	}
+}
+
+/**
+ * spt_insn_steps_in_kernel() - is a debug trap harmless before and after this, in kernel mode?
+ * @insn: decoded
+ *
+ * Context: Any.
+ * Return: false if it changes how traps are taken, or is part of a sequence that one would break.
+ */
+bool spt_insn_steps_in_kernel(const struct spt_insn *insn)
+{
+	if (insn->encoding != SPT_LEGACY)
+		return true;
+
+	switch (spt_insn_op(insn)) {
+	case 0xf4:		/* HLT, which needs the shadow of its STI */
+	case SPT_OP(1, 0x00):	/* LLDT, LTR, LKGS */
+	case SPT_OP(1, 0x21):	/* the debug registers */
+	case SPT_OP(1, 0x23):
+		return false;
+	case SPT_OP(1, 0x01):
+		return steps_0f01(insn);
+	case SPT_OP(1, 0x22):	/* CR3 and CR4 are written to flush the TLB */
+		return spt_insn_digit(insn) == 3 || spt_insn_digit(insn) == 4;
+	case 0xfa ... 0xfb:	/* CLI, STI */
+		return true;
+	}
+
+	switch (insn->class) {
+	case SPT_FAR_JMP:
+	case SPT_FAR_CALL:
+	case SPT_FAR_RET:
+	case SPT_SYSCALL:
+	case SPT_MOV_SS:
+	case SPT_IN_PLACE:
+		return false;
+	default:
+		return true;
+	}
+}

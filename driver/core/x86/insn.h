@@ -141,6 +141,8 @@ struct spt_regs {
 int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode);
 u16 spt_insn_regs_used(const struct spt_insn *insn);
 bool spt_insn_replaces(const struct spt_insn *insn, enum spt_reg reg);
+bool spt_insn_may_delay_trap(const struct spt_insn *insn);
+bool spt_insn_steps_in_kernel(const struct spt_insn *insn);
 bool spt_insn_taken(const struct spt_insn *insn, u64 flags, u64 rcx);
 u64 spt_insn_address(const struct spt_insn *insn, const struct spt_regs *regs, bool store);
 
