@@ -2,7 +2,7 @@
 # Tests are *_test.c and *_test.sh in the folders of SUBJECTS, lib/ is what they share, and
 # progs/ what they trace. OUTPUT gets all that is needed to run them, with the tests at its top.
 
-SUBJECTS := trace count engine security module command stock stress
+SUBJECTS := trace count engine security module command stock stress kernel
 vpath %_test.c $(SUBJECTS)
 vpath %_test.sh $(SUBJECTS)
 tests = $(notdir $(wildcard $(addsuffix /*_test.$(1),$(SUBJECTS))))

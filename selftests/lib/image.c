@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "image.h"
+#include "kernel_text.h"
 
 /* libipt asks for each instruction, and a system call for each would dominate the tests. */
 #define CACHED_PAGES 512
@@ -27,7 +28,8 @@ static const __u8 *page_at(struct image *image, __u64 address)
 
 	if (address && page->address == address)
 		return page->bytes;
-	if (pread(image->memory, page->bytes, PAGE_BYTES, address) != PAGE_BYTES)
+	if (address >= KERNEL_BASE ? !kernel_read(page->bytes, address, PAGE_BYTES) :
+	    pread(image->memory, page->bytes, PAGE_BYTES, address) != PAGE_BYTES)
 		return NULL;
 	page->address = address;
 	return page->bytes;

@@ -26,8 +26,8 @@ char *module_options(void)
 {
 	char *options;
 
-	MUST(asprintf(&options, "name=%s engine=%s lossless=%s generic=%s cache_mb=%s",
+	MUST(asprintf(&options, "name=%s engine=%s lossless=%s generic=%s cache_mb=%s kernel=%s",
 		      param_get("name"), param_get("engine"), param_get("lossless"),
-		      param_get("generic"), param_get("cache_mb")));
+		      param_get("generic"), param_get("cache_mb"), param_get("kernel")));
 	return options;
 }

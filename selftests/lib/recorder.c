@@ -62,6 +62,8 @@ static void count_records(struct recorder *rec)
 		rec->reported_bytes += record.aux.size;
 		if (record.aux.flags & PERF_AUX_FLAG_TRUNCATED)
 			rec->truncations++;
+		if (record.aux.flags & PERF_AUX_FLAG_PARTIAL)
+			rec->partials++;
 	}
 }
 

@@ -28,6 +28,7 @@ struct recorder {
 
 	struct bytes trace;		/* all that recorder_drain() has read */
 	size_t truncations;		/* PERF_RECORD_AUX with PERF_AUX_FLAG_TRUNCATED */
+	size_t partials;		/* and with PERF_AUX_FLAG_PARTIAL */
 	__u64 reported_bytes;		/* the sum of all PERF_RECORD_AUX */
 	size_t itrace_starts;		/* PERF_RECORD_ITRACE_START */
 };

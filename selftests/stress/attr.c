@@ -7,6 +7,7 @@
 
 #include "../driver/uapi/softpt.h"
 #include "attr.h"
+#include "lib/kernel_text.h"
 #include "lib/sysfs.h"
 
 static const char *const trace_terms[] = {
@@ -51,6 +52,19 @@ static int code_pipe(uint64_t *rng)
 	return ends[1];
 }
 
+static void include_kernel(uint64_t *rng, struct perf_event_attr *attr)
+{
+	static __thread struct softpt_syscalls set;
+
+	attr->exclude_kernel = 0;
+	attr->exclude_user = rng_one_in(rng, 3);
+	if (rng_one_in(rng, 4)) {
+		set.mask[rng_below(rng, 5)] = rng_next(rng);
+		attr->config |= SOFTPT_SYSCALLS;
+		attr->config2 = ADDR(&set);
+	}
+}
+
 static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_stall)
 {
 	attr->type = board->trace_type;
@@ -64,6 +78,8 @@ static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_sta
 	}
 	if (rng_one_in(rng, 3))
 		attr->aux_watermark = random_number(rng);
+	if (board->kernel && !geteuid())
+		include_kernel(rng, attr);
 }
 
 static void make_sampler(uint64_t *rng, struct perf_event_attr *attr)
@@ -137,6 +153,13 @@ void random_filter(uint64_t *rng, char *text, size_t size)
 	for (int n = 1 + rng_below(rng, rng_one_in(rng, 8) ? 10 : 2); n && length < size; n--) {
 		bool wild = rng_one_in(rng, 10);
 
+		if (board->kernel && rng_one_in(rng, 3)) {
+			length += snprintf(text + length, size - length, "%s %#llx/%#zx%s",
+					   rng_pick(rng, actions),
+					   KERNEL_BASE + MIB(rng_below(rng, 64)),
+					   MIB(1) << rng_below(rng, 11), n > 1 ? "," : "");
+			continue;
+		}
 		length += snprintf(text + length, size - length,
 				   "%s %#llx/%#llx@%s%s",
 				   rng_one_in(rng, 30) ? "start" : rng_pick(rng, actions),

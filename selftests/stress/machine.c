@@ -63,8 +63,8 @@ static void load(uint64_t *rng)
 {
 	char options[64];
 
-	snprintf(options, sizeof(options), "name=%s cache_mb=%u", trace_pmu(),
-		 1 << rng_below(rng, 7));
+	snprintf(options, sizeof(options), "name=%s cache_mb=%u kernel=%d", trace_pmu(),
+		 1 << rng_below(rng, 7), board->kernel);
 	WAIT_UNTIL(!module_load(options));
 	publish_types();
 	tally(RELOADS, 1);
@@ -75,6 +75,7 @@ void run_reloader(int index, uint64_t rng)
 {
 	while (pause_for(&rng, 20000)) {
 		board->hands_off = true;
+		tally(KERNEL_STEPS, statistic("kernel_steps"));
 		WAIT_UNTIL(!module_unload());
 		/* The tracers open events while the module is still coming up. */
 		board->hands_off = false;

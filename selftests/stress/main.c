@@ -132,6 +132,7 @@ static const char *const names[NR_TALLIES] = {
 	"opens", "maps", "filters", "ioctls", "trace_bytes", "sample_bytes",
 	"members", "group_execs", "redirects", "fostered_areas", "counted", "snapshots",
 	"chores", "signals", "kills", "hotplugs", "reloads", "hogged_mib", "reclaims",
+	"kernel_steps",
 };
 
 /* Whether one of the tallies that @wanted names is still zero. */
@@ -167,6 +168,7 @@ int main(int argc, char **argv)
 	/* A victim may be signalled before it has a handler. */
 	signal(SIGUSR1, SIG_IGN);
 	board = shared_memory(sizeof(*board));
+	board->kernel = !pmu_cap("user_only");
 	publish_types();
 	victims_prepare(rng);
 	tracers_prepare();

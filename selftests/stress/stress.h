@@ -15,7 +15,7 @@
 enum tally {
 	OPENS, MAPS, FILTERS, IOCTLS, TRACE_BYTES, SAMPLE_BYTES,
 	MEMBERS, GROUP_EXECS, REDIRECTS, FOSTERED_AREAS, COUNTED, SNAPSHOTS,
-	CHORES, SIGNALS, KILLS, HOTPLUGS, RELOADS, HOGGED_MIB, RECLAIMS,
+	CHORES, SIGNALS, KILLS, HOTPLUGS, RELOADS, HOGGED_MIB, RECLAIMS, KERNEL_STEPS,
 	NR_TALLIES
 };
 
@@ -23,6 +23,7 @@ struct board {
 	__u32 trace_type, count_type;	/* they change when the module is reloaded */
 	bool hands_off;			/* tracers close their events, and open no more */
 	bool finish;
+	bool kernel;			/* the module has kernel=1 */
 	bool has_cgroup;		/* the victims are in TEST_CGROUP */
 	unsigned int offlinings;	/* changes only under the hotplug lock */
 	struct victim {
@@ -51,6 +52,9 @@ void run_hotplug(int index, uint64_t seed);
 void run_reloader(int index, uint64_t seed);
 void run_memory_hog(int index, uint64_t seed);
 void run_reclaimer(int index, uint64_t seed);
+
+/* One of a victim's chores. */
+void make_varied_calls(uint64_t *rng);
 
 /* No CPU goes offline while a process has this descriptor under flock(). A kill unlocks it. */
 int open_hotplug_lock(void);

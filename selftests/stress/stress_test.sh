@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The stress run; see stress/main.c. MINUTES= sets its length and SEED= its choices.
-# The module is reloaded if SOFTPT_KO names its file.
+# The module is reloaded if SOFTPT_KO names its file. With kernel=1, system calls are traced too.
 . "$(dirname "$0")/lib/tap.sh"
 . "$SELFTESTS/lib/softpt.sh"
 . "$SELFTESTS/lib/fallbacks.sh"
@@ -26,6 +26,7 @@ survives_races()
 
 	((!${MINUTES:-0})) || wanted+=(hotplugs members group_execs redirects counted snapshots)
 	((!${MINUTES:-0})) || wanted+=("${FOSTERED[@]}")
+	[[ $(< /sys/module/softpt/parameters/kernel) == N ]] || wanted+=(kernel_steps)
 	at_exit "echo $(< "$paranoid") > $paranoid"
 	echo -1 > "$paranoid"
 	set_param engine translate

@@ -267,6 +267,8 @@ void run_victim(int index, uint64_t seed)
 		/* The other chores are mostly the kernel's work, and give the engines little. */
 		compute();
 		rng_pick(&rng, chores)();
+		if (board->kernel)
+			make_varied_calls(&rng);
 		tally(CHORES, 1);
 	}
 }

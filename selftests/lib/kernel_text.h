@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The running kernel's code and symbols. Needs root. */
+#ifndef SELFTESTS_KERNEL_TEXT_H
+#define SELFTESTS_KERNEL_TEXT_H
+
+#include "util.h"
+
+#define KERNEL_BASE 0xffffffff80000000ULL
+
+/* Returns false if /proc/kcore lacks those bytes. */
+bool kernel_read(void *to, __u64 address, size_t size);
+
+/* The address of a function; and, unless @size is NULL, the distance to the next. Or dies. */
+__u64 kernel_symbol(const char *name, __u64 *size);
+
+#endif
