@@ -122,12 +122,17 @@ a_filter_names_kernel_functions()
 
 patched_code_is_followed()
 {
+	local event=$TRACEFS/events/kmem/kmem_cache_alloc/enable
+
 	need_tracefs
+	# The first use allocates ftrace's buffer, which is not worth stepping.
+	echo 1 > "$event"
+	echo 0 > "$event"
 	record --kernel=rmdir,write -l "$CALLS" patches
 	kernel_report 0
 	expect_sane_tree
 	expect_calls 3 k:__x64_sys_rmdir
-	expect_calls 1 "k:__x64_sys_rmdir$KERNEL_FRAMES;k:trace_event_raw_event_kmem_cache_alloc"
+	expect_calls 1 "k:getname[^;]*$KERNEL_FRAMES;k:trace_event_raw_event_kmem_cache_alloc"
 }
 
 # The write waits in the module until a signal comes.

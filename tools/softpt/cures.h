@@ -21,5 +21,7 @@
 /* What PERF_AUX_FLAG_PARTIAL means. */
 #define LOST_SIGHT \
 	"the driver lost sight of the program; if that writes to its code cache, use --engine=step"
+#define LEFT_OUT \
+	"the driver left out a part of a system call that it cannot step, or lost sight of the program"
 
 #endif

@@ -373,7 +373,7 @@ static void finish(void)
 	if (recorder.gaps && recorder.code.delays)
 		say("trace was lost when code came faster than it was saved; use --lossless");
 	else if (recorder.gaps)
-		say(LOST_SIGHT);
+		say("%s", recorder.events.kernel ? LEFT_OUT : LOST_SIGHT);
 	if (recorder.sideband_losses)
 		say("records of mappings and context switches were lost; parts may not decode");
 	stepping_finish(&recorder.stepping);

@@ -3,6 +3,7 @@
  * The kernel's frames, which lie on top of those of user mode.  The kernel has no coroutines or
  * exceptions.  But its trace begins in the middle of a call, has gaps, and goes through thunks.
  */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "stack.h"
@@ -69,11 +70,18 @@ static bool pop_to_function(struct stack *stack, const struct function *function
 }
 
 /* A thread stops in one callee of the scheduler, and comes back in another. */
-static bool pop_to_scheduler(struct stack *stack)
+static void pop_to_scheduler(struct stack *stack)
 {
 	static const char name[] = "__schedule";
 
-	return pop_to_function(stack, function_in_kernel(name, strlen(name)));
+	pop_to_function(stack, function_in_kernel(name, strlen(name)));
+}
+
+/* Where user mode is not traced, nothing else shows that the last call is over. */
+static bool begins_system_call(const struct function *function)
+{
+	return !fnmatch("*syscall*_enter*", function->symbol, 0) ||
+	       !fnmatch("__traceiter_sys_enter *", function->symbol, 0);
 }
 
 /* The jump that seemed to end the function only led to a kprobe's slot, or to its cold part. */
@@ -93,8 +101,13 @@ static void land(struct stack *stack, struct kernel_branch by, struct place to)
 		return;
 	if (pop_to_function(stack, to.function) || (by.how == TRANSFER_RESUME && take_back(stack, to)))
 		return;
-	if (!pop_to_scheduler(stack))
+	/* Its caller is among the frames, or else a later return leads there. */
+	if (begins_system_call(to.function))
 		stack->frames.len = stack->floor;
+	else if (by.how == TRANSFER_RESUME)
+		pop_to_scheduler(stack);
+	else
+		stack->frames.len--;
 	push(stack, (struct kernel_branch){}, to);
 }
 

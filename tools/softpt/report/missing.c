@@ -17,6 +17,11 @@ static void add(char *line)
 	free(line);
 }
 
+static char *partial_text(const struct recording *recording)
+{
+	return format("%s", recording->has_kernel && kernel_is_known() ? LEFT_OUT : LOST_SIGHT);
+}
+
 static char *cause_text(const struct recording *recording, const struct gap_tally *tally)
 {
 	switch (tally->cause) {
@@ -36,7 +41,7 @@ static char *cause_text(const struct recording *recording, const struct gap_tall
 			      tally->address);
 	default:
 		if (recording->gaps && !recording->losses)
-			return format(LOST_SIGHT);
+			return partial_text(recording);
 		return format("trace was lost when a buffer was full; record with --lossless");
 	}
 }
@@ -113,7 +118,7 @@ void missing_describe(const struct recording *recording)
 	if (recording->losses && !lost)
 		add(format("trace was lost when a buffer was full; record with --lossless (an unknown amount missing at the end)"));
 	if (recording->gaps && (!lost || recording->losses))
-		add(format(LOST_SIGHT));
+		add(partial_text(recording));
 	*vector_push(&lines) = NULL;
 }
 

@@ -14,6 +14,7 @@ struct recording {
 	DECLARE_VECTOR(struct stream, streams);
 	struct process_end end;
 	bool ordered;		/* the times of records and trace can be compared */
+	bool has_kernel;	/* the event did not exclude it */
 	u64 losses, gaps;	/* as in struct recorder */
 	u64 sideband_losses;	/* records */
 	u64 announced;		/* bytes of trace that the kernel says it wrote */

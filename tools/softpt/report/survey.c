@@ -130,11 +130,13 @@ static const struct perf_event_attr *trace_attr(const struct reader *reader,
 
 static void configure(struct recording *recording, const struct pt_info_record *info)
 {
-	u64 config = trace_attr(&recording->reader, info)->config, periods = info->mtc_period_bits;
+	const struct perf_event_attr *trace = trace_attr(&recording->reader, info);
+	u64 config = trace->config, periods = info->mtc_period_bits;
 	struct decoding *decoding = &recording->decoding;
 	struct trace_rates *rates = &decoding->rates;
 	bool has_conv = info->has_conv && info->conv.shift < 64;
 
+	recording->has_kernel = !trace->exclude_kernel;
 	*rates = (struct trace_rates){
 		.tsc_ticks = info->tsc_ctc_n,
 		.ctc_ticks = info->tsc_ctc_d,
