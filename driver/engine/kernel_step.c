@@ -37,24 +37,35 @@ static int fetch(struct spt_insn *insn, unsigned long ip)
 	       spt_insn_decode(insn, bytes, SPT_INSN_MAX, SPT_MODE_64);
 }
 
-/* Returns false if what comes before the next trap must not be stepped. */
-static bool fetch_step(struct spt_stepper *s)
+static bool is_swapgs(const struct spt_insn *insn)
+{
+	return insn->map == 1 && insn->opcode == 1 && insn->modrm == 0xf8;
+}
+
+/* Decode what comes before the next trap, and say when it can be stepped. */
+static enum spt_next_step fetch_step(struct spt_stepper *s)
 {
 	unsigned long ip = s->ip;
 	struct spt_insn *insn;
 
 	/* Below the kernel's image lies the firmware. */
 	if (ip < __START_KERNEL_map)
-		return false;
+		return SPT_STEP_AFTER_SWITCH;
 
 	s->nr_insns = 0;
 	do {
 		insn = &s->insn[s->nr_insns++];
-		if (fetch(insn, ip) || !spt_insn_steps_in_kernel(insn))
-			return false;
+		if (fetch(insn, ip))
+			return SPT_STEP_AFTER_SWITCH;
+		/*
+		 * Each fork and exec swaps GS, with interrupts off. For the rest we send no
+		 * interrupt: while it is pending, KVM would never get into its guest.
+		 */
+		if (!spt_insn_steps_in_kernel(insn))
+			return is_swapgs(insn) ? SPT_STEP_WITH_IRQS : SPT_STEP_AFTER_SWITCH;
 		ip += insn->len;
 	} while (spt_insn_may_delay_trap(insn) && s->nr_insns < ARRAY_SIZE(s->insn));
-	return true;
+	return SPT_STEP_NOW;
 }
 
 /* Is this our code, or a function that it has called? */
@@ -77,6 +88,7 @@ static enum spt_next_step plan_step(struct spt_stepper *s, const struct pt_regs 
 {
 	bool own_text = within_module(regs->ip, THIS_MODULE);
 	bool irqs_on = regs->flags & X86_EFLAGS_IF;
+	enum spt_next_step next;
 
 	s->ip = regs->ip;
 	s->marker = NULL;
@@ -88,14 +100,13 @@ static enum spt_next_step plan_step(struct spt_stepper *s, const struct pt_regs 
 	s->resched_steps = tif_need_resched() ? s->resched_steps + 1 : 0;
 	if (s->irqs_off_steps > MAX_IRQS_OFF_STEPS)
 		return leave_out(SPT_STEP_WITH_IRQS);
-	/*
-	 * A pending interrupt of ours would keep KVM from ever entering its guest, so an
-	 * instruction that cannot be stepped waits for a switch too.
-	 */
-	if (++s->steps > MAX_STEPS || s->resched_steps > MAX_RESCHED_STEPS || !fetch_step(s)) {
+	if (++s->steps > MAX_STEPS || s->resched_steps > MAX_RESCHED_STEPS) {
 		s->steps = 0;
 		return leave_out(SPT_STEP_AFTER_SWITCH);
 	}
+	next = fetch_step(s);
+	if (next != SPT_STEP_NOW)
+		return next == SPT_STEP_AFTER_SWITCH ? leave_out(next) : next;
 
 	/* A decoder has no copy of BPF programs, trampolines and kprobes' slots that it can trust. */
 	s->visible = !works_for_us(s, regs, own_text) && spt_compat_is_kernel_text(s->ip);

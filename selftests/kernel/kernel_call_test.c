@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The driver's trace of system calls, as libipt decodes it against /proc/kcore. */
+#include <asm/ldt.h>
 #include <asm/prctl.h>
 #include <fcntl.h>
 #include <linux/filter.h>
@@ -17,7 +18,8 @@
 #include "lib/unloading.h"
 #include "lib/unprivileged.h"
 
-#define CALLS 5
+#define CALLS		5
+#define PARANOID	"/proc/sys/kernel/perf_event_paranoid"
 
 static struct child child;
 static struct recorder rec;
@@ -113,6 +115,8 @@ TEST_F(both_modes, the_user_path_is_as_without_the_kernel)
 	struct perf_event_attr attr = trace_attr(variant->engine, NULL);
 	struct path paths[2];
 
+	/* The dynamic linker would be part of the first path. */
+	identify(NULL);
 	for (int i = 0; i < 2; i++) {
 		attr.exclude_kernel = !i;
 		trace(&attr, NULL, identify);
@@ -280,12 +284,27 @@ static long swap_gs(void *unused)
 	return MUST(syscall(SYS_arch_prctl, ARCH_SET_GS, PAGE_BYTES));
 }
 
+/* Each fork and exec does that too. */
+TEST(swapgs_does_not_make_a_trace_partial)
+{
+	trace_all(swap_gs);
+	EXPECT_EQ(0, rec.partials);
+	EXPECT_EQ(CALLS, calls_of("__x64_sys_arch_prctl"));
+}
+
+static long load_ldt(void *unused)
+{
+	struct user_desc segment = { .limit = 1, .seg_32bit = 1 };
+
+	return MUST(syscall(SYS_modify_ldt, 1, &segment, sizeof(segment)));
+}
+
 TEST(what_cannot_be_stepped_is_left_out_and_flagged)
 {
 	__u64 cuts = statistic("kernel_cuts");
 
-	trace_all(swap_gs);
-	EXPECT_EQ(CALLS, calls_of("__x64_sys_arch_prctl"));
+	trace_all(load_ldt);
+	EXPECT_EQ(CALLS, calls_of("__x64_sys_modify_ldt"));
 	EXPECT_LE(CALLS, statistic("kernel_cuts") - cuts);
 	EXPECT_LT(0, rec.partials);
 }
@@ -391,20 +410,34 @@ TEST(a_traced_call_can_patch_the_kernel)
 	EXPECT_LT(100, packets_of_type(&packets, ppt_tnt_8) + packets_of_type(&packets, ppt_tnt_64));
 }
 
+static long open_without_admin(void *attr)
+{
+	drop_privileges(1ULL << CAP_PERFMON | 1ULL << CAP_SYS_PTRACE);
+	return event_open_errno(attr, 0, -1);
+}
+
 TEST(kernel_mode_needs_cap_sys_admin)
 {
 	struct perf_event_attr attr = kernel_attr(NULL, NULL);
+	char level[8];
 
 	EXPECT_EQ(0, pmu_cap("user_only"));
-	drop_privileges(1ULL << CAP_PERFMON | 1ULL << CAP_SYS_PTRACE);
-	EXPECT_EQ(EACCES, event_open_errno(&attr, 0, -1));
+	/* Debian's default would refuse every event. */
+	MUST(read_text(PARANOID, level, sizeof(level)));
+	MUST(write_text(PARANOID, "-1"));
+	child_start(&child, open_without_admin, &attr);
+	child_run(&child, 1);
+	EXPECT_EQ(EACCES, child.result);
 	attr.exclude_kernel = 1;
-	EXPECT_EQ(0, event_open_errno(&attr, 0, -1));
+	child_start(&child, open_without_admin, &attr);
+	child_run(&child, 1);
+	EXPECT_EQ(0, child.result);
+	MUST(write_text(PARANOID, level));
 }
 
 static void *absent_page;
 
-static long wait_in_a_fault(void *channel)
+static long wait_in_a_fault(void *unused)
 {
 	struct uffdio_register range = { { ADDR(absent_page), PAGE_BYTES },
 					 UFFDIO_REGISTER_MODE_MISSING };

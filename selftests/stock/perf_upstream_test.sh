@@ -8,7 +8,7 @@
 readonly UPSTREAM=$SELFTESTS/perf-tests/test_intel_pt.sh
 readonly JITDUMP='tracing self-modifying code that uses jitdump'
 
-# The other sub-tests need a kernel-mode trace or a hardware counter.
+# The other sub-tests need a hardware counter, or kernel=1.
 readonly MUST_PASS=(
 	'system-wide sideband'
 	'per-thread recording'
@@ -75,6 +75,10 @@ applicable_subtests_pass()
 	for title in "${MUST_PASS[@]}"; do
 		expect_eq OK "$(last_line_of "$title")" "$title"
 	done
+	if [[ $(< /sys/module/softpt/parameters/kernel) == Y ]]; then
+		expect_eq OK "$(last_line_of 'with kernel trace')" "kernel trace"
+		expect_ge "$(statistic kernel_steps)" 10000 "steps in the kernel"
+	fi
 	perf_rejects_its_own_jitdump || expect_eq OK "$(last_line_of "$JITDUMP")" "$JITDUMP"
 	for title in "${MUST_SKIP[@]}"; do
 		[[ $(last_line_of "$title") == SKIP:* ]] || fail "$title did not skip"

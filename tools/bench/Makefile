@@ -8,9 +8,10 @@ SELFTESTS := ../../selftests
 CFLAGS ?= -O2 -g
 BUILD = mkdir -p $(O) && $(CC) $(CFLAGS) -Wall -D_GNU_SOURCE -o $@ $(filter %.c,$^)
 
-all: $(addprefix $(O)/,measure open_close hostile calls syscalls testbench.so Hot.class)
+all: $(addprefix $(O)/,measure open_close kernel_steps hostile calls syscalls testbench.so \
+	Hot.class)
 
-$(O)/measure $(O)/open_close: $(O)/%: %.c \
+$(O)/measure $(O)/open_close $(O)/kernel_steps: $(O)/%: %.c \
 		$(patsubst %,$(SELFTESTS)/lib/%.c,event recorder ring sysfs util) \
 		$(wildcard $(SELFTESTS)/lib/*.h) testbench/report.h
 	$(BUILD) -I$(SELFTESTS)
