@@ -78,8 +78,9 @@ static bool works_for_us(struct spt_stepper *s, const struct pt_regs *regs, bool
 	return s->own_sp;
 }
 
-static enum spt_next_step leave_out(enum spt_next_step until)
+static enum spt_next_step leave_out(struct spt_stepper *s, enum spt_next_step until)
 {
+	s->own_sp = 0;
 	spt_clients_call_cut();
 	return until;
 }
@@ -99,14 +100,14 @@ static enum spt_next_step plan_step(struct spt_stepper *s, const struct pt_regs 
 	s->irqs_off_steps = irqs_on ? 0 : s->irqs_off_steps + 1;
 	s->resched_steps = tif_need_resched() ? s->resched_steps + 1 : 0;
 	if (s->irqs_off_steps > MAX_IRQS_OFF_STEPS)
-		return leave_out(SPT_STEP_WITH_IRQS);
+		return leave_out(s, SPT_STEP_WITH_IRQS);
 	if (++s->steps > MAX_STEPS || s->resched_steps > MAX_RESCHED_STEPS) {
 		s->steps = 0;
-		return leave_out(SPT_STEP_AFTER_SWITCH);
+		return leave_out(s, SPT_STEP_AFTER_SWITCH);
 	}
 	next = fetch_step(s);
 	if (next != SPT_STEP_NOW)
-		return next == SPT_STEP_AFTER_SWITCH ? leave_out(next) : next;
+		return next == SPT_STEP_AFTER_SWITCH ? leave_out(s, next) : next;
 
 	/* A decoder has no copy of BPF programs, trampolines and kprobes' slots that it can trust. */
 	s->visible = !works_for_us(s, regs, own_text) && spt_compat_is_kernel_text(s->ip);
@@ -211,7 +212,6 @@ void spt_stepper_reset(struct spt_stepper *s)
 {
 	s->nr_insns = 0;
 	s->visible = false;
-	s->own_sp = 0;
 	s->marker = NULL;
 }
 
