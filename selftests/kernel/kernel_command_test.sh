@@ -102,7 +102,8 @@ only_the_named_calls_are_traced()
 	expect_calls 1 'k:__(x64|do)_sys_getuid'
 	# In a child, and after an exec.
 	expect_calls 1 k:__x64_sys_newuname
-	expect_calls 7 'k:__(x64|do)_sys_[a-z0-9_]+'
+	expect_eq "getuid newuname rmdir" \
+		"$(sed -En 's/.*;k:__(x64|do)_sys_([^;]+)$/\2/p' paths | sort -u | xargs)" "system calls"
 }
 
 a_filter_names_kernel_functions()

@@ -11,9 +11,13 @@ CHOSEN=mkdir,rmdir,uname,openat,write,pread64,close,rename,unlink,socketpair,sen
 CHOSEN+=,mmap,munmap,nanosleep
 readonly MADE=22
 
+# These run at each step, which would be several times slower if they called the tracer.
+EACH_STEP=(':mod:softpt' notify_die '*notifier_call_chain' '*_exceptions_notify' '__rcu_read_*lock'
+	'copy_from_kernel_nofault*')
+
 the_trace_has_what_ftrace_saw()
 {
-	local ftrace=$TRACEFS/instances/softpt_judge target recorder
+	local ftrace=$TRACEFS/instances/softpt_judge target recorder pattern
 
 	need_tracefs
 	grep -qw function "$TRACEFS/available_tracers" || skip "the kernel has no function tracer"
@@ -25,9 +29,13 @@ the_trace_has_what_ftrace_saw()
 	mkdir "$ftrace"
 	at_exit "rmdir $ftrace"
 	echo 0 > "$ftrace/tracing_on"
-	echo 16384 > "$ftrace/buffer_size_kb"
+	echo 2048 > "$ftrace/buffer_size_kb"
 	echo $target > "$ftrace/set_ftrace_pid"
 	echo $target > "$ftrace/set_event_pid"
+	for pattern in "${EACH_STEP[@]}"; do
+		# One that matches nothing in this kernel is refused.
+		echo "$pattern" >> "$ftrace/set_ftrace_notrace" || true
+	done
 	echo raw_syscalls:sys_exit sched:sched_switch > "$ftrace/set_event"
 	echo function > "$ftrace/current_tracer"
 

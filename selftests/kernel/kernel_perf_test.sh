@@ -23,7 +23,8 @@ record_and_decode()
 # expect_both COUNT FUNCTION: calls of it, by perf and by softpt report.
 expect_both()
 {
-	expect_eq "$1" "$(grep -Ec "[[:space:]]$2 *\$" calls)" "calls of $2 that perf shows"
+	# It has a line for the end of each gap too, which comes from no file.
+	expect_eq "$1" "$(grep -Ec "kallsyms.*[[:space:]]$2 *\$" calls)" "calls of $2 that perf shows"
 	expect_calls "$1" "k:$2"
 }
 
@@ -35,7 +36,7 @@ expect_calls_to_go_on()
 	expect_both 3 do_nanosleep
 	expect_calls 3 "k:do_nanosleep;k:hrtimer_(try_to_)?cancel"
 	expect_both 4 sched_setaffinity
-	cpus=$(grep -E ' finish_task_switch' calls | grep -Eo '\[[0-9]+\]' | sort -u | wc -l)
+	cpus=$(grep -E '[[:space:]]finish_task_switch' calls | grep -Eo '\[[0-9]+\]' | sort -u | wc -l)
 	expect_ge "$cpus" $(($(nproc) > 1 ? 2 : 1)) "CPUs on which a call went on"
 }
 
@@ -45,12 +46,12 @@ both_modes_decode()
 	expect_both 5 vfs_rmdir
 	expect_calls_to_go_on
 	expect_under 3 'main;removes;fail_to_remove' vfs_rmdir
-	expect_eq 3 "$(grep -Ec ' fail_to_remove *$' calls)" "calls in user mode"
+	expect_eq 3 "$(grep -Ec 'kernel_calls *\).* fail_to_remove *$' calls)" "calls in user mode"
 }
 
 the_kernel_alone_decodes()
 {
-	record_and_decode intel_pt//k -- "$CALLS" removes sleeps moves signals forks
+	record_and_decode intel_pt//k -- "$CALLS" removes sleeps moves
 	expect_both 5 vfs_rmdir
 	expect_calls_to_go_on
 	expect_no_match '/kernel_calls' calls

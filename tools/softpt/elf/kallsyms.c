@@ -61,6 +61,19 @@ static int compare_symbols(const void *left, const void *right)
 	return compare_u64(a->address, b->address) ?: (a->name > b->name) - (a->name < b->name);
 }
 
+/* The image's symbols, which are nearly all, come first and in order. */
+static void sort_symbols(struct kernel_symbol *symbols, size_t count)
+{
+	size_t sorted = 1;
+
+	while (sorted < count && symbols[sorted - 1].address <= symbols[sorted].address)
+		sorted++;
+	for (size_t i = sorted; i < count; i++)
+		while (sorted && symbols[sorted - 1].address > symbols[i].address)
+			sorted--;
+	sort(symbols + sorted, count - sorted, sizeof(*symbols), compare_symbols);
+}
+
 static bool is_image(const struct kernel_symbol *symbol)
 {
 	return !strcmp(symbol->owner, KERNEL_NAME);
@@ -122,7 +135,7 @@ bool kallsyms_read(struct kallsyms *kallsyms, const char *path)
 		parse_line(kallsyms, strsep(&rest, "\n"));
 	if (!kallsyms->symbols.len)
 		return true;
-	vector_sort(&kallsyms->symbols, compare_symbols);
+	sort_symbols(kallsyms->symbols.at, kallsyms->symbols.len);
 	add_image(kallsyms);
 	add_modules(kallsyms);
 	return true;
