@@ -282,7 +282,9 @@ static inline bool spt_has_fred(void)
 static inline void spt_hide_traps_from_ftrace(bool hide)
 {
 #ifdef CONFIG_FUNCTION_TRACER
-	const unsigned long bits = BIT(TRACE_FTRACE_NMI_BIT) | BIT(TRACE_FTRACE_TRANSITION_BIT);
+	/* Not TRACE_FTRACE_NMI_BIT: those names are in another order than the contexts. */
+	const unsigned long bits = (BIT(TRACE_CTX_NMI) | BIT(TRACE_CTX_TRANSITION))
+				   << TRACE_FTRACE_START;
 
 	if (hide)
 		current->trace_recursion |= bits;
