@@ -184,8 +184,11 @@ void spt_call_return(void)
 {
 	struct spt_call *call = this_cpu_read(call_cpu.call);
 
-	if (!call)
+	if (!call) {
+		/* The child of a fork that was stepped has inherited that. */
+		spt_hide_traps_from_ftrace(false);
 		return;
+	}
 	/* The trap after this store takes the flag away. */
 	WRITE_ONCE(call->returning, true);
 	local_irq_disable();

@@ -330,6 +330,46 @@ static void branches_go_the_way_that_the_cpu_takes(void)
 	}
 }
 
+static void check_step_in_kernel(const struct sample *sample)
+{
+	bool steps = spt_insn_steps_in_kernel(&sample->insn);
+
+	switch (sample->zydis.insn.mnemonic) {
+	case ZYDIS_MNEMONIC_HLT:
+	case ZYDIS_MNEMONIC_MWAIT:
+	case ZYDIS_MNEMONIC_SWAPGS:
+	case ZYDIS_MNEMONIC_LGDT:
+	case ZYDIS_MNEMONIC_LIDT:
+	case ZYDIS_MNEMONIC_LTR:
+	case ZYDIS_MNEMONIC_SYSRET:
+	case ZYDIS_MNEMONIC_XSETBV:
+	case ZYDIS_MNEMONIC_CLGI:
+	case ZYDIS_MNEMONIC_VMRUN:
+	case ZYDIS_MNEMONIC_VMLAUNCH:
+	case ZYDIS_MNEMONIC_VMRESUME:
+		agree(sample, "whether it is stepped", steps, false);
+		break;
+	case ZYDIS_MNEMONIC_ADD:
+	case ZYDIS_MNEMONIC_CLI:
+	case ZYDIS_MNEMONIC_STI:
+	case ZYDIS_MNEMONIC_STAC:
+	case ZYDIS_MNEMONIC_INVLPG:
+	case ZYDIS_MNEMONIC_IRETQ:
+	case ZYDIS_MNEMONIC_POPFQ:
+	case ZYDIS_MNEMONIC_RDTSCP:
+	case ZYDIS_MNEMONIC_WRMSR:
+		agree(sample, "whether it is stepped", steps, true);
+		break;
+	default:
+		break;
+	}
+}
+
+static void the_kernel_is_not_stepped_where_a_trap_would_harm(void)
+{
+	for_valid_instructions(check_step_in_kernel);
+}
+
 int main(void)
 {
 	static const struct unit_test tests[] = {
@@ -341,6 +381,7 @@ int main(void)
 		UNIT_TEST(apx_and_other_new_encodings_have_a_length_and_a_class),
 		UNIT_TEST(enter_loads_only_when_it_copies_frame_pointers),
 		UNIT_TEST(branches_go_the_way_that_the_cpu_takes),
+		UNIT_TEST(the_kernel_is_not_stepped_where_a_trap_would_harm),
 	};
 
 	return unit_run(tests, ARRAY_SIZE(tests));
