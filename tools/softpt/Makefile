@@ -18,6 +18,7 @@ OBJS += $(patsubst %,$(O)/x86/%.o,access class decode evex)
 all: $(O)/softpt $(O)/$(SHIM).so
 
 include ../lib/client.mk
+include record/syscalls.mk
 
 $(O)/softpt: $(OBJS) $(LIBSOFTPT)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -lipt -ldw -lelf -liberty
@@ -43,7 +44,7 @@ install: all
 	install -D -m 644 softpt.1 $(DESTDIR)$(PREFIX)/share/man/man1/softpt.1
 
 clean:
-	$(RM) $(O)/softpt $(O)/$(SHIM).so $(OBJS) $(OBJS:.o=.d)
+	$(RM) $(O)/softpt $(O)/$(SHIM).so $(OBJS) $(OBJS:.o=.d) $(O)/record/syscall_names.h
 	$(RM) -r $(dir $(LIBSOFTPT))
 
 -include $(OBJS:.o=.d)
