@@ -61,7 +61,38 @@ bool spt_compat_overflow(struct perf_event *event, struct pt_regs *regs)
 bool spt_compat_overflow_misleads_bpf(const struct perf_event *event, u64 address)
 {
 	return spt_event_has_bpf(event) &&
-	       (address || (event->attr.sample_type & PERF_SAMPLE_PERIOD && !event->attr.freq));
+	       (address || event->attr.sample_type & PERF_SAMPLE_BRANCH_STACK ||
+		(event->attr.sample_type & PERF_SAMPLE_PERIOD && !event->attr.freq));
+}
+
+/**
+ * spt_compat_set_branches() - give a sample its branch stack
+ * @event: a sampling event
+ * @data: of the sample. For a BPF program, perf_prepare_sample() may have given it an empty one.
+ * @stack: the branches; NULL does nothing, and so does a second call
+ *
+ * Context: Any.
+ */
+void spt_compat_set_branches(struct perf_event *event, struct perf_sample_data *data,
+			     struct perf_branch_stack *stack)
+{
+	bool has_one = data->sample_flags & PERF_SAMPLE_BRANCH_STACK;
+
+	if (!stack || (has_one && data->br_stack))
+		return;
+	/* From 6.3, the size of a sample is added up as it is filled in. */
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+	if (has_one)
+		data->dyn_size -= sizeof(stack->nr);
+#endif
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 8, 0)
+	perf_sample_save_brstack(data, event, stack, NULL);
+#elif LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+	perf_sample_save_brstack(data, event, stack);
+#else
+	data->br_stack = stack;
+	data->sample_flags |= PERF_SAMPLE_BRANCH_STACK;
+#endif
 }
 
 /* As bpf_overflow_handler() does. Returns false if the program drops the sample. */
@@ -99,11 +130,13 @@ static bool run_bpf(struct perf_event *event, struct perf_sample_data *data, str
  * @event: active on this CPU
  * @regs: of the sample
  * @address: its data address
+ * @stack: its branches, or NULL
  *
  * Context: Interrupts off, not NMI.
  * Return: false, with nothing done, if the event asks for more than a record and BPF.
  */
-bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 address)
+bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 address,
+		       struct perf_branch_stack *stack)
 {
 	struct perf_sample_data data;
 
@@ -116,6 +149,7 @@ bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 addre
 	memset(&data, 0, sizeof(data));
 	perf_sample_data_init(&data, address, event->hw.last_period);
 	data.sample_flags |= PERF_SAMPLE_ADDR;
+	spt_compat_set_branches(event, &data, stack);
 	if (run_bpf(event, &data, regs))
 		READ_ONCE(event->overflow_handler)(event, &data, regs);
 	return true;

@@ -7,6 +7,9 @@
 
 bool spt_compat_overflow(struct perf_event *event, struct pt_regs *regs);
 bool spt_compat_overflow_misleads_bpf(const struct perf_event *event, u64 address);
-bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 address);
+bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 address,
+		       struct perf_branch_stack *stack);
+void spt_compat_set_branches(struct perf_event *event, struct perf_sample_data *data,
+			     struct perf_branch_stack *stack);
 
 #endif /* SOFTPT_COMPAT_PERF_OVERFLOW_H */

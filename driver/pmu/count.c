@@ -10,11 +10,35 @@
 
 static struct pmu count_pmu;
 
+static void spt_count_destroy(struct perf_event *event)
+{
+	struct spt_counter *counter = event->pmu_private;
+
+	spt_branch_stack_destroy(counter);
+	counter->destroy(event);
+}
+
+/* Kernels differ in whether they call destroy after a failed event_init, so this leaves none. */
+static int keep_branches(struct spt_counter *counter, u16 filter)
+{
+	struct perf_event *event = counter->event;
+	int err = spt_branch_stack_init(counter, filter);
+
+	if (err) {
+		event->destroy(event);
+		event->destroy = NULL;
+		return err;
+	}
+	counter->destroy = event->destroy;
+	event->destroy = spt_count_destroy;
+	return 0;
+}
+
 static int spt_count_event_init(struct perf_event *event)
 {
 	const struct perf_event_attr *attr = &event->attr;
 	struct spt_counter *counter;
-	int code = -ENOENT, err;
+	int code = -ENOENT, filter, err;
 
 	/* perf_init_event() offers us generic events if no PMU of the CPU's own takes them. */
 	if (attr->type == count_pmu.type)
@@ -26,8 +50,9 @@ static int spt_count_event_init(struct perf_event *event)
 
 	if (attr->exclude_user || attr->exclude_host)
 		return spt_refuse(EOPNOTSUPP, "only this system's user mode is counted");
-	if (has_branch_stack(event))
-		return spt_refuse(EOPNOTSUPP, "there is no branch stack; record a trace instead");
+	filter = spt_branch_filter(event);
+	if (filter < 0)
+		return filter;
 
 	err = spt_observer_create(event, sizeof(*counter));
 	if (err)
@@ -35,6 +60,9 @@ static int spt_count_event_init(struct perf_event *event)
 	counter = event->pmu_private;
 	counter->event = event;
 	counter->code = code;
+	err = filter ? keep_branches(counter, filter) : 0;
+	if (err)
+		return err;
 	if (is_sampling_event(event))
 		spt_sample_init(counter);
 	return 0;

@@ -3,6 +3,7 @@
 #ifndef SOFTPT_PMU_COUNT_H
 #define SOFTPT_PMU_COUNT_H
 
+#include "history.h"
 #include "observer.h"
 
 /**
@@ -15,7 +16,12 @@
  * @output: the overflow handler that ours wraps, if the event samples
  * @address: for the sample that is being written
  * @period: likewise
+ * @stack: likewise, or NULL
  * @elapsed: how much of the period had passed when it last stopped
+ * @pool: where its threads' branches are, if it samples them; else NULL
+ * @user: the CPU's use of @pool, from add to del
+ * @per_cpu: the event has no task
+ * @destroy: the event's callback that ours wraps, if it has a @pool
  */
 struct spt_counter {
 	struct spt_observer observer;
@@ -26,7 +32,12 @@ struct spt_counter {
 	perf_overflow_handler_t output;
 	u64 address;
 	u64 period;
+	struct perf_branch_stack *stack;
 	u64 elapsed;
+	struct spt_history_pool *pool;
+	struct spt_history_user *user;
+	bool per_cpu;
+	void (*destroy)(struct perf_event *event);
 };
 
 /* Does @code count what the program retires, and not what the driver does? */
@@ -34,6 +45,12 @@ static inline bool spt_counts_program(enum softpt_event code)
 {
 	return (unsigned int)code < SPT_NR_COUNTS;
 }
+
+/* branch_stack.c */
+int spt_branch_filter(struct perf_event *event);
+int spt_branch_stack_init(struct spt_counter *counter, u16 filter);
+void spt_branch_stack_destroy(struct spt_counter *counter);
+struct perf_branch_stack *spt_branch_stack_make(const struct spt_counter *counter);
 
 /* sample.c */
 void spt_sample_init(struct spt_counter *counter);

@@ -28,6 +28,7 @@ static_assert(SOFTPT_STORES + 1 == SPT_NR_COUNTS);
  * @has_driver_events: some that are admitted count what the driver does
  * @counts: the sink of the current run
  * @start: the TSC when that began
+ * @users: one for each pool of branches that the counters have
  */
 struct count_cpu {
 	struct spt_client client;
@@ -36,9 +37,13 @@ struct count_cpu {
 	bool has_driver_events;
 	struct spt_counts counts;
 	u64 start;
+	struct spt_history_user users[SPT_MAX_STACKS];
 };
 
 static DEFINE_PER_CPU(struct count_cpu, count_cpu);
+
+#define for_each_user(user, cpu) \
+	for (user = (cpu)->users; user < (cpu)->users + SPT_MAX_STACKS; user++)
 
 static struct count_cpu *count_cpu_of(struct spt_client *client)
 {
@@ -67,13 +72,42 @@ static void plan_counter(const struct spt_counter *counter, struct spt_plan *pla
 	demand->sampled |= bit;
 }
 
+/* A bit for the element of @cpu->users that @counter needs, if any. */
+static unsigned int user_bit(const struct count_cpu *cpu, const struct spt_counter *counter)
+{
+	return counter->pool ? BIT(counter->user - cpu->users) : 0;
+}
+
+static void plan_branches(struct count_cpu *cpu, unsigned int needed, struct spt_plan *plan,
+			  struct spt_flow *flow)
+{
+	struct spt_history_user *user;
+
+	for_each_user(user, cpu) {
+		bool wanted = needed & BIT(user - cpu->users);
+
+		if (wanted)
+			spt_branches_demand(spt_history_filter(user->pool), &plan->demand);
+		if (flow && wanted)
+			spt_flow_add(flow, &spt_history_take(user)->sink);
+		else if (flow && user->pool)
+			spt_branches_clear(spt_history_take(user));
+	}
+}
+
 static void spt_count_query(struct spt_client *client, struct spt_plan *plan)
 {
+	struct count_cpu *cpu = count_cpu_of(client);
 	const struct spt_counter *counter;
+	unsigned int users = 0;
 
-	list_for_each_entry(counter, &count_cpu_of(client)->counters, link)
-		if (spt_counts_program(counter->code) && may_count(counter))
-			plan_counter(counter, plan);
+	list_for_each_entry(counter, &cpu->counters, link) {
+		if (!spt_counts_program(counter->code) || !may_count(counter))
+			continue;
+		plan_counter(counter, plan);
+		users |= user_bit(cpu, counter);
+	}
+	plan_branches(cpu, users, plan, NULL);
 }
 
 static void spt_count_reserve(struct spt_client *client, struct spt_plan *plan,
@@ -81,6 +115,7 @@ static void spt_count_reserve(struct spt_client *client, struct spt_plan *plan,
 {
 	struct count_cpu *cpu = count_cpu_of(client);
 	struct spt_counter *counter;
+	unsigned int users = 0;
 
 	if (!flow) {
 		spt_count_query(client, plan);
@@ -96,7 +131,9 @@ static void spt_count_reserve(struct spt_client *client, struct spt_plan *plan,
 			plan_counter(counter, plan);
 		else
 			cpu->has_driver_events = true;
+		users |= user_bit(cpu, counter);
 	}
+	plan_branches(cpu, users, plan, flow);
 
 	spt_counts_init(&cpu->counts, plan->demand.counts);
 	if (cpu->counts.wanted)
@@ -118,7 +155,13 @@ static void spt_count_note(struct spt_client *client, enum softpt_event event)
 
 static void spt_count_gap(struct spt_client *client)
 {
-	count_cpu_of(client)->counts.wanted = 0;
+	struct count_cpu *cpu = count_cpu_of(client);
+	struct spt_history_user *user;
+
+	cpu->counts.wanted = 0;
+	for_each_user(user, cpu)
+		if (user->history)
+			spt_branches_clear(spt_history_held(user));
 	spt_count_note(client, SOFTPT_GAPS);
 }
 
@@ -184,12 +227,23 @@ static void spt_count_report(struct spt_client *client, const struct spt_sites *
 	take_samples(cpu, sites);
 }
 
+static void spt_count_sched_out(struct spt_client *client)
+{
+	struct count_cpu *cpu = count_cpu_of(client);
+	struct spt_history_user *user;
+
+	for_each_user(user, cpu)
+		if (user->pool)
+			spt_history_sched_out(user);
+}
+
 static const struct spt_client_ops count_client_ops = {
 	.query		= spt_count_query,
 	.reserve	= spt_count_reserve,
 	.report		= spt_count_report,
 	.gap		= spt_count_gap,
 	.note		= spt_count_note,
+	.sched_out	= spt_count_sched_out,
 };
 
 /**
@@ -209,21 +263,38 @@ void spt_count_client_init(void)
 	}
 }
 
+/* The CPU's use of @pool, or else one that is free, or else NULL. */
+static struct spt_history_user *user_of_pool(struct count_cpu *cpu, const struct spt_history_pool *pool)
+{
+	struct spt_history_user *user, *unused = NULL;
+
+	for_each_user(user, cpu) {
+		if (user->pool == pool)
+			return user;
+		if (!user->pool)
+			unused = user;
+	}
+	return unused;
+}
+
 /**
  * spt_count_client_add() - put a counter on this CPU
  * @counter: on no CPU
  *
  * Context: pmu->add().
- * Return: 0, or -EAGAIN if the CPU has as many as it takes.
+ * Return: 0, or -EAGAIN if the CPU has as many counters, or kinds of branch stack, as it takes.
  */
 int spt_count_client_add(struct spt_counter *counter)
 {
 	struct count_cpu *cpu = this_cpu_ptr(&count_cpu);
 
-	if (cpu->nr_counters == MAX_COUNTERS)
+	counter->user = counter->pool ? user_of_pool(cpu, counter->pool) : NULL;
+	if (cpu->nr_counters == MAX_COUNTERS || (counter->pool && !counter->user))
 		return -EAGAIN;
 
 	spt_engine_sync();
+	if (counter->user && !counter->user->nr_counters++)
+		spt_history_start(counter->user, counter->pool);
 	if (!cpu->nr_counters++)
 		spt_engine_add_client(&cpu->client);
 	counter->admitted = false;
@@ -242,6 +313,8 @@ void spt_count_client_remove(struct spt_counter *counter)
 	struct count_cpu *cpu = this_cpu_ptr(&count_cpu);
 
 	list_del(&counter->link);
+	if (counter->user && !--counter->user->nr_counters)
+		spt_history_stop(counter->user);
 	if (!--cpu->nr_counters)
 		spt_engine_remove_client(&cpu->client);
 }

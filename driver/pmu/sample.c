@@ -23,6 +23,7 @@ static void spt_sample_overflow_handler(struct perf_event *event, struct perf_sa
 	data->addr = counter->address;
 	data->sample_flags |= PERF_SAMPLE_ADDR;
 	data->period = counter->period;
+	spt_compat_set_branches(event, data, counter->stack);
 	/* perf_sigtrap() reads it later, on the way to user mode. */
 	if (event->attr.sigtrap && event->attr.sample_type & PERF_SAMPLE_ADDR)
 		event->pending_addr = counter->address;
@@ -94,6 +95,8 @@ unsigned int spt_sample_cost(const struct spt_counter *counter)
 		cost += DIV_ROUND_UP(attr->sample_stack_user, SZ_4K);
 	if (attr->sample_type & PERF_SAMPLE_CALLCHAIN)
 		cost += attr->sample_max_stack / 32;
+	if (counter->pool)
+		cost++;
 	if (attr->sample_type & PERF_SAMPLE_READ)
 		cost += event->group_leader->nr_siblings / 16;
 	return cost;
@@ -136,11 +139,15 @@ static u64 user_address_or_zero(u64 address)
 	return address < TASK_SIZE_MAX ? address : 0;
 }
 
-static bool write_sample(struct perf_event *event, struct pt_regs *regs, u64 address)
+static bool write_sample(const struct spt_counter *counter, struct pt_regs *regs)
 {
-	if (spt_compat_overflow_misleads_bpf(event, address))
-		return spt_compat_output(event, regs, address) || spt_compat_overflow(event, regs);
-	return spt_compat_overflow(event, regs) || spt_compat_output(event, regs, address);
+	struct perf_event *event = counter->event;
+
+	if (spt_compat_overflow_misleads_bpf(event, counter->address))
+		return spt_compat_output(event, regs, counter->address, counter->stack) ||
+		       spt_compat_overflow(event, regs);
+	return spt_compat_overflow(event, regs) ||
+	       spt_compat_output(event, regs, counter->address, counter->stack);
 }
 
 /**
@@ -167,8 +174,9 @@ void spt_sample_take(struct spt_counter *counter, const struct spt_sites *sites)
 	counter->period = event->hw.last_period;
 	counter->address = user_address_or_zero(counter->code == SOFTPT_LOADS ? site->load :
 						counter->code == SOFTPT_STORES ? site->store : 0);
+	counter->stack = spt_branch_stack_make(counter);
 
-	if (write_sample(event, &regs, counter->address))
+	if (write_sample(counter, &regs))
 		new_period(event, 0);
 	else
 		spt_sample_postpone(counter);

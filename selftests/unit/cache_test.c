@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "fake_host.h"
+#include "flow/branches.h"
 #include "flow/counts.h"
 #include "pt/encoder.h"
 #include "jit/block.h"
@@ -19,6 +20,7 @@ static struct fake_host host;
 static struct spt_cache *const cache = &host.cache;
 static struct spt_encoder enc;
 static struct spt_counts counts;
+static struct spt_branches branches;
 static struct spt_flow flow;
 static struct spt_ranges ranges;
 static struct spt_demand demand;
@@ -75,6 +77,10 @@ static void start(void)
 		demand.counts = BIT(random_below(SPT_NR_COUNTS));
 	if (one_in(2))
 		demand.sampled = demand.counts & BIT(one_in(2) ? 0 : random_below(SPT_NR_COUNTS));
+	spt_branches_init(&branches, one_in(3) ? SPT_BRANCH_CALL_STACK :
+					 (random_u64() & SPT_BRANCH_ANY) | BIT(SPT_FLOW_RETURN));
+	if (one_in(2))
+		spt_branches_demand(branches.filter, &demand);
 	spt_cache_config_init(&config, &demand, false);
 	for (int i = 0; i < SPT_MAX_BREAKPOINTS && one_in(2); i++)
 		config.breakpoints[i] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
@@ -109,6 +115,8 @@ static bool enter(void)
 	spt_flow_add(&flow, &enc.sink);
 	if (demand.every_branch)
 		spt_flow_add(&flow, &third);
+	if (demand.branch_stacks || demand.call_stacks)
+		spt_flow_add(&flow, &branches.sink);
 	renew_output();
 	if (!spt_cache_knows(cache, ip) && spt_cache_translate(cache, ip))
 		return false;
@@ -119,7 +127,8 @@ static bool enter(void)
 	spt_cache_set_budget(cache, &demand);
 	if (spt_cache_enter(cache, &regs, window) != SPT_ENTERED)
 		return false;
-	window = cache->base + SPT_GUARD_OFFSET - cache->run.log_start;
+	window = cache->config.mode == SPT_LOG_TALLY ? SPT_RING_SIZE :
+		 cache->base + SPT_GUARD_OFFSET - cache->run.log_start;
 	return true;
 }
 

@@ -33,6 +33,10 @@ enum {
 	COLD		= BIT(11),	/* it knows none */
 	SAMPLED		= BIT(12),	/* one of the counts */
 	DROPPED		= BIT(13),	/* blocks are dropped all the time */
+	ANY_BRANCH	= BIT(14),
+	SOME_BRANCHES	= BIT(15),
+	CALL_STACK	= BIT(16),
+	RING		= BIT(17),	/* the one count allows that */
 };
 
 static struct program program;
@@ -257,7 +261,13 @@ static void choose_setup(unsigned int features)
 		.counts = features & COUNTS ? ALL_COUNTS :
 			  features & ONE_COUNT ? BIT(random_below(SPT_NR_COUNTS)) : 0,
 		.third_sink = features & THIRD_SINK,
+		.branch_filter = features & ANY_BRANCH ? SPT_BRANCH_ANY :
+				 features & CALL_STACK ? SPT_BRANCH_CALL_STACK : 0,
 	};
+	while (features & SOME_BRANCHES && !(setup.branch_filter & 0xff))
+		setup.branch_filter = random_u64() & random_u64() & SPT_BRANCH_ANY;
+	if (features & RING)
+		setup.counts = BIT(random_below(SPT_COUNT_TAKEN + 1));
 	for (; features & FILTERS && setup.ranges.nr < SPT_MAX_RANGES; setup.ranges.nr++) {
 		u64 first = reference.insns[random_below(reference.nr_insns)].ip;
 
@@ -323,6 +333,7 @@ static void start_host(unsigned int features)
 	while (features & SAMPLED && !(setup.counts & BIT(sampled)));
 	whole.demand.sampled = BIT(sampled) & ALL_COUNTS;
 	spt_cache_config_init(&config, &whole.demand, false);
+	expect(!(features & RING) || config.ring, "there is no ring");
 	host = (struct live_host){ .program = &program, .far = one_in(2) };
 	host.unstable = features & CHECKED;
 	invalidates = features & DROPPED;
@@ -384,6 +395,12 @@ RANDOM_PROGRAMS(a_tally_is_exact_while_it_is_profiled, ONE_COUNT | PROFILED)
 RANDOM_PROGRAMS(counts_of_checked_code_are_exact, COUNTS | CHECKED)
 RANDOM_PROGRAMS(a_third_sink_beside_one_count_gets_each_source_and_target, ONE_COUNT | THIRD_SINK)
 RANDOM_PROGRAMS(three_sinks_agree_beside_filters, TRACE | FILTERS | COUNTS | THIRD_SINK)
+RANDOM_PROGRAMS(a_ring_has_the_last_branches, ANY_BRANCH | RING | SAMPLED)
+RANDOM_PROGRAMS(a_filtered_ring_has_the_last_branches, SOME_BRANCHES | RING | SAMPLED | HOT)
+RANDOM_PROGRAMS(the_end_of_a_log_has_the_last_branches, SOME_BRANCHES | COUNTS)
+RANDOM_PROGRAMS(the_last_branches_are_exact_beside_a_trace, ANY_BRANCH | TRACE | FILTERS | CYC)
+RANDOM_PROGRAMS(a_call_stack_has_the_open_calls, CALL_STACK | ONE_COUNT | SAMPLED | HOT)
+RANDOM_PROGRAMS(a_call_stack_is_exact_beside_a_trace, CALL_STACK | TRACE)
 
 static void any_mix_of_sinks_is_exact(void)
 {
@@ -417,7 +434,9 @@ static void a_branch_to_a_wild_address_faults_at_the_branch(void)
 		"\xe8\x01\x00\x00\x00\xcc\x50\xc3",	/* call 1f; int3; 1: push %rax; ret */
 	};
 	static const u8 load_wild_address[] = { 0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0x80 };
-	static const unsigned int features[] = { TRACE | COUNTS | THIRD_SINK, ONE_COUNT, TRACE };
+	static const unsigned int features[] = {
+		TRACE | COUNTS | THIRD_SINK, ONE_COUNT, TRACE, ANY_BRANCH | RING | SAMPLED,
+	};
 	const size_t size = sizeof(load_wild_address) + sizeof(branches[0]);
 	u8 *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
 			MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -518,7 +537,9 @@ static void a_callee_that_changes_its_return_address_is_followed(void)
 		CODE("\x66\x58\x66\x56\xc3"),		/* pop %ax; push %si */
 		CODE("\xe8\x01\0\0\0\xc3\x48\x89\x75\xf8\xc3"),	/* a callee's callee does it */
 	};
-	static const unsigned int features[] = { TRACE, TRACE | COMPACT | COUNTS, ONE_COUNT };
+	static const unsigned int features[] = {
+		TRACE, TRACE | COMPACT | COUNTS, ONE_COUNT, CALL_STACK | ONE_COUNT,
+	};
 
 	shapes = (typeof(shapes)){};
 	for (size_t i = 0; i < ARRAY_SIZE(callees) * 2 && !unit_failed(); i++) {
@@ -661,6 +682,12 @@ int main(void)
 		UNIT_TEST(counts_of_checked_code_are_exact),
 		UNIT_TEST(a_third_sink_beside_one_count_gets_each_source_and_target),
 		UNIT_TEST(three_sinks_agree_beside_filters),
+		UNIT_TEST(a_ring_has_the_last_branches),
+		UNIT_TEST(a_filtered_ring_has_the_last_branches),
+		UNIT_TEST(the_end_of_a_log_has_the_last_branches),
+		UNIT_TEST(the_last_branches_are_exact_beside_a_trace),
+		UNIT_TEST(a_call_stack_has_the_open_calls),
+		UNIT_TEST(a_call_stack_is_exact_beside_a_trace),
 		UNIT_TEST(any_mix_of_sinks_is_exact),
 		UNIT_TEST(hot_code_is_exact_in_all_its_shapes),
 		UNIT_TEST(a_thread_stops_just_before_a_sample),

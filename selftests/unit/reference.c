@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <err.h>
 
+#include "flow/branches.h"
 #include "reference.h"
 #include "zydis_view.h"
 
@@ -58,6 +59,23 @@ static u16 branch_counts(enum spt_class class, const u8 *bytes, const struct spt
 	}
 }
 
+static u8 branch_kind(enum spt_class class, const u8 *bytes, const struct spt_regs *regs)
+{
+	static const u8 kinds[SPT_IN_PLACE + 1] = {
+		[SPT_JCC] = SPT_FLOW_TAKEN,
+		[SPT_LOOP] = SPT_FLOW_TAKEN,
+		[SPT_JMP] = SPT_FLOW_JUMP,
+		[SPT_JMP_INDIRECT] = SPT_FLOW_JUMP_INDIRECT,
+		[SPT_CALL] = SPT_FLOW_CALL,
+		[SPT_CALL_INDIRECT] = SPT_FLOW_CALL_INDIRECT,
+		[SPT_RET] = SPT_FLOW_RETURN,
+		[SPT_FAR_RET] = SPT_BRANCH_FAR_RETURN,
+		[SPT_IRET] = SPT_FLOW_FAR,
+	};
+
+	return branch_counts(class, bytes, regs) & COUNT(TAKEN) ? kinds[class] : SPT_FLOW_NONE;
+}
+
 /* Adds the instruction that led from @before to @after. */
 static void add_insn(struct reference *reference, const struct program *program,
 		     const struct reference_state *before, struct reference_state *after)
@@ -75,6 +93,8 @@ static void add_insn(struct reference *reference, const struct program *program,
 			  branch_counts(zydis_class(&view), bytes, &before->regs) |
 			  (zydis_access(&view, false) ? COUNT(LOADS) : 0) |
 			  (zydis_access(&view, true) ? COUNT(STORES) : 0),
+		.len = view.insn.length,
+		.kind = branch_kind(zydis_class(&view), bytes, &before->regs),
 	};
 
 	/* A program overwrites RAX and then RDX right after it reads the clock. */

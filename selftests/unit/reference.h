@@ -27,11 +27,13 @@ struct reference_state {
 	u16 unknown;
 };
 
-/* @counts has a bit for each enum spt_count. */
+/* @counts has a bit for each enum spt_count. @kind is as in struct spt_branch, if it is taken. */
 struct reference_insn {
 	u64 ip;
 	u64 next;
 	u16 counts;
+	u8 len;
+	u8 kind;
 };
 
 struct reference {

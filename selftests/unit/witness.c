@@ -44,6 +44,60 @@ void witness_start(struct witness *witness, const struct witness_setup *setup,
 	witness->third_at = first;
 	if (setup->third_sink)
 		spt_flow_add(&witness->flow, &witness->third);
+
+	if (setup->branch_filter) {
+		spt_branches_init(&witness->branches, setup->branch_filter);
+		spt_branches_demand(setup->branch_filter, &witness->demand);
+		spt_flow_add(&witness->flow, &witness->branches.sink);
+	}
+}
+
+/* Puts the index of each branch that should be kept into @kept. Returns how many there are. */
+static size_t right_branches(const struct witness *witness, size_t end, size_t *kept)
+{
+	const struct reference_insn *insns = witness->reference->insns;
+	u16 filter = witness->setup->branch_filter;
+	size_t nr = 0;
+
+	for (size_t i = witness->first; i < end; i++) {
+		bool to_next = insns[i].next == insns[i].ip + insns[i].len;
+		u16 kind = BIT(insns[i].kind);
+
+		if (filter != SPT_BRANCH_CALL_STACK) {
+			if (kind & filter)
+				kept[nr++] = i;
+		} else if (kind & SPT_BRANCH_CALLS) {
+			if (!to_next || insns[i].kind != SPT_FLOW_CALL)
+				kept[nr++] = i;
+		} else if (kind & SPT_BRANCH_RETURNS) {
+			size_t open = nr;
+
+			while (open && insns[kept[open - 1]].ip + insns[kept[open - 1]].len != insns[i].next)
+				open--;
+			nr = open ? open - 1 : nr;
+		}
+	}
+	return nr;
+}
+
+static void check_branches(struct witness *witness, size_t end)
+{
+	size_t *kept = malloc((end - witness->first + 1) * sizeof(*kept));
+	size_t nr = right_branches(witness, end, kept);
+	struct spt_branches *branches = &witness->branches;
+
+	branches->sink.ops->resume(&branches->sink, 0, SPT_MODE_64, 0);
+	expect(spt_branches_count(branches) == min(nr, SPT_BRANCH_DEPTH), "%u of %zu branches",
+	       spt_branches_count(branches), nr);
+	for (unsigned int age = 0; age < spt_branches_count(branches) && !unit_failed(); age++) {
+		const struct reference_insn *right = &witness->reference->insns[kept[nr - 1 - age]];
+		const struct spt_branch *seen = spt_branches_get(branches, age);
+
+		expect(seen->from == right->ip && seen->to == right->next && seen->kind == right->kind,
+		       "branch %u is %#llx to %#llx (%u), not %#llx to %#llx (%u)", age,
+		       seen->from, seen->to, seen->kind, right->ip, right->next, right->kind);
+	}
+	free(kept);
 }
 
 static void check_counts(const struct witness *witness, size_t end)
@@ -135,6 +189,8 @@ void witness_check(struct witness *witness, const struct program *program, size_
 {
 	spt_flow_interrupt(&witness->flow, __builtin_ia32_rdtsc());
 	check_counts(witness, end);
+	if (witness->setup->branch_filter)
+		check_branches(witness, end);
 	if (witness->setup->third_sink)
 		expect(witness->third_at == end, "the third sink is at instruction %zu, not %zu",
 		       witness->third_at, end);

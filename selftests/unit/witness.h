@@ -1,8 +1,9 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A flow with up to three sinks, whose reports can be held against a reference. */
+/* A flow with up to four sinks, whose reports can be held against a reference. */
 #ifndef SOFTPT_WITNESS_H
 #define SOFTPT_WITNESS_H
 
+#include "flow/branches.h"
 #include "flow/counts.h"
 #include "pt/encoder.h"
 #include "reference.h"
@@ -12,6 +13,7 @@ struct witness_setup {
 	struct spt_enc_config packets;
 	struct spt_ranges ranges;
 	u16 counts;
+	u16 branch_filter;
 	bool third_sink;
 };
 
@@ -26,6 +28,7 @@ struct witness_setup {
  * @counts: the second
  * @third: one with no fast path, which compares each instruction as it comes
  * @third_at: index of the instruction that it expects next
+ * @branches: the fourth
  * @trace: the packets
  */
 struct witness {
@@ -38,6 +41,7 @@ struct witness {
 	struct spt_counts counts;
 	struct spt_sink third;
 	size_t third_at;
+	struct spt_branches branches;
 	u8 trace[1 << 20];
 };
 

@@ -87,7 +87,7 @@ class Bench:
     def measure(self, workload, tool, share, label=None):
         size = self.arguments.size * share
         program, *arguments = workloads.command(workload, size, PROGRAMS, self.scratch)
-        outer, wrapper = TOOLS[tool].outer or [], TOOLS[tool].wrapper or []
+        outer, wrapper = (IN_GUEST and TOOLS[tool].outer) or [], TOOLS[tool].wrapper or []
         for name in [program] + outer[:1] + wrapper[:1]:
             if not shutil.which(name):
                 sys.exit(f"bench: {name} is missing; 'make bench' installs and builds it")

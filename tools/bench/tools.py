@@ -31,6 +31,14 @@ TERMS = "pt,tsc,mtc,mtc_period=3,psb_period=3,lossless"
 # In a guest, this is on tmpfs.
 RECORDING = "/tmp/softpt-bench.data"
 
+
+def sampler(bench, *options):
+    """Samples of instructions: by perf in a guest, else in this mode of the test bench."""
+    return Tool(driver=[], bench=bench, only=workloads.CPU_BOUND,
+                outer=["perf", "record", "-N", "--no-bpf-event", "-o", RECORDING,
+                       "-e", "softcount/instructions,translate/u", *options, "--"])
+
+
 TOOLS = {
     "untraced": Tool(wrapper=[]),
     "translate": Tool(driver=["-t", TERMS + ",branch,translate"], bench="trace"),
@@ -39,9 +47,9 @@ TOOLS = {
                      only=workloads.CPU_BOUND),
     "record": Tool(wrapper=["softpt", "record", "-o", RECORDING, "--"], only=workloads.CPU_BOUND),
     "count": Tool(driver=["-c", "instructions,translate"], bench="count"),
-    "sample": Tool(driver=[], only=workloads.CPU_BOUND,
-                   outer=["perf", "record", "-N", "--no-bpf-event", "-o", RECORDING,
-                          "-e", "softcount/instructions,translate/u", "--"]),
+    "sample": sampler("sample"),
+    "branches": sampler("branches", "-c", "1000003", "-b"),
+    "stack": sampler("stack", "-c", "1000003", "--call-graph", "lbr"),
     "filtered": Tool(driver=["-t", TERMS + ",branch,translate"], bench="filter",
                      only=workloads.ONE_THREAD),
     "branch=0": Tool(driver=["-t", TERMS + ",translate"], only=workloads.ONE_THREAD),

@@ -57,6 +57,9 @@ static inline bool spt_may_count(struct spt_retired insn, enum spt_count count)
 	       (count == SPT_COUNT_TAKEN && insn.counts & BIT(SPT_COUNT_CONDITIONAL));
 }
 
+/* Each takes its share of the time that a drain has. */
+#define SPT_MAX_STACKS	2
+
 /**
  * struct spt_demand - what the sinks of a flow need of an engine; all zeroes is nothing
  * @ranges: the address filters of the packets, or NULL
@@ -65,6 +68,9 @@ static inline bool spt_may_count(struct spt_retired insn, enum spt_count count)
  * @room: bytes of trace that may be written, if @packets
  * @counts: a bit for each enum spt_count that somebody reads
  * @sampled: a bit for each of those that somebody samples
+ * @transfers: a bit for each enum spt_transfer that a branch stack keeps
+ * @branch_stacks: how many sinks keep the last taken branches
+ * @call_stacks: how many keep the open calls; the sum is at most SPT_MAX_STACKS
  * @packets: the encoder needs each branch inside @ranges
  * @every_branch: a sink with no &spt_sink_ops.drain needs each branch, anywhere
  * @retcomp: the encoder compresses returns
@@ -79,6 +85,9 @@ struct spt_demand {
 	size_t room;
 	u16 counts;
 	u16 sampled;
+	u16 transfers;
+	u8 branch_stacks;
+	u8 call_stacks;
 	bool packets;
 	bool every_branch;
 	bool retcomp;

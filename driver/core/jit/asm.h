@@ -167,9 +167,12 @@ static inline void asm_log_op(struct spt_asm *a, u8 rex, u8 opcode, unsigned int
 }
 
 /* lea @amount(%r11), %r11 */
-static inline void asm_log_advance(struct spt_asm *a, u8 amount)
+static inline void asm_log_advance(struct spt_asm *a, u32 amount)
 {
-	asm_log_op(a, X86_REX_W | SPT_REX_R, X86_LEA, SPT_LOG_REG & 7, amount);
+	if (amount <= 0x7f)
+		asm_log_op(a, X86_REX_W | SPT_REX_R, X86_LEA, SPT_LOG_REG & 7, amount);
+	else
+		asm_insn(a, 0x9b8d4d | (u64)amount << 24, 7);
 }
 
 static inline void asm_borrow(struct spt_asm *a, enum spt_reg reg)

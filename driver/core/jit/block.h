@@ -33,7 +33,7 @@
 #define SPT_MAX_CHAIN		16
 #define SPT_BLOCKS_PER_PAGE_CHAIN 8
 #define SPT_NR_BIASES		(1 << 14)
-#define SPT_COUNTED_EXITS	((u32)(SPT_LOG_SIZE / sizeof(u32)))
+#define SPT_COUNTED_EXITS	((u32)((SPT_LOG_SIZE - SPT_RING_SIZE) / sizeof(u32)))
 #define SPT_TABLE_SLOTS		(SPT_TABLE_SIZE / sizeof(u64))
 #define SPT_LANE_SLOTS		1021
 
@@ -45,6 +45,9 @@
 #define SPT_LOG_REG		SPT_R11
 /* Holds the target of an indirect branch. Unlike RAX, it seldom has a result in it. */
 #define SPT_TARGET_REG		SPT_RDX
+
+/* A tally that is sampled lies so far up in SPT_LOG_REG. The bits below count a ring's entries. */
+#define SPT_TALLY_SHIFT		24
 
 /* What a lookup borrows. Hot code gives each back only once the program needs it. */
 #define SPT_LOOKUP_REGS		(BIT(SPT_TARGET_REG) | BIT(SPT_RCX))
@@ -340,10 +343,11 @@ static inline bool spt_config_has_packets(const struct spt_cache_config *config)
 	return config->mode != SPT_LOG_ALL && config->mode != SPT_LOG_TALLY;
 }
 
-/* Is there just one sink, which needs just a word for each exit? */
+/* Do the sinks need just a word for each exit, or for all but a few? */
 static inline bool spt_config_has_words(const struct spt_cache_config *config)
 {
-	return config->mode == SPT_LOG_STRINGS || (config->mode == SPT_LOG_ALL && !config->replayed);
+	return config->mode == SPT_LOG_STRINGS ||
+	       (config->mode == SPT_LOG_ALL && !config->replayed && !config->call_stacks);
 }
 
 /* Do blocks outside the address filters leave a record too? */
@@ -359,12 +363,26 @@ static inline unsigned int spt_config_max_insns(const struct spt_cache_config *c
 	       config->countdown ? SPT_MAX_SAMPLED_INSNS : SPT_MAX_INSNS;
 }
 
+static inline unsigned int spt_config_tally_shift(const struct spt_cache_config *config)
+{
+	return config->countdown ? SPT_TALLY_SHIFT : 0;
+}
+
+/* What is borrowed at the start of a block that has these SPT_ENTRY_*. */
+static inline unsigned int spt_config_borrowed(const struct spt_cache_config *config, u8 entry)
+{
+	if (entry & SPT_ENTRY_LANDED)
+		return SPT_LOOKUP_REGS;
+	return config->countdown ? BIT(SPT_RCX) : 0;
+}
+
 /* How far the log pointer, or the tally, moves at @exit. Cold code logs for the profile. */
 static inline unsigned int spt_exit_advance(const struct spt_cache *cache,
 					    const struct spt_exit *exit)
 {
 	if (cache->config.mode == SPT_LOG_TALLY)
-		return exit->counts[cache->config.tally];
+		return (exit->counts[cache->config.tally] << spt_config_tally_shift(&cache->config)) +
+		       !!(exit->transfers & cache->config.ring);
 	if (exit->traced || exit->timed || exit->cold || spt_config_sees_all(&cache->config))
 		return SPT_LOG_ENTRY_MIN + exit->extra;
 	return 0;

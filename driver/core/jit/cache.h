@@ -10,13 +10,14 @@
 #ifndef SOFTPT_JIT_CACHE_H
 #define SOFTPT_JIT_CACHE_H
 
-#include "../flow/flow.h"
+#include "../flow/log.h"
 
 /* The layout in the program's address space. It can write all below the table. */
 #define SPT_SLOTS_OFFSET	0
 #define SPT_LOG_OFFSET		0x1000
 #define SPT_LOG_SIZE		0x10000
 #define SPT_GUARD_OFFSET	(SPT_LOG_OFFSET + SPT_LOG_SIZE)
+#define SPT_RING_OFFSET		(SPT_GUARD_OFFSET - SPT_RING_SIZE)
 #define SPT_TABLE_OFFSET	0x20000
 #define SPT_TABLE_SIZE		0x20000
 #define SPT_CODE_OFFSET		(SPT_TABLE_OFFSET + SPT_TABLE_SIZE)
@@ -39,7 +40,7 @@
 /* What an exit from a block records. */
 enum spt_log_mode {
 	SPT_LOG_ALL,		/* its name */
-	SPT_LOG_TALLY,		/* no entry; it adds one kind of count to a register */
+	SPT_LOG_TALLY,		/* it adds one kind of count to a register; see also the ring */
 	SPT_LOG_TRACED,		/* what the encoder needs; nothing outside the filters */
 	SPT_LOG_TRACED_AND_ALL,	/* what the encoder needs, and its name outside the filters */
 	SPT_LOG_STRINGS,	/* its name, for an encoder that copies prepared packets */
@@ -62,8 +63,11 @@ enum spt_log_time {
  * @tally: the enum spt_count of SPT_LOG_TALLY
  * @retcomp: the encoder compresses returns
  * @has_watchpoint: a watchpoint covers reads, so no load may be added or repeated
- * @replayed: some sink takes the log instruction by instruction
  * @countdown: one more than the enum spt_count that the code stops for, if just one is sampled
+ * @ring: with a tally, a bit for each enum spt_transfer that makes an exit write to the ring
+ * @replayed: some sink takes the log instruction by instruction
+ * @branch_stacks: from the demand
+ * @call_stacks: likewise
  * @zero: padding
  */
 struct spt_cache_config {
@@ -75,9 +79,12 @@ struct spt_cache_config {
 	u8 tally;
 	bool retcomp;
 	bool has_watchpoint;
-	bool replayed;
 	u8 countdown;
-	u8 zero;
+	u8 ring;
+	u8 replayed : 1;
+	u8 branch_stacks : 2;
+	u8 call_stacks : 2;
+	u8 zero : 3;
 };
 
 /**

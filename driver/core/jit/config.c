@@ -18,13 +18,26 @@ static bool has_one_bit(unsigned int bits)
 	return bits && !(bits & (bits - 1));
 }
 
+/* A ring's entries are counted in the tally's low bits, so each needs an event that is sampled. */
+static bool can_use_ring(const struct spt_demand *demand)
+{
+	const u16 taken = BIT(SPT_COUNT_INSTRUCTIONS) | BIT(SPT_COUNT_BRANCHES) | BIT(SPT_COUNT_TAKEN);
+
+	return demand->branch_stacks == 1 && !demand->call_stacks && !demand->every_branch &&
+	       demand->sampled & taken;
+}
+
 static enum spt_log_mode choose_mode(const struct spt_demand *demand)
 {
-	if (demand->packets && (demand->counts || demand->every_branch))
+	bool branches = demand->every_branch || demand->branch_stacks || demand->call_stacks;
+
+	if (demand->packets && (demand->counts || branches))
 		return SPT_LOG_TRACED_AND_ALL;
 	if (demand->packets)
 		return can_use_strings(demand) ? SPT_LOG_STRINGS : SPT_LOG_TRACED;
-	return has_one_bit(demand->counts) && !demand->every_branch ? SPT_LOG_TALLY : SPT_LOG_ALL;
+	if (has_one_bit(demand->counts) && (!branches || can_use_ring(demand)))
+		return SPT_LOG_TALLY;
+	return SPT_LOG_ALL;
 }
 
 /**
@@ -43,10 +56,14 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 	config->mode = choose_mode(demand);
 	config->has_watchpoint = has_watchpoint;
 	config->replayed = demand->every_branch;
+	config->branch_stacks = demand->branch_stacks;
+	config->call_stacks = demand->call_stacks;
 	if (has_one_bit(demand->sampled))
 		config->countdown = __builtin_ctz(demand->sampled) + 1;
-	if (config->mode == SPT_LOG_TALLY)
+	if (config->mode == SPT_LOG_TALLY) {
 		config->tally = __builtin_ctz(demand->counts);
+		config->ring = demand->transfers & 0xff;
+	}
 	if (!demand->packets)
 		return;
 

@@ -153,7 +153,7 @@ static enum spt_reg spare_reg(const struct spt_asm *a, const struct spt_insn *in
 {
 	unsigned int unused = SPT_LOOKUP_REGS & ~spt_insn_regs_used(insn);
 
-	if (unused && !a->cache->config.countdown)
+	if (unused)
 		return __builtin_ctz(unused & a->state.borrowed ?: unused);
 	return !(insn->regs & BIT(SPT_RSI)) ? SPT_RSI : !(insn->regs & BIT(SPT_RDI)) ? SPT_RDI : SPT_RBP;
 }
@@ -322,8 +322,6 @@ static void emit_bet(struct emitter *e, const struct spt_path_insn *orig, u64 ex
 	emit_compare_rcx(a, expected);
 	asm_insn(a, X86_JRCXZ | X86_JMP_SIZE << 8, 2);
 	emit_branch_off(e, edge, X86_JMP, 1);
-	if (a->cache->config.countdown)
-		asm_give_back(a, SPT_RCX);
 }
 
 static void emit_conditional(struct emitter *e, const struct spt_path_insn *orig)
@@ -467,8 +465,7 @@ static bool emit_twin(struct spt_cache *cache, u32 index, const struct spt_path 
 
 	__builtin_memcpy(spt_code(cache, jump - sizeof(distance)), &distance, sizeof(distance));
 	spt_asm_start(&e.a, cache, index);
-	e.a.state.borrowed = BIT(SPT_RCX);
-	asm_give_back(&e.a, SPT_RCX);
+	e.a.state.borrowed = spt_config_borrowed(&cache->config, path->entry);
 	emit_path(&e);
 	if (path->end != SPT_END_INDIRECT)
 		asm_progress(&e.a, SPT_AT_INSN, path->nr);
@@ -496,8 +493,7 @@ bool spt_emit_block(struct spt_cache *cache, u32 index, const struct spt_path *p
 	e.block->piece = cache->pieces.nr;
 	e.block->edges = cache->edges.nr;
 	spt_asm_start(&e.a, cache, index);
-	if (path->entry & SPT_ENTRY_LANDED)
-		e.a.state.borrowed = SPT_LOOKUP_REGS;
+	e.a.state.borrowed = spt_config_borrowed(&cache->config, path->entry);
 	if (cache->config.countdown)
 		to_twin = spt_countdown_emit_entry(&e.a);
 	emit_path(&e);

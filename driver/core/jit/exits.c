@@ -180,6 +180,18 @@ static void emit_exit_count(struct spt_asm *a, const struct spt_exit *exit)
 	asm_give_back(a, SPT_RAX);
 }
 
+/* The slot is the tally's low byte. */
+static void emit_ring_entry(struct spt_asm *a, const struct spt_exit *exit)
+{
+	asm_borrow(a, SPT_RCX);
+	asm_mov_imm(a, SPT_RCX, (a->cache->base + SPT_RING_OFFSET) / sizeof(u64));
+	asm_insn(a, 0xd98844, 3);		/* mov %r11b, %cl */
+	asm_insn(a, 0xcd04c7, 7);		/* movl $x, (,%rcx,8) */
+	asm_bytes(a, SPT_LOG_NAME(exit - spt_exit(a->cache, 0)), 4);
+	if (exit->indirect)			/* mov %rdx, x(,%rcx,8) */
+		asm_insn(a, 0xcd048948 | SPT_TARGET_REG << 19 | (u64)SPT_RING_TARGETS << 32, 8);
+}
+
 /* The entry counts once the pointer has moved, which is the last instruction here. */
 static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
 {
@@ -195,6 +207,8 @@ static void emit_log_entry(struct spt_asm *a, const struct spt_exit *exit)
 	if (a->cache->config.mode != SPT_LOG_TALLY) {
 		asm_insn(a, 0x03c741, 3);	/* movl $x, (%r11) */
 		asm_bytes(a, SPT_LOG_NAME(exit - spt_exit(a->cache, 0)), 4);
+	} else if (exit->transfers & a->cache->config.ring) {
+		emit_ring_entry(a, exit);
 	}
 	asm_log_advance(a, advance);
 }
@@ -213,6 +227,7 @@ static void emit_lookup(struct spt_asm *a, u8 lane)
 /* Seccomp and the like look at the IP, so the SYSCALL runs in place, with native registers. */
 static void emit_syscall(struct spt_asm *a, const struct spt_edge *edge)
 {
+	asm_give_back(a, SPT_RCX);
 	asm_swap_log_reg(a, true);
 	asm_mov_slot(a, X86_MOV_STORE, SPT_RSP, asm_slot(a, sp));
 	asm_set_slot(a, asm_slot(a, syscall), edge->exit);
@@ -243,7 +258,7 @@ void spt_asm_exit(struct spt_asm *a, struct spt_edge *edge, const struct spt_exi
 		emit_lookup(a, block->lane);
 		return;
 	}
-	asm_give_back_some(a, SPT_LOOKUP_REGS);
+	asm_give_back_some(a, ~spt_config_borrowed(&a->cache->config, 0));
 	spt_asm_log_time(a, exit);
 	emit_log_entry(a, exit);
 	a->state.progress = SPT_PAST_EXIT;
@@ -314,8 +329,7 @@ bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 in
 	emit_jump(&a, *slot);
 
 	asm_progress(&a, SPT_AT_INSN, 0);
-	if (!(block->entry & SPT_ENTRY_LANDED))
-		asm_give_back_some(&a, SPT_LOOKUP_REGS);
+	asm_give_back_some(&a, ~spt_config_borrowed(&cache->config, block->entry));
 	if (tip && !(block->entry & SPT_ENTRY_TIP))
 		emit_log_entry(&a, spt_summarize_landing(cache, block, tip));
 	if (!adjacent)

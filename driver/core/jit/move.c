@@ -159,8 +159,9 @@ static void move_exit(struct spt_exit *exit, u64 distance)
 	unsigned int i;
 
 	exit->ip += distance;
-	exit->target += distance;
-	for (i = 0; i < SPT_MAX_OPEN_CALLS; i++)
+	if (!exit->indirect)
+		exit->target += distance;
+	for (i = 0; i < SPT_MAX_OPEN_CALLS && exit->ops & SPT_EXIT_CALLS; i++)
 		exit->calls[i] += distance;
 }
 

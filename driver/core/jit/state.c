@@ -78,6 +78,7 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 		return SPT_ENTER_IN_PLACE;
 	}
 
+	cache->run.log_start = cache->base + SPT_GUARD_OFFSET - min(window, cache->max_window);
 	if (block) {
 		if (block->in_place)
 			return SPT_ENTER_IN_PLACE;
@@ -105,7 +106,6 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_regs *
 
 	cache->run.miss.ip = 0;
 	cache->run.nr_syscalls = 0;
-	cache->run.log_start = cache->base + SPT_GUARD_OFFSET - min(window, cache->max_window);
 	cache->slots->log = cache->run.log_start;
 	fill_slots(cache, regs);
 	if (!native_log_reg)
@@ -199,9 +199,14 @@ static bool find_entries(const struct spt_cache *cache, u64 first, u64 pointer,
 	u64 start = first - (cache->base + SPT_LOG_OFFSET);
 	u64 size = pointer - first;
 
+	log->entries.exits = cache->exits.items;
+	log->entries.mask = SPT_LOG_NAME(spt_exits_in_reach(cache) - 1);
+	log->insns = cache->insns.items;
 	if (cache->config.mode == SPT_LOG_TALLY) {
 		log->tallied = cache->config.tally;
-		log->tally = size;
+		log->tally = size >> spt_config_tally_shift(&cache->config);
+		log->ring = cache->config.ring ? cache->log + SPT_LOG_SIZE - SPT_RING_SIZE : NULL;
+		log->nr_ring = size % BIT(SPT_TALLY_SHIFT);
 		return true;
 	}
 	if (size > SPT_LOG_SIZE - start || size % SPT_LOG_ENTRY_MIN)
@@ -209,10 +214,7 @@ static bool find_entries(const struct spt_cache *cache, u64 first, u64 pointer,
 
 	log->entries.pos = cache->log + start;
 	log->entries.end = log->entries.pos + array_index_nospec(size, SPT_LOG_SIZE - start + 1);
-	log->entries.exits = cache->exits.items;
-	log->entries.mask = SPT_LOG_NAME(spt_exits_in_reach(cache) - 1);
 	log->words = spt_config_has_words(&cache->config) ? cache->words.items : NULL;
-	log->insns = cache->insns.items;
 	return true;
 }
 
@@ -240,7 +242,7 @@ static void stop_at_insn(struct spt_cache *cache, struct place place, u64 ip, bo
 {
 	if (!trapped) {
 		offer_resume(cache, place.block, place.mark.index);
-	} else if (place.mark.borrowed == BIT(SPT_RCX)) {
+	} else if (!(place.mark.borrowed & BIT(SPT_RAX))) {
 		/* The countdown has run out, and the host steps this instruction. */
 		offer_resume(cache, place.block, place.mark.index + 1);
 	} else {
@@ -386,6 +388,9 @@ bool spt_cache_continue(struct spt_cache *cache, struct spt_regs *regs, u64 time
 	struct spt_run *run = &cache->run;
 	struct spt_syscall_site site;
 
+	/* A branch stack takes as long for a short log as for a long one. */
+	if (cache->config.branch_stacks)
+		return false;
 	if (!block || block->in_place || run->nr_syscalls == SPT_MAX_SYSCALLS ||
 	    !find_syscall(cache, &site) || regs->ip != site.ip + SPT_SYSCALL_INSN.len)
 		return false;
@@ -398,6 +403,9 @@ bool spt_cache_continue(struct spt_cache *cache, struct spt_regs *regs, u64 time
 		    used % SPT_LOG_ENTRY_MIN)
 			return false;
 		next = run->log_start + array_index_nospec(used, window + 1) + SPT_SYSCALL_LOG;
+	} else if (cache->config.countdown && spt_may_count(SPT_SYSCALL_INSN, cache->config.tally)) {
+		/* The call brings the next sample nearer. */
+		next += BIT(SPT_TALLY_SHIFT);
 	}
 
 	run->syscalls[run->nr_syscalls++] = (struct spt_syscall_made){

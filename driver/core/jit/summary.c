@@ -106,6 +106,27 @@ static void add_branch(const struct spt_cache *cache, struct spt_exit *exit,
 	}
 }
 
+/* A return that is not the last instruction goes back to a call on the path. */
+static void find_open_calls(struct spt_exit *exit, const struct spt_block_insn *insns)
+{
+	unsigned int i, nr = 0;
+
+	for (i = 0; i < exit->nr_insns; i++) {
+		struct spt_open_call call = { insns[i].offset, insns[i + 1].offset };
+		struct spt_retired insn = insns[i].insn;
+		bool last = i == exit->nr_insns - 1;
+		bool calls = insn.transfer == SPT_FLOW_CALL_INDIRECT ||
+			     (insn.transfer == SPT_FLOW_CALL && call.to != call.from + insn.len);
+
+		if (calls && !WARN_ON_ONCE(nr == SPT_MAX_OPEN_CALLS)) {
+			exit->open[nr] = call;
+			exit->open_len[nr++] = insn.len | (last ? SPT_OPEN_CALL_IS_LAST : 0);
+		} else if (insn.transfer == SPT_FLOW_RETURN && !last && !WARN_ON_ONCE(!nr)) {
+			exit->open_len[--nr] = 0;
+		}
+	}
+}
+
 static bool needs_time(const struct spt_cache_config *config, const struct spt_edge *edge,
 		       bool traced)
 {
@@ -136,7 +157,7 @@ static u64 make_word(struct spt_cache *cache, struct spt_exit *exit, enum spt_ti
 	u64 word;
 
 	if (cache->config.mode != SPT_LOG_STRINGS)
-		return spt_counts_pack(exit);
+		return spt_counts_pack(exit) | spt_branches_pack(exit->transfers);
 
 	word = spt_string_make(exit, tip);
 	/* One for a system call is the last in its log. Any other stands for many strings. */
@@ -202,7 +223,8 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *ed
 		.insns = block->insns,
 		.target = edge->target,
 		.side = edge->kind == SPT_EDGE_SIDE,
-		.indirect = edge->kind == SPT_EDGE_INDIRECT || edge->kind == SPT_EDGE_PREDICTED,
+		.indirect = edge->kind == SPT_EDGE_INDIRECT ||
+			    (edge->kind == SPT_EDGE_PREDICTED && !config->ring),
 		.syscall = edge->kind == SPT_EDGE_SYSCALL,
 		.cold = block->cold,
 		.timed = needs_time(config, edge, block->traced),
@@ -221,12 +243,15 @@ struct spt_exit *spt_summarize_exit(struct spt_cache *cache, struct spt_edge *ed
 			insn = spt_other_way(insn);
 		if (counted)
 			add_counts(exit, insn);
+		exit->transfers |= BIT(insn.transfer);
 		if (last)
 			exit->last = insn.transfer;
 		if (block->traced && insn.transfer != SPT_FLOW_NONE)
 			add_branch(cache, exit, &insns[i], insn, last);
 	}
 
+	if (config->call_stacks && !spt_config_has_packets(config))
+		find_open_calls(exit, insns);
 	lay_out_entry(config, exit);
 	add_word(cache,
 		 make_word(cache, exit, block->entry & SPT_ENTRY_TIP ? SPT_TIP_NEAR : SPT_TIP_NONE));

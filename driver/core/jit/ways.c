@@ -95,7 +95,7 @@ u8 spt_way_entry(const struct spt_cache *cache, const struct spt_way *way)
 	enum spt_tip tip = spt_way_tip(cache, way);
 	u8 entry = tip == SPT_TIP_NEAR ? SPT_ENTRY_TIP : 0;
 
-	if (way->edge == SPT_BY_LOOKUP && tip != SPT_TIP_FAR && !cache->config.countdown)
+	if (way->edge == SPT_BY_LOOKUP && tip != SPT_TIP_FAR)
 		entry |= SPT_ENTRY_LANDED;
 	return entry;
 }

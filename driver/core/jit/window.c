@@ -19,6 +19,7 @@
 #define FETCH_NS		20	/* a cache line, from anywhere in a large array */
 #define STREAM_NS		(FETCH_NS / SPT_LOG_STREAM_RATIO)	/* or all of a small one */
 #define SLOW_EXIT_NS		250	/* the summary of an exit that has no string */
+#define LAST_BRANCHES_NS	8000	/* the instructions of the entries that a branch stack finds */
 /* For each SPT_LOG_ENTRY_MIN bytes of log: */
 #define COUNT_WORD_NS		3
 #define COUNT_NS		6	/* from the summaries */
@@ -26,6 +27,10 @@
 #define PACKETS_NS		19	/* from the summaries */
 #define FINE_TIME_NS		30	/* instead of PACKETS_NS */
 #define FILTERS_NS		8	/* on top of either */
+#define FIND_WORD_NS		1	/* a branch stack's search */
+#define FIND_NS			4	/* from the summaries */
+#define CALL_STACK_NS		14	/* from the summaries */
+#define CALL_REPLAY_NS		(SPT_MAX_SAMPLED_INSNS * 6)	/* instead, beside a trace */
 #define REPLAY_NS		(SPT_MAX_SAMPLED_INSNS * 18)	/* a call through a retpoline for each */
 
 /**
@@ -106,8 +111,12 @@ static u32 worst_entry_ns(const struct spt_cache_config *config)
 {
 	u32 ns = config->replayed ? REPLAY_NS : 0;
 
+	if (config->mode == SPT_LOG_STRINGS)
+		return STRING_NS;
 	if (spt_config_has_words(config))
-		return config->mode == SPT_LOG_STRINGS ? STRING_NS : COUNT_WORD_NS;
+		return COUNT_WORD_NS + config->branch_stacks * FIND_WORD_NS;
+	ns += config->branch_stacks * FIND_NS;
+	ns += config->call_stacks * (spt_config_has_packets(config) ? CALL_REPLAY_NS : CALL_STACK_NS);
 	if (spt_config_sees_all(config))
 		ns += COUNT_NS;
 	if (!spt_config_has_packets(config))
@@ -136,13 +145,14 @@ static u64 worst_fetch_ns(const struct spt_cache *cache, u64 entries)
  */
 u32 spt_window_for_time(const struct spt_cache *cache)
 {
+	u64 fixed_ns = FIXED_NS + cache->config.branch_stacks * LAST_BRANCHES_NS;
 	u64 entry_ns = worst_entry_ns(&cache->config);
 	u32 entries = 0, step;
 
 	for (step = SPT_LOG_SIZE / SPT_LOG_ENTRY_MIN; step; step /= 2) {
 		u32 more = entries + step;
 
-		if (FIXED_NS + more * entry_ns + worst_fetch_ns(cache, more) <= SPT_MAX_LEAVE_NS)
+		if (fixed_ns + more * entry_ns + worst_fetch_ns(cache, more) <= SPT_MAX_LEAVE_NS)
 			entries = more;
 	}
 	return min(entries * SPT_LOG_ENTRY_MIN, (u32)SPT_LOG_SIZE);

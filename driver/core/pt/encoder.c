@@ -259,6 +259,22 @@ void spt_enc_interrupt(struct spt_encoder *enc)
 }
 
 /**
+ * spt_enc_suspend() - let the flow outlast the spt_enc_switch() that follows
+ * @enc: an encoder that gets only one thread, which is losing its CPU. It needs spt_enc_open()
+ *	before that goes on.
+ *
+ * If it never does, the trace lacks the instructions since its last packet.
+ *
+ * Context: Any.
+ */
+void spt_enc_suspend(struct spt_encoder *enc)
+{
+	spt_flush_tnt(&enc->stream);
+	enc->suspended |= enc->on;
+	enc->on = false;
+}
+
+/**
  * spt_enc_switch() - like spt_enc_interrupt(), and what runs next may be another thread
  * @enc: the encoder
  *

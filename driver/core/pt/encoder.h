@@ -27,6 +27,7 @@
  * @cyc: CYC
  * @fup_on_ptw: a FUP after each PTW
  * @compact: make the trace as small as can be, even where strings.h would be faster
+ * @noirq: write nothing for an interrupt after which the thread goes on where it was
  * @zero: padding, so that memcmp() compares
  */
 struct spt_enc_config {
@@ -43,7 +44,8 @@ struct spt_enc_config {
 	bool cyc;
 	bool fup_on_ptw;
 	bool compact;
-	u8 zero[2];
+	bool noirq;
+	u8 zero;
 };
 
 /**
@@ -72,6 +74,7 @@ struct spt_clock {
  * @ip: of the next instruction, while @on
  * @mode: the enum spt_mode of that instruction
  * @on: between a TIP.PGE and a TIP.PGD
+ * @suspended: the decoder takes it to be @on, and the next spt_enc_open() makes that so
  * @stopped: a stop range was reached; spt_enc_take_stop() clears it
  * @translating: the thread waits for that, and the trace is yet to say so; only while @on
  * @gap: execution went unrecorded, and the next PSB+ must say so
@@ -88,6 +91,7 @@ struct spt_encoder {
 	u64 ip;
 	u8 mode;
 	bool on;
+	bool suspended;
 	bool stopped;
 	bool translating;
 	bool gap;
@@ -128,6 +132,7 @@ void spt_enc_translated(struct spt_encoder *enc, u64 tsc);
 void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room);
 bool spt_enc_take_stop(struct spt_encoder *enc);
 void spt_enc_interrupt(struct spt_encoder *enc);
+void spt_enc_suspend(struct spt_encoder *enc);
 void spt_enc_switch(struct spt_encoder *enc);
 void spt_enc_gap(struct spt_encoder *enc);
 

@@ -41,8 +41,12 @@ static void spt_enc_sink_translating(struct spt_sink *sink, u64 tsc)
 
 static void spt_enc_sink_interrupt(struct spt_sink *sink, u64 tsc)
 {
-	spt_enc_time(to_encoder(sink), tsc, true);
-	spt_enc_interrupt(to_encoder(sink));
+	struct spt_encoder *enc = to_encoder(sink);
+
+	spt_enc_time(enc, tsc, true);
+	/* spt_enc_resume() makes up for it if the thread goes on elsewhere, as in a signal handler. */
+	if (!enc->config.noirq)
+		spt_enc_interrupt(enc);
 }
 
 static void spt_enc_sink_ptwrite(struct spt_sink *sink, u64 ip, u64 payload, unsigned int size,
@@ -103,12 +107,15 @@ void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
 bool spt_enc_open(struct spt_encoder *enc, const struct spt_enc_config *config,
 		  const struct spt_ranges *ranges)
 {
-	bool cut_off = enc->on;
+	bool differs = !enc->sink.ops || memcmp(config, &enc->config, sizeof(*config));
+	bool cut_off = enc->on || (enc->suspended && differs);
 
-	if (cut_off || !enc->sink.ops || memcmp(config, &enc->config, sizeof(*config))) {
+	if (cut_off || differs) {
 		spt_enc_init(enc, config, ranges);
 		enc->gap = cut_off;
 	}
+	enc->on = enc->suspended;
+	enc->suspended = false;
 	enc->ranges = ranges;
 	return cut_off;
 }

@@ -6,6 +6,7 @@
 #include <err.h>
 #include <time.h>
 
+#include "flow/branches.h"
 #include "flow/counts.h"
 #include "hostile.h"
 #include "pt/encoder.h"
@@ -17,7 +18,18 @@
 #define RANDOM_ATTACKS	30
 #define FINALISTS	3
 
-enum { TRACE = 1, CYC = 2, FILTERS = 4, COUNTS = 8, THIRD_SINK = 16, COMPACT = 32, NO_TIME = 64 };
+enum {
+	TRACE		= BIT(0),
+	CYC		= BIT(1),
+	FILTERS		= BIT(2),
+	COUNTS		= BIT(3),
+	THIRD_SINK	= BIT(4),
+	COMPACT		= BIT(5),
+	NO_TIME		= BIT(6),
+	ANY_BRANCH	= BIT(7),
+	RARE_BRANCH	= BIT(8),	/* a filter that has the whole log searched */
+	CALL_STACK	= BIT(9),
+};
 
 static const struct {
 	const char *name;
@@ -31,8 +43,12 @@ static const struct {
 	{ "trace, 8 filters", TRACE | FILTERS },
 	{ "trace, cyc", TRACE | CYC },
 	{ "trace, cyc, 8 filters, counts", TRACE | CYC | FILTERS | COUNTS },
+	{ "counts, branches", COUNTS | ANY_BRANCH },
+	{ "counts, two branch filters", COUNTS | ANY_BRANCH | RARE_BRANCH },
+	{ "counts, call stack", COUNTS | CALL_STACK },
+	{ "trace, counts, both stacks", TRACE | COUNTS | ANY_BRANCH | CALL_STACK },
 	{ "a third sink", THIRD_SINK },
-	{ "all of these", TRACE | CYC | FILTERS | COUNTS | THIRD_SINK },
+	{ "all of these", TRACE | CYC | FILTERS | COUNTS | ANY_BRANCH | RARE_BRANCH | THIRD_SINK },
 };
 
 static struct spt_encoder encoder;
@@ -41,7 +57,7 @@ static struct spt_demand demand;
 static struct spt_flow flow;
 static u8 aux[AUX_SIZE], sweep[SWEEP_SIZE];
 
-/* The third sink keeps the last taken branches, as a branch stack would. */
+/* The third sink has no drain of its own. It keeps the last taken branches. */
 static struct {
 	u64 from, to;
 } branches[32];
@@ -53,6 +69,16 @@ static void note_branch(struct spt_sink *sink, struct spt_retired insn, u64 ip, 
 	branches[nr_branches % ARRAY_SIZE(branches)].from = ip;
 	branches[nr_branches % ARRAY_SIZE(branches)].to = next;
 	nr_branches += insn.counts >> SPT_COUNT_TAKEN & 1;
+}
+
+static void add_stack(u16 filter)
+{
+	static struct spt_branches stacks[SPT_MAX_STACKS];
+	struct spt_branches *stack = &stacks[demand.branch_stacks + demand.call_stacks];
+
+	spt_branches_init(stack, filter);
+	spt_branches_demand(filter, &demand);
+	spt_flow_add(&flow, &stack->sink);
 }
 
 static void set_up(unsigned int features, unsigned int nr_blocks)
@@ -81,6 +107,12 @@ static void set_up(unsigned int features, unsigned int nr_blocks)
 		spt_counts_init(&counts, demand.counts);
 		spt_flow_add(&flow, &counts.sink);
 	}
+	if (features & ANY_BRANCH)
+		add_stack(SPT_BRANCH_ANY);
+	if (features & RARE_BRANCH)
+		add_stack(BIT(SPT_FLOW_JUMP_INDIRECT));
+	if (features & CALL_STACK)
+		add_stack(SPT_BRANCH_CALL_STACK);
 	if (features & THIRD_SINK) {
 		demand.every_branch = true;
 		spt_flow_add(&flow, &branch_sink);
