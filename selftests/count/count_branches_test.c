@@ -12,7 +12,7 @@
 #include "lib/work.h"
 
 #define DEPTH		32
-#define NR_CPUS		2
+#define CPUS_USED		2
 #define BRANCH(name)	PERF_SAMPLE_BRANCH_##name
 #define NO_BRANCH	(-1)
 
@@ -219,8 +219,8 @@ static void run_region(const struct scene *scene)
 static bool plays_right(const struct scene *scene)
 {
 	struct perf_event_attr attr = stack_attr(scene);
-	int nr = scene->target == THREAD_ON_EACH_CPU ? NR_CPUS : 1, fds[NR_CPUS];
-	struct ring rings[NR_CPUS];
+	int nr = scene->target == THREAD_ON_EACH_CPU ? CPUS_USED : 1, fds[CPUS_USED];
+	struct ring rings[CPUS_USED];
 	struct stacks stacks = {};
 	struct recorder rec;
 	struct flow flow;
@@ -371,7 +371,7 @@ TEST_F(branches, a_call_stack_outlasts_a_recursion_a_signal_and_a_longjmp)
 static long work_on_each_cpu(void *turns)
 {
 	for (long i = 0; i < (long)turns; i++) {
-		pin_to_cpu(0, i % NR_CPUS);
+		pin_to_cpu(0, i % CPUS_USED);
 		sink += work_loop((void *)(1 + i % 3));
 		usleep(1);
 	}
@@ -381,7 +381,7 @@ static long work_on_each_cpu(void *turns)
 /* As perf record opens them. */
 TEST_F(branches, a_stack_follows_its_thread_from_one_cpus_event_to_anothers)
 {
-	if (sysconf(_SC_NPROCESSORS_ONLN) < NR_CPUS)
+	if (sysconf(_SC_NPROCESSORS_ONLN) < CPUS_USED)
 		SKIP(return, "there is one CPU");
 	may_step("sample", 300);
 	EXPECT_TRUE(PLAYS_RIGHT(work_on_each_cpu, 8, CALLS, 1, BRANCH(ANY), THREAD_ON_EACH_CPU));
@@ -456,7 +456,7 @@ TEST_F(branches, a_stack_starts_afresh_after_a_stay_on_a_cpu_with_no_event)
 	struct ring ring;
 	int fd;
 
-	if (sysconf(_SC_NPROCESSORS_ONLN) < NR_CPUS)
+	if (sysconf(_SC_NPROCESSORS_ONLN) < CPUS_USED)
 		SKIP(return, "there is one CPU");
 	may_step("any", UNBOUNDED);
 	pin_to_cpu(0, 1);

@@ -43,7 +43,7 @@ static __always_inline void keep(struct spt_branches *branches, struct spt_branc
 {
 	branches->slots[branches->top % SPT_BRANCH_SLOTS] = branch;
 	branches->top += wanted;
-	branches->nr = min(branches->nr + wanted, (unsigned int)SPT_BRANCH_SLOTS);
+	branches->nr = min(branches->nr + wanted, SPT_BRANCH_SLOTS);
 }
 
 /*
@@ -168,7 +168,7 @@ static void find_forwards(struct finds *finds, const struct spt_log *log, u16 fi
 		nr += !!(exit->transfers & filter);
 		reader.pos += SPT_LOG_ENTRY_MIN + exit->extra;
 	}
-	finds->nr = min(nr, (unsigned int)SPT_BRANCH_DEPTH);
+	finds->nr = min(nr, SPT_BRANCH_DEPTH);
 	finds->first = nr - finds->nr;
 }
 
@@ -185,7 +185,7 @@ static void drain_ring(struct spt_branches *branches, const struct spt_log *log)
 {
 	/* With no branch to report twice, the first block may have written no entry. */
 	unsigned int first = has_wanted(branches, &log->resumed) ? log->resumed.nr : 0;
-	u32 i = log->nr_ring - min(log->nr_ring, (u32)SPT_BRANCH_DEPTH);
+	u32 i = log->nr_ring - min(log->nr_ring, SPT_BRANCH_DEPTH);
 	struct spt_stretch stretch;
 
 	for (; i < log->nr_ring; i++) {

@@ -6,9 +6,9 @@
 #include "flow.h"
 
 /* The most branches that are read at once. */
-#define SPT_BRANCH_DEPTH	32
+#define SPT_BRANCH_DEPTH	32U
 /* More are kept, so that the outer calls are still there after a deep recursion. */
-#define SPT_BRANCH_SLOTS	128
+#define SPT_BRANCH_SLOTS	128U
 
 /* A branch's kind is its enum spt_transfer, or for some far ones, one of these. */
 #define SPT_BRANCH_FAR_CALL	(SPT_FLOW_KERNEL + 1)
@@ -88,7 +88,7 @@ static inline bool spt_branches_empty(const struct spt_branches *branches)
  */
 static inline unsigned int spt_branches_count(const struct spt_branches *branches)
 {
-	return min(branches->nr, (unsigned int)SPT_BRANCH_DEPTH);
+	return min(branches->nr, SPT_BRANCH_DEPTH);
 }
 
 /* One of those; the newest has an @age of 0. */

@@ -19,7 +19,7 @@
 #define FETCH_NS		20	/* a cache line, from anywhere in a large array */
 #define STREAM_NS		(FETCH_NS / SPT_LOG_STREAM_RATIO)	/* or all of a small one */
 #define SLOW_EXIT_NS		250	/* the summary of an exit that has no string */
-#define LAST_BRANCHES_NS	8000	/* the instructions of the entries that a branch stack finds */
+#define LAST_BRANCHES_NS	12000	/* the instructions of the entries that a branch stack finds */
 /* For each SPT_LOG_ENTRY_MIN bytes of log: */
 #define COUNT_WORD_NS		3
 #define COUNT_NS		6	/* from the summaries */
@@ -30,7 +30,7 @@
 #define FIND_WORD_NS		1	/* a branch stack's search */
 #define FIND_NS			4	/* from the summaries */
 #define CALL_STACK_NS		14	/* from the summaries */
-#define CALL_REPLAY_NS		(SPT_MAX_SAMPLED_INSNS * 6)	/* instead, beside a trace */
+#define CALL_REPLAY_NS		(SPT_MAX_SAMPLED_INSNS * 8)	/* instead, beside a trace */
 #define REPLAY_NS		(SPT_MAX_SAMPLED_INSNS * 18)	/* a call through a retpoline for each */
 
 /**

@@ -18,6 +18,10 @@ static unsigned int kind_of(const struct spt_exit *exit)
 	/* A landing gets a kind that no other exit has. */
 	if (!exit->nr_insns && !exit->ops)
 		return SPT_EXIT_TARGET;
+	/* With no encoder, it is a call stack that tells exits apart. */
+	if (!spt_config_has_packets(&cache.config))
+		return exit->ops | !!exit->open_len[0] | !!exit->open_len[1] << 1 |
+		       (exit->last == SPT_FLOW_RETURN) << 2;
 	return exit->ops | exit->timed << 4 | exit->traced << 5;
 }
 
@@ -67,8 +71,16 @@ static u32 exit_after(const struct spt_exit *exit, u64 kinds)
 	return any_exit(kinds);
 }
 
-/* Fill the window with entries, and leave the log pointer in its slot. */
-void forge_log(struct attack attack)
+static void forge_ring(struct attack attack)
+{
+	u64 *names = (u64 *)(cache.log + SPT_LOG_SIZE - SPT_RING_SIZE);
+
+	for (unsigned int i = 0; i < SPT_RING_SLOTS; i++)
+		names[i] = SPT_LOG_NAME(any_exit(attack.kinds));
+	cache.slots->log = cache.run.log_start + SPT_RING_SLOTS;
+}
+
+static void forge_window(struct attack attack)
 {
 	u8 *pos = cache.log + (cache.run.log_start - cache.base - SPT_LOG_OFFSET);
 	u64 time = 0;
@@ -96,4 +108,13 @@ void forge_log(struct attack attack)
 		pos = end;
 	}
 	cache.slots->log = cache.base + SPT_LOG_OFFSET + (pos - cache.log);
+}
+
+/* Fill the window or the ring with entries, and leave the log pointer in its slot. */
+void forge_log(struct attack attack)
+{
+	if (cache.config.ring)
+		forge_ring(attack);
+	else
+		forge_window(attack);
 }

@@ -29,6 +29,7 @@ enum {
 	ANY_BRANCH	= BIT(7),
 	RARE_BRANCH	= BIT(8),	/* a filter that has the whole log searched */
 	CALL_STACK	= BIT(9),
+	SAMPLED		= BIT(10),	/* one count, which with one filter gets a ring */
 };
 
 static const struct {
@@ -43,6 +44,7 @@ static const struct {
 	{ "trace, 8 filters", TRACE | FILTERS },
 	{ "trace, cyc", TRACE | CYC },
 	{ "trace, cyc, 8 filters, counts", TRACE | CYC | FILTERS | COUNTS },
+	{ "samples, branches", SAMPLED | ANY_BRANCH },
 	{ "counts, branches", COUNTS | ANY_BRANCH },
 	{ "counts, two branch filters", COUNTS | ANY_BRANCH | RARE_BRANCH },
 	{ "counts, call stack", COUNTS | CALL_STACK },
@@ -102,8 +104,9 @@ static void set_up(unsigned int features, unsigned int nr_blocks)
 		spt_enc_demand(&packets, ranges, &demand);
 		spt_flow_add(&flow, &encoder.sink);
 	}
-	if (features & COUNTS) {
-		demand.counts = BIT(SPT_NR_COUNTS) - 1;
+	if (features & (COUNTS | SAMPLED)) {
+		demand.sampled = features & SAMPLED ? BIT(SPT_COUNT_INSTRUCTIONS) : 0;
+		demand.counts = demand.sampled ?: BIT(SPT_NR_COUNTS) - 1;
 		spt_counts_init(&counts, demand.counts);
 		spt_flow_add(&flow, &counts.sink);
 	}

@@ -252,17 +252,16 @@ static __attribute__((__constructor__)) void start(void)
 	struct spt_cache_config config;
 	const char *mode = getenv("SOFTPT_BENCH") ?: "";
 
-	if (!strcmp(mode, "trace") || !strcmp(mode, "compact") || !strcmp(mode, "filter")) {
+	if (!strcmp(mode, "trace") || !strcmp(mode, "compact") || !strcmp(mode, "filter"))
 		start_trace(!strcmp(mode, "filter"), !strcmp(mode, "compact"));
-	} else if (!strcmp(mode, "count")) {
+	else if (!strcmp(mode, "count"))
 		start_counting();
-	} else if (!strcmp(mode, "sample")) {
+	else if (!strcmp(mode, "sample"))
 		start_sampling(0);
-	} else if (!strcmp(mode, "branches") || !strcmp(mode, "stack")) {
+	else if (!strcmp(mode, "branches") || !strcmp(mode, "stack"))
 		start_sampling(!strcmp(mode, "stack") ? SPT_BRANCH_CALL_STACK : SPT_BRANCH_ANY);
-	} else {
+	else
 		bench_die("set SOFTPT_BENCH to trace, compact, filter, count, sample, branches or stack");
-	}
 	spt_cache_config_init(&config, &demand, false);
 	bench_map_cache(&cache);
 	if (spt_cache_init(&cache, &config))
