@@ -1,8 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each entry of each branch stack is what libipt finds in a trace, with Zydis for its kind. */
 #include <Zydis/Zydis.h>
+#include <fcntl.h>
+#include <linux/bpf.h>
 #include <sched.h>
 #include <setjmp.h>
+#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -45,7 +48,10 @@ struct steps {
 
 enum target { THREAD, THREAD_ON_EACH_CPU, FAMILY_ON_CPU_0, ALL_ON_CPU_0 };
 
-/* @apart: the trace is of another run, as a counter alone gets other code from the translator. */
+/*
+ * @apart: the trace is of another run, as a counter alone gets other code from the translator.
+ * @prepare: gets each counter before it is enabled.
+ */
 struct scene {
 	const char *engine;
 	child_fn work;
@@ -54,6 +60,7 @@ struct scene {
 	__u64 period, filter;
 	enum target target;
 	bool apart;
+	void (*prepare)(int fd);
 };
 
 static void classify(struct step *step)
@@ -237,6 +244,8 @@ static bool plays_right(const struct scene *scene)
 		fds[i] = MUST(event_open(&attr, scene->target == ALL_ON_CPU_0 ? -1 : 0,
 					 scene->target == THREAD ? -1 : i, -1));
 		MUST(ring_map(&rings[i], fds[i], MIB(2)));
+		if (scene->prepare)
+			scene->prepare(fds[i]);
 	}
 	run_region(scene);
 	if (!scene->apart)
@@ -327,6 +336,59 @@ TEST(a_long_run_is_exact)
 							  10007, few[i / 2], .apart = i % 2 }));
 }
 
+static void attach_bpf(int fd, const struct bpf_insn *insns, size_t count)
+{
+	union bpf_attr attr = {
+		.prog_type = BPF_PROG_TYPE_PERF_EVENT,
+		.insns = ADDR(insns),
+		.insn_cnt = count,
+		.license = ADDR("GPL"),
+	};
+	int program = MUST(syscall(SYS_bpf, BPF_PROG_LOAD, &attr, sizeof(attr)));
+
+	MUST(ioctl(fd, PERF_EVENT_IOC_SET_BPF, program));
+	close(program);
+}
+
+/* The program drops each sample in which it finds no branches. */
+static void keep_if_bpf_sees_branches(int fd)
+{
+	static const struct bpf_insn insns[] = {
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_2 },
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_3 },
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_4, .imm = BPF_F_GET_BRANCH_RECORDS_SIZE },
+		{ BPF_JMP | BPF_CALL, .imm = BPF_FUNC_read_branch_records },
+		{ BPF_JMP | BPF_JSGT | BPF_K, BPF_REG_0, .off = 1 },
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0 },
+		{ BPF_JMP | BPF_EXIT },
+	};
+
+	attach_bpf(fd, insns, ARRAY_SIZE(insns));
+}
+
+/* Such a sample has to go through perf's own overflow path. */
+static void keep_by_bpf_and_signal(int fd)
+{
+	static const struct bpf_insn insns[] = {
+		{ BPF_ALU64 | BPF_MOV | BPF_K, BPF_REG_0, .imm = 1 },
+		{ BPF_JMP | BPF_EXIT },
+	};
+
+	attach_bpf(fd, insns, ARRAY_SIZE(insns));
+	MUST(fcntl(fd, F_SETFL, O_ASYNC));
+}
+
+TEST(a_bpf_program_sees_the_stack_and_leaves_the_sample_whole)
+{
+	struct scene scene = { "translate", work_loop, 100, INSTRUCTIONS, 23, BRANCH(ANY) };
+
+	may_step("sample", 20);
+	scene.prepare = keep_if_bpf_sees_branches;
+	EXPECT_TRUE(plays_right(&scene));
+	scene.prepare = keep_by_bpf_and_signal;
+	EXPECT_TRUE(plays_right(&scene));
+}
+
 static jmp_buf landing;
 static volatile int sink;
 
@@ -382,7 +444,7 @@ static long work_on_each_cpu(void *turns)
 TEST_F(branches, a_stack_follows_its_thread_from_one_cpus_event_to_anothers)
 {
 	if (sysconf(_SC_NPROCESSORS_ONLN) < CPUS_USED)
-		SKIP(return, "there is one CPU");
+		SKIP(return, "needs two CPUs");
 	may_step("sample", 300);
 	EXPECT_TRUE(PLAYS_RIGHT(work_on_each_cpu, 8, CALLS, 1, BRANCH(ANY), THREAD_ON_EACH_CPU));
 	EXPECT_TRUE(PLAYS_RIGHT(work_on_each_cpu, 8, CALLS, 1, BRANCH(CALL_STACK), THREAD_ON_EACH_CPU));
@@ -457,7 +519,7 @@ TEST_F(branches, a_stack_starts_afresh_after_a_stay_on_a_cpu_with_no_event)
 	int fd;
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < CPUS_USED)
-		SKIP(return, "there is one CPU");
+		SKIP(return, "needs two CPUs");
 	may_step("any", UNBOUNDED);
 	pin_to_cpu(0, 1);
 	fd = MUST(event_open(&attr, -1, 0, -1));

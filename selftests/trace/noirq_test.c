@@ -24,6 +24,17 @@ static void *map_pages(int protection)
 	return pages;
 }
 
+/* Inside the function. The event may well be disabled while the child is on its way to sleep. */
+static size_t breaks_of(const struct flow *flow)
+{
+	const struct flow_event *event;
+	size_t breaks = 0;
+
+	for (size_t i = 0; (event = flow_event(flow, ptev_async_disabled, i)); i++)
+		breaks += !!path_visits(&flow->path, event->event.variant.async_disabled.at);
+	return breaks;
+}
+
 static size_t breaks_in(const struct trace_options *options, child_fn fn, void *arg)
 {
 	struct run run;
@@ -31,7 +42,7 @@ static size_t breaks_in(const struct trace_options *options, child_fn fn, void *
 
 	trace_function(&run, options, fn, arg);
 	REQUIRE(!run.status && !run.flow.errors);
-	breaks = flow_events_of_type(&run.flow, ptev_async_disabled);
+	breaks = breaks_of(&run.flow);
 	run_free(&run);
 	return breaks;
 }
@@ -54,7 +65,7 @@ TEST_F(noirq, each_signal_handler_does)
 	MUST(sigaction(SIGSEGV, &action, NULL));
 	trace_function(&run, OPTIONS(.terms = "noirq"), touch_pages, pages);
 	EXPECT_EQ(0, run.flow.errors);
-	EXPECT_EQ(PAGES, flow_events_of_type(&run.flow, ptev_async_disabled));
+	EXPECT_EQ(PAGES, breaks_of(&run.flow));
 	EXPECT_EQ(PAGES, path_visits(&run.flow.path, ADDR(work_unprotect)));
 	EXPECT_EQ(PAGES, path_visits(&run.flow.path, ADDR(work_store)));
 }
@@ -66,13 +77,11 @@ TEST_F(noirq, context_switches_leave_no_mark_in_a_threads_own_buffer)
 	struct run run;
 
 	pin_to_cpu(0, 0);
-	/* A cache needs more room than is left at the end of this buffer. */
-	may_step("sample", 3 * turns);
 	trace_function(&run, OPTIONS(.terms = "tsc,noirq,lossless", .aux_size = KIB(8)),
 		       work_indirect, (void *)turns);
 	EXPECT_LT(KIB(8), run.rec.trace.count);
 	EXPECT_EQ(0, run.flow.errors + run.rec.truncations);
-	EXPECT_EQ(0, flow_events_of_type(&run.flow, ptev_async_disabled));
+	EXPECT_EQ(0, breaks_of(&run.flow));
 	EXPECT_EQ(turns, path_visits(&run.flow.path, ADDR(work_indirect_jump)));
 }
 
