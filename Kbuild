@@ -16,5 +16,6 @@ softpt-y := $(addprefix driver/, \
 			     ptwrite.o code.o signal_defer.o slowpath.o boundary.o hooks.o init.o) \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
 			  aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_client.o pt.o \
-			  sample.o count_config.o count_client.o count.o) \
+			  history.o branch_stack.o sample.o count_config.o count_client.o \
+			  count.o) \
 	main.o)

@@ -22,7 +22,7 @@ LDLIBS += -lipt
 PROG_FLAGS = -O1 -g -Wall -pthread -D_GNU_SOURCE= -MMD -MP -I.
 
 PROGS := $(filter-out progs/plugin,$(basename $(wildcard progs/*.c progs/*.cc progs/*.S)))
-SCRIPTS := $(call tests,sh) $(wildcard lib/*.sh progs/*.sh progs/*.py)
+SCRIPTS := $(call tests,sh) $(wildcard lib/*.sh progs/*.sh progs/*.py) progs/machine.c
 LIB_OBJS := $(patsubst %,$(OUTPUT)/%.o,$(basename $(wildcard lib/*.c lib/*.S)))
 LIB := $(OUTPUT)/lib/libtest.a
 

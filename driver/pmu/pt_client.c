@@ -150,6 +150,9 @@ static void spt_pt_sched_out(struct spt_client *client)
 	/* The longer a translation takes, the likelier it is to end like this. */
 	if (enc)
 		spt_enc_translated(enc, rdtsc());
+	/* Only the buffer of an event that is bound to no CPU has just one thread. */
+	if (enc && enc->config.noirq && cpu->event->cpu == -1)
+		spt_enc_suspend(enc);
 	end_flow(cpu);
 }
 

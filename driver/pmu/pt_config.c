@@ -14,7 +14,7 @@
 				 SOFTPT_TSC | SOFTPT_NORETCOMP | SOFTPT_PTW | SOFTPT_BRANCH | \
 				 SOFTPT_MTC_PERIOD_MASK | SOFTPT_CYC_THRESH_MASK | \
 				 SOFTPT_PSB_PERIOD_MASK | SOFTPT_COMPACT | SOFTPT_LOSSLESS | \
-				 SOFTPT_ENGINE_MASK | SOFTPT_CODE)
+				 SOFTPT_ENGINE_MASK | SOFTPT_CODE | SOFTPT_NOIRQ)
 
 /* A bit for each value that is allowed: the same as on Intel's cores. */
 #define MTC_PERIODS		0x249
@@ -44,6 +44,7 @@ PMU_FORMAT_ATTR(event,		"config:31");
 PMU_FORMAT_ATTR(notnt,		"config:55");
 PMU_FORMAT_ATTR(code,		"config:57");
 PMU_FORMAT_ATTR(code_fd,	"config1:0-30");
+PMU_FORMAT_ATTR(noirq,		"config:58");
 PMU_FORMAT_ATTR(compact,	"config:59");
 PMU_FORMAT_ATTR(lossless,	"config:62");
 
@@ -64,6 +65,7 @@ static struct attribute *format_attrs[] = {
 	&format_attr_notnt.attr,
 	&format_attr_code.attr,
 	&format_attr_code_fd.attr,
+	&format_attr_noirq.attr,
 	&format_attr_compact.attr,
 	&format_attr_lossless.attr,
 	&spt_format_engine.attr,
@@ -211,6 +213,7 @@ void spt_pt_config_apply(struct spt_pt_event *pt, u64 config)
 	packets->cyc = config & SOFTPT_CYC;
 	packets->fup_on_ptw = config & SOFTPT_FUP_ON_PTW;
 	packets->compact = config & SOFTPT_COMPACT;
+	packets->noirq = config & SOFTPT_NOIRQ;
 	pt->ptwrite = config & SOFTPT_PTW;
 	pt->lossless = config & SOFTPT_LOSSLESS || READ_ONCE(spt_param_lossless);
 }

@@ -47,7 +47,7 @@ TEST_F(opening, what_cannot_be_measured_is_eopnotsupp)
 	EXPECT_EQ(EOPNOTSUPP, ERRNO_WITH(attr.exclude_kernel = 0, attr.exclude_user = 1));
 	EXPECT_EQ(EOPNOTSUPP, ERRNO_WITH(attr.sample_period = 1,
 					 attr.sample_type = PERF_SAMPLE_BRANCH_STACK,
-					 attr.branch_sample_type = PERF_SAMPLE_BRANCH_ANY));
+					 attr.branch_sample_type = PERF_SAMPLE_BRANCH_ABORT_TX));
 }
 
 TEST_F(opening, the_modifiers_that_perf_adds_are_accepted)

@@ -37,7 +37,8 @@ recipe()
 {
 	need_intel_pt
 	need_tsc_conversion
-	cp "$PROGS"/{fib,puppet} .
+	cp "$PROGS"/{fib,puppet,machine} .
+	may_step sample 1000
 	extract "$1"
 	if grep -q 'ptw.*branch=0' commands.sh && "$PROGS/cpu" executes_ptwrite; then
 		skip "the CPU executes PTWRITE itself"

@@ -22,6 +22,7 @@ static const struct field {
 	/* Ours, on bits that hardware reserves. */
 	{ "engine", 60, 61 },		{ "step", 60, 60 },	{ "translate", 61, 61 },
 	{ "compact", 59, 59 },		{ "lossless", 62, 62 },	{ "code", 57, 57 },
+	{ "noirq", 58, 58 },
 };
 
 static const char * const hardware_caps[] = {
