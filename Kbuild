@@ -19,5 +19,6 @@ softpt-y := $(addprefix driver/, \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
 			  aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_kernel.o \
 			  pt_client.o pt.o \
-			  sample.o count_config.o count_client.o count.o) \
+			  history.o branch_stack.o sample.o count_config.o count_client.o \
+			  count.o) \
 	main.o)
