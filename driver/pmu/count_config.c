@@ -2,11 +2,10 @@
 /* What softcount lists in sysfs, and the check of a config against it. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
-#include "count.h"
+#include <asm/processor.h>
 
-/* The architectural event codes, which Intel and AMD share for instructions. */
-#define RAW_INSTRUCTIONS	0xc0
-#define RAW_BRANCHES		0xc4
+#include "../core/flow/raw_codes.h"
+#include "count.h"
 
 static ssize_t spt_count_event_show(struct device *dev, struct device_attribute *attr, char *page)
 {
@@ -81,7 +80,7 @@ int spt_count_own_code(const struct perf_event_attr *attr)
 
 	if (reserved)
 		return spt_refuse(EINVAL, "config bits %#llx are reserved", reserved);
-	if (spt_counts_program(code))
+	if (code < SPT_NR_COUNTS)
 		return code;
 	if (!counts_driver(code))
 		return spt_refuse(EINVAL, "no such event; see events/ in sysfs");
@@ -90,22 +89,48 @@ int spt_count_own_code(const struct perf_event_attr *attr)
 	return code;
 }
 
+static enum spt_vendor cpu_vendor(void)
+{
+	switch (boot_cpu_data.x86_vendor) {
+	case X86_VENDOR_INTEL:
+		return SPT_VENDOR_INTEL;
+	case X86_VENDOR_AMD:
+	case X86_VENDOR_HYGON:
+		return SPT_VENDOR_AMD;
+	default:
+		return SPT_VENDOR_OTHER;
+	}
+}
+
+static int raw_code(const struct perf_event_attr *attr)
+{
+	struct spt_cpu_model cpu = { cpu_vendor(), boot_cpu_data.x86, boot_cpu_data.x86_model };
+	int code = spt_raw_code_count(cpu, attr->config);
+
+	if (code < 0)
+		return spt_refuse(ENOENT, "on this CPU, raw code %#llx is nothing that we count",
+				  attr->config);
+	if (code >= SPT_NR_COUNTS && attr->sample_period)
+		return spt_refuse(EOPNOTSUPP, "raw code %#llx can only be counted", attr->config);
+	return code;
+}
+
 /**
  * spt_count_generic_code() - find ours for an event that is meant for the CPU's own PMU
  * @attr: of the event
  *
  * Context: Any.
- * Return: an enum softpt_event, or -ENOENT.
+ * Return: an enum softpt_event or spt_derived_count, or the errno for perf_event_open().
  */
 int spt_count_generic_code(const struct perf_event_attr *attr)
 {
-	bool raw = attr->type == PERF_TYPE_RAW;
-
-	if (!raw && attr->type != PERF_TYPE_HARDWARE)
+	if (attr->type == PERF_TYPE_RAW)
+		return raw_code(attr);
+	if (attr->type != PERF_TYPE_HARDWARE)
 		return -ENOENT;
-	if (attr->config == (raw ? RAW_INSTRUCTIONS : PERF_COUNT_HW_INSTRUCTIONS))
+	if (attr->config == PERF_COUNT_HW_INSTRUCTIONS)
 		return SOFTPT_INSTRUCTIONS;
-	if (attr->config == (raw ? RAW_BRANCHES : PERF_COUNT_HW_BRANCH_INSTRUCTIONS))
+	if (attr->config == PERF_COUNT_HW_BRANCH_INSTRUCTIONS)
 		return SOFTPT_BRANCHES;
 	return -ENOENT;
 }

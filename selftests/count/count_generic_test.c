@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* With generic=1, the generic and architectural event codes open on the counting PMU. */
-#include "lib/selftest.h"
+#include "lib/generic.h"
 #include "lib/counter.h"
 #include "lib/work.h"
 
@@ -16,7 +16,7 @@ static const struct code supported[] = {
 	{ PERF_TYPE_HARDWARE, PERF_COUNT_HW_INSTRUCTIONS, LOOP_COST(TURNS) },
 	{ PERF_TYPE_HARDWARE, PERF_COUNT_HW_BRANCH_INSTRUCTIONS, TURNS + 2 },
 	{ PERF_TYPE_RAW, 0xc0, LOOP_COST(TURNS) },
-	{ PERF_TYPE_RAW, 0xc4, TURNS + 2 },
+	{ PERF_TYPE_RAW, 0x5300c0, LOOP_COST(TURNS) },	/* with USR, OS, INT and EN */
 };
 
 static const struct code unsupported[] = {
@@ -31,36 +31,14 @@ static const struct code unsupported[] = {
 	{ PERF_TYPE_RAW, 0x01 },
 	{ PERF_TYPE_RAW, 0x3c },	/* cycles */
 	{ PERF_TYPE_RAW, 0xc5 },	/* mispredictions */
-	{ PERF_TYPE_RAW, 0x01c4 },	/* a unit mask selects some of the branches */
+	{ PERF_TYPE_RAW, 0x40c4 },	/* far branches */
+	{ PERF_TYPE_RAW, 0x0400c0 },	/* edge */
+	{ PERF_TYPE_RAW, 0x2000c0 },	/* any thread */
+	{ PERF_TYPE_RAW, 0x8000c0 },	/* invert */
+	{ PERF_TYPE_RAW, 0x10000c0 },	/* counter mask */
+	{ PERF_TYPE_RAW, 0x1000000c0 },	/* Intel's in_tx, and bit 8 of AMD's event */
+	{ PERF_TYPE_RAW, 0xc0 | 1ULL << 60 },
 };
-
-FIXTURE(generic) {
-	char *old_generic, *old_engine;
-};
-
-ENGINE_VARIANTS(generic);
-
-/* These codes have no room for the engine, so the module parameter chooses it. */
-FIXTURE_SETUP(generic)
-{
-	char type[16];
-
-	if (!pmu_read("cpu", "type", type, sizeof(type)) ||
-	    !pmu_read("cpu_core", "type", type, sizeof(type)))
-		SKIP(return, "the CPU's own PMU serves the generic events");
-	self->old_generic = param_get("generic");
-	self->old_engine = param_get("engine");
-	MUST(param_set("generic", "1"));
-	MUST(param_set("engine", variant->engine));
-}
-
-FIXTURE_TEARDOWN(generic)
-{
-	if (!self->old_generic)
-		return;
-	MUST(param_set("generic", self->old_generic));
-	MUST(param_set("engine", self->old_engine));
-}
 
 static int open_code(const struct code *code, bool inherit)
 {
@@ -81,6 +59,23 @@ TEST_F(generic, instructions_and_branches_count)
 		region_count(fd, 0, work_loop, TURNS);
 		EXPECT_EQ(supported[i].count, event_count(fd));
 	}
+}
+
+TEST_F(generic, a_code_means_what_the_vendor_says)
+{
+	int fd = MUST(open_code(&(struct code) { PERF_TYPE_RAW, 0xc4 }, false));
+
+	/* AMD's are the taken branches, and the loop's last is not one. */
+	region_count(fd, 0, work_loop, TURNS);
+	EXPECT_EQ(__builtin_cpu_is("amd") ? TURNS + 1 : TURNS + 2, event_count(fd));
+}
+
+TEST_F(generic, derived_counts_have_no_number_of_their_own)
+{
+	struct perf_event_attr attr = counter_attr(NULL, INSTRUCTIONS);
+
+	for (attr.config = NR_COUNTED; attr.config < NR_COUNTED + 2; attr.config++)
+		EXPECT_EQ(-EINVAL, event_open(&attr, 0, -1, -1));
 }
 
 TEST_F(generic, nothing_else_is_invented)
