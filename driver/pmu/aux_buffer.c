@@ -5,6 +5,7 @@
 #include <linux/vmalloc.h>
 #include <linux/xarray.h>
 
+#include "../compat/perf_buffer.h"
 #include "aux_buffer.h"
 
 /* By the address of their ring. */
@@ -88,4 +89,26 @@ void spt_buffer_destroy(void *data)
 struct spt_buffer *spt_buffer_find(const struct perf_buffer *ring)
 {
 	return xa_load(&buffers, index_of(ring));
+}
+
+/**
+ * spt_buffer_is_rewound() - has the reader of a snapshot set aux_head to 0 since the last writer?
+ * @buffer: that @handle is for
+ * @handle: fresh from perf_aux_output_begin()
+ *
+ * honggfuzz does that after each input, and then decodes from the start of the area up to
+ * aux_head. perf goes by its own copy of the head, so each input would cost it half of the
+ * area on average, all of it trace that it has seen before.
+ *
+ * Context: Interrupts off.
+ * Return: true if a new stream should begin at the start of the area.
+ */
+bool spt_buffer_is_rewound(const struct spt_buffer *buffer, struct perf_output_handle *handle)
+{
+	const struct perf_event_mmap_page *page;
+
+	if (!buffer->snapshot || !handle->head)
+		return false;
+	page = spt_compat_user_page(handle);
+	return page && !READ_ONCE(page->aux_head);
 }

@@ -30,5 +30,6 @@ struct spt_buffer {
 void *spt_buffer_create(struct perf_event *event, void **pages, int nr_pages, bool snapshot);
 void spt_buffer_destroy(void *buffer);
 struct spt_buffer *spt_buffer_find(const struct perf_buffer *ring);
+bool spt_buffer_is_rewound(const struct spt_buffer *buffer, struct perf_output_handle *handle);
 
 #endif /* SOFTPT_PMU_AUX_BUFFER_H */
