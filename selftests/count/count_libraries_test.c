@@ -12,15 +12,16 @@
 
 #define PARANOID "/proc/sys/kernel/perf_event_paranoid"
 
-/* The counts in @plus, less those in @minus. */
+/* @terms has OF() for each count to add, and LESS() for each to take away. */
 struct meaning {
 	const char *name;
-	unsigned int plus, minus;
+	unsigned int terms;
 };
 
-#define OF(event) (1U << (event))
-#define NOT_TAKEN		OF(BRANCHES), OF(BRANCHES_TAKEN)
-#define CONDITIONAL_TAKEN	OF(CONDITIONAL_BRANCHES) | OF(BRANCHES_TAKEN), OF(BRANCHES)
+#define OF(event)		(1U << (event))
+#define LESS(event)		(OF(event) << NR_COUNTED)
+#define NOT_TAKEN		(OF(BRANCHES) | LESS(BRANCHES_TAKEN))
+#define CONDITIONAL_TAKEN	(OF(CONDITIONAL_BRANCHES) | OF(BRANCHES_TAKEN) | LESS(BRANCHES))
 
 /* Each CPU has some of them. */
 static const struct meaning native_events[] = {
@@ -68,7 +69,7 @@ static const struct meaning intel_presets[] = {
 	{ "PAPI_TOT_INS", OF(INSTRUCTIONS) },
 	{ "PAPI_BR_INS", OF(BRANCHES) },
 	{ "PAPI_BR_CN", OF(CONDITIONAL_BRANCHES) },
-	{ "PAPI_BR_UCN", OF(BRANCHES), OF(CONDITIONAL_BRANCHES) },
+	{ "PAPI_BR_UCN", OF(BRANCHES) | LESS(CONDITIONAL_BRANCHES) },
 	{ "PAPI_BR_TKN", CONDITIONAL_TAKEN },
 	{ "PAPI_BR_NTK", NOT_TAKEN },
 	{ "PAPI_LD_INS", OF(LOADS) },
@@ -90,8 +91,8 @@ static long long stepped_count(const struct meaning *meaning, const struct count
 	long long sum = 0;
 
 	for (int i = 0; i < NR_COUNTED; i++) {
-		sum += meaning->plus & OF(i) ? counts->of[i] : 0;
-		sum -= meaning->minus & OF(i) ? counts->of[i] : 0;
+		sum += meaning->terms & OF(i) ? counts->of[i] : 0;
+		sum -= meaning->terms & LESS(i) ? counts->of[i] : 0;
 	}
 	return sum;
 }
@@ -162,6 +163,8 @@ TEST_F(generic, a_derived_count_does_not_sample)
 {
 	struct perf_event_attr attr;
 
+	if (__builtin_cpu_is("amd"))
+		SKIP(return, "AMD has no code for branches that are not taken");
 	if (!encode("BR_INST_RETIRED:NOT_TAKEN", &attr) &&
 	    !encode("BR_INST_RETIRED:COND_NTAKEN", &attr))
 		SKIP(return, "libpfm4 knows no such event on this CPU");
