@@ -55,4 +55,4 @@ MODULE_PARM_DESC(lossless, "Make traced threads wait for buffer space (default: 
 
 bool spt_param_generic;
 module_param_named(generic, spt_param_generic, bool, 0644);
-MODULE_PARM_DESC(generic, "Count the generic instruction and branch events (default: no)");
+MODULE_PARM_DESC(generic, "Serve the generic and raw events that we count (default: no)");

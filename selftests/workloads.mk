@@ -45,3 +45,4 @@ $(OUTPUT)/progs/%.class: progs/%.java
 include command/files.mk
 include command/profile.mk
 include command/judge.mk
+include stock/clients/files.mk

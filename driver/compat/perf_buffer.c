@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Mirrors the start of struct perf_buffer, and checks the mirror at each use. */
 #include <linux/log2.h>
+#include <linux/mm.h>
 #include <linux/poll.h>
 
 #include "perf_buffer.h"
@@ -68,4 +69,22 @@ bool spt_compat_output_next_page(struct perf_output_handle *handle)
 	handle->addr = pages[handle->page];
 	handle->size = PAGE_SIZE;
 	return true;
+}
+
+/**
+ * spt_compat_user_page() - find the control page that the reader has mapped
+ * @handle: between perf_aux_output_begin() and perf_aux_output_end()
+ *
+ * Context: Any.
+ * Return: the page, which the reader can write, or NULL if the ring is not laid out as we expect.
+ */
+const struct perf_event_mmap_page *spt_compat_user_page(struct perf_output_handle *handle)
+{
+	void **word = (void **)handle->rb, *aux_priv = perf_get_aux(handle);
+
+	/* user_page follows aux_priv, and a user can put no pointer into an earlier field. */
+	while (*word++ != aux_priv)
+		if (word == (void **)handle->rb + MAX_HEADER_WORDS)
+			return NULL;
+	return PAGE_ALIGNED(*word) && virt_addr_valid(*word) ? *word : NULL;
 }

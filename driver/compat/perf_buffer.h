@@ -7,5 +7,6 @@
 
 void spt_compat_aux_wake(struct perf_output_handle *handle);
 bool spt_compat_output_next_page(struct perf_output_handle *handle);
+const struct perf_event_mmap_page *spt_compat_user_page(struct perf_output_handle *handle);
 
 #endif /* SOFTPT_COMPAT_PERF_BUFFER_H */

@@ -94,6 +94,10 @@ static void open_buffer(struct spt_writer *w)
 	if (buffer->snapshot)
 		config.psb_bytes = min_t(size_t, config.psb_bytes, buffer->size / 4);
 
+	if (spt_buffer_is_rewound(buffer, &w->handle)) {
+		w->handle.head = 0;
+		spt_enc_init(&buffer->enc, &config, w->ranges);
+	}
 	if (spt_enc_open(&buffer->enc, &config, w->ranges))
 		perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_TRUNCATED);
 	set_output(w, buffer, w->handle.head);

@@ -3,6 +3,7 @@
 #ifndef SOFTPT_PMU_COUNT_H
 #define SOFTPT_PMU_COUNT_H
 
+#include "../core/flow/derived.h"
 #include "observer.h"
 
 /**
@@ -10,7 +11,8 @@
  * @observer: who opened it
  * @event: that it belongs to
  * @link: in that CPU's list, from add to del
- * @code: what it counts. Below SPT_NR_COUNTS, this is also an enum spt_count.
+ * @code: what it counts. Below SPT_NR_COUNTS, this is also an enum spt_count. A raw
+ *	code can make it an enum spt_derived_count.
  * @admitted: it is part of the current plan
  * @output: the overflow handler that ours wraps, if the event samples
  * @address: for the sample that is being written
@@ -32,7 +34,7 @@ struct spt_counter {
 /* Does @code count what the program retires, and not what the driver does? */
 static inline bool spt_counts_program(enum softpt_event code)
 {
-	return (unsigned int)code < SPT_NR_COUNTS;
+	return (unsigned int)code < SPT_DERIVED_END;
 }
 
 /* sample.c */

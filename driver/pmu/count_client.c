@@ -53,7 +53,7 @@ static bool may_count(const struct spt_counter *counter)
 static void plan_counter(const struct spt_counter *counter, struct spt_plan *plan)
 {
 	struct spt_demand *demand = &plan->demand;
-	u16 bit = BIT(counter->code);
+	u16 bit = spt_counts_needed(counter->code);
 	u64 left;
 
 	spt_observer_plan(&counter->observer, plan);
@@ -137,7 +137,7 @@ static bool could_have_run(const struct count_cpu *cpu)
 static u64 amount_for(const struct count_cpu *cpu, const struct spt_counter *counter)
 {
 	return counter->admitted && spt_counts_program(counter->code) ?
-	       cpu->counts.value[counter->code] : 0;
+	       spt_counts_value(&cpu->counts, counter->code) : 0;
 }
 
 static void take_samples(struct count_cpu *cpu, const struct spt_sites *sites)

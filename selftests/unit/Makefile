@@ -36,6 +36,8 @@ $(O)/execute_test: $(ENCODER) $(JIT) $(addprefix $(O)/,live_host.o more_ops.o re
 	tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)
 $(O)/execute_test: LDLIBS += -lipt -lZydis
 $(O)/lib/randprog.o: UNIT_CFLAGS += -Demit_random_op=emit_more_ops
+$(O)/raw_codes_test: $(call objects,flow/raw_codes.c)
+$(O)/raw_codes_test: LDLIBS += -lpfm
 $(O)/dump_block: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
 $(O)/dump_block: LDLIBS += -lZydis
 
