@@ -46,3 +46,4 @@ include command/files.mk
 include command/profile.mk
 include command/judge.mk
 include kernel/files.mk
+include stock/clients/files.mk
