@@ -18,6 +18,7 @@ opt/pt/lib/libsoftpt.a
 opt/pt/lib/libsoftpt.so.0.1.0
 opt/pt/lib/pkgconfig/softpt.pc
 opt/pt/lib/softpt/perf-vendor.so
+opt/pt/lib/softpt/rr-counters.so
 opt/pt/share/man/man1/softpt.1
 opt/pt/share/man/man3/libsoftpt.3" "$(cd root && LC_ALL=C source_files)" "installed files"
 	modinfo -F vermagic root/lib/modules/*/extra/softpt.ko >magic

@@ -9,22 +9,23 @@ CFLAGS ?= -O2 -g
 
 ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wshadow \
 	      -Wmissing-prototypes -pthread -iquote . $(LIBSOFTPT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
-SHIM := perf-vendor
-OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIM).c,$(wildcard *.c */*.c */*/*.c)))
+SHIMS := perf-vendor.so rr-counters.so
+OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIMS:.so=.c),$(wildcard *.c */*.c */*/*.c)))
 # The driver's instruction decoder.
 X86 := ../../driver/core/x86
 OBJS += $(patsubst %,$(O)/x86/%.o,access class decode evex)
+DEPENDENCIES := $(OBJS:.o=.d) $(SHIMS:%.so=$(O)/%.d)
 
-all: $(O)/softpt $(O)/$(SHIM).so
+all: $(O)/softpt $(SHIMS:%=$(O)/%)
 
 include ../lib/client.mk
 
 $(O)/softpt: $(OBJS) $(LIBSOFTPT)
 	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -lipt -ldw -lelf -liberty
 
-$(O)/$(SHIM).so: $(SHIM).c
+$(O)/%.so: %.c
 	@mkdir -p $(@D)
-	$(CC) $(ALL_CFLAGS) -Wno-missing-prototypes $(LDFLAGS) -shared -fPIC -o $@ $< -ldl
+	$(CC) $(ALL_CFLAGS) -Wno-missing-prototypes -MMD -MP $(LDFLAGS) -shared -fPIC -o $@ $< -ldl
 
 $(O)/%.o: %.c
 	@mkdir -p $(@D)
@@ -39,13 +40,13 @@ $(O)/report/flame.o: report/flame.js
 
 install: all
 	install -D -m 755 $(O)/softpt $(DESTDIR)$(PREFIX)/bin/softpt
-	install -D -m 644 $(O)/$(SHIM).so $(DESTDIR)$(PREFIX)/lib/softpt/$(SHIM).so
+	install -D -m 644 -t $(DESTDIR)$(PREFIX)/lib/softpt $(SHIMS:%=$(O)/%)
 	install -D -m 644 softpt.1 $(DESTDIR)$(PREFIX)/share/man/man1/softpt.1
 
 clean:
-	$(RM) $(O)/softpt $(O)/$(SHIM).so $(OBJS) $(OBJS:.o=.d)
+	$(RM) $(O)/softpt $(SHIMS:%=$(O)/%) $(OBJS) $(DEPENDENCIES)
 	$(RM) -r $(dir $(LIBSOFTPT))
 
--include $(OBJS:.o=.d)
+-include $(DEPENDENCIES)
 
 .PHONY: all install clean

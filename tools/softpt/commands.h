@@ -8,5 +8,6 @@ int record_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int perf_main(int argc, char **argv);
+int rr_main(int argc, char **argv);
 
 #endif

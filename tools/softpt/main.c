@@ -14,6 +14,7 @@ static const char help[] =
 	"  report   show a recording as a call tree, a profile, a timeline or coverage\n"
 	"  diff     show what changed between two recordings\n"
 	"  perf     run stock perf so that it records PT on a CPU of any vendor\n"
+	"  rr       run stock rr, to record and replay with no hardware counters\n"
 	"\n"
 	"'softpt COMMAND --help' lists the options; 'man softpt' explains them.\n";
 
@@ -26,6 +27,7 @@ static const struct {
 	{ "report", report_main },
 	{ "diff", diff_main },
 	{ "perf", perf_main },
+	{ "rr", rr_main },
 };
 
 int main(int argc, char **argv)
@@ -37,7 +39,7 @@ int main(int argc, char **argv)
 	argv += optind;
 	optind = 1;
 	if (!argc)
-		die_usage("name a command: doctor, record, report, diff or perf");
+		die_usage("name a command: doctor, record, report, diff, perf or rr");
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (!strcmp(argv[0], commands[i].name)) {

@@ -6,11 +6,11 @@
  */
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
-#include <errno.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+
+#include "preloaded.h"
 
 #define CPU_NAME_FORMAT "%s,%u,%u,%u$"
 
@@ -33,18 +33,7 @@ int vsnprintf(char *out, size_t size, const char *fmt, va_list args)
 	return __vsnprintf_chk(out, size, 0, size, fmt, args);
 }
 
-/*
- * Keep the library out of the traced program.  Where "perf" is a shell script that picks a
- * binary, it has to last until that binary runs.
- */
-static __attribute__((__constructor__)) void leave_environment(void)
+static __attribute__((__constructor__)) void start(void)
 {
-	const char *others = strchr(getenv("LD_PRELOAD") ?: "", ':');
-
-	if (strncmp(program_invocation_short_name, "perf", 4))
-		return;
-	if (others)
-		setenv("LD_PRELOAD", others + 1, 1);
-	else
-		unsetenv("LD_PRELOAD");
+	leave_environment("perf");
 }
