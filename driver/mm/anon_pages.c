@@ -3,6 +3,7 @@
  * Lets a JIT's code run unchecked. We share each of its pages as a forked child would, so any
  * write, be it the program's, the kernel's or a debugger's, has to copy the page first, and
  * that calls the MMU notifier. Code in a page that is written often is checked instead.
+ * The same goes for the private copy of a file's page, which a breakpoint or a patch leaves.
  */
 #include <linux/userfaultfd_k.h>
 
@@ -30,10 +31,14 @@ struct anon_page {
 	bool checked;
 };
 
-/* mlock() promises writes that do not fault. */
+/*
+ * migrate_vma_setup() refuses VM_SPECIAL, and hugetlb_wp() reuses a page whoever else has a
+ * reference. mlock() promises writes that do not fault.
+ */
 static bool may_protect(struct vm_area_struct *vma)
 {
-	return vma_is_anonymous(vma) && !userfaultfd_armed(vma) &&
+	return is_cow_mapping(vma->vm_flags) && !(vma->vm_flags & (VM_SPECIAL | VM_HUGETLB)) &&
+	       !userfaultfd_armed(vma) &&
 	       !(vma->vm_flags & VM_WRITE && vma->vm_flags & VM_LOCKED);
 }
 
@@ -158,8 +163,11 @@ bool spt_anon_protect(struct spt_mapping *mapping, struct vm_area_struct *vma, u
 	if (!anon)
 		return false;
 	if (spt_compat_anon_page_is_shared(page) && hold(mapping, anon, page)) {
-		/* The mprotect() before a write drops its code anyway, so waiting saves nothing. */
-		if (!(vma->vm_flags & VM_WRITE)) {
+		/*
+		 * A JIT's mprotect() before a write drops the code anyway, so waiting saves nothing.
+		 * A debugger needs none, and writes to a file's page at each stop.
+		 */
+		if (vma_is_anonymous(vma) && !(vma->vm_flags & VM_WRITE)) {
 			anon->nr_tries = 0;
 			anon->next_try = jiffies;
 		}
