@@ -52,7 +52,7 @@ static void *race(void *self)
 	return NULL;
 }
 
-static void threads(void)
+static void run_threads(void)
 {
 	pthread_t thread[NR_THREADS];
 	char names[NR_THREADS];
@@ -72,7 +72,7 @@ static void on_alarm(int signal, siginfo_t *info, void *context)
 }
 
 /* One at a time, so that a slow machine gets back to the loop too. */
-static void alarms(void)
+static void take_alarms(void)
 {
 	const struct sigaction action = { .sa_sigaction = on_alarm, .sa_flags = SA_SIGINFO };
 	const struct itimerval soon = { .it_value.tv_usec = 20000 };
@@ -94,7 +94,7 @@ static void family(const char *self)
 
 	if (child < 0)
 		err(1, "fork");
-	alarms();
+	take_alarms();
 	if (!child) {
 		execl(self, self, "threads", NULL);
 		err(1, "exec");
@@ -130,7 +130,7 @@ int main(int argc, char **argv)
 
 	setlinebuf(stdout);
 	if (!strcmp(action, "threads"))
-		threads();
+		run_threads();
 	else if (!strcmp(action, "family"))
 		family(argv[0]);
 	else if (!strcmp(action, "journey"))

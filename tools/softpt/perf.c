@@ -24,7 +24,7 @@ int perf_main(int argc, char **argv)
 		return EXIT_SUCCESS;
 	}
 
-	preload("perf-vendor.so");
+	preload_library("perf-vendor.so");
 	execvp("perf", argv);
 	die("cannot run perf: %m; install linux-perf (Debian) or linux-tools-generic (Ubuntu)");
 }

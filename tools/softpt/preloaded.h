@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* For the libraries that preload() puts into a stock program. */
+/* For the libraries that preload_library() puts into a stock program. */
 #ifndef SOFTPT_PRELOADED_H
 #define SOFTPT_PRELOADED_H
 

@@ -42,7 +42,7 @@ int rr_main(int argc, char **argv)
 	args[1] = MICROARCH;
 	memcpy(args + 2, argv + 1, (argc - 1) * sizeof(*args));
 
-	preload("rr-counters.so");
+	preload_library("rr-counters.so");
 	execvp("rr", args);
 	die("cannot run rr: %m; install the package rr");
 }

@@ -29,7 +29,7 @@ static char *find_library(const char *name)
 }
 
 /* Puts the library first in LD_PRELOAD, which is where leave_environment() expects it. */
-void preload(const char *name)
+void preload_library(const char *name)
 {
 	const char *others = getenv("LD_PRELOAD");
 	char *library = find_library(name);

@@ -3,6 +3,6 @@
 #ifndef SOFTPT_PRELOAD_H
 #define SOFTPT_PRELOAD_H
 
-void preload(const char *name);
+void preload_library(const char *name);
 
 #endif
