@@ -29,7 +29,7 @@ static int make_entry_shared(pte_t *ptep, unsigned long address, void *unused)
 
 /**
  * spt_compat_share_anon_page() - try to make spt_compat_anon_page_is_shared() true of a page
- * @vma: private, anonymous, and not registered with a userfaultfd
+ * @vma: private, and not registered with a userfaultfd
  * @address: of a page to which the caller has no reference
  * @owner: what MMU notifiers get with the MMU_NOTIFY_MIGRATE that this causes
  *

@@ -37,7 +37,7 @@ struct anon_page {
  */
 static bool may_protect(struct vm_area_struct *vma)
 {
-	return is_cow_mapping(vma->vm_flags) && !(vma->vm_flags & (VM_SPECIAL | VM_HUGETLB)) &&
+	return !(vma->vm_flags & (VM_MAYSHARE | VM_SPECIAL | VM_HUGETLB)) &&
 	       !userfaultfd_armed(vma) &&
 	       !(vma->vm_flags & VM_WRITE && vma->vm_flags & VM_LOCKED);
 }
@@ -126,6 +126,22 @@ bool spt_anon_wants_sharing(struct spt_mapping *mapping, struct vm_area_struct *
 	return true;
 }
 
+/* MADV_DONTNEED can have brought back the file's own page, which other processes map too. */
+static bool has_anon_page(struct vm_area_struct *vma, u64 address)
+{
+	struct page *page;
+	bool anon;
+
+	/* For its vma_start_write(), which keeps out the faults that hold only the VMA's lock. */
+	spt_vma_change_flags(vma, 0, 0);
+	page = spt_get_user_page(address, FOLL_NOFAULT);
+	if (!page)
+		return false;
+	anon = PageAnon(page);
+	put_page(page);
+	return anon;
+}
+
 /**
  * spt_anon_share() - try to write-protect a page of the current address space
  * @mapping: borrowed by the caller, who has no reference to the page or to its neighbours
@@ -140,7 +156,7 @@ void spt_anon_share(struct spt_mapping *mapping, u64 address)
 	if (mmap_write_lock_killable(current->mm))
 		return;
 	vma = vma_lookup(current->mm, address);
-	if (vma && vma->vm_flags & VM_EXEC && may_protect(vma))
+	if (vma && vma->vm_flags & VM_EXEC && may_protect(vma) && has_anon_page(vma, address))
 		spt_compat_share_anon_page(vma, address, mapping->smm);
 	mmap_write_unlock(current->mm);
 }

@@ -72,6 +72,24 @@ TEST_F(protect, code_in_a_huge_page_is_not_checked)
 	expect_no_checks(_metadata, MIB(2), PROT_RWX);
 }
 
+/* As a breakpoint leaves it. */
+TEST_F(protect, a_patched_page_of_a_file_is_not_checked_and_sees_the_next_patch)
+{
+	int file = MUST(open("/proc/self/exe", O_RDONLY));
+
+	if (!can_force_writes())
+		SKIP(return, NO_FORCED_WRITES);
+	may_step("instruction", UNBOUNDED);
+	REQUIRE(mmap(JIT_AREA, JIT_SIZE, PROT_RX, MAP_PRIVATE | MAP_FIXED, file, 0) == JIT_AREA);
+	watch(0, "translate", "instructions");
+	for (int version = 1; version <= VERSIONS; version++) {
+		force_write(JIT_AREA, call_kernel, ADDR(call_kernel_end) - ADDR(call_kernel));
+		ASSERT_TRUE(HOLDS_SOON(!steps_for_calls()));
+		force_write(JIT_AREA, jit_version(version), JIT_VERSION_BYTES);
+		EXPECT_EQ(version, jit_call(JIT_AREA, 0));
+	}
+}
+
 TEST_F(protect, a_page_that_is_written_often_is_checked_until_that_stops)
 {
 	__u64 protections = statistic("protections");
