@@ -35,6 +35,9 @@ int spt_pt_kernel_check(const struct perf_event_attr *attr, struct spt_pt_calls 
 		return spt_refuse(EACCES, "kernel mode needs CAP_SYS_ADMIN; set exclude_kernel");
 	if (security_locked_down(LOCKDOWN_PERF))
 		return spt_refuse(EPERM, "the kernel is locked down; set exclude_kernel");
+	/* The gaps in a call must show, even one that ends where it began. */
+	if (attr->config & SOFTPT_NOIRQ)
+		return spt_refuse(EINVAL, "noirq is for user mode; set exclude_kernel");
 	if (chosen && copy_from_user(&calls->set, u64_to_user_ptr(attr->config2), sizeof(calls->set)))
 		return spt_refuse(EFAULT, "syscalls needs a struct softpt_syscalls at config2");
 	calls->all = !chosen;

@@ -230,6 +230,13 @@ TEST(calls_that_are_not_chosen_are_not_stepped)
 	EXPECT_EQ(EINVAL, event_open_errno(&attr, 0, -1));
 }
 
+TEST(gaps_cannot_be_left_out)
+{
+	struct perf_event_attr attr = kernel_attr(NULL, "noirq");
+
+	EXPECT_EQ(EINVAL, event_open_errno(&attr, 0, -1));
+}
+
 #define MANY 400
 
 static long fail_often(void *unused)

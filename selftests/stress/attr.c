@@ -12,7 +12,7 @@
 
 static const char *const trace_terms[] = {
 	"tsc", "noretcomp", "cyc", "cyc,cyc_thresh=3", "mtc", "mtc,mtc_period=3", "psb_period=1",
-	"psb_period=4", "ptw", "ptw,fup_on_ptw", "pt", "pt,branch",
+	"psb_period=4", "ptw", "ptw,fup_on_ptw", "pt", "pt,branch", "noirq",
 };
 
 /* Looked up in advance, as sysfs comes and goes with the module. */
@@ -82,6 +82,18 @@ static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_sta
 		include_kernel(rng, attr);
 }
 
+void ask_for_branches(uint64_t *rng, struct perf_event_attr *attr)
+{
+	static const __u64 filters[] = {
+		PERF_SAMPLE_BRANCH_ANY, PERF_SAMPLE_BRANCH_ANY, PERF_SAMPLE_BRANCH_CALL_STACK,
+		PERF_SAMPLE_BRANCH_ANY_CALL | PERF_SAMPLE_BRANCH_ANY_RETURN, PERF_SAMPLE_BRANCH_COND,
+		PERF_SAMPLE_BRANCH_IND_JUMP,
+	};
+
+	attr->sample_type |= PERF_SAMPLE_BRANCH_STACK;
+	attr->branch_sample_type = PERF_SAMPLE_BRANCH_USER | rng_pick(rng, filters);
+}
+
 static void make_sampler(uint64_t *rng, struct perf_event_attr *attr)
 {
 	static const __u64 fields[] = {
@@ -94,6 +106,8 @@ static void make_sampler(uint64_t *rng, struct perf_event_attr *attr)
 	attr->freq = rng_one_in(rng, 10);
 	attr->wakeup_events = rng_below(rng, 10);
 	attr->sample_type = PERF_SAMPLE_IP | rng_pick(rng, fields) | rng_pick(rng, fields);
+	if (rng_one_in(rng, 3))
+		ask_for_branches(rng, attr);
 	if (attr->sample_type & PERF_SAMPLE_AUX)
 		attr->aux_sample_size = 8 << rng_below(rng, 12);
 	if (attr->sample_type & PERF_SAMPLE_REGS_USER)

@@ -16,4 +16,7 @@ static inline __u64 random_number(uint64_t *rng)
 	return rng_next(rng) >> rng_below(rng, 64);
 }
 
+/* Makes a sampling event ask for branch stacks of some kind. */
+void ask_for_branches(uint64_t *rng, struct perf_event_attr *attr);
+
 #endif

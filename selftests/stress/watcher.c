@@ -6,6 +6,7 @@
 #include <sys/mman.h>
 
 #include "../driver/uapi/softpt.h"
+#include "attr.h"
 #include "lib/event.h"
 #include "lib/recorder.h"
 #include "stress.h"
@@ -26,6 +27,8 @@ static void count(struct perf_event_attr attr, pid_t pid, uint64_t *rng)
 
 	attr.type = board->count_type;
 	attr.sample_period = rng_one_in(rng, 2) ? 1000 + rng_below(rng, 100000) : 0;
+	if (attr.sample_period && rng_one_in(rng, 2))
+		ask_for_branches(rng, &attr);
 	fd = event_open(&attr, pid, -1, -1);
 	if (fd < 0)
 		return;
@@ -42,6 +45,10 @@ static void trace(struct perf_event_attr attr, pid_t pid, uint64_t *rng)
 
 	attr.type = board->trace_type;
 	attr.config |= SOFTPT_TSC;
+	if (board->kernel && !rng_one_in(rng, 4)) {
+		attr.exclude_kernel = 0;
+		attr.exclude_user = rng_one_in(rng, 2);
+	}
 	for (int cpu = 0; cpu < cpus; cpu++) {
 		int fd = event_open(&attr, pid, cpu, -1);
 
@@ -69,7 +76,7 @@ void run_watcher(int index, uint64_t rng)
 		pid_t pid = board->victims[rng_below(&rng, VICTIMS)].tids[0];
 
 		if (!board->hands_off && pid)
-			(rng_one_in(&rng, 2) ? count : trace)(attr, pid, &rng);
+			(rng_one_in(&rng, board->kernel ? 4 : 2) ? count : trace)(attr, pid, &rng);
 		usleep(20000);
 	}
 }
