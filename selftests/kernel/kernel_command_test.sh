@@ -95,7 +95,7 @@ only_the_named_calls_are_traced()
 {
 	local uname=63
 
-	record --kernel=rmdir,getuid --kernel=$uname "$CALLS" removes signals forks
+	record --kernel=rmdir,getuid --kernel="$uname" "$CALLS" removes signals forks
 	kernel_report 0
 	expect_sane_tree
 	expect_calls 5 k:__x64_sys_rmdir
@@ -147,14 +147,14 @@ a_module_that_is_loaded_meanwhile_is_saved()
 	target=$!
 	at_exit "kill $target; wait; rmmod softpt_test_lock"
 	wait_until test -e ready
-	record --kernel=write -p $target &
+	record --kernel=write -p "$target" &
 	recorder=$!
 	wait_until test -e perf.data
 	insmod "$module"
 	touch go
-	wait_until grep -q 1 $dir/holders
-	kill $target
-	wait $recorder
+	wait_until grep -q 1 "$dir/holders"
+	kill "$target"
+	wait "$recorder"
 	rmmod softpt_test_lock
 	kernel_report 0
 	expect_calls 1 "k:vfs_write$KERNEL_FRAMES;k:hold_write"

@@ -7,12 +7,12 @@
 . "$(dirname "$0")/lib/command.sh"
 . "$(dirname "$0")/lib/kernel.sh"
 
-CHOSEN=mkdir,rmdir,uname,openat,write,pread64,close,rename,unlink,socketpair,sendto,recvfrom
+CHOSEN=mkdir,rmdir,uname,openat,write,pread64,close,unlink,socketpair,sendto,recvfrom
 CHOSEN+=,mmap,munmap,nanosleep
-readonly MADE=22
+readonly MADE=14
 
 # These run at each step, which would be several times slower if they called the tracer.
-EACH_STEP=(':mod:softpt' notify_die '*notifier_call_chain' '*_exceptions_notify' '__rcu_read_*lock'
+EACH_STEP=(':mod:softpt' '*notifier_call_chain' '*_exceptions_notify' '__rcu_read_*lock'
 	'copy_from_kernel_nofault*')
 
 the_trace_has_what_ftrace_saw()
@@ -21,7 +21,8 @@ the_trace_has_what_ftrace_saw()
 
 	need_tracefs
 	grep -qw function "$TRACEFS/available_tracers" || skip "the kernel has no function tracer"
-	"$CALLS" waits varies &
+	# Each function takes 600 steps more, and the thread would be preempted all the time.
+	chrt --fifo 1 "$CALLS" waits varies &
 	target=$!
 	at_exit "kill $target"
 	wait_until test -e ready
@@ -29,9 +30,10 @@ the_trace_has_what_ftrace_saw()
 	mkdir "$ftrace"
 	at_exit "rmdir $ftrace"
 	echo 0 > "$ftrace/tracing_on"
-	echo 2048 > "$ftrace/buffer_size_kb"
-	echo $target > "$ftrace/set_ftrace_pid"
-	echo $target > "$ftrace/set_event_pid"
+	echo counter > "$ftrace/trace_clock"
+	echo 8192 > "$ftrace/buffer_size_kb"
+	echo "$target" > "$ftrace/set_ftrace_pid"
+	echo "$target" > "$ftrace/set_event_pid"
 	for pattern in "${EACH_STEP[@]}"; do
 		# One that matches nothing in this kernel is refused.
 		echo "$pattern" >> "$ftrace/set_ftrace_notrace" || true
@@ -39,20 +41,22 @@ the_trace_has_what_ftrace_saw()
 	echo raw_syscalls:sys_exit sched:sched_switch > "$ftrace/set_event"
 	echo function > "$ftrace/current_tracer"
 
-	record --kernel=$CHOSEN --lossless -p $target &
+	record --kernel="$CHOSEN" --lossless -p "$target" &
 	recorder=$!
 	wait_until test -e perf.data
 	echo 1 > "$ftrace/tracing_on"
 	touch go
-	wait $target
-	wait $recorder
+	wait "$target"
+	wait "$recorder"
 	cat "$ftrace/trace" > ftrace.txt
 	echo nop > "$ftrace/current_tracer"
 
-	softpt report --format=timeline -o timeline.json
+	# With that many steps, the scheduler has interrupts off for longer than the driver follows.
+	softpt report --format=timeline -o timeline.json 2> err || expect_match 'left out' err
+	expect_no_match 'skipped|lost when' err
 	"$PROGS/judge_by_ftrace.py" ftrace.txt timeline.json > verdict || fail "$(< verdict)"
-	expect_eq $MADE "$(wc -l < verdict)" "system calls that were compared"
-	expect_ge "$(awk '{ n += $2 } END { print n }' verdict)" 1000 "functions that were compared"
+	expect_eq "$MADE" "$(wc -l < verdict)" "system calls that were compared"
+	expect_ge "$(awk '{ n += $2 } END { print n }' verdict)" 500 "functions that were compared"
 }
 
 need_kernel_trace

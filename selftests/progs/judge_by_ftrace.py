@@ -14,11 +14,13 @@ SYSCALL = re.compile(r"__(?:x64|do)_sys_(\w+)")
 LINE = re.compile(r"\[\d+\] (\S+) +[\d.]+: (\S+)(?: \[\w+\])?(?: <-(\S+))?")
 # What calls a handler, before and after the flags say that one is running.
 ENTRY = re.compile(r"asm_|sysvec_|common_interrupt|exc_|irqentry_|_*irq_exit")
+# The driver bounds its steps with interrupts off, and the function tracer takes most of them.
+MAX_WITH_IRQS_OFF = 25
 
 
 def ftrace_calls(file):
     """Yields the functions of each system call, without interrupts and context switches."""
-    call, in_handler, switching = None, set(), False
+    call, in_handler, switching, irqs_off = None, set(), False, 0
     for flags, name, parent in (line.groups() for line in map(LINE.search, file) if line):
         if name == "sched_switch:":
             switching = True
@@ -33,9 +35,10 @@ def ftrace_calls(file):
             switching = not name.startswith("finish_task_switch")
         else:
             in_handler.clear()
+            irqs_off = irqs_off + 1 if flags[0] in "dD" else 0
             if call is None and SYSCALL.match(name):
                 call = []
-            if call is not None:
+            if call is not None and irqs_off <= MAX_WITH_IRQS_OFF:
                 call.append(name)
 
 

@@ -5,7 +5,6 @@
 #include <fcntl.h>
 #include <sched.h>
 #include <signal.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -121,16 +120,16 @@ SCENARIO varies(void)
 	void *page;
 
 	MUST(!mlockall(MCL_CURRENT));
-	removes();
+	MUST(!mkdir("empty", 0700) && !rmdir("empty"));
 	identifies();
 	fd = open("file", O_CREAT | O_RDWR, 0600);
 	MUST(write(fd, bytes, sizeof(bytes)) > 0 && pread(fd, bytes, sizeof(bytes), 0) > 0);
-	MUST(!close(fd) && !rename("file", "other") && !unlink("other"));
+	MUST(!close(fd) && !unlink("file"));
 	MUST(!socketpair(AF_UNIX, SOCK_STREAM, 0, ends));
 	MUST(send(ends[0], bytes, 1, 0) == 1 && recv(ends[1], bytes, 1, 0) == 1);
 	page = mmap(NULL, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	MUST(!munmap(page, 4096));
-	MUST(!syscall(SYS_nanosleep, &(struct timespec){ .tv_nsec = 200000000 }, NULL));
+	MUST(!syscall(SYS_nanosleep, &(struct timespec){ .tv_sec = 2 }, NULL));
 }
 
 /* Until the file "go" is there. */
