@@ -66,15 +66,6 @@ struct step_cpu {
 
 static DEFINE_PER_CPU(struct step_cpu, step_cpu);
 
-/* MOV SS delays the trap by an instruction. Some hypervisors do that for PAUSE and CPUID. */
-static bool may_delay_trap(const struct spt_insn *insn)
-{
-	if (insn->encoding != SPT_LEGACY)
-		return false;
-	return insn->class == SPT_MOV_SS || (insn->map == 1 && insn->opcode == 0xa2) ||
-	       (!insn->map && insn->opcode == 0x90 && insn->len == 2);
-}
-
 static bool is_xbegin(const struct spt_insn *insn)
 {
 	return insn->encoding == SPT_LEGACY && !insn->map && insn->opcode == 0xc7 &&
@@ -157,7 +148,7 @@ void spt_step_enter(struct pt_regs *regs, const struct spt_plan *plan, enum soft
 			pending->site.load = spt_data_address(&insn, &step->regs, ip, false);
 			pending->site.store = spt_data_address(&insn, &step->regs, ip, true);
 		}
-		if (!may_delay_trap(&insn))
+		if (!spt_insn_may_delay_trap(&insn))
 			break;
 		ip = pending->next;
 	}

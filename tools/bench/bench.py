@@ -19,8 +19,9 @@ TOP = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))
 PROGRAMS = os.path.join(TOP, "build", "tools", "bench")
 IN_GUEST = "SOFTPT_KO" in os.environ
 # Rows that are not tools: the module's idle cost, a longer run, more threads, opening a counter,
-# and forged logs.
-EXTRA_ROWS = ["idle", "long", "threads", "open", "hostile"]
+# forged logs, and the kernel's trace. The last three run no workload.
+OWN_PROGRAM_ROWS = ["open", "hostile", "kernel"]
+EXTRA_ROWS = ["idle", "long", "threads"] + OWN_PROGRAM_ROWS
 WORKLOADS = workloads.ALL if IN_GUEST else workloads.ONE_THREAD
 
 
@@ -57,6 +58,10 @@ def place():
     if IN_GUEST:
         return f"guest, {os.cpu_count()} x {model}, Linux {platform.release()}, wall time"
     return f"user-space test bench, {os.cpu_count()} x {model}, CPU time"
+
+
+def load_module(*parameters):
+    subprocess.run(["insmod", os.environ["SOFTPT_KO"], *parameters], check=True)
 
 
 class Bench:
@@ -130,7 +135,7 @@ class Bench:
     def run_tools(self, workload):
         names = [name for name in TOOLS if name in self.arguments.rows and name != "untraced" and
                  tools.applies(name, workload, IN_GUEST)]
-        if set(self.arguments.rows) <= {"hostile", "open"}:
+        if set(self.arguments.rows) <= set(OWN_PROGRAM_ROWS):
             return
         for share in sorted({1} | {TOOLS[name].share for name in names}, reverse=True):
             self.compare(workload, [name for name in names if TOOLS[name].share == share], share)
@@ -141,7 +146,7 @@ class Bench:
         for _ in range(self.arguments.repeats):
             subprocess.run(["rmmod", "softpt"], check=True)
             self.measure(workload, "untraced", 1, "unloaded")
-            subprocess.run(["insmod", os.environ["SOFTPT_KO"]], check=True)
+            load_module()
             self.measure(workload, "untraced", 1, "loaded")
 
     def run(self):
@@ -169,6 +174,11 @@ def main():
     if "open" in arguments.rows and IN_GUEST:
         print(f"\nOpening and closing a counter, microseconds [{place()}]", flush=True)
         subprocess.run([os.path.join(PROGRAMS, "open_close")], check=True)
+    if "kernel" in arguments.rows and IN_GUEST:
+        print(f"\nThe kernel's side of a system call [{place()}]", flush=True)
+        subprocess.run(["rmmod", "softpt"], check=True)
+        load_module("kernel=1")
+        subprocess.run([os.path.join(PROGRAMS, "kernel_steps")], check=True)
     if "hostile" in arguments.rows and not IN_GUEST:
         print("\nLongest leave and entry for a forged log, and the log's size "
               f"[{place()}]", flush=True)
