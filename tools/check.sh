@@ -38,6 +38,8 @@ check_checkpatch()
 	local compat='^driver/compat(\.h$|/)'
 	# This advice is to use what only the kernel has.
 	local ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,VOLATILE,STRCPY,STRNCPY
+	# A program may well expect ENOSYS.
+	ignore+=,ENOSYS
 
 	all=$(sources '\.[ch]$')
 	sed -E "\,$user|$compat,d" <<<"$all" | checkpatch || status=1
