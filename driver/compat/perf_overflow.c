@@ -80,6 +80,8 @@ void spt_compat_set_branches(struct perf_event *event, struct perf_sample_data *
 
 	if (!stack || (has_one && data->br_stack))
 		return;
+	/* perf_sample_save_brstack() warns if it is to replace a stack. */
+	data->sample_flags &= ~PERF_SAMPLE_BRANCH_STACK;
 	/* From 6.3, the size of a sample is added up as it is filled in. */
 #if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
 	if (has_one)
