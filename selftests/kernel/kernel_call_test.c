@@ -312,6 +312,9 @@ TEST(what_cannot_be_stepped_is_left_out_and_flagged)
 
 	trace_all(load_ldt);
 	EXPECT_EQ(CALLS, calls_of("__x64_sys_modify_ldt"));
+	/* Where the driver hooks cross calls, the LLDT lies in the gap that its hook begins. */
+	if (!calls_of("flush_ldt"))
+		SKIP(return, "the driver hooks this kernel's cross calls");
 	EXPECT_LE(CALLS, statistic("kernel_cuts") - cuts);
 	EXPECT_LT(0, rec.partials);
 }
@@ -415,6 +418,32 @@ TEST(a_traced_call_can_patch_the_kernel)
 	recorder_stop(&rec);
 	decode_packets(&packets, &rec.trace);
 	EXPECT_LT(100, packets_of_type(&packets, ppt_tnt_8) + packets_of_type(&packets, ppt_tnt_64));
+}
+
+static long load_ldt_and_later_patch(void *unused)
+{
+	static bool loaded;
+
+	if (loaded)
+		return flip_a_static_key(NULL);
+	loaded = true;
+	return load_ldt(NULL);
+}
+
+/* text_poke() borrows another address space, so it runs LLDT, and in no cross call. */
+TEST(a_change_of_ldt_in_the_middle_of_a_call_is_flagged)
+{
+	struct perf_event_attr attr = kernel_attr(NULL, NULL);
+	__u64 cuts = statistic("kernel_cuts");
+
+	child_start(&child, load_ldt_and_later_patch, NULL);
+	child_run(&child, 1);
+	recorder_open_attr(&rec, &attr, &(struct trace_options) {}, child.pid, -1);
+	event_enable(rec.fd);
+	child_run(&child, 1);
+	recorder_stop(&rec);
+	EXPECT_LT(cuts, statistic("kernel_cuts"));
+	EXPECT_LT(0, rec.partials);
 }
 
 static long open_without_admin(void *attr)

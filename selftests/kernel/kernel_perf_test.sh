@@ -32,7 +32,7 @@ expect_calls_to_go_on()
 	local cpus
 
 	expect_both 3 do_nanosleep
-	expect_calls 3 "k:do_nanosleep;k:hrtimer_(try_to_)?cancel"
+	expect_calls 3 "k:do_nanosleep;k:hrtimer_(cancel|try_to_cancel|active)"
 	expect_both 4 sched_setaffinity
 	cpus=$(grep -E '[[:space:]]sched_setaffinity *$' calls | grep -Eo '\[[0-9]+\]' | sort -u | wc -l)
 	expect_ge "$cpus" $(($(nproc) > 1 ? 2 : 1)) "CPUs that the thread has moved to"

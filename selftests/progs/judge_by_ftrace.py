@@ -24,7 +24,7 @@ def ftrace_calls(file):
     for flags, name, parent in (line.groups() for line in map(LINE.search, file) if line):
         if name == "sched_switch:":
             switching = True
-        elif name == "sys_exit:":
+        elif name in ("sys_exit:", "__traceiter_sys_exit"):
             if call:
                 yield call
             call = None

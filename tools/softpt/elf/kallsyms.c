@@ -46,6 +46,9 @@ static void parse_line(struct kallsyms *kallsyms, char *line)
 
 	if (!is_kernel_address(address) || line[0] != ' ' || !line[1] || line[2] != ' ' || !line[3])
 		return;
+	/* The boot code's alias for a function would hide its real name. */
+	if (!strncmp(line + 3, "__pi_", strlen("__pi_")))
+		return;
 	owner = strchr(line + 3, '\t');
 	if (owner)
 		*owner++ = '\0';
