@@ -375,8 +375,8 @@ TEST_F(reuse, a_program_gets_what_its_last_run_translated)
 	have_child(&self->parent, NULL, run_static_program);
 	later = have_child(&self->parent, NULL, run_static_program);
 	EXPECT_EQ(0, later.status);
-	/* Before the exec, and after it. */
-	EXPECT_EQ(2, later.reuses);
+	/* Before the exec, and after it. Whoever has to replace a cache meanwhile takes one more. */
+	EXPECT_LE(2, later.reuses);
 	EXPECT_GT(first.blocks / 5, later.blocks);
 }
 
