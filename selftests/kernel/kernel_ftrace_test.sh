@@ -54,7 +54,8 @@ the_trace_has_what_ftrace_saw()
 	# With that many steps, the scheduler has interrupts off for longer than the driver follows.
 	softpt report --format=timeline -o timeline.json 2> err || expect_match 'left out' err
 	expect_no_match 'skipped|lost when' err
-	"$PROGS/judge_by_ftrace.py" ftrace.txt timeline.json > verdict || fail "$(< verdict)"
+	"$PROGS/judge_by_ftrace.py" ftrace.txt timeline.json /proc/kallsyms > verdict ||
+		fail "$(< verdict)"
 	expect_eq "$MADE" "$(wc -l < verdict)" "system calls that were compared"
 	expect_ge "$(awk '{ n += $2 } END { print n }' verdict)" 500 "functions that were compared"
 }
