@@ -525,25 +525,31 @@ TEST_F(reloaded, without_the_parameter_nothing_is_stepped)
 	EXPECT_EQ(EINVAL, event_open_errno(&attr, 0, -1));
 }
 
+static char *first_options;
+static pid_t first_pid;
+
+/* test_harness_run() does not return, and the cases inherit this handler. */
+static void restore_module(void)
+{
+	if (getpid() != first_pid)
+		return;
+	module_unload_when_free();
+	MUST(module_load(first_options));
+}
+
 int main(int argc, char **argv)
 {
-	char *options = module_options();
-	bool reload = strcmp(param_get("kernel"), "Y");
-	int status;
-
 	if (access("/proc/kcore", R_OK))
 		ksft_exit_skip("the kernel has no /proc/kcore\n");
-	if (reload && !MODULE_FILE)
-		ksft_exit_skip("load the module with kernel=1, or set SOFTPT_KO\n");
-	if (reload) {
+	if (strcmp(param_get("kernel"), "Y")) {
+		if (!MODULE_FILE)
+			ksft_exit_skip("load the module with kernel=1, or set SOFTPT_KO\n");
+		first_options = module_options();
+		first_pid = getpid();
+		atexit(restore_module);
 		module_unload_when_free();
 		MUST(module_load("kernel=1"));
 	}
 	kernel_symbol("_stext", NULL);
-	status = test_harness_run(argc, argv);
-	if (reload) {
-		module_unload_when_free();
-		MUST(module_load(options));
-	}
-	return status;
+	return test_harness_run(argc, argv);
 }

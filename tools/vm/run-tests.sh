@@ -21,10 +21,21 @@ traits()
 	echo ${LONG:+long} ${ICOUNT:+icount}
 }
 
-# result NUMBER NAME STATUS
+# Tests share a guest in no fixed order, so each must leave the module as it found it.
+parameters()
+{
+	grep -rs . /sys/module/softpt/parameters | sed 's,.*/,,; s/:/=/' | sort | xargs
+}
+
+# result NUMBER NAME STATUS PARAMETERS_BEFORE
 result()
 {
-	if grep -qE '^# 1\.\.0($| # no case)' "$output"; then
+	local after
+
+	after=$(parameters)
+	if [ "$after" != "$4" ]; then
+		echo "not ok $1 $2 # exit=$3, and it left '$after' in place of '$4'"
+	elif grep -qE '^# 1\.\.0($| # no case)' "$output"; then
 		# The user's choice of cases may be meant for another test; test.sh looks at that.
 		[ -n "${ONLY-}${arguments[*]}" ] && echo "ok $1 $2 # EMPTY" ||
 			echo "not ok $1 $2 # it ran no case"
@@ -40,12 +51,13 @@ result()
 # run_test NUMBER PROGRAM [WORD]...
 run_test()
 {
-	local name=${2##*/} settings=() own=() only='' word line status
+	local name=${2##*/} settings=() own=() only='' word line status before
 
 	for word in "${@:3}"; do
 		[[ $word == [A-Z]*=* ]] && settings+=("$word") || own+=("$word")
 		[[ $word != ONLY=* ]] || only=${word#*=}
 	done
+	before=$(parameters)
 	SECONDS=0
 	[ -z "${SOFTPT_ACCEL-}" ] || echo "selftests: $name" >/dev/kmsg
 	echo "# selftests: $name"
@@ -55,7 +67,7 @@ run_test()
 			echo "# $line" >&3
 		done 3>"$output"
 	status=${PIPESTATUS[0]}
-	line=$(result "$1" "$name" "$status")
+	line=$(result "$1" "$name" "$status" "$before")
 	echo "$line" | tee -a "$output"
 	[ $# = 2 ] || unmatched_selectors "$output" "$only" "${own[@]}"
 }
