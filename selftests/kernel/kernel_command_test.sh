@@ -42,7 +42,8 @@ a_call_goes_on_after_a_sleep_or_a_move()
 	use_whole_tree
 	expect_under 3 'main;sleeps' do_nanosleep
 	expect_calls 3 "k:do_nanosleep;k:schedule"
-	expect_calls 3 "k:do_nanosleep;k:hrtimer_(try_to_)?cancel"
+	# After the sleep comes hrtimer_cancel(), or what the compiler has left of it.
+	expect_calls 3 "k:do_nanosleep;k:hrtimer_(cancel|try_to_cancel|active)"
 	expect_under 4 'main;moves' __x64_sys_sched_setaffinity
 	expect_no_match 'sleeps;syscall;k:(__schedule|schedule|do_nanosleep|finish_task_switch)' paths
 }

@@ -70,6 +70,12 @@ static const struct {
 	{ "RETIRED_NEAR_RETURNS", SPT_COUNT_RETURNS },
 };
 
+/* As Debian 13's libpfm4 starts, it may ask for a negative size, and copes with the refusal. */
+const char *__asan_default_options(void)
+{
+	return "allocator_may_return_null=1";
+}
+
 /* The value for the event select register, or 0 if @pmu has no such event. */
 static u64 encode(const struct pmu *pmu, const char *event)
 {
