@@ -4,6 +4,7 @@
 # The module and stock perf, for test scripts. Source tap.sh first.
 
 . "$SELFTESTS/lib/fallbacks.sh"
+. "$SELFTESTS/lib/parameters.sh"
 
 # Prints the name of the module's PT PMU.
 trace_pmu()
@@ -32,15 +33,6 @@ set_param()
 
 	at_exit "echo $(< "$file") > $file"
 	echo "$2" > "$file"
-}
-
-current_parameters()
-{
-	local file
-
-	for file in /sys/module/softpt/parameters/*; do
-		echo -n "${file##*/}=$(< "$file") "
-	done
 }
 
 can_reload()

@@ -5,6 +5,7 @@
 # A TEST is a program, and perhaps its own arguments and NAME=VALUE settings, as one word.
 # Prints TAP, with each test's own output as comments; tap-summary.sh judges it.
 . "$(dirname "$0")/selection.sh"
+. "$(dirname "$0")/../../selftests/lib/parameters.sh"
 
 # What selftests/expected-skips can ask about.
 traits()
@@ -21,18 +22,13 @@ traits()
 	echo ${LONG:+long} ${ICOUNT:+icount}
 }
 
-# Tests share a guest in no fixed order, so each must leave the module as it found it.
-parameters()
-{
-	grep -rs . /sys/module/softpt/parameters | sed 's,.*/,,; s/:/=/' | sort | xargs
-}
-
 # result NUMBER NAME STATUS PARAMETERS_BEFORE
 result()
 {
 	local after
 
-	after=$(parameters)
+	# Tests share a guest in no fixed order, so each must leave the module as it found it.
+	after=$(current_parameters)
 	if [ "$after" != "$4" ]; then
 		echo "not ok $1 $2 # exit=$3, and it left '$after' in place of '$4'"
 	elif grep -qE '^# 1\.\.0($| # no case)' "$output"; then
@@ -57,7 +53,7 @@ run_test()
 		[[ $word == [A-Z]*=* ]] && settings+=("$word") || own+=("$word")
 		[[ $word != ONLY=* ]] || only=${word#*=}
 	done
-	before=$(parameters)
+	before=$(current_parameters)
 	SECONDS=0
 	[ -z "${SOFTPT_ACCEL-}" ] || echo "selftests: $name" >/dev/kmsg
 	echo "# selftests: $name"
