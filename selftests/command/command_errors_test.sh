@@ -29,7 +29,11 @@ wrong_flags_are_named()
 		2|either a command or -p PID|record
 		2|either a command or -p PID|record -p 1 true
 		2|--pid needs a number.*'1x'|record -p 1x
-		2|--buffer needs a number from 16384|record --buffer=8K true
+		2|--pid needs a number.*'4k'|record -p 4k
+		2|--max-snapshots needs a number.*'1K'|record -n 1K true
+		2|--buffer needs a size from 16.* to 1.*'8K'|record --buffer=8K true
+		2|--buffer needs a size.*'1ms'|record --buffer=1ms true
+		2|--slower-than needs a time.*'1M'|record --slower-than=1M true
 		2|--buffer must be a power of two|record --buffer=24K true
 		2|--engine is step or translate, not 'jit'|record --engine=jit true
 		2|no system call is named 'rmdri'|record --kernel=rmdri true
@@ -47,6 +51,8 @@ help_is_there()
 {
 	local command
 
+	exits 0 softpt --version
+	expect_match '^softpt [0-9]+[.][0-9]' out
 	exits 0 softpt --help
 	for command in doctor record report diff perf; do
 		exits 0 softpt "$command" --help

@@ -36,6 +36,9 @@ $(O)/x86/%.o: $(X86)/%.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -Wno-sign-compare -MMD -MP -c -o $@ $<
 
+$(O)/main.o: ../../dkms.conf
+$(O)/main.o: ALL_CFLAGS += -DSOFTPT_VERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../../dkms.conf)'
+
 # The assembler includes it, unseen by -MMD.
 $(O)/report/flame.o: report/flame.js
 

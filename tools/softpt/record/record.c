@@ -20,7 +20,6 @@
 #include "syscalls.h"
 #include "trigger.h"
 #include "util/alloc.h"
-#include "util/duration.h"
 #include "util/message.h"
 #include "util/options.h"
 #include "util/text.h"
@@ -30,41 +29,6 @@
 #define EXIT_RECORD_FAILED	125
 #define ROUND_MS		100
 #define PROGRESS_NS		500000000
-
-static const char help[] =
-	"Usage: softpt record [OPTION]... [--] COMMAND [ARGUMENT]...\n"
-	"       softpt record [OPTION]... -p PID\n"
-	"Trace a process, its threads and its children, until it exits or Ctrl-C.\n"
-	"\n"
-	"  -o, --output=FILE    write FILE instead of perf.data\n"
-	"  -p, --pid=PID        attach to a running process\n"
-	"  -f, --filter=FILTER  trace only FUNCTION, OFFSET/SIZE or * of the program, or\n"
-	"                       of the file after an @; 'stop FUNCTION' ends the trace\n"
-	"                       there; can be repeated\n"
-	"  -k, --kernel[=SYSCALL,...]\n"
-	"                       trace the kernel's side of all or of those system calls\n"
-	"                       too (needs root, and the module's kernel=1); a filter\n"
-	"                       may then name a kernel function\n"
-	"  -l, --lossless       make the program wait rather than lose trace\n"
-	"  -S, --snapshot       keep only the newest trace; save it on SIGUSR2 and at the end\n"
-	"  -T, --trigger=FUNCTION\n"
-	"                       save a snapshot when FUNCTION is called (needs root)\n"
-	"  -s, --slower-than=TIME\n"
-	"                       only if the call takes longer than TIME, such as 10ms\n"
-	"  -n, --max-snapshots=N\n"
-	"                       end once the trigger has fired N times (default 1)\n"
-	"  -b, --buffer=SIZE    trace buffer for each CPU, a power of two (default 4M)\n"
-	"  -c, --compact        write a trace about half as large (slower)\n"
-	"  -t, --fine-time      read the time every few branches (slower)\n"
-	"  -e, --engine=ENGINE  step or translate (default: the module's)\n"
-	"  -B, --bundle         save all binaries and their symbols in the recording too\n"
-	"  -C, --no-code        do not save generated code, such as a JIT's\n"
-	"  -N, --no-buildid-cache\n"
-	"                       add nothing to perf's cache in ~/.debug\n"
-	"  -q, --quiet          print only warnings and errors\n"
-	"  -h, --help           print this help\n"
-	"\n"
-	"The exit status is the command's, or 125 if the recording failed.\n";
 
 static struct {
 	const char *output;
@@ -84,67 +48,100 @@ static struct trigger trigger;
 static DECLARE_VECTOR(struct pollfd, watched);
 static struct process_end end = { .fate = FATE_RUNNING };
 
-static void parse_options(int argc, char **argv)
+static void set_pid(const char *text)
 {
-	static const char letters[] = "o:p:f:k::lST:s:n:b:cte:BCNq";
-	static const char *const engines[] = { "step", "translate", NULL };
-	static const u64 engine_bits[] = { SOFTPT_ENGINE_STEP, SOFTPT_ENGINE_TRANSLATE };
-	static const struct option known[] = {
-		{ "output", required_argument, NULL, 'o' },
-		{ "pid", required_argument, NULL, 'p' },
-		{ "filter", required_argument, NULL, 'f' },
-		{ "kernel", optional_argument, NULL, 'k' },
-		{ "lossless", no_argument, NULL, 'l' },
-		{ "snapshot", no_argument, NULL, 'S' },
-		{ "trigger", required_argument, NULL, 'T' },
-		{ "slower-than", required_argument, NULL, 's' },
-		{ "max-snapshots", required_argument, NULL, 'n' },
-		{ "buffer", required_argument, NULL, 'b' },
-		{ "compact", no_argument, NULL, 'c' },
-		{ "fine-time", no_argument, NULL, 't' },
-		{ "engine", required_argument, NULL, 'e' },
-		{ "bundle", no_argument, NULL, 'B' },
-		{ "no-code", no_argument, NULL, 'C' },
-		{ "no-buildid-cache", no_argument, NULL, 'N' },
-		{ "quiet", no_argument, NULL, 'q' },
-		{ "help", no_argument, NULL, 'h' },
-		{}
-	};
-	int option;
+	options.pid = parse_number("--pid", text, 1, INT_MAX);
+}
 
-	while ((option = next_option(argc, argv, letters, known, help)) != -1) {
-		if (option == 'o')
-			options.output = optarg;
-		else if (option == 'p')
-			options.pid = parse_number("--pid", optarg, 1, INT_MAX);
-		else if (option == 'f')
-			*vector_push(&options.filters) = optarg;
-		else if (option == 'k' && optarg)
-			syscalls_add(&options.syscalls, optarg);
-		else if (option == 'T' && trigger.spec)
-			die_usage("give one --trigger");
-		else if (option == 'T')
-			trigger.spec = optarg;
-		else if (option == 's')
-			trigger.slower_than_ns = parse_duration("--slower-than", optarg) ?: 1;
-		else if (option == 'n')
-			trigger.max_snapshots = parse_number("--max-snapshots", optarg, 1, 1000000);
-		else if (option == 'b')
-			options.buffer = parse_number("--buffer", optarg, 16 * KIB, 1024 * MIB);
-		else if (option == 'e')
-			options.engine = engine_bits[parse_choice("--engine", optarg, engines)];
-		options.all_syscalls |= option == 'k' && !optarg;
-		options.some_syscalls |= option == 'k' && optarg;
-		options.lossless |= option == 'l';
-		options.snapshot |= option == 'S';
-		options.compact |= option == 'c';
-		options.fine_time |= option == 't';
-		options.bundle |= option == 'B';
-		options.no_code |= option == 'C';
-		options.no_cache |= option == 'N';
-		options.quiet |= option == 'q';
-	}
-	options.command = optind < argc ? argv + optind : NULL;
+static void add_filter(const char *text)
+{
+	*vector_push(&options.filters) = text;
+}
+
+static void add_syscalls(const char *list)
+{
+	if (list)
+		syscalls_add(&options.syscalls, list);
+	options.all_syscalls |= !list;
+	options.some_syscalls |= !!list;
+}
+
+static void set_trigger(const char *text)
+{
+	if (trigger.spec)
+		die_usage("give one --trigger");
+	trigger.spec = text;
+}
+
+static void set_slower_than(const char *text)
+{
+	trigger.slower_than_ns = parse_duration("--slower-than", text) ?: 1;
+}
+
+static void set_max_snapshots(const char *text)
+{
+	trigger.max_snapshots = parse_number("--max-snapshots", text, 1, 1000000);
+}
+
+static void set_engine(const char *text)
+{
+	static const char *const names[] = { "step", "translate", NULL };
+	static const u64 bits[] = { SOFTPT_ENGINE_STEP, SOFTPT_ENGINE_TRANSLATE };
+
+	options.engine = bits[parse_choice("--engine", text, names)];
+}
+
+static const struct option_spec specs[] = {
+	OPT_TEXT('o', "output", "FILE", &options.output, "write FILE instead of perf.data"),
+	OPT_CALL('p', "pid", "PID", set_pid, "attach to a running process"),
+	OPT_CALL('f', "filter", "FILTER", add_filter,
+		 "trace only FUNCTION, OFFSET/SIZE or * of the program,\n"
+		 "or of the file after an @; 'stop FUNCTION' ends the\n"
+		 "trace there; can be repeated"),
+	OPT_CALL_OPTIONAL('k', "kernel", "SYSCALL,...", add_syscalls,
+			  "trace the kernel's side of all or of those system\n"
+			  "calls too (needs root, and the module's kernel=1); a\n"
+			  "filter may then name a kernel function"),
+	OPT_FLAG('l', "lossless", &options.lossless, "make the program wait rather than lose trace"),
+	OPT_FLAG('S', "snapshot", &options.snapshot,
+		 "keep only the newest trace; save it on SIGUSR2 and at\nthe end"),
+	OPT_CALL('T', "trigger", "FUNCTION", set_trigger,
+		 "save a snapshot when FUNCTION is called (needs root)"),
+	OPT_CALL('s', "slower-than", "TIME", set_slower_than,
+		 "only if the call takes longer than TIME, such as 10ms"),
+	OPT_CALL('n', "max-snapshots", "N", set_max_snapshots,
+		 "end once the trigger has fired N times (default 1)"),
+	OPT_SIZE('b', "buffer", &options.buffer, 16 * KIB, 1024 * MIB,
+		 "trace buffer for each CPU, a power of two (default 4M)"),
+	OPT_FLAG('c', "compact", &options.compact, "write a trace about half as large (slower)"),
+	OPT_FLAG('t', "fine-time", &options.fine_time, "read the time every few branches (slower)"),
+	OPT_CALL('e', "engine", "ENGINE", set_engine, "step or translate (default: the module's)"),
+	OPT_FLAG('B', "bundle", &options.bundle,
+		 "save all binaries and their symbols in the file too"),
+	OPT_FLAG('C', "no-code", &options.no_code, "do not save generated code, such as a JIT's"),
+	OPT_FLAG('N', "no-buildid-cache", &options.no_cache,
+		 "add nothing to perf's cache in ~/.debug"),
+	OPT_FLAG('q', "quiet", &options.quiet, "print only warnings and errors"),
+	{}
+};
+
+static void print_statuses(void)
+{
+	puts("\nThe exit status is the command's, or 125 if the recording failed.");
+}
+
+static const struct command_line syntax = {
+	.usage = "Usage: softpt record [OPTION]... [--] COMMAND [ARGUMENT]...\n"
+		 "       softpt record [OPTION]... -p PID\n"
+		 "Trace a process, its threads and its children, until it exits or Ctrl-C.\n",
+	.options = specs,
+	.more_help = print_statuses,
+};
+
+static void parse_options(char **argv)
+{
+	argv = parse_command_line(argv, &syntax);
+	options.command = *argv ? argv : NULL;
 
 	if (!options.command == !options.pid)
 		die_usage("give either a command or -p PID");
@@ -185,8 +182,8 @@ static void configure(struct events *events, const char *program)
 
 	filter.pid = options.pid;
 	softpt_pmu_read(events->pmu, "nr_addr_filters", &max_ranges);
-	vector_each(specs, &options.filters)
-		filter_add(&filter, *specs, program);
+	vector_each(text, &options.filters)
+		filter_add(&filter, *text, program);
 	filter_finish(&filter, max_ranges);
 	events->filter = filter.text;
 	events->filter_label = filter.label;
@@ -390,7 +387,7 @@ int record_main(int argc, char **argv)
 	int signals, status;
 	sigset_t caught;
 
-	parse_options(argc, argv);
+	parse_options(argv);
 	failure_status = EXIT_RECORD_FAILED;
 	if (softpt_pmu_open(SOFTPT_PMU_TRACE, &events->pmu))
 		die("the softpt module is not loaded: sudo modprobe softpt, or see 'softpt doctor'");

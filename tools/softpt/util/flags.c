@@ -73,14 +73,3 @@ void print_flags(const struct flag *flags)
 		print_flag(flags);
 	print_flag(&(struct flag){ .letter = 'h', .name = "help", .help = "print this help" });
 }
-
-/* A number, which a percent sign may follow. */
-double parse_percent(const char *option, const char *text, double high)
-{
-	char *end;
-	double value = strtod(text, &end);
-
-	if (end == text || (*end && strcmp(end, "%")) || !(value >= 0 && value <= high))
-		die_usage("%s needs a number from 0 to %.0f, not '%s'", option, high, text);
-	return value;
-}

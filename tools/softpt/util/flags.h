@@ -3,7 +3,7 @@
 #ifndef SOFTPT_FLAGS_H
 #define SOFTPT_FLAGS_H
 
-#include "types.h"
+#include "options.h"
 
 /* A table ends with an empty one. */
 struct flag {
@@ -17,6 +17,5 @@ struct flag {
 void parse_flags(int argc, char **argv, const struct flag *flags,
 		 void (*operand)(const char *text), void (*print_help)(void));
 void print_flags(const struct flag *flags);
-double parse_percent(const char *option, const char *text, double high);
 
 #endif
