@@ -73,21 +73,27 @@ static bool read_code(u8 *bytes, u64 address, size_t size)
 	return done;
 }
 
+static u64 code_address(const struct pt_regs *regs, u64 ip)
+{
+	return spt_user_mode(regs) == SPT_MODE_64 ? ip : (u32)(segment_base(regs->cs) + ip);
+}
+
 /**
- * spt_fetch() - read and decode one instruction
+ * spt_fetch_bytes() - read and decode one instruction
  * @insn: gets it
+ * @bytes: gets its bytes; room for SPT_INSN_MAX + 1
  * @regs: the current thread's, for the code segment
  * @ip: its offset there
  *
  * Context: Interrupts off.
  * Return: -EFAULT if the code is not in memory, or what spt_insn_decode() returns.
  */
-int spt_fetch(struct spt_insn *insn, const struct pt_regs *regs, u64 ip)
+int spt_fetch_bytes(struct spt_insn *insn, u8 *bytes, const struct pt_regs *regs, u64 ip)
 {
+	const size_t room = SPT_INSN_MAX + 1;
 	enum spt_mode mode = spt_user_mode(regs);
-	u64 address = mode == SPT_MODE_64 ? ip : (u32)(segment_base(regs->cs) + ip);
-	u8 bytes[SPT_INSN_MAX + 1];
-	size_t size = min(sizeof(bytes), PAGE_SIZE - offset_in_page(address));
+	u64 address = code_address(regs, ip);
+	size_t size = min(room, PAGE_SIZE - offset_in_page(address));
 	int err;
 
 	if (!read_code(bytes, address, size))
@@ -96,9 +102,25 @@ int spt_fetch(struct spt_insn *insn, const struct pt_regs *regs, u64 ip)
 	if (err != -ENODATA)
 		return err;
 
-	if (!read_code(bytes + size, address + size, sizeof(bytes) - size))
+	if (!read_code(bytes + size, address + size, room - size))
 		return -EFAULT;
-	return spt_insn_decode(insn, bytes, sizeof(bytes), mode);
+	return spt_insn_decode(insn, bytes, room, mode);
+}
+
+/**
+ * spt_fetch_fault_address() - find the byte that made spt_fetch() return -EFAULT
+ * @regs: the current thread's
+ * @ip: of the instruction, which may straddle two pages
+ *
+ * Context: Interrupts off.
+ * Return: its linear address.
+ */
+u64 spt_fetch_fault_address(const struct pt_regs *regs, u64 ip)
+{
+	u64 address = code_address(regs, ip), next_page = PAGE_ALIGN(address + 1);
+	u8 byte;
+
+	return next_page - address < SPT_INSN_MAX && read_code(&byte, address, 1) ? next_page : address;
 }
 
 #define GPR(name)	offsetof(struct pt_regs, name)

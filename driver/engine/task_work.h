@@ -15,6 +15,9 @@ struct spt_mapping;
  * @missed_ip: an instruction that was stepped because its cache did not know it, or 0
  * @fault_in: the operand of a PTWRITE that was not in memory
  * @fault_size: its size, or 0
+ * @missing_code: code that is to be stepped but was not in memory, or 0
+ * @vdso_loads: see spt_step_sched_out()
+ * @needs_cache: a REP string is stepped for lack of a cache to copy it to
  * @unsent: code that a feed lacks, unless its size is 0
  * @called_kernel: the thread came in by a system call or a software interrupt
  */
@@ -25,6 +28,9 @@ struct spt_deferred {
 	u64 missed_ip;
 	u64 fault_in;
 	unsigned int fault_size;
+	u64 missing_code;
+	unsigned int vdso_loads;
+	bool needs_cache;
 	struct {
 		u64 tag;
 		u64 ip;
