@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 obj-m := softpt.o
 
+include $(src)/driver/compat/features.mk
 include $(src)/driver/core/objects.mk
 
 # Each line uses only those before it.

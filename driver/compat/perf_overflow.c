@@ -83,13 +83,13 @@ void spt_compat_set_branches(struct perf_event *event, struct perf_sample_data *
 	/* perf_sample_save_brstack() warns if it is to replace a stack. */
 	data->sample_flags &= ~PERF_SAMPLE_BRANCH_STACK;
 	/* From 6.3, the size of a sample is added up as it is filled in. */
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+#ifdef SPT_HAVE_SAMPLE_DYN_SIZE
 	if (has_one)
 		data->dyn_size -= sizeof(stack->nr);
 #endif
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 8, 0)
+#ifdef SPT_HAVE_BRANCH_COUNTERS
 	perf_sample_save_brstack(data, event, stack, NULL);
-#elif LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+#elif defined(SPT_HAVE_SAMPLE_DYN_SIZE)
 	perf_sample_save_brstack(data, event, stack);
 #else
 	data->br_stack = stack;

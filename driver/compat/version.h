@@ -1,14 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Everything that depends on the kernel's version or configuration. Each other file
- * in this folder mirrors a private part of the kernel. In the kernel's own tree the
- * folder would not exist.
+ * Everything that depends on what the kernel has, or on its configuration; features.mk
+ * defines SPT_HAVE_*. Each other file in this folder mirrors a private part of the kernel.
+ * In the kernel's own tree the folder would not exist.
  */
 #ifndef SOFTPT_COMPAT_VERSION_H
 #define SOFTPT_COMPAT_VERSION_H
 
 #include <linux/version.h>
 
+/*
+ * dkms.conf skips the same kernels. The one test of a version is for what no header shows: the
+ * memory manager's and perf's rules, which have not been checked for anything older.
+ */
 #if LINUX_VERSION_CODE < KERNEL_VERSION(6, 1, 0)
 #error "softpt needs Linux 6.1 or later"
 #endif
@@ -41,7 +45,7 @@
 #include <linux/trace_recursion.h>
 #include <asm/msr.h>
 #include <asm/sync_core.h>
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
+#ifdef SPT_HAVE_CPUID_API
 #include <asm/cpuid/api.h>
 #endif
 
@@ -50,7 +54,7 @@
 static inline void spt_vma_change_flags(struct vm_area_struct *vma, vm_flags_t set,
 					vm_flags_t clear)
 {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+#ifdef SPT_HAVE_VM_FLAGS_MOD
 	vm_flags_mod(vma, set, clear);
 #else
 	vma->vm_flags = (vma->vm_flags | set) & ~clear;
@@ -71,10 +75,10 @@ static inline struct page *spt_get_user_page(unsigned long address, unsigned int
 {
 	struct page *page;
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 5, 0)
-	return get_user_pages(address, 1, gup_flags, &page) == 1 ? page : NULL;
-#else
+#ifdef SPT_HAVE_GUP_VMAS
 	return get_user_pages(address, 1, gup_flags, &page, NULL) == 1 ? page : NULL;
+#else
+	return get_user_pages(address, 1, gup_flags, &page) == 1 ? page : NULL;
 #endif
 }
 
@@ -98,7 +102,7 @@ static inline const void *spt_current_memcg(void)
 /* Register a shrinker with the callbacks, batch and seeks of @model, and set up its @lru. */
 static inline struct shrinker *spt_shrinker_create(struct shrinker *model, struct list_lru *lru)
 {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 7, 0)
+#ifdef SPT_HAVE_SHRINKER_ALLOC
 	struct shrinker *shrinker = shrinker_alloc(SPT_SHRINKER_FLAGS, KBUILD_MODNAME);
 
 	if (!shrinker)
@@ -128,7 +132,7 @@ static inline struct shrinker *spt_shrinker_create(struct shrinker *model, struc
 
 static inline void spt_shrinker_destroy(struct shrinker *shrinker)
 {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 7, 0)
+#ifdef SPT_HAVE_SHRINKER_ALLOC
 	shrinker_free(shrinker);
 #else
 	unregister_shrinker(shrinker);
@@ -137,7 +141,7 @@ static inline void spt_shrinker_destroy(struct shrinker *shrinker)
 
 static inline void spt_account_reclaimed_pages(unsigned long pages)
 {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 4, 0)
+#ifdef SPT_HAVE_ACCOUNT_RECLAIMED
 	mm_account_reclaimed_pages(pages);
 #else
 	if (current->reclaim_state)
@@ -145,16 +149,16 @@ static inline void spt_account_reclaimed_pages(unsigned long pages)
 #endif
 }
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 8, 0)
+#ifndef SPT_HAVE_LIST_LRU_ADD_OBJ
 #define list_lru_add_obj	list_lru_add
 #define list_lru_del_obj	list_lru_del
 #endif
 
 /* The parameters of a list_lru_walk_cb between its first and its last. */
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
-#define SPT_LRU_WALK_PARAMS	struct list_lru_one *list
-#else
+#ifdef SPT_HAVE_LRU_WALK_LOCK
 #define SPT_LRU_WALK_PARAMS	struct list_lru_one *list, spinlock_t *lock
+#else
+#define SPT_LRU_WALK_PARAMS	struct list_lru_one *list
 #endif
 
 /* Threads */
@@ -187,8 +191,10 @@ static inline const struct user_namespace *spt_memory_user_ns(void)
 
 /* What the security modules call the current thread; memcmp() compares. */
 struct spt_security_label {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+#ifdef SPT_HAVE_GETLSMPROP
 	struct lsm_prop id;
+#elif defined(SPT_HAVE_LSMBLOB)
+	struct lsmblob id;
 #else
 	u32 id;
 #endif
@@ -196,8 +202,10 @@ struct spt_security_label {
 
 static inline void spt_get_security_label(struct spt_security_label *label)
 {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 13, 0)
+#ifdef SPT_HAVE_GETLSMPROP
 	security_current_getlsmprop_subj(&label->id);
+#elif defined(SPT_HAVE_GETLSMBLOB)
+	security_current_getlsmblob_subj(&label->id);
 #else
 	security_current_getsecid_subj(&label->id);
 #endif
@@ -216,7 +224,7 @@ static inline u64 spt_read_msr(u32 msr)
 {
 	u64 value;
 
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 16, 0)
+#ifdef SPT_HAVE_RDMSRQ
 	rdmsrq(msr, value);
 #else
 	rdmsrl(msr, value);
@@ -361,9 +369,9 @@ static inline void spt_aux_stay_enabled(struct perf_event *event)
 /*
  * From 6.12, ctx_resched() reschedules only an enabled event's PMU, so a member of a group of
  * mixed software PMUs stays off until the next context switch. A hardware PMU takes its
- * whole group with it. Up to 6.1 there can be only one of those.
+ * whole group with it. No header shows that change, so be one wherever the core allows several.
  */
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 12, 0)
+#ifdef SPT_HAVE_PMU_CONTEXT
 #define SPT_COUNT_CONTEXT	perf_hw_context
 #else
 #define SPT_COUNT_CONTEXT	perf_sw_context
@@ -373,7 +381,7 @@ static inline void spt_aux_stay_enabled(struct perf_event *event)
 static inline void spt_sample_drop_unwanted_raw(const struct perf_event *event,
 						struct perf_sample_data *data)
 {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 3, 0)
+#ifdef SPT_HAVE_SAMPLE_DYN_SIZE
 	if (data->sample_flags & ~event->attr.sample_type & PERF_SAMPLE_RAW) {
 		data->dyn_size -= data->raw->size + sizeof(u32);
 		data->sample_flags &= ~PERF_SAMPLE_RAW;
@@ -381,13 +389,8 @@ static inline void spt_sample_drop_unwanted_raw(const struct perf_event *event,
 #endif
 }
 
-/* From 6.2, a context has a part for each PMU: struct perf_event_pmu_context. */
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 2, 0)
-#define SPT_HAVE_PMU_CONTEXT
-#endif
-
 /* From 6.10, __perf_event_overflow() runs an event's BPF program; before, its handler did. */
-#if defined(CONFIG_BPF_SYSCALL) && LINUX_VERSION_CODE >= KERNEL_VERSION(6, 10, 0)
+#if defined(CONFIG_BPF_SYSCALL) && !defined(SPT_HAVE_BPF_OVERFLOW_HANDLER)
 #define SPT_OVERFLOW_RUNS_BPF
 #endif
 
@@ -415,7 +418,7 @@ static inline bool spt_event_pauses_aux(const struct perf_event *event)
  */
 static inline int spt_prepare_context(struct task_struct *task)
 {
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 2, 0)
+#ifndef SPT_HAVE_PMU_CONTEXT
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
 		.size = sizeof(attr),
