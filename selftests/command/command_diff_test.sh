@@ -25,6 +25,11 @@ a_rebuild_shows_exactly_what_grew()
 	expect_eq "+16,000 5,000 21,000 0 1,000 1,000 grows" "$(sed -n 2p out | xargs)" "the first row"
 	expect_match '^ +\+100 +0 +100 +\+1 +0 +1  added$' out
 	expect_no_match ' (leaf|even|odd|dive|main)$' out
+	expect_eq "grows (+16,000, 99%) work (+16,101, 100%)" \
+		"$(grep -A 2 'innermost first' out | tail -n 2 | xargs)" "where the change lies"
+	exits 0 softpt diff --fail-over=0% --function=leaf old.data new.data
+	refuses 4 'grew by 16,000 \(320\.00%\)' \
+		softpt diff --fail-over=1% --function=grows old.data new.data
 
 	refuses 4 'gate fails: instructions grew by 1[56],[0-9]{3} .*limit is 1%' \
 		softpt diff --fail-over=1% old.data new.data
@@ -50,6 +55,7 @@ the_gate_wants_two_whole_runs()
 	exits 139 record -o crash "$program" crash
 	exits 7 record -o fail "$program" fail
 	record --snapshot -o snapshot "$program" deep
+	record --filter=main -o filtered "$program"
 	head -c -3000 good > partial
 
 	refuses 3 'crash: the program died of SIGSEGV' "${gate[@]}" good crash
@@ -57,9 +63,23 @@ the_gate_wants_two_whole_runs()
 	refuses 3 'fail: the program exited with status 7' "${gate[@]}" fail good
 	refuses 3 'snapshot: it is a snapshot' "${gate[@]}" good snapshot
 	refuses 3 'partial: .*(partial|cut)' "${gate[@]}" good partial
+	refuses 3 'filtered: unlike the other, it traces through filters' "${gate[@]}" good filtered
 	exits 0 softpt diff good crash
 	expect_match '^\(crash: the program died of SIGSEGV' out
 	refuses 1 'cannot open nothing' "${gate[@]}" good nothing
+}
+
+# Whatever it did before the attach is not in the recording.
+the_gate_refuses_an_attached_run()
+{
+	"$PROGS/generate" await one &
+	wait_until test -e ready
+	record -p $! &
+	wait_until test -e perf.data
+	touch go
+	wait $!
+	refuses 3 'began after the program|does not say how the program ended' \
+		softpt diff --fail-over=1% perf.data perf.data
 }
 
 # The program and the C library are at other addresses in each run, and interrupts fall anywhere.
@@ -92,6 +112,7 @@ wrong_options_get_the_cure()
 
 check a_rebuild_shows_exactly_what_grew
 check the_gate_wants_two_whole_runs
+check the_gate_refuses_an_attached_run
 check the_first_difference_is_the_programs_own
 check wrong_options_get_the_cure
 finish

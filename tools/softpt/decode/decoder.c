@@ -33,6 +33,16 @@ static enum event peek(const struct decoder *decoder, struct pt_packet *packet)
 	return size < 0 ? EVENT_BAD_PACKET : EVENT_NONE;
 }
 
+/* Whether its input begins as a whole trace does, as far as there is any. */
+bool decoder_is_at_psb(const struct decoder *decoder)
+{
+	const u8 *pos = decoder->pos;
+
+	while (pos < decoder->end && !*pos)
+		pos++;
+	return !memcmp(pos, PSB, min_u64(decoder->end - pos, PSB_SIZE));
+}
+
 static bool find_psb(struct decoder *decoder)
 {
 	const u8 *psb = memmem(decoder->pos, decoder->end - decoder->pos, PSB, PSB_SIZE);

@@ -79,6 +79,7 @@ struct decoder {
 };
 
 void decoder_start(struct decoder *decoder, const struct trace_rates *rates);
+bool decoder_is_at_psb(const struct decoder *decoder);
 enum event decoder_next(struct decoder *decoder, struct graph *graph, struct runs *runs);
 
 #endif

@@ -1,19 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
 /* softpt diff: options, and the verdict of the gate. */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "commands.h"
+#include "report/selection.h"
 #include "run.h"
-#include "util/flags.h"
 #include "util/message.h"
+#include "util/options.h"
 #include "util/text.h"
 
 #define EXIT_UNSOUND	3
 #define EXIT_GREW	4
 
 static struct diff_run runs[SIDES];
-static bool first, everywhere, gate;
+static bool first, everywhere, gate, full_names;
 static double limit;
 
 static void add_run(const char *path)
@@ -32,33 +34,30 @@ static void set_limit(const char *text)
 	gate = true;
 }
 
-static void set_first(const char *unused)
-{
-	first = true;
-}
-
-static void set_everywhere(const char *unused)
-{
-	everywhere = true;
-}
-
-static const struct flag flags[] = {
-	{ 0, "fail-over", "P%", set_limit, "fail if AFTER ran over P% more instructions" },
-	{ 0, "first", NULL, set_first, "show where the runs first took different branches" },
-	{ 0, "all", NULL, set_everywhere, "with --first: count those in the C library too" },
-	{ 0, "full-names", NULL, function_use_full_names, "show parameters and template arguments" },
+static const struct option_spec specs[] = {
+	OPT_CALL(0, "fail-over", "P%", set_limit, "fail if AFTER ran over P% more instructions"),
+	OPT_CALL(0, "function", "FUNCTION", select_function, "compare only what its calls do"),
+	OPT_FLAG(0, "first", &first, "show where the runs first took different branches"),
+	OPT_FLAG(0, "all", &everywhere, "with --first: count those in the C library too"),
+	OPT_FLAG(0, "full-names", &full_names, "show parameters and template arguments"),
 	{}
 };
 
-static void print_help(void)
+static void print_statuses(void)
 {
-	puts("Usage: softpt diff [OPTION]... BEFORE AFTER\n"
-	     "Compare two recordings: list the change in each function's instructions and calls.\n");
-	print_flags(flags);
-	puts("\nThe exit status is 0 for a full comparison, 3 if a part of a trace is missing,\n"
+	puts("\nThe exit status is 0 for a full comparison, 3 if a part of a run is missing,\n"
 	     "and 1 if there is no comparison.  With --fail-over it is also 3 unless both\n"
-	     "programs ran to a successful end, and 4 if the limit is exceeded.");
+	     "programs were recorded alike, from their start to a successful end, and 4 if\n"
+	     "the limit is exceeded.");
 }
+
+static const struct command_line syntax = {
+	.usage = "Usage: softpt diff [OPTION]... BEFORE AFTER\n"
+		 "Compare two recordings: list the change in each function's cost and calls.\n",
+	.options = specs,
+	.more_help = print_statuses,
+	.operand = add_run,
+};
 
 /* The output may be kept without the messages, so it has them too. */
 static void warn(const struct diff_run *run, const char *lead, const char *text)
@@ -80,18 +79,32 @@ static bool is_sound(const struct diff_run *run)
 	return !run->missing.len && !(gate && (*run->failure || *run->doubt));
 }
 
+/* Whatever only one of the recordings leaves out would pass for a change. */
+static bool have_same_scope(void)
+{
+	if (!strcmp(runs[BEFORE].scope, runs[AFTER].scope))
+		return true;
+	for (int side = BEFORE; side < SIDES; side++)
+		warn(&runs[side], "unlike the other, it traces ", runs[side].scope);
+	return !gate;
+}
+
 int diff_main(int argc, char **argv)
 {
 	u64 totals[SIDES] = {};
 	bool sound = true;
 
-	parse_flags(argc, argv, flags, add_run, print_help);
+	parse_command_line(argv, &syntax);
 	if (!runs[AFTER].path)
 		die_usage("give two recordings, the older first");
 	if (first && gate)
 		die_usage("--first counts no instructions; give --fail-over without it");
 	if (everywhere && !first)
 		die_usage("--all needs --first");
+	if (first && selection_is_made())
+		die_usage("--first follows whole threads; give --function without it");
+	if (full_names)
+		function_use_full_names(NULL);
 
 	if (first)
 		find_first_difference(runs, everywhere);
@@ -99,11 +112,12 @@ int diff_main(int argc, char **argv)
 		compare_functions(runs, totals);
 	for (int side = BEFORE; side < SIDES; side++)
 		sound &= is_sound(&runs[side]);
+	sound &= have_same_scope();
 	if (fflush(stdout) || ferror(stdout))
 		die("cannot write the comparison: %m");
 
 	if (!sound && gate)
-		say("the gate fails: it needs two whole runs that succeeded");
+		say("the gate fails: it needs two whole runs that succeeded, recorded alike");
 	if (!sound)
 		return EXIT_UNSOUND;
 	if (gate && 100.0L * totals[AFTER] > (100.0L + limit) * totals[BEFORE]) {

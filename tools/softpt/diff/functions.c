@@ -15,13 +15,14 @@
 struct row {
 	char *key, *label;
 	u64 self[SIDES], calls[SIDES];
+	u64 total[SIDES];	/* callees included */
 };
 
 /* One run's function.  Code with no name is known by its offset, but only within one build. */
 struct sighting {
 	enum side side;
 	char *symbol, *build, *file;
-	u64 self, calls;
+	u64 self, calls, total;
 };
 
 static DECLARE_VECTOR(struct row *, rows);
@@ -47,6 +48,7 @@ static void answer(FILE *file)
 		send_text(file, build && tally->function->unnamed ? basename(tally->binary->name) : "");
 		send_number(file, tally->self[INSTRUCTIONS]);
 		send_number(file, tally->calls);
+		send_number(file, tally->total);
 		free(build);
 	}
 }
@@ -67,6 +69,7 @@ static void receive_sightings(FILE *file, enum side side)
 		seen->file = receive_text(file);
 		seen->self = receive_number(file);
 		seen->calls = receive_number(file);
+		seen->total = receive_number(file);
 		must(tsearch(seen->build, &builds[side], compare_texts));
 	}
 }
@@ -124,6 +127,8 @@ static bool add_sighting(struct sighting *seen)
 	}
 	(*found)->self[seen->side] += seen->self;
 	(*found)->calls[seen->side] += seen->calls;
+	/* Functions that share a row may call each other, so their totals do not add up. */
+	(*found)->total[seen->side] = max_u64((*found)->total[seen->side], seen->total);
 	return moved;
 }
 
@@ -154,6 +159,38 @@ static void print_row(const struct row *row)
 	printf(ROW, change_text(row->self).s, count_text(row->self[BEFORE]).s,
 	       count_text(row->self[AFTER]).s, change_text(row->calls).s,
 	       count_text(row->calls[BEFORE]).s, count_text(row->calls[AFTER]).s, row->label);
+}
+
+static double share_of(const struct row *row, const struct row *sum)
+{
+	return 100 * ((double)row->total[AFTER] - row->total[BEFORE]) /
+	       ((double)sum->self[AFTER] - sum->self[BEFORE]);
+}
+
+/* A caller's total includes its callee's. */
+static int innermost_first(const void *left, const void *right)
+{
+	const struct row *a = *(struct row **)left, *b = *(struct row **)right;
+
+	return compare_u64(a->total[BEFORE] + a->total[AFTER],
+			   b->total[BEFORE] + b->total[AFTER]) ?: compare_keys(a, b);
+}
+
+/* The function that does more work often runs few instructions itself, and malloc() the rest. */
+static void print_culprits(const struct row *sum)
+{
+	const char *heading = "With their callees, these hold most of the change, innermost first:";
+
+	vector_sort(&rows, innermost_first);
+	vector_each(row, &rows) {
+		if (!distance(sum->self) || share_of(*row, sum) < 50)
+			continue;
+		if (heading)
+			printf("\n%s\n", heading);
+		heading = NULL;
+		printf("  %s (%s, %.0f%%)\n", (*row)->label, change_text((*row)->total).s,
+		       share_of(*row, sum));
+	}
 }
 
 /* Prints the table, and gives each run's instructions in @totals. */
@@ -187,5 +224,6 @@ void compare_functions(struct diff_run runs[SIDES], u64 totals[SIDES])
 		       same > 1 ? "s" : "");
 	if (any_moved)
 		puts("(FILE+? is all code with no name in a file that changed; keep its symbols.)");
+	print_culprits(&sum);
 	memcpy(totals, sum.self, sizeof(sum.self));
 }

@@ -10,10 +10,12 @@
 #include "report/model.h"
 #include "report/progress.h"
 #include "report/recording.h"
+#include "report/selection.h"
 #include "run.h"
 #include "util/message.h"
 
-static bool snapshot;
+static struct recording recording;
+static bool saw_exec;
 
 void send_number(FILE *file, u64 number)
 {
@@ -51,32 +53,36 @@ char *build_of(const struct binary *binary)
 	       must(strdup(binary->name));
 }
 
-static void note_snapshot(const union record *record, const struct origin *origin)
+static void note_exec(const union record *record, const struct origin *origin)
 {
-	struct pt_info_record info = {};
-
-	if (record->header.type == RECORD_AUXTRACE_INFO) {
-		memcpy(&info, record, min_u64(record->header.size, sizeof(info)));
-		snapshot = info.snapshot;
-	}
+	saw_exec |= record->header.type == PERF_RECORD_COMM &&
+		    record->header.misc & PERF_RECORD_MISC_COMM_EXEC && !tree_root.children;
 }
 
 static const char *doubt_about(const struct process_end *end)
 {
-	if (snapshot)
-		return "it is a snapshot; record with --lossless instead";
+	if (recording.decoding.snapshots)
+		return "it is a snapshot; record without --snapshot";
 	if (end->fate == FATE_RUNNING)
 		return "the recording ended before the program did";
 	if (end->fate != FATE_EXITED && end->fate != FATE_KILLED)
 		return "it does not say how the program ended; use 'softpt record COMMAND'";
+	if (!saw_exec)
+		return "the recording began after the program did; use 'softpt record COMMAND'";
 	return "";
+}
+
+/* A rebuild moves the ranges of a filter, so they cannot be compared. */
+static char *scope_text(void)
+{
+	return format("%s%s", *recording.filter ? "through filters" : "the whole program",
+		      recording.has_kernel ? ", and the kernel" : "");
 }
 
 static __noreturn void decode(const struct diff_run *run, enum side side,
 			      const struct question *question)
 {
-	static const struct observer observer = { .record = note_snapshot };
-	static struct recording recording;
+	static const struct observer observer = { .record = note_exec };
 	FILE *file = run->answer;
 
 	prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -84,10 +90,12 @@ static __noreturn void decode(const struct diff_run *run, enum side side,
 	progress_wanted = side == AFTER;
 	recording_open(&recording, run->path);
 	model_observe(&observer);
+	selection_begin(recording.decoding.timed);
 	question->begin(side);
 	recording_replay(&recording);
 	tree_finish(INSTRUCTIONS);
 	if (!tree_root.total[INSTRUCTIONS]) {
+		selection_explain_empty();
 		for (const char *const *line = model_missing(); *line; line++)
 			say("%s: %s", run->name, *line);
 		die("%s holds no instructions that can be decoded", run->name);
@@ -98,6 +106,7 @@ static __noreturn void decode(const struct diff_run *run, enum side side,
 	send_text(file, "");
 	send_text(file, ending_failed(&recording.end) ? ending_text(&recording.end) : "");
 	send_text(file, doubt_about(&recording.end));
+	send_text(file, scope_text());
 	question->answer(file);
 	if (fflush(file) || ferror(file))
 		die("cannot keep what %s holds: %m", run->name);
@@ -115,6 +124,7 @@ static void receive_state(struct diff_run *run)
 			*vector_push(&run->missing) = line;
 	run->failure = receive_text(run->answer);
 	run->doubt = receive_text(run->answer);
+	run->scope = receive_text(run->answer);
 }
 
 /* Leaves the answers ready to be read.  It ends the command if a recording cannot be decoded. */

@@ -15,6 +15,7 @@ struct diff_run {
 	DECLARE_VECTOR(char *, missing);	/* as model_missing() */
 	char *failure;				/* how the program failed, or "" */
 	char *doubt;				/* why it may not be a whole run, or "" */
+	char *scope;				/* which code it was to trace */
 	FILE *answer;				/* what the child wrote */
 };
 

@@ -34,6 +34,7 @@ enum feature {
 	FEATURE_OSRELEASE	= 4,
 	FEATURE_ARCH		= 6,
 	FEATURE_NRCPUS		= 7,
+	FEATURE_CPUID		= 9,
 	FEATURE_CMDLINE		= 11,
 	FEATURE_EVENT_DESC	= 12,
 	FEATURE_AUXTRACE	= 18,
@@ -140,6 +141,19 @@ struct aux_record {
 	u64 offset, size, flags;
 };
 
+struct lost_record {
+	struct perf_event_header header;
+	u64 id, count;
+};
+
+/* perf ends a recording with one for each event, which counts its lost records of every type. */
+struct lost_samples_record {
+	struct perf_event_header header;
+	u64 count;
+};
+
+#define LOST_SAMPLES_BY_FILTER	(1 << 15)	/* in @misc: perf's BPF filter dropped them */
+
 /* @bytes has the old code, and then the new. */
 struct text_poke_record {
 	struct perf_event_header header;
@@ -158,6 +172,8 @@ union record {
 	struct task_record task;
 	struct itrace_start_record itrace_start;
 	struct aux_record aux;
+	struct lost_record lost;
+	struct lost_samples_record lost_samples;
 	struct text_poke_record text_poke;
 	u8 bytes[1 << 16];
 };

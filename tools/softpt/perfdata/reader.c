@@ -87,6 +87,34 @@ static void read_header(struct reader *reader)
 	vector_sort(&reader->ids, compare_ids);
 }
 
+/* Returns whether the file holds all of the @index'th section behind its data. */
+static bool read_section(struct reader *reader, u64 index, struct section *section)
+{
+	const struct section *data = &reader->header.data;
+
+	return read_at(reader, section, sizeof(*section),
+		       data->offset + data->size + index * sizeof(*section)) &&
+	       in_file(reader, *section);
+}
+
+static bool find_feature(struct reader *reader, enum feature feature, struct section *section)
+{
+	u64 present = reader->header.features[0];
+
+	return (present & 1ULL << feature) &&
+	       read_section(reader, __builtin_popcountll(present % (1ULL << feature)), section);
+}
+
+static bool has_all_features(struct reader *reader)
+{
+	struct section section;
+
+	for (int i = __builtin_popcountll(reader->header.features[0]); i--;)
+		if (!read_section(reader, i, &section))
+			return false;
+	return true;
+}
+
 void reader_open(struct reader *reader, const char *path)
 {
 	const struct section *data = &reader->header.data;
@@ -113,6 +141,9 @@ void reader_open(struct reader *reader, const char *path)
 		reader->damage = format("is cut off after %s of %s", bytes_text(reader->status.st_size).s,
 					bytes_text(data->offset + data->size).s);
 	reader->end = reader->damage ? (u64)reader->status.st_size : data->offset + data->size;
+	if (!reader->damage && !has_all_features(reader))
+		reader->damage = format("is cut off after %s, in the tables at its end",
+					bytes_text(reader->status.st_size).s);
 	reader_rewind(reader);
 }
 
@@ -145,7 +176,9 @@ static size_t fixed_size(u32 type)
 	case PERF_RECORD_TEXT_POKE:
 		return offsetof(struct text_poke_record, bytes);
 	case PERF_RECORD_LOST:
-		return sizeof(struct perf_event_header) + 2 * sizeof(u64);
+		return sizeof(struct lost_record);
+	case PERF_RECORD_LOST_SAMPLES:
+		return sizeof(struct lost_samples_record);
 	case RECORD_ID_INDEX:
 		return sizeof(struct id_index_record);
 	case RECORD_AUXTRACE:
@@ -298,15 +331,10 @@ bool reader_next(struct reader *reader)
 /* The list that perf writes when it ends a recording. */
 void reader_build_ids(struct reader *reader, void (*found)(const char *, const struct build_id *))
 {
-	const struct file_header *header = &reader->header;
 	struct build_id_entry *entry = &reader->record.build_id;
-	u64 earlier = __builtin_popcountll(header->features[0] & ((1 << FEATURE_BUILD_ID) - 1));
 	struct section list;
 
-	if (!(header->features[0] & 1 << FEATURE_BUILD_ID) ||
-	    !read_at(reader, &list, sizeof(list),
-		     header->data.offset + header->data.size + earlier * sizeof(list)) ||
-	    !in_file(reader, list))
+	if (!find_feature(reader, FEATURE_BUILD_ID, &list))
 		return;
 
 	for (u64 at = list.offset; at < list.offset + list.size; at += entry->header.size) {
@@ -323,4 +351,18 @@ void reader_build_ids(struct reader *reader, void (*found)(const char *, const s
 		memcpy(id.bytes, entry->bytes, sizeof(id.bytes));
 		found(entry->path, &id);
 	}
+}
+
+/* Returns whether perf has noted an Intel CPU. */
+bool reader_intel_cpu(struct reader *reader, unsigned int *family, unsigned int *model)
+{
+	struct section section;
+	struct {
+		u32 size;
+		char text[64];
+	} id = {};
+
+	return find_feature(reader, FEATURE_CPUID, &section) &&
+	       read_at(reader, &id, min_u64(section.size, sizeof(id) - 1), section.offset) &&
+	       sscanf(id.text, "GenuineIntel,%u,%u", family, model) == 2;
 }

@@ -8,6 +8,10 @@
 #include "recording.h"
 #include "util/text.h"
 
+#define BUFFER_FULL \
+	"trace was lost when a buffer was full: the recorder was stalled, or not lossless"
+#define MAX_OMISSIONS	10
+
 static DECLARE_VECTOR(const char *, lines);
 
 /* Takes @line over. */
@@ -42,7 +46,7 @@ static char *cause_text(const struct recording *recording, const struct gap_tall
 	default:
 		if (recording->gaps && !recording->losses)
 			return partial_text(recording);
-		return format("trace was lost when a buffer was full; record with --lossless");
+		return format(BUFFER_FULL);
 	}
 }
 
@@ -87,6 +91,7 @@ static void describe_file(const struct recording *recording)
 {
 	const struct reader *reader = &recording->reader;
 	u64 unsaved = recording->announced - min_u64(recording->announced, recording->decoding.size);
+	u64 lost = max_u64(recording->sideband_losses, recording->final_losses);
 
 	if (reader->damage)
 		add(format("%s %s; the recording is partial", reader->path, reader->damage));
@@ -100,9 +105,20 @@ static void describe_file(const struct recording *recording)
 			   reader->path, bytes_text(unsaved).s));
 	vector_each(cpu, &recording->missed_cpus)
 		add(format("%s is partial: CPU %d was not recorded", reader->path, *cpu));
-	if (recording->sideband_losses)
+	if (lost)
 		add(format("%s records of mappings and context switches were lost; threads may be mixed up",
-			   count_text(recording->sideband_losses).s));
+			   count_text(lost).s));
+}
+
+static void describe_omissions(const struct recording *recording)
+{
+	size_t count = recording->omissions.len, shown = min_u64(count, MAX_OMISSIONS);
+	const char *path = recording->reader.path;
+
+	for (size_t i = 0; i < shown; i++)
+		add(format("%s is partial: %s", path, recording->omissions.at[i]));
+	if (shown < count)
+		add(format("%s is partial in %s more ways", path, count_text(count - shown).s));
 }
 
 void missing_describe(const struct recording *recording)
@@ -110,13 +126,14 @@ void missing_describe(const struct recording *recording)
 	bool lost = false;
 
 	describe_file(recording);
+	describe_omissions(recording);
 	vector_each(tally, &recording->decoding.gaps) {
 		describe_gaps(recording, tally);
 		lost |= tally->cause == GAP_LOST;
 	}
 	/* No trace follows these, or decoding stopped before them. */
 	if (recording->losses && !lost)
-		add(format("trace was lost when a buffer was full; record with --lossless (an unknown amount missing at the end)"));
+		add(format(BUFFER_FULL " (an unknown amount missing at the end)"));
 	if (recording->gaps && (!lost || recording->losses))
 		add(partial_text(recording));
 	*vector_push(&lines) = NULL;

@@ -15,10 +15,13 @@ struct recording {
 	struct process_end end;
 	bool ordered;		/* the times of records and trace can be compared */
 	bool has_kernel;	/* the event did not exclude it */
+	char *filter;		/* the address filters as perf spells them, or "" */
 	u64 losses, gaps;	/* as in struct recorder */
-	u64 sideband_losses;	/* records */
+	u64 sideband_losses;	/* records, as the kernel told in passing */
+	u64 final_losses;	/* records, as perf counted them at the end */
 	u64 announced;		/* bytes of trace that the kernel says it wrote */
 	DECLARE_VECTOR(int, missed_cpus);
+	DECLARE_VECTOR(char *, omissions);	/* in the recorder's words */
 };
 
 /* survey.c */

@@ -2,16 +2,15 @@
 /* softpt report: options, and what to tell the user about the recording. */
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "commands.h"
+#include "destination.h"
 #include "kernel.h"
 #include "model.h"
 #include "output.h"
 #include "recording.h"
 #include "selection.h"
 #include "util/alloc.h"
-#include "util/flags.h"
 #include "util/message.h"
 #include "util/options.h"
 
@@ -40,10 +39,10 @@ static const struct format slowest = { "slowest", "", REPLAY, slowest_begin, pri
 static const struct format last = { "last", "", REPLAY, last_begin, print_last };
 
 static const char *input, *output, *vmlinux;
-static const struct format *chosen_format = formats, *question;
+static const struct format *chosen_format, *question;
 static struct view view = { .min_percent = 1, .max_depth = TREE_MAX_DEPTH };
 static struct recording recording;
-static bool has_source, has_measure, written;
+static bool has_source, has_measure, full_names;
 
 static void set_format(const char *text)
 {
@@ -59,16 +58,6 @@ static void set_input(const char *path)
 	if (input)
 		die_usage("unexpected argument '%s': give one recording", path);
 	input = path;
-}
-
-static void set_output(const char *path)
-{
-	output = path;
-}
-
-static void set_vmlinux(const char *path)
-{
-	vmlinux = path;
 }
 
 static void set_measure(const char *text)
@@ -87,14 +76,11 @@ static void set_min_percent(const char *text)
 	view.min_percent = parse_percent("--min-percent", text, 100);
 }
 
+/* A bare number is of nanoseconds. */
 static void set_min_time(const char *text)
 {
-	view.min_ns = parse_number("--min-time", text, 0, 1ULL << 50);
-}
-
-static void set_inline(const char *unused)
-{
-	view.inlined = true;
+	view.min_ns = text[strspn(text, "0123456789")] ? parse_duration("--min-time", text) :
+		      parse_number("--min-time", text, 0, 1ULL << 50);
 }
 
 static void add_source(const char *path)
@@ -122,40 +108,65 @@ static void set_last(const char *count)
 	last_choose(count);
 }
 
-static const struct flag flags[] = {
-	{ 'f', "format", "FORMAT", set_format, "one of those below" },
-	{ 'i', "input", "FILE", set_input, "the same as FILE" },
-	{ 'o', "output", "FILE", set_output, "write FILE instead of the standard output" },
-	{ 'b', "by", "MEASURE", set_measure, "weigh calls by instructions (default) or time" },
-	{ 'd', "depth", "N", set_depth, "show no call deeper than N" },
-	{ 'm', "min-percent", "P", set_min_percent, "hide rows below P% of the total (default 1)" },
-	{ 't', "min-time", "NS", set_min_time, "timeline: hide calls shorter than NS nanoseconds" },
-	{ 0, "inline", NULL, set_inline, "give inlined functions frames of their own" },
-	{ 0, "source", "DIR", add_source, "lcov: cover only the source files under DIR" },
-	{ 0, "slowest", "FUNCTION", set_slowest, "compare its slowest calls with the median" },
-	{ 0, "last", "N", set_last, "show the threads' last call stacks and N branches" },
-	{ 0, "time", "FROM,TO", select_time, "only that time: as perf has it, or as 5ms,8ms" },
-	{ 0, "tid", "TID,...", select_threads, "only those threads" },
-	{ 0, "function", "FUNCTION", select_function, "only what its calls do" },
-	{ 0, "vmlinux", "FILE", set_vmlinux, "take the kernel's source lines from FILE" },
-	{ 0, "full-names", NULL, function_use_full_names, "show parameters and template arguments" },
+static const struct option_spec specs[] = {
+	OPT_CALL('f', "format", "FORMAT", set_format, "one of those below"),
+	OPT_CALL('i', "input", "FILE", set_input, "the same as FILE"),
+	OPT_TEXT('o', "output", "FILE", &output,
+		 "write FILE instead of the standard output; a name that\n"
+		 "ends in .svg, .json or .info chooses the format"),
+	OPT_CALL('b', "by", "MEASURE", set_measure,
+		 "weigh calls by instructions (default) or time"),
+	OPT_CALL('d', "depth", "N", set_depth, "show no call deeper than N"),
+	OPT_CALL('m', "min-percent", "P", set_min_percent,
+		 "hide rows below P% of the total (default 1)"),
+	OPT_CALL('t', "min-time", "TIME", set_min_time,
+		 "timeline: hide calls shorter than TIME, such as 10us"),
+	OPT_FLAG(0, "inline", &view.inlined, "give inlined functions frames of their own"),
+	OPT_CALL(0, "source", "DIR", add_source, "lcov: cover only the source files under DIR"),
+	OPT_CALL(0, "slowest", "FUNCTION", set_slowest,
+		 "compare its slowest calls with the median"),
+	OPT_CALL(0, "last", "N", set_last, "show the threads' last call stacks and N branches"),
+	OPT_CALL(0, "time", "FROM,TO", select_time,
+		 "only that time: as perf has it, or as 5ms,8ms"),
+	OPT_CALL(0, "tid", "TID,...", select_threads, "only those threads"),
+	OPT_CALL(0, "function", "FUNCTION", select_function, "only what its calls do"),
+	OPT_TEXT(0, "vmlinux", "FILE", &vmlinux, "take the kernel's source lines from FILE"),
+	OPT_FLAG(0, "full-names", &full_names, "show parameters and template arguments"),
 	{}
 };
 
-static void print_help(void)
+static void print_formats(void)
 {
-	puts("Usage: softpt report [OPTION]... [FILE]\n"
-	     "Show a recording (perf.data by default) made by 'softpt record' or by perf.\n");
-	print_flags(flags);
 	puts("\nFormats:");
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		printf("  %-10s %s\n", formats[i].name, formats[i].help);
-	puts("\nThe exit status is 0 for a full report, 3 if a part of the trace is missing\n"
+	puts("\nThe exit status is 0 for a full report, 3 if a part of the run is missing\n"
 	     "from it, and 1 if there is no report.");
+}
+
+static const struct command_line syntax = {
+	.usage = "Usage: softpt report [OPTION]... [FILE]\n"
+		 "Show a recording (perf.data by default) made by 'softpt record' or by perf.\n",
+	.options = specs,
+	.more_help = print_formats,
+	.operand = set_input,
+};
+
+static const char *default_format(void)
+{
+	const char *ending = output && !question ? strrchr(output, '.') ?: "" : "";
+
+	if (!strcmp(ending, ".svg"))
+		return "flame";
+	if (!strcmp(ending, ".json"))
+		return "timeline";
+	return strcmp(ending, ".info") ? "tree" : "lcov";
 }
 
 static void check_options(void)
 {
+	if (!chosen_format)
+		set_format(default_format());
 	if (question && chosen_format != formats)
 		die_usage("--%s prints text of its own; leave out --format", question->name);
 	chosen_format = question ?: chosen_format;
@@ -165,29 +176,6 @@ static void check_options(void)
 		die_usage("--format=%s has only counts; leave out --by=time", chosen_format->name);
 	if (has_source && chosen_format->print != print_lcov)
 		die_usage("--source needs --format=lcov");
-}
-
-/* Half a picture is of no use. */
-static void remove_output(void)
-{
-	struct stat status;
-
-	if (output && !written && !lstat(output, &status) && S_ISREG(status.st_mode))
-		unlink(output);
-}
-
-static void open_output(void)
-{
-	const struct stat *source = &recording.reader.status;
-	struct stat target;
-
-	if (output && !stat(output, &target) && target.st_dev == source->st_dev &&
-	    target.st_ino == source->st_ino)
-		die("%s is the recording itself; choose another --output", output);
-	view.out = output ? fopen(output, "we") : stdout;
-	if (!view.out)
-		die("cannot create %s: %m", output);
-	atexit(remove_output);
 }
 
 /* Returns whether the report lacks anything. */
@@ -206,8 +194,10 @@ int report_main(int argc, char **argv)
 {
 	bool incomplete, crashed;
 
-	parse_flags(argc, argv, flags, set_input, print_help);
+	parse_command_line(argv, &syntax);
 	check_options();
+	if (full_names)
+		function_use_full_names(NULL);
 	input = input ?: PERFDATA_DEFAULT;
 	recording_open(&recording, input);
 	if (vmlinux)
@@ -221,7 +211,7 @@ int report_main(int argc, char **argv)
 	crashed = recording.end.fate == FATE_KILLED && chosen_format == formats &&
 		  !selection_is_made();
 	selection_begin(view.timed);
-	open_output();
+	view.out = destination_open(output, &recording.reader.status);
 
 	if (crashed)
 		last_begin(&view);
@@ -243,9 +233,7 @@ int report_main(int argc, char **argv)
 	if (crashed)
 		print_last(&view);
 	chosen_format->print(&view);
-	if (fflush(view.out) || ferror(view.out))
-		die("cannot write %s: %m", output ?: "the report");
-	written = true;
+	destination_commit(view.out, output);
 	incomplete = explain_gaps();
 	return incomplete ? EXIT_INCOMPLETE : EXIT_SUCCESS;
 }

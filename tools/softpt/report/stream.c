@@ -202,6 +202,8 @@ static void feed(struct turn *turn)
 
 	if (!window_read(&stream->window, &stream->decoder.pos, &stream->decoder.end))
 		next_stretch(turn);
+	else if (!done && !decoding->snapshots && !decoder_is_at_psb(&stream->decoder))
+		open_gap(turn, GAP_CORRUPT, NULL, 0);
 	decoding->done += stream->window.done - done;
 	progress_show(decoding->done, decoding->size);
 }

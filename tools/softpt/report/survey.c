@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "kernel.h"
+#include "perfdata/omission.h"
 #include "recording.h"
 #include "saved.h"
 #include "util/alloc.h"
@@ -55,13 +56,32 @@ static void add_trace(struct recording *recording, struct origin origin, u64 off
 /* "softpt record" writes one that has lost nothing for a CPU that it could not record. */
 static void add_lost(struct recording *recording)
 {
-	u64 lost;
+	u64 lost = recording->reader.record.lost.count;
 
-	memcpy(&lost, recording->reader.record.bytes + sizeof(struct perf_event_header) + sizeof(u64),
-	       sizeof(lost));
 	recording->sideband_losses += min_u64(lost, ~0U);
 	if (!lost)
 		*vector_push(&recording->missed_cpus) = recording->reader.origin.cpu;
+}
+
+static void add_update(struct recording *recording)
+{
+	const union record *record = &recording->reader.record;
+	const char *omitted = omission_text(record);
+
+	if (omitted)
+		*vector_push(&recording->omissions) = must(strdup(omitted));
+	ending_read(record, &recording->end);
+	saved_note(&recording->reader);
+}
+
+static void add_info(struct recording *recording, struct pt_info_record *info)
+{
+	const union record *record = &recording->reader.record;
+
+	memcpy(info, record, min_u64(record->header.size, sizeof(*info)));
+	recording->decoding.snapshots = info->snapshot;
+	if (record->header.size > sizeof(*info))
+		recording->filter = must(strndup(record->pt_info.filter, info->filter_len));
 }
 
 static void survey_record(struct recording *recording, struct survey *survey)
@@ -72,8 +92,7 @@ static void survey_record(struct recording *recording, struct survey *survey)
 
 	switch (record->header.type) {
 	case RECORD_AUXTRACE_INFO:
-		memcpy(&survey->info, record, min_u64(record->header.size, sizeof(survey->info)));
-		decoding->snapshots = survey->info.snapshot;
+		add_info(recording, &survey->info);
 		break;
 	case RECORD_AUXTRACE:
 		add_trace(recording, (struct origin){ .cpu = record->auxtrace.cpu,
@@ -88,8 +107,7 @@ static void survey_record(struct recording *recording, struct survey *survey)
 		add_trace(recording, reader->origin, reader->trace.offset);
 		break;
 	case ENDING_RECORD_TYPE:
-		ending_read(record, &recording->end);
-		saved_note(reader);
+		add_update(recording);
 		break;
 	case RECORD_COMPRESSED:
 	case RECORD_COMPRESSED2:
@@ -104,6 +122,10 @@ static void survey_record(struct recording *recording, struct survey *survey)
 		break;
 	case PERF_RECORD_LOST:
 		add_lost(recording);
+		break;
+	case PERF_RECORD_LOST_SAMPLES:
+		if (!(record->header.misc & LOST_SAMPLES_BY_FILTER))
+			recording->final_losses += min_u64(record->lost_samples.count, ~0U);
 		break;
 	case PERF_RECORD_FORK:
 		survey->many_threads |= reader->origin.time != 0;
@@ -177,6 +199,7 @@ void recording_open(struct recording *recording, const char *path)
 	struct reader *reader = &recording->reader;
 	struct survey survey = {};
 
+	recording->filter = "";
 	reader_open(reader, path);
 	kernel_expect(reader->path);
 	recording_time = reader->status.st_mtim;
