@@ -1,15 +1,18 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Makes and frees AUX buffers, and knows which rings have one of ours. */
+#include <linux/irq_work.h>
 #include <linux/module.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
+#include <linux/workqueue.h>
 #include <linux/xarray.h>
 
 #include "../compat/perf_buffer.h"
 #include "aux_buffer.h"
 
-/* By the address of their ring. */
+/* By the address of their ring. An entry outlasts its area until free_buffer(). */
 static DEFINE_XARRAY_FLAGS(buffers, XA_FLAGS_ACCOUNT);
+static LLIST_HEAD(unused_buffers);
 
 static unsigned long index_of(const struct perf_buffer *ring)
 {
@@ -27,9 +30,40 @@ static u8 *map_twice(void **pages, size_t nr_pages)
 	for (i = 0; i < 2 * nr_pages; i++)
 		twice[i] = virt_to_page(pages[i % nr_pages]);
 	base = vmap(twice, i, VM_MAP, PAGE_KERNEL);
+	for (i = 0; base && i < nr_pages; i++)
+		get_page(twice[i]);
 	kvfree(twice);
 	return base;
 }
+
+static void free_buffer(struct spt_buffer *buffer)
+{
+	size_t offset;
+
+	xa_cmpxchg(&buffers, index_of(buffer->ring), buffer, NULL, 0);
+	for (offset = 0; buffer->base && offset < buffer->size; offset += PAGE_SIZE)
+		put_page(vmalloc_to_page(buffer->base + offset));
+	vunmap(buffer->base);
+	kfree_rcu(buffer, rcu);
+}
+
+static void spt_free_unused_buffers(struct work_struct *unused)
+{
+	struct spt_buffer *buffer, *next;
+
+	llist_for_each_entry_safe(buffer, next, llist_del_all(&unused_buffers), unused)
+		free_buffer(buffer);
+}
+
+static DECLARE_WORK(free_work, spt_free_unused_buffers);
+
+static void spt_queue_free_work(struct irq_work *unused)
+{
+	schedule_work(&free_work);
+}
+
+/* schedule_work() wakes a task, and pmu->del() can run under the run queue's lock. */
+static DEFINE_IRQ_WORK(free_irq_work, spt_queue_free_work);
 
 /**
  * spt_buffer_create() - make the buffer for pmu->setup_aux()
@@ -46,17 +80,22 @@ static u8 *map_twice(void **pages, size_t nr_pages)
  */
 void *spt_buffer_create(struct perf_event *event, void **pages, int nr_pages, bool snapshot)
 {
-	struct spt_buffer *buffer = kzalloc(sizeof(*buffer), GFP_KERNEL_ACCOUNT);
+	struct spt_buffer *buffer;
 
+	/* Their pages are no longer charged to anybody, so no user may outrun the work. */
+	spt_free_unused_buffers(NULL);
+
+	buffer = kzalloc(sizeof(*buffer), GFP_KERNEL_ACCOUNT);
 	if (!buffer)
 		return NULL;
+	refcount_set(&buffer->refs, 1);
 	buffer->ring = event->rb;
 	buffer->size = (size_t)nr_pages << PAGE_SHIFT;
 	buffer->snapshot = snapshot;
 	buffer->base = map_twice(pages, nr_pages);
-	if (!buffer->base || xa_insert(&buffers, index_of(buffer->ring), buffer, GFP_KERNEL)) {
-		vunmap(buffer->base);
-		kfree(buffer);
+	if (!buffer->base ||
+	    xa_is_err(xa_store(&buffers, index_of(buffer->ring), buffer, GFP_KERNEL))) {
+		free_buffer(buffer);
 		return NULL;
 	}
 	__module_get(THIS_MODULE);
@@ -64,31 +103,55 @@ void *spt_buffer_create(struct perf_event *event, void **pages, int nr_pages, bo
 }
 
 /**
+ * spt_buffer_put() - drop the ring's reference, or a writer's
+ * @buffer: the buffer
+ *
+ * Context: Any.
+ */
+void spt_buffer_put(struct spt_buffer *buffer)
+{
+	if (refcount_dec_and_test(&buffer->refs) && llist_add(&buffer->unused, &unused_buffers))
+		irq_work_queue(&free_irq_work);
+}
+
+/**
  * spt_buffer_destroy() - pmu->free_aux()
  * @data: from spt_buffer_create()
  *
- * Context: perf_mmap_close(), after it has stopped all writers. May sleep.
+ * Context: Any. perf_mmap_close() calls it, or else the last perf_aux_output_end().
  */
 void spt_buffer_destroy(void *data)
 {
 	struct spt_buffer *buffer = data;
 
-	xa_erase(&buffers, index_of(buffer->ring));
-	vunmap(buffer->base);
-	kfree(buffer);
+	WRITE_ONCE(buffer->unmapped, true);
+	spt_buffer_put(buffer);
 	module_put(THIS_MODULE);
+}
+
+/**
+ * spt_buffers_exit() - wait until the last buffer is freed
+ *
+ * Context: Module exit.
+ */
+void spt_buffers_exit(void)
+{
+	irq_work_sync(&free_irq_work);
+	flush_work(&free_work);
 }
 
 /**
  * spt_buffer_find() - has this ring an AUX area of ours?
  * @ring: may be NULL or stale
  *
- * Context: Any.
- * Return: the buffer, which only perf_aux_output_begin() keeps alive, or NULL.
+ * Context: Interrupts off.
+ * Return: the buffer, or NULL. Only inside perf_aux_output_begin() may a reference be taken.
  */
 struct spt_buffer *spt_buffer_find(const struct perf_buffer *ring)
 {
-	return xa_load(&buffers, index_of(ring));
+	struct spt_buffer *buffer = xa_load(&buffers, index_of(ring));
+
+	return buffer && !READ_ONCE(buffer->unmapped) ? buffer : NULL;
 }
 
 /**
@@ -109,6 +172,6 @@ bool spt_buffer_is_rewound(const struct spt_buffer *buffer, struct perf_output_h
 
 	if (!buffer->snapshot || !handle->head)
 		return false;
-	page = spt_compat_user_page(handle);
+	page = spt_compat_user_page(handle->rb);
 	return page && !READ_ONCE(page->aux_head);
 }

@@ -1,7 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The encoder writes straight into the AUX pages, and no engine runs further than they last. */
-#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
-
+/*
+ * The encoder writes straight into the AUX pages, and no engine runs further than they last.
+ *
+ * Unlike a hardware driver, we never let interrupts in between perf_aux_output_begin() and
+ * perf_aux_output_end(). ring_buffer_attach() does not stop an event's children, and
+ * perf_mmap_close() then misses them; an open handle would have the area freed in pmu->del(), or
+ * under a new mapping. So a handle only finds the room or publishes, and in between the writer
+ * holds the pages by a reference of its own.
+ */
 #include "../compat/perf_buffer.h"
 #include "../compat/version.h"
 #include "../stats.h"
@@ -21,72 +27,100 @@ static size_t head_offset(const struct spt_buffer *buffer)
 	return spt_enc_position(&buffer->enc) - buffer->base;
 }
 
-static void set_output(struct spt_writer *w, struct spt_buffer *buffer, unsigned long head)
+static void set_output(struct spt_writer *w, struct spt_buffer *buffer, unsigned long head,
+		       size_t space)
 {
-	size_t space = buffer->snapshot ? buffer->size / 2 : w->handle.size;
-
+	if (buffer->snapshot)
+		space = buffer->size / 2;
+	w->head = head;
 	w->start = buffer->base + (head & (buffer->size - 1));
 	spt_enc_set_output(&buffer->enc, w->start, space - min_t(size_t, space, SPT_ENC_SLACK));
 }
 
 /*
- * A ring takes the events of one CPU or one task, and a CPU has one trace event at a time. But
- * the children of an inherited per-task event run anywhere. perf_mmap() refuses such an event a
- * ring, and PERF_EVENT_IOC_SET_OUTPUT forgets to. That ioctl can also lead to the AUX area of
- * another driver.
+ * A ring takes the events of one CPU or one task, and a CPU has one trace event at a time, so a
+ * buffer has one writer. But the children of an inherited per-task event run anywhere.
+ * perf_mmap() refuses such an event a ring, and PERF_EVENT_IOC_SET_OUTPUT forgets to. That ioctl
+ * can also lead to the AUX area of another driver.
  */
-static bool may_write(const struct perf_event *event)
+static struct spt_buffer *buffer_of(const struct perf_event *event)
 {
-	return !(event->attr.inherit && event->cpu == -1) &&
-	       spt_buffer_find(READ_ONCE((event->parent ?: event)->rb));
+	if (event->attr.inherit && event->cpu == -1)
+		return NULL;
+	return spt_buffer_find(READ_ONCE((event->parent ?: event)->rb));
 }
 
-static struct spt_buffer *begin_output(struct spt_writer *w)
+static void end_output(struct spt_writer *w, struct perf_output_handle *handle, size_t size)
 {
-	struct spt_buffer *buffer;
+	perf_aux_output_end(handle, size);
+	spt_aux_stay_enabled(w->event);
+}
+
+/* Returns false if @buffer is not the event's now, or if the core finds no space in it. */
+static bool begin_output(struct spt_writer *w, struct perf_output_handle *handle,
+			 const struct spt_buffer *buffer)
+{
+	void *found;
 
 	/* A wild aux_tail. Each try raises an interrupt, which would lead to the next try. */
-	if (time_is_after_jiffies(w->retry_at) || !may_write(w->event))
-		return NULL;
+	if (time_is_after_jiffies(w->retry_at) || !buffer || buffer != buffer_of(w->event))
+		return false;
 
-	w->handle.rb = NULL;
-	buffer = perf_aux_output_begin(&w->handle, w->event);
-	if (!buffer && w->handle.rb) {
+	handle->rb = NULL;
+	found = perf_aux_output_begin(handle, w->event);
+	if (!found && handle->rb) {
 		spt_aux_stay_enabled(w->event);
 		w->retry_at = jiffies + 1;
 	}
-	/* The event may have been given another ring since may_write(). */
-	if (buffer && buffer != spt_buffer_find(w->handle.rb)) {
-		perf_aux_output_end(&w->handle, 0);
-		return NULL;
-	}
-	return buffer;
+	/* The event may have been given another ring since buffer_of(). */
+	if (found && found != buffer)
+		end_output(w, handle, 0);
+	return found == buffer;
 }
 
-static void end_output(struct spt_writer *w)
+static void learn_room(struct spt_writer *w, struct spt_buffer *buffer,
+		       struct perf_output_handle *handle)
+{
+	set_output(w, buffer, handle->head, handle->size);
+	if (!buffer->snapshot)
+		w->wakeup = handle->wakeup;
+	end_output(w, handle, 0);
+}
+
+static bool publish(struct spt_writer *w)
 {
 	struct spt_buffer *buffer = w->buffer;
+	struct perf_output_handle handle;
 	size_t size = bytes_written(w);
 
+	if (!size && !w->flags && !buffer->snapshot)
+		return true;
+	if (!begin_output(w, &handle, buffer)) {
+		buffer->torn = true;
+		return false;
+	}
 	spt_stat_add(SPT_STAT_BYTES, size);
 	if (buffer->snapshot) {
 		/* As from hardware: the head is an offset, and all of the buffer is new. */
-		w->handle.head = head_offset(buffer) & (buffer->size - 1);
+		handle.head = head_offset(buffer) & (buffer->size - 1);
 		size = buffer->size;
 	}
-	WRITE_ONCE(w->buffer, NULL);
+	perf_aux_output_flag(&handle, w->flags);
+	w->flags = 0;
 	/* The data before aux_head, which x86 needs no fence for. */
 	barrier();
-	perf_aux_output_end(&w->handle, size);
-	spt_aux_stay_enabled(w->event);
+	end_output(w, &handle, size);
+	return true;
 }
 
 static void open_buffer(struct spt_writer *w)
 {
-	struct spt_buffer *buffer = begin_output(w);
+	struct spt_buffer *buffer = buffer_of(w->event);
+	struct perf_output_handle handle;
 	struct spt_enc_config config;
+	bool rewound;
 
-	if (!buffer)
+	if (!begin_output(w, &handle, buffer))
 		return;
 
 	/* A snapshot is of no use without a PSB in it. */
@@ -94,30 +128,50 @@ static void open_buffer(struct spt_writer *w)
 	if (buffer->snapshot)
 		config.psb_bytes = min_t(size_t, config.psb_bytes, buffer->size / 4);
 
-	if (spt_buffer_is_rewound(buffer, &w->handle)) {
-		w->handle.head = 0;
+	rewound = spt_buffer_is_rewound(buffer, &handle);
+	if (rewound)
+		handle.head = 0;
+	if (rewound || buffer->torn)
 		spt_enc_init(&buffer->enc, &config, w->ranges);
-	}
-	if (spt_enc_open(&buffer->enc, &config, w->ranges))
-		perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_TRUNCATED);
-	set_output(w, buffer, w->handle.head);
+	w->flags = 0;
+	if (spt_enc_open(&buffer->enc, &config, w->ranges) || buffer->torn)
+		w->flags = PERF_AUX_FLAG_TRUNCATED;
+	if (buffer->torn)
+		spt_enc_gap(&buffer->enc);
+	buffer->torn = false;
+
+	refcount_inc(&buffer->refs);
+	learn_room(w, buffer, &handle);
 	WRITE_ONCE(w->buffer, buffer);
+}
+
+static void close_buffer(struct spt_writer *w)
+{
+	/* spt_writer_snapshot() can run in an NMI. */
+	spt_buffer_put(xchg(&w->buffer, NULL));
 }
 
 /* Publish, and learn how far the reader has got. The flow goes on. */
 static void restart_output(struct spt_writer *w)
 {
-	struct spt_buffer *buffer = w->buffer;
+	struct perf_output_handle handle;
 
-	end_output(w);
-	if (!begin_output(w))
+	if (publish(w) && begin_output(w, &handle, w->buffer))
+		learn_room(w, w->buffer, &handle);
+	else
+		close_buffer(w);
+}
+
+/* The watermark may lie in the space that we keep free. */
+static void wake_reader(struct spt_writer *w)
+{
+	struct perf_output_handle handle;
+
+	if (w->buffer->woken_at == w->head || !begin_output(w, &handle, w->buffer))
 		return;
-	if (perf_get_aux(&w->handle) != buffer) {
-		perf_aux_output_end(&w->handle, 0);
-		return;
-	}
-	set_output(w, buffer, w->handle.head);
-	WRITE_ONCE(w->buffer, buffer);
+	w->buffer->woken_at = w->head;
+	spt_compat_aux_wake(&handle);
+	end_output(w, &handle, 0);
 }
 
 /**
@@ -149,7 +203,8 @@ void spt_writer_stop(struct spt_writer *w)
 {
 	if (w->buffer) {
 		spt_enc_switch(&w->buffer->enc);
-		end_output(w);
+		publish(w);
+		close_buffer(w);
 	}
 }
 
@@ -187,7 +242,7 @@ static void report_full(struct spt_writer *w)
 {
 	w->buffer->full = true;
 	spt_enc_gap(&w->buffer->enc);
-	perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_TRUNCATED);
+	w->flags |= PERF_AUX_FLAG_TRUNCATED;
 	spt_stat_add(SPT_STAT_LOSSES, 1);
 	restart_output(w);
 }
@@ -216,10 +271,7 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size
 		return &w->buffer->enc;
 	}
 	if (may_wait) {
-		/* The watermark may lie in the space that we keep free. */
-		if (w->buffer->woken_at != w->handle.head)
-			spt_compat_aux_wake(&w->handle);
-		w->buffer->woken_at = w->handle.head;
+		wake_reader(w);
 		return ERR_PTR(-EAGAIN);
 	}
 	if (!w->buffer->full)
@@ -244,8 +296,8 @@ void spt_writer_commit(struct spt_writer *w, bool last)
 
 	if (buffer->snapshot) {
 		spt_stat_add(SPT_STAT_BYTES, size);
-		set_output(w, buffer, head_offset(buffer));
-	} else if (last || w->handle.head + size >= w->handle.wakeup || size >= buffer->size / 8) {
+		set_output(w, buffer, head_offset(buffer), 0);
+	} else if (last || w->head + size >= w->wakeup || size >= buffer->size / 8) {
 		/* Not more often, because each time costs a record in the data ring. */
 		restart_output(w);
 	}
@@ -259,8 +311,7 @@ void spt_writer_commit(struct spt_writer *w, bool last)
  */
 void spt_writer_flag_partial(struct spt_writer *w)
 {
-	if (w->buffer)
-		perf_aux_output_flag(&w->handle, PERF_AUX_FLAG_PARTIAL);
+	w->flags |= PERF_AUX_FLAG_PARTIAL;
 }
 
 /**
@@ -304,9 +355,7 @@ void spt_writer_snapshot(struct spt_writer *w, struct perf_output_handle *sample
 		sample->addr += part;
 		sample->size -= part;
 		size -= part;
-		if (!sample->size && !spt_compat_output_next_page(sample)) {
-			pr_warn_once("AUX samples are cut short: this kernel's ring buffer is unknown\n");
-			return;
-		}
+		if (!sample->size)
+			spt_compat_output_next_page(sample);
 	}
 }

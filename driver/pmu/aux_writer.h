@@ -14,21 +14,24 @@ struct spt_buffer;
  * @event: set by spt_writer_start()
  * @config: the event's
  * @ranges: the event's
- * @handle: the transaction, while @buffer is set
- * @buffer: NULL if the reader has mapped none that we may use
- * @start: where the transaction began
+ * @buffer: with a reference; NULL if the reader has mapped none that we may use
+ * @start: where the trace begins that is not published yet
+ * @head: the same place, as the reader counts
+ * @wakeup: the head at which the reader is to be woken
+ * @flags: PERF_AUX_FLAG_*, for the next record
  * @retry_at: the core found no space at all, and is not asked again before this jiffy
  *
- * Only its own CPU uses it, with interrupts off. perf_aux_output_begin() keeps the buffer
- * alive until perf_aux_output_end().
+ * Only its own CPU uses it, with interrupts off.
  */
 struct spt_writer {
 	struct perf_event *event;
 	const struct spt_enc_config *config;
 	const struct spt_ranges *ranges;
-	struct perf_output_handle handle;
 	struct spt_buffer *buffer;
 	u8 *start;
+	unsigned long head;
+	unsigned long wakeup;
+	u64 flags;
 	unsigned long retry_at;
 };
 

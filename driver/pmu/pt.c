@@ -5,7 +5,9 @@
 #include <linux/device.h>
 #include <linux/module.h>
 
+#include "../compat/perf_buffer.h"
 #include "../compat/version.h"
+#include "../params.h"
 #include "aux_buffer.h"
 #include "pt.h"
 
@@ -27,6 +29,9 @@ static int spt_pt_event_init(struct perf_event *event)
 		err = spt_pt_kernel_check(&event->attr, &calls);
 	if (err)
 		return err;
+	if ((event->attr.config & SOFTPT_LOSSLESS || READ_ONCE(spt_param_lossless)) && !parent &&
+	    !spt_compat_ring_can_wake())
+		return spt_refuse(EOPNOTSUPP, "lossless needs a perf ring that this module knows");
 	if (event->attr.config & SOFTPT_CODE && !parent)
 		feed = spt_feed_open(event->attr.config1);
 	if (feed == ERR_PTR(-EINVAL))
@@ -128,10 +133,17 @@ static struct pmu pt_pmu = {
  * @name: for it; kept
  *
  * Context: Module init.
- * Return: what perf_pmu_register() does.
+ * Return: 0 or a negative errno.
  */
 int spt_pt_register(const char *name)
 {
+	int err = spt_compat_ring_check();
+
+	if (err)
+		return err;
+	/* Without it, perf_get_aux_event() refuses aux_sample_size. */
+	if (!spt_compat_ring_can_copy())
+		pt_pmu.snapshot_aux = NULL;
 	spt_pt_config_init();
 	spt_pt_client_init();
 	return perf_pmu_register(&pt_pmu, name, -1);
@@ -146,4 +158,5 @@ void spt_pt_unregister(void)
 {
 	perf_pmu_unregister(&pt_pmu);
 	spt_pt_client_exit();
+	spt_buffers_exit();
 }
