@@ -10,7 +10,7 @@ softpt-y := $(addprefix driver/, \
 	$(addprefix compat/, anon_page.o kernel_text.o perf_buffer.o perf_overflow.o \
 			     pmu_context.o task_work.o) \
 	params.o stats.o \
-	$(addprefix mm/, evict.o source_ranges.o table.o feed.o feed_tile.o \
+	$(addprefix mm/, evict.o source_ranges.o table.o feed_pipe.o feed.o feed_tile.o \
 			 charge.o peer.o anon_pages.o originals.o parked.o code_read.o \
 			 refresh.o limits.o vma.o mapping.o teardown.o expiry.o owner.o spares.o \
 			 fork.o notifier.o shrinker.o pool.o init.o) \

@@ -203,7 +203,7 @@ size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bo
 			spt_original_keep(mapping, open, offset, bytes + done, part);
 		*unstable |= open->unstable;
 		if (cache->config.tag) {
-			size_t sent = spt_feed_send_copy(cache->config.tag, open->origin, ip + done,
+			size_t sent = spt_feed_send_copy(cache->config.tag, open, ip + done,
 							 bytes + done, part);
 
 			if (sent < part)

@@ -1,39 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Feeds and their views: their lives, their memory, and the pipe. */
+/* Feeds and their views: their lifetimes and their memory. */
 #include <linux/bitfield.h>
 #include <linux/file.h>
 #include <linux/fs_struct.h>
-#include <linux/magic.h>
 #include <linux/memcontrol.h>
-#include <linux/module.h>
 #include <linux/pid_namespace.h>
 #include <linux/sizes.h>
 #include <linux/slab.h>
 
 #include "../params.h"
 #include "feed_internal.h"
-#include "internal.h"
 
-/* A tile with its share of the index, where tiles lie far apart. */
-#define TILE_COST	(SOFTPT_CODE_SIZE + sizeof(struct spt_tile) + sizeof(struct xa_node))
+/* The most that a tile takes: where tiles lie far apart, or each is in a process of its own. */
+#define TILE_COST	(SOFTPT_CODE_SIZE + sizeof(struct spt_tile) + sizeof(struct xa_node) + \
+			 sizeof(struct spt_view))
 #define RETRY_JIFFIES	2
 
-static_assert(sizeof(struct softpt_code) <= PIPE_BUF, "a record is written whole or not at all");
+static_assert(sizeof(struct softpt_code) <= PAGE_SIZE, "a record is written whole or not at all");
 
 /* By ID. */
 static DEFINE_XARRAY_ALLOC1(feeds);
 /* Makes finding a pipe's feed and adding one a single step. */
 static DEFINE_MUTEX(open_mutex);
 
-static void drop_view(struct spt_feed *feed, struct spt_view *view)
+/* The reader keeps its copies, and prefers them to any file. So remember where they are. */
+static void forget_tiles(struct spt_feed *feed, struct spt_view *view)
 {
 	struct spt_tile *tile;
 	unsigned long index;
 
-	xa_erase(&feed->views, view->tgid);
-	list_del(&view->link);
 	raw_spin_lock_irq(&view->lock);
-	view->dead = true;
+	view->forgotten = view->sent;
+	view->emptying = true;
 	raw_spin_unlock_irq(&view->lock);
 
 	xa_for_each(&view->tiles, index, tile) {
@@ -43,51 +41,59 @@ static void drop_view(struct spt_feed *feed, struct spt_view *view)
 		cond_resched();
 	}
 	xa_destroy(&view->tiles);
-	feed->bytes -= TILE_COST;
-	kfree_rcu(view, rcu);
+	list_move_tail(&view->link, &feed->empty);
+
+	raw_spin_lock_irq(&view->lock);
+	view->emptying = false;
+	raw_spin_unlock_irq(&view->lock);
 }
 
-static void drop_oldest_view(struct spt_feed *feed)
+static void forget_oldest_tiles(struct spt_feed *feed)
 {
 	if (!list_empty(&feed->by_age))
-		drop_view(feed, list_first_entry(&feed->by_age, struct spt_view, link));
+		forget_tiles(feed, list_first_entry(&feed->by_age, struct spt_view, link));
+}
+
+static void drop_view(struct spt_feed *feed, struct spt_view *view)
+{
+	forget_tiles(feed, view);
+	xa_erase(&feed->views, view->tgid);
+	list_del(&view->link);
+	kfree_rcu(view, rcu);
 }
 
 static void spt_feed_release(struct kref *ref)
 {
 	struct spt_feed *feed = container_of(ref, struct spt_feed, ref);
+	struct spt_view *view;
+	unsigned long tgid;
 
 	if (feed->id)
 		xa_erase(&feeds, feed->id);
-	while (!list_empty(&feed->by_age))
-		drop_oldest_view(feed);
+	xa_for_each(&feed->views, tgid, view)
+		drop_view(feed, view);
 	xa_destroy(&feed->views);
-	fput(feed->pipe);
 	put_pid_ns(feed->pid_ns);
 	mem_cgroup_put(feed->memcg);
-	kfree_rcu(feed, rcu);
 	/* An event holds the module too, and spt_task_work_exit() waits for a task work. */
-	module_put(THIS_MODULE);
+	spt_pipe_close(feed->pipe);
+	kfree_rcu(feed, rcu);
 }
 
-static struct spt_feed *create_feed(struct file *given)
+static struct spt_feed *create_feed(struct file *file)
 {
 	struct spt_feed *feed = kzalloc(sizeof(*feed), GFP_KERNEL_ACCOUNT);
-	static u32 next_id;
-	struct file *pipe;
 
 	if (!feed)
-		return ERR_PTR(-ENOMEM);
-	pipe = dentry_open(&given->f_path, O_RDWR | O_NONBLOCK, current_cred());
-	if (IS_ERR(pipe)) {
+		return NULL;
+	feed->pipe = spt_pipe_open(file);
+	if (!feed->pipe) {
 		kfree(feed);
-		return ERR_CAST(pipe);
+		return NULL;
 	}
 
-	__module_get(THIS_MODULE);
 	kref_init(&feed->ref);
-	feed->pipe = pipe;
-	feed->inode = file_inode(pipe);
+	feed->inode = file_inode(file);
 	feed->pid_ns = get_pid_ns(task_active_pid_ns(current));
 	feed->memcg = get_mem_cgroup_from_mm(current->mm);
 	get_fs_root(current->fs, &feed->root);
@@ -97,10 +103,7 @@ static struct spt_feed *create_feed(struct file *given)
 	mutex_init(&feed->mutex);
 	xa_init_flags(&feed->views, XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&feed->by_age);
-	if (xa_alloc_cyclic(&feeds, &feed->id, feed, xa_limit_32b, &next_id, GFP_KERNEL) < 0) {
-		spt_feed_put(feed);
-		return ERR_PTR(-ENOMEM);
-	}
+	INIT_LIST_HEAD(&feed->empty);
 	return feed;
 }
 
@@ -117,6 +120,24 @@ static struct spt_feed *get_feed_of(const struct inode *pipe)
 	return feed;
 }
 
+/* All users share open_mutex, so what can wait for a cgroup or a file system is outside it. */
+static struct spt_feed *add_feed(struct file *file)
+{
+	struct spt_feed *feed, *new = create_feed(file);
+	static u32 next_id;
+
+	if (!new)
+		return ERR_PTR(-ENOMEM);
+	mutex_lock(&open_mutex);
+	feed = get_feed_of(new->inode);
+	if (!feed &&
+	    xa_alloc_cyclic(&feeds, &new->id, new, xa_limit_32b, &next_id, GFP_KERNEL) >= 0)
+		swap(feed, new);
+	mutex_unlock(&open_mutex);
+	spt_feed_put(new);
+	return feed ?: ERR_PTR(-ENOMEM);
+}
+
 /**
  * spt_feed_open() - find or make the feed of a pipe
  * @fd: the current process's descriptor of its writing end
@@ -127,16 +148,13 @@ static struct spt_feed *get_feed_of(const struct inode *pipe)
 struct spt_feed *spt_feed_open(int fd)
 {
 	struct spt_feed *feed = ERR_PTR(-EINVAL);
-	struct file *given = fget(fd);
+	struct file *file = fget(fd);
 
-	if (!given)
+	if (!file)
 		return feed;
-	if (file_inode(given)->i_sb->s_magic == PIPEFS_MAGIC && given->f_mode & FMODE_WRITE) {
-		mutex_lock(&open_mutex);
-		feed = get_feed_of(file_inode(given)) ?: create_feed(given);
-		mutex_unlock(&open_mutex);
-	}
-	fput(given);
+	if (spt_pipe_is_writable(file))
+		feed = get_feed_of(file_inode(file)) ?: add_feed(file);
+	fput(file);
 	return feed;
 }
 
@@ -238,12 +256,40 @@ bool spt_feed_is_current(const struct spt_feed_state *state)
 	return changed_at == state->changed_at;
 }
 
+static bool has_exited(const struct spt_view *view)
+{
+	const struct task_struct *leader;
+	bool exited;
+
+	rcu_read_lock();
+	leader = pid_task(find_pid_ns(view->tgid, &init_pid_ns), PIDTYPE_TGID);
+	exited = !leader || leader->start_time != view->start_time;
+	rcu_read_unlock();
+	return exited;
+}
+
+/* Called for each new view. It looks at two, so those of dead processes cannot pile up. */
+static void reap_empty_views(struct spt_feed *feed)
+{
+	struct spt_view *view;
+	unsigned int i;
+
+	for (i = 0; i < 2 && !list_empty(&feed->empty); i++) {
+		view = list_first_entry(&feed->empty, struct spt_view, link);
+		if (has_exited(view))
+			drop_view(feed, view);
+		else
+			list_move_tail(&view->link, &feed->empty);
+	}
+}
+
 static struct spt_view *add_view(struct spt_feed *feed)
 {
 	struct spt_view *view = xa_load(&feed->views, current->tgid);
 
 	if (view)
 		drop_view(feed, view);
+	reap_empty_views(feed);
 	view = kmalloc(sizeof(*view), SPT_GFP);
 	if (!view)
 		return NULL;
@@ -258,23 +304,31 @@ static struct spt_view *add_view(struct spt_feed *feed)
 		kfree(view);
 		return NULL;
 	}
-	list_add_tail(&view->link, &feed->by_age);
-	feed->bytes += TILE_COST;
+	view->sent.start = U64_MAX;
+	list_add_tail(&view->link, &feed->empty);
 	return view;
 }
 
 static struct spt_tile *add_tile(struct spt_feed *feed, struct spt_view *view, unsigned long index)
 {
+	struct spt_span span = { index * SOFTPT_CODE_SIZE, (index + 1) * SOFTPT_CODE_SIZE };
 	struct spt_tile *tile = kmalloc(sizeof(*tile), SPT_GFP);
 
 	if (!tile)
 		return NULL;
+	if (spt_spans_overlap(span, view->forgotten)) {
+		/* Caches may have copies of any of its bytes, and we no longer know of which. */
+		tile->withheld = SPT_TILE_UNKNOWN;
+		bitmap_fill(tile->copied, SOFTPT_CODE_SIZE);
+	}
 	tile->bytes = kmalloc(SOFTPT_CODE_SIZE, SPT_GFP);
 	if (!tile->bytes || xa_insert(&view->tiles, index, tile, SPT_GFP & ~__GFP_ZERO)) {
 		kfree(tile->bytes);
 		kfree(tile);
 		return NULL;
 	}
+	view->sent.start = min(view->sent.start, span.start);
+	view->sent.end = max(view->sent.end, span.end);
 	feed->bytes += TILE_COST;
 	return tile;
 }
@@ -285,7 +339,7 @@ static struct spt_tile *add_tile(struct spt_feed *feed, struct spt_view *view, u
  * @address: in the tile
  * @view: gets the view that it is in
  *
- * To make room it drops views, perhaps this process's. Their code is then sent again.
+ * To make room it forgets other tiles, perhaps this process's.
  *
  * Context: @feed->mutex is held. May sleep.
  * Return: the tile, or NULL if memory is short.
@@ -298,18 +352,18 @@ struct spt_tile *spt_feed_provide_tile(struct spt_feed *feed, u64 address, struc
 
 	lockdep_assert_held(&feed->mutex);
 
-	while (feed->bytes + 2 * TILE_COST > feed->limit)
-		drop_oldest_view(feed);
+	while (feed->bytes + TILE_COST > feed->limit)
+		forget_oldest_tiles(feed);
 
 	payer = set_active_memcg(feed->memcg);
 	*view = spt_view_find(feed) ?: add_view(feed);
-	if (*view) {
-		list_move_tail(&(*view)->link, &feed->by_age);
+	if (*view)
 		tile = xa_load(&(*view)->tiles, index) ?: add_tile(feed, *view, index);
-	}
 	set_active_memcg(payer);
-	if (!tile)
-		drop_oldest_view(feed);
+	if (tile)
+		list_move_tail(&(*view)->link, &feed->by_age);
+	else
+		forget_oldest_tiles(feed);
 	return tile;
 }
 
@@ -317,30 +371,25 @@ struct spt_tile *spt_feed_provide_tile(struct spt_feed *feed, u64 address, struc
  * spt_feed_write() - send @feed->record, in the name of the current thread
  * @feed: the feed
  *
- * Context: @feed->mutex is held. May sleep, but not for room in the pipe.
- * Return: false if there is none.
+ * Context: @feed->mutex is held. May sleep, but never for the reader.
+ * Return: as for spt_pipe_write().
  */
-bool spt_feed_write(struct spt_feed *feed)
+int spt_feed_write(struct spt_feed *feed)
 {
 	struct softpt_code *record = &feed->record;
 	struct mem_cgroup *payer;
-	const struct cred *cred;
-	ssize_t written;
+	int err;
 
 	lockdep_assert_held(&feed->mutex);
 
 	record->pid = task_tgid_nr_ns(current, feed->pid_ns);
 	record->tid = task_pid_nr_ns(current, feed->pid_ns);
-	/* A security module may keep the traced process itself from the reader's pipe. */
-	cred = override_creds(feed->pipe->f_cred);
 	payer = set_active_memcg(feed->memcg);
-	written = kernel_write(feed->pipe, record, sizeof(*record), NULL);
+	err = spt_pipe_write(feed->pipe, record, sizeof(*record));
 	set_active_memcg(payer);
-	revert_creds(cred);
-	if (written != sizeof(*record))
-		return false;
-	record->delays = 0;
-	return true;
+	if (!err)
+		record->delays = 0;
+	return err;
 }
 
 /**

@@ -7,6 +7,10 @@
  * engine compares each instruction. The translator compares what it reads, and before a tile
  * changes, the blocks that were made from it go. A cache's configuration has the view's *tag*,
  * so a cache that was filled for another view, or for none, is not used.
+ *
+ * A user can hold the pipe's mutex without end, so it is only ever tried. If the translator,
+ * which has a cache borrowed, finds it locked, the instruction goes to the step engine. There
+ * spt_feed_send() waits briefly, killably and with nothing held.
  */
 #ifndef SOFTPT_MM_FEED_H
 #define SOFTPT_MM_FEED_H
@@ -17,6 +21,7 @@
 #define SPT_FEED_MAX_STEP	128
 
 struct spt_feed;
+struct spt_open_page;
 
 /**
  * struct spt_feed_state - a feed's view of the current process, at one moment
@@ -45,11 +50,15 @@ void spt_feed_put(struct spt_feed *feed);
 bool spt_feed_plan(struct spt_feed *feed, bool may_read, struct spt_feed_state *state);
 bool spt_feed_is_current(const struct spt_feed_state *state);
 
+/* feed_pipe.c */
+int spt_feed_pipes_init(void);
+void spt_feed_pipes_exit(void);
+
 /* feed_tile.c */
 struct spt_code_origin spt_code_origin(struct vm_area_struct *vma);
 bool spt_feed_has_sent(u64 tag, u64 address, size_t size);
 void spt_feed_send(u64 tag, u64 address, size_t size);
-size_t spt_feed_send_copy(u64 tag, struct spt_code_origin origin, u64 address, const u8 *bytes,
+size_t spt_feed_send_copy(u64 tag, const struct spt_open_page *open, u64 address, const u8 *bytes,
 			  size_t size);
 
 #endif /* SOFTPT_MM_FEED_H */

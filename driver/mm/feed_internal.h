@@ -10,17 +10,22 @@
 
 #include "../uapi/softpt.h"
 #include "feed.h"
+#include "feed_pipe.h"
+#include "internal.h"
 
 /* The parts of a tag. */
 #define SPT_TAG_FEED	GENMASK_ULL(63, 32)
 #define SPT_TAG_VIEW	GENMASK_ULL(31, 1)	/* 0 until the process has one */
 #define SPT_TAG_DENIED	BIT_ULL(0)		/* the event may not read the process's memory */
 
+/* Differs from &softpt_code.withheld of any record. */
+#define SPT_TILE_UNKNOWN	U32_MAX
+
 /**
  * struct spt_tile - what the reader was last told of SOFTPT_CODE_SIZE bytes
  * @bytes: those; zeroes if @withheld
  * @inode: that was mapped there
- * @withheld: as in the record
+ * @withheld: as in the record, or SPT_TILE_UNKNOWN
  * @valid: false before the first record, and while another is on its way
  * @copied: a bit for each byte that a cache may have a copy of
  */
@@ -34,16 +39,18 @@ struct spt_tile {
 
 /**
  * struct spt_view - what one reader knows of one process; lookups find it under RCU
- * @link: in the feed's list
+ * @link: in one of the feed's two lists
  * @tgid: of the process
  * @start_time: of the process, whose ID may be used again
  * @mm_id: of its address space, which is never used again
  * @number: for the tag
  * @changed_at: as in &struct spt_feed_state
+ * @sent: covers every tile that it has ever had
  * @rcu: frees it
  * @lock: for the rest, and for the tiles. A change needs the feed's mutex too, but for
  *	setting bits in &spt_tile.copied.
- * @dead: @tiles must not be looked at
+ * @forgotten: covers the tiles that the reader has, and that we have freed to make room
+ * @emptying: @tiles is being freed, and must not be looked at
  * @tiles: by address / SOFTPT_CODE_SIZE
  */
 struct spt_view {
@@ -53,18 +60,20 @@ struct spt_view {
 	u64 mm_id;
 	u32 number;
 	u64 changed_at;
+	struct spt_span sent;
 	struct rcu_head rcu;
 
 	raw_spinlock_t lock;
-	bool dead;
+	struct spt_span forgotten;
+	bool emptying;
 	struct xarray tiles;
 };
 
 /**
- * struct spt_feed - the way to one reader; holds the module, and lookups find it under RCU
+ * struct spt_feed - the channel to one reader; lookups find it under RCU
  * @ref: one for each event, and for each thread that is sending
  * @id: for the tag
- * @pipe: a file of our own, which never blocks, and which counts as a reader against SIGPIPE
+ * @pipe: our end of it, which holds the module
  * @inode: of that pipe; only for comparing
  * @pid_ns: the reader's
  * @memcg: the reader's, which pays for the views and for the pipe's pages
@@ -72,17 +81,18 @@ struct spt_view {
  * @limit: on @bytes; cache_mb when it was made
  * @retry_at: sending has failed, so nothing is traced before this jiffy
  * @rcu: frees it
- * @mutex: for the rest
+ * @mutex: for the rest. Its holder waits for no lock that a user can hold.
  * @views: by thread group ID
- * @by_age: the views, the one that changed last at the end
- * @bytes: of memory that they have
+ * @by_age: the views that have tiles, the one that changed last at the end
+ * @empty: the others, which are kept while their processes live
+ * @bytes: of memory that those in @by_age have
  * @last_view: the newest one's number
  * @record: the one that is being sent
  */
 struct spt_feed {
 	struct kref ref;
 	u32 id;
-	struct file *pipe;
+	struct spt_pipe *pipe;
 	const struct inode *inode;
 	struct pid_namespace *pid_ns;
 	struct mem_cgroup *memcg;
@@ -94,6 +104,7 @@ struct spt_feed {
 	struct mutex mutex;
 	struct xarray views;
 	struct list_head by_age;
+	struct list_head empty;
 	size_t bytes;
 	u32 last_view;
 	struct softpt_code record;
@@ -103,7 +114,7 @@ struct spt_feed {
 struct spt_feed *spt_feed_find(u64 tag);
 struct spt_view *spt_view_find(struct spt_feed *feed);
 struct spt_tile *spt_feed_provide_tile(struct spt_feed *feed, u64 address, struct spt_view **view);
-bool spt_feed_write(struct spt_feed *feed);
+int spt_feed_write(struct spt_feed *feed);
 void spt_feed_fail(struct spt_feed *feed);
 
 #endif /* SOFTPT_MM_FEED_INTERNAL_H */

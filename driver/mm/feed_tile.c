@@ -2,12 +2,18 @@
 /* Compares code with what a feed's reader has, and sends the tiles that differ. */
 #include <linux/bitfield.h>
 #include <linux/fs_struct.h>
+#include <linux/highmem.h>
+#include <linux/hrtimer.h>
 #include <linux/pkeys.h>
+#include <linux/sched/signal.h>
 #include <linux/uaccess.h>
 #include <asm/msr.h>
 
 #include "feed_internal.h"
-#include "internal.h"
+
+/* Long enough for a reader that is inside read(). After that, the pipe counts as full. */
+#define LOCKED_PIPE_RETRIES	100
+#define LOCKED_PIPE_SLEEP_NS	(100 * NSEC_PER_USEC)
 
 /**
  * struct code - bytes of the current process that lie in one tile
@@ -53,7 +59,7 @@ struct spt_code_origin spt_code_origin(struct vm_area_struct *vma)
 	return (struct spt_code_origin){
 		.inode = inode,
 		.fileless = vma_is_anonymous(vma) || READ_ONCE(vma->anon_vma) ||
-			    vma->vm_flags & (VM_WRITE | VM_SHARED) ||
+			    vma->vm_flags & (VM_WRITE | VM_MAYSHARE) ||
 			    (inode && (!READ_ONCE(inode->i_nlink) || inode_is_open_for_write(inode))),
 	};
 }
@@ -105,6 +111,7 @@ static bool tile_has(struct spt_tile *tile, const struct code *code)
 /* Once the reader has a tile, it takes that over any file. So then every byte is compared. */
 static bool reader_has(u64 tag, const struct code *code)
 {
+	struct spt_span span = { code->address, code->address + code->size };
 	struct spt_feed *feed;
 	struct spt_view *view;
 	struct spt_tile *tile;
@@ -117,11 +124,14 @@ static bool reader_has(u64 tag, const struct code *code)
 	has = feed && !is_wanted(feed, code->origin);
 	if (view) {
 		raw_spin_lock_irqsave(&view->lock, flags);
-		tile = view->dead ? NULL : xa_load(&view->tiles, code->address / SOFTPT_CODE_SIZE);
+		tile = view->emptying ? NULL :
+		       xa_load(&view->tiles, code->address / SOFTPT_CODE_SIZE);
 		/* A cache with another tag may outlive the view, or go to another process. */
 		if (tile)
 			has = (!code->for_cache || view->number == FIELD_GET(SPT_TAG_VIEW, tag)) &&
 			      tile_has(tile, code);
+		else if (spt_spans_overlap(span, view->forgotten))
+			has = false;
 		raw_spin_unlock_irqrestore(&view->lock, flags);
 	}
 	rcu_read_unlock();
@@ -166,18 +176,19 @@ static void drop_outdated_copies(struct spt_tile *tile, const struct softpt_code
 	bitmap_clear(tile->copied, first, end - first);
 }
 
-/* Returns false if the reader should have been told of @code, a whole tile, and was not. */
-static bool replace_tile(struct spt_feed *feed, const struct code *code)
+/* See that the reader has @code, a whole tile. Returns 0, or an error of spt_pipe_write(). */
+static int replace_tile(struct spt_feed *feed, const struct code *code)
 {
 	struct softpt_code *record = &feed->record;
 	struct spt_view *view;
 	struct spt_tile *tile = spt_feed_provide_tile(feed, code->address, &view);
+	int err;
 
 	if (!tile)
-		return false;
+		return -ENOMEM;
 	/* Another thread was first. */
 	if (tile_has(tile, code))
-		return true;
+		return 0;
 	raw_spin_lock_irq(&view->lock);
 	tile->valid = false;
 	raw_spin_unlock_irq(&view->lock);
@@ -191,8 +202,9 @@ static bool replace_tile(struct spt_feed *feed, const struct code *code)
 	drop_outdated_copies(tile, record);
 	/* This comes after all runs of the old code, and before any of the new. */
 	record->tsc = rdtsc_ordered();
-	if (!spt_feed_write(feed))
-		return false;
+	err = spt_feed_write(feed);
+	if (err)
+		return err;
 
 	raw_spin_lock_irq(&view->lock);
 	WRITE_ONCE(view->changed_at, record->tsc);
@@ -201,7 +213,7 @@ static bool replace_tile(struct spt_feed *feed, const struct code *code)
 	tile->withheld = code->withheld;
 	tile->valid = true;
 	raw_spin_unlock_irq(&view->lock);
-	return true;
+	return 0;
 }
 
 /* As read_in_place(), with no lock held. */
@@ -216,15 +228,36 @@ static bool lock_and_read(struct code *code, u8 *buffer, u64 tag)
 	return present;
 }
 
-/* Send the tile that @code is in. The translator's bytes go in as it has read them. */
-static void send_tile(u64 tag, const struct code *code)
+/*
+ * Make @tile the whole of the one that @code is in. The translator's comes from its @page, which
+ * needs no mmap_lock, and has @code's bytes as they were read.
+ */
+static bool read_tile(struct code *tile, u8 *buffer, u64 tag, const struct code *code,
+		      struct page *page)
 {
-	struct code tile = {
-		.address = round_down(code->address, SOFTPT_CODE_SIZE),
-		.size = SOFTPT_CODE_SIZE,
-	};
+	*tile = *code;
+	tile->address = round_down(code->address, SOFTPT_CODE_SIZE);
+	tile->size = SOFTPT_CODE_SIZE;
+	tile->bytes = buffer;
+	tile->for_cache = false;
+	if (!page)
+		return lock_and_read(tile, buffer, tag);
+	memcpy_from_page(buffer, page, offset_in_page(tile->address), SOFTPT_CODE_SIZE);
+	memcpy(buffer + tile_offset(code->address), code->bytes, code->size);
+	return true;
+}
+
+/*
+ * Try once to send the tile that @code is in; see read_tile() for @page.
+ * Returns true if the pipe was locked and that was not counted as a failure, since @may_retry.
+ */
+static bool send_tile(u64 tag, const struct code *code, struct page *page, bool may_retry)
+{
 	struct spt_feed *feed;
+	bool retry = false;
+	struct code tile;
 	u8 *buffer;
+	int err;
 
 	rcu_read_lock();
 	feed = spt_feed_find(tag);
@@ -232,19 +265,36 @@ static void send_tile(u64 tag, const struct code *code)
 		feed = NULL;
 	rcu_read_unlock();
 	if (!feed)
-		return;
+		return false;
 
 	/* Before the mutex, which other processes need: one can hold its mmap_lock for ever. */
 	buffer = kmalloc(SOFTPT_CODE_SIZE, SPT_GFP & ~__GFP_ACCOUNT);
-	if ((!buffer || lock_and_read(&tile, buffer, tag)) && !mutex_lock_killable(&feed->mutex)) {
-		if (buffer && code->for_cache)
-			memcpy(buffer + tile_offset(code->address), code->bytes, code->size);
-		if (!buffer || !replace_tile(feed, &tile))
+	if ((!buffer || read_tile(&tile, buffer, tag, code, page)) &&
+	    !mutex_lock_killable(&feed->mutex)) {
+		err = buffer ? replace_tile(feed, &tile) : -ENOMEM;
+		/* Only one wait for each time that the reader gets stuck. */
+		retry = err == -EBUSY && may_retry && !feed->record.delays;
+		if (err && !retry)
 			spt_feed_fail(feed);
 		mutex_unlock(&feed->mutex);
 	}
 	kfree(buffer);
 	spt_feed_put(feed);
+	return retry;
+}
+
+/* It polls, since a mutex has no timed wait. Each try reads the code again. */
+static void send_tile_and_wait(u64 tag, const struct code *code)
+{
+	/* An event that may not read a process may not stall it: see spt_access_may_stall(). */
+	unsigned int retries = tag & SPT_TAG_DENIED ? 0 : LOCKED_PIPE_RETRIES;
+
+	while (send_tile(tag, code, NULL, retries--) && !fatal_signal_pending(current)) {
+		ktime_t timeout = ns_to_ktime(LOCKED_PIPE_SLEEP_NS);
+
+		set_current_state(TASK_KILLABLE);
+		schedule_hrtimeout(&timeout, HRTIMER_MODE_REL);
+	}
 }
 
 /**
@@ -280,7 +330,7 @@ bool spt_feed_has_sent(u64 tag, u64 address, size_t size)
  * @address: likewise
  * @size: likewise
  *
- * Context: The task work. May sleep, and takes mmap_lock.
+ * Context: The task work, with no cache borrowed. Sleeps killably, and takes mmap_lock.
  */
 void spt_feed_send(u64 tag, u64 address, size_t size)
 {
@@ -292,26 +342,26 @@ void spt_feed_send(u64 tag, u64 address, size_t size)
 	for (; size; code.address += code.size, size -= code.size) {
 		code.size = part_in_tile(code.address, size);
 		if (lock_and_read(&code, buffer, tag) && !reader_has(tag, &code))
-			send_tile(tag, &code);
+			send_tile_and_wait(tag, &code);
 	}
 }
 
 /**
  * spt_feed_send_copy() - see that a reader has the code that the translator has read
  * @tag: of the cache's configuration; not 0
- * @origin: of the code
+ * @open: the page that the code is in
  * @address: where it is
  * @bytes: what was read there
  * @size: how much
  *
- * Context: Under spt_host_read(), without mmap_lock. May sleep.
+ * Context: Under spt_host_read(). May sleep, but waits for no lock that a user can hold.
  * Return: how many of the bytes may go into the cache.
  */
-size_t spt_feed_send_copy(u64 tag, struct spt_code_origin origin, u64 address, const u8 *bytes,
+size_t spt_feed_send_copy(u64 tag, const struct spt_open_page *open, u64 address, const u8 *bytes,
 			  size_t size)
 {
 	struct code code = {
-		.origin = origin,
+		.origin = open->origin,
 		.withheld = tag & SPT_TAG_DENIED ? SOFTPT_CODE_DENIED : 0,
 		.for_cache = true,
 	};
@@ -323,7 +373,7 @@ size_t spt_feed_send_copy(u64 tag, struct spt_code_origin origin, u64 address, c
 		code.size = part_in_tile(code.address, size - done);
 		if (reader_has(tag, &code))
 			continue;
-		send_tile(tag, &code);
+		send_tile(tag, &code, open->page, true);
 		if (!reader_has(tag, &code))
 			break;
 	}

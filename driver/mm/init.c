@@ -23,8 +23,13 @@ int spt_mm_init(smp_call_func_t leave_cache)
 	err = spt_shrinker_init();
 	if (err)
 		goto exit_teardown;
+	err = spt_feed_pipes_init();
+	if (err)
+		goto exit_shrinker;
 	return 0;
 
+exit_shrinker:
+	spt_shrinker_exit();
 exit_teardown:
 	spt_teardown_exit();
 exit_table:
@@ -39,6 +44,7 @@ exit_table:
  */
 void spt_mm_exit(void)
 {
+	spt_feed_pipes_exit();
 	spt_teardown_exit();
 	spt_shrinker_exit();
 	spt_table_exit();

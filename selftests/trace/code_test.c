@@ -3,10 +3,13 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
+#include <sys/socket.h>
 
 #include "../driver/uapi/softpt.h"
 #include "lib/jit.h"
+#include "lib/proc.h"
 #include "lib/selftest.h"
+#include "lib/test_cgroup.h"
 #include "lib/unprivileged.h"
 
 #define TILES		700
@@ -29,18 +32,28 @@ struct session {
 	size_t generated, errors, overflows;
 };
 
-static void session_open(struct session *s, const struct trace_options *options, pid_t pid,
-			 int pipe_size)
+static void open_pipe(struct session *s, int size)
+{
+	*s = (struct session) {};
+	MUST(pipe2(s->pipe, O_NONBLOCK));
+	MUST(fcntl(s->pipe[1], F_SETPIPE_SZ, size));
+}
+
+static void open_event(struct session *s, const struct trace_options *options, pid_t pid)
 {
 	struct perf_event_attr attr = trace_attr(options->engine, options->terms);
 
-	*s = (struct session) {};
-	MUST(pipe2(s->pipe, O_NONBLOCK));
-	MUST(fcntl(s->pipe[1], F_SETPIPE_SZ, pipe_size));
 	attr.config |= pmu_config(trace_pmu(), "tsc,code");
 	attr.config1 = s->pipe[1];
 	recorder_open_attr(&s->rec, &attr, options, pid, -1);
 	event_enable(s->rec.fd);
+}
+
+static void session_open(struct session *s, const struct trace_options *options, pid_t pid,
+			 int pipe_size)
+{
+	open_pipe(s, pipe_size);
+	open_event(s, options, pid);
 }
 
 static void read_tiles(struct session *s)
@@ -317,22 +330,227 @@ TEST_F(code, that_cannot_be_sent_leaves_a_gap) {
 	EXPECT_EQ(0, self->s.errors);
 }
 
-TEST_F(code, beyond_the_bound_on_memory_is_sent_again) {
+/* Puts a file at JIT_AREA that has a name and no writer. The caller unlinks @path. */
+static void map_file(char *path, const char *code, int flags)
+{
+	int fd = MUST(mkstemp(path));
+
+	MUST(write(fd, code, 4));
+	close(fd);
+	fd = MUST(open(path, O_RDONLY));
+	REQUIRE(mmap(JIT_AREA, PAGE_BYTES, PROT_RX, flags | MAP_FIXED, fd, 0) == JIT_AREA);
+	close(fd);
+}
+
+/* Such a mapping has VM_MAYSHARE, but not VM_SHARED. */
+TEST_F(code, of_a_shared_mapping_is_sent_even_if_that_cannot_be_written) {
+	char path[] = "/tmp/code-XXXXXX";
+
+	map_file(path, THREE, MAP_SHARED);
+	child_start(&self->child, call_once, NULL);
+	record(&self->s, OPTIONS(), &self->child);
+	unlink(path);
+	EXPECT_EQ(0, self->s.errors);
+	EXPECT_EQ(3, self->s.generated);
+}
+
+/* The first two tiles are forgotten by the time that they change. */
+static long outgrow_the_bound(void *unused)
+{
+	char path[] = "/tmp/code-XXXXXX";
+
+	call_tiles((void *)TILES);
+	jit_call(memcpy(JIT_AREA + SOFTPT_CODE_SIZE + 4, THREE, 4), 0);
+	jit_call(memcpy(JIT_AREA + SOFTPT_CODE_SIZE, THREE, 4), 0);
+	map_file(path, TWO, MAP_PRIVATE);
+	jit_call(JIT_AREA, 0);
+	unlink(path);
+	/* All are sent again, or still run from blocks that equal what was sent. */
+	for (long i = PAGE_BYTES / SOFTPT_CODE_SIZE; i < TILES; i++)
+		jit_call(JIT_AREA + i * SOFTPT_CODE_SIZE, 0);
+	return 0;
+}
+
+TEST_F(code, beyond_the_bound_on_memory_is_sent_again_even_from_a_file) {
 	char *cache_mb = param_get("cache_mb");
 
 	may_step("any", 2 * TILES);
-	child_start(&self->child, call_tiles, (void *)TILES);
+	child_start(&self->child, outgrow_the_bound, NULL);
 	MUST(param_set("cache_mb", "1"));
 	session_open(&self->s, OPTIONS(.terms = "lossless"), self->child.pid, MIB(1));
 	MUST(param_set("cache_mb", cache_mb));
-	for (int round = 0; round < 2; round++) {
-		child_go(&self->child);
-		finish_call(&self->s, &self->child);
-	}
+	child_go(&self->child);
+	finish_call(&self->s, &self->child);
 	session_close(&self->s);
 	EXPECT_EQ(0, self->s.errors + self->s.overflows);
-	EXPECT_EQ(2 * TILES * 4, self->s.generated);
-	EXPECT_LE(2 * TILES, tiles_with(&self->s, 0));
+	EXPECT_EQ(TILES * 4 + 3 + 3 + 2 + (TILES - 4) * 4, self->s.generated);
+	if (!strcmp(variant->engine, "step"))
+		EXPECT_LE(2 * TILES - 4, tiles_with(&self->s, 0));
+}
+
+static long relay_to_a_full_socket(void *session)
+{
+	static const struct softpt_code filler;
+	struct session *s = session;
+	int sockets[2];
+
+	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
+	while (send(sockets[0], &filler, sizeof(filler), MSG_DONTWAIT) > 0)
+		;
+	MUST(write(s->pipe[1], &filler, sizeof(filler)));
+	close(s->pipe[1]);
+	return splice(s->pipe[0], NULL, sockets[0], NULL, sizeof(filler), 0);
+}
+
+static bool waits_for_socket(pid_t pid)
+{
+	char path[32], stack[KIB(4)];
+
+	snprintf(path, sizeof(path), "/proc/%d/stack", pid);
+	MUST(read_text(path, stack, sizeof(stack)));
+	return task_state(pid) == 'S' && strstr(stack, "splice");
+}
+
+/* splice() holds the pipe's mutex until the process that this returns is killed. */
+static pid_t open_locked_pipe(struct session *s)
+{
+	struct child relay;
+
+	open_pipe(s, MIB(1));
+	child_start(&relay, relay_to_a_full_socket, s);
+	child_go(&relay);
+	WAIT_UNTIL(waits_for_socket(relay.pid));
+	return relay.pid;
+}
+
+static void kill_and_wait(pid_t pid)
+{
+	MUST(kill(pid, SIGKILL));
+	wait_for(pid);
+}
+
+static bool has_no_writer(const struct session *s)
+{
+	struct pollfd fd = { s->pipe[0] };
+
+	return MUST(poll(&fd, 1, 0));
+}
+
+TEST_F(code, for_a_locked_pipe_leaves_a_gap_and_holds_up_nobody) {
+	struct session other;
+	pid_t relay;
+
+	may_step("any", 100);
+	child_start(&self->child, call_once, NULL);
+	relay = open_locked_pipe(&self->s);
+	open_event(&self->s, OPTIONS(), self->child.pid);
+	/* Now the driver has the last reference, and pipe_release() takes the mutex. */
+	close(self->s.pipe[1]);
+	child_run(&self->child, 1);
+	recorder_stop(&self->s.rec);
+	recorder_close(&self->s.rec);
+	EXPECT_LT(0, self->s.rec.partials);
+
+	record(&other, OPTIONS(), &self->child);
+	EXPECT_EQ(4, other.generated);
+	close(other.pipe[1]);
+	WAIT_UNTIL(has_no_writer(&other));
+	EXPECT_EQ(0, child_finish(&self->child));
+
+	EXPECT_TRUE(waits_for_socket(relay));
+	kill_and_wait(relay);
+	WAIT_UNTIL(has_no_writer(&self->s));
+}
+
+/* Returns the process that has locked the pipe. */
+static pid_t stall_on_locked_pipe(struct session *s, const char *engine, struct child *child)
+{
+	__u64 stalls = statistic("stalls");
+	pid_t relay;
+
+	may_step("any", UNBOUNDED);
+	child_start(child, call_once, NULL);
+	relay = open_locked_pipe(s);
+	open_event(s, &(struct trace_options){ engine, "lossless" }, child->pid);
+	child_go(child);
+	WAIT_UNTIL(statistic("stalls") > stalls + 1);
+	return relay;
+}
+
+TEST_F(code, makes_a_lossless_thread_wait_for_a_locked_pipe) {
+	kill_and_wait(stall_on_locked_pipe(&self->s, variant->engine, &self->child));
+	finish_call(&self->s, &self->child);
+	session_close(&self->s);
+	EXPECT_EQ(0, self->s.errors + self->s.overflows);
+	EXPECT_EQ(4, self->s.generated);
+}
+
+TEST_F(code, lets_a_thread_that_waits_for_a_locked_pipe_be_killed) {
+	pid_t relay = stall_on_locked_pipe(&self->s, variant->engine, &self->child);
+
+	kill_and_wait(self->child.pid);
+	EXPECT_TRUE(waits_for_socket(relay));
+	kill_and_wait(relay);
+}
+
+TEST_F(code, lets_a_thread_that_waits_for_a_locked_pipe_go_with_the_event) {
+	pid_t relay = stall_on_locked_pipe(&self->s, variant->engine, &self->child);
+	struct mapping cache;
+
+	recorder_close(&self->s.rec);
+	EXPECT_TRUE(child_wait(&self->child));
+	/* A cache that was still borrowed would stay. */
+	WAIT_UNTIL(!cache_mappings(self->child.pid, &cache, 1));
+	EXPECT_TRUE(waits_for_socket(relay));
+	kill_and_wait(relay);
+}
+
+/* The feed's memory is charged to whoever opens its first event. */
+static long open_first_event(void *session)
+{
+	struct perf_event_attr attr = trace_attr(NULL, "tsc,code");
+
+	test_cgroup_add(0);
+	attr.config1 = ((struct session *)session)->pipe[1];
+	return MUST(event_open(&attr, 0, -1, -1));
+}
+
+/* The first call makes the driver's copy of the tile. Later ones need only the pipe's pages. */
+static long rewrite_often(void *unused)
+{
+	static int calls;
+	int turns = calls++ ? TILES : 1;
+
+	for (int i = 0; i < turns; i++)
+		jit_call(memcpy(JIT_AREA, i % 2 ? FOUR : TWO, 4), 0);
+	return 0;
+}
+
+TEST(code_starts_no_oom_killer_in_the_readers_cgroup) {
+	struct child reader, child;
+	struct session s;
+	char used[32];
+
+	if (!test_cgroup_create())
+		SKIP(return, NO_TEST_CGROUP);
+	jit_map(AREA_SIZE, PROT_RWX);
+	open_pipe(&s, MIB(1));
+	child_start(&reader, open_first_event, &s);
+	child_run(&reader, 1);
+	child_start(&child, rewrite_often, NULL);
+	open_event(&s, &(struct trace_options){ "step" }, child.pid);
+	child_run(&child, 1);
+	wait_for_state(reader.pid, 'S');
+	MUST(read_text(TEST_CGROUP "/memory.current", used, sizeof(used)));
+	MUST(write_text(TEST_CGROUP "/memory.max", used));
+
+	child_run(&child, 1);
+	session_close(&s);
+	EXPECT_EQ(0, keyed_number(TEST_CGROUP "/memory.events", "oom_kill"));
+	EXPECT_LT(0, keyed_number(TEST_CGROUP "/memory.events", "max"));
+	EXPECT_LT(0, s.rec.partials);
+	EXPECT_EQ(0, s.errors);
+	test_cgroup_remove();
 }
 
 TEST(code_needs_tsc_and_the_writing_end_of_a_pipe) {
