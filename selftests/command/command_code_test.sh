@@ -125,7 +125,7 @@ a_replaced_program_decodes()
 	wait_until test -e ready
 	cp "$CALLGRAPH" other
 	mv other program
-	attach
+	attach --cache-all
 	expect_both_find 3 2
 	rm -r home
 	report 0
@@ -166,7 +166,7 @@ fd = os.memfd_create("../../escape")
 os.write(fd, sys.stdin.buffer.read())
 os.execve(fd, ["program", "await", "one"], {})' < "$GENERATE" &
 	wait_until test -e ready
-	HOME=$PWD/home "${NOBODY[@]}" ./softpt record -q -p $! &
+	HOME=$PWD/home "${NOBODY[@]}" ./softpt record -q --cache-all -p $! &
 	wait_until test -e perf.data
 	touch go
 	wait $!
@@ -182,15 +182,17 @@ a_container_decodes_with_its_names()
 
 	mkdir root
 	unshare --mount --pid --fork sh -ec "mount -t tmpfs none root; mkdir root/tmp root/work
-		cp $GENERATE root/program; mount --bind . root/work
-		exec unshare --root=root --wd=/work /program named await named await" > /dev/null &
+		cp $GENERATE root/program; cp $CALLGRAPH root/unused; mount --bind . root/work
+		exec unshare --root=root --wd=/work /program idle named await named" > /dev/null &
 	wait_until test -e ready
 	target=$(pgrep -P $! -x program)
-	attach
+	attach --cache-all
 	expect_both_find 1 0
 	rm -r home
 	report 0
 	expect_calls 1 'named;(run;)?generated;one'
+	(($(stat -c %s perf.data) < $(stat -c %s "$GENERATE") + 256 * 1024)) ||
+		fail "a file that did not run was saved"
 }
 
 # The recorder is stopped meanwhile, so all that it gets is what the driver has sent.
@@ -235,7 +237,7 @@ perf_archive_carries_all()
 {
 	cp "$GENERATE" program
 	export HOME=$PWD/home
-	softpt record --quiet -o original -- ./program rewrite vdso
+	softpt record --quiet --cache-all -o original -- ./program rewrite vdso
 	perf buildid-list -i original > list
 	expect_eq "[vdso] original program" "$(sed 's,.*[ /],,' list | LC_ALL=C sort | xargs)" "the IDs"
 	perf archive original > /dev/null
@@ -244,6 +246,109 @@ perf_archive_carries_all()
 	mkdir -p home/.debug
 	tar -xf original.tar.bz2 -C home/.debug
 	expect_both_find 3 2
+}
+
+# The first program is in place.  The second is a container's, and generates code.
+the_cache_gets_only_what_is_in_place()
+{
+	export HOME=$PWD/home
+	mkdir root
+	cp "$CALLGRAPH" privileged
+	chmod u+s privileged
+	cp "$GENERATE" root
+	record -- sh -c './privileged fib 1; unshare --root=root /generate rewrite await' &
+	wait_until test -e root/ready
+	wait_until grep -qsaP '/generate\x00' perf.data
+	touch root/go
+	wait $!
+	find home/.debug -type f > cached
+	expect_match /privileged/ cached
+	expect_no_match 'generate|saved' cached
+	expect_eq "" "$(find home/.debug ! -type l \( -perm -4000 -o -type d -perm /077 \))" "open"
+	rm -r root home
+	report 0
+	expect_calls 3 one
+}
+
+copied_text_raw_files_and_threads_have_their_names()
+{
+	record -- "$GENERATE" copy patched usurp raw christen
+	report 0
+	expect_calls 1 'main;patched;one'
+	expect_calls 1 'usurp;(run;)?\[generated\];two'
+	expect_calls 1 'raw;(run;)?code\.bin\+0x0;one'
+	expect_calls 1 'generate;.*;name_itself;one'
+	expect_calls 1 'itself;.*;name_itself;two'
+	expect_calls 1 'given;.*;await_name;two'
+	report 0 --inline
+	expect_calls 1 'itself;.*;name_itself;two'
+
+	printf '\1' | dd of=code.bin bs=1 seek=1 conv=notrunc status=none
+	touch -d yesterday code.bin
+	report 3
+	expect_match 'code.bin has changed' err
+}
+
+text_that_was_copied_before_the_attach_has_its_names()
+{
+	"$GENERATE" copy await patched &
+	wait_until test -e ready
+	attach
+	report 0
+	expect_calls 1 'patched;one'
+}
+
+# The times of the files say the opposite of the truth.
+a_program_with_no_build_id_is_known_by_its_contents()
+{
+	objcopy --remove-section=.note.gnu.build-id "$GENERATE" program
+	record -- ./program one
+	touch -d tomorrow program
+	expect_both_find 1 0
+	objcopy --redefine-sym one=uno program
+	touch -d yesterday program
+	refuses 1 'program has changed since the recording' softpt report
+}
+
+the_map_is_saved_and_no_other_is_believed()
+{
+	# shellcheck disable=SC2016
+	local map plant='map=/tmp/perf-$$.map; echo 20000000 2000 planted > $map; echo $map > name'
+
+	map=$(record -- "$GENERATE" named)
+	at_exit "rm -f $map"
+	echo "20000000 6 impostor" > "$map"
+	report 0
+	expect_calls 1 'named;(run;)?generated'
+
+	refuses 0 "map is another user's" \
+		record -- sh -c "$plant; chown 65534 \$map; exec $GENERATE rewrite"
+	at_exit "rm -f $(< name)"
+	chown 0 "$(< name)"
+	report 0
+	expect_no_match planted paths
+
+	refuses 0 'map is older than the process' \
+		record -- sh -c "$plant; touch -d yesterday \$map; exec $GENERATE rewrite"
+	at_exit "rm -f $(< name)"
+	report 0
+	expect_no_match planted paths
+}
+
+# This recording has no map of its own.
+root_does_not_believe_another_users_map()
+{
+	local map=/tmp/perf-403.map
+
+	zcat "$SELFTESTS/format2/plain.data.gz" > perf.data
+	at_exit "rm -f $map"
+	echo "10000000 10 planted" > "$map"
+	report 0
+	expect_calls 5 planted
+	chown 65534 "$map"
+	report 0
+	expect_calls 5 '\[generated\]'
+	expect_match "$map is another user's" err
 }
 
 a_cpu_that_comes_online_is_recorded()
@@ -282,5 +387,11 @@ check a_container_that_is_gone_at_once_decodes
 check filters_work_on_overlayfs
 check a_bundle_opens_without_the_files
 check perf_archive_carries_all
+check the_cache_gets_only_what_is_in_place
+check copied_text_raw_files_and_threads_have_their_names
+check text_that_was_copied_before_the_attach_has_its_names
+check a_program_with_no_build_id_is_known_by_its_contents
+check the_map_is_saved_and_no_other_is_believed
+check root_does_not_believe_another_users_map
 check a_cpu_that_comes_online_is_recorded
 finish

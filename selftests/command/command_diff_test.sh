@@ -69,19 +69,6 @@ the_gate_wants_two_whole_runs()
 	refuses 1 'cannot open nothing' "${gate[@]}" good nothing
 }
 
-# Whatever it did before the attach is not in the recording.
-the_gate_refuses_an_attached_run()
-{
-	"$PROGS/generate" await one &
-	wait_until test -e ready
-	record -p $! &
-	wait_until test -e perf.data
-	touch go
-	wait $!
-	refuses 3 'began after the program|does not say how the program ended' \
-		softpt diff --fail-over=1% perf.data perf.data
-}
-
 # The program and the C library are at other addresses in each run, and interrupts fall anywhere.
 the_first_difference_is_the_programs_own()
 {
@@ -112,7 +99,6 @@ wrong_options_get_the_cure()
 
 check a_rebuild_shows_exactly_what_grew
 check the_gate_wants_two_whole_runs
-check the_gate_refuses_an_attached_run
 check the_first_difference_is_the_programs_own
 check wrong_options_get_the_cure
 finish

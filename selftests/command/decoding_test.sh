@@ -107,6 +107,7 @@ a_map_names_generated_code()
 a_jitdump_names_each_function_that_had_the_address()
 {
 	record "$PROGS/jitdump"
+	rm jit-*.dump
 	report 0
 	expect_calls 10 generated_one
 	expect_calls 10 generated_two

@@ -24,6 +24,11 @@ $(OUTPUT)/promises_test.sh: | $(OUTPUT)/release $(OUTPUT)/make-today.txt $(OUTPU
 $(OUTPUT)/release:
 	cp -rT command/release $@
 
+.PHONY: $(OUTPUT)/format2
+$(OUTPUT)/command_code_test.sh: | $(OUTPUT)/format2
+$(OUTPUT)/format2:
+	cp -rT command/format2 $@
+
 $(OUTPUT)/make-today.txt:
 	env -u MAKEFLAGS bash -O extglob -ec '. command/release/survey.sh; survey_make ..' >$@
 

@@ -3,6 +3,7 @@
  * generate SCENARIO...: runs code that is in no file.  Each piece of it calls one() or two(), so a
  * decoder that has the wrong bytes finds the wrong calls.
  */
+#include <fcntl.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
@@ -110,6 +111,50 @@ static noipa void patch(void)
 	alternate(code, code);
 }
 
+/* Moves patched() onto anonymous memory, as programs do with their text to get huge pages. */
+static noipa void copy(void)
+{
+	static unsigned char text[PAGE];
+	void *code = (void *)patched;
+
+	memcpy(text, code, PAGE);
+	if (mmap(code, PAGE, RW, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != code)
+		exit(1);
+	memcpy(code, text, PAGE);
+	mprotect(code, PAGE, RX);
+}
+
+/* One call, from other code in the place of patched(). */
+static noipa void usurp(void)
+{
+	unsigned char *code = (unsigned char *)patched;
+
+	if (mmap(code, PAGE, RW | RX, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0) != code)
+		exit(1);
+	emit(code, code, two);
+	run(code);
+}
+
+/* One call, from the file "code.bin", which is not ELF. */
+static noipa void raw(void)
+{
+	static unsigned char code[2 * PAGE];
+	int fd = creat("code.bin", 0700);
+
+	emit(code, AREA, one);
+	if (write(fd, code, sizeof(code)) != sizeof(code) || close(fd))
+		exit(1);
+	map(RX, MAP_PRIVATE, open("code.bin", O_RDONLY));
+	run(AREA);
+}
+
+/* Maps the file "/unused", and runs none of it. */
+static noipa void idle(void)
+{
+	if (mmap(NULL, PAGE, RX, MAP_PRIVATE, open("/unused", O_RDONLY), 0) == MAP_FAILED)
+		exit(1);
+}
+
 /* 3 and 2 calls; the child's change is not the parent's. */
 static noipa void family(void)
 {
@@ -155,6 +200,37 @@ static noipa void threads(void)
 	pthread_create(&other, NULL, take_turns, &turn);
 	take_turns(NULL);
 	pthread_join(other, NULL);
+}
+
+static pthread_barrier_t christened;
+
+static void *name_itself(void *unused)
+{
+	one();
+	pthread_setname_np(pthread_self(), "itself");
+	two();
+	return NULL;
+}
+
+static void *await_name(void *unused)
+{
+	pthread_barrier_wait(&christened);
+	two();
+	return NULL;
+}
+
+/* One call of one() under the program's name, and one of two() under each of two others. */
+static noipa void christen(void)
+{
+	pthread_t first, second;
+
+	pthread_barrier_init(&christened, NULL, 2);
+	pthread_create(&first, NULL, name_itself, NULL);
+	pthread_create(&second, NULL, await_name, NULL);
+	pthread_setname_np(second, "given");
+	pthread_barrier_wait(&christened);
+	pthread_join(first, NULL);
+	pthread_join(second, NULL);
 }
 
 static noipa void secret(void)
@@ -205,7 +281,8 @@ int main(int argc, char **argv)
 	} scenarios[] = {
 		SCENARIO(rewrite), SCENARIO(flip), SCENARIO(alias), SCENARIO(patch), SCENARIO(family),
 		SCENARIO(threads), SCENARIO(secret), SCENARIO(named), SCENARIO(vdso), SCENARIO(await),
-		SCENARIO(one),
+		SCENARIO(one), SCENARIO(copy), SCENARIO(patched), SCENARIO(usurp), SCENARIO(raw),
+		SCENARIO(idle), SCENARIO(christen),
 	};
 
 	while (*++argv)

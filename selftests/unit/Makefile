@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# Tests of the driver's pure parts, and of the report's decoder. They run on this machine, under
+# Tests of the driver's pure parts, and of the report. They run on this machine, under
 # ASan and UBSan.
 
 DRIVER := ../../driver/core
@@ -7,14 +7,17 @@ COMMAND := ../../tools/softpt
 O ?= $(abspath ../../build/unit)
 
 CFLAGS ?= -O1 -g
+SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all
 UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) -iquote $(COMMAND) \
-	-fno-strict-aliasing -fno-strict-overflow \
-	-fsanitize=address,undefined -fno-sanitize-recover=all
+	-fno-strict-aliasing -fno-strict-overflow $(SANITIZE)
 
 objects = $(patsubst $(DRIVER)/%.c,$(O)/driver/%.o,$(wildcard $(addprefix $(DRIVER)/,$(1))))
 
 JIT := $(call objects,jit/*.c)
 ENCODER := $(call objects,flow/*.c pt/*.c)
+DECODER := $(patsubst $(COMMAND)/%.c,$(O)/command/%.o,$(wildcard $(COMMAND)/decode/*.c)) \
+	$(O)/command/util/alloc.o $(O)/command/util/message.o
+SANITIZED := $(O)/sanitized/softpt
 TESTS := $(patsubst %.c,$(O)/%,$(wildcard *_test.c))
 
 all: $(TESTS) $(O)/dump_block
@@ -27,10 +30,12 @@ $(O)/insn_test: $(O)/random_insn.o $(O)/zydis_view.o
 $(O)/insn_test: LDLIBS += -lZydis
 $(O)/encoder_test: $(O)/random_flow.o $(ENCODER)
 $(O)/cache_test $(O)/encoder_test: LDLIBS += -lipt
-$(O)/decoder_test: $(O)/random_flow.o $(O)/hardware_trace.o $(ENCODER) \
-	$(patsubst $(COMMAND)/%.c,$(O)/command/%.o,$(wildcard $(COMMAND)/decode/*.c)) \
-	$(O)/command/util/alloc.o $(O)/command/util/message.o
-$(O)/decoder_test: LDLIBS += -lipt
+$(O)/decoder_test: $(O)/random_flow.o $(O)/hardware_trace.o $(ENCODER) $(DECODER)
+$(O)/errata_test: $(DECODER) $(O)/command/report/ranges.o
+$(O)/decoder_test $(O)/errata_test: LDLIBS += -lipt
+$(O)/recording_test: | $(SANITIZED)
+$(O)/recording_test.o: UNIT_CFLAGS += -DSOFTPT='"$(SANITIZED)"' \
+	-DFORMAT2='"$(abspath ../command/format2)"'
 $(O)/cache_test $(O)/upkeep_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
 $(O)/execute_test: $(ENCODER) $(JIT) $(addprefix $(O)/,live_host.o more_ops.o reference.o \
 	tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)
@@ -43,6 +48,10 @@ $(O)/dump_block: LDLIBS += -lZydis
 
 $(TESTS) $(O)/dump_block: $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
 	$(CC) $(CFLAGS) $(UNIT_CFLAGS) -o $@ $^ $(LDLIBS)
+
+# Not optimised, since building it takes longer than its runs.
+$(SANITIZED):
+	$(MAKE) -C $(COMMAND) O=$(@D) CFLAGS='-g $(SANITIZE)' $@
 
 define compile
 @mkdir -p $(@D)
@@ -63,4 +72,4 @@ $(O)/lib/%.o: ../lib/%.c
 
 -include $(wildcard $(O)/*.d $(O)/lib/*.d $(O)/driver/*/*.d $(O)/command/*/*.d)
 
-.PHONY: all run
+.PHONY: all run $(SANITIZED)

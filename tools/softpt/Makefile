@@ -22,7 +22,7 @@ include ../lib/client.mk
 include record/syscalls.mk
 
 $(O)/softpt: $(OBJS) $(LIBSOFTPT)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -lipt -ldw -lelf -liberty
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -lipt -ldw -lelf -liberty -lz
 
 $(O)/%.so: %.c
 	@mkdir -p $(@D)

@@ -10,22 +10,41 @@
 
 struct block *newest_block;
 
+static bool is_group_7(const struct spt_insn *insn, u8 modrm)
+{
+	return insn->encoding == SPT_LEGACY && insn->map == 1 && insn->opcode == 0x01 &&
+	       insn->modrm == modrm;
+}
+
+/* VMLAUNCH or VMRESUME. */
+static bool enters_vm(const struct spt_insn *insn)
+{
+	return is_group_7(insn, 0xc2) || is_group_7(insn, 0xc3);
+}
+
+/* ERETS or ERETU.  Without the F2 or the F3 it is CLAC. */
+static bool returns_from_event(const struct spt_insn *insn, const u8 *code)
+{
+	return is_group_7(insn, 0xca) &&
+	       (memchr(code, 0xf2, insn->len) || memchr(code, 0xf3, insn->len));
+}
+
 /* The driver leaves to the CPU the far transfers that a program has no use for. */
-static enum block_end privileged_end(const struct spt_insn *insn)
+static enum block_end privileged_end(const struct spt_insn *insn, const u8 *code)
 {
 	if (insn->encoding != SPT_LEGACY || insn->map != 1)
 		return BLOCK_FALLS;
 	if (insn->opcode == 0x07 || insn->opcode == 0x35)	/* SYSRET, SYSEXIT */
 		return BLOCK_FAR_JUMP;
-	if (insn->opcode == 0x01 && insn->modrm == 0xc1)	/* VMCALL */
+	if (is_group_7(insn, 0xc1))				/* VMCALL */
 		return BLOCK_FAR_CALL;
-	if (insn->opcode == 0x01 && (insn->modrm == 0xc2 || insn->modrm == 0xc3 ||
-				     insn->modrm == 0xec))	/* VMLAUNCH, VMRESUME, UIRET */
+	if (is_group_7(insn, 0xec) ||				/* UIRET */
+	    enters_vm(insn) || returns_from_event(insn, code))
 		return BLOCK_FAR_JUMP;
 	return BLOCK_FALLS;
 }
 
-static enum block_end end_of(const struct spt_insn *insn)
+static enum block_end end_of(const struct spt_insn *insn, const u8 *code)
 {
 	switch (insn->class) {
 	case SPT_JCC:
@@ -51,7 +70,7 @@ static enum block_end end_of(const struct spt_insn *insn)
 	case SPT_IRET:
 		return BLOCK_FAR_JUMP;
 	default:
-		return privileged_end(insn);
+		return privileged_end(insn, code);
 	}
 }
 
@@ -66,7 +85,8 @@ bool block_append(struct block *block, const u8 *code, size_t size)
 		return false;
 	block->lengths[block->instructions++] = insn.len;
 	block->size += insn.len;
-	block->end = end_of(&insn);
+	block->end = end_of(&insn, code);
+	block->enters_vm = enters_vm(&insn);
 	if (block->end == BLOCK_CONDITIONAL || block->end == BLOCK_JUMP || block->end == BLOCK_CALL)
 		block->displacement = insn.imm;
 	return true;
@@ -76,7 +96,8 @@ static bool same(const struct block *a, const struct block *b)
 {
 	return a->binary == b->binary && a->offset == b->offset && a->function == b->function &&
 	       a->instructions == b->instructions && a->end == b->end && a->bits == b->bits &&
-	       a->displacement == b->displacement && !memcmp(a->lengths, b->lengths, a->instructions);
+	       a->displacement == b->displacement && a->enters_vm == b->enters_vm &&
+	       !memcmp(a->lengths, b->lengths, a->instructions);
 }
 
 /* The one lasting block that is like @draft. */

@@ -34,6 +34,8 @@ struct block {
 	u8 instructions;
 	u8 end;			/* an enum block_end */
 	u8 bits;		/* 16, 32 or 64 */
+	bool enters_vm;		/* it ends with VMLAUNCH or VMRESUME */
+	bool leaves_filters;	/* it ends with a direct jump or call out of the address filters */
 
 	/* After the replay, if an observer asked for counts. */
 	u64 runs;

@@ -11,6 +11,7 @@ struct trace_rates {
 	u32 tsc_ticks, ctc_ticks;	/* in the same time; MTC packets count the second */
 	u8 mtc_period;
 	u8 nonturbo_ratio;
+	bool skd007;			/* the CPU has this erratum, which cuts CYCs short */
 };
 
 struct trace_clock {

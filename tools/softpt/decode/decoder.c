@@ -2,35 +2,12 @@
 /* What each packet means (Intel SDM, volume 3, "Trace Packets and Data Types"). */
 #include <string.h>
 
-#include "util/alloc.h"
+#include "packet.h"
 #include "walk.h"
 
 void decoder_start(struct decoder *decoder, const struct trace_rates *rates)
 {
 	*decoder = (struct decoder){ .clock.rates = *rates, .tnt = NO_TNT, .bits = 64 };
-}
-
-/* libipt parses the rarer packets.  Returns EVENT_NONE if there is one. */
-static enum event peek(const struct decoder *decoder, struct pt_packet *packet)
-{
-	static struct pt_packet_decoder *parser;
-	static u8 bytes[DECODER_SLACK];
-	int size;
-
-	if (!parser) {
-		struct pt_config config;
-
-		pt_config_init(&config);
-		config.begin = bytes;
-		config.end = bytes + sizeof(bytes);
-		parser = must(pt_pkt_alloc_decoder(&config));
-	}
-	memcpy(bytes, decoder->pos, sizeof(bytes));
-	pt_pkt_sync_set(parser, 0);
-	size = pt_pkt_next(parser, packet, sizeof(*packet));
-	if (decoder->end - decoder->pos < (size < 0 ? PSB_SIZE : size))
-		return EVENT_HUNGRY;
-	return size < 0 ? EVENT_BAD_PACKET : EVENT_NONE;
 }
 
 /* Whether its input begins as a whole trace does, as far as there is any. */
@@ -82,11 +59,14 @@ static void go_to(struct decoder *decoder, u64 ip)
 	decoder->ip = ip;
 	decoder->ip_bits = decoder->bits;
 	decoder->idle = 0;
+	decoder->unproven = false;
+	decoder->after_mode = false;
 }
 
-static enum event enable(struct decoder *decoder)
+static enum event enable(struct decoder *decoder, bool by_fup)
 {
 	go_to(decoder, decoder->last_ip);
+	decoder->unproven = by_fup;
 	decoder->on = true;
 	decoder->after_overflow = false;
 	return EVENT_ENABLE;
@@ -97,6 +77,9 @@ static void disable(struct decoder *decoder)
 	decoder->on = false;
 	decoder->adrift = false;
 	decoder->interrupted = false;
+	decoder->unproven = false;
+	decoder->after_mode = false;
+	decoder->aborted = false;
 	decoder->tnt = NO_TNT;
 }
 
@@ -122,11 +105,15 @@ static enum event take_fup(struct decoder *decoder)
 		decoder->psb_had_fup = true;
 	} else if (decoder->skip_fup) {
 		decoder->skip_fup = false;
+	} else if (decoder->after_mode) {
+		/* Event tracing tells so where the interrupt flag has changed. */
+		decoder->after_mode = false;
 	} else if (decoder->on) {
 		decoder->interrupted = true;
+		decoder->unproven = false;
 		decoder->event_ip = decoder->last_ip;
 	} else if (decoder->after_overflow) {
-		return enable(decoder);
+		return enable(decoder, true);
 	}
 	return EVENT_NONE;
 }
@@ -138,15 +125,41 @@ static enum event take_psbend(struct decoder *decoder, struct graph *graph)
 	decoder->in_psb = false;
 	decoder->was_adrift = decoder->adrift;
 	if (had_fup && !decoder->on)
-		return enable(decoder);
+		return enable(decoder, true);
 	if (had_fup && decoder->adrift)
 		return look_for_code(decoder, graph);
 	/* The end of the flow is missing, as the OVF that comes next will say. */
-	if (was_in_psb && !had_fup && decoder->on) {
+	if (was_in_psb && !had_fup && decoder->on && !decoder->unproven) {
 		if (decoder->end - decoder->pos < 4 || memcmp(decoder->pos + 2, "\2\363", 2))
 			return mismatch(decoder);
 	}
 	return EVENT_NONE;
+}
+
+/* Erratum SKD010: the FUP behind an OVF can be missing, and with it the calls since then. */
+static enum event resume_at_tip(struct decoder *decoder)
+{
+	decoder->was_adrift = true;
+	return enable(decoder, false);
+}
+
+/* Errata BDM70 and APL12: a PSB or an OVF can have a FUP although tracing is off. */
+static enum event take_entry(struct decoder *decoder)
+{
+	return !decoder->on || decoder->unproven ? enable(decoder, false) : mismatch(decoder);
+}
+
+static enum event take_interrupt(struct decoder *decoder, struct graph *graph, struct runs *runs,
+				 bool disables)
+{
+	/* Erratum BDM64: the packet of the last branch before an abort can be wrong. */
+	if (decoder->aborted && !walk_can_reach_interrupt(decoder, graph))
+		decoder->ip = decoder->event_ip;
+	decoder->aborted = false;
+	/* Erratum SKD022: a VM entry that ends the trace has a FUP, as if it had not run. */
+	if (disables && walk_interrupt_is_vm_entry(decoder, graph))
+		return walk_to_exit(decoder, graph, runs, NULL);
+	return walk_to_interrupt(decoder, graph, runs);
 }
 
 /* A TIP.PGD, or a TIP that no branch takes. */
@@ -155,6 +168,9 @@ static enum event take_exit(struct decoder *decoder, struct graph *graph, struct
 {
 	enum event event = EVENT_DISABLE;
 
+	decoder->after_mode = false;
+	if (!decoder->on && decoder->after_overflow && !disables)
+		return has_ip ? resume_at_tip(decoder) : EVENT_NONE;
 	if (!decoder->on)
 		return disables ? EVENT_NONE : mismatch(decoder);
 	if (decoder->adrift && !disables) {
@@ -164,7 +180,7 @@ static enum event take_exit(struct decoder *decoder, struct graph *graph, struct
 	if (!disables && (!has_ip || !decoder->interrupted))
 		return mismatch(decoder);
 	if (!decoder->adrift && decoder->interrupted)
-		event = walk_to_interrupt(decoder, graph, runs);
+		event = take_interrupt(decoder, graph, runs, disables);
 	else if (!decoder->adrift)
 		event = walk_to_exit(decoder, graph, runs, has_ip ? &decoder->last_ip : NULL);
 	if (event != EVENT_DISABLE && event != EVENT_INTERRUPT)
@@ -185,10 +201,15 @@ static bool take_ip(struct decoder *decoder, const struct pt_packet_ip *ip)
 
 static void take_mode(struct decoder *decoder, const struct pt_packet_mode *mode)
 {
-	if (mode->leaf == pt_mol_exec)
+	bool in_flow = decoder->on && !decoder->in_psb;
+
+	if (mode->leaf == pt_mol_exec) {
 		decoder->bits = mode->bits.exec.csl ? 64 : mode->bits.exec.csd ? 32 : 16;
-	else if (decoder->on && !decoder->in_psb && !mode->bits.tsx.abrt)
-		decoder->skip_fup = true;
+		decoder->after_mode = in_flow;
+	} else if (in_flow) {
+		decoder->aborted = mode->bits.tsx.abrt;
+		decoder->skip_fup = !decoder->aborted;
+	}
 }
 
 static enum event obey(struct decoder *decoder, struct graph *graph, struct runs *runs,
@@ -199,14 +220,15 @@ static enum event obey(struct decoder *decoder, struct graph *graph, struct runs
 	switch (packet->type) {
 	case ppt_tnt_8:
 	case ppt_tnt_64:
-		return decoder->adrift || !packet->payload.tnt.bit_size ? EVENT_NONE :
-									  mismatch(decoder);
+		if (decoder->adrift || decoder->after_overflow || !packet->payload.tnt.bit_size)
+			return EVENT_NONE;
+		return mismatch(decoder);
 	case ppt_tip:
 	case ppt_tip_pgd:
 		return take_exit(decoder, graph, runs, packet->type == ppt_tip_pgd,
 				 take_ip(decoder, ip));
 	case ppt_tip_pge:
-		return take_ip(decoder, ip) && !decoder->on ? enable(decoder) : mismatch(decoder);
+		return take_ip(decoder, ip) ? take_entry(decoder) : mismatch(decoder);
 	case ppt_fup:
 		return take_ip(decoder, ip) ? take_fup(decoder) : EVENT_BAD_PACKET;
 	case ppt_psb:
@@ -259,7 +281,8 @@ static bool is_branch(const struct pt_packet *packet)
 static bool leaves_flow(const struct decoder *decoder, const struct pt_packet *packet)
 {
 	return packet->type == ppt_tip_pgd ||
-	       (packet->type == ppt_fup && !decoder->in_psb && !decoder->skip_fup);
+	       (packet->type == ppt_fup && !decoder->in_psb && !decoder->skip_fup &&
+		!decoder->after_mode);
 }
 
 /*
@@ -293,7 +316,7 @@ static enum event step(struct decoder *decoder, struct graph *graph, struct runs
 	if (!decoder->synced && !find_psb(decoder))
 		return EVENT_HUNGRY;
 	if (decoder->on && !decoder->adrift && !decoder->interrupted && !decoder->in_psb &&
-	    !decoder->due) {
+	    !decoder->due && !decoder->item_size) {
 		event = walk_branches(decoder, graph, runs, decoder->clock.tsc != decoder->tsc);
 		if (event == EVENT_TIME)
 			decoder->due = decoder->clock.tsc;
@@ -304,7 +327,7 @@ static enum event step(struct decoder *decoder, struct graph *graph, struct runs
 		return EVENT_TIME;
 	if (runs->next == runs->end)
 		return EVENT_FULL;
-	event = peek(decoder, &packet);
+	event = packet_peek(decoder, &packet);
 	if (event)
 		return event;
 	tsc = time_before(decoder, &packet);
@@ -335,6 +358,7 @@ enum event decoder_next(struct decoder *decoder, struct graph *graph, struct run
 	} else if (event == EVENT_BAD_PACKET || event == EVENT_MISMATCH) {
 		disable(decoder);
 		decoder->synced = false;
+		decoder->item_size = 0;
 		decoder->skip_fup = false;
 		decoder->bottom = decoder->top;
 		decoder->in_psb = false;

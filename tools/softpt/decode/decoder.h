@@ -67,6 +67,10 @@ struct decoder {
 	u64 last_tsc;		/* of a TSC packet */
 	u64 tsc_step;		/* to that one, while no branch has followed it */
 	bool synced, in_psb, psb_had_fup, after_overflow, adrift, was_adrift;
+	bool unproven;		/* a FUP has turned tracing on, and no branch has followed */
+	bool after_mode;	/* a MODE.Exec has come, and no branch has followed */
+	bool aborted;		/* the next interrupt is the abort of a transaction */
+	u8 item_size;		/* of a BIP, between BBP and BEP; otherwise 0 */
 	bool skip_fup;		/* the next one only says where something else happened */
 	bool interrupted;	/* at @event_ip, and the next TIP or TIP.PGD says what came of it */
 	u64 ip;			/* of the next instruction, which runs in @ip_bits mode */

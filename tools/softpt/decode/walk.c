@@ -225,7 +225,11 @@ static __always_inline enum event walk(struct decoder *decoder, struct graph *gr
 	}
 out:
 	decoder->idle = idle;
-	decoder->branched |= !!last;
+	if (last) {
+		decoder->branched = true;
+		decoder->unproven = false;
+		decoder->after_mode = false;
+	}
 	return finish(&w, decoder, last, event);
 mismatch:
 	event = EVENT_MISMATCH;
@@ -268,6 +272,31 @@ static bool takes_time(const struct decoder *decoder, const struct vertex *verte
 	return vertex->end != BLOCK_FALLS && decoder->clock.tsc != decoder->tsc;
 }
 
+/* Whether decoder->event_ip is reached with no packet, as far as the code is known. */
+bool walk_can_reach_interrupt(const struct decoder *decoder, struct graph *graph)
+{
+	struct vertex *at = graph_vertex(graph, decoder->ip, decoder->ip_bits);
+
+	for (int left = MAX_IDLE_BLOCKS; left; left--, at = at->next[1]) {
+		if (!graph_fill(graph, at) || decoder->event_ip - at->address < at->size)
+			return true;
+		if (at->end > BLOCK_CALL || at->end == BLOCK_CONDITIONAL)
+			break;
+	}
+	return false;
+}
+
+/* In user mode, where such an instruction faults, it never is. */
+bool walk_interrupt_is_vm_entry(const struct decoder *decoder, struct graph *graph)
+{
+	struct vertex *at;
+
+	if (!(decoder->event_ip >> 63))
+		return false;
+	at = graph_vertex(graph, decoder->event_ip, decoder->ip_bits);
+	return graph_fill(graph, at) && at->instructions == 1 && at->block->enters_vm;
+}
+
 /* Runs up to decoder->event_ip.  Call this and the next again after EVENT_FULL or EVENT_TIME. */
 enum event walk_to_interrupt(struct decoder *decoder, struct graph *graph, struct runs *runs)
 {
@@ -306,7 +335,8 @@ enum event walk_to_exit(struct decoder *decoder, struct graph *graph, struct run
 		if (!graph_fill(graph, at))
 			return finish(&w, decoder, last, EVENT_NO_CODE);
 		conditional = at->end == BLOCK_CONDITIONAL;
-		if (conditional || at->end > BLOCK_CALL ||
+		/* Erratum SKL014: a direct branch out of the filters may not give its target. */
+		if (conditional || at->end > BLOCK_CALL || (!target && at->block->leaves_filters) ||
 		    (target && at->end != BLOCK_FALLS && at->next[1]->address == *target)) {
 			move(&w, at, conditional && (!target || *target == at->next[1]->address), true);
 			return finish(&w, decoder, at, EVENT_DISABLE);

@@ -17,6 +17,8 @@ static inline u64 expand_ip(u64 last_ip, unsigned int form, u64 payload)
 }
 
 enum event walk_branches(struct decoder *decoder, struct graph *graph, struct runs *runs, bool one);
+bool walk_can_reach_interrupt(const struct decoder *decoder, struct graph *graph);
+bool walk_interrupt_is_vm_entry(const struct decoder *decoder, struct graph *graph);
 enum event walk_to_interrupt(struct decoder *decoder, struct graph *graph, struct runs *runs);
 enum event walk_to_exit(struct decoder *decoder, struct graph *graph, struct runs *runs,
 			const u64 *target);

@@ -17,5 +17,6 @@ struct code_mapping {
 
 FILE *maps_open(pid_t pid);
 bool maps_next(FILE *maps, struct code_mapping *mapping);
+bool maps_next_of_any_kind(FILE *maps, struct code_mapping *mapping);
 
 #endif

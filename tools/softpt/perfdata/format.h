@@ -4,6 +4,7 @@
 #define SOFTPT_FORMAT_H
 
 #include <linux/perf_event.h>
+#include <sys/mman.h>
 
 #include "util/types.h"
 
@@ -118,6 +119,12 @@ struct mmap2_record {
 	u32 prot, flags;
 	char path[];
 };
+
+/* Then the driver sends the code that runs there, whatever the file has. */
+static inline bool mapping_may_change(const struct mmap2_record *mapping)
+{
+	return (mapping->prot & PROT_WRITE) || (mapping->flags & MAP_SHARED);
+}
 
 struct comm_record {
 	struct perf_event_header header;

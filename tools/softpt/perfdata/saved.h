@@ -16,13 +16,24 @@
 #define SAVED_RECORD_TYPE	78			/* PERF_RECORD_EVENT_UPDATE */
 #define SAVED_UPDATE		0x7661532074706f73ULL	/* "sopt Sav" */
 #define SAVED_MAX_DATA		(60 * KIB)
+/* The traced program chooses its files, and a sparse one costs it nothing. */
+#define SAVED_MAX_FILE		(4096 * MIB)
 
-/* How the build IDs start that we make up; the rest is random. */
-#define GENERATED_ID		"softptGC"	/* for a recording's generated code */
-#define INVENTED_ID		"softptID"	/* for a saved file that has none */
+/* How the build IDs start that we make up. */
+#define GENERATED_ID		"softptGC"	/* for generated code; the rest is random */
+#define INVENTED_ID		"softptID"	/* in format 2, for a saved file that has none */
+/*
+ * For a file that has none; the rest is its size, its CRC-32 and its Adler-32.  perf takes no
+ * symbols from a file that lacks a mapping's build ID.  So where perf can find the file, the ID
+ * stands in the place of the device and the inode, without PERF_RECORD_MISC_MMAP_BUILD_ID.
+ */
+#define CONTENT_ID		"softptCH"
 
 /* The path in a mapping of code that the driver was not to show. */
 #define WITHHELD_PATH		"//softpt-withheld"
+
+#define PERF_MAP		"/tmp/perf-%d.map"
+#define JITDUMP_PATTERN		"*/jit-[0-9]*.dump"
 
 /* Folders of saved files.  Each has a "kcore" and a "kallsyms", as perf's kcore_dir does. */
 #define SAVED_KERNEL		"//kernel"		/* from before the trace began */
@@ -45,6 +56,8 @@ struct saved_record {
 	struct build_id id;
 	u8 data[];
 };
+
+bool content_id(const char *path, struct build_id *id);
 
 static inline bool build_id_starts(const struct build_id *id, const char *prefix)
 {

@@ -7,7 +7,10 @@
 #include <x86intrin.h>
 
 #include "code.h"
+#include "elf/maps.h"
+#include "elf/symbols.h"
 #include "spaces.h"
+#include "target.h"
 #include "util/message.h"
 
 /* Only what is in the pipe takes memory.  Without root, the kernel allows 1 MiB by default. */
@@ -23,6 +26,7 @@ void code_open(struct code *code, struct events *events, struct writer *writer,
 	code->tiles.writer = writer;
 	code->tiles.sources = &code->sources;
 	code->conv = clock_conversion(clock);
+	code->sources.has_feed = ask_driver;
 	code->pipe = -1;
 	if (!ask_driver)
 		return;
@@ -77,16 +81,23 @@ void code_begin_round(struct code *code)
 		;
 }
 
+static u64 age_of(const struct code *code, const struct sample_id *when)
+{
+	u64 now = tsc_to_ns(&code->conv, __rdtsc());
+
+	return now - min_u64(now, when->time);
+}
+
 /* Sees each of the kernel's records.  Returns true for one that it will write itself. */
 bool code_take(struct code *code, union record *record)
 {
 	const struct sample_id *when = (void *)record + record->header.size - sizeof(*when);
-	const struct source_file *file = NULL;
+	struct source_file *file = NULL;
 	u32 type = record->header.type;
 
 	/* At once, while the process may still be there. */
 	if (type == PERF_RECORD_MMAP2)
-		file = sources_note(&code->sources, &record->mmap2, when->tid);
+		file = sources_note(&code->sources, &record->mmap2, when->tid, age_of(code, when));
 	else if (type != PERF_RECORD_COMM && type != PERF_RECORD_FORK && type != PERF_RECORD_EXIT)
 		return false;
 	enqueue(code, (struct code_news){
@@ -128,10 +139,76 @@ bool code_end_round(struct code *code)
 	return kept < before;
 }
 
+/* NULL unless a file's mapping ends at @address.  For one thread, addresses must ascend. */
+static const struct code_mapping *file_ending_at(pid_t tid, u64 address)
+{
+	static struct code_mapping mapping;
+	static FILE *maps;
+	static pid_t owner;
+
+	if (owner != tid) {
+		if (maps)
+			fclose(maps);
+		maps = maps_open(tid);
+		owner = tid;
+		mapping.end = 0;
+	}
+	while (maps && mapping.end < address && maps_next_of_any_kind(maps, &mapping))
+		;
+	return mapping.end == address && mapping.inode ? &mapping : NULL;
+}
+
+/* Whether the file of @mapping is an ELF file that loads something from there. */
+static bool is_loadable(const struct mmap2_record *mapping, pid_t tid)
+{
+	bool ours, loadable;
+	int fd = target_open_mapped(tid, mapping, &ours);
+	char *path = target_fd_path(fd);
+	struct elf_file *elf = elf_file_open(path);
+	u64 address;
+
+	loadable = elf && elf_file_address(elf, mapping->offset, &address);
+	elf_file_close(elf);
+	free(path);
+	if (fd >= 0)
+		close(fd);
+	return loadable;
+}
+
+/*
+ * Anonymous code right behind a part of an ELF file may be a copy of the text that was mapped there
+ * before.  So map that text first; the report names code by it only where the bytes are the same.
+ */
+static void describe_covered(struct code *code, const struct mmap2_record *anonymous, pid_t tid)
+{
+	static union record record;
+	struct mmap2_record *text = &record.mmap2;
+	const struct code_mapping *before = file_ending_at(tid, anonymous->start);
+	size_t room;
+
+	if (!before)
+		return;
+	room = ROUND_UP(strlen(before->path) + 1, 8) + sizeof(struct sample_id);
+	*text = *anonymous;
+	text->header.size = sizeof(*text) + room;
+	text->offset = before->offset + before->end - before->start;
+	text->major = before->major;
+	text->minor = before->minor;
+	text->inode = before->inode;
+	memset(text->path, 0, room);
+	memcpy(text->path, before->path, strlen(before->path));
+	if (is_loadable(text, tid))
+		tiles_map(&code->tiles, text, sources_note(&code->sources, text, tid, 0));
+}
+
 /* Writes a mapping that a process had before we attached. */
 void code_describe(struct code *code, struct mmap2_record *mapping, pid_t tid)
 {
-	tiles_map(&code->tiles, mapping, sources_note(&code->sources, mapping, tid));
+	struct source_file *file = sources_note(&code->sources, mapping, tid, 0);
+
+	if (!file)
+		describe_covered(code, mapping, tid);
+	tiles_map(&code->tiles, mapping, file);
 }
 
 /* After the last round. */

@@ -14,7 +14,7 @@ struct code_news {
 	u64 serial;
 	struct softpt_code *sent;		/* or else a record */
 	union record *record;
-	const struct source_file *file;		/* of a mapping */
+	struct source_file *file;		/* of a mapping */
 };
 
 struct code {

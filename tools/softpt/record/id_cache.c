@@ -20,7 +20,7 @@ static void make_parents(char *path)
 {
 	for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
 		*slash = '\0';
-		mkdir(path, 0755);
+		mkdir(path, 0700);
 		*slash = '/';
 	}
 }
@@ -93,7 +93,10 @@ static bool copy_file(int to, void *from)
 bool id_cache_add(const struct build_id *id, const char *folder, const char *leaf, int fd)
 {
 	char *original = target_fd_path(fd);
-	bool done = add(id, folder, leaf, original, copy_file, &fd);
+	struct stat status;
+	/* A link would keep a set-user-ID program usable after its removal. */
+	bool may_link = !fstat(fd, &status) && !(status.st_mode & (S_ISUID | S_ISGID));
+	bool done = add(id, folder, leaf, may_link ? original : NULL, copy_file, &fd);
 
 	free(original);
 	return done;

@@ -38,7 +38,7 @@ static struct {
 	u64 engine, buffer;
 	struct softpt_syscalls syscalls;
 	bool all_syscalls, some_syscalls;
-	bool lossless, snapshot, compact, fine_time, bundle, no_code, no_cache, quiet;
+	bool lossless, snapshot, compact, fine_time, bundle, no_code, no_cache, cache_all, quiet;
 } options = { .output = PERFDATA_DEFAULT };
 
 static struct recorder recorder;
@@ -121,6 +121,8 @@ static const struct option_spec specs[] = {
 	OPT_FLAG('C', "no-code", &options.no_code, "do not save generated code, such as a JIT's"),
 	OPT_FLAG('N', "no-buildid-cache", &options.no_cache,
 		 "add nothing to perf's cache in ~/.debug"),
+	OPT_FLAG(0, "cache-all", &options.cache_all,
+		 "add generated, deleted and containers' code to it too"),
 	OPT_FLAG('q', "quiet", &options.quiet, "print only warnings and errors"),
 	{}
 };
@@ -149,6 +151,8 @@ static void parse_options(char **argv)
 		die_usage("--buffer must be a power of two, such as 256K or 8M");
 	if (options.lossless && options.snapshot)
 		die_usage("--snapshot overwrites old trace, so it cannot be --lossless");
+	if (options.no_cache && options.cache_all)
+		die_usage("give either --no-buildid-cache or --cache-all");
 	if (!trigger.spec && (trigger.slower_than_ns || trigger.max_snapshots))
 		die_usage("--slower-than and --max-snapshots need --trigger=FUNCTION");
 	trigger.max_snapshots = trigger.max_snapshots ?: 1;
@@ -198,6 +202,7 @@ static void configure(struct events *events, const char *program)
 	code_open(&recorder.code, events, &recorder.writer, &recorder.clock, !options.no_code);
 	recorder.code.sources.bundle = options.bundle;
 	recorder.code.sources.use_cache = !options.no_cache;
+	recorder.code.sources.cache_all = options.cache_all;
 	recorder.code.tiles.has_probes = trigger.spec;
 	if (trigger.spec)
 		trigger_prepare(&trigger, program, options.pid);

@@ -7,9 +7,6 @@
 #include "save.h"
 #include "util/message.h"
 
-/* The traced program chooses its files, and a sparse one costs it nothing. */
-#define MAX_FILE_SIZE (4096 * MIB)
-
 struct build_id invent_build_id(const char *prefix)
 {
 	struct build_id id = { .size = BUILD_ID_MAX };
@@ -69,7 +66,7 @@ bool save_file(struct writer *writer, enum saved_kind kind, const char *name,
 	if (fstat(fd, &status))
 		return false;
 	errno = EFBIG;
-	if ((u64)status.st_size > MAX_FILE_SIZE)
+	if ((u64)status.st_size > SAVED_MAX_FILE)
 		return false;
 	append(writer, kind, id, status.st_size, name, strlen(name) + 1);
 	for (off_t at = 0; at < status.st_size && !writer->error; at += size) {

@@ -5,6 +5,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #include "elf/debuginfo.h"
@@ -13,10 +14,13 @@
 #include "save.h"
 #include "sources.h"
 #include "target.h"
+#include "util/file.h"
 #include "util/message.h"
 #include "util/text.h"
 
-#define PERF_MAP "/tmp/perf-%d.map"
+#define NS_PER_SECOND	1000000000ULL
+/* Between the times of files and those of records. */
+#define CLOCK_SLACK_NS	2000000
 
 /* In place of an inode. */
 enum { VDSO_64 = 1, VDSO_32 };
@@ -47,11 +51,73 @@ static bool is_vdso(const struct source_file *file)
 	return !strcmp(file->name, VDSO_NAME);
 }
 
-static void open_file(struct source_file *file, const struct mmap2_record *mapping, pid_t tid)
+static bool is_jitdump(const struct source_file *file)
 {
-	struct elf_file *elf;
-	char *path;
+	return !fnmatch(JITDUMP_PATTERN, file->name, 0);
+}
 
+/* perf looks for the file by its name then, and must not be given the ID. */
+static bool has_private_id(const struct source_file *file)
+{
+	return file->ours && build_id_starts(&file->id, CONTENT_ID);
+}
+
+static u64 ns_of(struct timespec time)
+{
+	return time.tv_sec * NS_PER_SECOND + time.tv_nsec;
+}
+
+static u64 modified_at(int fd)
+{
+	struct stat status;
+
+	return fstat(fd, &status) ? 0 : ns_of(status.st_mtim);
+}
+
+/* Gives @id a size of 0 if the file gets none.  Returns whether it is an ELF file. */
+static bool read_id(int fd, bool if_not_elf, struct build_id *id)
+{
+	char *path = target_fd_path(fd);
+	struct elf_file *elf = elf_file_open(path);
+	bool is_elf = elf;
+
+	*id = elf ? elf->build_id : (struct build_id){};
+	if (!id->size && (is_elf || if_not_elf))
+		content_id(path, id);
+	elf_file_close(elf);
+	free(path);
+	return is_elf;
+}
+
+/* Whether it has been overwritten in place, as by cp. */
+static bool has_lost_its_id(struct source_file *file)
+{
+	u64 modified = modified_at(file->fd);
+	struct build_id id;
+
+	if (!file->id.size || (file->fd >= 0 && modified == file->modified))
+		return false;
+	read_id(file->fd, true, &id);
+	if (!build_id_equal(&id, &file->id))
+		return true;
+	file->modified = modified;
+	return false;
+}
+
+static void close_file(struct source_file *file)
+{
+	if (file->fd >= 0)
+		close(file->fd);
+	file->fd = -1;
+	file->is_elf = false;
+}
+
+static void open_file(struct source_file *file, const struct mmap2_record *mapping, pid_t tid,
+		      u64 age_ns)
+{
+	struct timespec now;
+
+	clock_gettime(CLOCK_REALTIME, &now);
 	if (is_vdso(file))
 		file->fd = open(vdso_path(mapping->start), O_RDONLY | O_CLOEXEC);
 	else
@@ -60,20 +126,18 @@ static void open_file(struct source_file *file, const struct mmap2_record *mappi
 		return;
 
 	file->seen = true;
-	path = target_fd_path(file->fd);
-	elf = elf_file_open(path);
-	file->is_elf = elf;
-	if (elf && elf->build_id.size)
-		file->id = elf->build_id;
-	else if (elf && !file->ours)
-		file->id = invent_build_id(INVENTED_ID);
-	elf_file_close(elf);
-	free(path);
-
+	file->modified = modified_at(file->fd);
+	if (is_jitdump(file))
+		return;
+	file->is_elf = read_id(file->fd, file->ours && !mapping_may_change(mapping), &file->id);
 	/* The driver sends the code of such a file, which may be a JIT's whole heap. */
-	if (!elf && !file->ours && fnmatch("*/jit-*.dump", file->name, 0)) {
-		close(file->fd);
-		file->fd = -1;
+	if (!file->is_elf && !file->ours)
+		close_file(file);
+	/* It was written since it was mapped.  No file has this ID, so the report will refuse. */
+	if (file->ours && file->inode && file->id.size && age_ns > CLOCK_SLACK_NS &&
+	    ns_of(now) - file->modified < age_ns - CLOCK_SLACK_NS) {
+		file->id = invent_build_id(CONTENT_ID);
+		close_file(file);
 	}
 }
 
@@ -98,25 +162,38 @@ static void go_by_build_id(struct sources *sources, struct source_file *file)
 	struct source_file key = { .name = file->name, .id = file->id };
 	struct source_file *known = intern(sources, key);
 
-	if (known->fd < 0) {
+	/* Of two files with the same contents, only the newer can still be written to. */
+	if (known->fd < 0 || has_private_id(file)) {
+		close_file(known);
 		known->fd = file->fd;
 		known->ours = file->ours;
 		known->seen = true;
-		known->is_elf = true;
-	} else {
-		close(file->fd);
+		known->is_elf = file->is_elf;
+		known->modified = file->modified;
+		file->fd = -1;
 	}
-	file->fd = -1;
+	close_file(file);
 	file->id.size = 0;
-	file->is_elf = false;
 	file->alias = known;
 }
 
+/* Then the driver sends whatever code the thread runs, which tells the files that it needs. */
+static bool has_other_root(pid_t tid)
+{
+	int root = target_open(tid, "/");
+	bool other = root >= 0 && !fd_is_file(root, "/");
+
+	if (root >= 0)
+		close(root);
+	return other;
+}
+
 /*
- * Returns the file of @mapping, or NULL for anonymous memory.  It adds the build ID, which the
- * kernel reports only for a file whose first page is in memory.
+ * Returns the file of @mapping, which was made @age_ns ago, or NULL for anonymous memory.  It adds
+ * the build ID, which the kernel reports only for a file whose first page is in memory.
  */
-struct source_file *sources_note(struct sources *sources, struct mmap2_record *mapping, pid_t tid)
+struct source_file *sources_note(struct sources *sources, struct mmap2_record *mapping, pid_t tid,
+				 u64 age_ns)
 {
 	struct source_file key = { .name = mapping->path }, *file;
 
@@ -131,36 +208,23 @@ struct source_file *sources_note(struct sources *sources, struct mmap2_record *m
 			    mapping->generation << 20;
 
 	file = intern(sources, key);
+	if (file->alias && has_lost_its_id(file->alias))
+		*file = (struct source_file){ .name = file->name, .inode = file->inode, .fd = -1 };
 	if (!file->seen)
-		open_file(file, mapping, tid);
+		open_file(file, mapping, tid, age_ns);
 	if (file->inode && file->id.size && !is_vdso(file))
 		go_by_build_id(sources, file);
 	file = file->alias ?: file;
-	if (file->id.size) {
+	if (file->id.size)
 		mapping->build_id = file->id;
+	if (file->id.size && !has_private_id(file))
 		mapping->header.misc |= PERF_RECORD_MISC_MMAP_BUILD_ID;
-	}
+	if (is_jitdump(file))
+		file->needed = sources->has_feed;
+	else if (!file->needed)
+		file->needed = !sources->has_feed || file->ours || is_vdso(file) ||
+			       !has_other_root(tid);
 	return file;
-}
-
-static bool is_same_file(int fd, const char *path)
-{
-	struct stat a, b;
-
-	return !fstat(fd, &a) && !stat(path, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
-}
-
-/* The process runs generated code.  Its /tmp may be gone by the time that its map is complete. */
-void sources_note_generator(struct sources *sources, pid_t pid)
-{
-	struct perf_map map = { pid, target_inner_pid(pid), target_open(pid, "/tmp") };
-
-	if (map.tmp >= 0 && is_same_file(map.tmp, "/tmp") && map.inner_pid == pid) {
-		close(map.tmp);
-		map.tmp = -1;
-	}
-	if (map.tmp >= 0 || sources->bundle)
-		*vector_push(&sources->perf_maps) = map;
 }
 
 static void embed(struct writer *writer, enum saved_kind kind, const char *name,
@@ -196,31 +260,18 @@ static void save_symbols(struct writer *writer, const struct source_file *file)
 	free(path);
 }
 
-static void save_perf_map(struct writer *writer, const struct perf_map *map)
-{
-	char *name = format(PERF_MAP, map->pid), *inner = format(PERF_MAP, map->inner_pid);
-	int fd = target_read(openat(map->tmp < 0 ? AT_FDCWD : map->tmp,
-				    map->tmp < 0 ? name : basename(inner),
-				    O_PATH | O_NOFOLLOW | O_CLOEXEC));
-
-	if (fd >= 0) {
-		embed(writer, SAVED_FILE, name, &(struct build_id){}, fd);
-		close(fd);
-	}
-	free(name);
-	free(inner);
-}
-
 static void cache_and_list(struct sources *sources, struct writer *writer,
 			   const struct source_file *file, bool in_place)
 {
 	const char *name = is_vdso(file) && file->inode == VDSO_32 ? "[vdso32]" : file->name;
 	/* A memfd's name can hold anything. */
 	const char *folder = is_vdso(file) ? "/[vdso]" : in_place ? file->name : "/[saved]";
-	bool cached = sources->use_cache && file->fd >= 0 &&
+	bool as_usual = in_place || is_vdso(file);
+	bool wanted = file->fd >= 0 && (as_usual ? sources->use_cache : sources->cache_all);
+	bool cached = wanted &&
 		      id_cache_add(&file->id, folder, is_vdso(file) ? "vdso" : "elf", file->fd);
 
-	if (!cached && sources->use_cache && file->fd >= 0 && !in_place && !is_vdso(file)) {
+	if (wanted && !cached && !as_usual) {
 		const char *cause = strerror(errno);
 		char *shown = printable(name);
 
@@ -236,16 +287,19 @@ static void cache_and_list(struct sources *sources, struct writer *writer,
 void sources_finish(struct sources *sources, struct writer *writer)
 {
 	vector_each(entry, &sources->files) {
-		const struct source_file *file = *entry;
-		bool in_place = file->ours && is_same_file(file->fd, file->name);
+		struct source_file *file = *entry;
+		bool in_place = file->ours && fd_is_file(file->fd, file->name);
 
-		if (file->fd >= 0 && (sources->bundle || !in_place))
+		if (!file->needed)
+			continue;
+		if (has_lost_its_id(file))
+			close_file(file);
+		if (file->fd >= 0 && (sources->bundle || !in_place || is_jitdump(file)))
 			embed(writer, SAVED_FILE, file->name, &file->id, file->fd);
 		if (file->is_elf && sources->bundle)
 			save_symbols(writer, file);
-		if (file->id.size)
+		if (file->id.size && !has_private_id(file))
 			cache_and_list(sources, writer, file, in_place);
 	}
-	vector_each(map, &sources->perf_maps)
-		save_perf_map(writer, map);
+	perf_maps_save(&sources->perf_maps, writer);
 }

@@ -8,7 +8,7 @@
 
 #include <sys/types.h>
 
-#include "perfdata/writer.h"
+#include "perf_maps.h"
 
 struct source_file {
 	char *name;		/* as in the mapping */
@@ -18,28 +18,25 @@ struct source_file {
 	bool seen;		/* it could be opened */
 	bool ours;		/* @name led us to it */
 	bool is_elf;
+	bool needed;		/* the trace may enter it */
+	u64 modified;		/* its time when @id was read */
 	struct source_file *alias;	/* the entry to use instead */
-};
-
-/* Where a process that generates code may list its functions. */
-struct perf_map {
-	pid_t pid;
-	pid_t inner_pid;	/* in its own namespace */
-	int tmp;		/* its /tmp, or -1 if that is ours */
 };
 
 struct sources {
 	/* Set by the caller. */
 	bool bundle;		/* save all, with their symbols */
-	bool use_cache;		/* add all to perf's build-ID cache */
+	bool use_cache;		/* add the vDSO, and files that are in place, to perf's cache */
+	bool cache_all;		/* and all else */
+	bool has_feed;		/* the driver sends code */
 
 	void *index;
 	DECLARE_VECTOR(struct source_file *, files);
-	DECLARE_VECTOR(struct perf_map, perf_maps);
+	struct perf_maps perf_maps;
 };
 
-struct source_file *sources_note(struct sources *sources, struct mmap2_record *mapping, pid_t tid);
-void sources_note_generator(struct sources *sources, pid_t pid);
+struct source_file *sources_note(struct sources *sources, struct mmap2_record *mapping, pid_t tid,
+				 u64 age_ns);
 void sources_finish(struct sources *sources, struct writer *writer);
 
 #endif

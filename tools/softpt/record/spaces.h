@@ -10,7 +10,7 @@
 
 struct region {
 	u64 start, end, offset;
-	const struct source_file *file;		/* NULL if anonymous */
+	struct source_file *file;		/* NULL if anonymous */
 };
 
 /* SOFTPT_CODE_SIZE bytes that the driver has sent. */

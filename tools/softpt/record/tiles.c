@@ -141,21 +141,29 @@ static bool file_has(const struct tiles *tiles, const struct code_space *space,
 	return true;
 }
 
+static void note_generator(struct tiles *tiles, struct code_space *space)
+{
+	if (!space->generates)
+		perf_maps_note(&tiles->sources->perf_maps, space->pid);
+	space->generates = true;
+}
+
 /* Call this and tiles_map() in order of time. */
 void tiles_add(struct tiles *tiles, const struct softpt_code *code, const struct sample_id *when)
 {
 	struct code_space *space = spaces_get(code->pid);
 	struct tile *tile = spaces_tile(space, code->address), *before;
+	struct source_file *file = spaces_region(space, code->address).file;
 	u8 bytes[SAVED_SIZE];
 
+	if (file)
+		file->needed = true;
 	if (!tile && file_has(tiles, space, code))
 		return;
 	tile = tile ?: spaces_add_tile(space, code->address);
-	tile->over = spaces_region(space, code->address).file;
+	tile->over = file;
 	tile->hidden = false;
-	if (!space->generates)
-		sources_note_generator(tiles->sources, code->pid);
-	space->generates = true;
+	note_generator(tiles, space);
 
 	if (code->withheld) {
 		tiles->withheld[code->withheld == SOFTPT_CODE_DENIED ? SOFTPT_CODE_DENIED :
@@ -176,7 +184,7 @@ void tiles_add(struct tiles *tiles, const struct softpt_code *code, const struct
  * hide tiles that the driver does not send again.
  */
 void tiles_map(struct tiles *tiles, const struct mmap2_record *mapping,
-	       const struct source_file *file)
+	       struct source_file *file)
 {
 	const struct sample_id *when = (void *)mapping + mapping->header.size - sizeof(*when);
 	struct region region = { mapping->start, mapping->start + mapping->size, mapping->offset, file };
@@ -184,6 +192,8 @@ void tiles_map(struct tiles *tiles, const struct mmap2_record *mapping,
 	size_t first = spaces_first_tile(space, region.start);
 	size_t end = spaces_first_tile(space, region.end);
 
+	if (file && !file->is_elf)
+		note_generator(tiles, space);
 	if (first < end && spaces_has(space, region))
 		return;
 	writer_append(tiles->writer, mapping, mapping->header.size);
@@ -213,7 +223,7 @@ static bool copy_code(int fd, void *context)
 void tiles_finish(struct tiles *tiles)
 {
 	/* With that copy perf finds the code even after the recording has been moved. */
-	if (tiles->path && tiles->sources->use_cache &&
+	if (tiles->path && tiles->sources->cache_all &&
 	    id_cache_make(&tiles->id, "/[generated]", "elf", copy_code, tiles))
 		writer_list_build_id(tiles->writer, tiles->path, &tiles->id);
 	if (tiles->withheld[SOFTPT_CODE_UNREADABLE])

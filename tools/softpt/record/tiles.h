@@ -23,7 +23,7 @@ struct tiles {
 
 void tiles_add(struct tiles *tiles, const struct softpt_code *code, const struct sample_id *when);
 void tiles_map(struct tiles *tiles, const struct mmap2_record *mapping,
-	       const struct source_file *file);
+	       struct source_file *file);
 void tiles_finish(struct tiles *tiles);
 
 #endif

@@ -12,6 +12,8 @@
 #include "util/alloc.h"
 #include "util/file.h"
 
+#define CODE_CURE "'softpt record' saves it, unless given --no-code"
+
 struct timespec recording_time;
 
 static void *binaries, *expected;
@@ -68,41 +70,51 @@ struct binary *binary_mapped(const struct mmap2_record *mapping)
 {
 	struct binary key = { .name = (char *)mapping->path };
 	struct binary **listed = tfind(&key, &expected, compare_names);
+	struct binary *binary;
 
 	key.low = !strcmp(key.name, VDSO_NAME) && !(mapping->start >> 32);
-	if (mapping->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID)
+	if (mapping->header.misc & PERF_RECORD_MISC_MMAP_BUILD_ID ||
+	    build_id_starts(&mapping->build_id, CONTENT_ID))
 		key.build_id = mapping->build_id;
 	else if (listed && !key.low)
 		key.build_id = (*listed)->build_id;
 	key.generated = build_id_starts(&key.build_id, GENERATED_ID);
-	return intern(&key, &binaries, compare_binaries);
+	binary = intern(&key, &binaries, compare_binaries);
+	binary->writable |= mapping_may_change(mapping);
+	return binary;
 }
 
-static bool newer_than_recording(const struct elf_file *file)
+static bool newer_than_recording(const struct stat *status)
 {
-	struct stat status;
-
-	return !fstat(file->fd, &status) &&
-	       (status.st_mtim.tv_sec - recording_time.tv_sec ?:
-		status.st_mtim.tv_nsec - recording_time.tv_nsec) > 0;
+	return (status->st_mtim.tv_sec - recording_time.tv_sec ?:
+		status->st_mtim.tv_nsec - recording_time.tv_nsec) > 0;
 }
 
 /* Why @path cannot stand for @binary, or NULL. */
 static char *objection(const struct binary *binary, const char *path)
 {
-	bool vdso = !strcmp(binary->name, VDSO_NAME);
+	bool vdso = !strcmp(binary->name, VDSO_NAME), is_elf, changed;
 	struct elf_file *file = elf_file_open(path);
-	bool changed;
+	struct build_id id = file ? file->build_id : (struct build_id){};
+	struct stat status;
 
 	if (!file && errno == ENOENT && !vdso)
 		return format("is missing; put it back, or record again");
-	if (!file)
+	if (!file && errno != ENOEXEC)
 		return format("cannot be read: %m");
-	if (binary->build_id.size)
-		changed = compare_ids(&binary->build_id, &file->build_id);
-	else
-		changed = !vdso && newer_than_recording(file);
+	is_elf = file;
 	elf_file_close(file);
+	if (stat(path, &status) || !S_ISREG(status.st_mode))
+		return format("is not a regular file");
+	if (build_id_starts(&binary->build_id, CONTENT_ID) && !content_id(path, &id))
+		return format("cannot be read: %m");
+	if (!is_elf && !binary->build_id.size && binary->writable)
+		return format("may have changed while it ran; " CODE_CURE);
+
+	if (binary->build_id.size)
+		changed = compare_ids(&binary->build_id, &id);
+	else
+		changed = !vdso && newer_than_recording(&status);
 	if (!changed)
 		return NULL;
 	if (vdso)
@@ -156,7 +168,7 @@ bool binary_locate(struct binary *binary)
 		binary->problem = format("is execute-only code, or that of an undumpable process");
 	else if (!vdso && (name[0] != '/' || name[1] == '/'))
 		binary->problem = format("holds code that is in no file, such as a JIT's; %s",
-					 "'softpt record' saves it, unless given --no-code");
+					 CODE_CURE);
 	else
 		try_path(binary, vdso ? vdso_path(binary->low ? 0 : ~0ULL) : name);
 	if (!binary->path && binary->build_id.size)

@@ -25,6 +25,7 @@ struct binary {
 	bool low;		/* a vDSO below 4 GiB is the 32-bit one */
 	bool kernel;		/* its image or a module, which kernel.c has made */
 	bool generated;		/* the recording's own copy of code that is in no stable file */
+	bool writable;		/* some mapping of it was that, or shared */
 
 	/* After binary_locate(), one of these is set. */
 	char *path;

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <search.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -28,6 +29,15 @@ struct contents file_contents(const char *path)
 	bytes = mmap(NULL, status.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
 	close(fd);
 	return bytes == MAP_FAILED ? (struct contents){} : (struct contents){ bytes, status.st_size };
+}
+
+/* @fd may have been opened with O_PATH. */
+struct contents fd_contents(int fd)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	return file_contents(path);
 }
 
 static int compare_known(const void *a, const void *b)

@@ -12,6 +12,7 @@ struct contents {
 };
 
 struct contents file_contents(const char *path);
+struct contents fd_contents(int fd);
 struct contents binary_contents(struct binary *binary);
 
 #endif

@@ -55,5 +55,5 @@ void print_flat(const struct view *view)
 	if (hidden)
 		fprintf(view->out, "(Not shown: %.1f%% in %s smaller function%s; see --min-percent.)\n",
 			hidden_share, count_text(hidden).s, hidden > 1 ? "s" : "");
-	print_missing(view, "(Incomplete: ", ".)");
+	print_notes(view);
 }

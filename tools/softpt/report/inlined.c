@@ -37,6 +37,7 @@ struct level {
 struct track {
 	DECLARE_VECTOR(struct level, levels);	/* one for each of thread->calls */
 	struct node *left_caller;		/* of the call that ended last */
+	struct function *command;		/* that the nodes are under */
 
 	u64 ns, *debtor;			/* who is charged the time since then */
 };
@@ -130,6 +131,18 @@ static struct node *end_of(struct block *block, struct node *base)
 	return node_of(base, stretches->at[stretches->len - 1].chain);
 }
 
+static void follow_rename(struct track *track, struct function *command)
+{
+	struct node *top = tree_child(&root, command);
+
+	track->command = command;
+	vector_each(level, &track->levels)
+		*level = (struct level){ tree_moved(level->node, top),
+					 tree_moved(level->caller, top) };
+	if (track->left_caller)
+		track->left_caller = tree_moved(track->left_caller, top);
+}
+
 static __always_inline struct track *settle(struct thread *thread)
 {
 	struct track *track = thread->data[slot];
@@ -141,6 +154,8 @@ static __always_inline struct track *settle(struct thread *thread)
 	if (track->debtor)
 		*track->debtor += thread->ns - track->ns;
 	track->ns = thread->ns;
+	if (unlikely(track->command != thread->command))
+		follow_rename(track, thread->command);
 	return track;
 }
 

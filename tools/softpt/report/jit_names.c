@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The formats are in perf's Documentation/jit-interface.txt and jitdump-specification.txt. */
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,7 +9,9 @@
 #include <sys/stat.h>
 
 #include "jit_names.h"
+#include "saved.h"
 #include "util/message.h"
+#include "util/text.h"
 
 #define JITDUMP_MAGIC	0x4a695444
 #define JIT_CODE_LOAD	0
@@ -74,29 +77,37 @@ static void add(struct jit_names *names, struct jit_symbol symbol)
 	names->sorted = false;
 }
 
-/* A copy that was saved with the recording, or else the file itself, which may still grow. */
-static struct contents open_list(struct binary *list)
+/* The recording's copy, or else the file itself, which anyone could have put in /tmp. */
+static struct contents open_list(const char *path)
 {
-	const char *path = binary_locate(list) ? list->path : list->name;
+	struct contents list = {};
 	struct stat status;
+	int fd;
 
-	if (stat(path, &status))
-		return (struct contents){};
-	/* Anyone can make a file in /tmp. */
-	if (status.st_uid && status.st_uid != geteuid() && geteuid()) {
-		say("%s is another user's, so its names are not used", path);
-		return (struct contents){};
+	if (saved_contents(path, &list))
+		return list;
+	fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+	if (fd < 0)
+		return list;
+	if (!fstat(fd, &status) && (!status.st_uid || status.st_uid == geteuid())) {
+		list = fd_contents(fd);
+	} else {
+		char *shown = printable(path);
+
+		say("%s is another user's, so its names are not used; chown it if you trust it",
+		    shown);
+		free(shown);
 	}
-	return file_contents(path);
+	close(fd);
+	return list;
 }
 
 static void read_map(struct jit_names *names)
 {
-	static union record record;
-	struct contents file;
+	char *path = format(PERF_MAP, names->pid);
+	struct contents file = open_list(path);
 
-	sprintf(record.mmap2.path, "/tmp/perf-%d.map", names->pid);
-	file = open_list(binary_mapped(&record.mmap2));
+	free(path);
 	for (u64 at = 0, len; at < file.size; at += len + 1) {
 		const char *line = (const char *)file.bytes + at;
 		const char *end = memchr(line, '\n', file.size - at);
@@ -152,7 +163,7 @@ static void read_move(struct jit_names *names, const u8 *bytes)
 
 bool is_jitdump(const struct binary *binary)
 {
-	return !fnmatch("jit-[0-9]*.dump", basename(binary->name), 0);
+	return !fnmatch(JITDUMP_PATTERN, binary->name, 0);
 }
 
 /* A runtime maps its jitdump just so that the file's name gets into the recording. */
@@ -165,7 +176,7 @@ void jit_names_use_dump(struct jit_names *names, struct binary *dump)
 	if (names->dump == dump)
 		return;
 	names->dump = dump;
-	file = open_list(dump);
+	file = open_list(dump->name);
 	if (file.size < sizeof(header))
 		return;
 	memcpy(&header, file.bytes, sizeof(header));

@@ -43,7 +43,7 @@ static struct source source_of(const struct spot *spot)
 	if (!spot->binary || !spot->binary->path)
 		return source;
 	source = binary_source(spot->binary, spot->offset);
-	if (source_available(binary_file(spot->binary)))
+	if (!binary_file(spot->binary) || source_available(binary_file(spot->binary)))
 		return source;
 	vector_each(known, &lineless)
 		if (*known == spot->binary)

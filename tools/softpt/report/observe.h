@@ -33,7 +33,6 @@ static __always_inline void observe_call(struct thread *thread, const struct fra
 
 	*call = (struct call){
 		.function = frame->function,
-		.node = frame->node,
 		.site = frame->site,
 		.site_ip = frame->site_ip,
 		.start_ns = thread->ns,

@@ -22,6 +22,7 @@ struct view {
 extern const char flame_script[];	/* the text of flame.js */
 
 void print_missing(const struct view *view, const char *before, const char *after);
+void print_notes(const struct view *view);
 void print_tree(const struct view *view);
 void print_flame_graph(const struct view *view);
 void print_folded(const struct view *view);

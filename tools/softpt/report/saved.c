@@ -63,19 +63,41 @@ static int extract(const struct saved *file)
 	return fd;
 }
 
-/* A name by which to open it, or NULL.  Only a file without a build ID goes by @name. */
+/* Only a file without a build ID goes by @name. */
+static struct saved *find(enum saved_kind kind, const char *name, const struct build_id *id)
+{
+	vector_each(file, &files)
+		if (file->kind == kind && file->found == file->size &&
+		    build_id_equal(id, &file->id) && (id->size || !strcmp(name, file->name)))
+			return file;
+	return NULL;
+}
+
+/* A name by which to open it, or NULL. */
 char *saved_path(enum saved_kind kind, const char *name, const struct build_id *id)
 {
+	struct saved *file;
+
 	if (kind == SAVED_CODE)
 		return code_id.size && build_id_equal(id, &code_id) ?
 		       format("/proc/self/fd/%d", recording) : NULL;
+	file = find(kind, name, id);
+	if (!file)
+		return NULL;
+	file->fd = file->fd ?: extract(file);
+	return format("/proc/self/fd/%d", file->fd);
+}
 
-	vector_each(file, &files) {
-		if (file->kind != kind || file->found != file->size || !build_id_equal(id, &file->id) ||
-		    (!id->size && strcmp(name, file->name)))
-			continue;
-		file->fd = file->fd ?: extract(file);
-		return format("/proc/self/fd/%d", file->fd);
-	}
-	return NULL;
+/* For a file with no build ID, of which there may be one for each process: it keeps none open. */
+bool saved_contents(const char *name, struct contents *contents)
+{
+	const struct saved *file = find(SAVED_FILE, name, &(struct build_id){});
+	int fd;
+
+	if (!file)
+		return false;
+	fd = extract(file);
+	*contents = fd_contents(fd);
+	close(fd);
+	return true;
 }

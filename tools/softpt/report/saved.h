@@ -3,10 +3,12 @@
 #ifndef SOFTPT_REPORT_SAVED_H
 #define SOFTPT_REPORT_SAVED_H
 
+#include "contents.h"
 #include "perfdata/reader.h"
 #include "perfdata/saved.h"
 
 void saved_note(const struct reader *reader);
 char *saved_path(enum saved_kind kind, const char *name, const struct build_id *id);
+bool saved_contents(const char *name, struct contents *contents);
 
 #endif

@@ -6,6 +6,8 @@
 #include "contents.h"
 #include "decode/graph.h"
 
+#define GENERATED_NAME "[generated]"
+
 struct mapping {
 	u64 start, size, offset;
 	struct binary *binary;
@@ -16,6 +18,8 @@ struct space {
 	/* Search trees, in each of which mappings do not overlap. */
 	void *mappings;		/* the process's own, which give code its names */
 	void *saved;		/* of generated code, whose bytes count wherever there are any */
+	void *covered;		/* of files that others were mapped over */
+	void *copied;		/* the parts of those whose bytes are there again */
 	int pid;
 	struct jit_names *names, *parent_names;
 };

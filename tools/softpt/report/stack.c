@@ -120,6 +120,21 @@ static bool pop_to_function(struct frames *frames, struct place to, bool only_se
 	return false;
 }
 
+/* Its thread has a new name, or its frames were those of a thread of another. */
+void stack_follow_root(struct stack *stack)
+{
+	struct node *old = NULL, *moved = NULL;
+
+	vector_each(frame, &stack->frames) {
+		if (frame->node != old)
+			moved = tree_moved(frame->node, stack->root);
+		if (!old && moved == frame->node)
+			return;
+		old = frame->node;
+		frame->node = moved;
+	}
+}
+
 static void park(struct stack *stack)
 {
 	/* Without a call in it, nothing can return to it. */
@@ -153,6 +168,7 @@ static bool resume_parked(struct stack *stack, struct place to, bool guessing)
 		}
 		free(stack->frames.at);
 		stack->frames = frames;
+		stack_follow_root(stack);
 		return true;
 	}
 	return false;
@@ -168,6 +184,7 @@ static bool resume_taken(struct stack *stack, struct place to)
 
 		if (pop_call(&frames, to)) {
 			copy_frames(&stack->frames, &frames);
+			stack_follow_root(stack);
 			return true;
 		}
 	}

@@ -95,6 +95,7 @@ extern u64 stack_frame_ids;
 void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct place to);
 bool stack_returns_to(const struct stack *stack, struct place to);
 void stack_leave_filter(struct stack *stack, enum transfer how);
+void stack_follow_root(struct stack *stack);
 void stack_release(struct stack *stack);
 void parked_release(struct parked *parked);
 

@@ -5,6 +5,7 @@
 
 #include "kernel.h"
 #include "perfdata/omission.h"
+#include "ranges.h"
 #include "recording.h"
 #include "saved.h"
 #include "util/alloc.h"
@@ -150,6 +151,17 @@ static const struct perf_event_attr *trace_attr(const struct reader *reader,
 	die("%s holds no PT trace; record with 'softpt record'", reader->path);
 }
 
+/* The other errata leave packets that can mean nothing else, whichever the CPU. */
+static bool has_skd007(struct reader *reader)
+{
+	unsigned int family, model;
+	struct pt_errata errata;
+
+	return reader_intel_cpu(reader, &family, &model) &&
+	       !pt_cpu_errata(&errata, &(struct pt_cpu){ pcv_intel, family, model, 0 }) &&
+	       errata.skd007;
+}
+
 static void configure(struct recording *recording, const struct pt_info_record *info)
 {
 	const struct perf_event_attr *trace = trace_attr(&recording->reader, info);
@@ -164,7 +176,9 @@ static void configure(struct recording *recording, const struct pt_info_record *
 		.ctc_ticks = info->tsc_ctc_d,
 		.mtc_period = periods ? (config & periods) >> __builtin_ctzll(periods) & 0xf : 0,
 		.nonturbo_ratio = info->nonturbo_ratio,
+		.skd007 = has_skd007(&recording->reader),
 	};
+	ranges_parse(recording->filter);
 	vector_each(stream, &recording->streams)
 		decoding->size += stream->window.size;
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The call tree as a table. */
+#include <string.h>
 #include <unistd.h>
 
 #include "model.h"
@@ -43,11 +44,29 @@ void print_missing(const struct view *view, const char *before, const char *afte
 		fprintf(view->out, "%s%s%s\n", before, *line, after);
 }
 
+static bool has_generated(const struct view *view, const struct node *parent)
+{
+	for (const struct node *node = parent->children; node; node = node->sibling)
+		if (percent(view, node) >= view->min_percent &&
+		    (!strcmp(node->function->symbol, GENERATED_NAME) || has_generated(view, node)))
+			return true;
+	return false;
+}
+
+/* What ends the tree and the flat profile. */
+void print_notes(const struct view *view)
+{
+	if (has_generated(view, &tree_root))
+		fprintf(view->out, "(To name %s code, have its runtime write a perf map, %s.)\n",
+			GENERATED_NAME, "as node does with --perf-basic-prof");
+	print_missing(view, "(Incomplete: ", ".)");
+}
+
 void print_tree(const struct view *view)
 {
 	fprintf(view->out, ROW, "Share", "Instructions", "Self", "Time", "Calls", 0, "", "Function");
 	if (print_children(view, &tree_root))
 		fputs("(Smaller or deeper calls are not shown: see --min-percent and --depth.)\n",
 		      view->out);
-	print_missing(view, "(Incomplete: ", ".)");
+	print_notes(view);
 }

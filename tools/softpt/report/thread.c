@@ -113,6 +113,10 @@ void thread_rename(const struct comm_record *comm, bool exec)
 	}
 	thread = exec ? thread_new(comm->pid, comm->tid, NULL) : thread_get(comm->pid, comm->tid);
 	thread->command = function_named(comm->name, COMMAND_MAX);
+	if (thread->stack.root) {
+		thread->stack.root = tree_child(&tree_root, thread->command);
+		stack_follow_root(&thread->stack);
+	}
 	if (old.in_kernel)
 		go_on_in_kernel(thread, &old);
 	free(old.stack.frames.at);

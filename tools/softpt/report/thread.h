@@ -18,7 +18,6 @@ enum ending {
 /* A frame as observers see it.  PLT stubs and calls within a function have none. */
 struct call {
 	struct function *function;
-	struct node *node;
 	struct block *site;	/* ends with the call, or with the jump if @tail; NULL if not seen */
 	u64 site_ip;		/* the address of that instruction */
 	u64 start_ns, start_instructions;

@@ -40,6 +40,14 @@ struct node *tree_add(struct node *parent, struct function *function)
 	return node;
 }
 
+/* The node that has the call path of @node, but under @command. */
+struct node *tree_moved(const struct node *node, struct node *command)
+{
+	if (node->depth <= 1)
+		return command;
+	return tree_child(tree_moved(node->parent, command), node->function);
+}
+
 static int lightest_first(const void *left, const void *right)
 {
 	const struct node *a = *(struct node **)left, *b = *(struct node **)right;

@@ -28,6 +28,7 @@ extern bool tree_too_deep, tree_too_large;
 extern struct node *tree_buckets[1 << TREE_HASH_BITS];
 
 struct node *tree_add(struct node *parent, struct function *function);
+struct node *tree_moved(const struct node *node, struct node *command);
 void tree_finish(enum measure order);
 
 static inline struct node **tree_bucket(const struct node *parent, const struct function *function)

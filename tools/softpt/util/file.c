@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "alloc.h"
 #include "file.h"
@@ -27,6 +28,13 @@ long read_long(const char *path, long otherwise)
 
 	free(line);
 	return value;
+}
+
+bool fd_is_file(int fd, const char *path)
+{
+	struct stat a, b;
+
+	return !fstat(fd, &a) && !stat(path, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 /* Where perf keeps files by build ID, or NULL if there is no such place. */

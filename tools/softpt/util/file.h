@@ -3,8 +3,11 @@
 #ifndef SOFTPT_FILE_H
 #define SOFTPT_FILE_H
 
+#include <stdbool.h>
+
 char *read_line(const char *path);
 long read_long(const char *path, long otherwise);
+bool fd_is_file(int fd, const char *path);
 const char *build_id_cache(void);
 
 #endif
