@@ -110,6 +110,19 @@ static void spt_count_query(struct spt_client *client, struct spt_plan *plan)
 	plan_branches(cpu, users, plan, NULL);
 }
 
+/*
+ * A thread with credentials that the opener may not observe runs unseen. That is one gap however
+ * long it lasts, so that the count tells nothing more about the thread.
+ */
+static void note_refusal(const struct spt_counter *counter)
+{
+	struct perf_event *event = counter->event;
+
+	if (counter->code == SOFTPT_GAPS && event->attach_state & PERF_ATTACH_TASK &&
+	    !(event->hw.state & PERF_HES_STOPPED))
+		local64_cmpxchg(&event->count, 0, 1);
+}
+
 static void spt_count_reserve(struct spt_client *client, struct spt_plan *plan,
 			      struct spt_flow *flow)
 {
@@ -125,8 +138,10 @@ static void spt_count_reserve(struct spt_client *client, struct spt_plan *plan,
 	cpu->has_driver_events = false;
 	list_for_each_entry(counter, &cpu->counters, link) {
 		counter->admitted = may_count(counter);
-		if (!counter->admitted)
+		if (!counter->admitted) {
+			note_refusal(counter);
 			continue;
+		}
 		if (spt_counts_program(counter->code))
 			plan_counter(counter, plan);
 		else

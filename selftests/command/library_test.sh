@@ -75,9 +75,11 @@ it_has_no_variables_and_cannot_print_or_exit()
 check a_program_builds_with_pkg_config
 check_engines client count
 check_engines client trace
-for name in full_buffer ring snapshot conversion other_versions mistakes; do
+for name in full_buffer ring snapshot conversion other_versions mistakes gap_in_count \
+	gap_in_trace gap_with_no_record too_many_counters other_threads; do
 	check client "$name"
 done
+check client other_user setpriv --bounding-set=-sys_ptrace
 check an_unprivileged_user_can count
 check an_unprivileged_user_can trace
 check a_missing_module_is_an_error

@@ -14,6 +14,14 @@ const char *softpt_strerror(int error)
 		return "the thread is being traced already; stop the other tracer";
 	case -ENOBUFS:
 		return "the buffer is too small";
+	case -ENOMEM:
+		return "out of memory; or beside hardware PT or BTS, a trace needs CAP_PERFMON";
+	case -ENODATA:
+		return "a part of the region ran unseen; see ENODATA in 'man libsoftpt'";
+	case -EUSERS:
+		return "no place for the counters: a CPU runs 128 at once, so stop some others";
+	case -EXDEV:
+		return "another thread or process opened this object; open one in each thread";
 	case -E2BIG:
 		return "an option needs a newer libsoftpt or kernel";
 	case -EOPNOTSUPP:

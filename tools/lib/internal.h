@@ -50,6 +50,15 @@ static inline int driver_event_init(struct perf_event_attr *attr, enum softpt_pm
 	return 0;
 }
 
+/*
+ * Events count the thread that opened them. Another thread, or the child of a fork(), would get
+ * that one's results for its own, and would cut that one's region short.
+ */
+static inline int check_thread(pid_t opener)
+{
+	return gettid() == opener ? 0 : -EXDEV;
+}
+
 static inline int event_ioctl(int fd, unsigned long request, unsigned long arg)
 {
 	return ioctl(fd, request, arg) ? -errno : 0;

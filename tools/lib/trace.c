@@ -7,12 +7,22 @@
 #define MIN_BUFFER_SIZE		(16 * KIB)
 /* With less than this free, the driver takes the buffer for full. */
 #define MIN_ROOM		KIB
+#define RECORDS_SIZE		(32 * KIB)
 
+/*
+ * Each context switch adds a record, so the one that flags a loss may find no room. Hence @gaps,
+ * which also sees what the trace is not told of: that the event has lost its right to the thread.
+ */
 struct softpt_trace {
 	int fd;
-	size_t buffer_size;
-	struct softpt_ring *ring;	/* NULL after a start that failed */
-	bool used;
+	pid_t tid;
+	bool kernel;
+	size_t buffer_size, records_size;
+	struct softpt_ring *ring;
+	struct softpt_counters *gaps;
+	bool used;			/* @ring is not new */
+	bool started;
+	int flagged;			/* what the records have said since then */
 };
 
 struct aux_record {
@@ -23,8 +33,16 @@ struct aux_record {
 /* Only a new buffer is sure to start with the PSB that a decoder needs. */
 static int renew_ring(struct softpt_trace *trace)
 {
-	struct softpt_ring_opts opts = { .size = sizeof(opts), .aux_size = trace->buffer_size };
+	struct softpt_ring_opts opts = {
+		.size = sizeof(opts),
+		.data_size = RECORDS_SIZE,
+		.aux_size = trace->buffer_size,
+	};
 
+	/* Only the records tell of a system call that was cut, so they grow with the buffer. */
+	if (trace->kernel && trace->buffer_size > RECORDS_SIZE)
+		opts.data_size = trace->buffer_size;
+	trace->records_size = opts.data_size;
 	softpt_ring_close(trace->ring);
 	return softpt_ring_open(trace->fd, &opts, &trace->ring);
 }
@@ -52,6 +70,7 @@ static int include_kernel(struct perf_event_attr *attr, const struct softpt_sysc
 
 int softpt_trace_open(const struct softpt_trace_opts *given, struct softpt_trace **trace)
 {
+	const enum softpt_event gaps = SOFTPT_GAPS;
 	struct softpt_trace_opts opts;
 	struct perf_event_attr attr;
 	struct softpt_trace *new;
@@ -60,9 +79,9 @@ int softpt_trace_open(const struct softpt_trace_opts *given, struct softpt_trace
 	*trace = NULL;
 	if (err)
 		return err;
-	/* A lossless thread would wait for a reader that it does not have. */
+	/* These two bits need a reader while the region runs. */
 	if ((opts.buffer_size && opts.buffer_size < MIN_BUFFER_SIZE) ||
-	    (opts.config & SOFTPT_LOSSLESS))
+	    (opts.config & (SOFTPT_LOSSLESS | SOFTPT_CODE)))
 		return -EINVAL;
 	if ((opts.flags & ~SOFTPT_TRACE_KERNEL) || (opts.syscalls && !opts.flags))
 		return -EINVAL;
@@ -75,9 +94,12 @@ int softpt_trace_open(const struct softpt_trace_opts *given, struct softpt_trace
 	new = calloc(1, sizeof(*new));
 	if (!new)
 		return -ENOMEM;
+	new->tid = gettid();
+	new->kernel = opts.flags & SOFTPT_TRACE_KERNEL;
 	new->buffer_size = opts.buffer_size ?: DEFAULT_BUFFER_SIZE;
 	new->fd = softpt_event_open(&attr, 0, -1, -1);
 	err = new->fd < 0 ? new->fd : renew_ring(new);
+	err = err ?: softpt_counters_open(&gaps, 1, NULL, &new->gaps);
 	if (err)
 		softpt_trace_close(new);
 	else
@@ -87,55 +109,69 @@ int softpt_trace_open(const struct softpt_trace_opts *given, struct softpt_trace
 
 int softpt_trace_start(struct softpt_trace *trace)
 {
-	int err = 0;
+	int err = check_thread(trace->tid);
 
+	if (err)
+		return err;
 	if (trace->used)
 		err = event_ioctl(trace->fd, PERF_EVENT_IOC_DISABLE, 0) ?: renew_ring(trace);
 	trace->used = true;
-	return err ?: event_ioctl(trace->fd, PERF_EVENT_IOC_ENABLE, 0);
+	trace->flagged = 0;
+	err = err ?: softpt_counters_start(trace->gaps) ?:
+	      event_ioctl(trace->fd, PERF_EVENT_IOC_ENABLE, 0);
+	trace->started = !err;
+	return err;
 }
 
-static bool reports_truncation(struct softpt_ring *ring)
+/* Consumes the records. Returns 0 if they show no loss. */
+static int judge_records(const struct softpt_trace *trace)
 {
-	uint64_t records[32];
+	uint64_t records[32], flags = 0;
+	size_t total = 0;
 	ssize_t size;
 
-	while ((size = softpt_ring_read(ring, records, sizeof(records))) > 0) {
+	while ((size = softpt_ring_read(trace->ring, records, sizeof(records))) > 0) {
 		const struct aux_record *aux;
 
 		for (ssize_t at = 0; at < size; at += aux->header.size) {
 			aux = (const void *)((const char *)records + at);
-			if (aux->header.type == PERF_RECORD_AUX &&
-			    (aux->flags & PERF_AUX_FLAG_TRUNCATED))
-				return true;
+			if (aux->header.type == PERF_RECORD_AUX)
+				flags |= aux->flags;
 		}
+		total += size;
 	}
-	return false;
+	if (size)
+		return size;
+	if (flags & PERF_AUX_FLAG_TRUNCATED ||
+	    (trace->kernel && total + sizeof(struct aux_record) >= trace->records_size))
+		return -ENOBUFS;
+	return flags & PERF_AUX_FLAG_PARTIAL ? -ENODATA : 0;
 }
 
 int softpt_trace_stop(struct softpt_trace *trace, const uint8_t **packets, size_t *size)
 {
-	int err = event_ioctl(trace->fd, PERF_EVENT_IOC_DISABLE, 0);
+	int err = check_thread(trace->tid) ?: event_ioctl(trace->fd, PERF_EVENT_IOC_DISABLE, 0);
 	struct iovec parts[2];
+	uint64_t gaps;
 
 	*packets = NULL;
 	*size = 0;
-	if (err)
-		return err;
-	if (!trace->used || !trace->ring)
-		return -EINVAL;
+	if (err || !trace->started)
+		return err ?: -EINVAL;
+	err = softpt_counters_stop(trace->gaps, &gaps);
 	*size = softpt_ring_peek(trace->ring, parts, NULL);
 	*packets = parts[0].iov_base;
-	/* Each context switch adds a record, so the one that says so may have found no room. */
-	if (reports_truncation(trace->ring) || trace->buffer_size - *size < MIN_ROOM)
+	if (trace->buffer_size - *size < MIN_ROOM)
 		return -ENOBUFS;
-	return 0;
+	trace->flagged = trace->flagged ?: judge_records(trace);
+	return trace->flagged ?: err;
 }
 
 void softpt_trace_close(struct softpt_trace *trace)
 {
 	if (!trace)
 		return;
+	softpt_counters_close(trace->gaps);
 	softpt_ring_close(trace->ring);
 	if (trace->fd >= 0)
 		close(trace->fd);

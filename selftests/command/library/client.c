@@ -1,12 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* client CASE: a user of the installed libsoftpt. It prints only what is wrong. */
+#define _GNU_SOURCE
 #include <dirent.h>
 #include <err.h>
 #include <errno.h>
 #include <intel-pt.h>
+#include <pthread.h>
 #include <softpt/softpt.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -135,6 +140,163 @@ static void full_buffer(void)
 	EXPECT(1, calls > 0 && calls < 100000);
 	EXPECT(7, trace_spin(trace, 7, 0));
 	softpt_trace_close(trace);
+}
+
+/* Loses the pointer to the log, and with it what has run since the last drain. */
+static __attribute__((__noinline__)) void wreck_cache(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "r");
+	char line[256];
+
+	while (fgets(line, sizeof(line), maps) && !strstr(line, " /softpt (deleted)"))
+		;
+	fclose(maps);
+	asm volatile("xor %%r11d, %%r11d; incb 128(%0)" :: "r"(strtoul(line, NULL, 16)) : "r11");
+	getppid();
+}
+
+/* Enough context switches to fill the buffer of records. */
+static void wreck_cache_late(void)
+{
+	for (int i = 0; i < 1100; i++)
+		usleep(1);
+	wreck_cache();
+}
+
+/* Without CAP_SYS_PTRACE, the opener may not observe another user. */
+static void change_user(void)
+{
+	EXPECT(0, seteuid(65534));
+	spin(1000);
+	EXPECT(0, seteuid(0));
+}
+
+static void trace_with_gap(void (*make_gap)(void))
+{
+	struct softpt_trace_opts opts = { .size = sizeof(opts), .buffer_size = 4096 * KIB };
+	struct softpt_trace *trace;
+	const uint8_t *packets;
+	size_t size;
+
+	EXPECT(0, softpt_trace_open(&opts, &trace));
+	EXPECT(0, softpt_trace_start(trace));
+	make_gap();
+	EXPECT(-ENODATA, softpt_trace_stop(trace, &packets, &size));
+	EXPECT(-ENODATA, softpt_trace_stop(trace, &packets, &size));
+	EXPECT(1, size > 0);
+	EXPECT(7, trace_spin(trace, 7, 0));
+	softpt_trace_close(trace);
+}
+
+/* Two events, since one alone needs no log. */
+static void count_with_gap(void (*make_gap)(void))
+{
+	enum softpt_event events[] = { SOFTPT_CALLS, SOFTPT_INSTRUCTIONS };
+	struct softpt_counters *counters;
+	uint64_t counts[2];
+
+	EXPECT(0, softpt_counters_open(events, 2, NULL, &counters));
+	EXPECT(0, softpt_counters_start(counters));
+	make_gap();
+	EXPECT(-ENODATA, softpt_counters_stop(counters, counts));
+	count_spin(counters, 1, counts);
+	softpt_counters_close(counters);
+}
+
+static void gap_in_count(void)
+{
+	count_with_gap(wreck_cache);
+}
+
+static void gap_in_trace(void)
+{
+	trace_with_gap(wreck_cache);
+}
+
+static void gap_with_no_record(void)
+{
+	trace_with_gap(wreck_cache_late);
+}
+
+static void other_user(void)
+{
+	count_with_gap(change_user);
+	trace_with_gap(change_user);
+}
+
+/* A CPU has places for two of these groups. */
+static void too_many_counters(void)
+{
+	static const enum softpt_event events[60];
+	struct softpt_counters *groups[3];
+	uint64_t counts[60];
+	int refused = 0;
+
+	for (int i = 0; i < 3; i++)
+		EXPECT(0, softpt_counters_open(events, 60, NULL, &groups[i]));
+	for (int i = 0; i < 3; i++)
+		EXPECT(0, softpt_counters_start(groups[i]));
+	spin(1000);
+	for (int i = 0; i < 3; i++) {
+		int err = softpt_counters_stop(groups[i], counts);
+
+		EXPECT(1, err ? err == -EUSERS && !counts[59] : counts[59] > 4000);
+		refused += !!err;
+	}
+	EXPECT(1, refused);
+	for (int i = 0; i < 3; i++) {
+		count_spin(groups[i], 1, counts);
+		softpt_counters_close(groups[i]);
+	}
+}
+
+struct region {
+	struct softpt_counters *counters;
+	struct softpt_trace *trace;
+};
+
+static void *intrude(void *opened)
+{
+	struct region *region = opened;
+	const uint8_t *packets;
+	uint64_t calls = 1;
+	size_t size;
+
+	EXPECT(-EXDEV, softpt_counters_start(region->counters));
+	EXPECT(-EXDEV, softpt_counters_stop(region->counters, &calls));
+	EXPECT(-EXDEV, softpt_trace_start(region->trace));
+	EXPECT(-EXDEV, softpt_trace_stop(region->trace, &packets, &size));
+	EXPECT(0, calls + size);
+	return NULL;
+}
+
+static void other_threads(void)
+{
+	enum softpt_event event = SOFTPT_CALLS;
+	const uint8_t *packets;
+	struct region region;
+	pthread_t thread;
+	uint64_t calls;
+	size_t size;
+	int status;
+
+	EXPECT(0, softpt_counters_open(&event, 1, NULL, &region.counters));
+	EXPECT(0, softpt_trace_open(NULL, &region.trace));
+	EXPECT(0, softpt_counters_start(region.counters));
+	EXPECT(0, softpt_trace_start(region.trace));
+	spin(1000);
+	EXPECT(0, pthread_create(&thread, NULL, intrude, &region));
+	EXPECT(0, pthread_join(thread, NULL));
+	if (!fork())
+		_exit(!!intrude(&region));
+	EXPECT(1, wait(&status) > 0 && !status);
+	spin(1000);
+	EXPECT(0, softpt_trace_stop(region.trace, &packets, &size));
+	EXPECT(0, softpt_counters_stop(region.counters, &calls));
+	EXPECT(2000, calls_in(packets, size));
+	EXPECT(1, calls > 2000);
+	softpt_trace_close(region.trace);
+	softpt_counters_close(region.counters);
 }
 
 static int open_trace_event(uint64_t flags, struct softpt_ring **ring)
@@ -287,6 +449,9 @@ static void mistakes(void)
 	EXPECT(-EINVAL, softpt_counters_open(events, 2, NULL, &counters));
 	EXPECT(1, !counters);
 	softpt_counters_close(counters);
+	EXPECT(0, softpt_counters_open(events, 1, NULL, &counters));
+	EXPECT(-EINVAL, softpt_counters_stop(counters, &value));
+	softpt_counters_close(counters);
 
 	EXPECT(-EINVAL, softpt_trace_open(&(struct softpt_trace_opts){ 0 }, &trace));
 	EXPECT(-EINVAL, softpt_trace_open(&(struct softpt_trace_opts){ 16, SOFTPT_NOTNT }, &trace));
@@ -325,7 +490,10 @@ int main(int argc, char **argv)
 		{ "count", count }, { "trace", trace }, { "full_buffer", full_buffer },
 		{ "ring", ring }, { "snapshot", snapshot }, { "conversion", conversion },
 		{ "other_versions", other_versions }, { "mistakes", mistakes },
-		{ "no_module", no_module },
+		{ "no_module", no_module }, { "gap_in_count", gap_in_count },
+		{ "gap_in_trace", gap_in_trace }, { "gap_with_no_record", gap_with_no_record },
+		{ "other_user", other_user }, { "too_many_counters", too_many_counters },
+		{ "other_threads", other_threads },
 	};
 	int descriptors = open_descriptors();
 

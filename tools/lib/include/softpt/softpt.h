@@ -3,7 +3,8 @@
  * libsoftpt: exact counts and Intel PT traces from the softpt driver. See libsoftpt(3).
  *
  * A function that can fail returns a negative errno. The library prints nothing and has no
- * global state. Each object is for one thread at a time.
+ * global state. Each object is for one thread at a time, and a region is started and stopped by
+ * the thread that opened it (-EXDEV).
  *
  * An options struct starts with its own size, so that it can grow. A field that is 0 means the
  * default, and a NULL pointer means all defaults.
@@ -46,7 +47,10 @@ int softpt_counters_open(const enum softpt_event *events, size_t nr,
 			 const struct softpt_counters_opts *opts,
 			 struct softpt_counters **counters);
 int softpt_counters_start(struct softpt_counters *counters);
-/* Stores what each event has counted since the start. */
+/*
+ * Stores what each event has counted since the start. The counts are exact only if it returns 0.
+ * With -ENODATA they are too low, and with any other error they are 0.
+ */
 SOFTPT_BOUND_AT_LOAD int softpt_counters_stop(struct softpt_counters *counters, uint64_t *counts);
 void softpt_counters_close(struct softpt_counters *counters);
 
@@ -69,7 +73,8 @@ int softpt_trace_open(const struct softpt_trace_opts *opts, struct softpt_trace 
 int softpt_trace_start(struct softpt_trace *trace);
 /*
  * Gives the packets since the start, which last until the next start or the close.
- * With -ENOBUFS they are given too, but end where the buffer was full.
+ * They are whole only if it returns 0. With -ENOBUFS they end where the buffer was full, and
+ * with -ENODATA they have a gap.
  */
 SOFTPT_BOUND_AT_LOAD int softpt_trace_stop(struct softpt_trace *trace, const uint8_t **packets,
 					   size_t *size);
