@@ -219,7 +219,7 @@ doctor_finds_a_healthy_machine()
 	local vendor=note
 
 	grep -q GenuineIntel /proc/cpuinfo && vendor=ok
-	exits 0 softpt doctor
+	exits 0 softpt doctor --quick
 	expect_eq "module kernel CPU permission clock locked Secure" \
 		"$(awk '/^(ok|note)/ { print $2 }' out | xargs)" "the checks"
 	expect_match "^$vendor +CPU vendor" out
@@ -254,7 +254,7 @@ doctor_cures_a_locked_memory_limit()
 {
 	invite_nobody
 	set_sysctl perf_event_paranoid 2
-	exits 0 "${NOBODY[@]}" prlimit --memlock=0 ./softpt doctor
+	exits 0 "${NOBODY[@]}" prlimit --memlock=0 ./softpt doctor --quick
 	expect_match '^note +locked memory' out
 	set_sysctl perf_event_mlock_kb 16
 	exits 1 "${NOBODY[@]}" prlimit --memlock=0 ./softpt doctor

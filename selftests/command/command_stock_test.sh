@@ -17,7 +17,7 @@ perf_record()
 perf_records_threads()
 {
 	perf_record '' -- "$CALLGRAPH" threads 10
-	exits 0 softpt doctor
+	exits 0 softpt doctor --quick
 	if grep -q 'TSC not available' warnings; then
 		expect_match '^note +clock' out
 		refuses 1 'no times that tell its threads apart' softpt report

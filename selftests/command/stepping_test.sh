@@ -96,7 +96,7 @@ doctor_sees()
 	exits 0 unshare --mount sh -ec "
 		[ -e $1 ] || { mount -t tmpfs none ${1%/*/*}; mkdir ${1%/*}; touch $1; }
 		mount --bind mock $1
-		softpt doctor"
+		softpt doctor --quick"
 }
 
 doctor_foresees_shadow_stacks()
@@ -120,7 +120,7 @@ doctor_foresees_selinux()
 doctor_foresees_the_step_engine()
 {
 	set_param engine step
-	exits 0 softpt doctor
+	exits 0 softpt doctor --quick
 	expect_match '^note +stepping +.*engine is step' out
 }
 

@@ -11,6 +11,7 @@ ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wshad
 	      -Wmissing-prototypes -pthread -iquote . $(LIBSOFTPT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
 SHIMS := perf-vendor.so rr-counters.so
 OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIMS:.so=.c),$(wildcard *.c */*.c */*/*.c)))
+OBJS += $(O)/doctor/program_text.o
 # The driver's instruction decoder.
 X86 := ../../driver/core/x86
 OBJS += $(patsubst %,$(O)/x86/%.o,access class decode evex)
@@ -32,12 +33,17 @@ $(O)/%.o: %.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -MMD -MP -c -o $@ $<
 
+$(O)/%.o: %.S
+	@mkdir -p $(@D)
+	$(CC) $(ALL_CFLAGS) -c -o $@ $<
+
 $(O)/x86/%.o: $(X86)/%.c
 	@mkdir -p $(@D)
 	$(CC) $(ALL_CFLAGS) -Wno-sign-compare -MMD -MP -c -o $@ $<
 
-$(O)/main.o: ../../dkms.conf
-$(O)/main.o: ALL_CFLAGS += -DSOFTPT_VERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../../dkms.conf)'
+$(O)/main.o $(O)/doctor/self_test.o: ../../dkms.conf
+$(O)/main.o $(O)/doctor/self_test.o: ALL_CFLAGS += \
+	-DSOFTPT_VERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../../dkms.conf)'
 
 # The assembler includes it, unseen by -MMD.
 $(O)/report/flame.o: report/flame.js

@@ -9,6 +9,7 @@
 #define PARANOID_MAX		2
 #define PARANOID_CURE		"sudo sysctl kernel.perf_event_paranoid=2"
 #define MEMLOCK_CURE		"raise 'ulimit -l' or kernel.perf_event_mlock_kb"
+#define PERFMON_CURE		"beside hardware PT or BTS, tracing needs CAP_PERFMON: use sudo"
 #define KERNEL_CURE		"on a test machine, sudo modprobe -r softpt; sudo modprobe softpt kernel=1"
 #define KERNEL_NEEDS_ROOT	"--kernel needs CAP_SYS_ADMIN: run it with sudo, and not in a container"
 #define SHSTK_CURE		"start the program with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"

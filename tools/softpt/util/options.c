@@ -18,27 +18,6 @@
 #define for_each_option(spec, syntax) \
 	for (const struct option_spec *spec = (syntax)->options; spec && spec->name; spec++)
 
-/* getopt_long() that stops at the first operand and deals with --help and mistakes itself. */
-int next_option(int argc, char **argv, const char *letters, const struct option *options,
-		const char *help)
-{
-	const char *word = argv[optind];
-	char spec[64];
-	int option;
-
-	snprintf(spec, sizeof(spec), "+:h%s", letters);
-	option = getopt_long(argc, argv, spec, options, NULL);
-	if (option == '?')
-		die_usage("unknown option '%s'", word);
-	if (option == ':')
-		die_usage("option '%s' needs a value", word);
-	if (option == 'h') {
-		fputs(help, stdout);
-		exit(EXIT_SUCCESS);
-	}
-	return option;
-}
-
 /* The digits that @text begins with.  Returns false if there are none, or too many. */
 static bool read_decimal(const char *text, u64 *value, char **end)
 {

@@ -52,7 +52,4 @@ u64 parse_duration(const char *option, const char *text);
 double parse_percent(const char *option, const char *text, double high);
 int parse_choice(const char *option, const char *text, const char *const *choices);
 
-int next_option(int argc, char **argv, const char *letters, const struct option *options,
-		const char *help);
-
 #endif

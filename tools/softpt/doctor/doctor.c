@@ -3,17 +3,20 @@
 #include <cpuid.h>
 #include <errno.h>
 #include <glob.h>
+#include <linux/capability.h>
 #include <softpt/softpt.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "commands.h"
 #include "cures.h"
+#include "finding.h"
+#include "self_test.h"
 #include "util/alloc.h"
 #include "util/file.h"
 #include "util/message.h"
@@ -25,47 +28,46 @@
 #define CLOCKSOURCE	"/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #define ENGINE		"/sys/module/softpt/parameters/engine"
 
-static const char help[] =
-	"Usage: softpt doctor\n"
-	"Check the module, kernel, CPU vendor, clock, permissions, locked-memory limit\n"
-	"and Secure Boot, look for what would have programs single-stepped, and print\n"
-	"the cure for each problem.\n"
-	"\n"
-	"The exit status is 1 if a check says FAIL, which means that 'softpt record'\n"
-	"cannot work.  A 'note' limits only speed, other tools or large recordings.\n";
-
-enum verdict { OK, NOTE, FAIL };
-
 static struct utsname uts;
 static struct softpt_pmu *pmu;
-static bool loaded, failed;
+static bool loaded, quick;
 
-static __printf(3, 4) void finding(enum verdict verdict, const char *topic, const char *fmt, ...)
+static const struct option_spec options[] = {
+	OPT_FLAG(0, "quick", &quick, "leave out the self-test"),
+	{}
+};
+
+static void print_statuses(void)
 {
-	static const char *const words[] = { [OK] = "ok", [NOTE] = "note", [FAIL] = "FAIL" };
-	va_list args;
-
-	failed |= verdict == FAIL;
-	printf("%-5s %-14s ", words[verdict], topic);
-	va_start(args, fmt);
-	vprintf(fmt, args);
-	va_end(args);
-	putchar('\n');
+	puts("\nThe exit status is 1 if a check says FAIL: 'softpt record' cannot work, or its\n"
+	     "results would be wrong.  A 'note' limits only speed, other tools or large\n"
+	     "recordings.");
 }
 
-static void cure(const char *text)
+static const struct command_line syntax = {
+	.usage = "Usage: softpt doctor [OPTION]\n"
+		 "Find what keeps this user from recording, or would have programs single-stepped,\n"
+		 "and print the cure.  Then trace, count and sample a small program under both\n"
+		 "engines, compare with the known answer, and print the slowdown.\n",
+	.options = options,
+	.more_help = print_statuses,
+};
+
+static size_t count_files(const char *pattern)
 {
-	printf("%20s -> %s\n", "", text);
+	glob_t matches;
+	size_t count = glob(pattern, GLOB_BRACE, NULL, &matches) ? 0 : matches.gl_pathc;
+
+	globfree(&matches);
+	return count;
 }
 
 static bool module_installed(void)
 {
 	char *pattern = format("/lib/modules/%s/{extra,updates,updates/dkms}/softpt.ko*",
 			       uts.release);
-	glob_t matches;
-	bool found = !glob(pattern, GLOB_BRACE, NULL, &matches);
+	bool found = count_files(pattern);
 
-	globfree(&matches);
 	free(pattern);
 	return found;
 }
@@ -112,6 +114,38 @@ static void check_vendor(void)
 	cure("in gdb, first 'set record btrace cpu none'");
 }
 
+/* Opens and maps the smallest trace. */
+static int try_to_trace(void)
+{
+	struct softpt_ring_opts opts = { sizeof(opts), 4 * KIB, 4 * KIB, 0 };
+	struct softpt_ring *ring = NULL;
+	struct perf_event_attr attr;
+	int fd, err;
+
+	softpt_event_init(&attr, sizeof(attr), softpt_pmu_type(pmu), SOFTPT_PT | SOFTPT_BRANCH);
+	fd = softpt_event_open(&attr, 0, -1, -1);
+	if (fd < 0)
+		return fd;
+	err = softpt_ring_open(fd, &opts, &ring);
+	softpt_ring_close(ring);
+	close(fd);
+	return err;
+}
+
+static void check_tracing(long level)
+{
+	int err = loaded ? try_to_trace() : 0;
+
+	if (!err) {
+		finding(OK, "permission", "perf_event_paranoid is %ld; this user can trace", level);
+	} else if (err == -ENOMEM) {
+		finding(FAIL, "permission", "the driver refuses this user a trace buffer");
+		cure(PERFMON_CURE);
+	} else {
+		finding(FAIL, "permission", "cannot trace: %s", softpt_strerror(err));
+	}
+}
+
 /* Returns whether this user may open events.  Capabilities and seccomp matter too, so try. */
 static bool check_permission(void)
 {
@@ -123,7 +157,7 @@ static bool check_permission(void)
 	fd = softpt_event_open(&attr, 0, -1, -1);
 	if (fd >= 0) {
 		close(fd);
-		finding(OK, "permission", "perf_event_paranoid is %ld; this user can trace", level);
+		check_tracing(level);
 	} else if (fd == -EACCES && level > PARANOID_MAX) {
 		finding(FAIL, "permission", "perf_event_paranoid is %ld, so only root can trace",
 			level);
@@ -154,17 +188,30 @@ static void check_clock(bool permitted)
 	free(line);
 }
 
+/* Root in a container usually lacks it. */
+static bool may_lock_memory(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3];
+
+	return !syscall(SYS_capget, &header, sets) && sets->effective & CAP_TO_MASK(CAP_IPC_LOCK);
+}
+
+/* perf_mmap() gives an allowance for each CPU that is online, but each present one has buffers. */
 static void check_locked_memory(void)
 {
-	u64 per_cpu = read_long("/proc/sys/kernel/perf_event_mlock_kb", 0) * KIB;
+	u64 allowance = read_long("/proc/sys/kernel/perf_event_mlock_kb", 0) * KIB, per_cpu;
+	u64 online = sysconf(_SC_NPROCESSORS_ONLN);
 	struct rlimit limit;
 
 	getrlimit(RLIMIT_MEMLOCK, &limit);
-	if (!geteuid() || limit.rlim_cur == RLIM_INFINITY || read_long(PARANOID_PATH, 0) < 0) {
+	if (may_lock_memory() || limit.rlim_cur == RLIM_INFINITY ||
+	    read_long(PARANOID_PATH, 0) < 0) {
 		finding(OK, "locked memory", "no limit");
 		return;
 	}
-	per_cpu += limit.rlim_cur / sysconf(_SC_NPROCESSORS_ONLN);
+	per_cpu = (allowance * online + limit.rlim_cur) /
+		  max_u64(count_files("/sys/devices/system/cpu/cpu[0-9]*"), online);
 	if (per_cpu > DEFAULT_BUFFER) {
 		finding(OK, "locked memory", "%s for each CPU", bytes_text(per_cpu).s);
 		return;
@@ -263,11 +310,12 @@ static void check_stepping(void)
 
 int doctor_main(int argc, char **argv)
 {
-	static const struct option options[] = { { "help", no_argument, NULL, 'h' }, {} };
+	char **operands = parse_command_line(argv, &syntax);
 
-	next_option(argc, argv, "", options, help);
-	if (optind < argc)
-		die_usage("unexpected argument '%s'", argv[optind]);
+	if (*operands)
+		die_usage("unexpected argument '%s'", *operands);
+	/* The self-test forks, and what is known should be out before it runs. */
+	setlinebuf(stdout);
 	uname(&uts);
 	loaded = !softpt_pmu_open(SOFTPT_PMU_TRACE, &pmu);
 
@@ -278,5 +326,7 @@ int doctor_main(int argc, char **argv)
 	check_locked_memory();
 	check_signing();
 	check_stepping();
-	return failed ? EXIT_FAILURE : EXIT_SUCCESS;
+	if (!quick && !anything_failed())
+		self_test();
+	return anything_failed() ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -1,0 +1,9 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Has the driver prove itself on this machine, under both engines. */
+#ifndef SOFTPT_SELF_TEST_H
+#define SOFTPT_SELF_TEST_H
+
+/* Prints its findings, and a bug report if one is a FAIL. */
+void self_test(void);
+
+#endif
