@@ -28,11 +28,19 @@
 #include "slowpath.h"
 #include "step.h"
 
+/* A few microseconds. A shorter delay is not worth its packets. */
+#define MIN_HELD_TICKS	8192
+/* Enough to return to user mode, take an interrupt that was pending, and get to its hook. */
+#define WARM_UP_TICKS	65536
+
 /**
  * struct boundary_cpu - only this CPU uses it, with interrupts off
  * @state: of the current thread
  * @awaiting_ip: where it is, while SPT_AWAITING_IPI
  * @awaiting_flags: and its flags
+ * @held_since: the TSC from which on it has been waiting for us, or 0; left by the task work
+ * @missed: that began with a miss in its cache
+ * @warming_until: the TSC up to which it counts as still warming up after that
  * @notifier: registered while the CPU has clients
  * @self_ipi: an interrupt that only ends the run; an NMI can queue it too
  */
@@ -40,6 +48,9 @@ struct boundary_cpu {
 	enum spt_run_state state;
 	u64 awaiting_ip;
 	u64 awaiting_flags;
+	u64 held_since;
+	bool missed;
+	u64 warming_until;
 	struct user_return_notifier notifier;
 	struct irq_work self_ipi;
 };
@@ -114,10 +125,32 @@ void spt_leave(enum spt_trap trap)
 	end_run(trap);
 }
 
+/**
+ * spt_leave_preempted() - spt_leave(), for a timer's interrupt or a context switch
+ *
+ * A thread that goes from miss to miss spends nearly all of its time slice with us, much of that
+ * with interrupts off. What comes just after would not have met it otherwise, so it is our time.
+ *
+ * Context: As for spt_leave().
+ */
+void spt_leave_preempted(void)
+{
+	struct boundary_cpu *cpu = this_cpu_ptr(&boundary_cpu);
+
+	if (cpu->state == SPT_IN_CACHE && !spt_in_syscall(task_pt_regs(current))) {
+		u64 now = rdtsc();
+
+		if (now < cpu->warming_until)
+			spt_task_work_deferred()->held_since = now;
+	}
+	spt_leave(SPT_TRAP_OTHER);
+}
+
 static void spt_on_task_work(struct spt_deferred *deferred)
 {
 	const struct pt_regs *regs = task_pt_regs(current);
 	bool ready;
+	u64 since;
 
 	local_irq_disable();
 	ready = spt_in_syscall(regs) && spt_cached_is_ready(regs);
@@ -126,14 +159,24 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 	local_irq_enable();
 
 	/* If the trace then has no room after all, the notifier forces another entry. */
-	if (!ready)
-		spt_slowpath(deferred);
+	if (ready)
+		return;
+	since = deferred->held_since ?: rdtsc();
+	if (!spt_slowpath(deferred) || (s64)(rdtsc() - since) < MIN_HELD_TICKS)
+		return;
+	local_irq_disable();
+	/* With no client, nothing would clear it at a context switch. */
+	if (spt_clients_present())
+		__this_cpu_write(boundary_cpu.held_since, since);
+	__this_cpu_write(boundary_cpu.missed, !!deferred->held_since);
+	local_irq_enable();
 }
 
 /* Have the thread come straight back, so that the task work runs and we get another try. */
 static void force_reentry(struct boundary_cpu *cpu, const struct pt_regs *regs)
 {
 	if (spt_task_work_queue(spt_on_task_work)) {
+		spt_task_work_deferred()->held_since = cpu->held_since ?: rdtsc();
 		cpu->awaiting_ip = regs->ip;
 		cpu->awaiting_flags = regs->flags;
 		cpu->state = SPT_AWAITING_IPI;
@@ -162,6 +205,7 @@ static bool start_run(struct boundary_cpu *cpu, struct pt_regs *regs, bool may_e
 	bool needs_engine, ptwrite;
 	struct spt_plan plan;
 	struct spt_insn insn;
+	u64 now;
 
 	spt_run_plan(&plan);
 	needs_engine = spt_plan_needs_engine(&plan);
@@ -173,7 +217,12 @@ static bool start_run(struct boundary_cpu *cpu, struct pt_regs *regs, bool may_e
 		return false;
 	}
 
-	spt_flow_resume(spt_run_flow(), regs->ip, spt_user_mode(regs), rdtsc());
+	now = rdtsc();
+	if (cpu->held_since)
+		spt_flow_held(spt_run_flow(), cpu->held_since, now);
+	cpu->warming_until = cpu->held_since && cpu->missed ? now + WARM_UP_TICKS : 0;
+	cpu->held_since = 0;
+	spt_flow_resume(spt_run_flow(), regs->ip, spt_user_mode(regs), now);
 	if (!ptwrite) {
 		if (needs_engine)
 			start_engine(cpu, regs, &plan);
@@ -210,6 +259,7 @@ static void spt_on_user_return(struct user_return_notifier *notifier)
 		force_reentry(cpu, regs);
 	else if (start_run(cpu, regs, true))
 		start_run(cpu, regs, false);
+	cpu->held_since = 0;
 	spt_signals_before_user_mode(cpu->state == SPT_STEPPING && spt_step_owns_trap_flag());
 	if (cpu->state != SPT_IN_CACHE)
 		spt_task_work_arm();
@@ -222,8 +272,9 @@ static void spt_on_user_return(struct user_return_notifier *notifier)
  */
 void spt_boundary_sched_out(void)
 {
-	spt_leave(SPT_TRAP_OTHER);
+	spt_leave_preempted();
 	spt_clients_sched_out();
+	__this_cpu_write(boundary_cpu.held_since, 0);
 	spt_signals_end_streak();
 	spt_task_work_arm();
 	spt_task_work_forget();
@@ -273,6 +324,7 @@ void spt_engine_remove_client(struct spt_client *client)
 	if (spt_clients_present())
 		return;
 	user_return_notifier_unregister(&this_cpu_ptr(&boundary_cpu)->notifier);
+	__this_cpu_write(boundary_cpu.held_since, 0);
 	spt_task_work_arm();
 	spt_task_work_forget();
 }

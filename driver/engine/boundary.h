@@ -18,6 +18,7 @@ enum spt_run_state {
 
 enum spt_run_state spt_run_state(void);
 void spt_leave(enum spt_trap trap);
+void spt_leave_preempted(void);
 void spt_boundary_sched_out(void);
 void spt_boundary_init(void);
 void spt_boundary_exit(void);

@@ -295,12 +295,14 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 		spt_mapping_return(mapping);
 	}
 
-	if (departure == SPT_LEFT_FOR_SYSCALL)
+	if (departure == SPT_LEFT_FOR_SYSCALL) {
 		retire_syscall(regs, &syscall);
-	else if (trap == SPT_TRAP_INT3)
+	} else if (trap == SPT_TRAP_INT3) {
 		spt_flow_translating(spt_run_flow(), now);
-	else if (trap != SPT_TRAP_OTHER)
+		deferred->held_since = now;
+	} else if (trap != SPT_TRAP_OTHER) {
 		spt_flow_time(spt_run_flow(), now, false);
+	}
 	return departure != SPT_LEFT_ASTRAY;
 }
 

@@ -80,6 +80,8 @@ struct spt_client;
  * @gap: instructions ran unseen, and what the sinks were told since @reserve may be wrong
  * @note: an engine has done what this enum softpt_event counts
  * @sched_out: the thread is leaving the CPU
+ * @crash: a signal that dumps core is about to kill the thread; the address of the fault is
+ *	NULL if there is none. The signal lock is held.
  * @follow_call: is the kernel's side of this system call wanted? If so, and unless the flow is
  *	NULL, add sinks to it that have room for one step.
  * @call_cut: part of a call that was wanted runs unseen
@@ -95,6 +97,7 @@ struct spt_client_ops {
 	void (*gap)(struct spt_client *client);
 	void (*note)(struct spt_client *client, enum softpt_event event);
 	void (*sched_out)(struct spt_client *client);
+	void (*crash)(struct spt_client *client, int signal, const u64 *address);
 	bool (*follow_call)(struct spt_client *client, int nr, struct spt_flow *flow);
 	void (*call_cut)(struct spt_client *client);
 };

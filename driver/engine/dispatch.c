@@ -153,6 +153,22 @@ void spt_clients_sched_out(void)
 }
 
 /**
+ * spt_clients_crash() - say that the thread is about to die of a signal that dumps core
+ * @signal: its number
+ * @address: of the fault, or NULL
+ *
+ * Context: The signal_deliver tracepoint, with interrupts off.
+ */
+void spt_clients_crash(int signal, const u64 *address)
+{
+	struct spt_client *client;
+
+	for_each_client(client)
+		if (client->ops->crash)
+			client->ops->crash(client, signal, address);
+}
+
+/**
  * spt_clients_follow_call() - ask whether the current thread's system call is to be stepped
  * @nr: its number; -1 for a 32-bit call
  * @flow: an empty one, which gets the sinks for one step; NULL for no side effect

@@ -25,6 +25,7 @@ void spt_clients_report(const struct spt_sites *sites);
 void spt_clients_gap(void);
 void spt_clients_note(enum softpt_event event);
 void spt_clients_sched_out(void);
+void spt_clients_crash(int signal, const u64 *address);
 bool spt_clients_follow_call(int nr, struct spt_flow *flow);
 void spt_clients_call_cut(void);
 

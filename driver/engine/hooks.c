@@ -7,6 +7,7 @@
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/kdebug.h>
+#include <linux/sched/signal.h>
 #include <linux/tracepoint.h>
 #include <asm/debugreg.h>
 #include <asm/trapnr.h>
@@ -137,7 +138,7 @@ static void spt_on_hrtimer(void *unused, struct hrtimer *timer, SPT_HRTIMER_TIME
 	unsigned long flags;
 
 	local_irq_save(flags);
-	spt_leave(SPT_TRAP_OTHER);
+	spt_leave_preempted();
 	local_irq_restore(flags);
 }
 
@@ -145,6 +146,23 @@ static void spt_on_hrtimer(void *unused, struct hrtimer *timer, SPT_HRTIMER_TIME
 static void spt_on_cross_call(void *unused, smp_call_func_t func, call_single_data_t *csd)
 {
 	spt_leave(SPT_TRAP_OTHER);
+}
+
+/* Only a parent learns how a process has ended, and not even it learns the thread or the address. */
+static void spt_on_signal(void *unused, int signal, struct kernel_siginfo *info,
+			  struct k_sigaction *action)
+{
+	bool has_address;
+	u64 address;
+
+	if (!spt_clients_present() || !sig_kernel_coredump(signal) ||
+	    action->sa.sa_handler != SIG_DFL || current->signal->flags & SIGNAL_UNKILLABLE)
+		return;
+	/* A general protection fault is SI_KERNEL, and has none. */
+	has_address = sig_specific_sicodes(signal) && signal != SIGSYS && SI_FROMKERNEL(info) &&
+		      info->si_code != SI_KERNEL;
+	address = (unsigned long)info->si_addr;
+	spt_clients_crash(signal, has_address ? &address : NULL);
 }
 
 static const bool rseq_bypasses_task_work = SPT_RSEQ_BYPASSES_TASK_WORK;
@@ -158,6 +176,7 @@ static struct probe {
 	{ "sched_switch", spt_on_sched_switch },
 	{ "page_fault_user", spt_on_page_fault },
 	{ "hrtimer_expire_entry", spt_on_hrtimer },
+	{ "signal_deliver", spt_on_signal },
 	{ "csd_function_entry", spt_on_cross_call, &rseq_bypasses_task_work },
 	/* These send each system call of every task down the slow path. */
 	{ "sys_exit", spt_on_sys_exit, &spt_param_kernel },

@@ -46,8 +46,9 @@ static bool must_stop_waiting(void)
  * It holds no event while it sleeps, so any of them can go away.
  *
  * Context: The task work, with the thread SPT_NATIVE. May sleep.
+ * Return: true if it has waited for room, or seen to a translation.
  */
-void spt_slowpath(const struct spt_deferred *deferred)
+bool spt_slowpath(const struct spt_deferred *deferred)
 {
 	struct pt_regs *regs = task_pt_regs(current);
 	/* restore_sigcontext() has set orig_ax to -1, which no other system call does. */
@@ -57,13 +58,13 @@ void spt_slowpath(const struct spt_deferred *deferred)
 	u64 delay = 0;
 
 	if (spt_cached_finish(deferred, regs) || current->flags & PF_EXITING)
-		return;
+		return false;
 	spt_ptwrite_fault_in(deferred);
 	spt_code_send(deferred);
 
 	for (;;) {
 		if (must_stop_waiting())
-			return;
+			return false;
 		local_irq_disable();
 		spt_clients_reserve(&plan, NULL);
 		if (!plan.wait)
@@ -74,9 +75,12 @@ void spt_slowpath(const struct spt_deferred *deferred)
 
 	if (sigreturn && spt_plan_needs_engine(&plan) && spt_signals_defer_if_starved()) {
 		local_irq_enable();
-		return;
+		return false;
 	}
 	spt_cached_request(&request, regs, &plan, deferred);
 	local_irq_enable();
 	spt_cached_translate(&request);
+	/* If that has used up the time slice, the wait for the next is our doing too. */
+	cond_resched();
+	return delay || request.smm;
 }

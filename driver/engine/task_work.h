@@ -9,6 +9,7 @@ struct spt_mapping;
 
 /**
  * struct spt_deferred - what the engines have left for the task work; starts as all zeroes
+ * @held_since: the TSC from which on the thread has been waiting for us, or 0
  * @cache_ip: where in the cache the thread entered the kernel, or 0
  * @native_ip: what that stands for
  * @mapping: the one whose log has run full, still borrowed, or NULL
@@ -22,6 +23,7 @@ struct spt_mapping;
  * @called_kernel: the thread came in by a system call or a software interrupt
  */
 struct spt_deferred {
+	u64 held_since;
 	u64 cache_ip;
 	u64 native_ip;
 	struct spt_mapping *mapping;

@@ -282,11 +282,11 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size
 /**
  * spt_writer_commit() - show the reader what was written, if that is due
  * @w: this CPU's
- * @last: the event will write no more, so it is due
+ * @now: it is due, as when the event will write no more
  *
  * Context: Interrupts off or a debug trap, while no engine runs the thread.
  */
-void spt_writer_commit(struct spt_writer *w, bool last)
+void spt_writer_commit(struct spt_writer *w, bool now)
 {
 	struct spt_buffer *buffer = w->buffer;
 	size_t size = buffer ? bytes_written(w) : 0;
@@ -297,7 +297,7 @@ void spt_writer_commit(struct spt_writer *w, bool last)
 	if (buffer->snapshot) {
 		spt_stat_add(SPT_STAT_BYTES, size);
 		set_output(w, buffer, head_offset(buffer), 0);
-	} else if (last || w->head + size >= w->wakeup || size >= buffer->size / 8) {
+	} else if (now || w->head + size >= w->wakeup || size >= buffer->size / 8) {
 		/* Not more often, because each time costs a record in the data ring. */
 		restart_output(w);
 	}
@@ -312,6 +312,23 @@ void spt_writer_commit(struct spt_writer *w, bool last)
 void spt_writer_flag_partial(struct spt_writer *w)
 {
 	w->flags |= PERF_AUX_FLAG_PARTIAL;
+}
+
+/**
+ * spt_writer_announce() - show the reader what was written, and wake it
+ * @w: this CPU's
+ * @flags: for the PERF_RECORD_AUX, which then comes even if there is no new trace
+ *
+ * Context: Interrupts off, not NMI, while no engine runs the thread.
+ */
+void spt_writer_announce(struct spt_writer *w, u64 flags)
+{
+	if (!w->buffer)
+		return;
+	w->flags |= flags;
+	restart_output(w);
+	if (w->buffer)
+		wake_reader(w);
 }
 
 /**

@@ -40,9 +40,10 @@ void spt_writer_start(struct spt_writer *w, struct perf_event *event,
 void spt_writer_stop(struct spt_writer *w);
 struct spt_encoder *spt_writer_encoder(struct spt_writer *w);
 struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size_t spare);
-void spt_writer_commit(struct spt_writer *w, bool last);
+void spt_writer_commit(struct spt_writer *w, bool now);
 size_t spt_writer_size(const struct spt_writer *w);
 void spt_writer_flag_partial(struct spt_writer *w);
+void spt_writer_announce(struct spt_writer *w, u64 flags);
 void spt_writer_gap(struct spt_writer *w);
 void spt_writer_snapshot(struct spt_writer *w, struct perf_output_handle *sample, size_t size);
 

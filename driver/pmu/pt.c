@@ -55,10 +55,6 @@ static int spt_pt_event_init(struct perf_event *event)
 	return 0;
 }
 
-static void spt_pt_read(struct perf_event *event)
-{
-}
-
 static bool has_aux_samplers(struct perf_event *event)
 {
 	bool found = event->attr.aux_sample_size;

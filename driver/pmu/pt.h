@@ -62,6 +62,7 @@ int spt_pt_add(struct perf_event *event, int flags);
 void spt_pt_del(struct perf_event *event, int flags);
 void spt_pt_start(struct perf_event *event, int flags);
 void spt_pt_stop(struct perf_event *event, int flags);
+void spt_pt_read(struct perf_event *event);
 long spt_pt_snapshot_aux(struct perf_event *event, struct perf_output_handle *handle,
 			 unsigned long size);
 

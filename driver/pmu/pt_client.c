@@ -2,7 +2,6 @@
 /* The trace event that is on one CPU: its scheduling, and its part as a client of the engines. */
 #include <linux/irq_work.h>
 #include <linux/percpu.h>
-#include <asm/msr.h>
 
 #include "../compat/version.h"
 #include "aux_writer.h"
@@ -150,13 +149,26 @@ static void spt_pt_sched_out(struct spt_client *client)
 	struct spt_encoder *enc = spt_writer_encoder(&cpu->writer);
 
 	cpu->switching = true;
-	/* The longer a translation takes, the likelier it is to end like this. */
-	if (enc)
-		spt_enc_translated(enc, rdtsc());
 	/* Only the buffer of an event that is bound to no CPU has just one thread. */
 	if (enc && enc->config.noirq && cpu->event->cpu == -1)
 		spt_enc_suspend(enc);
 	end_flow(cpu);
+}
+
+static void spt_pt_crash(struct spt_client *client, int signal, const u64 *address)
+{
+	struct pt_cpu *cpu = pt_cpu_of(client);
+	u64 flags = (u64)signal << SOFTPT_AUX_SIGNAL_SHIFT;
+
+	if (!current->mm || !spt_access_current(cpu->event))
+		return;
+	/* The registers of a process that cannot be inspected are not the observer's to see. */
+	if (!address || !spt_access_may_read(cpu->event)) {
+		spt_writer_announce(&cpu->writer, flags);
+		return;
+	}
+	spt_writer_announce(&cpu->writer, flags | *address << 32);
+	spt_writer_announce(&cpu->writer, flags | SOFTPT_AUX_SECOND | *address >> 32 << 32);
 }
 
 static bool spt_pt_follow_call(struct spt_client *client, int nr, struct spt_flow *flow)
@@ -197,6 +209,7 @@ static const struct spt_client_ops pt_client_ops = {
 	.report		= spt_pt_report,
 	.gap		= spt_pt_gap,
 	.sched_out	= spt_pt_sched_out,
+	.crash		= spt_pt_crash,
 	.follow_call	= spt_pt_follow_call,
 	.call_cut	= spt_pt_call_cut,
 };
@@ -333,6 +346,22 @@ void spt_pt_del(struct perf_event *event, int flags)
 		pt->stopped = false;
 	spt_engine_remove_client(&cpu->client);
 	cpu->event = NULL;
+}
+
+/**
+ * spt_pt_read() - pmu->read(): show the reader all of the trace, and go on tracing
+ * @event: on this CPU, if on any
+ *
+ * Context: Interrupts off, or an NMI, in which it does nothing.
+ */
+void spt_pt_read(struct perf_event *event)
+{
+	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
+
+	if (in_nmi() || cpu->event != event)
+		return;
+	spt_engine_sync();
+	spt_writer_commit(&cpu->writer, true);
 }
 
 /**

@@ -45,6 +45,18 @@
 /* Ours alone: a thread waits for room in the AUX buffer. */
 #define SOFTPT_LOSSLESS			_BITULL(62)
 
+/* The payload of an MNT packet: the driver has held the thread up for so many TSC ticks. */
+#define SOFTPT_MNT_HELD			(_ULL(0x5350) << 48)
+#define SOFTPT_MNT_TICKS		(_BITULL(48) - 1)
+
+/*
+ * In the flags of a PERF_RECORD_AUX: the thread dies of this signal. If the fault has an address,
+ * the flags' upper half is its lower half, and a second record has the rest.
+ */
+#define SOFTPT_AUX_SIGNAL_SHIFT		24
+#define SOFTPT_AUX_SIGNAL_MASK		(_ULL(0x7f) << SOFTPT_AUX_SIGNAL_SHIFT)
+#define SOFTPT_AUX_SECOND		_BITULL(31)
+
 #define SOFTPT_NR_SYSCALLS		1024
 
 /**

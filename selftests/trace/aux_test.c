@@ -1,5 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Full-trace mode: aux_head, aux_tail, wake-ups, wrapping, loss, and the statistics. */
+#include <signal.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "lib/proc.h"
 #include "lib/selftest.h"
 #include "lib/workloads.h"
 
@@ -38,6 +43,63 @@ TEST_F(aux, records_account_for_every_byte) {
 	EXPECT_EQ(0, self->rec.truncations);
 	EXPECT_EQ(1, self->rec.itrace_starts);
 	EXPECT_EQ(2 * TURNS, recorded_visits(&self->rec, turn));
+}
+
+static long turn_then_hang(void *state)
+{
+	turns(TIMES(10));
+	((volatile struct spin *)state)->turns = 1;
+	/* Neither a system call nor any trace that would fill the buffer. */
+	for (;;)
+		;
+	return 0;
+}
+
+TEST_F(aux, a_read_shows_the_trace_of_a_running_thread) {
+	volatile struct spin *state = shared_memory(sizeof(*state));
+	struct child child;
+	struct flow flow;
+	__u64 count;
+
+	child_start(&child, turn_then_hang, (void *)state);
+	recorder_open(&self->rec, OPTIONS(), child.pid);
+	event_enable(self->rec.fd);
+	child_go(&child);
+	WAIT_UNTIL(state->turns);
+	EXPECT_EQ(sizeof(count), read(self->rec.fd, &count, sizeof(count)));
+	recorder_drain(&self->rec);
+	decode_flow(&flow, &self->rec.trace, child.pid);
+	EXPECT_EQ(10, path_visits(&flow.path, ADDR(turn)));
+	flow_free(&flow);
+	kill(child.pid, SIGKILL);
+	child_finish(&child);
+}
+
+static long load_from(void *address)
+{
+	setrlimit(RLIMIT_CORE, &(struct rlimit){});
+	signal(SIGSEGV, SIG_DFL);
+	return *(volatile long *)address;
+}
+
+TEST_F(aux, a_crash_is_announced_with_its_address) {
+	static union record record;
+	__u64 flags[3] = {};
+	struct child child;
+	size_t count = 0;
+
+	child_start(&child, load_from, (void *)0x123456789ab8);
+	recorder_open(&self->rec, OPTIONS(), child.pid);
+	event_enable(self->rec.fd);
+	child_go(&child);
+	EXPECT_FALSE(child_wait(&child));
+	EXPECT_EQ(SIGSEGV, WTERMSIG(child_finish(&child)));
+	while (count < 3 && ring_next(&self->rec.ring, &record))
+		if (record.header.type == PERF_RECORD_AUX && record.aux.flags)
+			flags[count++] = record.aux.flags;
+	EXPECT_EQ(0x56789ab80b000000, flags[0]);
+	EXPECT_EQ(0x000012348b000000, flags[1]);
+	EXPECT_EQ(0, flags[2]);
 }
 
 TEST_F(aux, nothing_is_traced_while_disabled) {

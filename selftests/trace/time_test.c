@@ -1,8 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Timing packets, against readings that the traced thread takes itself. */
 #include <sys/prctl.h>
+#include <unistd.h>
 #include <x86intrin.h>
 
+#include "lib/proc.h"
 #include "lib/selftest.h"
 #include "lib/workloads.h"
 
@@ -79,6 +81,55 @@ TEST_F(time, only_translating_repeats_a_tsc) {
 	EXPECT_EQ(!strcmp(variant->engine, "translate"), repeats > 0);
 	/* Not for each turn, once the loop is translated. */
 	EXPECT_GT(200, repeats);
+}
+
+/* The sum of what MNT packets say. */
+static __u64 ticks_held(const struct packets *packets)
+{
+	__u64 ticks = 0;
+
+	for (const struct pt_packet *p = packets->at; p < packets->at + packets->count; p++)
+		if (p->type == ppt_mnt && p->payload.mnt.payload >> 48 == 0x5350)
+			ticks += p->payload.mnt.payload << 16 >> 16;
+	return ticks;
+}
+
+static long fill_then_sleep(void *readings)
+{
+	struct readings *tsc = readings;
+
+	turns(TIMES(3000));
+	tsc->before = __rdtsc();
+	usleep(300000);
+	tsc->after = __rdtsc();
+	return 0;
+}
+
+TEST_F(time, a_wait_for_room_is_the_drivers_and_a_sleep_is_not) {
+	__u64 stalls = statistic("stalls"), start = __rdtsc(), waited;
+	struct recorder *rec = &self->run.rec;
+	struct child child;
+
+	child_start(&child, fill_then_sleep, self->tsc);
+	recorder_open(rec, OPTIONS(.terms = "tsc,lossless,noretcomp", .aux_size = KIB(8)), child.pid);
+	event_enable(rec->fd);
+	child_go(&child);
+	WAIT_UNTIL(statistic("stalls") > stalls);
+	waited = __rdtsc();
+	usleep(200000);
+	waited = __rdtsc() - waited;
+	while (!self->tsc->after) {
+		recorder_drain(rec);
+		usleep(1000);
+	}
+	recorder_stop(rec);
+	decode_packets(&self->packets, &rec->trace);
+	EXPECT_LE(waited, ticks_held(&self->packets));
+	EXPECT_GE(__rdtsc() - start - (self->tsc->after - self->tsc->before) / 2,
+		  ticks_held(&self->packets));
+	decode_flow(&self->run.flow, &rec->trace, child.pid);
+	EXPECT_EQ(0, self->run.flow.errors);
+	EXPECT_EQ(0, child_finish(&child));
 }
 
 TEST_F(time, tsc_never_goes_back) {

@@ -97,7 +97,8 @@ pin_tracepoints()
 	for instance in /sys/kernel/tracing/instances/pin1 /sys/kernel/tracing/instances/pin2; do
 		mkdir $instance
 		echo 0 >$instance/tracing_on
-		for event in sched/sched_switch exceptions/page_fault_user timer/hrtimer_expire_entry; do
+		for event in sched/sched_switch exceptions/page_fault_user timer/hrtimer_expire_entry \
+			signal/signal_deliver; do
 			echo 1 >$instance/events/$event/enable
 		done
 	done

@@ -141,6 +141,23 @@ void spt_flow_translating(struct spt_flow *flow, u64 tsc)
 }
 
 /**
+ * spt_flow_held() - the driver has kept the thread from running, perhaps on other CPUs
+ * @flow: the flow
+ * @since: since when
+ * @tsc: now
+ *
+ * Context: Any, just before spt_flow_resume().
+ */
+void spt_flow_held(struct spt_flow *flow, u64 since, u64 tsc)
+{
+	struct spt_sink *sink;
+
+	for (sink = flow->sinks; sink; sink = sink->next)
+		if (sink->ops->held)
+			sink->ops->held(sink, since, tsc);
+}
+
+/**
  * spt_flow_interrupt() - the kernel took over before the next instruction
  * @flow: the flow
  * @tsc: exactly when

@@ -37,8 +37,11 @@ static void put_psb(struct spt_encoder *enc)
 		spt_put_ip(s, SPT_PKT_FUP, enc->ip);
 	}
 	spt_put(s, PKT_PSBEND, 2);
-	if (enc->gap)
+	if (enc->gap) {
 		spt_put(s, PKT_OVF, 2);
+		/* The pause that it was part of has no start in the trace. */
+		enc->clock.held = 0;
+	}
 	enc->gap = false;
 }
 
@@ -79,6 +82,7 @@ static void arrive_at(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 		enc->ip = ip;
 		enc->mode = mode;
 		enc->on = true;
+		spt_timing_tell_held(enc);
 		put_mode(enc);
 		spt_put_ip(&enc->stream, SPT_PKT_TIP_PGE, ip);
 	}
@@ -284,6 +288,7 @@ void spt_enc_switch(struct spt_encoder *enc)
 {
 	spt_enc_interrupt(enc);
 	spt_forget_returns(&enc->stream, enc->returns);
+	enc->clock.held = 0;
 }
 
 /**

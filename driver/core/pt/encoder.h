@@ -53,6 +53,7 @@ struct spt_enc_config {
  * @now: the latest time point
  * @tsc: when the last TSC packet was written
  * @tsc_at: where; only for comparing
+ * @held: how long the driver has held the thread up since tracing went off
  * @cyc: what the next CYC packet counts from
  * @mtc: the number of the MTC period that the decoder is in
  */
@@ -60,6 +61,7 @@ struct spt_clock {
 	u64 now;
 	u64 tsc;
 	unsigned long tsc_at;
+	u64 held;
 	u64 cyc;
 	u64 mtc;
 };
@@ -124,9 +126,6 @@ bool spt_enc_open(struct spt_encoder *enc, const struct spt_enc_config *config,
 		  const struct spt_ranges *ranges);
 void spt_enc_demand(const struct spt_enc_config *config, const struct spt_ranges *ranges,
 		    struct spt_demand *demand);
-
-/* timing.c */
-void spt_enc_translated(struct spt_encoder *enc, u64 tsc);
 
 /* encoder.c */
 void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room);

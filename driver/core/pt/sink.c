@@ -11,7 +11,7 @@ static void spt_enc_sink_resume(struct spt_sink *sink, u64 ip, enum spt_mode mod
 {
 	struct spt_encoder *enc = to_encoder(sink);
 
-	spt_enc_translated(enc, tsc);
+	spt_timing_translated(enc, tsc);
 	/* After a trap of the engine's own, the trace goes on as if there had been none. */
 	if (!enc->on || enc->ip != ip)
 		spt_enc_time(enc, tsc, true);
@@ -37,6 +37,18 @@ static void spt_enc_sink_translating(struct spt_sink *sink, u64 tsc)
 		spt_timing_translating(enc, tsc);
 	else
 		spt_enc_time(enc, tsc, false);
+}
+
+static void spt_enc_sink_held(struct spt_sink *sink, u64 since, u64 tsc)
+{
+	struct spt_encoder *enc = to_encoder(sink);
+
+	if (!enc->config.tsc)
+		return;
+	if (!enc->on)
+		enc->clock.held += tsc - since;
+	else if (!enc->translating)
+		spt_timing_translating(enc, max(since, enc->clock.now));
 }
 
 static void spt_enc_sink_interrupt(struct spt_sink *sink, u64 tsc)
@@ -66,6 +78,7 @@ static const struct spt_sink_ops ops_with_branches = {
 	.retire		= spt_enc_sink_retire,
 	.time		= spt_enc_sink_time,
 	.translating	= spt_enc_sink_translating,
+	.held		= spt_enc_sink_held,
 	.interrupt	= spt_enc_sink_interrupt,
 	.ptwrite	= spt_enc_sink_ptwrite,
 	.drain		= spt_enc_sink_drain,

@@ -3,12 +3,15 @@
  * TSC, TMA, MTC and CYC packets. All derive from the TSC, and all are written at
  * the engine's time points: only the last of the MTCs between two points appears.
  */
+#include "../../uapi/softpt.h"
 #include "internal.h"
 
 #define PKT_TSC		0x19
 #define PKT_MTC		0x59
 #define PKT_TMA		0x7302
 #define PKT_CBR		0x0302
+#define PKT_MNT		0x88c302
+#define MNT_BYTES	11
 
 /* About a microsecond: TSC packets that need not be exact are no denser. */
 #define TSC_SPACING	2048
@@ -127,7 +130,7 @@ void spt_timing_advance(struct spt_encoder *enc, bool exact)
 }
 
 /**
- * spt_timing_translating() - the time from here to spt_enc_translated() is ours
+ * spt_timing_translating() - the time from here to spt_timing_translated() is ours
  * @enc: an encoder that is on, and writes TSC packets
  * @tsc: now
  *
@@ -143,7 +146,7 @@ void spt_timing_translating(struct spt_encoder *enc, u64 tsc)
 }
 
 /**
- * spt_enc_translated() - if the thread has been waiting for a translation, mark that time
+ * spt_timing_translated() - if the thread has been waiting for a translation, mark that time
  * @enc: the encoder
  * @tsc: now
  *
@@ -152,7 +155,7 @@ void spt_timing_translating(struct spt_encoder *enc, u64 tsc)
  *
  * Context: Any.
  */
-void spt_enc_translated(struct spt_encoder *enc, u64 tsc)
+void spt_timing_translated(struct spt_encoder *enc, u64 tsc)
 {
 	if (!enc->translating)
 		return;
@@ -160,4 +163,24 @@ void spt_enc_translated(struct spt_encoder *enc, u64 tsc)
 	enc->clock.now = tsc;
 	spt_timing_advance(enc, true);
 	put_tsc(enc);
+}
+
+/**
+ * spt_timing_tell_held() - say how much of the time with tracing off was ours
+ * @enc: an encoder that is about to write a TIP.PGE
+ *
+ * TSC packets cannot say it: other threads may have written later times meanwhile, and this one
+ * may have waited on another CPU. An MNT packet is model-specific, so decoders pass over it.
+ *
+ * Context: Any.
+ */
+void spt_timing_tell_held(struct spt_encoder *enc)
+{
+	if (!enc->clock.held)
+		return;
+	spt_put(&enc->stream, PKT_MNT, 3);
+	spt_put(&enc->stream, SOFTPT_MNT_HELD | (enc->clock.held & SOFTPT_MNT_TICKS), 8);
+	enc->clock.held = 0;
+	/* It is no part of the run that follows. */
+	enc->clock.tsc_at += MNT_BYTES;
 }
