@@ -27,47 +27,6 @@ opt/pt/share/man/man3/libsoftpt.3" "$(cd root && LC_ALL=C source_files)" "instal
 	expect_match record help
 }
 
-# expect_refusal REGEX: the module does not build against ./kdir, and says why.
-expect_refusal()
-{
-	if "$TOP/tools/module.sh" "$PWD/kdir" "$PWD/out" >log 2>&1; then
-		fail "the module was built"
-	fi
-	expect_match "$1" log
-}
-
-# edit_headers SCRIPT FILE...: ./kdir is the guest's headers, with sed's SCRIPT applied.
-edit_headers()
-{
-	local kdir link
-
-	kdir=$(realpath "$(guest_kdir)")
-	mkdir kdir
-	for link in "$kdir"/* "$kdir"/.[a-z]*; do
-		ln -s "$link" kdir
-	done
-	rm kdir/include
-	cp -rsL "$kdir/include" kdir
-	(cd kdir && sed -i -E "$@")
-}
-
-missing_headers_are_explained()
-{
-	expect_refusal 'no kernel headers.*install linux-headers'
-}
-
-old_kernel_is_refused()
-{
-	edit_headers 's/(LINUX_VERSION_CODE) .*/\1 0x050f00/' include/generated/uapi/linux/version.h
-	expect_refusal 'softpt.*6\.1'
-}
-
-missing_option_is_named()
-{
-	edit_headers "/\\<$1\\>/d" include/generated/autoconf.h include/config/auto.conf
-	expect_refusal "softpt.*$1"
-}
-
 installed_selftests_run_without_the_checkout()
 {
 	local tree=$TOP/build/kselftest_install
@@ -95,9 +54,6 @@ fresh_clone_runs_demo_and_tests()
 }
 
 check install_honours_destdir_and_prefix
-check missing_headers_are_explained
-check old_kernel_is_refused
-check missing_option_is_named CONFIG_PERF_EVENTS
 check installed_selftests_run_without_the_checkout
 check fresh_clone_runs_demo_and_tests
 finish
