@@ -1,11 +1,11 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # check.sh [CHECK]...: run the static checks, or the named ones, and print TAP.
-# check.sh checkpatch|shellcheck FILE...: check only those files.
+# check.sh checkpatch|shellcheck|flake8|mypy FILE...: check only those files.
 set -euo pipefail
 . "$(dirname "$0")/common.sh"
 
-checks=(spdx checkpatch shellcheck sparse layers docs)
+checks=(spdx checkpatch shellcheck flake8 mypy sparse layers docs)
 out=$TOP/build/check
 files=()
 cd "$TOP"
@@ -20,9 +20,17 @@ sources()
 	fi | grep -E "$1"
 }
 
+# scripts EXTENSION INTERPRETER: by their names, or else their first lines.
+# shellcheck disable=SC2016
+scripts()
+{
+	sources . | xargs awk -v name="[.]$1\$" -v line="^#!.*[/ ]$2( |\$)" \
+		'FILENAME ~ name || $0 ~ line { print FILENAME } { nextfile }'
+}
+
 check_spdx()
 {
-	! sources '\.(c|cc|h|S|sh|py|go|lua|rst|mk)$|Makefile$|Kbuild$' |
+	! sources '\.(c|cc|h|S|sh|py|go|lua|rst|mk|yml)$|Makefile$|Kbuild$' |
 		xargs grep -L SPDX-License-Identifier | grep .
 }
 
@@ -53,7 +61,28 @@ check_checkpatch()
 # SC2317 takes functions that are called by name, as test cases are, for dead code.
 check_shellcheck()
 {
-	sources '\.sh$|^\.ci/run$' | xargs shellcheck -x -P SCRIPTDIR:selftests -e SC2317 -f gcc
+	scripts '(sh|bash)' '(ba)?sh' | cat - <(sources '^dkms\.conf$') |
+		xargs -r shellcheck -x -P SCRIPTDIR:selftests -e SC2317 -f gcc
+}
+
+# The files that are older than these checks are not held to them.
+checked_python()
+{
+	scripts py 'python3?' | sed -E -e '\,^Documentation/conf\.py$,d' \
+		-e '\,^selftests/progs/(judge_by_ftrace|read_callgrind|read_report)\.py$,d' \
+		-e '\,^tools/bench/(bench|decoding|report|tools|workloads|workloads/mix)\.py$,d'
+}
+
+check_flake8()
+{
+	checked_python | xargs -r flake8 --max-line-length 100
+}
+
+# One at a time, since two directories may have a module of the same name.
+check_mypy()
+{
+	checked_python | sed '\,^selftests/,d' | xargs -r -n 1 mypy --strict --no-error-summary \
+		--follow-imports silent --allow-untyped-calls --cache-dir "$out/mypy"
 }
 
 build_module()
@@ -64,16 +93,37 @@ build_module()
 		tools/module.sh "$kernel/build" "$out/sparse" W=1 KCFLAGS=-Werror "$@"
 }
 
+build_test_modules()
+{
+	local kernel
+
+	kernel=$(tools/vm/kernel.sh "${KERNEL:-newest}") &&
+		selftests/modules/build.sh "$kernel/build" "$out/sparse/test-modules" "$@"
+}
+
+# A file that Kbuild does not name would escape sparse.
+all_of_driver_is_built()
+{
+	local file status=0
+
+	for file in $(sources '^driver/.*\.c$'); do
+		grep -qF "${file%.c}.o" "$out/sparse/softpt.mod" && continue
+		echo "$file is not in the module"
+		status=1
+	done
+	return "$status"
+}
+
 # Warnings in the kernel's own headers are not ours to fix, so look at where they are.
 check_sparse()
 {
-	local log
+	local log ours="^($out/sparse/)?(driver/|test-modules/|softpt_test_)"
 
-	if ! log=$(build_module C=2 2>&1); then
+	if ! log=$({ build_module C=2 && build_test_modules C=2; } 2>&1); then
 		echo "$log"
 		return 1
 	fi
-	! grep -E "^($out/sparse/)?driver/.*(warning|error):|sparse.*not available" <<<"$log"
+	! grep -E "$ours.*(warning|error):|sparse.*not available" <<<"$log" && all_of_driver_is_built
 }
 
 # softpt.mod lists the module's object files, without any that an older build has left.

@@ -158,6 +158,24 @@ layers_go_one_way()
 	layers_refuse 'misc/ is none of the layers' misc/g.o core/a.o
 }
 
+# check_refuses CHECK FILE REGEX LINE...
+check_refuses()
+{
+	printf '%s\n' "${@:4}" >"$2"
+	if "$TOP/tools/check.sh" "$1" "$PWD/$2" >log 2>&1; then
+		fail "$1 passes $2"
+	fi
+	expect_match "$3" log
+}
+
+new_scripts_are_checked_whatever_their_names()
+{
+	"$TOP/tools/deps.sh" check
+	check_refuses shellcheck shell SC2164 '#!/bin/sh' 'cd /tmp'
+	check_refuses flake8 python F401 '#!/usr/bin/env python3' 'import os'
+	check_refuses mypy new.py no-untyped-def 'def f(x):' '    return x'
+}
+
 check summary_counts_each_result_once
 check skip_must_be_listed_for_its_guest_and_test
 check refusal_shows_the_line_that_would_accept_it
@@ -168,4 +186,5 @@ check unknown_names_are_refused
 check every_test_runs_whole long
 check every_test_runs_whole ci
 check layers_go_one_way
+check new_scripts_are_checked_whatever_their_names
 finish
