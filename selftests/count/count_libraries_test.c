@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* With generic=1, libpfm4 and PAPI count what a single-stepper sees, by this CPU's own names. */
+#include <glob.h>
 #include <papi.h>
 
 #include "lib/generic.h"
@@ -157,6 +158,45 @@ TEST_F(generic, libpfm4_gets_nothing_that_is_not_measured)
 	}
 	if (!known)
 		SKIP(return, "libpfm4 knows no such event on this CPU");
+}
+
+/* As its PerfCounters::Create() opens --benchmark_perf_counters=r00c0,r00c4, or r00c2 on AMD. */
+TEST_F(generic, google_benchmark_counts_raw_codes)
+{
+	const char *const names[] = { "r00c0", __builtin_cpu_is("amd") ? "r00c2" : "r00c4" };
+	struct counts expected = step_mixed(5);
+	struct perf_event_attr attr;
+	__u64 group[3];
+	int leader = -1;
+
+	for (size_t i = 0; i < ARRAY_SIZE(names); i++) {
+		int fd;
+
+		ASSERT_TRUE(encode(names[i], &attr));
+		/* Only for PERF_TYPE_HARDWARE does it look for a core PMU. */
+		ASSERT_EQ(PERF_TYPE_RAW, attr.type);
+		attr.disabled = !i;
+		attr.pinned = !i;
+		attr.inherit = 1;
+		attr.exclude_kernel = 1;
+		attr.exclude_hv = 1;
+		attr.read_format = PERF_FORMAT_GROUP;
+		fd = MUST(event_open(&attr, 0, -1, leader));
+		if (!i)
+			leader = fd;
+	}
+	region_count(leader, 0, work_mixed, 5);
+	ASSERT_EQ(sizeof(group), read(leader, group, sizeof(group)));
+	EXPECT_EQ(expected.of[INSTRUCTIONS], group[1]);
+	EXPECT_EQ(expected.of[BRANCHES], group[2]);
+}
+
+/* perf would list the CPU's hundreds of events under such a PMU, and send their codes to it. */
+TEST_F(generic, no_pmu_passes_for_the_cpus_own)
+{
+	glob_t found;
+
+	EXPECT_EQ(GLOB_NOMATCH, glob("/sys/bus/event_source/devices/*/cpus", 0, NULL, &found));
 }
 
 TEST_F(generic, a_derived_count_does_not_sample)
