@@ -80,9 +80,11 @@ stress: guest selftests
 bench: WHERE ?= guest
 bench: export CPUS ?= 4
 bench: export MODARGS ?= cache_mb=256
-bench: deps-build deps-bench deps-runtimes $(if $(filter host,$(WHERE)),,guest)
+bench: deps-build deps-bench deps-runtimes \
+	$(if $(filter machine,$(WHERE)),tools,$(if $(filter host,$(WHERE)),,guest))
 	+@$(SUBMAKE) -C tools/bench O=$(BUILD)/tools/bench
 	$(if $(filter host both,$(WHERE)),@tools/bench/bench.py $(ARGS))
+	$(if $(filter machine,$(WHERE)),@tools/bench/machine.sh $(ARGS))
 	$(if $(filter guest both,$(WHERE)), \
 		@TIMEOUT=$${TIMEOUT:-3600} tools/vm/run.sh 'tools/bench/bench.py $(ARGS)')
 	$(if $(filter report,$(WHERE))$(if $(ARGS),,$(filter guest both,$(WHERE))), \

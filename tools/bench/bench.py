@@ -56,7 +56,8 @@ def place():
     with open("/proc/cpuinfo", encoding="ascii") as file:
         model = next(line for line in file if line.startswith("model name")).split(":")[1].strip()
     if IN_GUEST:
-        return f"guest, {os.cpu_count()} x {model}, Linux {platform.release()}, wall time"
+        kind = "guest" if "SOFTPT_ACCEL" in os.environ else "this machine"
+        return f"{kind}, {os.cpu_count()} x {model}, Linux {platform.release()}, wall time"
     return f"user-space test bench, {os.cpu_count()} x {model}, CPU time"
 
 
