@@ -11,9 +11,9 @@ softpt-y := $(addprefix driver/, \
 			     pmu_context.o task_work.o) \
 	params.o stats.o \
 	$(addprefix mm/, evict.o source_ranges.o table.o feed_pipe.o feed.o feed_tile.o \
-			 charge.o peer.o anon_pages.o originals.o parked.o code_read.o \
-			 refresh.o limits.o vma.o mapping.o teardown.o expiry.o owner.o spares.o \
-			 fork.o notifier.o shrinker.o pool.o init.o) \
+			 charge.o wait.o files.o peer.o anon_pages.o originals.o code_read.o \
+			 refresh.o limits.o vma.o mapping.o miss.o teardown.o expiry.o owner.o \
+			 spares.o notifier.o shrinker.o pool.o init.o) \
 	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o step.o eligible.o cached.o \
 			     ptwrite.o code.o signal_defer.o slowpath.o boundary.o \
 			     kernel_step.o kernel_call.o hooks.o init.o) \

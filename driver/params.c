@@ -57,6 +57,10 @@ bool spt_param_generic;
 module_param_named(generic, spt_param_generic, bool, 0644);
 MODULE_PARM_DESC(generic, "Serve the generic and raw events that we count (default: no)");
 
+bool spt_param_protect __ro_after_init = true;
+module_param_named(protect, spt_param_protect, bool, 0444);
+MODULE_PARM_DESC(protect, "Write-protect generated code instead of checking it (default: yes)");
+
 bool spt_param_kernel __ro_after_init;
 module_param_named(kernel, spt_param_kernel, bool, 0444);
 MODULE_PARM_DESC(kernel, "Let root trace system calls; for test machines only (default: no)");

@@ -17,6 +17,7 @@ extern unsigned int spt_param_cache_mb;
 extern unsigned short spt_param_idle_seconds;
 extern bool spt_param_lossless;
 extern bool spt_param_generic;
+extern bool spt_param_protect;
 extern bool spt_param_kernel;
 
 #endif /* SOFTPT_PARAMS_H */

@@ -30,7 +30,7 @@ TEST_GEN_PROGS := $(basename $(call tests,c))
 TEST_PROGS := $(call tests,sh)
 TEST_GEN_FILES := $(PROGS) $(SCRIPTS) perf-tests examples
 TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so recipes.rst
-TEST_GEN_FILES += $(addprefix progs/,hello_static hello32 goroutines) stresser
+TEST_GEN_FILES += $(addprefix progs/,hello_static hello32 goroutines cache_place_tsan) stresser
 TEST_GEN_FILES += progs/count_up_1.so progs/count_up_2.so kernel
 
 INSTALL_DIR := $(abspath $(or $(INSTALL_PATH),../build/kselftest_install))
@@ -72,6 +72,9 @@ $(OUTPUT)/progs/%: progs/%.cc
 
 $(OUTPUT)/progs/%: progs/%.S
 	$(CC) $(PROG_FLAGS) -nostdlib -static $< -o $@
+
+$(OUTPUT)/progs/%_tsan: progs/%.c
+	$(CC) $(PROG_FLAGS) -fsanitize=thread $< -o $@
 
 $(OUTPUT)/progs/%_static: progs/%.c
 	$(CC) $(PROG_FLAGS) $< -o $@

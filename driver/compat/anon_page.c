@@ -5,39 +5,87 @@
  * refuses a page that is pinned or under I/O. So we start a migration, do to its entry what
  * copy_nonpresent_pte() does, and call it off.
  */
+#include <linux/highmem.h>
 #include <linux/migrate.h>
+#include <linux/mman.h>
 #include <linux/swap.h>
+#include <linux/uaccess.h>
+#ifdef SPT_HAVE_FOLIO_BATCH_H
+#include <linux/folio_batch.h>
+#else
+#include <linux/pagevec.h>
+#endif
 
 #include "anon_page.h"
 #include "version.h"
 
+/* Compaction or reclaim can have a page just when it is tried. */
+#define TEST_TRIES	8
+
+/**
+ * spt_compat_page_must_stay_movable() - would a lasting reference be in somebody's way?
+ * @page: with a reference
+ *
+ * This is the opposite of folio_is_longterm_pinnable(), which calls get_pfnblock_flags_mask().
+ * That is not exported. A pageblock's lowest three bits are its migrate type.
+ *
+ * Context: Any.
+ * Return: true if it is a device's, or in ZONE_MOVABLE, in CMA or in an isolated pageblock.
+ */
+bool spt_compat_page_must_stay_movable(struct page *page)
+{
+	unsigned long pfn = page_to_pfn(page), bit, word;
+
+	if (is_zone_device_page(page) || is_zone_movable_page(page))
+		return true;
+	bit = (pfn % PAGES_PER_SECTION >> pageblock_order) * NR_PAGEBLOCK_BITS;
+	word = READ_ONCE(section_to_usemap(__pfn_to_section(pfn))[BIT_WORD(bit)]);
+	return (word >> bit % BITS_PER_LONG & 7) > MIGRATE_HIGHATOMIC;
+}
+
 #ifdef CONFIG_DEVICE_MIGRATION
-static int make_entry_shared(pte_t *ptep, unsigned long address, void *unused)
+/* An entry that does not look as expected is left alone. Its offset has flags above the PFN. */
+static int make_entry_shared(pte_t *ptep, unsigned long address, void *page)
 {
 	pte_t old = ptep_get(ptep), new;
 	swp_entry_t entry = __pte_to_swp_entry(old);
 
-	if (pte_present(old) || (__swp_type(entry) != SWP_MIGRATION_WRITE &&
-				 __swp_type(entry) != SWP_MIGRATION_READ_EXCLUSIVE))
+	if (pte_present(old) || (u32)__swp_offset(entry) != (u32)page_to_pfn((struct page *)page) ||
+	    (__swp_type(entry) != SWP_MIGRATION_WRITE &&
+	     __swp_type(entry) != SWP_MIGRATION_READ_EXCLUSIVE))
 		return 0;
 	entry = __swp_entry(SWP_MIGRATION_READ, __swp_offset(entry));
 	new = __swp_entry_to_pte(entry);
 	set_pte(ptep, pte_swp_soft_dirty(old) ? pte_swp_mksoft_dirty(new) : new);
 	return 0;
 }
+
+/*
+ * For a page that is on no LRU list, migrate_device_unmap() calls lru_add_drain_all(), which
+ * waits for a kworker on each CPU, and so for any real-time thread there. MADV_DONTNEED can
+ * have brought back a file's own page, which other processes map too.
+ */
+static bool is_ready_to_migrate(unsigned long address)
+{
+	struct page *page = spt_get_user_page(address, FOLL_NOFAULT);
+	struct folio_batch batch;
+	bool ready;
+
+	if (!page)
+		return false;
+	/* For its lru_add_drain(), which serves this CPU alone and is not exported. */
+	folio_batch_init(&batch);
+	get_page(page);
+	folio_batch_add(&batch, page_folio(page));
+	folio_batch_release(&batch);
+
+	ready = PageAnon(page) && folio_test_lru(page_folio(page));
+	put_page(page);
+	return ready;
+}
 #endif
 
-/**
- * spt_compat_share_anon_page() - try to make spt_compat_anon_page_is_shared() true of a page
- * @vma: private, and not registered with a userfaultfd
- * @address: of a page to which the caller has no reference
- * @owner: what MMU notifiers get with the MMU_NOTIFY_MIGRATE that this causes
- *
- * It does nothing without CONFIG_DEVICE_MIGRATION.
- *
- * Context: Process context, with mmap_lock held for writing. May sleep.
- */
-void spt_compat_share_anon_page(struct vm_area_struct *vma, unsigned long address, void *owner)
+static void share_page(struct vm_area_struct *vma, unsigned long address, void *owner, bool edit)
 {
 #ifdef CONFIG_DEVICE_MIGRATION
 	unsigned long src = 0, dst = 0;
@@ -53,10 +101,77 @@ void spt_compat_share_anon_page(struct vm_area_struct *vma, unsigned long addres
 
 	/* For its vma_start_write(). With the page's lock, nothing else can change the entry. */
 	spt_vma_change_flags(vma, 0, 0);
-	if (migrate_vma_setup(&migration))
+	if (!is_ready_to_migrate(address) || migrate_vma_setup(&migration))
 		return;
-	if (src & MIGRATE_PFN_MIGRATE && migrate_pfn_to_page(src))
-		apply_to_page_range(vma->vm_mm, address, PAGE_SIZE, make_entry_shared, NULL);
+	if (edit && src & MIGRATE_PFN_MIGRATE && migrate_pfn_to_page(src))
+		apply_to_page_range(vma->vm_mm, address, PAGE_SIZE, make_entry_shared,
+				    migrate_pfn_to_page(src));
 	migrate_vma_finalize(&migration);
 #endif
+}
+
+/**
+ * spt_compat_share_anon_page() - try to make spt_compat_anon_page_is_shared() true of a page
+ * @vma: private, of the current process, and not registered with a userfaultfd
+ * @address: of a page to which the caller has no reference
+ * @owner: what MMU notifiers get with the MMU_NOTIFY_MIGRATE that this causes
+ *
+ * Call it only if spt_compat_test_sharing() has succeeded.
+ *
+ * Context: Process context, with mmap_lock held for writing. May sleep.
+ */
+void spt_compat_share_anon_page(struct vm_area_struct *vma, unsigned long address, void *owner)
+{
+	share_page(vma, address, owner, true);
+}
+
+/* Once shared, the page has to keep its byte, and a write has to go to a copy. */
+static int test_page(unsigned long address, bool edit)
+{
+	u8 __user *byte = (u8 __user *)address;
+	struct vm_area_struct *vma;
+	struct page *page;
+	u8 kept, seen;
+	bool shared;
+	int err;
+
+	if (put_user(1, byte) || mmap_write_lock_killable(current->mm))
+		return -ENOMEM;
+	vma = vma_lookup(current->mm, address);
+	if (vma && vma_is_anonymous(vma))
+		share_page(vma, address, NULL, edit);
+	page = spt_get_user_page(address, FOLL_NOFAULT);
+	mmap_write_unlock(current->mm);
+	if (!page)
+		return -EOPNOTSUPP;
+
+	shared = PageAnon(page) && spt_compat_anon_page_is_shared(page);
+	err = put_user(2, byte) || get_user(seen, byte) ? -ENOMEM : 0;
+	memcpy_from_page(&kept, page, 0, 1);
+	put_page(page);
+	return err ?: shared && kept == 1 && seen == 2 ? 0 : -EOPNOTSUPP;
+}
+
+/**
+ * spt_compat_test_sharing() - try all this on a page of the process that loads the module
+ * @edit: false leaves the entry as it is, as on a kernel where it looks different
+ *
+ * Context: Module init.
+ * Return: 0 if it holds, -EOPNOTSUPP if it does not, or -ENOMEM.
+ */
+int spt_compat_test_sharing(bool edit)
+{
+	int err = -EOPNOTSUPP, tries;
+	unsigned long address;
+
+	if (!current->mm)
+		return err;
+	address = vm_mmap(NULL, 0, PAGE_SIZE, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, 0);
+	if (IS_ERR_VALUE(address))
+		return -ENOMEM;
+	for (tries = 0; tries < TEST_TRIES && err == -EOPNOTSUPP; tries++)
+		err = test_page(address, edit);
+	vm_munmap(address, PAGE_SIZE);
+	return err;
 }

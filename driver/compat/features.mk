@@ -33,6 +33,8 @@ ccflags-y += $(call spt-have,GETLSMPROP,linux/security.h,\<security_current_getl
 ccflags-y += $(call spt-have,CPUID_API,asm/cpuid/api.h,\<cpuid\>)
 # 6.16
 ccflags-y += $(call spt-have,RDMSRQ,asm/msr.h,\<rdmsrq\>)
+# 7.x, in place of pagevec.h
+ccflags-y += $(call spt-have,FOLIO_BATCH_H,linux/folio_batch.h,struct folio_batch \{)
 
 # Ubuntu's stacking of security modules: the structure up to its 6.11, the function from its 6.8
 ccflags-y += $(call spt-have,LSMBLOB,linux/security.h,_subj.struct lsmblob\>)

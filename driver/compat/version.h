@@ -28,6 +28,9 @@
 #if !defined(CONFIG_USER_RETURN_NOTIFIER) || !defined(CONFIG_MMU_NOTIFIER)
 #error "softpt needs CONFIG_USER_RETURN_NOTIFIER and CONFIG_MMU_NOTIFIER: set CONFIG_KVM to y or m"
 #endif
+#ifndef CONFIG_FSNOTIFY
+#error "softpt needs CONFIG_FSNOTIFY: set CONFIG_INOTIFY_USER"
+#endif
 #ifdef CONFIG_PREEMPT_RT
 #error "softpt allocates with interrupts off, so it needs a kernel without CONFIG_PREEMPT_RT"
 #endif
@@ -169,6 +172,12 @@ static inline bool spt_is_dumpable(void)
 	return get_dumpable(current->mm) == SUID_DUMP_USER;
 }
 
+/* Of the current thread's address space, also while exit_mm() or exec ends it. */
+static inline bool spt_mm_is_dumpable(struct mm_struct *mm)
+{
+	return get_dumpable(mm) == SUID_DUMP_USER;
+}
+
 /* The user namespace in which the current program was executed. */
 static inline const struct user_namespace *spt_memory_user_ns(void)
 {
@@ -181,6 +190,11 @@ static inline const struct user_namespace *spt_memory_user_ns(void)
 static inline bool spt_is_dumpable(void)
 {
 	return READ_ONCE(rcu_dereference_raw(current->exec_state)->dumpable) == TASK_DUMPABLE_OWNER;
+}
+
+static inline bool spt_mm_is_dumpable(struct mm_struct *mm)
+{
+	return (mm == current->mm || current->flags & PF_EXITING) && spt_is_dumpable();
 }
 
 static inline const struct user_namespace *spt_memory_user_ns(void)

@@ -5,5 +5,4 @@ softpt-core := \
 	$(addprefix flow/, branches.o counts.o flow.o log.o raw_codes.o) \
 	$(addprefix pt/, drain.o encoder.o sink.o strings.o timing.o) \
 	$(addprefix jit/, ahead.o cache.o config.o countdown.o emit.o exits.o frames.o link.o \
-			  move.o pages.o path.o profile.o state.o summary.o translate.o ways.o \
-			  window.o)
+			  pages.o path.o profile.o state.o summary.o translate.o ways.o window.o)

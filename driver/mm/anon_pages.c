@@ -5,9 +5,12 @@
  * that calls the MMU notifier. Code in a page that is written often is checked instead.
  * The same goes for the private copy of a file's page, which a breakpoint or a patch leaves.
  */
+#define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
+
 #include <linux/userfaultfd_k.h>
 
 #include "../compat/anon_page.h"
+#include "../params.h"
 #include "../stats.h"
 #include "internal.h"
 
@@ -31,13 +34,35 @@ struct anon_page {
 	bool checked;
 };
 
+static bool can_share __ro_after_init;
+
+/**
+ * spt_anon_init() - see whether pages can be protected in this kernel; if not, code is checked
+ *
+ * Context: Module init.
+ * Return: 0 or -ENOMEM.
+ */
+int spt_anon_init(void)
+{
+	int err;
+
+	if (!IS_ENABLED(CONFIG_DEVICE_MIGRATION))
+		return 0;
+	err = spt_compat_test_sharing(spt_param_protect);
+	can_share = !err;
+	if (err != -EOPNOTSUPP)
+		return err;
+	pr_notice("cannot write-protect pages, so generated code is checked, which is slower\n");
+	return 0;
+}
+
 /*
  * migrate_vma_setup() refuses VM_SPECIAL, and hugetlb_wp() reuses a page whoever else has a
  * reference. mlock() promises writes that do not fault.
  */
 static bool may_protect(struct vm_area_struct *vma)
 {
-	return !(vma->vm_flags & (VM_MAYSHARE | VM_SPECIAL | VM_HUGETLB)) &&
+	return can_share && !(vma->vm_flags & (VM_MAYSHARE | VM_SPECIAL | VM_HUGETLB)) &&
 	       !userfaultfd_armed(vma) &&
 	       !(vma->vm_flags & VM_WRITE && vma->vm_flags & VM_LOCKED);
 }
@@ -48,7 +73,7 @@ static struct anon_page *find_or_add(struct spt_mapping *mapping, struct vm_area
 {
 	struct anon_page *anon;
 
-	if (!may_protect(vma) || is_zone_device_page(page) || is_zone_movable_page(page))
+	if (!may_protect(vma) || spt_compat_page_must_stay_movable(page))
 		return NULL;
 	anon = xa_load(&mapping->anon_pages, address >> PAGE_SHIFT);
 	if (!anon) {
@@ -63,7 +88,7 @@ static struct anon_page *find_or_add(struct spt_mapping *mapping, struct vm_area
 
 static bool is_due(const struct anon_page *anon)
 {
-	return IS_ENABLED(CONFIG_DEVICE_MIGRATION) && time_is_before_eq_jiffies(anon->next_try);
+	return time_is_before_eq_jiffies(anon->next_try);
 }
 
 static void note_try(struct anon_page *anon)
@@ -102,7 +127,7 @@ static void plan_retry(struct spt_mapping *mapping, const struct anon_page *anon
 {
 	if (!mapping->has_retry || time_before(anon->next_try, mapping->next_retry))
 		mapping->next_retry = anon->next_try;
-	mapping->has_retry = IS_ENABLED(CONFIG_DEVICE_MIGRATION);
+	mapping->has_retry = true;
 }
 
 /**
@@ -120,45 +145,32 @@ bool spt_anon_wants_sharing(struct spt_mapping *mapping, struct vm_area_struct *
 {
 	struct anon_page *anon = find_or_add(mapping, vma, address, page);
 
-	if (!anon || spt_compat_anon_page_is_shared(page) || !is_due(anon))
-		return false;
-	note_try(anon);
-	return true;
-}
-
-/* MADV_DONTNEED can have brought back the file's own page, which other processes map too. */
-static bool has_anon_page(struct vm_area_struct *vma, u64 address)
-{
-	struct page *page;
-	bool anon;
-
-	/* For its vma_start_write(), which keeps out the faults that hold only the VMA's lock. */
-	spt_vma_change_flags(vma, 0, 0);
-	page = spt_get_user_page(address, FOLL_NOFAULT);
-	if (!page)
-		return false;
-	anon = PageAnon(page);
-	put_page(page);
-	return anon;
+	return anon && !spt_compat_anon_page_is_shared(page) && is_due(anon);
 }
 
 /**
  * spt_anon_share() - try to write-protect a page of the current address space
  * @mapping: borrowed by the caller, who has no reference to the page or to its neighbours
- * @address: of the page
+ * @address: of a page for which spt_anon_wants_sharing() has just been true
  *
  * Context: Process context. May sleep, and takes mmap_lock for writing.
+ * Return: as for spt_mapping_end_wait().
  */
-void spt_anon_share(struct spt_mapping *mapping, u64 address)
+bool spt_anon_share(struct spt_mapping *mapping, u64 address)
 {
+	struct anon_page *anon = xa_load(&mapping->anon_pages, address >> PAGE_SHIFT);
 	struct vm_area_struct *vma;
 
-	if (mmap_write_lock_killable(current->mm))
-		return;
-	vma = vma_lookup(current->mm, address);
-	if (vma && vma->vm_flags & VM_EXEC && may_protect(vma) && has_anon_page(vma, address))
-		spt_compat_share_anon_page(vma, address, mapping->smm);
-	mmap_write_unlock(current->mm);
+	if (anon)
+		note_try(anon);
+	spt_mapping_begin_wait(mapping);
+	if (!mmap_write_lock_killable(current->mm)) {
+		vma = vma_lookup(current->mm, address);
+		if (vma && vma->vm_flags & VM_EXEC && may_protect(vma))
+			spt_compat_share_anon_page(vma, address, mapping->smm);
+		mmap_write_unlock(current->mm);
+	}
+	return spt_mapping_end_wait(mapping);
 }
 
 /**

@@ -4,27 +4,20 @@
 #include <linux/highmem.h>
 #include <linux/pagemap.h>
 #include <linux/pkeys.h>
-#include <linux/sched/mm.h>
 #include <linux/uaccess.h>
 #include <linux/userfaultfd_k.h>
 
 #include "../compat/version.h"
-#include "../stats.h"
 #include "internal.h"
 
-/*
- * Is it a page of a file that cannot change with no call to the MMU notifier? A file can be
- * written through any descriptor or mapping, and memfd_create() does not count its descriptor
- * in i_writecount.
- */
-static bool is_stable_file_page(const struct vm_area_struct *vma, struct page *page)
+/* Returns 0 if it is a page of a file, or of the vDSO, and we will be told of any change. */
+static int watch_file_page(struct spt_mapping *mapping, const struct vm_area_struct *vma,
+			   struct page *page)
 {
-	const struct inode *inode = vma->vm_file ? file_inode(vma->vm_file) : NULL;
-
-	if (vma->vm_flags & (VM_WRITE | VM_SHARED) || PageAnon(page))
-		return false;
-	return !inode || (!inode_is_open_for_write(inode) &&
-			  (inode->i_nlink || inode->i_sb->s_bdev));
+	/* do_mmap() clears VM_SHARED if the descriptor is read-only, but not VM_MAYSHARE. */
+	if (vma->vm_flags & (VM_WRITE | VM_MAYSHARE) || PageAnon(page))
+		return -ETXTBSY;
+	return vma->vm_file ? spt_files_watch(mapping, vma) : 0;
 }
 
 /* A copy would be readable whatever the protection key, and a check of the original might not. */
@@ -36,46 +29,71 @@ static bool may_copy_from(struct vm_area_struct *vma)
 	       !vma_pkey(vma);
 }
 
-/*
- * Map a page that is in memory, as the program's own fault would. Its code must not run from a
- * cache until then: nothing tells the notifier when ptrace writes to a page that is not mapped.
- */
-static struct page *map_cached_page(struct vm_area_struct *vma, u64 address)
+static bool is_in_memory(struct vm_area_struct *vma, u64 address)
 {
-	struct page *cached = NULL, *page = NULL;
-	unsigned int flags;
+	struct page *cached;
+	bool ready;
 
-	if (vma->anon_vma || !vma->vm_ops || userfaultfd_armed(vma))
-		return NULL;
-	if (vma->vm_file && vma->vm_ops->map_pages)
-		cached = find_get_page(vma->vm_file->f_mapping, linear_page_index(vma, address));
-
-	/* So no I/O is needed, but maybe a page table, which must not call the OOM killer. */
-	if (cached ? PageUptodate(cached) && !folio_test_readahead(page_folio(cached)) :
-		     vma->vm_start == (unsigned long)vma->vm_mm->context.vdso) {
-		flags = memalloc_noreclaim_save();
-		page = spt_get_user_page(address, FOLL_NOWAIT);
-		memalloc_noreclaim_restore(flags);
-	}
-	if (cached)
-		put_page(cached);
-	return page;
+	if (!vma->vm_file)
+		return vma->vm_start == (unsigned long)vma->vm_mm->context.vdso;
+	if (!vma->vm_ops->map_pages)
+		return false;
+	cached = find_get_page(vma->vm_file->f_mapping, linear_page_index(vma, address));
+	if (!cached)
+		return false;
+	ready = PageUptodate(cached) && !folio_test_readahead(page_folio(cached));
+	put_page(cached);
+	return ready;
 }
 
-/* Unless @ahead, never faults a page in: that is for the program to do, if it gets there. */
-static struct page *get_code_page(struct spt_mapping *mapping, struct vm_area_struct *vma,
-				  u64 address, bool ahead)
+/**
+ * spt_code_map_ahead() - map a file's page, as the program's own fault would, if it needs no I/O
+ * @mapping: borrowed by the caller, who then looks whether it has been lost
+ * @address: of the page
+ *
+ * Its code must not run from a cache until then: nothing tells the notifier when ptrace writes
+ * to a page that is not mapped.
+ *
+ * Context: Process context, with mmap_lock held. May sleep.
+ */
+void spt_code_map_ahead(struct spt_mapping *mapping, u64 address)
 {
+	struct vm_area_struct *vma = vma_lookup(current->mm, address);
 	struct page *page;
 
+	if (!may_copy_from(vma) || vma->anon_vma || !vma->vm_ops || userfaultfd_armed(vma) ||
+	    !is_in_memory(vma, address))
+		return;
+	/* If the page has just been evicted, the file system is asked after all. */
+	spt_mapping_begin_wait(mapping);
+	page = spt_get_user_page(address, FOLL_NOWAIT);
+	if (page)
+		put_page(page);
+	spt_mapping_end_wait(mapping);
+}
+
+static void note_obstacle(struct spt_mapping *mapping, enum spt_obstacle obstacle, u64 address)
+{
+	if (mapping->obstacle)
+		return;
+	mapping->obstacle = obstacle;
+	mapping->obstacle_at = address;
+}
+
+/* Never faults a page in: that is for the program to do, if it gets there. */
+static struct page *get_code_page(struct spt_mapping *mapping, struct vm_area_struct *vma,
+				  u64 address)
+{
 	if (!may_copy_from(vma))
 		return NULL;
-	/* The notifier reports a change that begins after this, and we wait for any other to end. */
+	/* The notifier reports a change that begins after this, and none may be under way. */
 	spt_sources_add(mapping, (struct spt_span){ vma->vm_start, vma->vm_end });
-	mmu_interval_read_begin(&mapping->smm->notifier);
+	if (spt_mm_is_changing(mapping->smm, address)) {
+		note_obstacle(mapping, SPT_PAGE_CHANGING, address);
+		return NULL;
+	}
 	/* gup_fast_folio_allowed() would refuse the vDSO, whose pages have no mapping. */
-	page = spt_get_user_page(address, FOLL_NOFAULT);
-	return !page && ahead ? map_cached_page(vma, address) : page;
+	return spt_get_user_page(address, FOLL_NOFAULT);
 }
 
 static void close_page(struct spt_open_page *open)
@@ -85,7 +103,13 @@ static void close_page(struct spt_open_page *open)
 	*open = (struct spt_open_page){};
 }
 
-static void close_pages(struct spt_mapping *mapping)
+/**
+ * spt_code_close_pages() - let go of the pages that spt_host_read() has read last
+ * @mapping: borrowed by the caller
+ *
+ * Context: Process context.
+ */
+void spt_code_close_pages(struct spt_mapping *mapping)
 {
 	unsigned int i;
 
@@ -93,86 +117,72 @@ static void close_pages(struct spt_mapping *mapping)
 		close_page(&mapping->open[i]);
 }
 
-static void judge_page(struct spt_mapping *mapping, struct vm_area_struct *vma,
-		       struct spt_open_page *open)
+static enum spt_obstacle judge_page(struct spt_mapping *mapping, struct vm_area_struct *vma,
+				    struct spt_open_page *open)
 {
+	int err = watch_file_page(mapping, vma, open->page);
+
+	if (err == -ENOMEM)
+		return SPT_NO_MEMORY;
 	open->origin = spt_code_origin(vma);
-	if (is_stable_file_page(vma, open->page)) {
+	if (!err) {
 		if (READ_ONCE(mapping->smm->shares))
-			open->original = spt_original_open(mapping, open->address, spt_place_of(vma));
-		return;
+			open->original = spt_original_open(mapping, open->address);
+		return SPT_NO_OBSTACLE;
 	}
+	if (PageAnon(open->page) && spt_anon_wants_sharing(mapping, vma, open->address, open->page))
+		return SPT_PAGE_WRITABLE;
+
 	/* Such code is the process's own, and its bytes stay in the cache. */
 	WRITE_ONCE(mapping->smm->shares, false);
 	open->unstable = !PageAnon(open->page) ||
 			 !spt_anon_protect(mapping, vma, open->address, open->page);
-}
-
-/* Returns false if @may_share, and the page is to be shared first. */
-static bool try_to_open(struct spt_mapping *mapping, struct spt_open_page *open, u64 address,
-			bool may_share)
-{
-	struct vm_area_struct *vma;
-	bool share = false;
-
-	if (mmap_read_lock_killable(current->mm))
-		return true;
-	vma = vma_lookup(current->mm, address);
-	open->page = get_code_page(mapping, vma, address, false);
-	open->address = address;
-	if (open->page) {
-		share = may_share && PageAnon(open->page) &&
-			spt_anon_wants_sharing(mapping, vma, address, open->page);
-		if (!share)
-			judge_page(mapping, vma, open);
-	}
-	mmap_read_unlock(current->mm);
-	return !share;
+	return SPT_NO_OBSTACLE;
 }
 
 static struct spt_open_page *open_page(struct spt_mapping *mapping, u64 address)
 {
 	struct spt_open_page *open = &mapping->open[(address >> PAGE_SHIFT) % SPT_OPEN_PAGES];
+	enum spt_obstacle obstacle;
+	struct vm_area_struct *vma;
 
 	if (open->page && open->address == address)
 		return open;
 	close_page(open);
-	if (!try_to_open(mapping, open, address, true)) {
-		/* The others may be parts of the same huge page. */
-		close_pages(mapping);
-		spt_anon_share(mapping, address);
-		try_to_open(mapping, open, address, false);
-	}
-	return open->page ? open : NULL;
+	vma = vma_lookup(current->mm, address);
+	open->page = get_code_page(mapping, vma, address);
+	if (!open->page)
+		return NULL;
+	open->address = address;
+	obstacle = judge_page(mapping, vma, open);
+	if (!obstacle)
+		return open;
+	note_obstacle(mapping, obstacle, address);
+	close_page(open);
+	return NULL;
 }
 
 /**
  * spt_code_is_unchanged() - has the current process the code that another one had?
  * @mapping: borrowed by the caller; from now on it notes changes to that code
- * @address: of a page
- * @original: what was read from there
+ * @original: what was read from a page
  *
- * Context: Process context. May sleep, and takes mmap_lock.
+ * Context: Process context, with mmap_lock held. May sleep.
  * Return: true if reading it here would give the same.
  */
-bool spt_code_is_unchanged(struct spt_mapping *mapping, u64 address,
-			   const struct spt_original *original)
+bool spt_code_is_unchanged(struct spt_mapping *mapping, const struct spt_original *original)
 {
-	struct vm_area_struct *vma;
-	struct page *page;
+	struct vm_area_struct *vma = vma_lookup(current->mm, original->address);
+	struct page *page = get_code_page(mapping, vma, original->address);
 	bool unchanged;
 
-	if (mmap_read_lock_killable(current->mm))
+	if (!page)
 		return false;
-	vma = vma_lookup(current->mm, address);
-	page = get_code_page(mapping, vma, address, true);
 	/* Code that a feed's reader cannot find in a file has to be read, so that it is sent. */
-	unchanged = page && is_stable_file_page(vma, page) &&
+	unchanged = !watch_file_page(mapping, vma, page) &&
 		    !(mapping->cache.config.tag && spt_code_origin(vma).fileless) &&
 		    spt_original_matches(original, page);
-	mmap_read_unlock(current->mm);
-	if (page)
-		put_page(page);
+	put_page(page);
 	return unchanged;
 }
 
@@ -184,7 +194,7 @@ bool spt_code_is_unchanged(struct spt_mapping *mapping, u64 address,
  * @size: the most to read
  * @unstable: set if the code can change with no call to the MMU notifier
  *
- * Context: Inside spt_mapping_translate(). Takes mmap_lock.
+ * Context: Inside spt_mapping_translate(), with mmap_lock held.
  * Return: how many bytes were read.
  */
 size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size, bool *unstable)
@@ -227,39 +237,4 @@ u64 spt_host_peek(struct spt_cache *cache, u64 address)
 	u64 value;
 
 	return copy_from_user_nofault(&value, u64_to_user_ptr(address), sizeof(value)) ? 0 : value;
-}
-
-/**
- * spt_mapping_translate() - translate the code at an address
- * @mapping: borrowed by the caller
- * @ip: in the current address space
- *
- * Context: Process context. May sleep, and takes mmap_lock.
- * Return: 0, or -EFAULT if there is no code there that may be copied.
- */
-int spt_mapping_translate(struct spt_mapping *mapping, u64 ip)
-{
-	struct spt_cache *cache = &mapping->cache;
-	u32 generation = spt_cache_generation(cache);
-	u64 flushes = cache->nr_flushes, blocks = cache->nr_translated;
-	int err;
-
-	mapping->nr_translations++;
-	mapping->sources_read = 0;
-	if (!spt_mm_still_shares(mapping->smm))
-		spt_originals_drop_all(mapping);
-	err = spt_cache_translate(cache, ip);
-	close_pages(mapping);
-	if (spt_cache_generation(cache) != generation) {
-		spt_sources_drop_unread(mapping);
-		spt_originals_drop_unread(mapping);
-		spt_parked_forget_all(mapping);
-		spt_anon_drop_unread(mapping, mapping->emptied_in);
-		mapping->emptied_in = mapping->nr_translations;
-	}
-
-	atomic_add(cache->nr_translated - blocks, &mapping->smm->nr_blocks);
-	spt_stat_add(SPT_STAT_BLOCKS, cache->nr_translated - blocks);
-	spt_stat_add(SPT_STAT_FLUSHES, cache->nr_flushes - flushes);
-	return err;
 }

@@ -14,9 +14,12 @@ int spt_mm_init(smp_call_func_t leave_cache)
 	int err;
 
 	spt_evict_init(leave_cache);
-	err = spt_table_init();
+	err = spt_anon_init() ?: spt_files_init();
 	if (err)
 		return err;
+	err = spt_table_init();
+	if (err)
+		goto exit_files;
 	err = spt_teardown_init();
 	if (err)
 		goto exit_table;
@@ -34,6 +37,8 @@ exit_teardown:
 	spt_teardown_exit();
 exit_table:
 	spt_table_exit();
+exit_files:
+	spt_files_exit();
 	return err;
 }
 
@@ -48,4 +53,5 @@ void spt_mm_exit(void)
 	spt_teardown_exit();
 	spt_shrinker_exit();
 	spt_table_exit();
+	spt_files_exit();
 }

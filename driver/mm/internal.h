@@ -7,9 +7,10 @@
 #include <linux/list_lru.h>
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
-#include <linux/mutex.h>
+#include <linux/path.h>
 #include <linux/rhashtable-types.h>
 #include <linux/spinlock.h>
+#include <linux/wait.h>
 #include <linux/workqueue.h>
 #include <linux/xarray.h>
 
@@ -23,7 +24,7 @@
 #define SPT_MAX_SOURCES	64
 #define SPT_MAX_STALE	4
 #define SPT_OPEN_PAGES	4
-#define SPT_MAX_PARKED	32
+#define SPT_MAX_CHANGING 16
 #define SPT_NR_PIECES	8
 
 /* The addresses from @start up to but not including @end. */
@@ -55,6 +56,8 @@ static inline bool spt_try_add(atomic_long_t *total, size_t size, size_t limit)
  * @ref: one for the event, each that inherits it, and each thread that is making a cache
  * @opener: tells the process that opened the event from others; only for comparing. NULL if
  *	the event watches just one process.
+ * @root: the opener's, with a reference until @revoked, if there is an @opener
+ * @pid_ns: likewise
  * @mms: those of live processes; under spt_mms_lock
  * @spares: those of dead ones, the newest first; likewise
  * @revoked: the event has gone; under spt_mms_lock
@@ -62,6 +65,8 @@ static inline bool spt_try_add(atomic_long_t *total, size_t size, size_t limit)
 struct spt_owner {
 	struct kref ref;
 	const void *opener;
+	struct path root;
+	struct pid_namespace *pid_ns;
 	struct list_head mms;
 	struct list_head spares;
 	bool revoked;
@@ -72,11 +77,10 @@ struct spt_owner {
  * @cred: with a reference. The other pointers are only for comparing.
  * @label: what the security modules call the process
  * @memcg: from spt_current_memcg()
- * @mnt_ns: its mount namespace
- * @root: the dentry of its root directory
+ * @memcg_serial: tells that cgroup from a later one at the same address
+ * @root: its root directory. The mount is in just one namespace.
  * @pid_ns: its PID namespace
  * @opener: that of the owner of its caches
- * @program: the inode of its executable
  * @layout: its mmap_base, which is random but for fork()
  * @confined: it has no_new_privs, so it may be in a sandbox that the rest does not show
  */
@@ -84,11 +88,10 @@ struct spt_peer {
 	const struct cred *cred;
 	struct spt_security_label label;
 	const void *memcg;
-	const void *mnt_ns;
-	const void *root;
+	u64 memcg_serial;
+	struct path root;
 	const void *pid_ns;
 	const void *opener;
-	const void *program;
 	unsigned long layout;
 	bool confined;
 };
@@ -105,10 +108,11 @@ struct spt_peer {
  * @notifier: tells of changes to the address space
  * @peer: the process as it was when this was made
  * @shares: it still is, and has run only code from files, so its peers may have its caches
- * @has_copied: it has had a copy of its parent's cache
- * @nr_blocks: that were made in all of its mappings
- * @looked_at: how many there were when it last looked for such a copy
- * @pause_lock: held by the child that sets @paused; ranks above reclaim
+ * @tgid: of that process
+ * @settler: waits until no invalidation is under way, and then empties @changing
+ * @nr_asked: how often threads have asked for that
+ * @nr_answered: how many of those requests it has met
+ * @settled: woken when that changes
  * @disowned: no VMA points to the module any more; set under mmap_lock
  * @limit: on @bytes; cache_mb when it was made
  * @bytes: of memory that the mappings have
@@ -126,7 +130,11 @@ struct spt_peer {
  * @nr_failures: how often in a row
  * @denied: a security module refused one, so it is never tried again
  * @crowded: it failed for a limit, so a large mapping should make way
- * @paused: a child is copying a mapping, so no thread runs in one or makes one
+ * @nr_waiting: users that are between spt_mapping_begin_wait() and spt_mapping_end_wait()
+ * @reaper_stopped: the reaper has found such a user, who has to queue it again
+ * @changing_seq: the notifier's sequence number for @changing
+ * @nr_changing: how many of those are in use
+ * @changing: covers the invalidations that may still be under way
  * @dying: it lends no more
  */
 struct spt_mm {
@@ -140,10 +148,11 @@ struct spt_mm {
 	struct mmu_interval_notifier notifier;
 	struct spt_peer peer;
 	bool shares;
-	bool has_copied;
-	atomic_t nr_blocks;
-	unsigned int looked_at;
-	struct mutex pause_lock;
+	pid_t tgid;
+	struct work_struct settler;
+	atomic_t nr_asked;
+	unsigned int nr_answered;
+	wait_queue_head_t settled;
 	bool disowned;
 	size_t limit;
 	atomic_long_t bytes;
@@ -161,7 +170,11 @@ struct spt_mm {
 	unsigned int nr_failures;
 	bool denied;
 	bool crowded;
-	bool paused;
+	unsigned int nr_waiting;
+	bool reaper_stopped;
+	unsigned long changing_seq;
+	unsigned int nr_changing;
+	struct spt_span changing[SPT_MAX_CHANGING];
 	bool dying;
 };
 
@@ -179,40 +192,24 @@ struct spt_region {
 	u8 *view;
 };
 
-/* Where a file is mapped: the address that its first byte would have. The vDSO has no @inode. */
-struct spt_place {
-	const void *inode;
-	u64 start;
-};
-
-static inline struct spt_place spt_place_of(const struct vm_area_struct *vma)
-{
-	return (struct spt_place){
-		.inode = vma->vm_file ? file_inode(vma->vm_file) : NULL,
-		.start = vma->vm_start - (vma->vm_pgoff << PAGE_SHIFT),
-	};
-}
-
 /**
  * struct spt_original - what the translator has read from one page of a file
  * @pieces: a copy of each part of the page that it has read from, or NULL
  * @address: of the page
- * @place: of the file; only a hint, as the inode may have gone
- * @next: another of the same file, while that is parked
  * @read_in: the translation that read it last
  */
 struct spt_original {
 	u8 *pieces[SPT_NR_PIECES];
 	u64 address;
-	struct spt_place place;
-	struct spt_original *next;
 	u32 read_in;
 };
 
-/* The code of a file that the process has not mapped yet: where it was, and its list of pages. */
-struct spt_parked {
-	struct spt_span span;
-	struct spt_original *originals;
+/* What has kept the translator from reading a page. It waits for nothing itself. */
+enum spt_obstacle {
+	SPT_NO_OBSTACLE,
+	SPT_PAGE_CHANGING,	/* spt_mm_settle() has to come first */
+	SPT_PAGE_WRITABLE,	/* spt_anon_share() has to */
+	SPT_NO_MEMORY,
 };
 
 /**
@@ -244,18 +241,22 @@ struct spt_open_page {
  * @nr_translations: how many calls of spt_mapping_translate() have begun
  * @emptied_in: the one that last emptied the cache
  * @open: the pages that the current one has read last
+ * @obstacle: the first that it has met
+ * @obstacle_at: the address of that page
+ * @files: a struct file_use for each file that has unchecked code here; see files.c
+ * @file_changed: one of those has changed. Anybody may set it.
  * @anon_pages: by page number, what anon_pages.c knows
  * @has_retry: it has a page with checked code
  * @next_retry: the jiffy at which one of those is due
  * @originals: by page number, a struct spt_original
  * @lacks_originals: the cache has code for which there was no memory in @originals
  * @lacked_in: the last translation that made such code
- * @parked: those that have no originals are not in use
- * @nr_parked: how many are
  * @sources_read: a bit for each of @sources that the current translation has read from
  * @link: in @smm->mappings; this and the rest are under @smm->lock
  * @borrowed: a thread has it, or it is being torn down
  * @running: that thread runs in it, on @cpu
+ * @waiting: that thread waits for the program, and does not touch the cache meanwhile
+ * @lost: it is being torn down. A thread that was @waiting must not touch the cache again.
  * @broken: its VMAs are no longer as we made them, or are about to go
  * @released: it is being torn down, and its memory has been freed
  * @cpu: where it was last borrowed
@@ -275,19 +276,23 @@ struct spt_mapping {
 	u32 nr_translations;
 	u32 emptied_in;
 	struct spt_open_page open[SPT_OPEN_PAGES];
+	enum spt_obstacle obstacle;
+	u64 obstacle_at;
+	struct list_head files;
+	bool file_changed;
 	struct xarray anon_pages;
 	bool has_retry;
 	unsigned long next_retry;
 	struct xarray originals;
 	bool lacks_originals;
 	u32 lacked_in;
-	struct spt_parked parked[SPT_MAX_PARKED];
-	unsigned int nr_parked;
 	u64 sources_read;
 
 	struct list_head link;
 	bool borrowed;
 	bool running;
+	bool waiting;
+	bool lost;
 	bool broken;
 	bool released;
 	int cpu;
@@ -307,7 +312,15 @@ static inline bool spt_mapping_is_current(const struct spt_mapping *mapping)
 {
 	lockdep_assert_held(&mapping->smm->lock);
 
-	return !mapping->broken && !mapping->nr_stale && !mapping->smm->paused;
+	return !mapping->broken && !mapping->nr_stale && !READ_ONCE(mapping->file_changed);
+}
+
+/* May teardown free its memory without waiting for a thread? */
+static inline bool spt_mapping_is_idle(const struct spt_mapping *mapping)
+{
+	lockdep_assert_held(&mapping->smm->lock);
+
+	return !mapping->borrowed || (mapping->waiting && !mapping->lost);
 }
 
 static inline bool spt_anon_retry_is_due(const struct spt_mapping *mapping)
@@ -324,6 +337,8 @@ void spt_sources_add(struct spt_mapping *mapping, struct spt_span span);
 bool spt_sources_note_change(struct spt_mapping *mapping, struct spt_span changed);
 unsigned int spt_sources_take_stale(struct spt_mapping *mapping, struct spt_span *stale);
 void spt_sources_drop_unread(struct spt_mapping *mapping);
+void spt_mm_note_changing(struct spt_mm *smm, struct spt_span span, unsigned long seq);
+bool spt_mm_is_changing(struct spt_mm *smm, u64 address);
 
 /* charge.c */
 bool spt_mapping_charge(struct spt_mapping *mapping, size_t size);
@@ -332,16 +347,34 @@ void *spt_record_add(struct spt_mapping *mapping, struct xarray *records, u64 ad
 void spt_record_remove(struct spt_mapping *mapping, struct xarray *records, unsigned long index,
 		       size_t size);
 
+/* wait.c */
+void spt_mapping_begin_wait(struct spt_mapping *mapping);
+bool spt_mapping_end_wait(struct spt_mapping *mapping);
+bool spt_mapping_lock_mm(struct spt_mapping *mapping);
+void spt_settler_init(struct spt_mm *smm);
+bool spt_mm_settle(struct spt_mm *smm);
+bool spt_mapping_settle(struct spt_mapping *mapping);
+
+/* files.c */
+int spt_files_init(void);
+void spt_files_exit(void);
+int spt_files_watch(struct spt_mapping *mapping, const struct vm_area_struct *vma);
+bool spt_files_take_changed(struct spt_mapping *mapping, struct spt_span *span);
+void spt_files_let_go(struct spt_mapping *mapping, struct spt_span span);
+void spt_files_drop_unread(struct spt_mapping *mapping);
+void spt_files_drop_all(struct spt_mapping *mapping);
+
 /* peer.c */
-void spt_peer_init(struct spt_peer *peer, const void *opener);
+bool spt_peer_init(struct spt_peer *peer, const struct spt_owner *owner);
 void spt_peer_destroy(struct spt_peer *peer);
 bool spt_peers_match(const struct spt_peer *a, const struct spt_peer *b);
 bool spt_mm_still_shares(struct spt_mm *smm);
 
 /* anon_pages.c */
+int spt_anon_init(void);
 bool spt_anon_wants_sharing(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
 			    struct page *page);
-void spt_anon_share(struct spt_mapping *mapping, u64 address);
+bool spt_anon_share(struct spt_mapping *mapping, u64 address);
 bool spt_anon_protect(struct spt_mapping *mapping, struct vm_area_struct *vma, u64 address,
 		    struct page *page);
 void spt_anon_retry(struct spt_mapping *mapping);
@@ -350,36 +383,23 @@ void spt_anon_drop_unread(struct spt_mapping *mapping, u32 since);
 void spt_anon_drop_all(struct spt_mapping *mapping);
 
 /* originals.c */
-struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address,
-				       struct spt_place place);
+struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address);
 void spt_original_keep(struct spt_mapping *mapping, const struct spt_open_page *open, size_t offset,
 		       const u8 *bytes, size_t size);
 bool spt_original_matches(const struct spt_original *original, struct page *page);
-void spt_original_free(struct spt_mapping *mapping, struct spt_original *original);
-void spt_original_put_back(struct spt_mapping *mapping, struct spt_original *original);
-bool spt_originals_copy(struct spt_mapping *to, struct spt_mapping *from);
 void spt_originals_drop(struct spt_mapping *mapping, struct spt_span span);
 void spt_originals_drop_unread(struct spt_mapping *mapping);
 void spt_originals_drop_all(struct spt_mapping *mapping);
 
-/* parked.c */
-bool spt_parked_add(struct spt_mapping *mapping, struct spt_span span);
-struct spt_parked *spt_parked_find(struct spt_mapping *mapping, struct spt_place place);
-void spt_parked_move(struct spt_mapping *mapping, struct spt_parked *parked, u64 distance);
-void spt_parked_give_up(struct spt_mapping *mapping, struct spt_parked *parked);
-void spt_parked_leave_out(struct spt_mapping *copy, const struct spt_mapping *from);
-void spt_parked_forget_all(struct spt_mapping *mapping);
-
 /* code_read.c */
-bool spt_code_is_unchanged(struct spt_mapping *mapping, u64 address,
-			   const struct spt_original *original);
-int spt_mapping_translate(struct spt_mapping *mapping, u64 ip);
+void spt_code_map_ahead(struct spt_mapping *mapping, u64 address);
+bool spt_code_is_unchanged(struct spt_mapping *mapping, const struct spt_original *original);
+void spt_code_close_pages(struct spt_mapping *mapping);
 
 /* refresh.c */
 void spt_mapping_refresh(struct spt_mapping *mapping);
 void spt_mapping_reset(struct spt_mapping *mapping, const struct spt_cache_config *config);
 bool spt_mapping_revalidate(struct spt_mapping *mapping);
-void spt_mapping_unpark(struct spt_mapping *mapping, u64 ip);
 
 /* limits.c */
 size_t spt_mm_address_budget(const struct spt_mm *smm);
@@ -389,17 +409,20 @@ u64 spt_vma_choose_base(size_t size);
 bool spt_vma_has_room(u64 base, size_t size);
 int spt_vma_map(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot);
 int spt_vma_insert(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot);
-void spt_vma_unmap(struct spt_mapping *mapping);
+bool spt_vma_unmap(struct spt_mapping *mapping);
 void spt_vma_disown_all(struct spt_mm *smm);
 
 /* mapping.c */
 struct spt_mapping *spt_mapping_alloc(struct spt_mm *smm);
 int spt_mapping_setup(struct spt_mapping *mapping, const struct spt_cache_config *config);
+void spt_mapping_grow(struct spt_mapping *mapping);
 bool spt_mapping_detach(struct spt_mapping *mapping);
 bool spt_mapping_attach(struct spt_mapping *mapping);
 void spt_mapping_release_memory(struct spt_mapping *mapping);
 void spt_mapping_free(struct spt_mapping *mapping);
-struct spt_mapping *spt_mapping_copy(struct spt_mm *smm, struct spt_mapping *from);
+
+/* miss.c */
+int spt_mapping_translate(struct spt_mapping *mapping, u64 ip);
 
 /* table.c */
 extern spinlock_t spt_mms_lock;
@@ -420,6 +443,7 @@ int spt_teardown_init(void);
 void spt_teardown_exit(void);
 void spt_mm_shut_down(struct spt_mm *smm);
 bool spt_mm_release_memory(struct spt_mm *smm);
+void spt_mm_resume_teardown(struct spt_mm *smm);
 
 /* expiry.c */
 void spt_expiry_init(struct spt_mm *smm);
@@ -428,10 +452,6 @@ void spt_expiry_plan(struct spt_mm *smm);
 /* spares.c */
 bool spt_spare_leave(struct spt_mm *smm);
 struct spt_mapping *spt_spare_take(struct spt_mm *smm, const struct spt_cache_config *config);
-
-/* fork.c */
-struct spt_mapping *spt_fork_copy(const struct spt_mapping *own);
-void spt_fork_wait(struct spt_mm *smm);
 
 /* notifier.c */
 extern const struct mmu_interval_notifier_ops spt_mmu_notifier_ops;

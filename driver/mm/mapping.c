@@ -11,7 +11,7 @@
  */
 #include <linux/file.h>
 #include <linux/mman.h>
-#include <linux/sched/mm.h>
+#include <linux/sizes.h>
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
@@ -68,54 +68,83 @@ static bool has_address_space(const struct spt_mm *smm, size_t size)
 }
 
 /*
- * Make a VMA, with the pages of the regions that lie there.
- *
- * vm_mmap() and vm_insert_page() take no GFP flags, and would call the OOM killer in a full
- * memory cgroup. With PF_MEMALLOC, try_charge_memcg() goes over the limit instead, until the
- * next reclaim. That is a VMA and a few page tables, after far more has just been granted.
+ * vm_insert_pages() takes no GFP flags for its page tables, and the shrinker cannot free the
+ * cache meanwhile. So first have reclaim make room for them, with no call to the OOM killer.
+ */
+static bool make_room_for_page_tables(size_t size)
+{
+	void *room = kvmalloc(SZ_16K + size / PTRS_PER_PTE, SPT_GFP & ~__GFP_ZERO);
+	bool made = room;
+
+	kvfree(room);
+	return made;
+}
+
+/*
+ * Make a VMA, with the pages of the regions that lie there. vm_mmap() takes no GFP flags either,
+ * but if memory is short, reclaim can take this very cache. The mapping is then lost.
  */
 static int add_vma(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot)
 {
 	struct spt_mm *smm = mapping->smm;
-	unsigned int flags;
 	int err;
 
 	if (!spt_try_add(&smm->mapped, size, spt_mm_address_budget(smm)))
 		return -ENOSPC;
-	flags = memalloc_noreclaim_save();
-	err = spt_vma_map(mapping, offset, size, prot);
+	spt_mapping_begin_wait(mapping);
+	err = make_room_for_page_tables(size) ? spt_vma_map(mapping, offset, size, prot) : -ENOMEM;
+	spt_mapping_end_wait(mapping);
 	if (err) {
 		atomic_long_sub(size, &smm->mapped);
-		goto out;
+		return err;
 	}
 
 	mapping->mapped += size;
 	/* From here on the notifier reports meddling; spt_vma_insert() finds what came before. */
 	WRITE_ONCE(mapping->extent, offset + size);
-	if (spt_vma_insert(mapping, offset, size, prot)) {
+	err = -EAGAIN;
+	if (!mapping->lost && spt_mapping_lock_mm(mapping)) {
+		err = spt_vma_insert(mapping, offset, size, prot);
+		mmap_read_unlock(current->mm);
+	}
+	if (err) {
 		/* The VMA is there, with some of the pages, so all is as after meddling. */
 		raw_spin_lock_irq(&smm->lock);
 		mapping->broken = true;
 		raw_spin_unlock_irq(&smm->lock);
 	}
-out:
-	memalloc_noreclaim_restore(flags);
-	return err;
+	return mapping->lost ? -EAGAIN : 0;
 }
 
-static u8 *add_code(struct spt_mapping *mapping, size_t offset, size_t size)
+static bool add_code(struct spt_mapping *mapping, size_t offset, size_t size)
 {
-	u8 *view;
-
-	if (!has_address_space(mapping->smm, size))
-		return NULL;
-	view = add_region(mapping, offset, size);
-	if (IS_ERR(view))
-		return NULL;
+	if (!has_address_space(mapping->smm, size) || IS_ERR(add_region(mapping, offset, size)))
+		return false;
 	if (!add_vma(mapping, offset, size, PROT_CODE))
-		return view;
-	remove_last_region(mapping);
-	return NULL;
+		return true;
+	if (!mapping->lost)
+		remove_last_region(mapping);
+	return false;
+}
+
+/**
+ * spt_mapping_grow() - try to have room for the code of the next block
+ * @mapping: borrowed by the caller, who then looks whether it has been lost
+ *
+ * The translator cannot do that itself, as it runs with mmap_lock held.
+ *
+ * Context: Process context. May sleep, and takes mmap_lock for writing.
+ */
+void spt_mapping_grow(struct spt_mapping *mapping)
+{
+	size_t offset = end_of(last_region(mapping)), code = offset - SPT_CODE_OFFSET;
+	size_t size = round_down(code / 4, SPT_CHUNK_SIZE);
+
+	if (spt_cache_next_chunk(&mapping->cache) < code / SPT_CHUNK_SIZE)
+		return;
+	if (size > SPT_CHUNK_SIZE && (add_code(mapping, offset, size) || mapping->lost))
+		return;
+	add_code(mapping, offset, SPT_CHUNK_SIZE);
 }
 
 /**
@@ -123,25 +152,18 @@ static u8 *add_code(struct spt_mapping *mapping, size_t offset, size_t size)
  * @cache: of a mapping that the caller has borrowed
  * @address: of the chunk after the last one
  *
- * Context: Process context. May sleep, and takes mmap_lock for writing.
- * Return: the kernel's view of the chunk, or NULL.
+ * Context: Any.
+ * Return: the kernel's view of the chunk, or NULL if spt_mapping_grow() has not made it.
  */
 u8 *spt_host_map_chunk(struct spt_cache *cache, u64 address)
 {
-	struct spt_mapping *mapping = spt_mapping_of(cache);
-	struct spt_region *last = last_region(mapping);
 	size_t offset = address - cache->base;
-	size_t size = round_down((offset - SPT_CODE_OFFSET) / 4, SPT_CHUNK_SIZE);
-	u8 *view = NULL;
+	struct spt_region *region;
 
-	if (WARN_ON_ONCE(offset < last->offset || offset > end_of(last)))
-		return NULL;
-	if (offset < end_of(last))
-		return last->view + (offset - last->offset);
-
-	if (size > SPT_CHUNK_SIZE)
-		view = add_code(mapping, offset, size);
-	return view ?: add_code(mapping, offset, SPT_CHUNK_SIZE);
+	list_for_each_entry(region, &spt_mapping_of(cache)->regions, link)
+		if (offset - region->offset < region->size)
+			return region->view + (offset - region->offset);
+	return NULL;
 }
 
 /**
@@ -160,14 +182,16 @@ struct spt_mapping *spt_mapping_alloc(struct spt_mm *smm)
 	mapping->smm = smm;
 	INIT_LIST_HEAD(&mapping->link);
 	INIT_LIST_HEAD(&mapping->regions);
+	INIT_LIST_HEAD(&mapping->files);
 	xa_init_flags(&mapping->anon_pages, XA_FLAGS_ACCOUNT);
 	xa_init_flags(&mapping->originals, XA_FLAGS_ACCOUNT);
 	return mapping;
 }
 
-/* The slots, the log, the table, and code up to @end. */
-static int add_first_regions(struct spt_mapping *mapping, size_t end)
+/* The slots, the log, the table, and the first chunk of code. */
+static int add_first_regions(struct spt_mapping *mapping)
 {
+	const size_t end = SPT_CODE_OFFSET + SPT_CHUNK_SIZE;
 	struct spt_cache *cache = &mapping->cache;
 	u8 *view;
 
@@ -189,15 +213,17 @@ static int add_first_regions(struct spt_mapping *mapping, size_t end)
 static int add_first_vmas(struct spt_mapping *mapping)
 {
 	size_t end = end_of(last_region(mapping));
-	unsigned int flags;
 	struct file *file;
 
-	/* For the same reason as in add_vma(). */
-	flags = memalloc_noreclaim_save();
+	spt_mapping_begin_wait(mapping);
 	file = spt_empty_shmem_file(KBUILD_MODNAME);
-	memalloc_noreclaim_restore(flags);
+	spt_mapping_end_wait(mapping);
 	if (IS_ERR(file))
 		return PTR_ERR(file);
+	if (mapping->lost) {
+		fput(file);
+		return -EAGAIN;
+	}
 	mapping->file = file;
 
 	return add_vma(mapping, SPT_SLOTS_OFFSET, SPT_GUARD_OFFSET, PROT_DATA) ?:
@@ -210,7 +236,7 @@ static int add_first_vmas(struct spt_mapping *mapping)
  * @mapping: from spt_mapping_alloc(), and now in its pool's list
  * @config: for the cache
  *
- * After a failure too, the caller has to release, unmap and free @mapping.
+ * After a failure too, the caller has to destroy @mapping.
  *
  * Context: Process context. May sleep, and takes mmap_lock for writing.
  * Return: 0; -ENOSPC if one of our own limits is in the way; -EACCES or -EPERM from a
@@ -221,10 +247,13 @@ int spt_mapping_setup(struct spt_mapping *mapping, const struct spt_cache_config
 	struct spt_cache *cache = &mapping->cache;
 	int err;
 
+	spt_mapping_begin_wait(mapping);
 	WRITE_ONCE(cache->base, spt_vma_choose_base(SPT_CODE_OFFSET + mapping->smm->limit));
+	if (!spt_mapping_end_wait(mapping))
+		return -EAGAIN;
 	if (!cache->base)
 		return -ENOMEM;
-	err = add_first_regions(mapping, SPT_CODE_OFFSET + SPT_CHUNK_SIZE) ?: add_first_vmas(mapping);
+	err = add_first_regions(mapping) ?: add_first_vmas(mapping);
 	if (err)
 		return err;
 	return spt_cache_init(cache, config) ? -ENOSPC : 0;
@@ -248,6 +277,7 @@ bool spt_mapping_detach(struct spt_mapping *mapping)
 	mapping->extent = 0;
 	mapping->broken = false;
 	mapping->nr_sources = 0;
+	spt_files_drop_all(mapping);
 
 	list_for_each_entry(region, &mapping->regions, link)
 		for (at = 0; at < region->size; at += PAGE_SIZE)
@@ -261,15 +291,18 @@ bool spt_mapping_detach(struct spt_mapping *mapping)
  * spt_mapping_attach() - put a cache that another process has filled where it was there
  * @mapping: that has no VMAs, in its pool's list and borrowed by the caller
  *
- * After a failure, the caller has to release, unmap and free @mapping.
+ * After a failure, the caller has to destroy @mapping.
  *
  * Context: Process context. May sleep, and takes mmap_lock for writing.
  * Return: true if it is now in the current address space.
  */
 bool spt_mapping_attach(struct spt_mapping *mapping)
 {
-	return spt_vma_has_room(mapping->cache.base, SPT_CODE_OFFSET + mapping->smm->limit) &&
-	       !add_first_vmas(mapping);
+	bool has_room;
+
+	spt_mapping_begin_wait(mapping);
+	has_room = spt_vma_has_room(mapping->cache.base, SPT_CODE_OFFSET + mapping->smm->limit);
+	return spt_mapping_end_wait(mapping) && has_room && !add_first_vmas(mapping);
 }
 
 /**
@@ -289,7 +322,7 @@ void spt_mapping_release_memory(struct spt_mapping *mapping)
 	spt_cache_destroy(&mapping->cache);
 	spt_anon_drop_all(mapping);
 	spt_originals_drop_all(mapping);
-	spt_parked_forget_all(mapping);
+	spt_files_drop_all(mapping);
 	WARN_ON_ONCE(mapping->bytes);
 }
 
@@ -312,30 +345,4 @@ void spt_mapping_free(struct spt_mapping *mapping)
 	if (mapping->file)
 		fput(mapping->file);
 	kfree(mapping);
-}
-
-/**
- * spt_mapping_copy() - make a mapping with the code of another process's
- * @smm: that it is for, of which the caller is a user
- * @from: borrowed by the caller
- *
- * Context: Process context. May sleep, but does not take mmap_lock.
- * Return: one that is in no list and has no VMAs or sources, or NULL.
- */
-struct spt_mapping *spt_mapping_copy(struct spt_mm *smm, struct spt_mapping *from)
-{
-	struct spt_mapping *to = spt_mapping_alloc(smm);
-
-	if (!to)
-		return NULL;
-	to->cache.base = from->cache.base;
-	/* One region for all the code, so that spt_host_map_chunk() has nothing to map. */
-	if (!add_first_regions(to, end_of(last_region(from))) &&
-	    !spt_cache_copy(&to->cache, &from->cache) && spt_originals_copy(to, from)) {
-		spt_parked_leave_out(to, from);
-		return to;
-	}
-	spt_mapping_release_memory(to);
-	spt_mapping_free(to);
-	return NULL;
 }

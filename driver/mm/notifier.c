@@ -19,9 +19,12 @@ static bool note_change_to_vmas(struct spt_mapping *mapping, struct spt_span cha
 
 static void note_exit(struct spt_mm *smm)
 {
+	/* The last reference may be another task's, which cannot say what the process became. */
+	bool shares = current->tgid == smm->tgid && current->fs && spt_mm_still_shares(smm);
+
 	spt_vma_disown_all(smm);
 	spin_lock(&spt_mms_lock);
-	if (!spt_spare_leave(smm))
+	if (!shares || !spt_spare_leave(smm))
 		spt_mm_shut_down(smm);
 	spin_unlock(&spt_mms_lock);
 }
@@ -47,6 +50,9 @@ static bool spt_invalidate(struct mmu_interval_notifier *notifier,
 
 	raw_spin_lock_irq(&smm->lock);
 	mmu_interval_set_seq(notifier, seq);
+	/* mprotect() holds mmap_lock for writing, so it has ended before any code is read. */
+	if (!harmless && range->event != MMU_NOTIFY_PROTECTION_VMA)
+		spt_mm_note_changing(smm, changed, seq);
 	list_for_each_entry(mapping, &smm->mappings, link) {
 		if (harmless)
 			break;

@@ -19,13 +19,11 @@ static void note_lack(struct spt_mapping *mapping)
  * spt_original_open() - get ready to keep what is read from a page
  * @mapping: borrowed by the caller
  * @address: of the page
- * @place: of its file
  *
  * Context: Inside spt_mapping_translate(). May sleep.
  * Return: its record, which lasts until that returns, or NULL.
  */
-struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address,
-				       struct spt_place place)
+struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address)
 {
 	struct spt_original *original = xa_load(&mapping->originals, address >> PAGE_SHIFT);
 
@@ -36,7 +34,6 @@ struct spt_original *spt_original_open(struct spt_mapping *mapping, u64 address,
 		return NULL;
 	}
 	original->address = address;
-	original->place = place;
 	original->read_in = mapping->nr_translations;
 	return original;
 }
@@ -66,7 +63,7 @@ void spt_original_keep(struct spt_mapping *mapping, const struct spt_open_page *
 				memcpy_from_page(*piece, open->page, round_down(offset, PIECE_SIZE),
 						 PIECE_SIZE);
 		}
-		/* They differ if the file has been written since, which nothing has told us. */
+		/* They differ if the file is being written just now. */
 		if (!*piece || memcmp(*piece + offset % PIECE_SIZE, bytes, part))
 			note_lack(mapping);
 	}
@@ -93,45 +90,7 @@ bool spt_original_matches(const struct spt_original *original, struct page *page
 	return i == SPT_NR_PIECES;
 }
 
-/**
- * spt_originals_copy() - give one mapping the records of another
- * @to: borrowed by the caller, and with none
- * @from: borrowed by the caller
- *
- * Context: Process context. May sleep.
- * Return: false if memory is short.
- */
-bool spt_originals_copy(struct spt_mapping *to, struct spt_mapping *from)
-{
-	struct spt_original *original, *copy;
-	unsigned long index;
-	unsigned int i;
-
-	xa_for_each(&from->originals, index, original) {
-		copy = spt_original_open(to, original->address, original->place);
-		if (!copy)
-			return false;
-		for (i = 0; i < SPT_NR_PIECES; i++) {
-			if (!original->pieces[i])
-				continue;
-			copy->pieces[i] = spt_host_alloc(&to->cache, PIECE_SIZE);
-			if (!copy->pieces[i])
-				return false;
-			memcpy(copy->pieces[i], original->pieces[i], PIECE_SIZE);
-		}
-		cond_resched();
-	}
-	return true;
-}
-
-/**
- * spt_original_free() - free a record
- * @mapping: borrowed by the caller
- * @original: that is no longer in @mapping->originals
- *
- * Context: Process context, reclaim included. May sleep.
- */
-void spt_original_free(struct spt_mapping *mapping, struct spt_original *original)
+static void free_original(struct spt_mapping *mapping, struct spt_original *original)
 {
 	unsigned int i;
 
@@ -140,22 +99,6 @@ void spt_original_free(struct spt_mapping *mapping, struct spt_original *origina
 			spt_host_free(&mapping->cache, original->pieces[i], PIECE_SIZE);
 	spt_host_free(&mapping->cache, original, sizeof(*original));
 	cond_resched();
-}
-
-/**
- * spt_original_put_back() - have a record stand for the page at its address
- * @mapping: borrowed by the caller, with no record for that page
- * @original: that was parked
- *
- * Context: Process context. May sleep.
- */
-void spt_original_put_back(struct spt_mapping *mapping, struct spt_original *original)
-{
-	if (!xa_insert(&mapping->originals, original->address >> PAGE_SHIFT, original,
-		       SPT_GFP & ~__GFP_ZERO))
-		return;
-	spt_original_free(mapping, original);
-	note_lack(mapping);
 }
 
 /**
@@ -171,7 +114,7 @@ void spt_originals_drop(struct spt_mapping *mapping, struct spt_span span)
 	unsigned long index;
 
 	spt_for_each_record(&mapping->originals, span, index, original)
-		spt_original_free(mapping, xa_erase(&mapping->originals, index));
+		free_original(mapping, xa_erase(&mapping->originals, index));
 }
 
 /**
@@ -187,7 +130,7 @@ void spt_originals_drop_unread(struct spt_mapping *mapping)
 
 	xa_for_each(&mapping->originals, index, original)
 		if (original->read_in != mapping->nr_translations)
-			spt_original_free(mapping, xa_erase(&mapping->originals, index));
+			free_original(mapping, xa_erase(&mapping->originals, index));
 	if (mapping->lacked_in != mapping->nr_translations)
 		mapping->lacks_originals = false;
 }
@@ -204,6 +147,6 @@ void spt_originals_drop_all(struct spt_mapping *mapping)
 	unsigned long index;
 
 	xa_for_each(&mapping->originals, index, original)
-		spt_original_free(mapping, xa_erase(&mapping->originals, index));
+		free_original(mapping, xa_erase(&mapping->originals, index));
 	xa_destroy(&mapping->originals);
 }

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Ties the lifetime of caches to that of the event for which they were made. */
+#include <linux/fs_struct.h>
+#include <linux/pid_namespace.h>
 #include <linux/slab.h>
 
 #include "internal.h"
@@ -16,11 +18,15 @@ struct spt_owner *spt_owner_create(const struct cred *opener)
 {
 	struct spt_owner *owner = kzalloc(sizeof(*owner), GFP_KERNEL_ACCOUNT);
 
-	if (owner) {
-		kref_init(&owner->ref);
-		owner->opener = opener;
-		INIT_LIST_HEAD(&owner->mms);
-		INIT_LIST_HEAD(&owner->spares);
+	if (!owner)
+		return NULL;
+	kref_init(&owner->ref);
+	INIT_LIST_HEAD(&owner->mms);
+	INIT_LIST_HEAD(&owner->spares);
+	owner->opener = opener;
+	if (opener) {
+		get_fs_root(current->fs, &owner->root);
+		owner->pid_ns = get_pid_ns(task_active_pid_ns(current));
 	}
 	return owner;
 }
@@ -63,7 +69,7 @@ void spt_owner_put(struct spt_owner *owner)
  *
  * That of a live process is torn down only when no other event has used it for a moment.
  *
- * Context: Process context. Takes spt_mms_lock, and does not wait for the teardown.
+ * Context: Process context. May sleep. Takes spt_mms_lock, and does not wait for the teardown.
  */
 void spt_owner_revoke(struct spt_owner *owner)
 {
@@ -81,4 +87,8 @@ void spt_owner_revoke(struct spt_owner *owner)
 		cond_resched_lock(&spt_mms_lock);
 	}
 	spin_unlock(&spt_mms_lock);
+	if (owner->opener) {
+		path_put(&owner->root);
+		put_pid_ns(owner->pid_ns);
+	}
 }

@@ -5,50 +5,50 @@
  */
 #include <linux/cred.h>
 #include <linux/fs_struct.h>
-#include <linux/nsproxy.h>
 #include <linux/pid_namespace.h>
 
 #include "internal.h"
 
-static const void *current_program(void)
+static void describe_current(struct spt_peer *peer, const void *opener, unsigned long layout)
 {
-	const void *inode = NULL;
-	struct file *file;
+	const struct cgroup_subsys_state *memcg;
 
-	rcu_read_lock();
-	file = rcu_dereference(current->mm->exe_file);
-	if (file)
-		inode = file_inode(file);
-	rcu_read_unlock();
-	return inode;
-}
-
-static void describe_current(struct spt_peer *peer, const void *opener)
-{
 	memset(peer, 0, sizeof(*peer));
 	peer->cred = current_cred();
 	spt_get_security_label(&peer->label);
-	peer->memcg = spt_current_memcg();
-	peer->mnt_ns = current->nsproxy->mnt_ns;
-	peer->root = READ_ONCE(current->fs->root.dentry);
+	rcu_read_lock();
+	memcg = spt_current_memcg();
+	peer->memcg = memcg;
+#ifdef CONFIG_MEMCG
+	peer->memcg_serial = memcg ? memcg->serial_nr : 0;
+#endif
+	rcu_read_unlock();
+	peer->root.mnt = READ_ONCE(current->fs->root.mnt);
+	peer->root.dentry = READ_ONCE(current->fs->root.dentry);
 	peer->pid_ns = task_active_pid_ns(current);
 	peer->opener = opener;
-	peer->program = current_program();
-	peer->layout = current->mm->mmap_base;
+	peer->layout = layout;
 	peer->confined = task_no_new_privs(current);
 }
 
 /**
  * spt_peer_init() - describe the current process
  * @peer: set in full
- * @opener: that of the owner of its caches
+ * @owner: of its caches
+ *
+ * A dead namespace's address is soon another's, and a reference to a process's own root would
+ * make umount() fail after it has ended. So only the opener's will do, which @owner holds.
+ * Without PF_RANDOMIZE, unrelated processes have the same layout.
  *
  * Context: Process context, in a thread that is not exiting.
+ * Return: true if it may give and take caches.
  */
-void spt_peer_init(struct spt_peer *peer, const void *opener)
+bool spt_peer_init(struct spt_peer *peer, const struct spt_owner *owner)
 {
-	describe_current(peer, opener);
+	describe_current(peer, owner->opener, current->mm->mmap_base);
 	get_cred(peer->cred);
+	return owner->opener && path_equal(&peer->root, &owner->root) &&
+	       peer->pid_ns == owner->pid_ns && current->flags & PF_RANDOMIZE && spt_is_dumpable();
 }
 
 /**
@@ -86,19 +86,19 @@ static bool same_creds(const struct cred *a, const struct cred *b)
  */
 bool spt_peers_match(const struct spt_peer *a, const struct spt_peer *b)
 {
-	return a->opener == b->opener && a->program == b->program && a->memcg == b->memcg &&
-	       a->mnt_ns == b->mnt_ns && a->root == b->root && a->pid_ns == b->pid_ns &&
-	       a->confined == b->confined && (!a->confined || a->layout == b->layout) &&
+	return a->opener == b->opener && a->layout == b->layout &&
+	       a->memcg_serial == b->memcg_serial && path_equal(&a->root, &b->root) &&
+	       a->pid_ns == b->pid_ns && a->confined == b->confined &&
 	       !memcmp(&a->label, &b->label, sizeof(a->label)) && same_creds(a->cred, b->cred);
 }
 
 /**
  * spt_mm_still_shares() - see whether the current thread is as its process once was
- * @smm: of which it is a user
+ * @smm: of which it is a user, or whose address space it is ending
  *
  * If not, the process neither gives nor takes a cache from now on.
  *
- * Context: Process context, in a thread that is not exiting.
+ * Context: Process context, in a thread of that process, at most as far as exit_mm().
  * Return: @smm->shares.
  */
 bool spt_mm_still_shares(struct spt_mm *smm)
@@ -107,8 +107,8 @@ bool spt_mm_still_shares(struct spt_mm *smm)
 
 	if (!READ_ONCE(smm->shares))
 		return false;
-	describe_current(&now, smm->peer.opener);
-	if (spt_is_dumpable() && spt_peers_match(&now, &smm->peer))
+	describe_current(&now, smm->peer.opener, smm->peer.layout);
+	if (spt_mm_is_dumpable(smm->mm) && spt_peers_match(&now, &smm->peer))
 		return true;
 	WRITE_ONCE(smm->shares, false);
 	return false;

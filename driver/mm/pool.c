@@ -50,7 +50,7 @@ static void leave_pool(struct spt_mm *smm, struct spt_mapping *mapping)
 	unsigned long flags;
 
 	raw_spin_lock_irqsave(&smm->lock, flags);
-	if (mapping) {
+	if (mapping && !mapping->lost) {
 		WARN_ON_ONCE(!mapping->borrowed);
 		mapping->borrowed = false;
 		mapping->running = false;
@@ -133,6 +133,7 @@ bool spt_mapping_is_ready(const struct spt_mapping *mapping, u64 ip)
 
 	/* The notifier and other threads write these under the lock. */
 	return !data_race(mapping->broken || mapping->nr_stale || smm->crowded || smm->dying) &&
+	       !READ_ONCE(mapping->file_changed) &&
 	       spt_cache_knows(&mapping->cache, ip) && !spt_anon_retry_is_due(mapping) &&
 	       smm->peer.memcg == spt_current_memcg() &&
 	       atomic_long_read(&smm->mapped) <= spt_mm_address_budget(smm);
@@ -183,6 +184,19 @@ static void shut_down_mm(struct spt_mm *smm)
 	spin_unlock(&spt_mms_lock);
 }
 
+/* mmu_interval_notifier_insert() would wait for mmap_lock beyond SIGKILL. */
+static int insert_notifier(struct spt_mm *smm)
+{
+	int err = mmap_write_lock_killable(smm->mm);
+
+	if (err)
+		return err;
+	err = mmu_interval_notifier_insert_locked(&smm->notifier, smm->mm, 0, ULONG_MAX,
+						  &spt_mmu_notifier_ops);
+	mmap_write_unlock(smm->mm);
+	return err;
+}
+
 /**
  * spt_mm_create() - give the current address space a pool, and join it
  * @owner: with which it is to go
@@ -194,31 +208,31 @@ static void shut_down_mm(struct spt_mm *smm)
 struct spt_mm *spt_mm_create(struct spt_owner *owner)
 {
 	struct spt_mm *smm = spt_mm_alloc();
+	bool settled;
 
 	if (!smm)
 		return ERR_PTR(-ENOMEM);
 	smm->mm = current->mm;
-	spt_peer_init(&smm->peer, owner->opener);
-	smm->shares = owner->opener && spt_is_dumpable();
+	smm->tgid = current->tgid;
+	smm->shares = spt_peer_init(&smm->peer, owner);
 	smm->limit = (size_t)READ_ONCE(spt_param_cache_mb) * SZ_1M;
 	smm->retry_at = jiffies;
 	INIT_LIST_HEAD(&smm->owner_link);
 	INIT_LIST_HEAD(&smm->lru);
 	INIT_LIST_HEAD(&smm->mappings);
 	raw_spin_lock_init(&smm->lock);
-	mutex_init(&smm->pause_lock);
+	spt_settler_init(smm);
 	spt_expiry_init(smm);
-	if (mmu_interval_notifier_insert(&smm->notifier, smm->mm, 0, ULONG_MAX,
-					 &spt_mmu_notifier_ops)) {
+	if (insert_notifier(smm)) {
 		spt_mm_free(smm);
 		return ERR_PTR(-ENOMEM);
 	}
 	/* It is not called until the invalidations that are under way have ended. */
-	mmu_interval_read_begin(&smm->notifier);
+	settled = spt_mm_settle(smm);
 
 	__module_get(THIS_MODULE);
 	spin_lock(&spt_mms_lock);
-	if (spt_table_add(smm, owner))
+	if (settled && spt_table_add(smm, owner))
 		spt_expiry_plan(smm);
 	else
 		spt_mm_shut_down(smm);
@@ -230,11 +244,24 @@ struct spt_mm *spt_mm_create(struct spt_owner *owner)
 	return smm;
 }
 
+/* Whatever is left undone here, teardown does. */
 static void destroy_mapping(struct spt_mapping *mapping)
 {
+	bool unmapped;
+
+	if (mapping->lost)
+		return;
 	spt_mapping_release_memory(mapping);
-	spt_vma_unmap(mapping);
-	spt_mapping_free(mapping);
+	raw_spin_lock_irq(&mapping->smm->lock);
+	mapping->lost = true;
+	mapping->released = true;
+	raw_spin_unlock_irq(&mapping->smm->lock);
+
+	spt_mapping_begin_wait(mapping);
+	unmapped = spt_vma_unmap(mapping);
+	spt_mapping_end_wait(mapping);
+	if (unmapped)
+		spt_mapping_free(mapping);
 }
 
 /* A process at its limits is stepped, which must not cost a try for each step. */
@@ -277,10 +304,10 @@ static bool add_to_pool(struct spt_mapping *mapping)
 }
 
 /* Take on a cache that another process has filled, or free it if too little of it holds here. */
-static bool adopt(struct spt_mapping *mapping, enum spt_stat stat)
+static bool adopt(struct spt_mapping *mapping)
 {
 	if (add_to_pool(mapping) && spt_mapping_revalidate(mapping) && spt_mapping_attach(mapping)) {
-		spt_stat_add(stat, 1);
+		spt_stat_add(SPT_STAT_REUSES, 1);
 		return true;
 	}
 	destroy_mapping(mapping);
@@ -296,7 +323,7 @@ static struct spt_mapping *add_mapping(struct spt_mm *smm, const struct spt_cach
 	if (!data_race(may_add_mapping(smm)))
 		return NULL;
 	mapping = spt_spare_take(smm, config);
-	if (mapping && adopt(mapping, SPT_STAT_REUSES)) {
+	if (mapping && adopt(mapping)) {
 		note_attempt(smm, 0);
 		return mapping;
 	}
@@ -381,12 +408,7 @@ static struct spt_mapping *provide_mapping(struct spt_mm *smm,
 	while (atomic_long_read(&smm->mapped) > budget && (mapping = borrow_oldest(smm)))
 		destroy_mapping(mapping);
 
-	spt_fork_wait(smm);
-	mapping = borrow_and_update(smm, config, budget);
-	/* A child has just taken it, and will give it back. */
-	if (mapping || READ_ONCE(smm->paused))
-		return mapping;
-	mapping = add_mapping(smm, config);
+	mapping = borrow_and_update(smm, config, budget) ?: add_mapping(smm, config);
 	if (mapping)
 		return mapping;
 
@@ -399,20 +421,6 @@ static struct spt_mapping *provide_mapping(struct spt_mm *smm,
 	mapping->borrowed = false;
 	raw_spin_unlock_irq(&smm->lock);
 	return borrow_and_update(smm, config, budget);
-}
-
-/* Returns @mapping, or what has taken its place: a copy of the parent's, if all goes well. */
-static struct spt_mapping *swap_for_parents(struct spt_mapping *mapping,
-					    const struct spt_cache_config *config)
-{
-	struct spt_mapping *copy = spt_fork_copy(mapping);
-	struct spt_mm *smm = mapping->smm;
-
-	if (!copy)
-		return mapping;
-	/* First, as it may be an older copy, at the same address. */
-	destroy_mapping(mapping);
-	return adopt(copy, SPT_STAT_COPIES) ? copy : provide_mapping(smm, config);
 }
 
 /* Unless making one has failed, the pool is dying or others are translating into all of it. */
@@ -447,18 +455,14 @@ int spt_mm_prepare(struct spt_mm *smm, const struct spt_cache_config *config, u6
 	else
 		mapping = provide_mapping(smm, config);
 
-	if (mapping && mapping->nr_parked && !spt_cache_knows(&mapping->cache, ip))
-		spt_mapping_unpark(mapping, ip);
-	if (mapping && !spt_cache_knows(&mapping->cache, ip))
-		mapping = swap_for_parents(mapping, config);
-
 	/* First, as any translation can empty the cache. */
 	if (mapping && also && !spt_cache_knows(&mapping->cache, also))
 		spt_mapping_translate(mapping, also);
-	if (!mapping)
+	if (!mapping || mapping->lost)
 		err = why_no_mapping(smm);
 	else if (!spt_cache_knows(&mapping->cache, ip))
 		err = spt_mapping_translate(mapping, ip);
+	spt_mm_resume_teardown(smm);
 	leave_pool(smm, mapping);
 	return err;
 }

@@ -4,7 +4,6 @@
  * pages before it returns: try_charge_memcg() calls the OOM killer if reclaim brings nothing.
  */
 #include <linux/delay.h>
-#include <linux/swap.h>
 
 #include "../compat/version.h"
 #include "internal.h"
@@ -18,12 +17,12 @@
  * struct search - for an spt_mm to free
  * @optional: the allocation has __GFP_NORETRY, as all of ours do. It gets no caches that are
  *	in use, or processes would destroy each other's as they make them.
- * @saw_busy: one was passed over because a thread is translating into all that it has
+ * @own_is_busy: that of the current process was passed over, as threads are translating into it
  * @found: the result, of which the caller is now a user, or NULL
  */
 struct search {
 	bool optional;
-	bool saw_busy;
+	bool own_is_busy;
 	struct spt_mm *found;
 };
 
@@ -42,7 +41,7 @@ static bool can_free_at_once(const struct spt_mm *smm)
 	const struct spt_mapping *mapping;
 
 	list_for_each_entry(mapping, &smm->mappings, link)
-		if (!mapping->borrowed || mapping->running)
+		if (spt_mapping_is_idle(mapping) || mapping->running)
 			return true;
 	return false;
 }
@@ -59,7 +58,7 @@ static enum lru_status spt_shrinker_pick(struct list_head *item, SPT_LRU_WALK_PA
 		list_lru_isolate(list, item);
 		status = LRU_REMOVED;
 	} else if (!can_free_at_once(smm)) {
-		search->saw_busy = true;
+		search->own_is_busy |= smm->mm == current->mm;
 	} else if (!search->optional || !smm->nr_users) {
 		smm->nr_users++;
 		search->found = smm;
@@ -98,10 +97,10 @@ static unsigned long spt_shrinker_scan(struct shrinker *unused, struct shrink_co
 		return free_caches(search.found);
 
 	/*
-	 * Give a translation time to end before the OOM killer is called. It may be waiting for
-	 * a lock that our caller holds, so we cannot wait for it.
+	 * Give a translation time to end before the OOM killer is called, but let no process delay
+	 * another. It may need a lock that our caller holds, so we cannot wait for its end.
 	 */
-	if (search.saw_busy && !search.optional && !current_is_kswapd())
+	if (search.own_is_busy && !search.optional)
 		usleep_range(1000, 2000);
 	return SHRINK_STOP;
 }

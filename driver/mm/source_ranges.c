@@ -126,3 +126,47 @@ void spt_sources_drop_unread(struct spt_mapping *mapping)
 	filter_sources(mapping, mapping->sources_read);
 	raw_spin_unlock_irq(&mapping->smm->lock);
 }
+
+/**
+ * spt_mm_note_changing() - note an invalidation, of whose end the notifier will not tell
+ * @smm: its address space
+ * @span: its addresses
+ * @seq: its sequence number, which changes only while no invalidation is under way
+ *
+ * Context: @smm->lock is held.
+ */
+void spt_mm_note_changing(struct spt_mm *smm, struct spt_span span, unsigned long seq)
+{
+	unsigned int i;
+
+	lockdep_assert_held(&smm->lock);
+
+	if (seq != smm->changing_seq)
+		smm->nr_changing = 0;
+	smm->changing_seq = seq;
+	for (i = 0; i < smm->nr_changing; i++)
+		if (covers(smm->changing[i], span))
+			return;
+	add_span(smm->changing, &smm->nr_changing, SPT_MAX_CHANGING, span);
+}
+
+/**
+ * spt_mm_is_changing() - may a page be replaced with no further call to the notifier?
+ * @smm: its address space
+ * @address: of the page
+ *
+ * Context: Interrupts on. Takes @smm->lock.
+ * Return: true if so, and perhaps until spt_mm_settle().
+ */
+bool spt_mm_is_changing(struct spt_mm *smm, u64 address)
+{
+	struct spt_span page = { address, address + PAGE_SIZE };
+	bool changing = false;
+	unsigned int i;
+
+	raw_spin_lock_irq(&smm->lock);
+	for (i = 0; i < smm->nr_changing; i++)
+		changing |= spt_spans_overlap(smm->changing[i], page);
+	raw_spin_unlock_irq(&smm->lock);
+	return changing;
+}

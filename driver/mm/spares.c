@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A process that ends leaves its caches to the next that runs the same program. Until then they
- * stay in its struct spt_mm, so the owner, the shrinker and the timer free them as any others.
+ * A process that ends leaves its caches to the next that descends from the same exec. Until then
+ * they stay in its struct spt_mm, so the owner, the shrinker and the timer free them as any others.
  */
 #include <linux/hashtable.h>
 
@@ -10,12 +10,12 @@
 #define MAX_SPARES	16	/* of one owner */
 #define MAX_SEARCHED	64
 
-/* By opener and program; under spt_mms_lock. */
+/* By opener and layout; under spt_mms_lock. */
 static DEFINE_HASHTABLE(spares, 8);
 
 static unsigned long key_of(const struct spt_mm *smm)
 {
-	return (unsigned long)smm->peer.opener ^ (unsigned long)smm->peer.program;
+	return (unsigned long)smm->peer.opener ^ smm->peer.layout;
 }
 
 /* Together they may have as much memory as one process. */
@@ -70,7 +70,7 @@ static struct spt_mapping *take_from(struct spt_mm *from, struct spt_mm *to,
 		atomic_long_sub(mapping->mapped, &from->mapped);
 		list_del_init(&mapping->link);
 		from->nr_mappings--;
-		mapping->smm = to;
+		WRITE_ONCE(mapping->smm, to);
 		mapping->mapped = 0;
 		found = mapping;
 		break;
@@ -83,7 +83,7 @@ static struct spt_mapping *take_from(struct spt_mm *from, struct spt_mm *to,
 }
 
 static struct spt_mapping *search(struct spt_mm *smm, const struct spt_cache_config *config,
-				  size_t room, bool same_layout)
+				  size_t room)
 {
 	struct spt_mapping *mapping = NULL;
 	unsigned int searched = 0;
@@ -91,8 +91,7 @@ static struct spt_mapping *search(struct spt_mm *smm, const struct spt_cache_con
 	struct spt_mm *spare;
 
 	hash_for_each_possible_safe(spares, spare, next, spare_link, key_of(smm)) {
-		if ((spare->peer.layout == smm->peer.layout) == same_layout &&
-		    spt_peers_match(&spare->peer, &smm->peer))
+		if (spt_peers_match(&spare->peer, &smm->peer))
 			mapping = take_from(spare, smm, config, room);
 		if (mapping || ++searched == MAX_SEARCHED)
 			break;
@@ -120,7 +119,7 @@ struct spt_mapping *spt_spare_take(struct spt_mm *smm, const struct spt_cache_co
 	spin_lock(&spt_mms_lock);
 	/* Once its event has gone, another opener may come to have the same pointer. */
 	if (smm->owner)
-		mapping = search(smm, config, room, true) ?: search(smm, config, room, false);
+		mapping = search(smm, config, room);
 	spin_unlock(&spt_mms_lock);
 
 	if (!mapping || spt_mapping_detach(mapping))

@@ -24,13 +24,15 @@ static struct spt_mapping *claim_idle_mapping(struct spt_mm *smm, bool *busy)
 	*busy = false;
 	raw_spin_lock_irq(&smm->lock);
 	list_for_each_entry(mapping, &smm->mappings, link) {
-		if (!mapping->borrowed)
+		if (spt_mapping_is_idle(mapping))
 			found = mapping;
 		else if (!mapping->released)
 			*busy = true;
 	}
-	if (found)
+	if (found) {
 		found->borrowed = true;
+		found->lost = true;
+	}
 	raw_spin_unlock_irq(&smm->lock);
 	return found;
 }
@@ -82,6 +84,7 @@ static void finish(struct spt_mm *smm)
 	if (smm->nr_mappings)
 		spt_vma_disown_all(smm);
 	free_mappings(smm, false);
+	cancel_work_sync(&smm->settler);
 	mmu_interval_notifier_remove(&smm->notifier);
 	spt_mm_free(smm);
 }
@@ -101,15 +104,40 @@ static int spt_unmap_thread(void *data)
 	module_put_and_kthread_exit(0);
 }
 
-/* Returns false while @smm has users. With no idle mapping left, it can get no new one. */
+/* Returns false while @smm has users, and sees to another try. It can get no new user. */
 static bool drain(struct spt_mm *smm)
 {
-	bool released = spt_mm_release_memory(smm), drained;
+	bool released = spt_mm_release_memory(smm), drained, stop;
 
 	raw_spin_lock_irq(&smm->lock);
 	drained = released && !smm->nr_users;
+	stop = released && smm->nr_waiting;
+	smm->reaper_stopped = stop;
 	raw_spin_unlock_irq(&smm->lock);
+	if (!drained && !stop)
+		queue_delayed_work(spt_mm_queue, &smm->reaper, POLL_DELAY);
 	return drained;
+}
+
+/**
+ * spt_mm_resume_teardown() - queue the reaper again, if it has stopped for a thread that waited
+ * @smm: of which the caller is a user, and will not wait again
+ *
+ * Context: Process context. Takes @smm->lock.
+ */
+void spt_mm_resume_teardown(struct spt_mm *smm)
+{
+	bool stopped;
+
+	/* If it was set for the caller, that was before spt_mapping_end_wait() took the lock. */
+	if (!data_race(smm->reaper_stopped))
+		return;
+	raw_spin_lock_irq(&smm->lock);
+	stopped = smm->reaper_stopped;
+	smm->reaper_stopped = false;
+	raw_spin_unlock_irq(&smm->lock);
+	if (stopped)
+		queue_delayed_work(spt_mm_queue, &smm->reaper, POLL_DELAY);
 }
 
 static void spt_mm_reap(struct work_struct *work)
@@ -117,10 +145,8 @@ static void spt_mm_reap(struct work_struct *work)
 	struct spt_mm *smm = container_of(to_delayed_work(work), struct spt_mm, reaper);
 
 	cancel_delayed_work_sync(&smm->expiry);
-	if (!drain(smm)) {
-		queue_delayed_work(spt_mm_queue, &smm->reaper, POLL_DELAY);
+	if (!drain(smm))
 		return;
-	}
 	list_lru_del_obj(&spt_mm_lru, &smm->lru);
 
 	if (!atomic_read(&smm->mm->mm_users)) {

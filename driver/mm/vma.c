@@ -6,7 +6,6 @@
  */
 #include <linux/mman.h>
 #include <linux/random.h>
-#include <linux/sched/signal.h>
 #include <linux/sizes.h>
 #include <linux/userfaultfd_k.h>
 #include <linux/vmalloc.h>
@@ -94,17 +93,13 @@ u64 spt_vma_choose_base(size_t size)
  * @size: that it may grow to
  *
  * Context: Process context. Takes mmap_lock.
- * Return: true if that place is free just now, and the stack cannot grow that far.
+ * Return: true if that place is free just now.
  */
 bool spt_vma_has_room(u64 base, size_t size)
 {
 	struct mm_struct *mm = current->mm;
 	bool free;
 
-	if (base + size > mm->mmap_base &&
-	    (base + size + SZ_1G > mm->start_stack ||
-	     rlimit(RLIMIT_STACK) > mm->start_stack - (base + size + SZ_1G)))
-		return false;
 	if (mmap_read_lock_killable(mm))
 		return false;
 	free = !find_vma_intersection(mm, base, base + size);
@@ -129,7 +124,7 @@ static struct vm_area_struct *find_intact(const struct spt_mapping *mapping, siz
 
 /**
  * spt_vma_map() - make one VMA, with no pages, in the current address space
- * @mapping: borrowed by the caller
+ * @mapping: borrowed by the caller, who has called spt_mapping_begin_wait()
  * @offset: from the cache's base
  * @size: in bytes
  * @prot: PROT_*. Without PROT_WRITE, not even mprotect() or ptrace can write to it.
@@ -150,7 +145,8 @@ int spt_vma_map(struct spt_mapping *mapping, size_t offset, size_t size, unsigne
 	if (IS_ERR_VALUE(result))
 		return result;
 
-	mmap_write_lock(mm);
+	if (mmap_write_lock_killable(mm))
+		return -EINTR;
 	vma = find_intact(mapping, offset, size, prot);
 	if (vma) {
 		/* After mlockall(MCL_FUTURE). mmap_region() does the same for VM_SPECIAL. */
@@ -190,7 +186,7 @@ static int insert_region(struct vm_area_struct *vma, u64 base, const struct spt_
  * @size: as it was then
  * @prot: as it was then
  *
- * Context: Process context. Takes mmap_lock.
+ * Context: Process context, with mmap_lock held.
  * Return: 0, -ENOMEM, or -EAGAIN if another thread has meddled.
  */
 int spt_vma_insert(struct spt_mapping *mapping, size_t offset, size_t size, unsigned long prot)
@@ -199,13 +195,11 @@ int spt_vma_insert(struct spt_mapping *mapping, size_t offset, size_t size, unsi
 	struct vm_area_struct *vma;
 	int err;
 
-	mmap_read_lock(current->mm);
 	vma = find_intact(mapping, offset, size, prot);
 	err = vma && vma->vm_ops == &spt_vm_operations ? 0 : -EAGAIN;
 	list_for_each_entry(region, &mapping->regions, link)
 		if (!err && region->offset - offset < size)
 			err = insert_region(vma, mapping->cache.base, region);
-	mmap_read_unlock(current->mm);
 	return err;
 }
 
@@ -251,7 +245,6 @@ static struct spt_span next_to_unmap(struct spt_mapping *mapping, u64 from)
 
 	VMA_ITERATOR(iterator, current->mm, 0);
 
-	mmap_write_lock(current->mm);
 	for_each_vma(iterator, vma) {
 		if (vma->vm_file != mapping->file)
 			continue;
@@ -264,7 +257,6 @@ static struct spt_span next_to_unmap(struct spt_mapping *mapping, u64 from)
 		if (vma->vm_start == (span.end ?: span.start))
 			span.end = vma->vm_end;
 	}
-	mmap_write_unlock(current->mm);
 	return span;
 }
 
@@ -276,11 +268,21 @@ static struct spt_span next_to_unmap(struct spt_mapping *mapping, u64 from)
  *
  * Context: Process context. Takes mmap_lock for writing, so the program can make it wait
  * without end: call it only in one of the program's threads, or in a kthread of its own.
+ * Return: false if the thread was killed first. Some VMAs may then still point to the module.
  */
-void spt_vma_unmap(struct spt_mapping *mapping)
+bool spt_vma_unmap(struct spt_mapping *mapping)
 {
 	struct spt_span span = {};
 
-	while (mapping->file && (span = next_to_unmap(mapping, span.end)).end)
-		vm_munmap(span.start, span.end - span.start);
+	while (mapping->file) {
+		if (mmap_write_lock_killable(current->mm))
+			return false;
+		span = next_to_unmap(mapping, span.end);
+		mmap_write_unlock(current->mm);
+		if (!span.end)
+			break;
+		if (vm_munmap(span.start, span.end - span.start) == -EINTR)
+			return false;
+	}
+	return true;
 }

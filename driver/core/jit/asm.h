@@ -139,26 +139,6 @@ static inline void asm_mov_imm(struct spt_asm *a, enum spt_reg reg, u64 value)
 	asm_bytes(a, value, 8);
 }
 
-/* Note that the eight bytes at @offset move with the block. */
-static inline void asm_note_reloc(struct spt_asm *a, u32 offset, bool negated)
-{
-	struct spt_array *relocs = &a->cache->relocs;
-
-	if (unlikely(relocs->nr == relocs->capacity)) {
-		a->overflow = true;
-		return;
-	}
-	((struct spt_reloc *)relocs->items)[relocs->nr++] =
-		(struct spt_reloc){ .code = offset, .negated = negated, .block = a->piece->block };
-}
-
-/* Load an address of the program's, or minus that. */
-static inline void asm_mov_address(struct spt_asm *a, enum spt_reg reg, u64 address, bool negated)
-{
-	asm_mov_imm(a, reg, negated ? -address : address);
-	asm_note_reloc(a, asm_offset(a) - sizeof(address), negated);
-}
-
 /* @opcode with @reg, one of the first eight, and disp8(%r11). @rex is 0 or X86_REX_W. */
 static inline void asm_log_op(struct spt_asm *a, u8 rex, u8 opcode, unsigned int reg, u8 disp)
 {

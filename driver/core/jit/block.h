@@ -22,7 +22,6 @@
 /* The most that is added at once: an island, a stub or a landing, a block, and maybe its twin. */
 #define SPT_MAX_CODE		6144
 #define SPT_STEP_PIECES		4
-#define SPT_STEP_RELOCS		(2 * (SPT_MAX_INSNS + SPT_MAX_CALLS + 1))
 #define SPT_STEP_EXITS		2
 #define SPT_STEP_MARKS		(2 * SPT_MAX_MARKS + 32)
 
@@ -73,7 +72,6 @@
  * @nr_edges: at least one, unless @in_place
  * @entry: SPT_ENTRY_*
  * @lane: of the table, for the lookup at its end
- * @lot: 0, unless it is parked; see move.c
  * @in_place: it has no code: the instruction at @ip is for the step engine
  * @checked: the original can change with no notice, so its code compares the two
  * @traced: it lies inside the address filters
@@ -94,7 +92,6 @@ struct spt_block {
 	u8 nr_edges;
 	u8 entry;
 	u8 lane;
-	u8 lot;
 	bool in_place;
 	bool checked;
 	bool traced;
@@ -194,13 +191,6 @@ struct spt_code_span {
 	u32 next;
 	u16 first;
 	u16 last;
-};
-
-/* Eight bytes at offset @code hold an address of the program's that @block uses, or minus that. */
-struct spt_reloc {
-	u32 code : 31;
-	u32 negated : 1;
-	u32 block;
 };
 
 enum spt_progress {
@@ -451,7 +441,6 @@ void spt_block_rehash(struct spt_cache *cache);
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block);
 void spt_block_publish(struct spt_cache *cache);
 void spt_link_edge(struct spt_cache *cache, u32 edge, struct spt_block *target);
-void spt_landing_hook(struct spt_cache *cache, struct spt_landing *landing, u64 ip);
 void spt_link_reset(struct spt_cache *cache);
 
 /* pages.c */

@@ -10,7 +10,7 @@ _Static_assert(SPT_MAX_PIECE <= 1 << 13, "struct spt_mark has 13 bits for an off
 
 #define ARRAY(name, type)	{ offsetof(struct spt_cache, name), sizeof(type) }
 
-/* Every struct spt_array of a cache. But for the chunks, they hold no pointers. */
+/* Every struct spt_array of a cache. */
 static const struct array_type {
 	size_t offset;
 	size_t item;
@@ -25,7 +25,6 @@ static const struct array_type {
 	ARRAY(edges, struct spt_edge),
 	ARRAY(pieces, struct spt_piece),
 	ARRAY(spans, struct spt_code_span),
-	ARRAY(relocs, struct spt_reloc),
 	ARRAY(page_hash, u32),
 	ARRAY(landings, struct spt_landing),
 	ARRAY(biases, struct spt_bias),
@@ -67,11 +66,25 @@ static void free_items(struct spt_cache *cache, struct spt_array *array, size_t 
 		spt_host_free(cache, array->items, array->capacity * item);
 }
 
-/* A block does not straddle chunks, because the host's views of them are apart. */
-static bool reserve_code(struct spt_cache *cache)
+/**
+ * spt_cache_next_chunk() - which chunk of code will the next block be written to?
+ * @cache: the cache
+ *
+ * A block does not straddle chunks, because the host's views of them are apart.
+ *
+ * Context: Any.
+ * Return: its index. It may be one that spt_host_map_chunk() has not been asked for yet.
+ */
+u32 spt_cache_next_chunk(const struct spt_cache *cache)
 {
 	u32 twin = cache->config.countdown ? SPT_MAX_PIECE : 0;
-	u32 chunk = (cache->code_used + SPT_MAX_CODE + twin) / SPT_CHUNK_SIZE;
+
+	return (cache->code_used + SPT_MAX_CODE + twin) / SPT_CHUNK_SIZE;
+}
+
+static bool reserve_code(struct spt_cache *cache)
+{
+	u32 chunk = spt_cache_next_chunk(cache);
 	u32 start = chunk * SPT_CHUNK_SIZE;
 	u8 *view;
 
@@ -128,7 +141,6 @@ bool spt_reserve_step(struct spt_cache *cache)
 	       reserve_items(cache, &cache->pieces, sizeof(struct spt_piece), SPT_STEP_PIECES) &&
 	       reserve_items(cache, &cache->spans, sizeof(struct spt_code_span), SPT_MAX_SPANS) &&
 	       reserve_items(cache, &cache->landings, sizeof(struct spt_landing), 1) &&
-	       reserve_items(cache, &cache->relocs, sizeof(struct spt_reloc), SPT_STEP_RELOCS) &&
 	       reserve_hash(cache) && reserve_page_hash(cache) && reserve_code(cache);
 }
 
@@ -182,69 +194,6 @@ void spt_cache_destroy(struct spt_cache *cache)
 		spt_host_free(cache, cache->scratch, sizeof(*cache->scratch));
 }
 
-static bool copy_array(struct spt_cache *to, const struct spt_cache *from,
-		       const struct array_type *type)
-{
-	const struct spt_array *original = array_of(from, type);
-	struct spt_array *copy = array_of(to, type);
-
-	if (!original->items)
-		return true;
-	copy->items = spt_host_alloc(to, original->capacity * type->item);
-	/* A hash table uses all of its capacity, and has no count. */
-	if (copy->items)
-		memcpy(copy->items, original->items, (original->nr ?: original->capacity) * type->item);
-	return copy->items;
-}
-
-static bool copy_code(struct spt_cache *to, const struct spt_cache *from)
-{
-	u32 i, offset;
-
-	for (i = 0, offset = 0; i < from->chunks.nr; i++, offset += SPT_CHUNK_SIZE) {
-		u8 *view = spt_host_map_chunk(to, spt_code_address(to, offset));
-
-		if (!view)
-			return false;
-		((u8 **)to->chunks.items)[i] = view;
-		if (offset < from->code_used)
-			memcpy(view, spt_code(from, offset), SPT_CHUNK_SIZE);
-	}
-	memcpy(to->table, from->table, SPT_TABLE_SIZE);
-	return true;
-}
-
-/**
- * spt_cache_copy() - make a cache that has the code of another, for the same address
- * @to: all zeroes but for the host's views of the slots, the log and the table
- * @from: one that no thread is in
- *
- * Context: May sleep, in the spt_host_*() functions, which it calls for @to.
- * Return: 0 or -ENOMEM. Call spt_cache_destroy() in either case.
- */
-int spt_cache_copy(struct spt_cache *to, const struct spt_cache *from)
-{
-	struct spt_slots *slots = to->slots;
-	const struct array_type *type;
-	u64 *table = to->table;
-	u8 *log = to->log;
-
-	*to = *from;
-	to->slots = slots;
-	to->log = log;
-	to->table = table;
-	for_each_array_type(type)
-		array_of(to, type)->items = NULL;
-
-	to->scratch = spt_host_alloc(to, sizeof(*to->scratch));
-	if (!to->scratch)
-		return -ENOMEM;
-	for_each_array_type(type)
-		if (!copy_array(to, from, type))
-			return -ENOMEM;
-	return copy_code(to, from) ? 0 : -ENOMEM;
-}
-
 static void empty_cache(struct spt_cache *cache)
 {
 	memset(cache->exits.items, 0, cache->exits.nr * sizeof(struct spt_exit));
@@ -259,7 +208,6 @@ static void empty_cache(struct spt_cache *cache)
 	cache->edges.nr = 0;
 	cache->pieces.nr = 0;
 	cache->spans.nr = 0;
-	cache->relocs.nr = 0;
 	cache->landings.nr = 0;
 	cache->regions.nr = 0;
 	cache->island.code = 0;

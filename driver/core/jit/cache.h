@@ -211,7 +211,6 @@ struct spt_scratch;
  * @landings: struct spt_landing
  * @pieces: struct spt_piece, in the order of their code
  * @spans: struct spt_code_span
- * @relocs: struct spt_reloc
  * @page_hash: for each hash of a page, one more than the index of a span, or 0
  * @biases: struct spt_bias; no memory until there is a profile
  * @island: see &struct spt_island
@@ -237,7 +236,7 @@ struct spt_cache {
 
 	struct spt_cache_config config;
 	struct spt_array chunks, blocks, insns, marks, exits, words, hash;
-	struct spt_array edges, landings, pieces, spans, relocs, page_hash, biases;
+	struct spt_array edges, landings, pieces, spans, page_hash, biases;
 	struct spt_island island;
 	struct spt_regions regions;
 	struct spt_scratch *scratch;
@@ -341,7 +340,7 @@ void spt_cache_config_init(struct spt_cache_config *config, const struct spt_dem
 /* cache.c */
 int spt_cache_init(struct spt_cache *cache, const struct spt_cache_config *config);
 void spt_cache_destroy(struct spt_cache *cache);
-int spt_cache_copy(struct spt_cache *to, const struct spt_cache *from);
+u32 spt_cache_next_chunk(const struct spt_cache *cache);
 void spt_cache_reset(struct spt_cache *cache, const struct spt_cache_config *config);
 
 /* translate.c */
@@ -349,12 +348,6 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip);
 
 /* pages.c */
 void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last);
-
-/* move.c */
-bool spt_cache_park(struct spt_cache *cache, u64 first, u64 last, u8 lot);
-void spt_cache_settle(struct spt_cache *cache);
-void spt_cache_give_up(struct spt_cache *cache, u8 lot);
-void spt_cache_unpark(struct spt_cache *cache, u8 lot, u64 distance);
 
 /* window.c */
 u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_demand *demand);

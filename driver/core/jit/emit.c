@@ -133,7 +133,7 @@ static bool emit_long_operand(struct spt_asm *a, const struct spt_path_insn *ori
 	    insn->flags & SPT_INSN_LOCK)
 		return false;
 	if (insn->opcode == X86_LEA && insn->op_bytes == 8) {
-		asm_mov_address(a, reg, rip_operand(orig), false);
+		asm_mov_imm(a, reg, rip_operand(orig));
 		return true;
 	}
 	if ((insn->opcode != X86_MOV_LOAD && insn->opcode != X86_MOV_STORE) || reg != SPT_RAX ||
@@ -141,7 +141,6 @@ static bool emit_long_operand(struct spt_asm *a, const struct spt_path_insn *ori
 		return false;
 	asm_insn(a, (insn->op_bytes == 8 ? X86_REX_W : X86_REX) | moffs << 8, 2);
 	asm_bytes(a, rip_operand(orig), 8);
-	asm_note_reloc(a, asm_offset(a) - sizeof(u64), false);
 	return true;
 }
 
@@ -166,7 +165,7 @@ static void emit_far_operand(struct spt_asm *a, const struct spt_path_insn *orig
 	u8 *copy;
 
 	asm_borrow(a, reg);
-	asm_mov_address(a, reg, rip_operand(orig), false);
+	asm_mov_imm(a, reg, rip_operand(orig));
 	copy = copy_insn(a, orig);
 	copy[insn->modrm_off] = 0x80 | (insn->modrm & 0x38) | reg;
 	memset(copy + insn->modrm_off + 1, 0, 4);
@@ -215,7 +214,7 @@ static void emit_load_target(struct spt_asm *a, const struct spt_path_insn *orig
 		return;
 	}
 	if (relative)
-		asm_mov_address(a, reg, rip_operand(orig), false);
+		asm_mov_imm(a, reg, rip_operand(orig));
 	asm_begin(a);
 	if (insn->seg == SPT_FS || insn->seg == SPT_GS)
 		asm_bytes(a, insn->seg == SPT_FS ? 0x64 : 0x65, 1);

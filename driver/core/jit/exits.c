@@ -114,7 +114,6 @@ void spt_asm_use_constant(struct spt_asm *a, u16 opcode, u64 value)
 	}
 	island->nr_constants++;
 	*(u64 *)spt_code(a->cache, offset) = value;
-	asm_note_reloc(a, offset, false);
 	asm_insn(a, opcode, 2);
 	asm_relative(a, spt_code_address(a->cache, offset), 0);
 }
@@ -321,7 +320,7 @@ bool spt_emit_landing(struct spt_cache *cache, const struct spt_way *way, u32 in
 	if (fits_s32(-block->ip)) {
 		asm_lea(&a, X86_REX_W, SPT_RCX, SPT_TARGET_REG, -block->ip);
 	} else {
-		asm_mov_address(&a, SPT_RCX, block->ip, true);
+		asm_mov_imm(&a, SPT_RCX, -block->ip);
 		asm_add_to_rcx(&a, SPT_TARGET_REG);
 	}
 	asm_insn(&a, X86_JRCXZ | X86_JMP_SIZE << 8, 2);

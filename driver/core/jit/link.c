@@ -115,7 +115,7 @@ void spt_block_rehash(struct spt_cache *cache)
 	for (i = 0; i < cache->blocks.nr; i++) {
 		const struct spt_block *block = spt_block(cache, i);
 
-		if (!block->dead && !block->sequel && !block->lot)
+		if (!block->dead && !block->sequel)
 			spt_block_hash(cache, i);
 	}
 }
@@ -168,26 +168,6 @@ static void unlink_edges(struct spt_cache *cache, struct spt_block *target)
 		edge->linked = false;
 		target->incoming = edge->next;
 	}
-}
-
-/**
- * spt_landing_hook() - put a landing at the head of its chain
- * @cache: the cache
- * @landing: that is in no chain
- * @ip: of its block
- *
- * Context: No thread is in the cache.
- */
-void spt_landing_hook(struct spt_cache *cache, struct spt_landing *landing, u64 ip)
-{
-	u32 end = landing->code + spt_landing_hit(ip) + 1 + X86_JMP_SIZE;
-	u64 *slot = spt_table_slot(cache, ip, landing->lane);
-	u32 chain = *slot - spt_code_address(cache, 0), distance = chain - end;
-
-	if (chain != landing->chain)
-		__builtin_memcpy(spt_code(cache, end - sizeof(distance)), &distance, sizeof(distance));
-	landing->chain = chain;
-	*slot = spt_code_address(cache, landing->code);
 }
 
 static void unhook_landing(struct spt_cache *cache, const struct spt_landing *landing, u64 ip)
@@ -256,7 +236,7 @@ void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 {
 	u32 next;
 
-	if (!block->sequel && !block->lot)
+	if (!block->sequel)
 		unhash_block(cache, block);
 	for (next = block->landings; next; next = spt_landing(cache, next - 1)->next)
 		unhook_landing(cache, spt_landing(cache, next - 1), block->ip);
@@ -264,6 +244,5 @@ void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 	if (block == spt_block(cache, cache->run.resume.block))
 		cache->run.resume.ip = 0;
 	block->dead = true;
-	block->lot = 0;
 	cache->nr_dead++;
 }

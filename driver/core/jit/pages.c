@@ -99,7 +99,7 @@ void spt_pages_rehash(struct spt_cache *cache)
 	for (i = 0; i < cache->spans.nr; i++) {
 		const struct spt_block *block = spt_block(cache, span_at(cache, i)->block);
 
-		if (!block->dead && !block->lot)
+		if (!block->dead)
 			hash_span(cache, i);
 	}
 }
@@ -112,8 +112,7 @@ static void invalidate_chain(struct spt_cache *cache, u32 *link, u64 first, u64 
 		struct spt_block *block = spt_block(cache, span->block);
 		u64 page = span->page << SPT_PAGE_SHIFT;
 
-		if (!block->dead && !block->lot && page + span->first <= last &&
-		    page + span->last >= first)
+		if (!block->dead && page + span->first <= last && page + span->last >= first)
 			spt_block_invalidate(cache, block);
 		if (block->dead)
 			*link = span->next;

@@ -53,13 +53,8 @@ struct spt_way spt_missed_way(const struct spt_cache *cache, u64 ip)
 		.lane = cache->run.miss.lane,
 	};
 
-	if (spt_way_is_edge(&way)) {
-		const struct spt_block *from = spt_block(cache, spt_edge(cache, way.edge)->block);
-
-		/* A program can jump into a parked block, whose edges will lead elsewhere. */
-		if (from->dead || from->lot)
-			way.edge = SPT_BY_HOST;
-	}
+	if (spt_way_is_edge(&way) && spt_block(cache, spt_edge(cache, way.edge)->block)->dead)
+		way.edge = SPT_BY_HOST;
 	return way;
 }
 
