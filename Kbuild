@@ -14,8 +14,9 @@ softpt-y := $(addprefix driver/, \
 			 charge.o wait.o files.o peer.o anon_pages.o originals.o code_read.o \
 			 refresh.o limits.o vma.o mapping.o miss.o teardown.o expiry.o owner.o \
 			 spares.o notifier.o shrinker.o pool.o init.o) \
-	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o step.o eligible.o cached.o \
-			     ptwrite.o code.o signal_defer.o slowpath.o boundary.o \
+	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o eligible.o xol.o vdso.o \
+			     step.o cached.o ptwrite.o code.o signal_defer.o pkey.o \
+			     slowpath.o boundary.o \
 			     kernel_step.o kernel_call.o hooks.o init.o) \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
 			  aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_kernel.o \

@@ -30,7 +30,18 @@ $(OUTPUT)/kernel/rseq:
 	$(KERNEL_MAKE) $(addprefix $@.new/,librseq.so basic_test basic_percpu_ops_test param_test)
 	mv $@.new $@
 
-$(OUTPUT)/kernel: $(OUTPUT)/kernel/x86 $(OUTPUT)/kernel/rseq
+$(OUTPUT)/kernel/exec:
+	$(KERNEL_MAKE) all
+	cp $(KSELFTEST)/exec/Makefile $@.new
+	mv $@.new $@
+
+# mm's Makefile would link them with helpers for its other tests.
+$(OUTPUT)/kernel/mm/%:
+	mkdir -p $(@D)
+	$(CC) -O2 -w -pthread -mxsave -D_GNU_SOURCE $(wildcard $(KSELFTEST)/mm/pkey_util.c) \
+		$(KSELFTEST)/mm/$*.c -o $@
+
+$(OUTPUT)/kernel: $(addprefix $(OUTPUT)/kernel/,x86 rseq exec mm/protection_keys mm/pkey_sighandler_tests)
 
 $(OUTPUT)/progs/cpu: $(LIB)
 $(OUTPUT)/progs/cpu: PROG_LIBS = $(LIB)

@@ -51,9 +51,9 @@ check_checkpatch()
 
 	all=$(sources '\.[ch]$')
 	sed -E "\,$user|$compat,d" <<<"$all" | checkpatch || status=1
-	# Testing the kernel's version is the job of these files.
+	# These files know the kernel's version and its entry code.
 	sed -E "\,$compat,!d" <<<"$all" |
-		checkpatch --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON || status=1
+		checkpatch --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON,ENOSYS || status=1
 	sed -E "\,$user,!d" <<<"$all" | checkpatch --ignore "$ignore" || status=1
 	return "$status"
 }

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Fetch from the distribution's kernel source package, and print the directory.
-#   ksource.sh              kselftest, checkpatch, and the x86 and rseq selftests
+#   ksource.sh              kselftest, checkpatch, and the selftests that we run
 #   ksource.sh perf-tests   the shell tests that match the installed perf
 #   ksource.sh whole DIR    all of the source, into DIR
 set -euo pipefail
@@ -34,7 +34,8 @@ pieces()
 {
 	extract "$1" scripts tools/include tools/arch/x86 \
 		arch/x86/include/asm/desc_defs.h \
-		tools/testing/selftests/{'*.h','*.mk','*.sh',kselftest,x86,rseq}
+		tools/testing/selftests/{'*.h','*.mk','*.sh',kselftest,x86,rseq,exec} \
+		tools/testing/selftests/mm/{'pkey*',protection_keys.c}
 }
 
 perf_tests()
@@ -44,7 +45,7 @@ perf_tests()
 
 case ${1-} in
 '')
-	cached source pieces
+	cached selftests pieces
 	;;
 perf-tests)
 	series=$("$("$TOP/tools/vm/perf-path.sh")" --version | grep -Eo '[0-9]+\.[0-9]+' | head -n 1)

@@ -87,3 +87,18 @@ int spt_compat_task_work_check(void)
 	raw_spin_unlock_irq(&current->pi_lock);
 	return head ? 0 : -EOPNOTSUPP;
 }
+
+/**
+ * spt_compat_task_work_precedes_user_mode() - is the current thread on its way out of the kernel?
+ * @regs: the thread's
+ *
+ * io_uring and KVM_RUN also run task work, in the middle of a system call. The entry code
+ * leaves -ENOSYS in RAX until a call has returned.
+ *
+ * Context: A task work.
+ * Return: true if so.
+ */
+bool spt_compat_task_work_precedes_user_mode(const struct pt_regs *regs)
+{
+	return !(current->flags & PF_EXITING) && (regs->orig_ax == -1UL || regs->ax != -ENOSYS);
+}

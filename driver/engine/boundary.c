@@ -23,10 +23,12 @@
 #include "code.h"
 #include "dispatch.h"
 #include "fetch.h"
+#include "pkey.h"
 #include "ptwrite.h"
 #include "signal_defer.h"
 #include "slowpath.h"
 #include "step.h"
+#include "vdso.h"
 
 /* A few microseconds. A shorter delay is not worth its packets. */
 #define MIN_HELD_TICKS	8192
@@ -41,7 +43,8 @@
  * @held_since: the TSC from which on it has been waiting for us, or 0; left by the task work
  * @missed: that began with a miss in its cache
  * @warming_until: the TSC up to which it counts as still warming up after that
- * @notifier: registered while the CPU has clients
+ * @notifier: needed while the CPU has clients, or the thread has key 0 from spt_pkey_grant()
+ * @registered: @notifier is
  * @self_ipi: an interrupt that only ends the run; an NMI can queue it too
  */
 struct boundary_cpu {
@@ -52,6 +55,7 @@ struct boundary_cpu {
 	bool missed;
 	u64 warming_until;
 	struct user_return_notifier notifier;
+	bool registered;
 	struct irq_work self_ipi;
 };
 
@@ -66,6 +70,18 @@ static DEFINE_PER_CPU(struct boundary_cpu, boundary_cpu);
 enum spt_run_state spt_run_state(void)
 {
 	return __this_cpu_read(boundary_cpu.state);
+}
+
+static void update_notifier(void)
+{
+	struct boundary_cpu *cpu = this_cpu_ptr(&boundary_cpu);
+	bool needed = spt_clients_present() || spt_pkey_is_granted();
+
+	if (needed && !cpu->registered)
+		user_return_notifier_register(&cpu->notifier);
+	else if (!needed && cpu->registered)
+		user_return_notifier_unregister(&cpu->notifier);
+	cpu->registered = needed;
 }
 
 static void end_run(enum spt_trap trap)
@@ -94,7 +110,7 @@ static void end_run(enum spt_trap trap)
 	}
 
 	if (state == SPT_STEPPING) {
-		ours &= spt_step_owns_trap_flag();
+		ours &= trap == SPT_TRAP_INT3 || spt_step_owns_trap_flag();
 		whole = spt_step_leave(regs, trap == SPT_TRAP_STEP);
 	} else {
 		whole = spt_cached_leave(regs, trap);
@@ -149,7 +165,7 @@ void spt_leave_preempted(void)
 static void spt_on_task_work(struct spt_deferred *deferred)
 {
 	const struct pt_regs *regs = task_pt_regs(current);
-	bool ready;
+	bool ready, held = false;
 	u64 since;
 
 	local_irq_disable();
@@ -159,16 +175,23 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 	local_irq_enable();
 
 	/* If the trace then has no room after all, the notifier forces another entry. */
-	if (ready)
-		return;
-	since = deferred->held_since ?: rdtsc();
-	if (!spt_slowpath(deferred) || (s64)(rdtsc() - since) < MIN_HELD_TICKS)
-		return;
+	if (!ready) {
+		since = deferred->held_since ?: rdtsc();
+		held = spt_slowpath(deferred) && (s64)(rdtsc() - since) >= MIN_HELD_TICKS;
+	}
+
 	local_irq_disable();
-	/* With no client, nothing would clear it at a context switch. */
-	if (spt_clients_present())
-		__this_cpu_write(boundary_cpu.held_since, since);
-	__this_cpu_write(boundary_cpu.missed, !!deferred->held_since);
+	/* With no client, nothing would clear these at a context switch. */
+	if (spt_clients_present()) {
+		spt_vdso_swap_ticks(deferred->vdso_ticks);
+		if (held) {
+			__this_cpu_write(boundary_cpu.held_since, since);
+			__this_cpu_write(boundary_cpu.missed, !!deferred->held_since);
+		}
+	}
+	if (!spt_signals_deferred())
+		spt_pkey_grant(regs);
+	update_notifier();
 	local_irq_enable();
 }
 
@@ -188,14 +211,16 @@ static void start_engine(struct boundary_cpu *cpu, struct pt_regs *regs,
 			 const struct spt_plan *plan)
 {
 	enum softpt_fallback why = SOFTPT_FALLBACK_SIGNALS;
+	u64 ip = regs->ip;
 
 	if (!spt_signals_deferred() && spt_cached_enter(regs, plan, &why)) {
 		cpu->state = SPT_IN_CACHE;
+		spt_step_forget();
 	} else {
 		spt_step_enter(regs, plan, why);
 		cpu->state = SPT_STEPPING;
 	}
-	if (!spt_code_may_run(plan, regs->ip, cpu->state == SPT_STEPPING ? spt_step_size() : 0))
+	if (!spt_code_may_run(plan, ip, cpu->state == SPT_STEPPING ? spt_step_size() : 0))
 		irq_work_queue(&cpu->self_ipi);
 }
 
@@ -245,6 +270,13 @@ static void spt_on_user_return(struct user_return_notifier *notifier)
 	struct pt_regs *regs = task_pt_regs(current);
 	bool ready = true;
 
+	if (spt_pkey_is_granted()) {
+		if (spt_pkey_revoke_before_user_mode())
+			irq_work_queue(&cpu->self_ipi);
+		update_notifier();
+		if (!cpu->registered)
+			return;
+	}
 	if (cpu->state == SPT_IN_CACHE) {
 		if (spt_cached_continue(regs))
 			return;
@@ -272,10 +304,23 @@ static void spt_on_user_return(struct user_return_notifier *notifier)
  */
 void spt_boundary_sched_out(void)
 {
+	unsigned int ticks;
+
+	if (!__this_cpu_read(boundary_cpu.registered))
+		return;
 	spt_leave_preempted();
 	spt_clients_sched_out();
 	__this_cpu_write(boundary_cpu.held_since, 0);
 	spt_signals_end_streak();
+	ticks = spt_vdso_swap_ticks(0);
+	if (ticks && spt_task_work_try_queue(spt_on_task_work))
+		spt_task_work_deferred()->vdso_ticks = ticks;
+	if (spt_pkey_is_granted()) {
+		spt_pkey_revoke();
+		update_notifier();
+		/* To grant it again, for the rseq update that follows a switch. */
+		spt_task_work_try_queue(spt_on_task_work);
+	}
 	spt_task_work_arm();
 	spt_task_work_forget();
 }
@@ -306,9 +351,8 @@ void spt_engine_sync(void)
 void spt_engine_add_client(struct spt_client *client)
 {
 	spt_leave(SPT_TRAP_OTHER);
-	if (!spt_clients_present())
-		user_return_notifier_register(&this_cpu_ptr(&boundary_cpu)->notifier);
 	spt_clients_add(client);
+	update_notifier();
 }
 
 /**
@@ -323,7 +367,7 @@ void spt_engine_remove_client(struct spt_client *client)
 	spt_clients_remove(client);
 	if (spt_clients_present())
 		return;
-	user_return_notifier_unregister(&this_cpu_ptr(&boundary_cpu)->notifier);
+	update_notifier();
 	__this_cpu_write(boundary_cpu.held_since, 0);
 	spt_task_work_arm();
 	spt_task_work_forget();

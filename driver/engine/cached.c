@@ -52,7 +52,8 @@ void spt_cached_request(struct spt_translation *request, const struct pt_regs *r
 	request->missed_ip = deferred->missed_ip;
 	request->smm = NULL;
 	request->owner = NULL;
-	if (!spt_choose_config(&request->config, regs, plan, &why))
+	if (!spt_choose_config(&request->config, regs, plan, &why) &&
+	    !(why == SOFTPT_FALLBACK_SAMPLE && deferred->needs_cache))
 		return;
 	request->smm = spt_mm_join();
 	if (!request->smm) {

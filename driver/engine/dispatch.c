@@ -1,16 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Each CPU's list of clients. Only that CPU uses it, with interrupts off. */
 #include <linux/percpu.h>
+#include <asm/asm.h>
 
 #include "../stats.h"
 #include "dispatch.h"
 
 static DEFINE_PER_CPU(struct list_head, clients);
+bool spt_cpu_executes_ptwrite __ro_after_init;
 
 #define for_each_client(client)	list_for_each_entry(client, this_cpu_ptr(&clients), link)
 
+/* A hypervisor can hide PTWRITE from CPUID, but has no control that makes it fault. */
+static bool probe_ptwrite(void)
+{
+	int executed = 0;
+
+	asm volatile("1: .byte 0xf3, 0x0f, 0xae, 0xe0\n"	/* ptwrite %eax */
+		     "	inc %0\n"
+		     "2:\n"
+		     _ASM_EXTABLE(1b, 2b)
+		     : "+a" (executed));
+	return executed;
+}
+
 /**
- * spt_clients_init() - make the lists empty
+ * spt_clients_init() - make the lists empty, and find out what their plans will need
  *
  * Context: Module init.
  */
@@ -18,6 +33,7 @@ void spt_clients_init(void)
 {
 	int cpu;
 
+	spt_cpu_executes_ptwrite = probe_ptwrite();
 	for_each_possible_cpu(cpu)
 		INIT_LIST_HEAD(per_cpu_ptr(&clients, cpu));
 }

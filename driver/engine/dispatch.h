@@ -3,15 +3,15 @@
 #ifndef SOFTPT_ENGINE_DISPATCH_H
 #define SOFTPT_ENGINE_DISPATCH_H
 
-#include <asm/cpufeature.h>
-
 #include "client.h"
 
-/* Does the thread need an engine? A CPU with PT may run PTWRITE without a trap. */
+extern bool spt_cpu_executes_ptwrite;
+
+/* Does the thread need an engine? Only that can find a PTWRITE that does not trap. */
 static inline bool spt_plan_needs_engine(const struct spt_plan *plan)
 {
 	return plan->demand.packets || plan->demand.every_branch || plan->demand.counts ||
-	       (plan->ptwrite && boot_cpu_has(X86_FEATURE_INTEL_PT));
+	       (plan->ptwrite && spt_cpu_executes_ptwrite);
 }
 
 void spt_clients_init(void);

@@ -73,11 +73,6 @@ static bool read_code(u8 *bytes, u64 address, size_t size)
 	return done;
 }
 
-static u64 code_address(const struct pt_regs *regs, u64 ip)
-{
-	return spt_user_mode(regs) == SPT_MODE_64 ? ip : (u32)(segment_base(regs->cs) + ip);
-}
-
 /**
  * spt_fetch_bytes() - read and decode one instruction
  * @insn: gets it
@@ -92,7 +87,7 @@ int spt_fetch_bytes(struct spt_insn *insn, u8 *bytes, const struct pt_regs *regs
 {
 	const size_t room = SPT_INSN_MAX + 1;
 	enum spt_mode mode = spt_user_mode(regs);
-	u64 address = code_address(regs, ip);
+	u64 address = mode == SPT_MODE_64 ? ip : (u32)(segment_base(regs->cs) + ip);
 	size_t size = min(room, PAGE_SIZE - offset_in_page(address));
 	int err;
 
@@ -105,22 +100,6 @@ int spt_fetch_bytes(struct spt_insn *insn, u8 *bytes, const struct pt_regs *regs
 	if (!read_code(bytes + size, address + size, room - size))
 		return -EFAULT;
 	return spt_insn_decode(insn, bytes, room, mode);
-}
-
-/**
- * spt_fetch_fault_address() - find the byte that made spt_fetch() return -EFAULT
- * @regs: the current thread's
- * @ip: of the instruction, which may straddle two pages
- *
- * Context: Interrupts off.
- * Return: its linear address.
- */
-u64 spt_fetch_fault_address(const struct pt_regs *regs, u64 ip)
-{
-	u64 address = code_address(regs, ip), next_page = PAGE_ALIGN(address + 1);
-	u8 byte;
-
-	return next_page - address < SPT_INSN_MAX && read_code(&byte, address, 1) ? next_page : address;
 }
 
 #define GPR(name)	offsetof(struct pt_regs, name)

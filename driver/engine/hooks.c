@@ -22,6 +22,7 @@
 #include "kernel_call.h"
 #include "ptwrite.h"
 #include "step.h"
+#include "xol.h"
 
 static int spt_on_debug_trap(unsigned long *dr6)
 {
@@ -53,7 +54,7 @@ static int spt_on_debug_trap(unsigned long *dr6)
 
 static int spt_on_int3(const struct pt_regs *regs)
 {
-	bool ours = spt_cached_owns_int3(regs);
+	bool ours = spt_cached_owns_int3(regs) || spt_xol_owns_int3(regs);
 
 	spt_leave(ours ? SPT_TRAP_INT3 : SPT_TRAP_OTHER);
 	return ours ? NOTIFY_STOP : NOTIFY_DONE;
@@ -106,8 +107,7 @@ static struct notifier_block die_notifier = { .notifier_call = spt_on_die, .prio
 static void spt_on_sched_switch(void *unused, bool preempt, struct task_struct *prev,
 				struct task_struct *next, unsigned int prev_state)
 {
-	if (spt_clients_present())
-		spt_boundary_sched_out();
+	spt_boundary_sched_out();
 	if (spt_param_kernel)
 		spt_call_switch(next);
 }
@@ -200,7 +200,8 @@ static int add_probe(struct probe *probe)
 		pr_err("this kernel lacks the tracepoint %s\n", probe->name);
 		return -ENODEV;
 	}
-	return tracepoint_probe_register(probe->tracepoint, probe->function, NULL);
+	/* Ahead of perf's and BPF's probes, so that those see native registers. */
+	return tracepoint_probe_register_prio(probe->tracepoint, probe->function, NULL, INT_MAX);
 }
 
 static void remove_probes(unsigned int nr)

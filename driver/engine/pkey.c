@@ -8,11 +8,12 @@
  * The thread must not see that. Its signals are blocked meanwhile, as a signal frame would save
  * the changed PKRU, and a context switch revokes the key before the PKRU is saved.
  */
+#include <linux/module.h>
 #include <linux/percpu.h>
 #include <linux/sched/signal.h>
 #include <asm/pkru.h>
 
-#include "fetch.h"
+#include "../compat/task_work.h"
 #include "pkey.h"
 
 #define UNBLOCKABLE	(sigmask(SIGKILL) | sigmask(SIGSTOP))
@@ -39,20 +40,13 @@ static bool has_deliverable_signal(void)
 	return !sigisemptyset(&pending);
 }
 
-/* io_uring and KVM_RUN run task work too. RAX has -ENOSYS until a call has returned. */
-static bool is_on_exit_path(const struct pt_regs *regs)
-{
-	return !(current->flags & PF_EXITING) && !(spt_in_syscall(regs) && regs->ax == -ENOSYS);
-}
-
 /**
  * spt_pkey_grant() - let the kernel write the current thread's memory under key 0
  * @regs: the thread's
  *
  * A thread with a signal to take keeps its PKRU, as it would without us.
  *
- * Context: The end of the task work, with interrupts off, on a CPU that has clients. Takes the
- * signal lock.
+ * Context: The end of the task work, with interrupts off. Takes the signal lock.
  */
 void spt_pkey_grant(const struct pt_regs *regs)
 {
@@ -61,11 +55,13 @@ void spt_pkey_grant(const struct pt_regs *regs)
 	u32 pkru = read_pkru();
 
 	/* restore_saved_sigmask() would replace the mask under us. */
-	if (__pkru_allows_write(pkru, 0) || !is_on_exit_path(regs) || test_restore_sigmask())
+	if (__pkru_allows_write(pkru, 0) || !spt_compat_task_work_precedes_user_mode(regs) ||
+	    test_restore_sigmask())
 		return;
 
 	spin_lock(&sighand->siglock);
-	if (!has_deliverable_signal()) {
+	/* The last event may be gone by now, and the module's hooks have to revoke the key. */
+	if (!has_deliverable_signal() && try_module_get(THIS_MODULE)) {
 		cpu->own_pkru = pkru;
 		cpu->own_mask = current->blocked;
 		sigaddsetmask(&current->blocked, ~UNBLOCKABLE);
@@ -74,48 +70,46 @@ void spt_pkey_grant(const struct pt_regs *regs)
 	spin_unlock(&sighand->siglock);
 }
 
+bool spt_pkey_is_granted(void)
+{
+	return __this_cpu_read(pkey_cpu.own_pkru);
+}
+
 static void restore_thread(struct pkey_cpu *cpu)
 {
 	write_pkru(cpu->own_pkru);
 	current->blocked = cpu->own_mask;
 	cpu->own_pkru = 0;
+	/* spt_task_work_exit() waits for RCU, and so for this section with interrupts off. */
+	module_put(THIS_MODULE);
 }
 
 /**
- * spt_pkey_revoke() - undo spt_pkey_grant(), in a thread that is not about to run
+ * spt_pkey_revoke() - undo spt_pkey_grant(), in a thread that is leaving the CPU
  *
  * The signal lock ranks above the run queue's, so TIF_SIGPENDING makes the thread look for
  * whatever was sent meanwhile.
  *
- * Context: Interrupts off.
- * Return: false if the key was not granted.
+ * Context: The sched_switch tracepoint, with the key granted.
  */
-bool spt_pkey_revoke(void)
+void spt_pkey_revoke(void)
 {
-	struct pkey_cpu *cpu = this_cpu_ptr(&pkey_cpu);
-
-	if (!cpu->own_pkru)
-		return false;
-	restore_thread(cpu);
+	restore_thread(this_cpu_ptr(&pkey_cpu));
 	set_thread_flag(TIF_SIGPENDING);
-	return true;
 }
 
 /**
  * spt_pkey_revoke_before_user_mode() - undo spt_pkey_grant(), now that rseq is done
  *
- * Context: The user-return notifier. Takes the signal lock.
+ * Context: The user-return notifier, with the key granted. Takes the signal lock.
  * Return: true if a signal was sent meanwhile, and the thread has to come back for it.
  */
 bool spt_pkey_revoke_before_user_mode(void)
 {
 	struct sighand_struct *sighand = rcu_dereference_protected(current->sighand, true);
-	struct pkey_cpu *cpu = this_cpu_ptr(&pkey_cpu);
 
-	if (!cpu->own_pkru)
-		return false;
 	spin_lock(&sighand->siglock);
-	restore_thread(cpu);
+	restore_thread(this_cpu_ptr(&pkey_cpu));
 	recalc_sigpending();
 	spin_unlock(&sighand->siglock);
 	return task_sigpending(current);

@@ -6,7 +6,8 @@
 #include <linux/ptrace.h>
 
 void spt_pkey_grant(const struct pt_regs *regs);
-bool spt_pkey_revoke(void);
+bool spt_pkey_is_granted(void);
+void spt_pkey_revoke(void);
 bool spt_pkey_revoke_before_user_mode(void);
 
 #endif /* SOFTPT_ENGINE_PKEY_H */

@@ -9,7 +9,7 @@
 enum spt_trap {
 	SPT_TRAP_OTHER,		/* as it would be without us */
 	SPT_TRAP_STEP,		/* a single-step trap, whoever asked for it */
-	SPT_TRAP_INT3,		/* an INT3 of the cache's */
+	SPT_TRAP_INT3,		/* an INT3 of ours, in a cache */
 	SPT_TRAP_LOG_FULL,	/* a write to the guard page */
 };
 

@@ -15,6 +15,8 @@
 #include "fetch.h"
 #include "retire.h"
 #include "step.h"
+#include "vdso.h"
+#include "xol.h"
 
 #define DATA_COUNTS	(BIT(SPT_COUNT_LOADS) | BIT(SPT_COUNT_STORES))
 
@@ -40,6 +42,8 @@ struct pending_insn {
  * struct step_cpu - only this CPU uses it, with interrupts off
  * @pending: what will have run at the next trap
  * @nr: 0 if the instruction could not be read
+ * @unread: it could not, or one in its shadow; @regs are then from before them
+ * @native: the thread runs freely until it next enters the kernel, and that is a gap
  * @mode: that it runs in
  * @sp: before it
  * @own_trap_flag: we set the flag, not the program or a debugger
@@ -47,12 +51,15 @@ struct pending_insn {
  * @why: and why it was not used
  * @sampled: the counts that are sampled
  * @in_string: @pending[0] is a REP string that has yet to finish
+ * @string_begun: and an iteration of it has run in place, so a breakpoint has seen it
  * @pid: of the thread that began it
  * @regs: before its first iteration, if any count is sampled
  */
 struct step_cpu {
 	struct pending_insn pending[SPT_MAX_SITES];
 	unsigned int nr;
+	bool unread;
+	bool native;
 	enum spt_mode mode;
 	u64 sp;
 	bool own_trap_flag;
@@ -60,6 +67,7 @@ struct step_cpu {
 	enum softpt_fallback why;
 	u16 sampled;
 	bool in_string;
+	bool string_begun;
 	pid_t pid;
 	struct pt_regs regs;
 };
@@ -104,11 +112,33 @@ static void predict(struct pending_insn *pending, const struct spt_insn *insn,
 	pending->abort = is_xbegin(insn) ? after + insn->imm : 0;
 }
 
-/* A sample of a REP string has the registers and the addresses of its first iteration. */
+/* Decode what can run from @regs before the next trap. Returns the last of it, or NULL. */
+static const struct pending_insn *read_pending(struct step_cpu *step, const struct pt_regs *regs)
+{
+	struct pending_insn *pending = NULL;
+	struct spt_insn insn;
+	u64 ip = regs->ip;
+
+	for (step->nr = 0; step->nr < SPT_MAX_SITES; ip = pending->next) {
+		step->unread = spt_fetch(&insn, regs, ip);
+		if (step->unread)
+			break;
+		pending = &step->pending[step->nr++];
+		predict(pending, &insn, regs, ip);
+		if (step->sampled & DATA_COUNTS) {
+			pending->site.load = spt_data_address(&insn, &step->regs, ip, false);
+			pending->site.store = spt_data_address(&insn, &step->regs, ip, true);
+		}
+		if (!spt_insn_may_delay_trap(&insn))
+			break;
+	}
+	return pending;
+}
+
 static bool resumes_string(const struct step_cpu *step, const struct pt_regs *regs, u16 sampled)
 {
 	return step->in_string && step->pid == current->pid && step->sampled == sampled &&
-	       step->regs.ip == regs->ip && step->regs.sp == regs->sp;
+	       step->pending[0].site.ip == regs->ip && step->sp == regs->sp;
 }
 
 /**
@@ -122,47 +152,52 @@ static bool resumes_string(const struct step_cpu *step, const struct pt_regs *re
 void spt_step_enter(struct pt_regs *regs, const struct spt_plan *plan, enum softpt_fallback why)
 {
 	struct step_cpu *step = this_cpu_ptr(&step_cpu);
-	struct pending_insn *pending = NULL;
 	u16 sampled = plan->demand.sampled;
-	struct spt_insn insn;
-	u64 ip = regs->ip;
+	bool resumes = resumes_string(step, regs, sampled);
+	const struct pending_insn *last;
 
 	if (sampled) {
-		if (!resumes_string(step, regs, sampled))
+		/* A sample of a REP string has the registers from before its first iteration. */
+		if (!resumes)
 			step->regs = *regs;
-		step->pid = current->pid;
 		spt_run_save_regs(&step->regs);
 	}
+	step->string_begun &= resumes;
+	step->pid = current->pid;
 	step->sampled = sampled;
 	step->mode = spt_user_mode(regs);
 	step->sp = regs->sp;
 	step->fallback = !plan->step;
 	step->why = why;
-	step->nr = 0;
+	step->own_trap_flag = false;
 
-	/* If we cannot read it, the CPU will fault on it, and we try again after that. */
-	while (step->nr < SPT_MAX_SITES && !spt_fetch(&insn, regs, ip)) {
-		pending = &step->pending[step->nr++];
-		predict(pending, &insn, regs, ip);
-		if (sampled & DATA_COUNTS) {
-			pending->site.load = spt_data_address(&insn, &step->regs, ip, false);
-			pending->site.store = spt_data_address(&insn, &step->regs, ip, true);
-		}
-		if (!spt_insn_may_delay_trap(&insn))
-			break;
-		ip = pending->next;
-	}
+	last = read_pending(step, regs);
+	if (step->unread && !sampled)
+		step->regs = *regs;
+	step->native = last && !(regs->flags & X86_EFLAGS_TF) &&
+		       spt_vdso_is_stuck(regs->ip, last->insn.counts & BIT(SPT_COUNT_LOADS));
+	if (step->native || (step->string_begun && spt_xol_enter(regs, plan)))
+		return;
 
-	if (pending && enters_kernel(pending)) {
-		step->own_trap_flag = false;
+	if (last && enters_kernel(last)) {
 		/* We hear of it only when the call sleeps or is over. */
 		spt_flow_time(spt_run_flow(), rdtsc(), true);
-	} else {
-		step->own_trap_flag = !(regs->flags & X86_EFLAGS_TF);
+	} else if (!(regs->flags & X86_EFLAGS_TF)) {
+		step->own_trap_flag = true;
 		regs->flags |= X86_EFLAGS_TF;
-		if (step->own_trap_flag)
-			spt_trap_after_next_insn(regs);
+		spt_trap_after_next_insn(regs);
 	}
+}
+
+/**
+ * spt_step_forget() - the thread runs in a cache, so its next step does not follow its last
+ *
+ * Context: The user-return notifier.
+ */
+void spt_step_forget(void)
+{
+	__this_cpu_write(step_cpu.in_string, false);
+	spt_vdso_swap_ticks(0);
 }
 
 /**
@@ -236,6 +271,7 @@ static enum outcome find_outcome(struct step_cpu *step, const struct pending_ins
 
 	if (regs->ip == pending->site.ip) {
 		step->in_string = pending->repeats;
+		step->string_begun |= pending->repeats && trapped;
 		if (pending->repeats || !trapped)
 			return NOT_RUN;
 	}
@@ -272,11 +308,22 @@ static void count_step(const struct step_cpu *step)
 bool spt_step_leave(struct pt_regs *regs, bool trapped)
 {
 	struct step_cpu *step = this_cpu_ptr(&step_cpu);
-	const struct pending_insn *pending = step->pending, *last = pending + step->nr - 1;
+	const struct pending_insn *pending = step->pending, *last;
 	enum outcome outcome = trapped || spt_in_syscall(regs) ? UNKNOWN : NOT_RUN;
 	bool flags_loaded = false;
 
 	step->in_string = false;
+	if (step->native)
+		return false;
+	spt_xol_leave(regs);
+	/*
+	 * Code that we could not read normally faults. But another thread, or the end of a page
+	 * migration, may have mapped it before the CPU got there. Then we can read it now.
+	 */
+	if (step->unread && outcome == UNKNOWN)
+		read_pending(step, &step->regs);
+
+	last = pending + step->nr - 1;
 	for (; pending < last && (trapped || regs->ip != pending->site.ip); pending++) {
 		retire_pending(pending, pending->next, step->mode);
 		/* If the trap was not delayed after all, it is spent. */
@@ -291,6 +338,9 @@ bool spt_step_leave(struct pt_regs *regs, bool trapped)
 		flags_loaded = last->class == SPT_POPF || last->class == SPT_IRET;
 		if (last->class == SPT_PUSHF && step->own_trap_flag)
 			hide_pushed_flag(regs);
+		/* Only a SYSCALL that we could not read runs with our flag, and saves it in R11. */
+		if (last->class == SPT_SYSCALL && step->own_trap_flag && regs->r11 == regs->flags)
+			regs->r11 &= ~X86_EFLAGS_TF;
 		count_step(step);
 	}
 

@@ -105,6 +105,21 @@ bool spt_task_work_queue(spt_task_work_func_t func)
 }
 
 /**
+ * spt_task_work_try_queue() - spt_task_work_queue(), unless that would allocate
+ * @func: as there
+ *
+ * Context: Interrupts off, perhaps under the run queue's lock.
+ * Return: true if a work is pending.
+ */
+bool spt_task_work_try_queue(spt_task_work_func_t func)
+{
+	const struct task_work_cpu *cpu = this_cpu_ptr(&task_work_cpu);
+
+	return cpu->pending ||
+	       (cpu->spare && !(current->flags & PF_EXITING) && spt_task_work_queue(func));
+}
+
+/**
  * spt_task_work_deferred() - find where to leave things for the current thread's work
  *
  * Context: Interrupts off, from spt_task_work_queue() until spt_task_work_forget().

@@ -16,8 +16,7 @@ struct spt_mapping;
  * @missed_ip: an instruction that was stepped because its cache did not know it, or 0
  * @fault_in: the operand of a PTWRITE that was not in memory
  * @fault_size: its size, or 0
- * @missing_code: code that is to be stepped but was not in memory, or 0
- * @vdso_loads: see spt_step_sched_out()
+ * @vdso_ticks: see vdso.c
  * @needs_cache: a REP string is stepped for lack of a cache to copy it to
  * @unsent: code that a feed lacks, unless its size is 0
  * @called_kernel: the thread came in by a system call or a software interrupt
@@ -30,8 +29,7 @@ struct spt_deferred {
 	u64 missed_ip;
 	u64 fault_in;
 	unsigned int fault_size;
-	u64 missing_code;
-	unsigned int vdso_loads;
+	unsigned int vdso_ticks;
 	bool needs_cache;
 	struct {
 		u64 tag;
@@ -44,6 +42,7 @@ struct spt_deferred {
 typedef void (*spt_task_work_func_t)(struct spt_deferred *deferred);
 
 bool spt_task_work_queue(spt_task_work_func_t func);
+bool spt_task_work_try_queue(spt_task_work_func_t func);
 struct spt_deferred *spt_task_work_deferred(void);
 void spt_task_work_insist(void);
 void spt_task_work_postpone(void);

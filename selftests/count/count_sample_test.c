@@ -326,4 +326,62 @@ TEST_F(sample, a_full_ring_reports_each_lost_sample_and_the_count_stays_exact)
 	EXPECT_EQ(501, event_count(sampler.fd));
 }
 
+#define STRINGS		6
+#define STRING_BYTES	KIB(64)
+
+static char string_buffer[STRING_BYTES];
+
+ASM_FUNCTION(fill_string_buffer,
+	     "mov %rdi, %rdx; mov $6, %eax\n"
+	     "1: mov %rdx, %rdi; mov $0x10000, %ecx\n"
+	     "the_string: rep stosb\n"
+	     "dec %eax; jnz 1b; ret");
+ASM_LABEL(the_string);
+
+/* Returns how many samples of stores are on the string. Each has to be from before it. */
+static int samples_on_string(const struct sampler *sampler)
+{
+	int found = 0;
+
+	for (size_t i = 0; i < sampler->samples.count; i++) {
+		if (sampler->samples.at[i].ip != ADDR(the_string))
+			continue;
+		REQUIRE(sampler->samples.at[i].addr == ADDR(string_buffer));
+		found++;
+	}
+	return found;
+}
+
+TEST(a_sample_on_a_long_string_takes_a_few_traps)
+{
+	/* The region's call is the first store. */
+	static const struct {
+		__u64 period, other_period;
+		int samples;
+	} cases[] = { { 1, 0, STRINGS }, { 2, 0, STRINGS / 2 }, { 3, 5, STRINGS / 3 } };
+
+	may_step("sample", 200);
+	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
+		struct perf_event_attr other = sampler_attr("translate", BRANCHES,
+							    cases[i].other_period);
+		struct sampler sampler;
+		__u64 traps;
+		int fd;
+
+		memset(string_buffer, 0, STRING_BYTES);
+		open_on_self(&sampler, "translate", STORES, cases[i].period);
+		other.disabled = 0;
+		fd = MUST(event_open(&other, 0, -1, sampler.fd));
+		traps = statistic("traps");
+		sample_region(&sampler, (child_fn)fill_string_buffer, ADDR(string_buffer));
+
+		EXPECT_GT(20 * STRINGS, statistic("traps") - traps);
+		EXPECT_EQ(1 + STRINGS, event_count(sampler.fd));
+		EXPECT_EQ(cases[i].samples, samples_on_string(&sampler));
+		EXPECT_EQ(1, string_buffer[STRING_BYTES - 1]);
+		close(fd);
+		sampler_close(&sampler);
+	}
+}
+
 TEST_HARNESS_MAIN

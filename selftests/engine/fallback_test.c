@@ -4,8 +4,6 @@
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/resource.h>
-#include <sys/rseq.h>
-#include <sys/syscall.h>
 #include <sys/user.h>
 
 #include "lib/jit.h"
@@ -269,15 +267,6 @@ ASM_FUNCTION(loop_with_key_0_read_only,
 	     "mov $100, %ecx; 1: loop 1b\n"
 	     "and $~2, %eax; wrpkru; ret");
 
-static long deny_key_0(void *unused)
-{
-	/* The kernel would fail to write the rseq area after a preemption, and kill the thread. */
-	if (__rseq_size)
-		MUST(syscall(SYS_rseq, __builtin_thread_pointer() + __rseq_offset,
-			     __rseq_size < 32 ? 32 : __rseq_size, RSEQ_FLAG_UNREGISTER, RSEQ_SIG));
-	return loop_with_key_0_read_only(0);
-}
-
 FIXTURE(reason) { };
 
 FIXTURE_VARIANT(reason) {
@@ -294,7 +283,7 @@ FIXTURE_VARIANT_ADD(reason, sample) { "sample", take_samples };
 FIXTURE_VARIANT_ADD(reason, unreadable) { "unreadable", run_execute_only_code, true };
 FIXTURE_VARIANT_ADD(reason, memory) { "memory", loop64 };
 FIXTURE_VARIANT_ADD(reason, notsc) { "notsc", read_no_tsc_while_timed };
-FIXTURE_VARIANT_ADD(reason, pkey) { "pkey", deny_key_0, true };
+FIXTURE_VARIANT_ADD(reason, pkey) { "pkey", loop_with_key_0_read_only, true };
 
 FIXTURE_SETUP(reason)
 {

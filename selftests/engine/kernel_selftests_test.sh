@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The kernel's own x86 and rseq selftests that pass untraced pass traced.
+# The kernel's own x86, rseq, exec and pkey selftests give the same results traced as untraced.
 . "$(dirname "$0")/lib/tap.sh"
 . "$SELFTESTS/lib/softpt.sh"
 
@@ -16,7 +16,8 @@ is_long()
 	if [[ $ENGINE == step ]]; then
 		[[ ! $1 =~ $traps ]]
 	else
-		[[ $1 =~ _32$|syscall_numbering|basic_percpu_ops|ldt_gdt|sysret_ss_attrs|nx_stack ]]
+		[[ $1 =~ _32$|syscall_numbering|basic_percpu_ops|ldt_gdt|sysret_ss_attrs|nx_stack ]] ||
+			[[ $1 =~ protection_keys|execveat|load_address.*000000$ ]]
 	fi
 }
 
@@ -39,6 +40,13 @@ may_step_on_purpose()
 	rseq/*)
 		# Each thread starts cold, and so does the handler of each injected signal.
 		may_step cold 2000 ;;
+	exec/*)
+		may_step cold 2000 ;;
+	mm/*)
+		# These switch keys all the time, and run code that is execute-only.
+		may_step any 2000
+		may_step instruction unbounded
+		may_step pkey unbounded ;;
 	esac
 }
 
@@ -79,6 +87,9 @@ passes_traced()
 	fi
 	[[ -x $test ]] || fail "$test was not built"
 	may_step_on_purpose "$1"
+	# It wants its files in the current directory, and changes them.
+	[[ $1 != exec/execveat ]] ||
+		cp -a "$KERNEL_TESTS"/exec/{execveat*,Makefile,script,subdir} .
 	for _ in 1 2 3 4 5; do
 		run traced "$PROGS/traced" "$ENGINE" "$test" "${@:2}"
 		failed_only_through_rf || break
@@ -101,4 +112,9 @@ check_engines passes_traced rseq/basic_percpu_ops_test
 for kind in s l b m i; do
 	check_engines passes_traced rseq/param_test -T $kind -t 3 -r 50 -7 -1 -m 3 -y -k
 done
+for test in "$KERNEL_TESTS"/exec/{execveat,non-regular,null-argv,recursion-depth,load_address.*}; do
+	check_engines passes_traced "exec/${test##*/}"
+done
+check_engines passes_traced mm/pkey_sighandler_tests
+check_engines passes_traced mm/protection_keys
 finish

@@ -9,8 +9,6 @@ int main(int argc, char **argv)
 {
 	if (argc == 2 && !strcmp(argv[1], "is_emulated"))
 		return !cpu_is_emulated();
-	if (argc == 2 && !strcmp(argv[1], "executes_ptwrite"))
-		return !cpu_executes_ptwrite();
 	if (argc == 2 && !strcmp(argv[1], "has_tsc_conversion"))
 		return !cpu_has_tsc_conversion();
 	if (argc == 2 && !strcmp(argv[1], "interrupts_set_rf"))

@@ -40,9 +40,6 @@ recipe()
 	cp "$PROGS"/{fib,puppet,machine} .
 	may_step sample 1000
 	extract "$1"
-	if grep -q 'ptw.*branch=0' commands.sh && "$PROGS/cpu" executes_ptwrite; then
-		skip "the CPU executes PTWRITE itself"
-	fi
 	HOME=$PWD bash -e -o pipefail commands.sh > seen.txt 2>&1 || fail "$(< seen.txt)"
 	cat seen.txt
 	expect_match . shown.txt

@@ -57,16 +57,19 @@ static bool has_payloads(const struct bytes *trace, bool with_fup)
 	return seen == ARRAY_SIZE(payloads);
 }
 
+/* The signal that ends write_payloads() without softpt, or 0. */
+static int native_fate(void)
+{
+	return cpu_executes_ptwrite() ? 0 : SIGILL;
+}
+
 FIXTURE(ptwrite) {
 	struct run run;
 };
 
 ENGINE_VARIANTS(ptwrite);
 
-FIXTURE_SETUP(ptwrite) {
-	if (cpu_executes_ptwrite())
-		SKIP(return, "the CPU executes PTWRITE itself");
-}
+FIXTURE_SETUP(ptwrite) { }
 
 FIXTURE_TEARDOWN(ptwrite) {
 	run_free(&self->run);
@@ -124,19 +127,20 @@ TEST_F(ptwrite, bad_operand_is_a_segmentation_fault) {
 	EXPECT_EQ(SIGSEGV, WTERMSIG(self->run.status));
 }
 
-TEST_F(ptwrite, faults_if_the_event_lacks_ptw) {
+TEST_F(ptwrite, is_left_to_the_cpu_if_the_event_lacks_ptw) {
 	trace_function(&self->run, OPTIONS(), write_payloads, NULL);
-	EXPECT_EQ(SIGILL, WTERMSIG(self->run.status));
+	EXPECT_EQ(native_fate(), WTERMSIG(self->run.status));
+	EXPECT_EQ(0, flow_events_of_type(&self->run.flow, ptev_ptwrite));
 }
 
-TEST_F(ptwrite, faults_in_an_untraced_thread) {
+TEST_F(ptwrite, is_left_to_the_cpu_in_an_untraced_thread) {
 	struct child child;
 
 	child_start(&child, write_payloads, NULL);
 	recorder_open(&self->run.rec, OPTIONS(.terms = "ptw"), 0);
 	event_enable(self->run.rec.fd);
 	child_go(&child);
-	EXPECT_EQ(SIGILL, WTERMSIG(child_finish(&child)));
+	EXPECT_EQ(native_fate(), WTERMSIG(child_finish(&child)));
 }
 
 TEST_HARNESS_MAIN

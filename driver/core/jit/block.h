@@ -38,7 +38,9 @@
 
 /* The first bytes of the code are the INT3s at which a failed lookup ends. */
 #define SPT_MISS_CODE		0
-#define SPT_FIRST_CODE		16
+/* Then comes room for spt_cache_copy_insn(). */
+#define SPT_XOL_CODE		16
+#define SPT_FIRST_CODE		(SPT_XOL_CODE + SPT_INSN_MAX + 1)
 
 /* Holds the log pointer. Compilers pick it last, and only SYSCALL implies it. */
 #define SPT_LOG_REG		SPT_R11

@@ -349,6 +349,9 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip);
 /* pages.c */
 void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last);
 
+/* link.c: to step out of line */
+u64 spt_cache_copy_insn(struct spt_cache *cache, const u8 *bytes, unsigned int len);
+
 /* window.c */
 u32 spt_cache_window(const struct spt_cache_config *config, const struct spt_demand *demand);
 bool spt_cache_log_full(const struct spt_cache *cache, u64 address, u64 r11);

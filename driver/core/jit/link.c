@@ -226,6 +226,24 @@ void spt_link_reset(struct spt_cache *cache)
 }
 
 /**
+ * spt_cache_copy_insn() - put one instruction into the cache, as it is, with an INT3 behind it
+ * @cache: the cache; the copy lasts until the next call
+ * @bytes: an instruction that does not depend on its address
+ * @len: its length
+ *
+ * Context: No thread is in the cache.
+ * Return: the address of the copy.
+ */
+u64 spt_cache_copy_insn(struct spt_cache *cache, const u8 *bytes, unsigned int len)
+{
+	u8 *copy = spt_code(cache, SPT_XOL_CODE);
+
+	memcpy(copy, bytes, len);
+	copy[len] = X86_INT3;
+	return spt_code_address(cache, SPT_XOL_CODE);
+}
+
+/**
  * spt_block_invalidate() - cut all ways to a block
  * @cache: the cache
  * @block: a live block

@@ -13,6 +13,7 @@
 #define MAX_EPILOGUE	10
 #define PAGE_BYTES	BIT_ULL(SPT_PAGE_SHIFT)
 #define USER_BITS	47
+#define XSTATE_PKRU	BIT(9)
 
 /* The code that was read last. */
 struct text {
@@ -55,14 +56,27 @@ static bool is_syscall(const struct spt_insn *insn)
 	return insn->class == SPT_SYSCALL && insn->opcode == 0x05 && insn->len == 2;
 }
 
-/* WRPKRU can take away the access that generated code needs to its slots. */
-static bool is_wrpkru(const struct spt_insn *insn)
+/* Do the last two instructions load an XRSTOR mask without PKRU, as ld.so's resolver does? */
+static bool mask_leaves_out_pkru(const struct spt_path *path)
 {
-	return insn->encoding == SPT_LEGACY && insn->map == 1 && insn->opcode == 0x01 &&
-	       insn->modrm == 0xef;
+	const struct spt_path_insn *next = &path->insns[path->nr];
+
+	return path->nr >= 2 &&
+	       next[-2].bytes[0] == 0xb8 && !(next[-2].insn.imm & XSTATE_PKRU) &&	/* mov $x, %eax */
+	       next[-1].bytes[0] == 0x31 && next[-1].bytes[1] == 0xd2;		/* xor %edx, %edx */
 }
 
-static bool can_translate(const struct spt_insn *insn)
+/* A new PKRU can take away the access that generated code needs to its slots. */
+static bool may_load_pkru(const struct spt_path *path, const struct spt_insn *insn)
+{
+	if (insn->encoding != SPT_LEGACY || insn->map != 1)
+		return false;
+	if (insn->opcode == 0xae && insn->flags & SPT_INSN_MEM && (insn->modrm >> 3 & 7) == 5)
+		return !mask_leaves_out_pkru(path);			/* XRSTOR */
+	return insn->opcode == 0x01 && insn->modrm == 0xef;		/* WRPKRU */
+}
+
+static bool can_translate(const struct spt_path *path, const struct spt_insn *insn)
 {
 	/* The emitter cannot rewrite these prefixes. */
 	if (insn->flags & SPT_INSN_APX)
@@ -70,7 +84,7 @@ static bool can_translate(const struct spt_insn *insn)
 
 	switch (insn->class) {
 	case SPT_PLAIN:
-		return !is_wrpkru(insn);
+		return !may_load_pkru(path, insn);
 	case SPT_PUSHF:
 	case SPT_RDTSC:
 		return true;
@@ -431,7 +445,7 @@ int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, u8 e
 			path->end = SPT_END_SYSCALL;
 			break;
 		}
-		if (!can_translate(&orig->insn) || !has_room_for(&walk, &orig->insn) ||
+		if (!can_translate(path, &orig->insn) || !has_room_for(&walk, &orig->insn) ||
 		    !add_insn(&walk, orig))
 			break;
 	}
