@@ -45,6 +45,7 @@ CALLERS=("$(at serve 'the call of parse')" "$(at main 'the call of serve')")
 a_bad_load_is_found()
 {
 	crash 139 SIGSEGV null
+	expect_match ' at address 0x40\.$' first
 	expect_stack "$(at parse 'the bad load')" "${CALLERS[@]}"
 	expect_clean_trace
 }
@@ -69,9 +70,38 @@ a_smashed_stack_is_rebuilt()
 	expect_match '^  branch +copy_name at .* \([0-9]+ times\)$' out
 }
 
+a_crash_in_generated_code_is_found()
+{
+	crash 132 SIGILL generated
+	expect_match ' at address 0x10000001\.$' first
+	expect_match '#0 +\[generated\]' out
+	expect_stack "$(at run_generated 'the call of new code')" \
+		"$(at parse 'the call of run_generated')" "${CALLERS[@]}"
+}
+
+# The survivors write more trace than a snapshot holds, and than branches are usually followed in.
+a_crash_of_a_grandchild_leads_the_report()
+{
+	may_step cold 200
+	exits 0 softpt record "$@" -- \
+		sh -c "($PROGS/crash wild; true); sleep 0.3; exec taskset 1 $CALLGRAPH fib 27"
+	expect_match '^softpt: process [0-9]+ died of SIGSEGV .* at address 0x12345678; ' err
+	exits 0 softpt report
+	head -n 1 out > first
+	expect_match '^Process [0-9]+ died of SIGSEGV .* at address 0x12345678\.$' first
+	expect_stack "$(at parse 'the wild call')" "${CALLERS[@]}"
+	expect_last_branch "call * $(at parse 'the wild call') -> 0x12345678, where there is no code"
+	(($# == 0)) || return 0
+	exits 0 softpt report --last=1
+	expect_eq "died exited" "$(awk '/^Process/ { print $3 }' out | xargs)" "the endings"
+	exits 3 softpt diff --fail-over=1% perf.data perf.data
+	expect_match 'had a process that died of SIGSEGV' err
+}
+
 a_handler_that_aborts_hides_nothing()
 {
 	crash 134 SIGABRT handled
+	expect_no_match address first
 	expect_stack "$(at give_up 'the abort')" "$(at parse 'the bad load')" "${CALLERS[@]}"
 	expect_match 'a signal handler' out
 }
@@ -99,7 +129,7 @@ any_recording_has_an_end()
 # Of 30 requests, number 5 runs new code, 10 has 1,000 times the work, and 20 sleeps.
 served()
 {
-	[[ -e $SERVED ]] || cold=1 record --lossless -o "$SERVED" -- "$PROGS/requests" 30 1500
+	[[ -e $SERVED ]] || cold=1 record -o "$SERVED" -- "$PROGS/requests" 30 1500
 	ln -s "$SERVED" perf.data
 }
 
@@ -174,6 +204,13 @@ a_timeline_can_be_cut_to_one_call()
 	expect_eq "$most" "$(awk '!/;/ { sum += $1 } END { print sum }' slices)" instructions
 }
 
+a_timeline_shows_sleep()
+{
+	served
+	exits 0 softpt report --format=timeline --function=flush_log
+	expect_match '"dur":[1-9][0-9]{6,}\.[0-9]+,"name":"\[asleep\]"' out
+}
+
 the_parts_add_up()
 {
 	local all parts=0 middle tid
@@ -212,6 +249,9 @@ check a_wild_call_is_found
 check a_smashed_stack_is_rebuilt smash 139 SIGSEGV
 check a_smashed_stack_is_rebuilt zero 139 SIGSEGV
 check a_smashed_stack_is_rebuilt detour 132 SIGILL
+check a_crash_in_generated_code_is_found
+check a_crash_of_a_grandchild_leads_the_report
+check a_crash_of_a_grandchild_leads_the_report --snapshot --buffer=256K
 check a_handler_that_aborts_hides_nothing
 check the_thread_that_got_the_signal_is_found
 check any_recording_has_an_end
@@ -220,6 +260,7 @@ check the_callee_that_did_more_is_named
 check the_sleep_is_named
 check translating_is_left_out
 check a_timeline_can_be_cut_to_one_call
+check a_timeline_shows_sleep
 check the_parts_add_up
 check mistakes_get_a_cure
 finish

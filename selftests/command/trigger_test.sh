@@ -48,7 +48,7 @@ only_slow_calls_fire()
 snapshots_join()
 {
 	may_step flags 100
-	record --lossless --trigger=respond --max-snapshots=20 -- "$REQUESTS" 20 0
+	record --trigger=respond --max-snapshots=20 -- "$REQUESTS" 20 0
 	report 0
 	expect_calls 20 'main;request;parse'
 	expect_clean_trace
@@ -58,12 +58,55 @@ snapshots_join()
 # It has ten times the trace that the buffer holds.
 a_slow_call_is_saved_whole()
 {
-	record --lossless --buffer=16K --trigger=main --slower-than=1ns -- "$REQUESTS" 5000 0
+	record --buffer=16K --trigger=main --slower-than=1ns -- "$REQUESTS" 5000 0
 	report 0
 	expect_calls 5000 'main;request;parse'
 	exits 0 softpt report --slowest=main --by=instructions
 	expect_match '^main: 1 call$' out
 	expect_match ' 5,000 +- +request$' out
+}
+
+# It is a grandchild's, among other busy threads, and has more trace than is kept in memory.
+a_slow_call_in_a_crowd_is_saved_whole()
+{
+	local calls=2000000 tid size
+
+	may_step flags 100000
+	exits 0 softpt record --trigger="request@$PROGS/crowd" --slower-than=1.5s -- \
+		sh -c "$PROGS/crowd $calls 1600; true"
+	tid=$(sed -n 's/^softpt: snapshot 1: request took .* in thread //p' err)
+	size=$(sed -n 's/^softpt: wrote \(.*\) MiB .*/\1/p' err)
+	expect_no_match 'lost|lacks' err
+	exits 0 softpt report --slowest=request --by=instructions --tid="$tid"
+	expect_match '^request: 1 call$' out
+	expect_eq "$calls" "$(awk '$NF == "step" { gsub(",", ""); print $(NF - 2) }' out)" steps
+	((${size%.*} > 18)) || fail "only $size MiB"
+	expect_eq "err out perf.data" "$(echo *)" files
+}
+
+# Request 10 has more trace than the buffer holds.
+a_wait_for_the_recorder_fires_nothing()
+{
+	local stalls
+
+	may_step flags 100
+	wait=1 softpt record --buffer=16K --trigger=request --slower-than=1.19s -- \
+		"$REQUESTS" 15 2> said &
+	at_exit "kill -CONT $! 2> /dev/null"
+	wait_until test -e ready
+	kill -STOP $!
+	stalls=$(statistic stalls)
+	touch go
+	wait_until has_stalled "$stalls"
+	sleep 1.3
+	kill -CONT $!
+	wait $!
+	expect_match 'never fired: request returned 15 times' said
+}
+
+has_stalled()
+{
+	(($(statistic stalls) > $1))
 }
 
 follows_threads_and_children()
@@ -117,6 +160,8 @@ check a_call_saves_what_led_to_it
 check only_slow_calls_fire
 check snapshots_join
 check a_slow_call_is_saved_whole
+check a_slow_call_in_a_crowd_is_saved_whole
+check a_wait_for_the_recorder_fires_nothing
 check follows_threads_and_children
 check exceptions_pass_through_a_probed_function
 check a_crash_is_saved_too

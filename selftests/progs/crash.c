@@ -4,12 +4,13 @@
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define NOINLINE __attribute__((__noinline__, __no_stack_protector__))
 
 static volatile int sink;
-static int *volatile nowhere;
+static int *volatile nowhere = (int *)0x40;
 static void (*volatile wild)(void) = (void *)0x12345678;
 static pthread_barrier_t started;
 
@@ -31,6 +32,18 @@ static NOINLINE void copy_name(unsigned long word)
 		to[i] = word;
 }							/* the smashed return */
 
+/* NOP and UD2, in a page that has moved since the kernel told of it. */
+static NOINLINE void run_generated(void)
+{
+	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	memcpy(page, "\x90\x0f\x0b", 3);
+	page = mremap(page, 4096, 4096, MREMAP_MAYMOVE | MREMAP_FIXED, 0x10000000L);
+	((void (*)(void))page)();			/* the call of new code */
+	sink++;
+}
+
 static NOINLINE void parse(const char *how)
 {
 	unsigned long word = !strcmp(how, "smash") ? 0x4141414141414141 :
@@ -42,6 +55,8 @@ static NOINLINE void parse(const char *how)
 		sink = *nowhere;			/* the bad load */
 	else if (!strcmp(how, "wild"))
 		wild();					/* the wild call */
+	else if (!strcmp(how, "generated"))
+		run_generated();			/* the call of run_generated */
 	else if (word || !strcmp(how, "zero"))
 		copy_name(word);			/* the call of copy_name */
 	sink++;

@@ -2,10 +2,12 @@
 /*
  * requests [COUNT [PAUSE_MS]]: serves equal requests, except that number 10 parses 1,000 times
  * as much, and that numbers 20, 40 and so on up to 100 sleep.  It never reads a clock.
+ * With "cold" in the environment, number 5 runs new code: between system calls, if it is "calls".
  * With "wait" in the environment, it makes the file "ready" and waits for the file "go".
  */
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define NOINLINE __attribute__((__noipa__))
@@ -32,6 +34,13 @@ static NOINLINE void cold(void)
 		     ::: "rax", "memory");
 }
 
+/* Each returns to code that is new. */
+static NOINLINE void cold_calls(void)
+{
+	asm volatile(".rept 100; mov %0, %%eax; syscall; lea 1f(%%rip), %%rax; jmp *%%rax; 1:; .endr"
+		     :: "i"(SYS_getppid) : "rax", "rcx", "r11", "memory");
+}
+
 static NOINLINE void respond(int number)
 {
 	if (number % 20 == 0 && number <= 100)
@@ -44,7 +53,7 @@ static NOINLINE __attribute__((__optimize__("O2"))) void request(int number)
 {
 	parse(number == 10 ? 100000 : 100);
 	if (number == 5 && getenv("cold"))
-		cold();
+		*getenv("cold") == 'c' ? cold_calls() : cold();
 	respond(number);
 }
 

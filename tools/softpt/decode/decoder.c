@@ -4,6 +4,7 @@
 
 #include "packet.h"
 #include "walk.h"
+#include "../../../driver/uapi/softpt.h"
 
 void decoder_start(struct decoder *decoder, const struct trace_rates *rates)
 {
@@ -69,6 +70,8 @@ static enum event enable(struct decoder *decoder, bool by_fup)
 	decoder->unproven = by_fup;
 	decoder->on = true;
 	decoder->after_overflow = false;
+	decoder->stalled = decoder->held;
+	decoder->held = 0;
 	return EVENT_ENABLE;
 }
 
@@ -251,6 +254,10 @@ static enum event obey(struct decoder *decoder, struct graph *graph, struct runs
 		return EVENT_NONE;
 	case ppt_ptw:
 		decoder->skip_fup = packet->payload.ptw.ip;
+		return EVENT_NONE;
+	case ppt_mnt:
+		if ((packet->payload.mnt.payload & ~SOFTPT_MNT_TICKS) == SOFTPT_MNT_HELD)
+			decoder->held = packet->payload.mnt.payload & SOFTPT_MNT_TICKS;
 		return EVENT_NONE;
 	case ppt_exstop:
 		decoder->skip_fup = packet->payload.exstop.ip;

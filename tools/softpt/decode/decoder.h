@@ -66,6 +66,7 @@ struct decoder {
 	bool branched;		/* since the last event */
 	u64 last_tsc;		/* of a TSC packet */
 	u64 tsc_step;		/* to that one, while no branch has followed it */
+	u64 held;		/* what an MNT packet has said, for the next EVENT_ENABLE */
 	bool synced, in_psb, psb_had_fup, after_overflow, adrift, was_adrift;
 	bool unproven;		/* a FUP has turned tracing on, and no branch has followed */
 	bool after_mode;	/* a MODE.Exec has come, and no branch has followed */

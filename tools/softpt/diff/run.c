@@ -72,6 +72,14 @@ static const char *doubt_about(const struct process_end *end)
 	return "";
 }
 
+static const char *failure_text(void)
+{
+	if (ending_failed(&recording.end))
+		return ending_text(&recording.end);
+	return recording.crashes.len ?
+	       format("had a process that %s", crash_text(recording.crashes.at)) : "";
+}
+
 /* A rebuild moves the ranges of a filter, so they cannot be compared. */
 static char *scope_text(void)
 {
@@ -104,7 +112,7 @@ static __noreturn void decode(const struct diff_run *run, enum side side,
 	for (const char *const *line = model_missing(); *line; line++)
 		send_text(file, *line);
 	send_text(file, "");
-	send_text(file, ending_failed(&recording.end) ? ending_text(&recording.end) : "");
+	send_text(file, failure_text());
 	send_text(file, doubt_about(&recording.end));
 	send_text(file, scope_text());
 	question->answer(file);

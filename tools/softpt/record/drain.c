@@ -3,6 +3,7 @@
 #include <string.h>
 #include <x86intrin.h>
 
+#include "fate.h"
 #include "recorder.h"
 #include "util/alloc.h"
 #include "util/message.h"
@@ -65,6 +66,8 @@ static void inspect_record(struct recorder *recorder, struct ring *ring,
 	ring->last_tid = id->tid;
 	if (recorder->history.size)
 		history_note_thread(&recorder->history, ring->cpu, id->tid, id->time);
+	if (header->type == PERF_RECORD_AUX)
+		fate_note(recorder, (struct aux_record *)header, id);
 	if (header->type == PERF_RECORD_LOST)
 		recorder->sideband_losses++;
 	else if (header->type == PERF_RECORD_AUX)

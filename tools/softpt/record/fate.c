@@ -90,14 +90,46 @@ void fate_save(struct recorder *recorder, const struct process_end *end)
 	writer_append(&recorder->writer, &record, sizeof(record));
 }
 
-void fate_tell(const struct process_end *end, const char *output)
+/* Sees each AUX record before it is written. */
+void fate_note(struct recorder *recorder, struct aux_record *aux, const struct sample_id *id)
+{
+	/* The trace does not lead to a crash that comes after a stop. */
+	if (recorder->stop.reached && id->time > recorder->stop.ns)
+		aux->flags &= _BITULL(SOFTPT_AUX_SIGNAL_SHIFT) - 1;
+	crashes_note(&recorder->crashes, aux, id->pid, id->tid, id->time);
+}
+
+/* If only the newest trace is kept, the survivors' would take the place of a crash's. */
+void fate_save_crashes(struct recorder *recorder)
+{
+	static size_t saved;
+
+	for (; saved < min_u64(recorder->crashes.len, MAX_CRASHES_SHOWN); saved++) {
+		u64 ns = recorder->crashes.at[saved].ns;
+
+		if (recorder->history.size)
+			history_save_until(recorder, ns);
+		else if (recorder->events.snapshot)
+			drain_snapshot(recorder, true);
+	}
+}
+
+static void tell(int pid, char *text, const char *option, const char *output)
 {
 	bool named = strcmp(output, PERFDATA_DEFAULT);
-	char *text = ending_text(end);
 
-	if (end->fate == FATE_KILLED || end->fate == FATE_REAPED)
-		say("process %d %s; 'softpt report%s%s%s' shows how it got there", end->pid, text,
-		    end->fate == FATE_REAPED ? " --last=20" : "", named ? " " : "",
-		    named ? output : "");
+	say("process %d %s; 'softpt report%s%s%s' shows how it got there", pid, text, option,
+	    named ? " " : "", named ? output : "");
 	free(text);
+}
+
+void fate_tell(const struct crashes *crashes, const struct process_end *end, const char *output)
+{
+	vector_each(crash, crashes)
+		if (crash < crashes->at + MAX_CRASHES_SHOWN || crash->end.pid == end->pid)
+			tell(crash->end.pid, crash_text(crash), "", output);
+	if (crashes->len > MAX_CRASHES_SHOWN)
+		say("%zu processes crashed in all", crashes->len);
+	if ((end->fate == FATE_KILLED || end->fate == FATE_REAPED) && !crashes_find(crashes, end->pid))
+		tell(end->pid, ending_text(end), end->fate == FATE_REAPED ? " --last=20" : "", output);
 }

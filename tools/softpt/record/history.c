@@ -1,17 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "recorder.h"
 #include "scan.h"
+#include "util/message.h"
 
 /* Holds a PSB.  Decoders need one to start at, and one to join two snapshots by. */
-#define OVERLAP (64 * KIB)
+#define OVERLAP		(64 * KIB)
+/* Of one CPU's trace, beyond history->size; and of one record in the file. */
+#define MAX_IN_MEMORY	(8 * MIB)
 
-#define vector_drop(v, count) do {						\
-	(v)->len -= (count);							\
-	memmove((v)->at, (v)->at + (count), (v)->len * sizeof(*(v)->at));	\
-} while (0)
+/* Goes through a CPU's pieces as scan_next() goes through one. */
+struct cursor {
+	const struct history *history;
+	const struct cpu_history *cpu;
+	size_t piece, turn;
+	u8 *loaded;
+	struct scan scan;
+};
 
 static struct cpu_history *of_cpu(struct history *history, int cpu)
 {
@@ -35,7 +43,7 @@ static u64 end_of(const struct cpu_history *cpu)
 void history_add(struct history *history, int number, const struct stretch *piece)
 {
 	struct cpu_history *cpu = of_cpu(history, number);
-	struct history_piece copy = { stretch_copy(piece), piece->offset, piece->size, 0 };
+	struct history_piece copy = { stretch_copy(piece), piece->offset, .size = piece->size };
 	struct scan scan;
 
 	scan_open(&scan, copy.bytes, copy.size, history->conv);
@@ -65,109 +73,208 @@ static size_t piece_at(const struct cpu_history *cpu, u64 ns)
 	return i;
 }
 
-/* The index of the first piece of a snapshot that ends at the offset @end. */
-static size_t first_piece(const struct history *history, const struct cpu_history *cpu, u64 end,
-			  u64 from_ns)
+/* The index of the first piece of a snapshot of what began at @from_ns. */
+static size_t first_piece(const struct history *history, const struct cpu_history *cpu, u64 from_ns)
 {
 	u64 needed = cpu->pieces.at[piece_at(cpu, from_ns)].offset;
 	size_t i = 0;
 
+	/* What comes before a slow call has the usual ones, to compare it with. */
 	for (; i + 1 < cpu->pieces.len; i++) {
-		u64 next = cpu->pieces.at[i + 1].offset, size = history->size;
+		u64 next = cpu->pieces.at[i + 1].offset;
 
-		if (next + OVERLAP > needed)
-			size = max_u64(size, HISTORY_MAX_SIZE);
-		if (next + OVERLAP > cpu->saved && next + size > end)
+		if (next + OVERLAP > cpu->saved && next + max_u64(history->size, OVERLAP) > needed)
 			break;
 	}
 	return i;
 }
 
-/* Forgets what no snapshot will have, given that none has to reach back beyond @needed_ns. */
+static void drop_pieces(struct history *history, struct cpu_history *cpu, size_t count)
+{
+	size_t turns = 0;
+
+	for (const struct history_piece *old = cpu->pieces.at; old < cpu->pieces.at + count; old++) {
+		if (!old->bytes)
+			spill_drop(&history->spill, old->size, old->place);
+		free(old->bytes);
+	}
+	vector_drop(&cpu->pieces, count);
+	cpu->spilled -= min_u64(cpu->spilled, count);
+	while (turns + 1 < cpu->turns.len && cpu->turns.at[turns + 1].ns <= cpu->pieces.at[0].ns)
+		turns++;
+	if (turns)
+		vector_drop(&cpu->turns, turns);
+}
+
+/* Returns false if the spill is full. */
+static bool spill_pieces(struct history *history, struct cpu_history *cpu)
+{
+	for (; cpu->spilled + 1 < cpu->pieces.len; cpu->spilled++) {
+		struct history_piece *piece = &cpu->pieces.at[cpu->spilled];
+
+		if (end_of(cpu) - piece->offset <= history->size + MAX_IN_MEMORY)
+			break;
+		if (!spill_put(&history->spill, piece->bytes, piece->size, &piece->place))
+			return false;
+		free(piece->bytes);
+		piece->bytes = NULL;
+	}
+	return true;
+}
+
+/* Forgets what no snapshot will have, given that none is of what began before @needed_ns. */
 void history_trim(struct history *history, u64 needed_ns)
 {
+	history->needed_ns = needed_ns;
 	vector_each(cpu, &history->cpus) {
-		size_t old, turns = 0;
-
 		if (!cpu->pieces.len)
 			continue;
-		old = first_piece(history, cpu, end_of(cpu), needed_ns);
-		for (size_t i = 0; i < old; i++)
-			free(cpu->pieces.at[i].bytes);
-		vector_drop(&cpu->pieces, old);
-		while (turns + 1 < cpu->turns.len &&
-		       cpu->turns.at[turns + 1].ns <= cpu->pieces.at[0].ns)
-			turns++;
-		if (turns)
-			vector_drop(&cpu->turns, turns);
+		drop_pieces(history, cpu, first_piece(history, cpu, needed_ns));
+		if (!spill_pieces(history, cpu))
+			history->kept_ns = needed_ns + 1;
 	}
 }
 
-/* Returns whether the trace gets as far as @moment; if not, @end is where it ends. */
-static bool find_end(const struct history *history, const struct cpu_history *cpu,
-		     const struct moment *moment, u64 *end)
+/* Gets all of the trace up to now.  The driver shows a running thread's only when asked to. */
+void history_catch_up(struct recorder *recorder)
 {
-	bool past = false, found = false;
+	u64 values[8];
 
-	for (size_t i = piece_at(cpu, moment->ns); i < cpu->pieces.len && !found; i++) {
-		const struct history_piece *piece = &cpu->pieces.at[i];
-		struct scan scan;
+	vector_each(ring, &recorder->events.rings)
+		vector_each(fd, &ring->fds[TRACE])
+			if (read(*fd, values, sizeof(values)) < 0)
+				die("cannot ask the driver for the newest trace: %m");
+	drain(recorder);
+}
 
-		scan_open(&scan, piece->bytes, piece->size, history->conv);
-		while (!found && scan_next(&scan)) {
-			found = moment->go_on ? past && scan.ran : scan.ns > moment->ns;
-			past |= scan.ns > moment->ns;
-		}
-		*end = piece->offset + (found ? scan.end : piece->size);
-		scan_close(&scan);
+static void copy_piece(const struct history *history, const struct history_piece *piece, u8 *to,
+		       u64 size)
+{
+	if (piece->bytes)
+		memcpy(to, piece->bytes, size);
+	else
+		spill_get(&history->spill, to, size, piece->place);
+}
+
+static void cursor_load(struct cursor *cursor)
+{
+	const struct history_piece *piece = &cursor->cpu->pieces.at[cursor->piece];
+
+	cursor->loaded = must(realloc(cursor->loaded, piece->size));
+	copy_piece(cursor->history, piece, cursor->loaded, piece->size);
+	scan_continue(&cursor->scan, cursor->loaded, piece->size);
+}
+
+/* It starts no later than @ns.  The CPU has pieces. */
+static struct cursor cursor_open(const struct history *history, const struct cpu_history *cpu,
+				 u64 ns)
+{
+	struct cursor cursor = { history, cpu, piece_at(cpu, ns), .scan.conv = history->conv };
+
+	cursor_load(&cursor);
+	return cursor;
+}
+
+static bool cursor_next(struct cursor *cursor)
+{
+	while (!scan_next(&cursor->scan)) {
+		if (cursor->piece + 1 == cursor->cpu->pieces.len)
+			return false;
+		cursor->piece++;
+		cursor_load(cursor);
 	}
-	return found;
+	return true;
 }
 
-/* The driver shows a running thread's trace only now and then. */
-bool history_has(struct history *history, int number, const struct moment *moment)
+static pid_t cursor_tid(struct cursor *cursor)
 {
-	const struct cpu_history *cpu = of_cpu(history, number);
-	u64 end;
+	const struct cpu_history *cpu = cursor->cpu;
 
-	return cpu->pieces.len && find_end(history, cpu, moment, &end);
+	while (cursor->turn + 1 < cpu->turns.len &&
+	       cpu->turns.at[cursor->turn + 1].ns <= cursor->scan.ns)
+		cursor->turn++;
+	return cpu->turns.at[cursor->turn].tid;
 }
 
-static u64 translating_on(const struct history *history, const struct cpu_history *cpu, pid_t tid,
-			  u64 from_ns, u64 to_ns)
+static void cursor_close(struct cursor *cursor)
 {
-	size_t turn = 0;
-	u64 sum = 0;
+	scan_close(&cursor->scan);
+	free(cursor->loaded);
+}
 
-	for (size_t i = piece_at(cpu, from_ns); i < cpu->pieces.len; i++) {
-		const struct history_piece *piece = &cpu->pieces.at[i];
-		struct scan scan;
+/* When the thread first had the CPU from @ns on; ~0 if it has not. */
+static u64 first_turn(const struct cpu_history *cpu, pid_t tid, u64 ns)
+{
+	u64 first = ~0ULL;
 
-		scan_open(&scan, piece->bytes, piece->size, history->conv);
-		while (scan_next(&scan) && scan.ns <= to_ns) {
-			if (!scan.translating_ns || scan.ns <= from_ns)
-				continue;
-			while (turn + 1 < cpu->turns.len && cpu->turns.at[turn + 1].ns <= scan.ns)
-				turn++;
-			if (cpu->turns.at[turn].tid == tid)
-				sum += min_u64(scan.translating_ns, scan.ns - from_ns);
-		}
-		scan_close(&scan);
-		if (scan.ns > to_ns)
+	for (size_t i = cpu->pieces.len ? cpu->turns.len : 0; i--;) {
+		if (cpu->turns.at[i].tid == tid)
+			first = max_u64(cpu->turns.at[i].ns, ns);
+		if (cpu->turns.at[i].ns <= ns)
 			break;
 	}
-	return sum;
+	return first;
 }
 
-/* How much of that time the driver spent on translating for the thread. */
-u64 history_translating(struct history *history, pid_t tid, u64 from_ns, u64 to_ns)
+/* When the thread came back from the kernel after @ns; 0 until the trace shows it run on. */
+u64 history_resumed(const struct history *history, pid_t tid, u64 ns)
+{
+	u64 earliest = ~0ULL;
+
+	vector_each(cpu, &history->cpus) {
+		u64 from_ns = first_turn(cpu, tid, ns), resumed = 0;
+		struct cursor at;
+
+		if (from_ns >= earliest)
+			continue;
+		at = cursor_open(history, cpu, from_ns);
+		while (!resumed && cursor_next(&at))
+			if (at.scan.ns > from_ns && cursor_tid(&at) == tid)
+				resumed = at.scan.ns;
+		while (resumed && cursor_next(&at) && !at.scan.ran)
+			;
+		if (resumed && at.scan.ran)
+			earliest = min_u64(earliest, resumed);
+		cursor_close(&at);
+	}
+	return earliest == ~0ULL ? 0 : earliest;
+}
+
+/* For how much of that time the driver held the thread up. */
+u64 history_held(const struct history *history, pid_t tid, u64 from_ns, u64 to_ns)
 {
 	u64 sum = 0;
 
-	vector_each(cpu, &history->cpus)
-		if (cpu->pieces.len && cpu->turns.len)
-			sum += translating_on(history, cpu, tid, from_ns, to_ns);
+	vector_each(cpu, &history->cpus) {
+		u64 first_ns = first_turn(cpu, tid, from_ns);
+		struct cursor at;
+
+		if (first_ns > to_ns)
+			continue;
+		at = cursor_open(history, cpu, first_ns);
+		while (cursor_next(&at) && at.scan.ns <= to_ns)
+			if (at.scan.held_ns && at.scan.ns > from_ns && cursor_tid(&at) == tid)
+				sum += min_u64(at.scan.held_ns, at.scan.ns - from_ns);
+		cursor_close(&at);
+	}
 	return sum;
+}
+
+/* The offset at which the trace has got as far as @moment, or else ends. */
+static u64 find_end(const struct history *history, const struct cpu_history *cpu,
+		    const struct moment *moment)
+{
+	struct cursor at = cursor_open(history, cpu, moment->ns);
+	bool past = false, found = false;
+	u64 end;
+
+	while (!found && cursor_next(&at)) {
+		found = moment->go_on ? past && at.scan.ran : at.scan.ns > moment->ns;
+		past |= at.scan.ns > moment->ns;
+	}
+	end = found ? cpu->pieces.at[at.piece].offset + at.scan.end : end_of(cpu);
+	cursor_close(&at);
+	return end;
 }
 
 /*
@@ -185,27 +292,17 @@ static u64 last_psb(const u8 *bytes, u64 size)
 	return last;
 }
 
-/* To perf, a snapshot is one record. */
-static void save_ring(struct recorder *recorder, struct ring *ring, const struct moment *moment)
+/* Writes from @piece up to the offset @end.  To perf, each record is a snapshot. */
+static void save_record(struct recorder *recorder, struct ring *ring,
+			const struct history_piece *piece, u64 end)
 {
-	struct history *history = &recorder->history;
-	struct cpu_history *cpu = of_cpu(history, ring->cpu);
-	const struct history_piece *piece;
-	struct stretch whole = {};
-	u64 end = 0;
-	u8 *bytes;
+	struct cpu_history *cpu = of_cpu(&recorder->history, ring->cpu);
+	struct stretch whole = { .offset = piece->offset, .size = end - piece->offset };
+	u8 *bytes = zalloc(whole.size);
 
-	if (!cpu->pieces.len)
-		return;
-	find_end(history, cpu, moment, &end);
-	if (end <= cpu->saved)
-		return;
-	piece = &cpu->pieces.at[first_piece(history, cpu, end, moment->from_ns)];
-	whole.offset = piece->offset;
-	whole.size = end - piece->offset;
-	bytes = zalloc(whole.size);
 	for (u64 done = 0; done < whole.size; done += piece++->size)
-		memcpy(bytes + done, piece->bytes, min_u64(piece->size, whole.size - done));
+		copy_piece(&recorder->history, piece, bytes + done,
+			   min_u64(piece->size, whole.size - done));
 	whole.parts[0] = (struct iovec){ bytes, whole.size };
 	if (cpu->saved > whole.offset) {
 		u64 skip = last_psb(bytes, cpu->saved - whole.offset);
@@ -217,6 +314,24 @@ static void save_ring(struct recorder *recorder, struct ring *ring, const struct
 	free(bytes);
 }
 
+static void save_ring(struct recorder *recorder, struct ring *ring, const struct moment *moment)
+{
+	struct history *history = &recorder->history;
+	struct cpu_history *cpu = of_cpu(history, ring->cpu);
+	u64 end = cpu->pieces.len ? find_end(history, cpu, moment) : 0;
+
+	while (cpu->saved < end) {
+		const struct history_piece *first, *next;
+
+		first = &cpu->pieces.at[first_piece(history, cpu, moment->from_ns)];
+		for (next = first; next < cpu->pieces.at + cpu->pieces.len; next++)
+			if (next->offset > max_u64(first->offset, cpu->saved) + MAX_IN_MEMORY)
+				break;
+		save_record(recorder, ring, first,
+			    min_u64(end, next[-1].offset + next[-1].size));
+	}
+}
+
 void history_save(struct recorder *recorder, const struct moment *moment)
 {
 	vector_each(ring, &recorder->events.rings)
@@ -224,16 +339,10 @@ void history_save(struct recorder *recorder, const struct moment *moment)
 	writer_commit(&recorder->writer);
 }
 
-void history_save_newest(struct recorder *recorder)
+/* With the calls that a trigger is timing, as no later snapshot can reach back behind this one. */
+void history_save_until(struct recorder *recorder, u64 ns)
 {
-	history_save(recorder, &(struct moment){ .from_ns = ~0ULL, .ns = ~0ULL });
-}
-
-/* The driver shows all of a running thread's trace only when its event is switched off. */
-void history_save_now(struct recorder *recorder)
-{
-	events_switch(&recorder->events, TRACE, false);
-	events_switch(&recorder->events, TRACE, true);
-	drain(recorder);
-	history_save_newest(recorder);
+	history_catch_up(recorder);
+	history_save(recorder, &(struct moment){ min_u64(ns, recorder->history.needed_ns),
+						.ns = ns });
 }

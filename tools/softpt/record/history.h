@@ -8,13 +8,11 @@
 #define SOFTPT_HISTORY_H
 
 #include "events.h"
-
-/* However long a call is, no more than this is kept for its sake. */
-#define HISTORY_MAX_SIZE (64 * MIB)
+#include "spill.h"
 
 struct history_piece {
-	u8 *bytes;
-	u64 offset, size;
+	u8 *bytes;	/* NULL if they are at @place in the spill */
+	u64 offset, size, place;
 	u64 ns;		/* its first time, or else that of the piece before */
 };
 
@@ -28,12 +26,16 @@ struct cpu_history {
 	int cpu;
 	DECLARE_VECTOR(struct history_piece, pieces);
 	DECLARE_VECTOR(struct history_turn, turns);
+	size_t spilled;	/* how many of the first pieces are */
 	u64 saved;	/* the offset up to which the file has it */
 };
 
 struct history {
 	u64 size;	/* to keep for each CPU; 0 if the trace goes straight to the file */
 	struct tsc_conversion conv;
+	struct spill spill;
+	u64 needed_ns;	/* as of the last trim; 0 before the first */
+	u64 kept_ns;	/* for lack of room, no snapshot is sure to reach back beyond this */
 	DECLARE_VECTOR(struct cpu_history, cpus);
 };
 
@@ -41,7 +43,7 @@ struct history {
 struct moment {
 	u64 from_ns;	/* it reaches back at least this far, if the history does */
 	u64 ns;
-	bool go_on;	/* it ends once the thread has run again after @ns, not just before */
+	bool go_on;	/* it ends once a thread has run again after @ns, not just before */
 };
 
 struct recorder;
@@ -49,10 +51,10 @@ struct recorder;
 void history_add(struct history *history, int cpu, const struct stretch *piece);
 void history_note_thread(struct history *history, int cpu, pid_t tid, u64 ns);
 void history_trim(struct history *history, u64 needed_ns);
-bool history_has(struct history *history, int cpu, const struct moment *moment);
-u64 history_translating(struct history *history, pid_t tid, u64 from_ns, u64 to_ns);
+void history_catch_up(struct recorder *recorder);
+u64 history_resumed(const struct history *history, pid_t tid, u64 ns);
+u64 history_held(const struct history *history, pid_t tid, u64 from_ns, u64 to_ns);
 void history_save(struct recorder *recorder, const struct moment *moment);
-void history_save_newest(struct recorder *recorder);
-void history_save_now(struct recorder *recorder);
+void history_save_until(struct recorder *recorder, u64 ns);
 
 #endif

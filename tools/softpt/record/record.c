@@ -175,7 +175,7 @@ static void configure(struct events *events, const char *program)
 	uint64_t max_ranges = 0;
 
 	events->config = SOFTPT_PT | SOFTPT_BRANCH | SOFTPT_TSC | options.engine;
-	if (options.lossless)
+	if (options.lossless || trigger.spec)
 		events->config |= SOFTPT_LOSSLESS;
 	if (options.compact)
 		events->config |= SOFTPT_COMPACT;
@@ -195,6 +195,7 @@ static void configure(struct events *events, const char *program)
 	recorder.stop.wanted = stop_is_among(filter.text);
 	if (trigger.spec || (options.snapshot && recorder.stop.wanted)) {
 		recorder.history.size = options.buffer ?: DEFAULT_BUFFER;
+		recorder.history.spill.beside = options.output;
 		recorder.history.conv = clock_conversion(&recorder.clock);
 	}
 	events->snapshot = options.snapshot && !recorder.history.size;
@@ -276,7 +277,7 @@ static bool handle_signal(int signals, pid_t child)
 		return true;
 	}
 	if (recorder.history.size)
-		history_save_now(&recorder);
+		history_save_until(&recorder, ~0ULL);
 	else if (options.snapshot)
 		drain_snapshot(&recorder, true);
 	return false;
@@ -330,6 +331,7 @@ static void record_until_done(int signals, pid_t child)
 			if (entry->revents & POLLHUP)
 				entry->fd = -1;
 		drain(&recorder);
+		fate_save_crashes(&recorder);
 		stepping_poll(&recorder.stepping, &recorder.events);
 		done = handle_signal(signals, child) || watched.at[0].revents || is_complete(false);
 		shown = show_progress(started, shown);
@@ -346,11 +348,13 @@ static void finish(void)
 		drain_snapshot(&recorder, false);
 	else
 		drain(&recorder);
+	if (recorder.history.size)
+		fate_save_crashes(&recorder);
 	/* Whatever became of the process afterwards, the trace does not lead there. */
 	if (is_complete(true))
 		end = (struct process_end){ .fate = FATE_RUNNING, .pid = end.pid };
-	if (options.snapshot || end.fate == FATE_KILLED)
-		history_save_newest(&recorder);
+	if (recorder.history.size && (options.snapshot || end.fate == FATE_KILLED))
+		history_save_until(&recorder, ~0ULL);
 	uprobes_close();
 	fate_save(&recorder, &end);
 	describe_missed_cpus(&recorder);
@@ -382,7 +386,7 @@ static void finish(void)
 	if (trigger.spec)
 		trigger_tell(&trigger);
 	if (!options.quiet)
-		fate_tell(&end, options.output);
+		fate_tell(&recorder.crashes, &end, options.output);
 }
 
 int record_main(int argc, char **argv)

@@ -7,6 +7,7 @@
 #include "code.h"
 #include "events.h"
 #include "history.h"
+#include "perfdata/ending.h"
 #include "perfdata/writer.h"
 #include "stepping.h"
 #include "stop.h"
@@ -19,6 +20,7 @@ struct recorder {
 	struct stepping stepping;
 	struct history history;
 	struct stop stop;
+	struct crashes crashes;
 	u64 trace_bytes;
 	u64 losses;		/* times that a trace buffer was full */
 	u64 gaps;		/* times that the driver lost sight of the program */

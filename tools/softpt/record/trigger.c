@@ -9,9 +9,10 @@
 #include "util/text.h"
 
 /* Those that an exception or a longjmp has left stay open. */
-#define MAX_OPEN_CALLS	65536
-/* For the trace of a call.  Outside the filters, none may come. */
-#define MAX_WAIT_NS	1000000000
+#define MAX_OPEN_CALLS		65536
+/* For a thread to go on after its call.  Outside the filters, the trace will not show that. */
+#define FILTERED_WAIT_NS	1000000000ULL
+#define MAX_WAIT_NS		60000000000ULL
 
 void trigger_prepare(struct trigger *trigger, const char *program, pid_t pid)
 {
@@ -57,6 +58,24 @@ static void begin_call(struct trigger *trigger, const struct hit *hit)
 	trigger->nr_open_calls++;
 }
 
+static int compare_threads(const void *a, const void *b)
+{
+	return compare_u64(((const struct hit *)a)->tid, ((const struct hit *)b)->tid);
+}
+
+static void forget_call(struct trigger *trigger, struct hit *entry)
+{
+	tdelete(entry, &trigger->open_calls, compare_calls);
+	trigger->nr_open_calls--;
+	free(entry);
+}
+
+static void end_thread(struct trigger *trigger, const struct hit *hit)
+{
+	for (struct hit **known; (known = tfind(hit, &trigger->open_calls, compare_threads));)
+		forget_call(trigger, *known);
+}
+
 /* The trace has to go on past the probe, for a decoder to see the call end. */
 static void end_call(struct trigger *trigger, const struct hit *hit)
 {
@@ -68,12 +87,10 @@ static void end_call(struct trigger *trigger, const struct hit *hit)
 	trigger->returns++;
 	if (hit->ns - entry->ns > trigger->slower_than_ns)
 		*vector_push(&trigger->candidates) = (struct candidate){
-			{ entry->ns, hit->ns, .go_on = true }, hit->tid, hit->cpu };
+			{ entry->ns, hit->ns, .go_on = true }, .tid = hit->tid };
 	else
 		trigger->longest_ns = max_u64(trigger->longest_ns, hit->ns - entry->ns);
-	tdelete(entry, &trigger->open_calls, compare_calls);
-	trigger->nr_open_calls--;
-	free(entry);
+	forget_call(trigger, entry);
 }
 
 /* A thread's hits are in several rings, all of which have what came before @now_ns. */
@@ -91,10 +108,14 @@ static void read_hits(struct trigger *trigger, const struct trace_clock *clock, 
 			trigger->hits.at[kept++] = *hit;
 			continue;
 		}
+		if (hit->gone) {
+			end_thread(trigger, hit);
+			continue;
+		}
 		trigger->calls += hit->kind == SITE_ENTRY;
 		if (!trigger->slower_than_ns)
 			*vector_push(&trigger->candidates) = (struct candidate){
-				{ hit->ns, hit->ns, .go_on = false }, hit->tid, hit->cpu };
+				{ hit->ns, hit->ns, .go_on = false }, .tid = hit->tid };
 		else if (hit->kind == SITE_ENTRY)
 			begin_call(trigger, hit);
 		else
@@ -104,58 +125,104 @@ static void read_hits(struct trigger *trigger, const struct trace_clock *clock, 
 	trigger->lost += lost;
 }
 
-static void judge(struct trigger *trigger, struct recorder *recorder, const struct candidate *call)
+/* How long the call took, but for the time that the driver held its thread up. */
+static u64 own_time(const struct history *history, const struct candidate *call)
 {
 	const struct moment *moment = &call->moment;
 	u64 ns = moment->ns - moment->from_ns;
 
-	if (trigger->slower_than_ns) {
-		ns -= min_u64(ns, history_translating(&recorder->history, call->tid,
-						      moment->from_ns, moment->ns));
-		trigger->longest_ns = max_u64(trigger->longest_ns, ns);
-		if (ns <= trigger->slower_than_ns)
-			return;
-	}
-	history_save(recorder, moment);
-	trigger->snapshots++;
-	if (trigger->quiet)
-		return;
-	if (ns)
-		say("snapshot %llu: %s took %s in thread %d", trigger->snapshots,
-		    trigger->sites.function, duration_text(ns).s, call->tid);
-	else
-		say("snapshot %llu: %s was called in thread %d", trigger->snapshots,
-		    trigger->sites.function, call->tid);
+	return ns - min_u64(ns, history_held(history, call->tid, moment->from_ns, moment->ns));
 }
 
-static void note_start(const void *node, VISIT visit, void *earliest)
+struct need {
+	u64 from_ns, kept_ns;
+};
+
+static void add_need(struct need *need, u64 ns)
 {
-	*(u64 *)earliest = min_u64(*(u64 *)earliest, (*(struct hit *const *)node)->ns);
+	if (ns >= need->kept_ns)
+		need->from_ns = min_u64(need->from_ns, ns);
+}
+
+static void note_start(const void *node, VISIT visit, void *need)
+{
+	add_need(need, (*(struct hit *const *)node)->ns);
+}
+
+/* The start of the earliest call that may yet get a snapshot; at the latest @ns. */
+static u64 needed_ns(const struct trigger *trigger, const struct history *history, u64 ns)
+{
+	struct need need = { ns, history->kept_ns };
+
+	vector_each(call, &trigger->candidates)
+		add_need(&need, call->moment.from_ns);
+	twalk_r(trigger->open_calls, note_start, &need);
+	return need.from_ns;
+}
+
+static void fire(struct trigger *trigger, struct recorder *recorder, const struct candidate *call)
+{
+	const char *name = trigger->sites.function;
+	struct moment moment = call->moment;
+
+	/* A later snapshot cannot reach back behind this one. */
+	if (++trigger->snapshots < trigger->max_snapshots)
+		moment.from_ns = needed_ns(trigger, &recorder->history, moment.from_ns);
+	history_save(recorder, &moment);
+	if (!trigger->quiet && trigger->slower_than_ns)
+		say("snapshot %llu: %s took %s in thread %d", trigger->snapshots, name,
+		    duration_text(call->took_ns).s, call->tid);
+	else if (!trigger->quiet)
+		say("snapshot %llu: %s was called in thread %d", trigger->snapshots, name,
+		    call->tid);
+	if (call->moment.from_ns < recorder->history.kept_ns)
+		say("snapshot %llu lacks the start of the call, whose trace exceeded %s or a third of the free disk space; use --filter, or --output on a larger disk",
+		    trigger->snapshots, bytes_text(SPILL_MAX_SIZE).s);
+}
+
+/* Returns false if the call has to wait for its thread to go on, on whichever CPU. */
+static bool judge(struct trigger *trigger, struct recorder *recorder, struct candidate *call,
+		  u64 now_ns)
+{
+	u64 patience = recorder->events.filter ? FILTERED_WAIT_NS : MAX_WAIT_NS, resumed;
+
+	if (trigger->slower_than_ns) {
+		call->took_ns = call->took_ns ?: own_time(&recorder->history, call);
+		trigger->longest_ns = max_u64(trigger->longest_ns, call->took_ns);
+		if (call->took_ns <= trigger->slower_than_ns)
+			return true;
+		resumed = history_resumed(&recorder->history, call->tid, call->moment.ns);
+		if (resumed)
+			call->moment.ns = resumed - 1;
+		else if (now_ns - call->moment.ns < patience)
+			return false;
+	}
+	fire(trigger, recorder, call);
+	return true;
 }
 
 /* Call it after each drain.  Returns whether all snapshots are taken. */
 bool trigger_poll(struct trigger *trigger, struct recorder *recorder, bool last)
 {
 	struct history *history = &recorder->history;
-	u64 now_ns = tsc_to_ns(&history->conv, __rdtsc()), needed_ns = now_ns;
-	size_t waiting = 0;
+	u64 now_ns = last ? ~0ULL : tsc_to_ns(&history->conv, __rdtsc());
+	size_t judged = 0;
 
-	read_hits(trigger, &recorder->clock, last ? ~0ULL : now_ns);
+	read_hits(trigger, &recorder->clock, now_ns);
+	if (trigger->candidates.len)
+		history_catch_up(recorder);
 	vector_each(call, &trigger->candidates) {
-		if (trigger->snapshots == trigger->max_snapshots)
+		if (trigger->snapshots == trigger->max_snapshots ||
+		    !judge(trigger, recorder, call, now_ns))
 			break;
-		if (!last && (waiting || (call->moment.ns + MAX_WAIT_NS > now_ns &&
-					  !history_has(history, call->cpu, &call->moment))))
-			trigger->candidates.at[waiting++] = *call;
-		else
-			judge(trigger, recorder, call);
+		/* It needs nothing more. */
+		call->moment.from_ns = ~0ULL;
+		judged++;
 	}
-	trigger->candidates.len = waiting;
+	if (judged)
+		vector_drop(&trigger->candidates, judged);
 
-	/* A call that waits keeps its past, too. */
-	twalk_r(trigger->open_calls, note_start, &needed_ns);
-	if (!waiting)
-		history_trim(history, needed_ns);
+	history_trim(history, needed_ns(trigger, history, now_ns));
 	return trigger->snapshots == trigger->max_snapshots;
 }
 

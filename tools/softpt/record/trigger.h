@@ -9,7 +9,7 @@
 struct candidate {
 	struct moment moment;
 	pid_t tid;
-	int cpu;
+	u64 took_ns;	/* 0 until it is known */
 };
 
 struct trigger {

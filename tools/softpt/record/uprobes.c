@@ -16,7 +16,7 @@
 
 #define TRACEFS		"/sys/kernel/tracing"
 #define GROUP		"softpt_%d"
-#define RING_SIZE	(512 * KIB)
+#define RING_SIZE	(2 * MIB)
 
 struct sample {
 	struct perf_event_header header;
@@ -31,6 +31,12 @@ struct hit_ring {
 	struct softpt_ring *buffer;
 };
 
+/* A process that was born since the probes were opened; see hold(). */
+struct held {
+	pid_t pid;
+	int fds[SITE_KINDS];
+};
+
 static const char *const names[SITE_KINDS] = { "entry", "exit" };
 
 /* Global, as they outlive the process unless it removes them however it exits. */
@@ -38,6 +44,7 @@ static int definitions = -1;
 static long ids[SITE_KINDS];
 static DECLARE_VECTOR(int, fds);
 static DECLARE_VECTOR(struct hit_ring, rings);
+static DECLARE_VECTOR(struct held, holds);
 
 /* The kernel refuses while they are in use. */
 static void undefine(pid_t owner)
@@ -103,69 +110,113 @@ static int open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
 	return fd;
 }
 
-static void open_ring(struct perf_event_attr *attr, const struct events *events,
-		      struct hit_ring ring, void (*watch)(int fd))
+static void open_probe(struct hit_ring *ring, const struct events *events, pid_t tid, bool on_exec,
+		       void (*watch)(int fd))
 {
 	struct softpt_ring_opts opts = { .size = sizeof(opts), .data_size = RING_SIZE };
+	struct perf_event_attr attr;
+	int fd, err = 0;
 
-	vector_each(tid, &events->threads) {
-		int fd = open_event(attr, *tid, ring.cpu), err = 0;
-
-		if (fd < 0)
-			continue;
-		if (!ring.buffer) {
-			ring.owner = fd;
-			err = softpt_ring_open(fd, &opts, &ring.buffer);
-		} else if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring.owner)) {
-			err = -errno;
-		}
-		if (err)
-			die("cannot map a buffer for the trigger: %s", strerror(-err));
-		watch(fd);
+	softpt_event_init(&attr, sizeof(attr), PERF_TYPE_TRACEPOINT, ids[ring->kind]);
+	attr.sample_period = 1;
+	attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER;
+	attr.sample_regs_user = 1 << PERF_REG_X86_SP;
+	attr.inherit = 1;
+	attr.task = ring->kind == SITE_ENTRY;
+	attr.enable_on_exec = on_exec;
+	attr.use_clockid = events->own_clock;
+	attr.clockid = events->own_clock ? RECORD_CLOCK : 0;
+	fd = open_event(&attr, tid, ring->cpu);
+	if (fd < 0)
+		return;
+	if (!ring->buffer) {
+		ring->owner = fd;
+		err = softpt_ring_open(fd, &opts, &ring->buffer);
+	} else if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->owner)) {
+		err = -errno;
 	}
-	if (ring.buffer)
-		*vector_push(&rings) = ring;
+	if (err)
+		die("cannot map a buffer for the trigger: %s", strerror(-err));
+	watch(fd);
 }
 
 /*
  * perf swaps the events of two tasks at a switch if both are whole copies, and a probe is taken
  * out of a process that no event names.  A child that lacks one event is no whole copy.
  */
-static void prevent_swaps(const struct events *events)
+static void prevent_swaps(pid_t tid)
 {
 	struct perf_event_attr attr;
 
 	softpt_event_init(&attr, sizeof(attr), PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
-	vector_each(tid, &events->threads)
-		open_event(&attr, *tid, -1);
+	open_event(&attr, tid, -1);
 }
 
-/* Calls @watch with each descriptor that wakes up when its buffer is half full. */
+/*
+ * For the threads that are new since the last call.  Calls @watch with each descriptor that wakes
+ * up when its buffer is half full.
+ */
 void uprobes_open(const struct events *events, bool on_exec, void (*watch)(int fd))
 {
-	struct perf_event_attr attr;
+	static size_t done;
 
-	prevent_swaps(events);
-	for (int kind = 0; kind < SITE_KINDS && ids[kind]; kind++) {
-		softpt_event_init(&attr, sizeof(attr), PERF_TYPE_TRACEPOINT, ids[kind]);
-		attr.sample_period = 1;
-		attr.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER;
-		attr.sample_regs_user = 1 << PERF_REG_X86_SP;
-		attr.inherit = 1;
-		attr.enable_on_exec = on_exec;
-		attr.use_clockid = events->own_clock;
-		attr.clockid = events->own_clock ? RECORD_CLOCK : 0;
+	for (int kind = 0; !done && kind < SITE_KINDS && ids[kind]; kind++)
 		vector_each(ring, &events->rings)
-			open_ring(&attr, events, (struct hit_ring){ .kind = kind, .cpu = ring->cpu },
-				  watch);
+			*vector_push(&rings) = (struct hit_ring){ .kind = kind, .cpu = ring->cpu };
+	for (; done < events->threads.len; done++) {
+		prevent_swaps(events->threads.at[done]);
+		vector_each(ring, &rings)
+			open_probe(ring, events, events->threads.at[done], on_exec, watch);
 	}
 }
 
-/* Exits first, so that no call that is seen to begin can end unseen. */
+/* Those that are new.  Exits first, so that no call that is seen to begin can end unseen. */
 void uprobes_enable(void)
 {
-	for (size_t i = fds.len; i--;)
-		ioctl(fds.at[i], PERF_EVENT_IOC_ENABLE, 0);
+	static size_t done;
+
+	for (size_t i = fds.len; i > done; i--)
+		ioctl(fds.at[i - 1], PERF_EVENT_IOC_ENABLE, 0);
+	done = fds.len;
+}
+
+/*
+ * A grandchild is a whole copy in spite of prevent_swaps(), and can exit with the events that name
+ * its parent or a sibling.  So each process gets some that stay its own, and are never enabled.
+ */
+static void hold(pid_t pid)
+{
+	struct held *held = vector_push(&holds);
+	struct perf_event_attr attr;
+
+	held->pid = pid;
+	for (int kind = 0; kind < SITE_KINDS; kind++) {
+		softpt_event_init(&attr, sizeof(attr), PERF_TYPE_TRACEPOINT, ids[kind]);
+		held->fds[kind] = ids[kind] ? softpt_event_open(&attr, pid, -1, -1) : -1;
+	}
+	if (held->fds[SITE_ENTRY] < 0)
+		holds.len--;
+}
+
+static void release(struct held *held)
+{
+	for (int kind = 0; kind < SITE_KINDS; kind++)
+		if (held->fds[kind] >= 0)
+			close(held->fds[kind]);
+	*held = holds.at[--holds.len];
+}
+
+static void note_task(const struct task_record *task, u64 ns, struct hits *hits)
+{
+	if (task->header.type == PERF_RECORD_FORK) {
+		if (task->pid == task->tid)
+			hold(task->pid);
+		return;
+	}
+	*vector_push(hits) = (struct hit){ .ns = ns, .tid = task->tid, .gone = true };
+	vector_each(held, &holds)
+		if (held->pid == (pid_t)task->tid)
+			release(held);
 }
 
 /* Adds to @hits, in no order.  Returns how many were lost. */
@@ -176,18 +227,23 @@ u64 uprobes_read(const struct trace_clock *clock, struct hits *hits)
 	u64 lost = 0;
 
 	vector_each(ring, &rings) {
-		ssize_t size = softpt_ring_read(ring->buffer, batch, sizeof(batch));
+		ssize_t size = ring->buffer ? softpt_ring_read(ring->buffer, batch, RING_SIZE) : 0;
 
 		if (size < 0)
 			die("cannot read the trigger's records: %s", softpt_strerror(size));
 		for (ssize_t at = 0; at < size; at += sample->header.size) {
+			const struct task_record *task = (void *)batch + at;
+
 			sample = (void *)batch + at;
 			if (sample->header.type == PERF_RECORD_LOST)
 				lost += batch[at / sizeof(u64) + 2];
 			else if (sample->header.type == PERF_RECORD_SAMPLE)
 				*vector_push(hits) = (struct hit){
 					clock_correct(clock, sample->time), sample->sp, sample->tid,
-					ring->cpu, ring->kind };
+					.kind = ring->kind };
+			else if (sample->header.type == PERF_RECORD_FORK ||
+				 sample->header.type == PERF_RECORD_EXIT)
+				note_task(task, clock_correct(clock, task->time), hits);
 		}
 	}
 	return lost;
@@ -201,6 +257,8 @@ void uprobes_close(void)
 		softpt_ring_close(ring->buffer);
 	vector_each(fd, &fds)
 		close(*fd);
+	while (holds.len)
+		release(holds.at);
 	undefine(getpid());
 	close(definitions);
 	definitions = -1;

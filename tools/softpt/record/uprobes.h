@@ -14,8 +14,8 @@ struct hit {
 	u64 ns;		/* in the trace's time */
 	u64 sp;
 	pid_t tid;
-	int cpu;
 	enum site_kind kind;
+	bool gone;	/* no hit, but the thread has exited */
 };
 
 struct hits {

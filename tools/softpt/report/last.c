@@ -16,17 +16,47 @@
 
 static size_t branches;		/* that were asked for, or 0 */
 static DECLARE_VECTOR(struct binary *, lineless);
+static DECLARE_VECTOR(struct crash, deaths);	/* those that are shown, the earliest first */
+static size_t more_deaths;
 
 void last_choose(const char *count)
 {
 	branches = parse_number("--last", count, 1, MAX_BRANCHES);
 }
 
+static int earliest_first(const void *a, const void *b)
+{
+	return compare_u64(((const struct crash *)a)->ns, ((const struct crash *)b)->ns);
+}
+
+/* The driver announces no signal that dumps no core, and older recordings have none at all. */
+static void list_deaths(const struct view *view)
+{
+	const struct process_end *end = view->end;
+	size_t kept = 0;
+
+	vector_each(crash, view->crashes)
+		*vector_push(&deaths) = *crash;
+	vector_sort(&deaths, earliest_first);
+	vector_each(death, &deaths)
+		if (kept < MAX_CRASHES_SHOWN || death->end.pid == end->pid)
+			deaths.at[kept++] = *death;
+	more_deaths = deaths.len - kept;
+	deaths.len = kept;
+	if (end->fate != FATE_KILLED || crashes_find(view->crashes, end->pid))
+		return;
+	*vector_push(&deaths) = (struct crash){
+		.end = *end, .ns = ~0ULL, .announced = view->crashes->announced };
+	if (end->tid == ENDING_OTHER_THREAD && !selection_is_made())
+		victim_watch(end->pid);
+}
+
 void last_begin(const struct view *view)
 {
+	list_deaths(view);
+	vector_each(death, &deaths)
+		trails_follow(death->end.pid, view->crashes->announced - death->announced);
 	trails_begin(branches ?: CRASH_BRANCHES);
-	if (view->end->tid == ENDING_OTHER_THREAD && !selection_is_made())
-		victim_watch(view->end->pid);
 }
 
 static const char *base_name(const char *path)
@@ -143,10 +173,11 @@ static void print_branch(FILE *out, const struct branch *branch)
 	fputc('\n', out);
 }
 
-static void print_trail(FILE *out, const struct trail *trail, bool crashed)
+static void print_trail(FILE *out, struct trail *trail, bool crashed)
 {
 	const struct stack_lines *outermost = trail->abandoned.len ? &trail->abandoned : &trail->stack;
 
+	trail->shown = true;
 	fprintf(out, "Thread %d (%s) %s:\n", trail->tid, function_label(trail->command),
 		!crashed ? "was last seen in" :
 		trail->lost ? "got the signal, but trace is missing after" : "got the signal in");
@@ -168,36 +199,74 @@ static void print_trail(FILE *out, const struct trail *trail, bool crashed)
 	fputc('\n', out);
 }
 
-static const struct trail *find_victim(const struct process_end *end, const struct trails *trails)
+/* Of the process that had this ID then: thread @tid, or if that is 0, the one that ran last. */
+static struct trail *find_trail(const struct trails *trails, const struct crash *death, int tid)
 {
-	int tid = end->tid == ENDING_OTHER_THREAD ? victim_tid() : end->tid;
-
 	vector_each(trail, trails)
-		if ((*trail)->tid == tid && end->fate == FATE_KILLED && !selection_is_made())
+		if ((*trail)->pid == death->end.pid && (!tid || (*trail)->tid == tid) &&
+		    (*trail)->first_ns <= death->ns)
 			return *trail;
 	return NULL;
 }
 
-/* Unless branches were asked for, one thread is shown, and only if the process was killed. */
-void print_last(const struct view *view)
+/* Returns whether it has shown a thread. */
+static bool print_death(FILE *out, const struct crash *death, const struct trails *trails)
+{
+	int tid = death->end.tid == ENDING_OTHER_THREAD ? victim_tid() : death->end.tid;
+	struct trail *victim = tid ? find_trail(trails, death, tid) : NULL;
+	struct trail *trail = victim ?: find_trail(trails, death, 0);
+	char *text = crash_text(death);
+
+	fprintf(out, "Process %d %s.\n\n", death->end.pid, text);
+	free(text);
+	if (!trail || selection_is_made())
+		return false;
+	print_trail(out, trail, victim);
+	return true;
+}
+
+static bool has_died(int pid)
+{
+	vector_each(death, &deaths)
+		if (death->end.pid == pid)
+			return true;
+	return false;
+}
+
+/* What the other threads of a crashed process were doing comes first. */
+static size_t print_others(const struct view *view, const struct trails *trails, size_t shown)
 {
 	const struct process_end *end = view->end;
-	struct trails trails = trails_finish();
-	const struct trail *victim = find_victim(end, &trails);
-	size_t shown = !!victim, most = branches ? MAX_THREADS : 1;
 	char *text = ending_text(end);
 
-	if (end->fate != FATE_UNRECORDED)
-		fprintf(view->out, "Process %d %s.\n\n", end->pid, text);
-	free(text);
-	if (victim)
-		print_trail(view->out, victim, true);
-	vector_each(trail, &trails) {
-		if (shown < most && *trail != victim && (branches || (*trail)->pid == end->pid)) {
-			print_trail(view->out, *trail, false);
-			shown++;
+	for (int died = 1; died >= 0; died--) {
+		if (!died && end->fate != FATE_UNRECORDED && !has_died(end->pid))
+			fprintf(view->out, "Process %d %s.\n\n", end->pid, text);
+		vector_each(trail, trails) {
+			if (shown < MAX_THREADS && !(*trail)->shown &&
+			    has_died((*trail)->pid) == died) {
+				print_trail(view->out, *trail, false);
+				shown++;
+			}
 		}
 	}
+	free(text);
+	return shown;
+}
+
+/* Unless branches were asked for, it shows one thread of each process that was killed. */
+void print_last(const struct view *view)
+{
+	struct trails trails = trails_finish();
+	size_t shown = 0;
+	char *text;
+
+	vector_each(death, &deaths)
+		shown += print_death(view->out, death, &trails);
+	if (more_deaths)
+		fprintf(view->out, "(Later crashes not shown: %s.)\n\n", count_text(more_deaths).s);
+	if (branches)
+		shown = print_others(view, &trails, shown);
 
 	if (shown < trails.len)
 		fprintf(view->out, "(Threads not shown: %s; see %s.)\n",

@@ -8,6 +8,11 @@
 
 enum wait { ASLEEP, PREEMPTED, IN_KERNEL, FILTERED, WAITS };
 
+struct absence {
+	u64 from_ns, to_ns;
+	enum wait why;
+};
+
 /* A thread's outermost call of the function.  It lasts through tail calls. */
 struct tracker {
 	struct measured_call call;
@@ -21,7 +26,8 @@ struct tracker {
 	u64 ns, instructions;		/* up to here they are charged */
 	enum wait pause, off_cpu;
 	u64 off_since_ns;
-	u64 waited_ns[WAITS];		/* in this pause */
+	DECLARE_VECTOR(struct absence, absences);	/* from the CPU, in this pause */
+	u64 held_ns;			/* by the driver, at the end of this pause */
 };
 
 struct latency latency;
@@ -230,8 +236,15 @@ static void leave(struct thread *thread, struct call *call, enum transfer how)
 
 static void stall(struct thread *thread, u64 ns)
 {
-	if (catch_up(thread, thread->ns - ns))
-		latency.translating_ns += ns;
+	struct tracker *tracker = thread->data[slot];
+
+	if (!tracker || !tracker->path)
+		return;
+	latency.held_ns += ns;
+	if (thread->paused)
+		tracker->held_ns = ns;
+	else
+		catch_up(thread, thread->ns - ns);
 }
 
 static void pause_call(struct thread *thread, enum pause why)
@@ -242,17 +255,19 @@ static void pause_call(struct thread *thread, enum pause why)
 		return;
 	tracker->pause = why == PAUSE_FILTER ? FILTERED : IN_KERNEL;
 	tracker->off_since_ns = 0;
-	memset(tracker->waited_ns, 0, sizeof(tracker->waited_ns));
+	tracker->absences.len = 0;
+	tracker->held_ns = 0;
 }
 
 static void schedule(struct thread *thread, u64 ns, bool out, bool preempted)
 {
 	struct tracker *tracker = thread->data[slot];
 
-	if (!tracker)
+	if (!tracker || !tracker->path)
 		return;
 	if (!out && tracker->off_since_ns && ns > tracker->off_since_ns)
-		tracker->waited_ns[tracker->off_cpu] += ns - tracker->off_since_ns;
+		*vector_push(&tracker->absences) = (struct absence){
+			tracker->off_since_ns, ns, tracker->off_cpu };
 	tracker->off_since_ns = out ? ns : 0;
 	tracker->off_cpu = preempted ? PREEMPTED : ASLEEP;
 }
@@ -260,10 +275,17 @@ static void schedule(struct thread *thread, u64 ns, bool out, bool preempted)
 static void resume(struct thread *thread, u64 paused_ns)
 {
 	struct tracker *tracker = catch_up(thread, paused_ns);
-	u64 left = thread->ns - paused_ns;
+	u64 waited_ns[WAITS] = {}, left, until_ns;
 
-	for (enum wait wait = 0; tracker && left && wait < WAITS; wait++) {
-		u64 ns = wait == tracker->pause ? left : min_u64(left, tracker->waited_ns[wait]);
+	if (!tracker)
+		return;
+	until_ns = thread->ns - tracker->held_ns;
+	left = until_ns - min_u64(until_ns, paused_ns);
+	vector_each(absence, &tracker->absences)
+		waited_ns[absence->why] += min_u64(absence->to_ns, until_ns) -
+					   min_u64(absence->from_ns, until_ns);
+	for (enum wait wait = 0; left && wait < WAITS; wait++) {
+		u64 ns = wait == tracker->pause ? left : min_u64(left, waited_ns[wait]);
 		struct path *path;
 
 		if (!ns)
@@ -281,6 +303,7 @@ static void release(struct thread *thread)
 	if (!tracker)
 		return;
 	free(tracker->places.at);
+	free(tracker->absences.at);
 	free(tracker->call.costs.at);
 	free(tracker);
 }

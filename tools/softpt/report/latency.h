@@ -28,7 +28,7 @@ struct cost {
 struct measured_call {
 	int tid;
 	u64 start_ns, end_ns;
-	u64 total[MEASURES];	/* the time is without that of translating */
+	u64 total[MEASURES];	/* the time is without the driver's */
 	DECLARE_VECTOR(struct cost, costs);
 };
 
@@ -40,7 +40,7 @@ struct latency {
 	DECLARE_VECTOR(struct measured_call, sampled);	/* at even steps */
 	enum measure measure;				/* what makes a call slow */
 	u64 partial;					/* calls that are not whole in the trace */
-	u64 translating_ns;
+	u64 held_ns;					/* by the driver, in all calls */
 	bool too_many_paths;
 };
 

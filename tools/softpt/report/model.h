@@ -29,6 +29,8 @@ struct observer {
 	void (*block)(struct thread *thread, struct block *block, u64 address, bool taken);
 	/* Unless 0, it needs that only for about this many bytes at the end of each CPU's trace. */
 	u64 block_tail;
+	/* And for these threads.  One observer can have this. */
+	bool (*needs_blocks)(const struct thread *thread);
 
 	/*
 	 * Each enter() gets its leave(), innermost first.  In both, @call is the last of
@@ -44,7 +46,7 @@ struct observer {
 
 	/* The rest are called whatever is selected. */
 
-	/* The driver has just taken @ns to translate code.  That counts for the innermost call. */
+	/* The driver has just held it up for @ns, perhaps in a pause.  It counts for the last call. */
 	void (*stall)(struct thread *thread, u64 ns);
 	/* It lost its CPU at @ns (to sleep, unless @preempted), or got one. */
 	void (*schedule)(struct thread *thread, u64 ns, bool out, bool preempted);

@@ -12,6 +12,7 @@ int model_observe(const struct observer *observer)
 	audience.blocks |= !!observer->block;
 	if (observer->block)
 		audience.block_tail = max_u64(audience.block_tail, observer->block_tail ?: ~0ULL);
+	audience.needs_blocks = observer->needs_blocks ?: audience.needs_blocks;
 	audience.calls |= observer->enter || observer->leave;
 	audience.records |= !!observer->record;
 	audience.observers[audience.count] = observer;

@@ -9,6 +9,7 @@
 struct audience {
 	const struct observer *observers[MAX_OBSERVERS];
 	int count;
+	bool (*needs_blocks)(const struct thread *thread);
 	bool (*selected)(struct thread *thread);
 	bool counts, blocks, calls, records;
 	u64 block_tail;		/* while more trace than this is left, @blocks is off */

@@ -17,6 +17,7 @@ struct view {
 	u32 max_depth;
 	u64 min_ns;
 	const struct process_end *end;
+	const struct crashes *crashes;
 };
 
 extern const char flame_script[];	/* the text of flame.js */

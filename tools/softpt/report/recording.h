@@ -13,6 +13,7 @@ struct recording {
 	struct decoding decoding;
 	DECLARE_VECTOR(struct stream, streams);
 	struct process_end end;
+	struct crashes crashes;
 	bool ordered;		/* the times of records and trace can be compared */
 	bool has_kernel;	/* the event did not exclude it */
 	char *filter;		/* the address filters as perf spells them, or "" */

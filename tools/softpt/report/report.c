@@ -208,13 +208,17 @@ int report_main(int argc, char **argv)
 	if (question == &slowest && !has_measure)
 		view.measure = TIME;
 	view.end = &recording.end;
-	crashed = recording.end.fate == FATE_KILLED && chosen_format == formats &&
-		  !selection_is_made();
+	view.crashes = &recording.crashes;
+	crashed = (recording.end.fate == FATE_KILLED || recording.crashes.len) &&
+		  chosen_format == formats && !selection_is_made();
 	selection_begin(view.timed);
 	view.out = destination_open(output, &recording.reader.status);
 
 	if (crashed)
 		last_begin(&view);
+	else if (recording.crashes.len && question != &last)
+		say("process %d %s; a report with no options shows how it got there",
+		    recording.crashes.at->end.pid, crash_text(recording.crashes.at));
 	if (chosen_format->begin)
 		chosen_format->begin(&view);
 	if (view.inlined)

@@ -34,6 +34,13 @@ static void bind_thread(struct turn *turn)
 	turn->thread = thread_get(stream->pid, stream->tid);
 }
 
+static u64 stalled_ns(const struct turn *turn)
+{
+	const struct tsc_conversion *conv = &turn->decoding->conv;
+
+	return (__uint128_t)turn->stream->decoder.stalled * conv->mult >> conv->shift;
+}
+
 static void enable(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
@@ -44,7 +51,7 @@ static void enable(struct turn *turn)
 		flow_end(turn->thread, END_GAP);
 	stream->in_hole = false;
 	if (turn->decoding->timed)
-		flow_time(turn->thread, stream->ns, 0);
+		flow_time(turn->thread, stream->ns, stalled_ns(turn));
 	flow_resume(turn->thread);
 }
 
@@ -122,7 +129,7 @@ static void set_time(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
 	struct decoding *decoding = turn->decoding;
-	u64 tsc = stream->decoder.tsc, stalled = stream->decoder.stalled, ns;
+	u64 tsc = stream->decoder.tsc, ns;
 
 	if (!tsc || !decoding->timed)
 		return;
@@ -132,7 +139,7 @@ static void set_time(struct turn *turn)
 	stream->ns = ns;
 	decoding->first_ns = min_u64(decoding->first_ns ?: ns, ns);
 	if (turn->thread && !stream->in_hole)
-		flow_time(turn->thread, ns, stalled ? ns - ns_of(decoding, tsc - stalled) : 0);
+		flow_time(turn->thread, ns, stalled_ns(turn));
 }
 
 static void handle_event(struct turn *turn, enum event event)
@@ -216,7 +223,9 @@ static void decode(struct turn *turn)
 
 	/* Runs that wait together have to be of one kind. */
 	if (audience.block_tail && !flow_runs()->instructions)
-		audience.blocks = stream->window.size - offset_of(stream) <= audience.block_tail;
+		audience.blocks = stream->window.size - offset_of(stream) <= audience.block_tail ||
+				  (turn->thread && audience.needs_blocks &&
+				   audience.needs_blocks(turn->thread));
 	event = decoder_next(&stream->decoder, graph, flow_runs());
 	if (event == EVENT_HUNGRY) {
 		feed(turn);

@@ -114,6 +114,8 @@ static void survey_record(struct recording *recording, struct survey *survey)
 	case RECORD_COMPRESSED2:
 		die("%s is compressed; record without -z", reader->path);
 	case PERF_RECORD_AUX:
+		crashes_note(&recording->crashes, &record->aux, reader->origin.pid,
+			     reader->origin.tid, reader->origin.time);
 		if (!(record->aux.flags & PERF_AUX_FLAG_OVERWRITE))
 			recording->announced += record->aux.size;
 		recording->gaps += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);

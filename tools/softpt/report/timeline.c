@@ -4,12 +4,15 @@
 
 #include "model.h"
 #include "output.h"
+#include "selection.h"
 
 /* One thread's row of the timeline. */
 struct track {
 	size_t begun;		/* how many of the thread's calls the output has begun */
 	DECLARE_VECTOR(u64, stalled_before);	/* @stalled_ns at the start of each call */
 	u64 stalled_ns;
+	u64 off_since_ns;	/* 0 while it has a CPU */
+	bool preempted;
 };
 
 static const struct view *view;
@@ -30,17 +33,17 @@ static void put_string(const char *text)
 	fputc('"', view->out);
 }
 
-static void open_event(const struct thread *thread, char phase, u64 ns)
+static void open_event(int pid, int tid, char phase, u64 ns)
 {
 	ns -= min_u64(ns, first_ns);
 	fprintf(view->out, "%s{\"ph\":\"%c\",\"pid\":%d,\"tid\":%d,\"ts\":%llu.%03llu,", separator,
-		phase, thread->pid, thread->tid, ns / 1000, ns % 1000);
+		phase, pid, tid, ns / 1000, ns % 1000);
 	separator = ",\n";
 }
 
 static void name_track(struct thread *thread, const char *kind)
 {
-	open_event(thread, 'M', 0);
+	open_event(thread->pid, thread->tid, 'M', 0);
 	fprintf(view->out, "\"name\":\"%s_name\",\"args\":{\"name\":", kind);
 	put_string(function_label(thread->command));
 	fputs("}}", view->out);
@@ -54,7 +57,7 @@ static void begin_slices(struct thread *thread, struct track *track)
 
 		if (thread->ns - call->start_ns < view->min_ns)
 			return;
-		open_event(thread, 'B', call->start_ns);
+		open_event(thread->pid, thread->tid, 'B', call->start_ns);
 		fputs("\"name\":", view->out);
 		put_string(function_label(call->function));
 		fputc('}', view->out);
@@ -80,7 +83,7 @@ static void leave(struct thread *thread, struct call *call, enum transfer how)
 	if (track->begun < thread->calls.len)
 		return;
 	track->begun--;
-	open_event(thread, 'E', thread->ns);
+	open_event(thread->pid, thread->tid, 'E', thread->ns);
 	fprintf(view->out, "\"args\":{\"instructions\":%llu",
 		thread->instructions - call->start_instructions);
 	if (stalled_ns)
@@ -94,6 +97,24 @@ static void stall(struct thread *thread, u64 ns)
 
 	if (track)
 		track->stalled_ns += ns;
+}
+
+/* The time off the CPU is a slice in the innermost call. */
+static void schedule(struct thread *thread, u64 ns, bool out, bool preempted)
+{
+	struct track *track = thread->data[slot];
+	u64 since;
+
+	if (!track)
+		return;
+	since = track->off_since_ns;
+	if (!out && since && ns > since && ns - since >= view->min_ns && thread->calls.len) {
+		open_event(thread->pid, thread->tid, 'X', since);
+		fprintf(view->out, "\"dur\":%llu.%03llu,\"name\":\"%s\"}", (ns - since) / 1000,
+			(ns - since) % 1000, track->preempted ? "[waiting for a CPU]" : "[asleep]");
+	}
+	track->off_since_ns = out ? ns : 0;
+	track->preempted = preempted;
 }
 
 /* Names come last, because threads name themselves once they run. */
@@ -116,6 +137,7 @@ void timeline_begin(const struct view *chosen)
 		.enter = enter,
 		.leave = leave,
 		.stall = stall,
+		.schedule = schedule,
 		.release = release,
 	};
 
@@ -124,9 +146,20 @@ void timeline_begin(const struct view *chosen)
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", view->out);
 }
 
-/* What is missing is a mark at the start, across all rows. */
+/* A crash is a mark in its thread's row.  What is missing is one at the start, across all rows. */
 void timeline_end(const struct view *chosen)
 {
+	vector_each(crash, view->crashes) {
+		char *text = crash_text(crash);
+
+		if (!selection_is_made()) {
+			open_event(crash->end.pid, crash->end.tid, 'i', crash->ns);
+			fputs("\"name\":", view->out);
+			put_string(text);
+			fputc('}', view->out);
+		}
+		free(text);
+	}
 	for (const char *const *line = model_missing(); *line; line++) {
 		fprintf(view->out, "%s{\"ph\":\"i\",\"s\":\"g\",\"ts\":0,\"name\":", separator);
 		put_string(*line);

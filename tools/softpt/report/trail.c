@@ -23,12 +23,14 @@ struct walker {
 	struct stack_lines abandoned;
 	u64 abandoned_for;	/* the ID of the frame that began the next stack */
 	u64 bottom_id;
+	u64 first_ns;
 	size_t next, count;
 	struct hop hops[];
 };
 
 static size_t max_hops;
 static struct trails trails;
+static DECLARE_VECTOR(int, followed);	/* processes that end before the tail */
 static int slot;
 
 static struct spot spot_at(const struct thread *thread, u64 address)
@@ -126,6 +128,7 @@ static struct walker *walker_of(struct thread *thread)
 
 	if (!walker) {
 		walker = zalloc(sizeof(*walker) + max_hops * sizeof(struct hop));
+		walker->first_ns = thread->ns;
 		thread->data[slot] = walker;
 	}
 	if (walker->seen != thread->instructions) {
@@ -190,6 +193,7 @@ static void make_trail(struct thread *thread, bool lost)
 	trail->pid = thread->pid;
 	trail->tid = thread->tid;
 	trail->command = thread->command;
+	trail->first_ns = walker->first_ns;
 	trail->ns = thread->ns;
 	trail->lost = lost;
 	list_frames(&trail->stack, thread, frames, thread->last_ip);
@@ -229,10 +233,26 @@ static void release(struct thread *thread)
 	free(walker);
 }
 
+static bool is_followed(const struct thread *thread)
+{
+	vector_each(pid, &followed)
+		if (*pid == thread->pid)
+			return true;
+	return false;
+}
+
+/* The last branches of this process are wanted, though so much trace comes after its end. */
+void trails_follow(int pid, u64 later_bytes)
+{
+	if (later_bytes > TAIL_SIZE / 2)
+		*vector_push(&followed) = pid;
+}
+
 void trails_begin(size_t branches)
 {
 	static struct observer observer = {
 		.block = run_block,
+		.needs_blocks = is_followed,
 		.pause = pause_thread,
 		.end = end,
 		.release = release,

@@ -35,7 +35,8 @@ struct stack_lines {
 struct trail {
 	int pid, tid;
 	struct function *command;
-	u64 ns;
+	u64 first_ns, ns;			/* when it was first and last seen */
+	bool shown;				/* for the caller */
 	bool lost;				/* trace is missing after this */
 	struct stack_lines stack;
 	struct stack_lines abandoned;		/* by a branch that fitted none of its frames */
@@ -47,6 +48,7 @@ struct trails {
 	size_t len, room;
 };
 
+void trails_follow(int pid, u64 later_bytes);
 void trails_begin(size_t branches);
 struct trails trails_finish(void);
 

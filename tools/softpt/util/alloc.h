@@ -19,6 +19,10 @@ __printf(1, 2) char *format(const char *fmt, ...);
 })
 #define vector_each(item, v)								\
 	for (__auto_type item = (v)->at; item && item < (v)->at + (v)->len; item++)
+#define vector_drop(v, count) do {							\
+	(v)->len -= (count);								\
+	__builtin_memmove((v)->at, (v)->at + (count), (v)->len * sizeof(*(v)->at));	\
+} while (0)
 #define vector_sort(v, compare)	sort((v)->at, (v)->len, sizeof(*(v)->at), compare)
 
 void *vector_grow(void *items, size_t len, size_t *room, size_t size);
