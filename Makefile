@@ -72,7 +72,6 @@ test: test-programs
 	@set -f; MAKEFLAGS= tools/vm/test.sh $(TESTS)
 
 stress: export MINUTES ?= 1
-stress: export CPUS ?= 4
 stress: export THREADS ?= multi
 stress: guest selftests
 	@TIMEOUT=$${TIMEOUT:-$$((MINUTES * 60 + 900))} tools/vm/test.sh stress

@@ -1,55 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <fcntl.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "../driver/uapi/softpt.h"
-#include "attr.h"
 #include "lib/kernel_text.h"
 #include "lib/sysfs.h"
+#include "stress.h"
 
 static const char *const trace_terms[] = {
 	"tsc", "noretcomp", "cyc", "cyc,cyc_thresh=3", "mtc", "mtc,mtc_period=3", "psb_period=1",
-	"psb_period=4", "ptw", "ptw,fup_on_ptw", "pt", "pt,branch", "noirq",
+	"psb_period=4", "ptw", "ptw,fup_on_ptw", "pt", "pt,branch", "noirq", "compact",
 };
 
 /* Looked up in advance, as sysfs comes and goes with the module. */
 static __u64 trace_configs[sizeof(trace_terms) / sizeof(*trace_terms)];
-static __u64 engine_configs[4], lossless_config;
 static char *own_path;
 
-void tracers_prepare(void)
+void attrs_prepare(void)
 {
 	for (size_t i = 0; i < sizeof(trace_terms) / sizeof(*trace_terms); i++)
 		trace_configs[i] = pmu_config(trace_pmu(), trace_terms[i]);
-	/* One event that asks for stepping decides for the whole thread, so few do. */
-	engine_configs[0] = pmu_config(trace_pmu(), "step");
-	engine_configs[1] = engine_configs[2] = pmu_config(trace_pmu(), "translate");
-	lossless_config = pmu_config(trace_pmu(), "lossless");
 	/* Through /proc, the perf core would look it up against its own lock order. */
 	own_path = realpath("/proc/self/exe", NULL);
 	REQUIRE(own_path);
-}
-
-/* Mostly the last one, emptied now and then, so that it is shared and is often full. */
-static int code_pipe(uint64_t *rng)
-{
-	static __thread int ends[2];
-	char bytes[PAGE_BYTES];
-
-	if (!ends[1] || rng_one_in(rng, 8)) {
-		if (ends[1]) {
-			close(ends[0]);
-			close(ends[1]);
-		}
-		if (pipe2(ends, O_NONBLOCK | O_CLOEXEC))
-			return ends[1] = 0;
-	}
-	while (!rng_one_in(rng, 16) && read(ends[0], bytes, sizeof(bytes)) > 0)
-		;
-	return ends[1];
 }
 
 static void include_kernel(uint64_t *rng, struct perf_event_attr *attr)
@@ -65,16 +38,17 @@ static void include_kernel(uint64_t *rng, struct perf_event_attr *attr)
 	}
 }
 
-static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_stall)
+static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_stall, int code_fd)
 {
 	attr->type = board->trace_type;
+	attr->inherit |= rng_one_in(rng, 3);
 	for (int n = rng_below(rng, 4); n; n--)
 		attr->config |= rng_pick(rng, trace_configs);
 	if (may_stall && rng_one_in(rng, 3))
-		attr->config |= lossless_config;
+		attr->config |= SOFTPT_LOSSLESS;
 	if (rng_one_in(rng, 3)) {
 		attr->config |= SOFTPT_CODE | SOFTPT_TSC;
-		attr->config1 = code_pipe(rng);
+		attr->config1 = (__u32)code_fd;
 	}
 	if (rng_one_in(rng, 3))
 		attr->aux_watermark = random_number(rng);
@@ -126,18 +100,20 @@ static __u64 random_event(uint64_t *rng)
 	return SOFTPT_FALLBACKS_BY_REASON + rng_below(rng, SOFTPT_NR_FALLBACKS);
 }
 
-struct perf_event_attr random_attr(uint64_t *rng, bool may_stall)
+struct perf_event_attr random_attr(uint64_t *rng, bool may_stall, int code_fd)
 {
+	/* One event that asks for stepping decides for the whole thread, so few do. */
+	__u64 other_engine = rng_one_in(rng, 2) ? SOFTPT_ENGINE_STEP : 0;
 	struct perf_event_attr attr = {
 		.size = sizeof(attr),
-		.config = rng_one_in(rng, 2) ? rng_pick(rng, engine_configs) : engine_configs[1],
-		.disabled = rng_one_in(rng, 3),
-		.inherit = rng_one_in(rng, 3),
+		.config = rng_one_in(rng, 6) ? other_engine : SOFTPT_ENGINE_TRANSLATE,
+		.disabled = rng_one_in(rng, 4),
+		.inherit = rng_one_in(rng, 2),
 		.pinned = rng_one_in(rng, 20),
 		.exclude_user = rng_one_in(rng, 50),
 		.exclude_kernel = !rng_one_in(rng, 4),
 		.enable_on_exec = rng_one_in(rng, 8),
-		.remove_on_exec = rng_one_in(rng, 16),
+		.remove_on_exec = rng_one_in(rng, 8),
 		.read_format = rng_below(rng, 16),
 	};
 
@@ -146,7 +122,7 @@ struct perf_event_attr random_attr(uint64_t *rng, bool may_stall)
 		attr.type = PERF_TYPE_SOFTWARE;
 		attr.config = PERF_COUNT_SW_TASK_CLOCK;
 	} else if (rng_one_in(rng, 2)) {
-		make_trace(rng, &attr, may_stall);
+		make_trace(rng, &attr, may_stall, code_fd);
 	} else {
 		attr.type = board->count_type;
 		attr.config |= random_event(rng);
@@ -154,7 +130,7 @@ struct perf_event_attr random_attr(uint64_t *rng, bool may_stall)
 			make_sampler(rng, &attr);
 	}
 	if (rng_one_in(rng, 20))
-		attr.config ^= 1ULL << rng_below(rng, 64) & ~lossless_config;
+		attr.config ^= 1ULL << rng_below(rng, 64) & ~SOFTPT_LOSSLESS;
 	return attr;
 }
 

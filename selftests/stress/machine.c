@@ -38,17 +38,28 @@ static bool pause_for(uint64_t *rng, unsigned int ms)
 	return !board->finish;
 }
 
+/* The same between two upheavals, which so take no more than a tenth of a long run. */
+static bool rest(uint64_t *rng, unsigned int ms)
+{
+	static __u64 began;
+	__u64 end = began ? began + 10 * (now_ns() - began) : 0;
+
+	while (!board->finish && now_ns() < end)
+		usleep(100000);
+	pause_for(rng, ms);
+	began = now_ns();
+	return !board->finish;
+}
+
 void run_hotplug(int index, uint64_t rng)
 {
-	long cpus = sysconf(_SC_NPROCESSORS_CONF);
 	int lock = open_hotplug_lock(), error;
 	char path[64];
 
-	while (pause_for(&rng, 8000)) {
+	while (rest(&rng, 8000)) {
 		snprintf(path, sizeof(path), "/sys/devices/system/cpu/cpu%u/online",
-			 1 + rng_below(&rng, MAX(cpus - 1, 1)));
+			 1 + rng_below(&rng, MAX(board->cpus - 1, 1)));
 		MUST(flock(lock, LOCK_EX));
-		board->offlinings++;
 		error = write_text(path, "0");
 		MUST(flock(lock, LOCK_UN));
 		if (error)
@@ -73,15 +84,14 @@ static void load(uint64_t *rng)
 /* Unloading races with the closing of the last events. */
 void run_reloader(int index, uint64_t rng)
 {
-	while (pause_for(&rng, 20000)) {
+	while (rest(&rng, 20000)) {
 		board->hands_off = true;
 		tally(KERNEL_STEPS, statistic("kernel_steps"));
 		WAIT_UNTIL(!module_unload());
-		/* The tracers open events while the module is still coming up. */
+		/* The fuzzers open events while the module is still coming up. */
 		board->hands_off = false;
 		load(&rng);
-		if (pause_for(&rng, 2000))
-			param_set("engine", rng_one_in(&rng, 2) ? "step" : "translate");
+		param_set("engine", rng_one_in(&rng, 2) ? "step" : "translate");
 	}
 }
 
@@ -90,7 +100,7 @@ void run_reclaimer(int index, uint64_t rng)
 {
 	char bytes[16];
 
-	while (pause_for(&rng, 1500)) {
+	while (rest(&rng, 1500)) {
 		snprintf(bytes, sizeof(bytes), "%zu", KIB(64) << rng_below(&rng, 9));
 		/* It fails when it gets less than it asks for. */
 		if (board->has_cgroup && !rng_one_in(&rng, 4))
@@ -105,7 +115,7 @@ void run_reclaimer(int index, uint64_t rng)
 void run_memory_hog(int index, uint64_t rng)
 {
 	MUST(write_text("/proc/self/oom_score_adj", "1000"));
-	while (pause_for(&rng, 10000)) {
+	while (rest(&rng, 10000)) {
 		size_t size = KIB(keyed_number("/proc/meminfo", "MemAvailable:"));
 		char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
 				    MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);

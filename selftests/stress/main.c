@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * stresser SECONDS [TALLY]...: races what a client can do with an event against what can happen
- * to a task and to the module. It fails if a victim computes a wrong result, dies or hangs; the
- * rest is for the kernel's own checks to find. On a slow machine it runs on until each TALLY is
- * above zero. SEED fixes each process's choices, not their timing.
+ * stresser SECONDS [TALLY]...: races random sequences of perf calls against what can happen to a
+ * task and to the module. It fails if a victim computes a wrong result or dies, or if anything
+ * hangs; the rest is for the kernel's own checks to find. On a slow machine it runs on until each
+ * TALLY is above zero. SEED fixes each process's choices, not their timing.
  */
 #include <stdio.h>
 #include <string.h>
@@ -18,7 +18,7 @@
 
 #define SECOND		1000000000ULL
 #define OVERTIME	(300 * SECOND)
-#define WIND_DOWN	(120 * SECOND)
+#define PATIENCE	(120 * SECOND)
 
 volatile struct board *board;
 
@@ -28,10 +28,12 @@ static struct process {
 	int index;
 	bool expendable;	/* we kill it at random, and so may the OOM killer */
 	pid_t pid;
-} processes[VICTIMS + TRACERS + WATCHERS + 4];
+	__u64 due;		/* when it has to be gone, or 0 */
+} processes[VICTIMS + FUZZERS + WATCHERS + 4];
 
 static size_t nr_processes;
 static uint64_t rng;
+static __u64 began;
 static int failures;
 
 void publish_types(void)
@@ -44,6 +46,7 @@ static void start(struct process *process)
 {
 	uint64_t seed = rng_next(&rng);
 
+	process->due = 0;
 	process->pid = MUST(fork());
 	if (process->pid)
 		return;
@@ -62,14 +65,36 @@ static void add(const char *role, void (*body)(int, uint64_t), int count, bool e
 	}
 }
 
+static void expect_to_end(struct process *process, int signal)
+{
+	if (process->pid)
+		kill(process->pid, signal);
+	process->due = process->due ?: now_ns() + PATIENCE;
+}
+
+static void show_hung(struct process *process)
+{
+	char path[32], stack[KIB(4)] = "";
+
+	snprintf(path, sizeof(path), "/proc/%d/stack", process->pid);
+	read_text(path, stack, sizeof(stack));
+	printf("%s %d hangs in state %c\n%s\n", process->role, process->pid,
+	       task_state(process->pid), stack);
+	process->pid = 0;
+	failures++;
+}
+
 /* Judges and replaces the processes that have ended. Returns how many are left. */
 static size_t reap(void)
 {
 	size_t left = 0;
 	int status;
+	pid_t pid;
 
-	for (struct process *p = processes; p < processes + nr_processes; p++) {
-		if (p->pid && MUST(waitpid(p->pid, &status, WNOHANG))) {
+	while ((pid = waitpid(-1, &status, WNOHANG)) > 0) {
+		for (struct process *p = processes; p < processes + nr_processes; p++) {
+			if (p->pid != pid)
+				continue;
 			if (status ? status != SIGKILL || !p->expendable : !board->finish) {
 				printf("%s %d: wait status %#x\n", p->role, p->pid, status);
 				failures++;
@@ -78,62 +103,48 @@ static size_t reap(void)
 			if (!board->finish)
 				start(p);
 		}
+	}
+	for (struct process *p = processes; p < processes + nr_processes; p++) {
+		if (p->pid && p->due && now_ns() > p->due)
+			show_hung(p);
 		left += !!p->pid;
 	}
 	return left;
 }
 
-/* Killing a tracer also frees whoever waits for room in a buffer that it will never read. */
+/* Killing a fuzzer also frees whoever waits for room in a buffer that it will never read. */
 static void harass(void)
 {
-	struct process *victim = &processes[rng_below(&rng, VICTIMS)];
+	pid_t victim = processes[rng_below(&rng, VICTIMS)].pid;
 
-	kill(victim->pid, SIGUSR1);
+	kill(victim, SIGUSR1);
 	tally(SIGNALS, 1);
 	if (rng_one_in(&rng, 20)) {
-		kill(victim->pid, SIGSTOP);
+		kill(victim, SIGSTOP);
 		usleep(rng_below(&rng, 5000));
-		kill(victim->pid, SIGCONT);
+		kill(victim, SIGCONT);
 	}
-	if (rng_one_in(&rng, 100)) {
-		kill(processes[rng_below(&rng, VICTIMS + TRACERS)].pid, SIGKILL);
+	if (rng_one_in(&rng, 50)) {
+		expect_to_end(&processes[rng_below(&rng, VICTIMS + FUZZERS)], SIGKILL);
 		tally(KILLS, 1);
 	}
 }
 
-static void show_hung(const struct process *process)
-{
-	char path[32], stack[KIB(4)] = "";
-
-	snprintf(path, sizeof(path), "/proc/%d/stack", process->pid);
-	read_text(path, stack, sizeof(stack));
-	printf("%s %d hangs in state %c\n%s\n", process->role, process->pid,
-	       task_state(process->pid), stack);
-	failures++;
-}
-
-/* Once the tracers are gone, each victim must get through its chore and exit. */
+/* Once the fuzzers are gone, each victim must get through its chore and exit. */
 static void wind_down(void)
 {
-	__u64 deadline = now_ns() + WIND_DOWN;
-
 	board->finish = true;
-	for (int i = VICTIMS; i < VICTIMS + TRACERS; i++)
-		kill(processes[i].pid, SIGKILL);
-	while (reap() && now_ns() < deadline)
+	for (size_t i = 0; i < nr_processes; i++)
+		expect_to_end(&processes[i], processes[i].body == run_fuzzer ? SIGKILL : 0);
+	while (reap()) {
+		for (int i = 0; i < VICTIMS; i++)
+			victim_order(&board->victims[i], CHORE);
 		usleep(10000);
-	for (size_t i = 0; i < nr_processes; i++) {
-		if (processes[i].pid)
-			show_hung(&processes[i]);
 	}
 }
 
-static const char *const names[NR_TALLIES] = {
-	"opens", "maps", "filters", "ioctls", "trace_bytes", "sample_bytes",
-	"members", "group_execs", "redirects", "fostered_areas", "counted", "snapshots",
-	"chores", "signals", "kills", "hotplugs", "reloads", "hogged_mib", "reclaims",
-	"kernel_steps",
-};
+#define NAME(name) #name,
+static const char *const names[] = { TALLIES(NAME) };
 
 /* Whether one of the tallies that @wanted names is still zero. */
 static bool lacks_any(char *const *wanted)
@@ -149,13 +160,29 @@ static bool lacks_any(char *const *wanted)
 
 static void report(void)
 {
+	printf("SECONDS=%llu", (now_ns() - began) / SECOND);
 	for (int i = 0; i < NR_TALLIES; i++)
-		printf("%s=%llu%c", names[i], board->tallies[i], i + 1 < NR_TALLIES ? ' ' : '\n');
+		printf(" %s=%llu", names[i], board->tallies[i]);
+	printf("\n");
+}
+
+/* Processes that can still be killed may yet all be stuck, one after another. */
+static void check_progress(void)
+{
+	static __u64 opens, chores;
+
+	if (opens == board->tallies[OPENS] || chores == board->tallies[CHORES]) {
+		printf("no event was opened, or no chore done, for two minutes\n");
+		failures++;
+	}
+	opens = board->tallies[OPENS];
+	chores = board->tallies[CHORES];
 }
 
 int main(int argc, char **argv)
 {
-	__u64 end, next_report;
+	unsigned int minutes = 0;
+	__u64 end;
 
 	if (argc < 2 || atoi(argv[1]) <= 0) {
 		fprintf(stderr, "usage: [SEED=N] [SOFTPT_KO=FILE] %s SECONDS [TALLY]...\n", argv[0]);
@@ -168,29 +195,31 @@ int main(int argc, char **argv)
 	/* A victim may be signalled before it has a handler. */
 	signal(SIGUSR1, SIG_IGN);
 	board = shared_memory(sizeof(*board));
+	board->cpus = sysconf(_SC_NPROCESSORS_CONF);
 	board->kernel = !pmu_cap("user_only");
 	publish_types();
 	victims_prepare(rng);
-	tracers_prepare();
+	attrs_prepare();
 	machine_prepare();
 
 	add("victim", run_victim, VICTIMS, true);
-	add("tracer", run_tracer, TRACERS, true);
+	add("fuzzer", run_fuzzer, FUZZERS, true);
 	add("watcher", run_watcher, WATCHERS, true);
 	add("hog", run_memory_hog, 1, true);
 	add("reclaimer", run_reclaimer, 1, false);
 	add("hotplug", run_hotplug, 1, false);
 	add("reloader", run_reloader, !!MODULE_FILE, false);
-	end = now_ns() + atoi(argv[1]) * SECOND;
-	next_report = now_ns() + 60 * SECOND;
+	began = now_ns();
+	end = began + atoi(argv[1]) * SECOND;
 	while (now_ns() < end + (lacks_any(argv + 2) ? OVERTIME : 0) && !failures) {
 		harass();
-		usleep(rng_below(&rng, 10000));
+		usleep(rng_below(&rng, 30000));
 		reap();
-		if (now_ns() > next_report) {
-			report();
-			next_report += 60 * SECOND;
-		}
+		if (now_ns() < began + (minutes + 1) * 60 * SECOND)
+			continue;
+		report();
+		if (++minutes % 2 == 0)
+			check_progress();
 	}
 	wind_down();
 	if (board->has_cgroup && !failures)

@@ -3,31 +3,44 @@
 #ifndef STRESS_H
 #define STRESS_H
 
+#include <linux/perf_event.h>
+#include <sched.h>
+#include <semaphore.h>
 #include <sys/param.h>
 
 #include "lib/rng.h"
 #include "lib/scenario.h"
 
-#define VICTIMS		4
-#define TRACERS		3
+/*
+ * An emulated CPU can wait milliseconds for another to take an IPI. So only the first few fuzzers
+ * have events on other CPUs than their own. The others make most of the calls.
+ */
+#define FUZZERS		6
+#define ROAMERS		2
 #define WATCHERS	2
+/* Each fuzzer has two, which wait for orders. The watchers' come last, and never rest. */
+#define VICTIMS		(2 * FUZZERS + WATCHERS)
 
-enum tally {
-	OPENS, MAPS, FILTERS, IOCTLS, TRACE_BYTES, SAMPLE_BYTES,
-	MEMBERS, GROUP_EXECS, REDIRECTS, FOSTERED_AREAS, COUNTED, SNAPSHOTS,
-	CHORES, SIGNALS, KILLS, HOTPLUGS, RELOADS, HOGGED_MIB, RECLAIMS, KERNEL_STEPS,
-	NR_TALLIES
-};
+#define TALLIES(X)										\
+	X(OPENS) X(SEQUENCES) X(MAPS) X(FILTERS) X(IOCTLS) X(TRACE_BYTES) X(SAMPLE_BYTES)	\
+	X(MEMBERS) X(GROUP_EXECS) X(REDIRECTS) X(FOSTERED_AREAS) X(SPLICES) X(COUNTED)		\
+	X(SNAPSHOTS) X(CHORES) X(SPINNERS) X(SIGNALS) X(KILLS) X(HOTPLUGS) X(RELOADS)		\
+	X(HOGGED_MIB) X(RECLAIMS) X(KERNEL_STEPS)
+#define ENUMERATOR(name) name,
+enum tally { TALLIES(ENUMERATOR) NR_TALLIES };
 
 struct board {
 	__u32 trace_type, count_type;	/* they change when the module is reloaded */
-	bool hands_off;			/* tracers close their events, and open no more */
+	int cpus;
+	bool hands_off;			/* fuzzers close their events, and open no more */
 	bool finish;
 	bool kernel;			/* the module has kernel=1 */
 	bool has_cgroup;		/* the victims are in TEST_CGROUP */
-	unsigned int offlinings;	/* changes only under the hotplug lock */
 	struct victim {
 		pid_t tids[2];		/* the process, and the latest thread or child it made */
+		sem_t ordered;
+		int order;
+		bool spinning;
 	} victims[VICTIMS];
 	__u64 tallies[NR_TALLIES];
 };
@@ -41,17 +54,41 @@ static inline void tally(enum tally what, __u64 amount)
 
 /* Run once, while the module is loaded and nothing is traced. */
 void victims_prepare(uint64_t seed);
-void tracers_prepare(void);
+void attrs_prepare(void);
 void machine_prepare(void);
 
 /* Each is the body of a process. It exits with 0 once the board says to finish. */
 void run_victim(int index, uint64_t seed);
-void run_tracer(int index, uint64_t seed);
+void run_fuzzer(int index, uint64_t seed);
 void run_watcher(int index, uint64_t seed);
 void run_hotplug(int index, uint64_t seed);
 void run_reloader(int index, uint64_t seed);
 void run_memory_hog(int index, uint64_t seed);
 void run_reclaimer(int index, uint64_t seed);
+
+/* Does nothing if that CPU is offline. */
+static inline void move_to_cpu(int cpu)
+{
+	cpu_set_t only = { };
+
+	CPU_SET(cpu % board->cpus, &only);
+	sched_setaffinity(0, sizeof(only), &only);
+}
+
+/* Has a victim do a CHORE, or start a thread or a child that spins on the CPU @order. */
+#define CHORE	(-1)
+void victim_order(volatile struct victim *victim, int order);
+
+/* Random arguments: mostly valid, so that they get somewhere. */
+struct perf_event_attr random_attr(uint64_t *rng, bool may_stall, int code_fd);
+void random_filter(uint64_t *rng, char *text, size_t size);
+void ask_for_branches(uint64_t *rng, struct perf_event_attr *attr);
+
+/* Of any magnitude. */
+static inline __u64 random_number(uint64_t *rng)
+{
+	return rng_next(rng) >> rng_below(rng, 64);
+}
 
 /* One of a victim's chores. */
 void make_varied_calls(uint64_t *rng);

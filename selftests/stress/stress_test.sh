@@ -15,18 +15,18 @@ cache_is_empty()
 }
 
 # From Linux 6.18 the stress fosters no AUX area; see lib/foster_ring.h.
-FOSTERED=(fostered_areas)
+FOSTERED=(FOSTERED_AREAS)
 printf '%s\n' "$(uname -r)" 6.18 | sort -VC || FOSTERED=()
 
 survives_races()
 {
 	local paranoid=/proc/sys/kernel/perf_event_paranoid name
 	# A run in which nothing got traced would prove nothing.
-	local wanted=(opens maps ioctls trace_bytes chores reclaims)
+	local wanted=(OPENS MAPS IOCTLS TRACE_BYTES CHORES RECLAIMS)
 
-	((!${MINUTES:-0})) || wanted+=(hotplugs members group_execs redirects counted snapshots)
-	((!${MINUTES:-0})) || wanted+=("${FOSTERED[@]}")
-	[[ $(< /sys/module/softpt/parameters/kernel) == N ]] || wanted+=(kernel_steps)
+	((!${MINUTES:-0})) || wanted+=(HOTPLUGS MEMBERS GROUP_EXECS REDIRECTS COUNTED SNAPSHOTS)
+	((!${MINUTES:-0})) || wanted+=(SPLICES SPINNERS "${FOSTERED[@]}")
+	[[ $(< /sys/module/softpt/parameters/kernel) == N ]] || wanted+=(KERNEL_STEPS)
 	at_exit "echo $(< "$paranoid") > $paranoid"
 	echo -1 > "$paranoid"
 	set_param engine translate

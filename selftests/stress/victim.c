@@ -4,10 +4,10 @@
 #include <fcntl.h>
 #include <linux/hw_breakpoint.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 #include "lib/event.h"
@@ -35,6 +35,8 @@ void victims_prepare(uint64_t seed)
 		randprog_run(&programs[i]);
 		results[i] = *programs[i].state;
 	}
+	for (int i = 0; i < VICTIMS; i++)
+		MUST(sem_init((sem_t *)&board->victims[i].ordered, true, 0));
 	/* By descriptor, as nobody may have no way to its directory. */
 	snprintf(clean_start, sizeof(clean_start), "/proc/self/fd/%ld",
 		 MUST(open(prog_path("clean_start"), O_RDONLY)));
@@ -247,6 +249,49 @@ static void check_frame(int signal, siginfo_t *info, void *context)
 	errno = error;
 }
 
+static void *spin_on_a_cpu(void *cpu)
+{
+	/* A context switch would stop its events before the fuzzer can. */
+	setpriority(PRIO_PROCESS, gettid(), -10);
+	move_to_cpu(ADDR(cpu));
+	self->tids[1] = gettid();
+	self->spinning = true;
+	tally(SPINNERS, 1);
+	for (__u64 end = now_ns() + 200000000; self->spinning && now_ns() < end;)
+		;
+	self->spinning = false;
+	return NULL;
+}
+
+/* Either inherits the events that the victim has now. */
+static void start_a_spinner(long cpu)
+{
+	pthread_t thread;
+	pid_t pid;
+
+	if (rng_one_in(&rng, 8)) {
+		pid = fork();
+		if (!pid)
+			_exit(!!spin_on_a_cpu((void *)cpu));
+		expect_success(pid);
+	} else if (!pthread_create(&thread, NULL, spin_on_a_cpu, (void *)cpu)) {
+		REQUIRE(!pthread_join(thread, NULL));
+	}
+}
+
+void victim_order(volatile struct victim *victim, int order)
+{
+	sem_t *ordered = (sem_t *)&victim->ordered;
+
+	victim->order = order;
+	/* It has not got round to the last one. */
+	if (!sem_trywait(ordered))
+		order = CHORE;
+	sem_post(ordered);
+	for (int i = 0; i < 20 && order != CHORE && !victim->spinning; i++)
+		usleep(1000);
+}
+
 void run_victim(int index, uint64_t seed)
 {
 	static void (*const chores[])(void) = {
@@ -259,11 +304,26 @@ void run_victim(int index, uint64_t seed)
 	rng = seed;
 	self = &board->victims[index];
 	self->tids[0] = self->tids[1] = getpid();
+	self->spinning = false;
 	if (board->has_cgroup)
 		test_cgroup_add(0);
+	if (index < 2 * ROAMERS)
+		setrlimit(RLIMIT_NICE, &(struct rlimit) { 40, 40 });
 	drop_privileges(0);
 	on_signal(SIGUSR1, check_frame, SA_RESTART);
 	while (!board->finish) {
+		int order = CHORE;
+
+		if (index < 2 * FUZZERS) {
+			move_to_cpu(index / 2);
+			if (sem_wait((sem_t *)&self->ordered))
+				continue;
+			order = self->order;
+		}
+		if (order != CHORE) {
+			start_a_spinner(order);
+			continue;
+		}
 		/* The other chores are mostly the kernel's work, and give the engines little. */
 		compute();
 		rng_pick(&rng, chores)();

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Few of a tracer's events last long or work at all. A watcher opens plain ones on a victim and
- * its children, and leaves them be, so that the engines are running when the races happen.
+ * Few of a fuzzer's events last long. A watcher opens plain ones on a victim and its children,
+ * and leaves them be, so that the engines are running when the races happen.
  */
 #include <sys/mman.h>
 
 #include "../driver/uapi/softpt.h"
-#include "attr.h"
 #include "lib/event.h"
 #include "lib/recorder.h"
 #include "stress.h"
@@ -40,7 +39,7 @@ static void count(struct perf_event_attr attr, pid_t pid, uint64_t *rng)
 static void trace(struct perf_event_attr attr, pid_t pid, uint64_t *rng)
 {
 	const struct trace_options options = { .aux_size = KIB(64), .snapshot = true };
-	int cpus = MIN(sysconf(_SC_NPROCESSORS_CONF), MAX_CPUS), nr = 0;
+	int cpus = MIN(board->cpus, MAX_CPUS), nr = 0;
 	struct recorder recorders[MAX_CPUS];
 
 	attr.type = board->trace_type;
@@ -61,6 +60,7 @@ static void trace(struct perf_event_attr attr, pid_t pid, uint64_t *rng)
 		linger(rng);
 	while (nr--) {
 		tally(SNAPSHOTS, !!recorders[nr].ring.page->aux_head);
+		tally(TRACE_BYTES, recorders[nr].ring.page->aux_head);
 		recorder_close(&recorders[nr]);
 	}
 }
@@ -73,7 +73,7 @@ void run_watcher(int index, uint64_t rng)
 	};
 
 	while (!board->finish) {
-		pid_t pid = board->victims[rng_below(&rng, VICTIMS)].tids[0];
+		pid_t pid = board->victims[2 * FUZZERS + rng_below(&rng, WATCHERS)].tids[0];
 
 		if (!board->hands_off && pid)
 			(rng_one_in(&rng, board->kernel ? 4 : 2) ? count : trace)(attr, pid, &rng);
