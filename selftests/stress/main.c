@@ -128,6 +128,9 @@ static void harass(void)
 		expect_to_end(&processes[rng_below(&rng, VICTIMS + FUZZERS)], SIGKILL);
 		tally(KILLS, 1);
 	}
+	/* One that has stalled itself would keep the module from unloading. */
+	if (board->hands_off && rng_one_in(&rng, 20))
+		expect_to_end(&processes[VICTIMS + rng_below(&rng, FUZZERS)], SIGKILL);
 }
 
 /* Once the fuzzers are gone, each victim must get through its chore and exit. */
@@ -143,8 +146,11 @@ static void wind_down(void)
 	}
 }
 
-#define NAME(name) #name,
-static const char *const names[] = { TALLIES(NAME) };
+static const char *const names[NR_TALLIES] = {
+	"OPENS", "SEQUENCES", "MAPS", "FILTERS", "IOCTLS", "TRACE_BYTES", "SAMPLE_BYTES", "MEMBERS",
+	"GROUP_EXECS", "REDIRECTS", "FOSTERED_AREAS", "SPLICES", "COUNTED", "SNAPSHOTS", "CHORES",
+	"SPINNERS", "SIGNALS", "KILLS", "HOTPLUGS", "RELOADS", "HOGGED_MIB", "RECLAIMS", "KERNEL_STEPS",
+};
 
 /* Whether one of the tallies that @wanted names is still zero. */
 static bool lacks_any(char *const *wanted)
