@@ -19,7 +19,7 @@ softpt-y := $(addprefix driver/, \
 			     slowpath.o boundary.o \
 			     kernel_step.o kernel_call.o hooks.o init.o) \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
-			  aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_kernel.o \
+			  reader.o aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_kernel.o \
 			  pt_client.o pt.o \
 			  history.o branch_stack.o sample.o count_config.o count_client.o \
 			  count.o) \

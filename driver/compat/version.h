@@ -73,6 +73,16 @@ static inline struct file *spt_empty_shmem_file(const char *name)
 #endif
 }
 
+/* On overlayfs, the inode that was opened by name, where file_inode() is that of a layer. */
+static inline const struct inode *spt_file_user_inode(struct file *file)
+{
+#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 7, 0)
+	return d_inode(file_user_path(file)->dentry);
+#else
+	return d_inode(file->f_path.dentry);
+#endif
+}
+
 /* A reference to the page at @address, or NULL. Needs mmap_lock. */
 static inline struct page *spt_get_user_page(unsigned long address, unsigned int gup_flags)
 {

@@ -23,15 +23,19 @@ struct spt_owner;
  * @demand: what their sinks need
  * @owner: of one of the events; new code caches go when it does
  * @code: what the trace's reader knows of the code that is in no file
+ * @prepare: with @wait: the task work is to call this, which may sleep, and then plan again
+ * @wake_var: with @wait: wake_up_var() will tell when to plan again; only a key
  * @step: an event asks for the step engine
  * @ptwrite: emulate PTWRITE
- * @wait: the thread must not run until there is room for its trace
+ * @wait: the thread must not run yet, as when there is no room for its trace
  * @provisional: a trace cannot be written now, which can change with no callback
  */
 struct spt_plan {
 	struct spt_demand demand;
 	struct spt_owner *owner;
 	struct spt_feed_state code;
+	void (*prepare)(void);
+	void *wake_var;
 	bool step;
 	bool ptwrite;
 	bool wait;

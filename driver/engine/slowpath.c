@@ -4,6 +4,7 @@
 #include <linux/sched/jobctl.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task_stack.h>
+#include <linux/wait_bit.h>
 
 #include "../stats.h"
 #include "cached.h"
@@ -17,17 +18,48 @@
 /* A reader frees space with a mere store to aux_tail, so a thread that waits has to poll. */
 #define STALL_MIN_NS	(100 * NSEC_PER_USEC)
 #define STALL_MAX_NS	(20 * NSEC_PER_MSEC)
+/* One that will be woken polls only for what wakes nobody: a disabled event, or a freezer. */
+#define SLEEP_MIN_NS	(1ULL * NSEC_PER_SEC)
+#define SLEEP_MAX_NS	(8ULL * NSEC_PER_SEC)
 
-static void stall(u64 *delay)
+#define STALL_STATE	(TASK_KILLABLE | TASK_NOLOAD | TASK_FREEZABLE)
+
+static void nap(u64 *delay, u64 shortest, u64 longest)
 {
 	ktime_t timeout;
 
+	*delay = clamp(*delay * 2, shortest, longest);
+	timeout = ns_to_ktime(*delay);
+	schedule_hrtimeout_range(&timeout, *delay / 4, HRTIMER_MODE_REL);
+}
+
+static void sleep_on_var(void *var, u64 *delay)
+{
+	struct wait_queue_head *queue = __var_waitqueue(var);
+	struct wait_bit_queue_entry entry;
+	struct spt_plan plan;
+
+	init_wait_var_entry(&entry, var, 0);
+	prepare_to_wait(queue, &entry.wq_entry, STALL_STATE);
+	/* The wake-up may have come since the last plan. */
+	local_irq_disable();
+	spt_clients_reserve(&plan, NULL);
+	local_irq_enable();
+	if (plan.wake_var == var)
+		nap(delay, SLEEP_MIN_NS, SLEEP_MAX_NS);
+	finish_wait(queue, &entry.wq_entry);
+}
+
+static void stall(void *wake_var, u64 *delay)
+{
 	if (!*delay)
 		spt_stat_add(SPT_STAT_STALLS, 1);
-	*delay = clamp(*delay * 2, STALL_MIN_NS, STALL_MAX_NS);
-	timeout = ns_to_ktime(*delay);
-	set_current_state(TASK_KILLABLE | TASK_NOLOAD | TASK_FREEZABLE);
-	schedule_hrtimeout_range(&timeout, *delay / 4, HRTIMER_MODE_REL);
+	if (wake_var) {
+		sleep_on_var(wake_var, delay);
+	} else {
+		set_current_state(STALL_STATE);
+		nap(delay, STALL_MIN_NS, STALL_MAX_NS);
+	}
 }
 
 /*
@@ -70,7 +102,10 @@ bool spt_slowpath(const struct spt_deferred *deferred)
 		if (!plan.wait)
 			break;
 		local_irq_enable();
-		stall(&delay);
+		if (plan.prepare)
+			plan.prepare();
+		else
+			stall(plan.wake_var, &delay);
 	}
 
 	if (sigreturn && spt_plan_needs_engine(&plan) && spt_signals_defer_if_starved()) {

@@ -40,6 +40,7 @@ static void free_buffer(struct spt_buffer *buffer)
 {
 	size_t offset;
 
+	spt_reader_exit(&buffer->reader);
 	xa_cmpxchg(&buffers, index_of(buffer->ring), buffer, NULL, 0);
 	for (offset = 0; buffer->base && offset < buffer->size; offset += PAGE_SIZE)
 		put_page(vmalloc_to_page(buffer->base + offset));
@@ -92,6 +93,7 @@ void *spt_buffer_create(struct perf_event *event, void **pages, int nr_pages, bo
 	buffer->ring = event->rb;
 	buffer->size = (size_t)nr_pages << PAGE_SHIFT;
 	buffer->snapshot = snapshot;
+	spt_reader_init(&buffer->reader);
 	buffer->base = map_twice(pages, nr_pages);
 	if (!buffer->base ||
 	    xa_is_err(xa_store(&buffers, index_of(buffer->ring), buffer, GFP_KERNEL))) {

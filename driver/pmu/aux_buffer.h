@@ -6,6 +6,7 @@
 #include <linux/perf_event.h>
 
 #include "../core/pt/encoder.h"
+#include "reader.h"
 
 /**
  * struct spt_buffer - an AUX area; all from @full on belongs to its one open writer
@@ -21,6 +22,7 @@
  * @full: the reader has been told of a loss, which is still going on
  * @torn: the last writer could not publish what it had written
  * @woken_at: the head when a thread last began to wait for room
+ * @reader: who empties it, and the data ring
  * @enc: the stream's state. It is the buffer's, because inherited events share it.
  */
 struct spt_buffer {
@@ -35,6 +37,7 @@ struct spt_buffer {
 	bool full;
 	bool torn;
 	unsigned long woken_at;
+	struct spt_reader reader;
 	struct spt_encoder enc;
 };
 

@@ -232,6 +232,24 @@ size_t spt_writer_size(const struct spt_writer *w)
 	return w->buffer && !w->buffer->snapshot ? w->buffer->size : 0;
 }
 
+/**
+ * spt_writer_reader() - find out who empties the buffer
+ * @w: this CPU's
+ *
+ * Context: Interrupts off.
+ * Return: the reader, valid until the next call on @w; or NULL if there is no buffer.
+ */
+struct spt_reader *spt_writer_reader(struct spt_writer *w)
+{
+	const struct perf_buffer *ring = READ_ONCE((w->event->parent ?: w->event)->rb);
+
+	if (!w->buffer || w->buffer != spt_buffer_find(ring))
+		return NULL;
+	if (!w->buffer->reader.page)
+		spt_reader_set_page(&w->buffer->reader, spt_compat_user_page(ring));
+	return &w->buffer->reader;
+}
+
 static bool has_room(const struct spt_buffer *buffer, size_t spare)
 {
 	/* After a loss, wait for enough room that the next one is not just ahead. */
@@ -304,14 +322,15 @@ void spt_writer_commit(struct spt_writer *w, bool now)
 }
 
 /**
- * spt_writer_flag_partial() - tell the reader that the packets leave something out
+ * spt_writer_flag() - tell the reader that the packets leave something out
  * @w: this CPU's
+ * @flags: for the next PERF_RECORD_AUX
  *
  * Context: Interrupts off or a debug trap.
  */
-void spt_writer_flag_partial(struct spt_writer *w)
+void spt_writer_flag(struct spt_writer *w, u64 flags)
 {
-	w->flags |= PERF_AUX_FLAG_PARTIAL;
+	w->flags |= flags;
 }
 
 /**
@@ -341,7 +360,7 @@ void spt_writer_gap(struct spt_writer *w)
 {
 	if (w->buffer)
 		spt_enc_gap(&w->buffer->enc);
-	spt_writer_flag_partial(w);
+	spt_writer_flag(w, PERF_AUX_FLAG_PARTIAL);
 }
 
 /**

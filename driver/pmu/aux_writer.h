@@ -8,6 +8,7 @@
 #include "../core/pt/encoder.h"
 
 struct spt_buffer;
+struct spt_reader;
 
 /**
  * struct spt_writer - one CPU's way into the buffer of its running event
@@ -42,7 +43,8 @@ struct spt_encoder *spt_writer_encoder(struct spt_writer *w);
 struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size_t spare);
 void spt_writer_commit(struct spt_writer *w, bool now);
 size_t spt_writer_size(const struct spt_writer *w);
-void spt_writer_flag_partial(struct spt_writer *w);
+struct spt_reader *spt_writer_reader(struct spt_writer *w);
+void spt_writer_flag(struct spt_writer *w, u64 flags);
 void spt_writer_announce(struct spt_writer *w, u64 flags);
 void spt_writer_gap(struct spt_writer *w);
 void spt_writer_snapshot(struct spt_writer *w, struct perf_output_handle *sample, size_t size);

@@ -33,7 +33,7 @@ static int spt_pt_event_init(struct perf_event *event)
 	    !spt_compat_ring_can_wake())
 		return spt_refuse(EOPNOTSUPP, "lossless needs a perf ring that this module knows");
 	if (event->attr.config & SOFTPT_CODE && !parent)
-		feed = spt_feed_open(event->attr.config1);
+		feed = spt_feed_open(event->attr.config1 & SOFTPT_CODE_FD_MASK);
 	if (feed == ERR_PTR(-EINVAL))
 		return spt_refuse(EINVAL, "code needs the writing end of a pipe in code_fd");
 	if (IS_ERR(feed))
@@ -47,7 +47,7 @@ static int spt_pt_event_init(struct perf_event *event)
 	pt = event->pmu_private;
 	if (feed)
 		pt->observer.feed = feed;
-	spt_pt_config_apply(pt, event->attr.config);
+	spt_pt_config_apply(pt, &event->attr);
 	if (parent)
 		pt->lossless = parent->lossless;
 	pt->calls = parent ? parent->calls : calls;

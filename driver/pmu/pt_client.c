@@ -6,6 +6,7 @@
 #include "../compat/version.h"
 #include "aux_writer.h"
 #include "pt.h"
+#include "reader.h"
 
 enum nmi_request { NMI_NONE, NMI_STOP, NMI_START };
 
@@ -99,27 +100,42 @@ static bool plan_code(struct pt_cpu *cpu, struct spt_plan *plan, bool may_wait)
 	return true;
 }
 
-static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, struct spt_flow *flow)
+static bool may_wait_for_reader(struct pt_cpu *cpu)
 {
-	struct pt_cpu *cpu = pt_cpu_of(client);
+	const struct spt_pt_event *pt = cpu->event->pmu_private;
+	const struct spt_reader *reader = pt->max_wait ? spt_writer_reader(&cpu->writer) : NULL;
+
+	return pt->lossless && spt_access_may_stall(cpu->event) &&
+	       !(reader && spt_reader_is_stuck(reader));
+}
+
+/* Returns true if the thread is to wait for room in the data ring. */
+static bool plan_records(struct pt_cpu *cpu, struct spt_plan *plan)
+{
+	const struct spt_pt_event *pt = cpu->event->pmu_private;
+	struct spt_reader *reader = pt->wait_records ? spt_writer_reader(&cpu->writer) : NULL;
+
+	if (!reader || !spt_reader_watch_records(reader))
+		return false;
+	plan->wait = true;
+	plan->wake_var = reader;
+	return true;
+}
+
+static void plan_trace(struct pt_cpu *cpu, struct spt_plan *plan, struct spt_flow *flow)
+{
 	struct spt_pt_event *pt = cpu->event->pmu_private;
+	bool may_wait = may_wait_for_reader(cpu);
 	struct spt_encoder *enc;
-	bool may_wait;
 	size_t spare;
 
-	cpu->switching = false;
-	commit_trace(cpu);
-	if (!plan_event(cpu->event, plan)) {
-		end_flow(cpu);
+	plan->provisional = pt->user;
+	if (may_wait && plan_records(cpu, plan))
 		return;
-	}
-
-	may_wait = pt->lossless && spt_access_may_stall(cpu->event);
 	/* A thread cannot wait inside a system call, so it leaves room for the next one. */
 	spare = may_wait && pt->kernel ? spt_writer_size(&cpu->writer) / 2 : 0;
 	enc = spt_writer_reserve(&cpu->writer, may_wait, spare);
 	plan->wait = IS_ERR(enc);
-	plan->provisional = pt->user;
 	if (!pt->user || IS_ERR_OR_NULL(enc) || !plan_code(cpu, plan, may_wait))
 		return;
 	plan->provisional = false;
@@ -130,6 +146,37 @@ static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, str
 		spt_flow_add(flow, &enc->sink);
 	else if (flow)
 		plan->code.tag = 0;
+}
+
+static void spt_pt_locate_files(void);
+
+static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, struct spt_flow *flow)
+{
+	struct pt_cpu *cpu = pt_cpu_of(client);
+	struct perf_event *event = cpu->event;
+	struct spt_pt_event *pt = event->pmu_private;
+	struct spt_reader *reader;
+
+	cpu->switching = false;
+	commit_trace(cpu);
+	if (!plan_event(event, plan)) {
+		/* An event of a CPU never meant to trace everybody. */
+		if (event->attach_state & PERF_ATTACH_TASK && !spt_access_current(event))
+			spt_writer_flag(&cpu->writer, SOFTPT_AUX_FLAG_DENIED);
+		end_flow(cpu);
+		return;
+	}
+	if (spt_pt_filters_are_stale(event)) {
+		plan->wait = true;
+		plan->prepare = spt_pt_locate_files;
+		plan->provisional = true;
+		return;
+	}
+
+	plan_trace(cpu, plan, flow);
+	reader = plan->wait && pt->max_wait ? spt_writer_reader(&cpu->writer) : NULL;
+	if (reader)
+		spt_reader_await(reader, pt->max_wait);
 }
 
 static void spt_pt_report(struct spt_client *client, const struct spt_sites *sites)
@@ -200,7 +247,7 @@ static bool spt_pt_follow_call(struct spt_client *client, int nr, struct spt_flo
 
 static void spt_pt_call_cut(struct spt_client *client)
 {
-	spt_writer_flag_partial(&pt_cpu_of(client)->writer);
+	spt_writer_flag(&pt_cpu_of(client)->writer, PERF_AUX_FLAG_PARTIAL);
 }
 
 static const struct spt_client_ops pt_client_ops = {
@@ -235,6 +282,53 @@ static void stop_writer(struct pt_cpu *cpu)
 	cpu->event->hw.state = PERF_HES_STOPPED | PERF_HES_UPTODATE;
 	commit_trace(cpu);
 	spt_writer_stop(&cpu->writer);
+}
+
+/* The trace event that is running on this CPU, or NULL. */
+static struct spt_pt_event *running_event(void)
+{
+	const struct perf_event *event = this_cpu_read(pt_cpu.event);
+
+	return event && !(event->hw.state & PERF_HES_STOPPED) ? event->pmu_private : NULL;
+}
+
+static void set_ranges(struct pt_cpu *cpu, const struct spt_ranges *ranges)
+{
+	struct spt_pt_event *pt = cpu->event->pmu_private;
+
+	pt->ranges_mm = current->mm->context.ctx_id;
+	pt->ranges_exec_vm = current->mm->exec_vm;
+	if (!memcmp(ranges, &pt->ranges, sizeof(*ranges)))
+		return;
+	stop_writer(cpu);
+	pt->ranges = *ranges;
+	spt_pt_filters_apply(cpu->event);
+	start_writer(cpu);
+}
+
+/* The event may change during the search, whose result holds for any with the same filters. */
+static void spt_pt_locate_files(void)
+{
+	struct spt_pt_filters filters = {};
+	struct spt_ranges ranges;
+	struct spt_pt_event *pt;
+
+	if (mmap_read_lock_killable(current->mm))
+		return;
+	local_irq_disable();
+	pt = running_event();
+	if (pt)
+		filters = pt->filters;
+	local_irq_enable();
+
+	spt_pt_filters_locate(&filters, current->mm, &ranges);
+
+	local_irq_disable();
+	pt = running_event();
+	if (pt && !memcmp(&filters, &pt->filters, sizeof(filters)))
+		set_ranges(this_cpu_ptr(&pt_cpu), &ranges);
+	local_irq_enable();
+	mmap_read_unlock(current->mm);
 }
 
 static void spt_pt_nmi_work(struct irq_work *work)

@@ -48,6 +48,8 @@ PMU_FORMAT_ATTR(code_fd,	"config1:0-30");
 PMU_FORMAT_ATTR(noirq,		"config:58");
 PMU_FORMAT_ATTR(compact,	"config:59");
 PMU_FORMAT_ATTR(lossless,	"config:62");
+PMU_FORMAT_ATTR(max_wait_ms,	"config1:32-55");
+PMU_FORMAT_ATTR(wait_records,	"config1:56");
 
 static struct attribute *format_attrs[] = {
 	&format_attr_pt.attr,
@@ -70,6 +72,8 @@ static struct attribute *format_attrs[] = {
 	&format_attr_noirq.attr,
 	&format_attr_compact.attr,
 	&format_attr_lossless.attr,
+	&format_attr_max_wait_ms.attr,
+	&format_attr_wait_records.attr,
 	&spt_format_engine.attr,
 	&spt_format_step.attr,
 	&spt_format_translate.attr,
@@ -164,6 +168,13 @@ void spt_pt_config_init(void)
 	}
 }
 
+/* Without lossless these bits of config1 mean nothing. */
+static u64 wait_fields(const struct perf_event_attr *attr)
+{
+	return attr->config & SOFTPT_LOSSLESS ?
+	       attr->config1 & (SOFTPT_MAX_WAIT_MS_MASK | SOFTPT_WAIT_RECORDS) : 0;
+}
+
 /**
  * spt_pt_config_check() - check a new event against what sysfs advertises
  * @attr: of the event
@@ -190,7 +201,8 @@ int spt_pt_config_check(const struct perf_event_attr *attr)
 		return spt_refuse(EINVAL, "fup_on_ptw needs ptw");
 	if (config & SOFTPT_BRANCH && !(config & SOFTPT_PT))
 		return spt_refuse(EINVAL, "branch needs pt");
-	if (config & SOFTPT_CODE && (!(config & SOFTPT_TSC) || attr->config1 > INT_MAX))
+	if (config & SOFTPT_CODE &&
+	    (!(config & SOFTPT_TSC) || attr->config1 & ~(SOFTPT_CODE_FD_MASK | wait_fields(attr))))
 		return spt_refuse(EINVAL, "code needs tsc, and a descriptor in code_fd");
 	return 0;
 }
@@ -198,13 +210,14 @@ int spt_pt_config_check(const struct perf_event_attr *attr)
 /**
  * spt_pt_config_apply() - take a config apart
  * @pt: gets its parts
- * @config: that spt_pt_config_check() has passed
+ * @attr: that spt_pt_config_check() has passed
  *
  * Context: pmu->event_init().
  */
-void spt_pt_config_apply(struct spt_pt_event *pt, u64 config)
+void spt_pt_config_apply(struct spt_pt_event *pt, const struct perf_event_attr *attr)
 {
 	struct spt_enc_config *packets = &pt->packets;
+	u64 config = attr->config, wait = wait_fields(attr);
 
 	packets->psb_bytes = 2048 << FIELD_GET(SOFTPT_PSB_PERIOD_MASK, config);
 	packets->ctc_num = ctc_num;
@@ -222,4 +235,6 @@ void spt_pt_config_apply(struct spt_pt_event *pt, u64 config)
 	packets->noirq = config & SOFTPT_NOIRQ;
 	pt->ptwrite = config & SOFTPT_PTW;
 	pt->lossless = config & SOFTPT_LOSSLESS || READ_ONCE(spt_param_lossless);
+	pt->wait_records = wait & SOFTPT_WAIT_RECORDS;
+	pt->max_wait = msecs_to_jiffies(FIELD_GET(SOFTPT_MAX_WAIT_MS_MASK, wait));
 }

@@ -1,9 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Turns perf's address filters into ranges. The core follows the files. */
+/*
+ * Turns perf's address filters into ranges.
+ *
+ * We look for their files ourselves, as event->addr_filter_ranges is often wrong. After an attach,
+ * perf_addr_filter_apply() takes the first mapping, executable or not. perf_event_alloc() gives a
+ * child the addresses of the task that the event was opened on, whatever was executed between.
+ * And perf_addr_filters_adjust() tells only the thread that maps a file.
+ */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/overflow.h>
 
+#include "../compat/version.h"
 #include "../params.h"
 #include "pt.h"
 
@@ -40,7 +48,7 @@ static bool includes_kernel(const struct perf_event *event)
  * spt_pt_filters_apply() - work out which modes an event has to follow
  * @event: with its ranges and its packets set
  *
- * Context: pmu->event_init(), or spt_pt_filters_sync().
+ * Context: pmu->event_init(), or with interrupts off on the CPU where the event is stopped.
  */
 void spt_pt_filters_apply(struct perf_event *event)
 {
@@ -58,8 +66,83 @@ void spt_pt_filters_apply(struct perf_event *event)
 	pt->kernel = kernel && includes_kernel(event) && pt->packets.branches;
 }
 
+static bool is_code_of(const struct vm_area_struct *vma, const struct inode *inode)
+{
+	return vma->vm_flags & VM_EXEC && vma->vm_file &&
+	       (file_inode(vma->vm_file) == inode || spt_file_user_inode(vma->vm_file) == inode);
+}
+
+/* Returns false if no executable mapping has a part of it. */
+static bool locate_in_file(const struct spt_pt_filter *filter, struct mm_struct *mm, u64 *first,
+			   u64 *last)
+{
+	VMA_ITERATOR(vmi, mm, 0);
+	struct vm_area_struct *vma;
+	bool found = false;
+	u64 found_bias = 0;
+
+	for_each_vma(vmi, vma) {
+		u64 offset = (u64)vma->vm_pgoff << PAGE_SHIFT, bias = vma->vm_start - offset;
+		u64 from = max(offset, filter->offset);
+		u64 to = min_t(u64, vma->vm_end - bias, size_add(filter->offset, filter->size));
+
+		cond_resched();
+		if (!is_code_of(vma, filter->inode) || from >= to)
+			continue;
+		if (!found || (bias != found_bias && from + bias == filter->hint)) {
+			found = true;
+			found_bias = bias;
+			*first = from + bias;
+		}
+		/* mprotect() and madvise() split a mapping. */
+		if (bias == found_bias)
+			*last = to - 1 + bias;
+	}
+	return found;
+}
+
 /**
- * spt_pt_filters_sync() - pmu->addr_filters_sync(): take over where the filters are mapped
+ * spt_pt_filters_locate() - work out where filters lie
+ * @filters: a copy of an event's
+ * @mm: to look for their files in; if it is NULL, they count as not mapped
+ * @ranges: filled in
+ *
+ * Context: With @mm, under its mmap_lock, and may sleep.
+ */
+void spt_pt_filters_locate(const struct spt_pt_filters *filters, struct mm_struct *mm,
+			   struct spt_ranges *ranges)
+{
+	const struct spt_pt_filter *filter;
+
+	*ranges = (struct spt_ranges){ .selective = filters->selective };
+	for (filter = filters->at; filter < filters->at + filters->nr; filter++) {
+		u64 first = filter->offset, last = size_add(first, filter->size - 1);
+
+		if (filter->inode && !(mm && locate_in_file(filter, mm, &first, &last)))
+			continue;
+		ranges->range[ranges->nr].first = first;
+		ranges->range[ranges->nr].last = last;
+		ranges->range[ranges->nr++].zone = filter->zone;
+	}
+}
+
+/**
+ * spt_pt_filters_are_stale() - may the filters' files lie elsewhere than the ranges say?
+ * @event: about to trace the current thread
+ *
+ * Context: Interrupts off.
+ * Return: true if so.
+ */
+bool spt_pt_filters_are_stale(const struct perf_event *event)
+{
+	const struct spt_pt_event *pt = event->pmu_private;
+
+	return pt->filters.files && (pt->ranges_mm != current->mm->context.ctx_id ||
+				     pt->ranges_exec_vm != READ_ONCE(current->mm->exec_vm));
+}
+
+/**
+ * spt_pt_filters_sync() - pmu->addr_filters_sync(): the filters or their mappings have changed
  * @event: stopped, and on this CPU
  *
  * Context: perf_event_addr_filters_sync(), with interrupts off and the list's lock held.
@@ -68,27 +151,30 @@ void spt_pt_filters_sync(struct perf_event *event)
 {
 	const struct perf_addr_filter_range *mapped = event->addr_filter_ranges;
 	struct spt_pt_event *pt = event->pmu_private;
+	struct spt_pt_filters filters = {};
 	struct perf_addr_filter *filter;
-	struct spt_ranges ranges = {};
 
 	list_for_each_entry(filter, &perf_event_addr_filters(event)->list, entry) {
 		bool stop = filter->action == PERF_ADDR_FILTER_ACTION_STOP;
-		u64 start = mapped->start, size = mapped->size;
+		struct spt_pt_filter copy = {
+			.inode = filter->path.dentry ? d_inode(filter->path.dentry) : NULL,
+			.offset = filter->offset,
+			.size = filter->size,
+			.hint = mapped++->start,
+			.zone = stop ? SPT_ZONE_STOP : SPT_ZONE_TRACED,
+		};
 
-		mapped++;
-		ranges.selective |= !stop;
-		/* Its file is not mapped, or it is in a kernel that is not traced. */
-		if (!size || (filter->path.dentry && !start) ||
-		    (start >= TASK_SIZE_MAX && !includes_kernel(event)))
-			continue;
-		ranges.range[ranges.nr].first = start;
-		ranges.range[ranges.nr].last = size_add(start, size - 1);
-		ranges.range[ranges.nr++].zone = stop ? SPT_ZONE_STOP : SPT_ZONE_TRACED;
+		filters.selective |= !stop;
+		filters.files += !!copy.inode;
+		if (copy.inode || copy.offset < TASK_SIZE_MAX || includes_kernel(event))
+			filters.at[filters.nr++] = copy;
 	}
 
-	if (memcmp(&ranges, &pt->ranges, sizeof(ranges))) {
-		pt->ranges = ranges;
+	pt->ranges_mm = 0;
+	if (memcmp(&filters, &pt->filters, sizeof(filters))) {
+		pt->filters = filters;
 		pt->stopped = false;
+		spt_pt_filters_locate(&filters, NULL, &pt->ranges);
 		spt_pt_filters_apply(event);
 	}
 }

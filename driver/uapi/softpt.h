@@ -45,6 +45,17 @@
 /* Ours alone: a thread waits for room in the AUX buffer. */
 #define SOFTPT_LOSSLESS			_BITULL(62)
 
+/* In config1: the descriptor for SOFTPT_CODE. */
+#define SOFTPT_CODE_FD_MASK		_ULL(0x7fffffff)
+/* In config1, with SOFTPT_LOSSLESS: stop waiting for a reader that takes nothing for so long. */
+#define SOFTPT_MAX_WAIT_MS_SHIFT	32
+#define SOFTPT_MAX_WAIT_MS_MASK		(_ULL(0xffffff) << SOFTPT_MAX_WAIT_MS_SHIFT)
+/* Likewise: a thread waits while the data ring is over half full, too. */
+#define SOFTPT_WAIT_RECORDS		_BITULL(56)
+
+/* In PERF_RECORD_AUX: a thread ran untraced, having taken credentials that rule the event out. */
+#define SOFTPT_AUX_FLAG_DENIED		_BITULL(23)
+
 /* The payload of an MNT packet: the driver has held the thread up for so many TSC ticks. */
 #define SOFTPT_MNT_HELD			(_ULL(0x5350) << 48)
 #define SOFTPT_MNT_TICKS		(_BITULL(48) - 1)

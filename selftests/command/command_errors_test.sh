@@ -30,6 +30,13 @@ wrong_flags_are_named()
 		2|either a command or -p PID|record -p 1 true
 		2|--pid needs a number.*'1x'|record -p 1x
 		2|--pid needs a number.*'4k'|record -p 4k
+		2|either a command or -p PID|record --cgroup=x true
+		2|--pid needs a number.*'2x'|record -p 1 2x
+		2|--duration needs a time.*'10'|record --duration=10 true
+		2|--max-size needs a size.*'1s'|record --max-size=1s true
+		2|--max-wait needs a time from 1ms to 1h|record --max-wait=2h true
+		2|--lossy never waits|record --lossy --lossless true
+		125|there is no cgroup 'nowhere'|record --cgroup=nowhere
 		2|--max-snapshots needs a number.*'1K'|record -n 1K true
 		2|--buffer needs a size from 16.* to 1.*'8K'|record --buffer=8K true
 		2|--buffer needs a size.*'1ms'|record --buffer=1ms true
@@ -132,7 +139,7 @@ damage_is_named_and_the_rest_is_shown()
 {
 	local size
 
-	record --lossless "$CALLGRAPH" spin 600000
+	record "$CALLGRAPH" spin 600000
 	size=$(stat -c %s perf.data)
 	head -c $((size * 3 / 4)) perf.data > short
 	report 3 short

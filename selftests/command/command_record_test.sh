@@ -24,7 +24,7 @@ no_packet_is_cut_in_two()
 	local churns
 
 	read -ra churns < <(printf 'churn %.0s' {1..40}; echo)
-	record --lossless -- "$PROGS/puppet_static" "${churns[@]}" > /dev/null
+	record -- "$PROGS/puppet_static" "${churns[@]}" > /dev/null
 	perf script --itrace=e > errors.txt
 	expect_no_match 'instruction trace error' errors.txt
 	report 0
@@ -155,24 +155,24 @@ overlapping_snapshots_count_once()
 
 loss_is_reported_and_tracing_resumes()
 {
-	softpt record --buffer=16K -- "$CALLGRAPH" unread 500000 2> warnings &
+	softpt record --lossy --buffer=16K -- "$CALLGRAPH" unread 500000 2> warnings &
 	at_exit "kill -KILL $! 2> /dev/null"
 	wait_until test -e ready
 	kill -CONT $!
 	wait_until has_bytes perf.data 15000
 	touch go
 	wait $!
-	expect_match 'trace was lost.*--lossless' warnings
+	expect_match 'trace was lost.*--lossy' warnings
 	report 3
 	expect_match 'trace was lost' err
 	expect_no_match corrupt err
 	expect_calls 1 leaf
 }
 
-lossless_waits_for_the_recorder()
+a_command_waits_for_the_recorder()
 {
 	touch go
-	softpt record --lossless --buffer=16K -- "$CALLGRAPH" unread 500000 &
+	softpt record --buffer=16K -- "$CALLGRAPH" unread 500000 &
 	at_exit "kill -KILL $! 2> /dev/null"
 	wait_until grep -q stopped "/proc/$!/status"
 	sleep 0.5
@@ -188,13 +188,13 @@ a_compact_trace_is_smaller_and_says_the_same()
 	local before prepared instructions
 
 	before=$(statistic bytes)
-	record --lossless "$PROGS/fib_static" 20 > /dev/null
+	record "$PROGS/fib_static" 20 > /dev/null
 	prepared=$(($(statistic bytes) - before))
 	report 0
 	instructions=$(sum 3 fib)
 
 	before=$(statistic bytes)
-	record --lossless --compact "$PROGS/fib_static" 20 > /dev/null
+	record --compact "$PROGS/fib_static" 20 > /dev/null
 	(($(statistic bytes) - before < prepared * 3 / 4)) || fail "not under 3/4 of $prepared bytes"
 	report 0
 	((instructions > 100000)) || fail "only $instructions instructions"
@@ -252,15 +252,15 @@ a_killed_recorder_leaves_a_readable_file()
 	expect_perf_agrees
 }
 
-a_full_disk_leaves_a_readable_file()
+# Unlike the end of the disk, this limit is met without warning.
+a_failed_write_leaves_a_readable_file()
 {
-	small_disk 128k
-	refuses 125 'No space left on device; tracing has stopped' \
-		record --lossless -o disk/perf.data -- "$CALLGRAPH" spin 4000000
-	report 3 disk/perf.data
-	expect_match 'disk/perf.data is partial' err
+	refuses 125 'File too large; tracing has stopped' \
+		prlimit --fsize=131072 softpt record "$CALLGRAPH" spin 4000000
+	report 3
+	expect_match 'perf.data is partial' err
 	expect_calls 1 'main;run_spin;spin'
-	perf script -i disk/perf.data --itrace=ce -F flags,sym,ip,addr > calls.txt
+	perf script --itrace=ce -F flags,sym,ip,addr > calls.txt
 	expect_match '=> .* spin$' calls.txt
 }
 
@@ -288,12 +288,12 @@ check stops_at_a_function
 check snapshots_keep_the_newest_trace
 check overlapping_snapshots_count_once
 check loss_is_reported_and_tracing_resumes
-check lossless_waits_for_the_recorder
+check a_command_waits_for_the_recorder
 check a_compact_trace_is_smaller_and_says_the_same
 check the_engine_can_be_chosen
 check passes_on_the_status_and_the_streams
 check shows_progress_and_survives_ctrl_c
 check a_killed_recorder_leaves_a_readable_file
-check a_full_disk_leaves_a_readable_file
+check a_failed_write_leaves_a_readable_file
 check works_unprivileged_with_no_locked_memory
 finish

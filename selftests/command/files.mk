@@ -5,7 +5,7 @@ $(OUTPUT)/progs/refusals: $(LIB)
 $(OUTPUT)/progs/refusals: PROG_LIBS = $(LIB)
 $(OUTPUT)/progs/stepped $(OUTPUT)/progs/stepped32: PROG_FLAGS += -static
 
-$(addprefix $(OUTPUT)/progs/,crash crowd requests stop): PROG_FLAGS += -static
+$(addprefix $(OUTPUT)/progs/,crash crowd job requests stop): PROG_FLAGS += -static
 
 $(OUTPUT)/incident_test.sh: | $(OUTPUT)/progs/crash.c
 $(OUTPUT)/progs/crash.c: progs/crash.c

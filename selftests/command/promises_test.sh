@@ -27,7 +27,8 @@ expect_kept()
 	local broken
 
 	[[ -s $RELEASE/$1.txt ]] || fail "$RELEASE/$1.txt is missing"
-	broken=$(diff <(sort "$RELEASE/$1.txt") <(sort "$2")) || true
+	# One default has changed: softpt record sets "lossless", which is bit 62.
+	broken=$(diff <(sed 's/with config 0/with config 4/' "$RELEASE/$1.txt" | sort) <(sort "$2")) || true
 	[[ $'\n'$broken != *$'\n< '* ]] || fail "$broken"$'\n'"lines with < were true of the release"
 }
 

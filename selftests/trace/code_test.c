@@ -23,6 +23,7 @@
 struct session {
 	struct recorder rec;
 	int pipe[2];
+	__u64 max_wait_ms;
 	struct {
 		struct softpt_code *at;
 		size_t count, capacity;
@@ -44,7 +45,7 @@ static void open_event(struct session *s, const struct trace_options *options, p
 	struct perf_event_attr attr = trace_attr(options->engine, options->terms);
 
 	attr.config |= pmu_config(trace_pmu(), "tsc,code");
-	attr.config1 = s->pipe[1];
+	attr.config1 = s->max_wait_ms << SOFTPT_MAX_WAIT_MS_SHIFT | s->pipe[1];
 	recorder_open_attr(&s->rec, &attr, options, pid, -1);
 	event_enable(s->rec.fd);
 }
@@ -310,6 +311,20 @@ TEST_F(code, makes_a_lossless_thread_wait_for_the_pipe) {
 	session_close(&self->s);
 	EXPECT_EQ(0, self->s.errors + self->s.overflows);
 	EXPECT_EQ(10 * 4, self->s.generated);
+}
+
+TEST_F(code, keeps_a_thread_waiting_no_longer_than_max_wait_ms) {
+	__u64 stalls = statistic("stalls");
+
+	may_step("any", 100);
+	child_start(&self->child, call_tiles, (void *)10);
+	open_pipe(&self->s, PAGE_BYTES);
+	self->s.max_wait_ms = 100;
+	open_event(&self->s, OPTIONS(.terms = "lossless"), self->child.pid);
+	child_run(&self->child, 1);
+	recorder_stop(&self->s.rec);
+	EXPECT_LT(stalls, statistic("stalls"));
+	EXPECT_LT(0, self->s.rec.partials);
 }
 
 TEST_F(code, that_cannot_be_sent_leaves_a_gap) {

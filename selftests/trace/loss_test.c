@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* With "lossless" a thread waits for its reader; without, every loss is flagged. */
 #include <poll.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
 
+#include "../driver/uapi/softpt.h"
 #include "lib/proc.h"
 #include "lib/rng.h"
 #include "lib/scenario.h"
@@ -208,6 +211,101 @@ TEST_F(loss, wait_ends_when_the_buffer_is_unmapped)
 	start_and_stall(variant->engine);
 	MUST(munmap(rec.aux, rec.aux_size));
 	expect_shuffle_to_finish(_metadata, 2 * TURNS_TO_FILL);
+}
+
+#define MAX_WAIT_MS(ms)	((__u64)(ms) << SOFTPT_MAX_WAIT_MS_SHIFT)
+
+static void start_with_fields(const char *engine, __u64 config1, const struct trace_options *options,
+			      child_fn fn, size_t turns)
+{
+	struct perf_event_attr attr = trace_attr(engine, "lossless");
+
+	attr.config1 = config1;
+	attr.comm = 1;
+	child_start(&child, fn, (void *)turns);
+	recorder_open_attr(&rec, &attr, options, child.pid, -1);
+	event_enable(rec.fd);
+	child_go(&child);
+}
+
+TEST_F(loss, bounded_wait_ends_in_a_flagged_loss_and_begins_again_once_the_reader_moves)
+{
+	__u64 stalls = statistic("stalls");
+
+	start_with_fields(variant->engine, MAX_WAIT_MS(100), OPTIONS(SMALL, ONLY(shuffle)),
+			  run_shuffle, TURNS_TO_FILL);
+	for (int call = 1; call <= 2; call++) {
+		ASSERT_TRUE(child_wait(&child));
+		wait_for_state(child.pid, 'S');
+		EXPECT_LT(stalls, statistic("stalls"));
+		EXPECT_TRUE(recorder_drain(&rec));
+		stalls = statistic("stalls");
+		if (call < 2)
+			child_go(&child);
+	}
+	EXPECT_EQ(2, rec.truncations);
+	EXPECT_EQ(0, child_finish(&child));
+}
+
+/* Each turn writes a PERF_RECORD_COMM. Returns how often the thread slept meanwhile. */
+static long rename_often(void *turns)
+{
+	struct rusage before, after;
+
+	getrusage(RUSAGE_THREAD, &before);
+	for (long i = 0; i < (long)turns; i++)
+		prctl(PR_SET_NAME, "renamed");
+	getrusage(RUSAGE_THREAD, &after);
+	return after.ru_nvcsw - before.ru_nvcsw;
+}
+
+static __u64 unread_records(void)
+{
+	return __atomic_load_n(&rec.ring.page->data_head, __ATOMIC_ACQUIRE) - rec.ring.page->data_tail;
+}
+
+/* The turns would fill three quarters of the data ring, of 64 KiB. */
+static void start_renaming(__u64 config1)
+{
+	start_with_fields("translate", config1, &(struct trace_options) { ONLY(shuffle) },
+			  rename_often, KIB(48) / 24);
+}
+
+static void wait_for_half_a_ring(void)
+{
+	WAIT_UNTIL(unread_records() > rec.ring.page->data_size / 2 && task_state(child.pid) != 'R');
+}
+
+/* A thread that polled would fill the ring with its context switches. */
+TEST(thread_sleeps_until_the_data_ring_is_read)
+{
+	start_renaming(SOFTPT_WAIT_RECORDS);
+	wait_for_half_a_ring();
+	usleep(500000);
+	EXPECT_GT(rec.ring.page->data_size / 2 + 1024, unread_records());
+	recorder_drain(&rec);
+	ASSERT_TRUE(child_wait(&child));
+	EXPECT_GT(15, child.result);
+	EXPECT_EQ(0, child_finish(&child));
+	recorder_free(&rec);
+}
+
+TEST(wait_for_the_data_ring_ends_when_the_event_is_closed)
+{
+	start_renaming(SOFTPT_WAIT_RECORDS);
+	wait_for_half_a_ring();
+	recorder_free(&rec);
+	ASSERT_TRUE(child_wait(&child));
+	EXPECT_EQ(0, child_finish(&child));
+}
+
+TEST(wait_for_the_data_ring_is_bounded)
+{
+	start_renaming(SOFTPT_WAIT_RECORDS | MAX_WAIT_MS(100));
+	ASSERT_TRUE(child_wait(&child));
+	EXPECT_LT(0, child.result);
+	EXPECT_EQ(0, child_finish(&child));
+	recorder_free(&rec);
 }
 
 TEST_F(loss, snapshot_buffer_never_makes_a_thread_wait)

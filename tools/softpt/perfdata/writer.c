@@ -182,6 +182,7 @@ void writer_create(struct writer *writer, const char *path, const struct session
 		.path = path,
 		.fd = mkostemp(name, O_CLOEXEC),
 		.event_id = session->sets[session->nr_sets - 1].ids.at[0],
+		.limit = ~0ULL,
 		.header.size = sizeof(writer->header),
 		.header.attr_size = ATTR_SIZE + sizeof(struct section),
 	};
@@ -217,8 +218,12 @@ u64 writer_position(const struct writer *writer)
 /* The parts make up whole records, which count only if there is room for the features too. */
 void writer_append_parts(struct writer *writer, const struct iovec *parts, int count)
 {
-	u64 end = writer_position(writer);
+	u64 end = writer_position(writer), size = writer->features_size + writer->build_ids.len;
 
+	for (int i = 0; i < count; i++)
+		size += parts[i].iov_len;
+	if (!writer->error && end + size > writer->limit)
+		writer->error = writer->limit_error;
 	if (writer->error)
 		return;
 	for (int i = 0; i < count; end += parts[i++].iov_len)

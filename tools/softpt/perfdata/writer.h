@@ -28,6 +28,8 @@ struct writer {
 	int fd;
 	struct file_header header;	/* data.size counts whole records only */
 	u64 event_id;			/* one of the file's, for records that need one */
+	u64 limit;			/* on the size; an append past it fails */
+	int limit_error;		/* with this errno */
 	int error;			/* the first errno; nothing is appended after it */
 	char *features;			/* what will follow the data */
 	size_t features_size;

@@ -1,15 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a decoder needs to know and the kernel does not report. */
+#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
 #include "elf/maps.h"
+#include "perfdata/omission.h"
+#include "procs.h"
 #include "recorder.h"
 #include "util/alloc.h"
-#include "util/file.h"
 #include "util/message.h"
+
+#define OMISSION_SIZE	512
+#define MAX_OMISSIONS	20
 
 static union record record;
 
@@ -55,8 +60,7 @@ static void finish_record(char *field, const char *text)
 
 static void describe_thread(struct recorder *recorder, pid_t pid, pid_t tid)
 {
-	char *path = format("/proc/%d/task/%d/comm", pid, tid);
-	char *name = read_line(path);
+	char *name = procs_name(tid);
 
 	if (name) {
 		record.comm = (struct comm_record){ { .type = PERF_RECORD_COMM }, pid, tid };
@@ -64,7 +68,6 @@ static void describe_thread(struct recorder *recorder, pid_t pid, pid_t tid)
 		writer_append(&recorder->writer, &record, record.header.size);
 	}
 	free(name);
-	free(path);
 }
 
 /* The list of mappings spells a newline as a path could itself.  The link tells which it is. */
@@ -117,12 +120,50 @@ static bool describe_mappings(struct recorder *recorder, pid_t pid, pid_t tid)
 /* The threads and mappings that a process had before we attached. */
 void describe_process(struct recorder *recorder, pid_t pid)
 {
-	vector_each(tid, &recorder->events.threads)
+	struct pids threads = procs_threads(pid);
+
+	vector_each(tid, &threads)
 		describe_thread(recorder, pid, *tid);
-	vector_each(tid, &recorder->events.threads)
+	vector_each(tid, &threads)
 		if (describe_mappings(recorder, pid, *tid))
+			break;
+	free(threads.at);
+}
+
+/* Tells the user, and later the report, of something that was not traced. */
+void describe_omission(struct recorder *recorder, const char *fmt, ...)
+{
+	char text[OMISSION_SIZE];
+	va_list args;
+
+	va_start(args, fmt);
+	vsnprintf(text, sizeof(text), fmt, args);
+	va_end(args);
+	if (recorder->omissions.len >= MAX_OMISSIONS)
+		strcpy(text, "more was not traced than is listed here");
+	vector_each(known, &recorder->omissions)
+		if (!strcmp(*known, text))
 			return;
-	die("cannot read the mappings of process %d; be its owner, or root", pid);
+	*vector_push(&recorder->omissions) = must(strdup(text));
+	say("%s", text);
+}
+
+/* Until these are written, the file is partial for being unfinished. */
+void describe_omissions(struct recorder *recorder)
+{
+	struct omission_record *omission = (void *)&record;
+
+	vector_each(text, &recorder->omissions) {
+		size_t size = sizeof(*omission) + ROUND_UP(strlen(*text) + 1, 8);
+
+		memset(omission, 0, size);
+		omission->header.type = OMISSION_RECORD_TYPE;
+		omission->header.size = size;
+		omission->update = OMISSION_UPDATE;
+		omission->event_id = recorder->writer.event_id;
+		memcpy(omission->text, *text, strlen(*text));
+		writer_append(&recorder->writer, omission, size);
+	}
 }
 
 /* A loss of no records, on a CPU, tells the report that this CPU had no events. */

@@ -8,7 +8,7 @@
 #include "util/alloc.h"
 #include "util/message.h"
 
-/* About what a full disk costs. */
+/* About what a limit on the size costs. */
 #define PIECE_SIZE (64 * KIB)
 
 #define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
@@ -52,26 +52,37 @@ static void count_losses(struct recorder *recorder, const struct aux_record *aux
 {
 	recorder->losses += !!(aux->flags & PERF_AUX_FLAG_TRUNCATED);
 	recorder->gaps += !!(aux->flags & PERF_AUX_FLAG_PARTIAL);
+	if (aux->flags & SOFTPT_AUX_FLAG_DENIED)
+		describe_omission(recorder, "a process was not traced once it had changed %s",
+				  "its user or group; record with CAP_SYS_PTRACE");
 }
 
-static void inspect_record(struct recorder *recorder, struct ring *ring,
+/* Returns whether it belongs in the file. */
+static bool inspect_record(struct recorder *recorder, struct ring *ring,
 			   struct perf_event_header *header)
 {
 	struct sample_id *id = (struct sample_id *)((u8 *)header + header->size) - 1;
 
 	id->time = clock_correct(&recorder->clock, id->time);
-	/* It may come from a thread that is not traced. */
-	if (header->type == PERF_RECORD_TEXT_POKE)
-		return;
+	if (header->type == PERF_RECORD_LOST) {
+		recorder->lost_records += ((struct lost_record *)header)->count;
+	} else if (events_is_visitor(&recorder->events, id->id)) {
+		job_note_visitor(&recorder->job, (union record *)header, id->time);
+		return false;
+	}
+	id->id = events_listed_id(&recorder->events, id->id, header->type);
+	/* These may come from a thread that is not traced. */
+	if (header->type == PERF_RECORD_TEXT_POKE || header->type == PERF_RECORD_LOST)
+		return true;
+	job_note(&recorder->job, (union record *)header, id->time);
 	ring->last_tid = id->tid;
 	if (recorder->history.size)
 		history_note_thread(&recorder->history, ring->cpu, id->tid, id->time);
-	if (header->type == PERF_RECORD_AUX)
+	if (header->type == PERF_RECORD_AUX) {
 		fate_note(recorder, (struct aux_record *)header, id);
-	if (header->type == PERF_RECORD_LOST)
-		recorder->sideband_losses++;
-	else if (header->type == PERF_RECORD_AUX)
 		count_losses(recorder, (struct aux_record *)header);
+	}
+	return true;
 }
 
 /* Returns whether there were any. */
@@ -89,8 +100,8 @@ static bool copy_records(struct recorder *recorder, struct ring *ring)
 		struct perf_event_header *header = (void *)batch + at;
 		size_t length = header->size;
 
-		inspect_record(recorder, ring, header);
-		if (!code_take(&recorder->code, (union record *)header)) {
+		if (inspect_record(recorder, ring, header) &&
+		    !code_take(&recorder->code, (union record *)header)) {
 			memmove((void *)batch + kept, header, length);
 			kept += length;
 		}
@@ -115,6 +126,8 @@ void drain_write(struct recorder *recorder, struct ring *ring, const struct stre
 	struct iovec parts[] = { { &record, sizeof(record) }, piece->parts[0], piece->parts[1],
 				 { padding, record.size - piece->size } };
 
+	if (!room_take(&recorder->room, sizeof(record) + record.size))
+		return;
 	writer_append_parts(&recorder->writer, parts, ARRAY_SIZE(parts));
 	if (!recorder->writer.error)
 		recorder->trace_bytes += piece->size;
@@ -174,6 +187,9 @@ void drain(struct recorder *recorder)
 	struct events *events = &recorder->events;
 	bool wrote = false;
 
+	room_measure(&recorder->room);
+	if (!room_take(&recorder->room, 0))
+		return;
 	if (!events->snapshot)
 		vector_each(ring, &events->rings)
 			ring->pending = ring_peek(ring);
@@ -184,6 +200,7 @@ void drain(struct recorder *recorder)
 	vector_each(ring, &events->rings)
 		wrote |= copy_records(recorder, ring);
 	wrote |= code_end_round(&recorder->code);
+	job_end_round(recorder);
 	vector_each(ring, &events->rings) {
 		wrote |= ring->pending.size > 0;
 		copy_trace(recorder, ring);

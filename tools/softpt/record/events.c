@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "clock.h"
@@ -15,7 +17,6 @@
 #include "util/message.h"
 #include "util/text.h"
 
-#define ATTACH_PASSES	8
 #define PRESENT_CPUS	"/sys/devices/system/cpu/present"
 
 /* The lowest CPU above @after that the machine has, online or not; or -1. */
@@ -65,10 +66,12 @@ int events_missed_cpu(const struct events *events, int after)
 	return after;
 }
 
-static void prepare(struct events *events, bool on_exec)
+/* Unless @on_exec, the events wait for events_switch(). */
+void events_prepare(struct events *events, bool on_exec)
 {
 	struct perf_event_attr *sideband = &events->sets[SIDEBAND].attr;
 	struct perf_event_attr *patches = &events->sets[PATCHES].attr;
+	struct perf_event_attr *visitors = &events->sets[VISITORS].attr;
 	struct rlimit files;
 
 	events->sets[TRACE].name = events->kernel ? "intel_pt//" : "intel_pt//u";
@@ -76,11 +79,13 @@ static void prepare(struct events *events, bool on_exec)
 	events->sets[PATCHES].name = "dummy:u";
 	softpt_event_init(&events->sets[TRACE].attr, PERF_ATTR_SIZE_VER7,
 			  softpt_pmu_type(events->pmu), events->config);
-	events->sets[TRACE].attr.config1 = events->code_fd;
+	events->sets[TRACE].attr.config1 = events->config1 | events->code_fd;
 	events->sets[TRACE].attr.config2 = (uintptr_t)events->syscalls;
 	events->sets[TRACE].attr.exclude_kernel = !events->kernel;
 	softpt_event_init(patches, PERF_ATTR_SIZE_VER7, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
+	*visitors = *patches;
 	patches->text_poke = 1;
+	visitors->task = 1;
 	softpt_event_init(sideband, PERF_ATTR_SIZE_VER7, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	sideband->mmap = 1;
 	sideband->mmap2 = 1;
@@ -96,8 +101,8 @@ static void prepare(struct events *events, bool on_exec)
 		attr->sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME |
 				    PERF_SAMPLE_CPU | PERF_SAMPLE_IDENTIFIER;
 		attr->sample_id_all = 1;
-		attr->inherit = kind != PATCHES;
-		attr->enable_on_exec = on_exec && kind != PATCHES;
+		attr->inherit = kind < PATCHES;
+		attr->enable_on_exec = on_exec && kind < PATCHES;
 		attr->use_clockid = events->own_clock;
 		attr->clockid = events->own_clock ? RECORD_CLOCK : 0;
 	}
@@ -108,7 +113,7 @@ static void prepare(struct events *events, bool on_exec)
 	setrlimit(RLIMIT_NOFILE, &files);
 }
 
-static __noreturn void cannot_open(const struct events *events, pid_t tid, int error)
+void events_refused(const struct events *events, pid_t tid, int error)
 {
 	long paranoid = read_long(PARANOID_PATH, 0);
 
@@ -122,37 +127,102 @@ static __noreturn void cannot_open(const struct events *events, pid_t tid, int e
 		die("no permission to trace %d; be its owner, or root", tid);
 	if (error == EBUSY)
 		die("%d is being traced already; stop the other tracer", tid);
+	if (error == EOPNOTSUPP && events->config & SOFTPT_LOSSLESS)
+		die("the module cannot make a thread wait on this kernel; update it, or use --lossy");
 	if (error == EMFILE)
 		die("too many open files: each thread takes two for each CPU; raise 'ulimit -Hn'");
 	die("cannot trace %d: %s; run 'softpt doctor'", tid, strerror(error));
 }
 
-static bool open_event(struct events *events, struct ring *ring, enum event_kind kind, pid_t tid,
-		       bool may_have_inherited)
+/* A descriptor, or a negative errno.  @target is a thread, or for VISITORS a cgroup's descriptor. */
+static int open_event(const struct events *events, int cpu, enum event_kind kind, int target)
 {
-	int fd = softpt_event_open(&events->sets[kind].attr, tid, ring->cpu, -1);
+	struct perf_event_attr attr = events->sets[kind].attr;
+	int fd;
 
-	if (fd == -ESRCH || (fd == -EBUSY && may_have_inherited))
-		return false;
-	/* That CPU is offline. */
-	if (fd == -ENODEV && kind == PATCHES)
-		return false;
-	if (fd < 0)
-		cannot_open(events, tid, -fd);
+	/* Not in the file's attributes, where a perf older than 6.0 would refuse it. */
+	attr.read_format = PERF_FORMAT_LOST;
+	fd = syscall(SYS_perf_event_open, &attr, target, cpu, -1,
+		     PERF_FLAG_FD_CLOEXEC | (kind == VISITORS ? PERF_FLAG_PID_CGROUP : 0));
+	return fd < 0 ? -errno : fd;
+}
+
+static void share_ring(const struct ring *ring, int fd)
+{
+	int owner = ring->fds[TRACE].at[0];
+
+	if (fd != owner && ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, owner))
+		die("cannot share a buffer between events: %m");
+}
+
+static void keep_event(struct events *events, struct ring *ring, enum event_kind kind, int fd)
+{
 	*vector_push(&ring->fds[kind]) = fd;
 	if (ioctl(fd, PERF_EVENT_IOC_ID, vector_push(&events->sets[kind].ids)))
 		die("cannot read an event's ID: %m");
 	if (kind == TRACE && events->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, events->filter))
 		die("the kernel refuses the filter '%s': %m", events->filter);
-	return true;
+	if (ring->buffers)
+		share_ring(ring, fd);
 }
 
-static void open_thread(struct events *events, pid_t tid, bool may_have_inherited)
+/* The trace event goes last, so that a child that inherits it has the other one too. */
+static int open_pair(struct events *events, struct ring *ring, pid_t tid)
 {
-	*vector_push(&events->threads) = tid;
-	vector_each(ring, &events->rings)
-		if (open_event(events, ring, TRACE, tid, may_have_inherited))
-			open_event(events, ring, SIDEBAND, tid, false);
+	int sideband = open_event(events, ring->cpu, SIDEBAND, tid), trace;
+
+	if (sideband < 0)
+		return -sideband;
+	trace = open_event(events, ring->cpu, TRACE, tid);
+	if (trace < 0) {
+		close(sideband);
+		return -trace;
+	}
+	keep_event(events, ring, TRACE, trace);
+	keep_event(events, ring, SIDEBAND, sideband);
+	return 0;
+}
+
+/* Returns 0 or an errno.  That is EBUSY if it has a trace event on each CPU, perhaps inherited. */
+int events_add_thread(struct events *events, pid_t tid)
+{
+	int result = EBUSY;
+
+	vector_each(ring, &events->rings) {
+		int error = open_pair(events, ring, tid);
+
+		if (error && error != EBUSY)
+			return error;
+		result = error ? result : 0;
+	}
+	return result;
+}
+
+/* A CPU that is offline takes no event of its own. */
+static int open_on_cpus(struct events *events, enum event_kind kind, int target)
+{
+	vector_each(ring, &events->rings) {
+		int fd = open_event(events, ring->cpu, kind, target);
+
+		if (fd >= 0)
+			keep_event(events, ring, kind, fd);
+		else if (fd != -ENODEV)
+			return -fd;
+	}
+	return 0;
+}
+
+void events_watch_cgroup(struct events *events, const char *path)
+{
+	int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int error = dir < 0 ? errno : open_on_cpus(events, VISITORS, dir);
+
+	if (error == EACCES)
+		die("--cgroup needs root, to see what enters it; any user can give its processes to -p");
+	if (error)
+		die("cannot watch %s: %s; give a cgroup that has the perf_event controller, as in v2",
+		    path, strerror(error));
+	close(dir);
 }
 
 static void unmap_rings(struct events *events)
@@ -192,6 +262,10 @@ static void fit_rings(struct events *events)
 	events->data_size = MAX_DATA_SIZE;
 	while ((error = map_rings(events))) {
 		unmap_rings(events);
+		/* The driver's refusal arrives as ENOMEM too. */
+		if (error == ENOMEM && geteuid())
+			die("cannot map trace buffers of %s: memory is short, or else " PERFMON_CURE,
+			    bytes_text(events->aux_size).s);
 		if (error != EPERM)
 			die("cannot map trace buffers of %s: %s; try a smaller --buffer",
 			    bytes_text(events->aux_size).s, strerror(error));
@@ -205,71 +279,86 @@ static void fit_rings(struct events *events)
 	}
 }
 
-static void connect_rings(struct events *events, pid_t pid)
+/* After the first threads have been added. */
+void events_connect(struct events *events)
 {
+	int error = events->kernel ? open_on_cpus(events, PATCHES, -1) : 0;
+
+	if (error)
+		events_refused(events, -1, error);
 	vector_each(ring, &events->rings)
-		if (!ring->fds[SIDEBAND].len)
-			die("process %d has exited", pid);
-	if (events->kernel)
-		vector_each(ring, &events->rings)
-			open_event(events, ring, PATCHES, -1, false);
+		if (!ring->fds[TRACE].len)
+			die("nothing is left to trace: the processes have exited, or are not yours");
 	fit_rings(events);
 
-	vector_each(ring, &events->rings) {
-		int owner = ring->fds[TRACE].at[0];
-
-		for (int kind = 0; kind < EVENT_KINDS; kind++)
+	for (int kind = 0; kind < EVENT_KINDS; kind++) {
+		vector_each(ring, &events->rings)
 			vector_each(fd, &ring->fds[kind])
-				if (*fd != owner && ioctl(*fd, PERF_EVENT_IOC_SET_OUTPUT, owner))
-					die("cannot share a buffer between events: %m");
+				share_ring(ring, *fd);
+		vector_each(id, &events->sets[kind].ids)
+			events->last_listed_id = max_u64(events->last_listed_id, *id);
 	}
 }
 
 void events_open_on_exec(struct events *events, pid_t pid)
 {
-	prepare(events, true);
-	open_thread(events, pid, false);
-	connect_rings(events, pid);
+	int error;
+
+	events_prepare(events, true);
+	error = events_add_thread(events, pid);
+	if (error)
+		events_refused(events, pid, error);
+	*vector_push(&events->threads) = pid;
+	events_connect(events);
 }
 
-static bool has_thread(const struct events *events, pid_t tid)
+bool events_is_visitor(const struct events *events, u64 id)
 {
-	vector_each(known, &events->threads)
-		if (*known == tid)
+	vector_each(visitor, &events->sets[VISITORS].ids)
+		if (*visitor == id)
 			return true;
 	return false;
 }
 
-/* Returns whether there were any.  One born since the first open may have inherited events. */
-static bool open_new_threads(struct events *events, pid_t pid)
+/* The ID to write into a record of @type.  perf refuses one that the file's header lacks. */
+u64 events_listed_id(const struct events *events, u64 id, u32 type)
 {
-	char *path = format("/proc/%d/task", pid);
-	size_t known = events->threads.len;
-	DIR *dir = opendir(path);
-	struct dirent *entry;
+	bool trace = type == PERF_RECORD_AUX || type == PERF_RECORD_ITRACE_START;
 
-	free(path);
-	if (!dir)
-		return false;
-	while ((entry = readdir(dir))) {
-		pid_t tid = atoi(entry->d_name);
-
-		if (tid && !has_thread(events, tid))
-			open_thread(events, tid, events->sets[TRACE].ids.len);
-	}
-	closedir(dir);
-	return events->threads.len > known;
+	if (id <= events->last_listed_id && !events_is_visitor(events, id))
+		return id;
+	return events->sets[trace ? TRACE : SIDEBAND].ids.at[0];
 }
 
-/* The events are left disabled. */
-void events_attach(struct events *events, pid_t pid)
+bool events_hung_up(const struct events *events)
 {
-	prepare(events, false);
-	/* A thread can be born to one that has no events yet. */
-	for (int pass = 0; pass < ATTACH_PASSES; pass++)
-		if (!open_new_threads(events, pid))
-			break;
-	connect_rings(events, pid);
+	vector_each(ring, &events->rings) {
+		vector_each(fd, &ring->fds[TRACE]) {
+			struct pollfd event = { .fd = *fd };
+
+			if (poll(&event, 1, 0) <= 0)
+				return false;
+		}
+	}
+	return true;
+}
+
+/* Those of inherited events count as their parent's. */
+u64 events_lost_records(const struct events *events)
+{
+	struct { u64 count, lost; } reading;
+	u64 lost = 0;
+
+	vector_each(ring, &events->rings) {
+		for (int kind = 0; kind < EVENT_KINDS; kind++) {
+			vector_each(fd, &ring->fds[kind]) {
+				if (read(*fd, &reading, sizeof(reading)) != sizeof(reading))
+					die("cannot read an event: %m");
+				lost += reading.lost;
+			}
+		}
+	}
+	return lost;
 }
 
 void events_switch(struct events *events, enum event_kind kind, bool on)

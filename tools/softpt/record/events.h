@@ -19,6 +19,8 @@ enum event_kind {
 	SIDEBAND,
 	/* Changes to the kernel's code, by any thread; one for each CPU, if the kernel is traced. */
 	PATCHES,
+	/* Exits in a cgroup, of any thread; one for each CPU.  The file has none of these. */
+	VISITORS,
 	EVENT_KINDS
 };
 
@@ -52,7 +54,7 @@ struct ring {
 struct events {
 	/* Set by the caller. */
 	struct softpt_pmu *pmu;
-	u64 config;
+	u64 config, config1;
 	int code_fd;		/* with SOFTPT_CODE */
 	const char *filter, *filter_label;	/* as in struct filter */
 	u64 aux_size;		/* 0 asks for the default, or as much of it as fits */
@@ -65,10 +67,19 @@ struct events {
 	DECLARE_VECTOR(struct ring, rings);
 	DECLARE_VECTOR(pid_t, threads);
 	u64 data_size;
+	u64 last_listed_id;	/* the file's header lacks events that were opened later */
 };
 
 void events_open_on_exec(struct events *events, pid_t pid);
-void events_attach(struct events *events, pid_t pid);
+void events_prepare(struct events *events, bool on_exec);
+int events_add_thread(struct events *events, pid_t tid);
+__noreturn void events_refused(const struct events *events, pid_t tid, int error);
+void events_watch_cgroup(struct events *events, const char *path);
+void events_connect(struct events *events);
+bool events_is_visitor(const struct events *events, u64 id);
+u64 events_listed_id(const struct events *events, u64 id, u32 type);
+bool events_hung_up(const struct events *events);
+u64 events_lost_records(const struct events *events);
 void events_switch(struct events *events, enum event_kind kind, bool on);
 int events_missed_cpu(const struct events *events, int after);
 void events_close(struct events *events);

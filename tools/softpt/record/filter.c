@@ -13,7 +13,6 @@
 #include "elf/names.h"
 #include "elf/symbols.h"
 #include "filter.h"
-#include "overlay.h"
 #include "target.h"
 #include "util/alloc.h"
 #include "util/message.h"
@@ -22,8 +21,6 @@
 struct file {
 	char *name;	/* as the process's mappings have it */
 	char *path;
-	bool on_overlay;
-	char *layer;	/* its file in a layer of that, if we find it */
 };
 
 /* With no @path, @offset is an address in the kernel. */
@@ -42,11 +39,6 @@ static void add_range(struct filter *filter, const char *action, u64 offset, u64
 	append_range(&filter->text, action, offset, size, file->path);
 	append_range(&filter->label, action, offset, size, file->name);
 	filter->ranges++;
-	if (file->layer) {
-		append_range(&filter->layer_text, action, offset, size, file->layer);
-		filter->layer_ranges++;
-	}
-	filter->may_miss |= file->on_overlay && !file->layer;
 }
 
 /* Adds what @owner, or else any part of the kernel, has of that name.  Returns whether any has. */
@@ -149,10 +141,6 @@ static struct file find_file(const struct filter *filter, const char *given, str
 		die("cannot filter by '%s': the kernel takes no space or comma in the path",
 		    file.name);
 
-	file.on_overlay = is_on_overlay(fd);
-	if (file.on_overlay)
-		file.layer = overlay_layer_file(fd, file.name, filter->pid);
-
 	/* Otherwise the descriptor stays open, for the kernel to follow. */
 	if (!stat(file.name, &ours) && ours.st_dev == status->st_dev &&
 	    ours.st_ino == status->st_ino) {
@@ -191,7 +179,6 @@ static void add_spec(struct filter *filter, char *spec, const char *program)
 		die_usage("a filter is FUNCTION, OFFSET/SIZE or *, not '%s'", what);
 	free(file.name);
 	free(file.path);
-	free(file.layer);
 }
 
 /* @specs is a comma-separated list; @program is the file of those that name none. */
@@ -211,19 +198,10 @@ void filter_add(struct filter *filter, const char *specs, const char *program)
 	free(copy);
 }
 
-/* After the last filter_add().  A range that the kernel never matches does no harm. */
-void filter_finish(struct filter *filter, int max_ranges)
+/* After the last filter_add(). */
+void filter_finish(const struct filter *filter, int max_ranges)
 {
-	char *text = filter->text;
-
 	if (filter->ranges > max_ranges)
 		die("the filters need %d address ranges, and there are %d", filter->ranges,
 		    max_ranges);
-	if (filter->ranges + filter->layer_ranges > max_ranges) {
-		filter->may_miss = true;
-	} else if (filter->layer_ranges) {
-		filter->text = format("%s,%s", text, filter->layer_text);
-		free(text);
-	}
-	free(filter->layer_text);
 }

@@ -14,14 +14,9 @@ struct filter {
 	char *text;	/* for PERF_EVENT_IOC_SET_FILTER, or NULL */
 	char *label;	/* the same for decoders, with the paths that the process knows */
 	int ranges;
-
-	/* The same ranges in the layers of an overlayfs; see overlay.h. */
-	char *layer_text;
-	int layer_ranges;
-	bool may_miss;	/* some are not in @text, which an older kernel then never matches */
 };
 
 void filter_add(struct filter *filter, const char *specs, const char *program);
-void filter_finish(struct filter *filter, int max_ranges);
+void filter_finish(const struct filter *filter, int max_ranges);
 
 #endif

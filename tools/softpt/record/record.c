@@ -1,14 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
-/* softpt record: options, and the course of a recording. */
+/* softpt record: the course of a recording. */
 #include <errno.h>
-#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/signalfd.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "commands.h"
@@ -17,11 +15,11 @@
 #include "filter.h"
 #include "kernel.h"
 #include "recorder.h"
-#include "syscalls.h"
+#include "settings.h"
+#include "target.h"
 #include "trigger.h"
 #include "util/alloc.h"
 #include "util/message.h"
-#include "util/options.h"
 #include "util/text.h"
 #include "workload.h"
 
@@ -29,135 +27,17 @@
 #define EXIT_RECORD_FAILED	125
 #define ROUND_MS		100
 #define PROGRESS_NS		500000000
-
-static struct {
-	const char *output;
-	pid_t pid;
-	char **command;
-	DECLARE_VECTOR(const char *, filters);
-	u64 engine, buffer;
-	struct softpt_syscalls syscalls;
-	bool all_syscalls, some_syscalls;
-	bool lossless, snapshot, compact, fine_time, bundle, no_code, no_cache, cache_all, quiet;
-} options = { .output = PERFDATA_DEFAULT };
+/* How long children may outlive the command before the user is told what we wait for. */
+#define LINGER_NS		1000000000
 
 static struct recorder recorder;
 static struct filter filter;
 static struct kernel_copy kernel;
 static struct trigger trigger;
+/* The first is the descriptor of end.pid. */
 static DECLARE_VECTOR(struct pollfd, watched);
+/* Of the command, or of the first process that was attached to. */
 static struct process_end end = { .fate = FATE_RUNNING };
-
-static void set_pid(const char *text)
-{
-	options.pid = parse_number("--pid", text, 1, INT_MAX);
-}
-
-static void add_filter(const char *text)
-{
-	*vector_push(&options.filters) = text;
-}
-
-static void add_syscalls(const char *list)
-{
-	if (list)
-		syscalls_add(&options.syscalls, list);
-	options.all_syscalls |= !list;
-	options.some_syscalls |= !!list;
-}
-
-static void set_trigger(const char *text)
-{
-	if (trigger.spec)
-		die_usage("give one --trigger");
-	trigger.spec = text;
-}
-
-static void set_slower_than(const char *text)
-{
-	trigger.slower_than_ns = parse_duration("--slower-than", text) ?: 1;
-}
-
-static void set_max_snapshots(const char *text)
-{
-	trigger.max_snapshots = parse_number("--max-snapshots", text, 1, 1000000);
-}
-
-static void set_engine(const char *text)
-{
-	static const char *const names[] = { "step", "translate", NULL };
-	static const u64 bits[] = { SOFTPT_ENGINE_STEP, SOFTPT_ENGINE_TRANSLATE };
-
-	options.engine = bits[parse_choice("--engine", text, names)];
-}
-
-static const struct option_spec specs[] = {
-	OPT_TEXT('o', "output", "FILE", &options.output, "write FILE instead of perf.data"),
-	OPT_CALL('p', "pid", "PID", set_pid, "attach to a running process"),
-	OPT_CALL('f', "filter", "FILTER", add_filter,
-		 "trace only FUNCTION, OFFSET/SIZE or * of the program,\n"
-		 "or of the file after an @; 'stop FUNCTION' ends the\n"
-		 "trace there; can be repeated"),
-	OPT_CALL_OPTIONAL('k', "kernel", "SYSCALL,...", add_syscalls,
-			  "trace the kernel's side of all or of those system\n"
-			  "calls too (needs root, and the module's kernel=1); a\n"
-			  "filter may then name a kernel function"),
-	OPT_FLAG('l', "lossless", &options.lossless, "make the program wait rather than lose trace"),
-	OPT_FLAG('S', "snapshot", &options.snapshot,
-		 "keep only the newest trace; save it on SIGUSR2 and at\nthe end"),
-	OPT_CALL('T', "trigger", "FUNCTION", set_trigger,
-		 "save a snapshot when FUNCTION is called (needs root)"),
-	OPT_CALL('s', "slower-than", "TIME", set_slower_than,
-		 "only if the call takes longer than TIME, such as 10ms"),
-	OPT_CALL('n', "max-snapshots", "N", set_max_snapshots,
-		 "end once the trigger has fired N times (default 1)"),
-	OPT_SIZE('b', "buffer", &options.buffer, 16 * KIB, 1024 * MIB,
-		 "trace buffer for each CPU, a power of two (default 4M)"),
-	OPT_FLAG('c', "compact", &options.compact, "write a trace about half as large (slower)"),
-	OPT_FLAG('t', "fine-time", &options.fine_time, "read the time every few branches (slower)"),
-	OPT_CALL('e', "engine", "ENGINE", set_engine, "step or translate (default: the module's)"),
-	OPT_FLAG('B', "bundle", &options.bundle,
-		 "save all binaries and their symbols in the file too"),
-	OPT_FLAG('C', "no-code", &options.no_code, "do not save generated code, such as a JIT's"),
-	OPT_FLAG('N', "no-buildid-cache", &options.no_cache,
-		 "add nothing to perf's cache in ~/.debug"),
-	OPT_FLAG(0, "cache-all", &options.cache_all,
-		 "add generated, deleted and containers' code to it too"),
-	OPT_FLAG('q', "quiet", &options.quiet, "print only warnings and errors"),
-	{}
-};
-
-static void print_statuses(void)
-{
-	puts("\nThe exit status is the command's, or 125 if the recording failed.");
-}
-
-static const struct command_line syntax = {
-	.usage = "Usage: softpt record [OPTION]... [--] COMMAND [ARGUMENT]...\n"
-		 "       softpt record [OPTION]... -p PID\n"
-		 "Trace a process, its threads and its children, until it exits or Ctrl-C.\n",
-	.options = specs,
-	.more_help = print_statuses,
-};
-
-static void parse_options(char **argv)
-{
-	argv = parse_command_line(argv, &syntax);
-	options.command = *argv ? argv : NULL;
-
-	if (!options.command == !options.pid)
-		die_usage("give either a command or -p PID");
-	if (options.buffer & (options.buffer - 1))
-		die_usage("--buffer must be a power of two, such as 256K or 8M");
-	if (options.lossless && options.snapshot)
-		die_usage("--snapshot overwrites old trace, so it cannot be --lossless");
-	if (options.no_cache && options.cache_all)
-		die_usage("give either --no-buildid-cache or --cache-all");
-	if (!trigger.spec && (trigger.slower_than_ns || trigger.max_snapshots))
-		die_usage("--slower-than and --max-snapshots need --trigger=FUNCTION");
-	trigger.max_snapshots = trigger.max_snapshots ?: 1;
-	trigger.quiet = options.quiet;
-}
 
 static void configure_kernel(struct events *events)
 {
@@ -170,13 +50,26 @@ static void configure_kernel(struct events *events)
 	}
 }
 
-static void configure(struct events *events, const char *program)
+static void configure_trigger(const char *program, pid_t attached)
+{
+	trigger.spec = options.trigger;
+	trigger.slower_than_ns = options.slower_than_ns;
+	trigger.max_snapshots = options.max_snapshots;
+	trigger.quiet = options.quiet;
+	trigger_prepare(&trigger, program, attached);
+}
+
+/* @attached is the process whose files are meant, or 0 for a command. */
+static void configure(struct events *events, const char *program, pid_t attached)
 {
 	uint64_t max_ranges = 0;
 
 	events->config = SOFTPT_PT | SOFTPT_BRANCH | SOFTPT_TSC | options.engine;
-	if (options.lossless || trigger.spec)
+	if (!options.lossy) {
 		events->config |= SOFTPT_LOSSLESS;
+		events->config1 = SOFTPT_WAIT_RECORDS |
+				  options.max_wait_ns / 1000000 << SOFTPT_MAX_WAIT_MS_SHIFT;
+	}
 	if (options.compact)
 		events->config |= SOFTPT_COMPACT;
 	if (options.fine_time)
@@ -184,7 +77,7 @@ static void configure(struct events *events, const char *program)
 	if (options.all_syscalls || options.some_syscalls)
 		configure_kernel(events);
 
-	filter.pid = options.pid;
+	filter.pid = attached;
 	softpt_pmu_read(events->pmu, "nr_addr_filters", &max_ranges);
 	vector_each(text, &options.filters)
 		filter_add(&filter, *text, program);
@@ -193,7 +86,7 @@ static void configure(struct events *events, const char *program)
 	events->filter_label = filter.label;
 	events->aux_size = options.buffer;
 	recorder.stop.wanted = stop_is_among(filter.text);
-	if (trigger.spec || (options.snapshot && recorder.stop.wanted)) {
+	if (options.trigger || (options.snapshot && recorder.stop.wanted)) {
 		recorder.history.size = options.buffer ?: DEFAULT_BUFFER;
 		recorder.history.spill.beside = options.output;
 		recorder.history.conv = clock_conversion(&recorder.clock);
@@ -204,9 +97,9 @@ static void configure(struct events *events, const char *program)
 	recorder.code.sources.bundle = options.bundle;
 	recorder.code.sources.use_cache = !options.no_cache;
 	recorder.code.sources.cache_all = options.cache_all;
-	recorder.code.tiles.has_probes = trigger.spec;
-	if (trigger.spec)
-		trigger_prepare(&trigger, program, options.pid);
+	recorder.code.tiles.has_probes = options.trigger;
+	if (options.trigger)
+		configure_trigger(program, attached);
 }
 
 static void begin_file(char **argv)
@@ -214,13 +107,14 @@ static void begin_file(char **argv)
 	struct events *events = &recorder.events;
 	struct session session = {
 		.sets = events->sets,
-		.nr_sets = events->kernel ? EVENT_KINDS : PATCHES,
+		.nr_sets = events->kernel ? PATCHES + 1 : PATCHES,
 		.last_cpu = events->rings.at[events->rings.len - 1].cpu,
 		.online_cpus = events->rings.len,
 		.command_line = argv,
 	};
 
 	writer_create(&recorder.writer, options.output, &session);
+	room_init(&recorder.room, &recorder.writer, options.max_size);
 	describe_trace(&recorder);
 	if (events->kernel) {
 		events_switch(events, PATCHES, true);
@@ -229,20 +123,10 @@ static void begin_file(char **argv)
 	writer_commit(&recorder.writer);
 	if (recorder.writer.error)
 		die("cannot write %s: %s", options.output, strerror(recorder.writer.error));
-}
-
-/* A descriptor that becomes readable when the process has exited. */
-static int watch_process(pid_t pid)
-{
-	int fd = syscall(SYS_pidfd_open, pid, 0);
-
-	if (fd < 0 && errno == ESRCH)
-		die("there is no process %d", pid);
-	if (fd < 0 && (errno == EINVAL || errno == ENOENT))
-		die("%d is a thread; give the ID of its process", pid);
-	if (fd < 0)
-		die("cannot watch process %d: %m", pid);
-	return fd;
+	if (!options.buffer && events->aux_size < DEFAULT_BUFFER &&
+	    (events->snapshot || options.lossy))
+		say("each CPU's buffer has only %s; for more, " MEMLOCK_CURE,
+		    bytes_text(events->aux_size).s);
 }
 
 static int catch_signals(sigset_t *caught)
@@ -311,29 +195,63 @@ static bool is_complete(bool last)
 	return recorder.stop.reached;
 }
 
+/* An event hangs up once its thread, and all that have inherited it, are gone. */
+static bool job_has_ended(void)
+{
+	static u64 first_ended;
+	static bool told;
+
+	if (end.fate == FATE_RUNNING)
+		return false;
+	/* The survivors' trace would take the place of the crash's. */
+	if (end.fate == FATE_KILLED && (options.snapshot || trigger.spec))
+		return true;
+	if (events_hung_up(&recorder.events))
+		return true;
+
+	first_ended = first_ended ?: clock_now();
+	if (options.command && !options.quiet && !told && clock_now() - first_ended > LINGER_NS) {
+		char *names = job_survivors(&recorder.job);
+
+		say("the command has ended; recording what it left running, until Ctrl-C: %s", names);
+		free(names);
+		told = true;
+	}
+	return false;
+}
+
 static void record_until_done(int signals, pid_t child)
 {
 	u64 started = clock_now(), shown = started;
+	u64 deadline = options.duration_ns ? started + options.duration_ns : ~0ULL;
 	bool done = false;
 
 	watch(signals);
 	watch(recorder.code.pipe);
-	vector_each(ring, &recorder.events.rings)
+	/* A ring wakes all of its events, and a visitor's never hangs up: it serves for newcomers. */
+	vector_each(ring, &recorder.events.rings) {
 		vector_each(fd, &ring->fds[TRACE])
 			watch(*fd);
+		vector_each(fd, &ring->fds[VISITORS])
+			watch(*fd);
+	}
 
-	while (!done && !recorder.writer.error) {
-		poll(watched.at, watched.len, ROUND_MS);
+	for (u64 now = started; !done && now < deadline; now = clock_now()) {
+		poll(watched.at, watched.len, min_u64(ROUND_MS, (deadline - now) / 1000000 + 1));
 		/* At once, because another process may be about to reap it. */
-		if (watched.at[0].revents)
+		if (watched.at[0].revents) {
 			end = fate_of(end.pid, child);
+			watched.at[0].fd = -1;
+		}
 		vector_each(entry, &watched)
 			if (entry->revents & POLLHUP)
 				entry->fd = -1;
 		drain(&recorder);
 		fate_save_crashes(&recorder);
+		attach_newcomers(&recorder, &options.targets);
 		stepping_poll(&recorder.stepping, &recorder.events);
-		done = handle_signal(signals, child) || watched.at[0].revents || is_complete(false);
+		done = handle_signal(signals, child) || job_has_ended() || is_complete(false) ||
+		       recorder.room.spent || recorder.writer.error;
 		shown = show_progress(started, shown);
 	}
 	if (shown != started)
@@ -341,9 +259,59 @@ static void record_until_done(int signals, pid_t child)
 	free(watched.at);
 }
 
+/* Whatever would let a part of the job pass for all of it. */
+static void note_omissions(bool survivors)
+{
+	u64 lost = events_lost_records(&recorder.events);
+
+	if (recorder.room.spent) {
+		describe_omission(&recorder, "the recording was cut short, as %s",
+				  recorder.room.disk_is_limit ? "the disk is nearly full" :
+								"it has reached --max-size");
+		return;
+	}
+	job_finish(&recorder);
+	/* The kernel tells of a loss only ahead of a later record. */
+	if (lost > recorder.lost_records)
+		describe_omission(&recorder,
+				  "%s records of mappings and context switches were lost at the end",
+				  count_text(lost - recorder.lost_records).s);
+	if (survivors && (end.fate == FATE_EXITED || end.fate == FATE_REAPED)) {
+		char *names = job_survivors(&recorder.job);
+
+		describe_omission(&recorder, "the recording ended after process %d, but before %s",
+				  end.pid, names);
+		free(names);
+	}
+	describe_missed_cpus(&recorder);
+}
+
+static void tell_losses(void)
+{
+	char *cause = options.lossy ? format("the program outran the recorder; leave out --lossy") :
+		      options.max_wait_ns ? format("the recorder was stuck for over %s; see --max-wait",
+						   duration_text(options.max_wait_ns).s) :
+		      format("a thread could not wait: it was in the kernel, or is not dumpable");
+
+	if (recorder.losses)
+		say("trace was lost when a buffer was full (gaps: %llu), as %s", recorder.losses,
+		    cause);
+	if (recorder.gaps && recorder.code.delays && (options.lossy || options.max_wait_ns))
+		say("trace was lost when code came faster than it was saved, as %s", cause);
+	else if (recorder.gaps)
+		say("%s", recorder.events.kernel ? LEFT_OUT : LOST_SIGHT);
+	if (recorder.lost_records)
+		say("records of mappings and context switches were lost, as %s", cause);
+	free(cause);
+}
+
 static void finish(void)
 {
-	events_switch(&recorder.events, TRACE, false);
+	bool survivors = !events_hung_up(&recorder.events);
+
+	/* The trace first, so that the records cover all of it. */
+	for (int kind = TRACE; kind < EVENT_KINDS; kind++)
+		events_switch(&recorder.events, kind, false);
 	if (recorder.events.snapshot)
 		drain_snapshot(&recorder, false);
 	else
@@ -356,8 +324,9 @@ static void finish(void)
 	if (recorder.history.size && (options.snapshot || end.fate == FATE_KILLED))
 		history_save_until(&recorder, ~0ULL);
 	uprobes_close();
+	note_omissions(survivors);
+	describe_omissions(&recorder);
 	fate_save(&recorder, &end);
-	describe_missed_cpus(&recorder);
 	events_close(&recorder.events);
 	code_finish(&recorder.code);
 	if (recorder.events.kernel)
@@ -370,18 +339,7 @@ static void finish(void)
 		    bytes_text(recorder.trace_bytes).s);
 	else if (!options.quiet)
 		say("wrote %s of trace to %s", bytes_text(recorder.trace_bytes).s, options.output);
-	if (filter.may_miss && !recorder.trace_bytes)
-		say("nothing was traced, and older kernels match no filter on overlayfs; %s",
-		    "name the file in its layer (see /proc/PID/mountinfo), as FUNCTION@FILE");
-	if (recorder.losses)
-		say("trace was lost when a buffer was full (gaps: %llu); use --lossless",
-		    recorder.losses);
-	if (recorder.gaps && recorder.code.delays)
-		say("trace was lost when code came faster than it was saved; use --lossless");
-	else if (recorder.gaps)
-		say("%s", recorder.events.kernel ? LEFT_OUT : LOST_SIGHT);
-	if (recorder.sideband_losses)
-		say("records of mappings and context switches were lost; parts may not decode");
+	tell_losses();
 	stepping_finish(&recorder.stepping);
 	if (trigger.spec)
 		trigger_tell(&trigger);
@@ -396,7 +354,7 @@ int record_main(int argc, char **argv)
 	int signals, status;
 	sigset_t caught;
 
-	parse_options(argv);
+	settings_parse(argv);
 	failure_status = EXIT_RECORD_FAILED;
 	if (softpt_pmu_open(SOFTPT_PMU_TRACE, &events->pmu))
 		die("the softpt module is not loaded: sudo modprobe softpt, or see 'softpt doctor'");
@@ -404,30 +362,33 @@ int record_main(int argc, char **argv)
 	/* First, so that the command inherits none of our signal settings and limits. */
 	if (options.command)
 		workload_prepare(&workload, options.command);
-	end.pid = options.pid ?: workload.pid;
-	watch(watch_process(end.pid));
+	end.pid = workload.pid ?: attach_prepare(&options.targets);
+	watch(target_watch(end.pid));
 	signals = catch_signals(&caught);
 	clock_init(&recorder.clock);
-	configure(events, workload.path ?: format("/proc/%d/exe", options.pid));
-
-	if (options.pid)
-		events_attach(events, options.pid);
-	else
+	if (options.command) {
+		configure(events, workload.path, 0);
 		events_open_on_exec(events, workload.pid);
+	} else {
+		configure(events, format("/proc/%d/exe", end.pid), end.pid);
+		attach_open(&recorder, &options.targets);
+	}
 	if (trigger.spec)
-		uprobes_open(events, !options.pid, watch);
+		uprobes_open(events, options.command, watch);
 	begin_file(argv);
 	stepping_watch(&recorder.stepping, events);
 
-	if (options.pid) {
-		events_switch(events, SIDEBAND, true);
-		describe_process(&recorder, options.pid);
-		events_switch(events, TRACE, true);
-		uprobes_enable();
-	} else {
+	if (options.command) {
 		workload_start(&workload);
+		writer_publish(&recorder.writer);
+	} else {
+		size_t count = attach_start(&recorder, &options.targets);
+
+		uprobes_enable();
+		writer_publish(&recorder.writer);
+		if (!options.quiet)
+			say("attached to %zu process%s; recording", count, count == 1 ? "" : "es");
 	}
-	writer_publish(&recorder.writer);
 	record_until_done(signals, workload.pid);
 	finish();
 
@@ -435,5 +396,7 @@ int record_main(int argc, char **argv)
 	sigdelset(&caught, SIGUSR2);
 	sigprocmask(SIG_UNBLOCK, &caught, NULL);
 	status = options.command ? workload_wait(&workload) : EXIT_SUCCESS;
-	return recorder.writer.error ? EXIT_RECORD_FAILED : status;
+	if (recorder.writer.error || (recorder.room.spent && recorder.room.disk_is_limit))
+		return EXIT_RECORD_FAILED;
+	return status;
 }

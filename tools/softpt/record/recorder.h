@@ -7,8 +7,10 @@
 #include "code.h"
 #include "events.h"
 #include "history.h"
+#include "job.h"
 #include "perfdata/ending.h"
 #include "perfdata/writer.h"
+#include "room.h"
 #include "stepping.h"
 #include "stop.h"
 
@@ -21,15 +23,20 @@ struct recorder {
 	struct history history;
 	struct stop stop;
 	struct crashes crashes;
+	struct job job;
+	struct room room;
+	DECLARE_VECTOR(char *, omissions);
 	u64 trace_bytes;
 	u64 losses;		/* times that a trace buffer was full */
 	u64 gaps;		/* times that the driver lost sight of the program */
-	u64 sideband_losses;
+	u64 lost_records;	/* as far as the kernel has told */
 };
 
 /* describe.c */
 void describe_trace(struct recorder *recorder);
 void describe_process(struct recorder *recorder, pid_t pid);
+__printf(2, 3) void describe_omission(struct recorder *recorder, const char *fmt, ...);
+void describe_omissions(struct recorder *recorder);
 void describe_missed_cpus(struct recorder *recorder);
 
 /* drain.c */

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <errno.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <limits.h>
@@ -14,6 +15,21 @@
 #include "perfdata/saved.h"
 #include "target.h"
 #include "util/alloc.h"
+#include "util/message.h"
+
+/* A descriptor that becomes readable when the process has exited. */
+int target_watch(pid_t pid)
+{
+	int fd = syscall(SYS_pidfd_open, pid, 0);
+
+	if (fd < 0 && errno == ESRCH)
+		die("there is no process %d", pid);
+	if (fd < 0 && (errno == EINVAL || errno == ENOENT))
+		die("%d is a thread; give the ID of its process", pid);
+	if (fd < 0)
+		die("cannot watch process %d: %m", pid);
+	return fd;
+}
 
 /* An O_PATH descriptor, or -1.  Absolute symbolic links too stay below the process's root. */
 int target_open(pid_t pid, const char *path)

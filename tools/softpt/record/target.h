@@ -7,6 +7,7 @@
 
 #include "perfdata/format.h"
 
+int target_watch(pid_t pid);
 int target_open(pid_t pid, const char *path);
 char *target_fd_path(int fd);
 int target_read(int handle);
