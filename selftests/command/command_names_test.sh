@@ -6,8 +6,6 @@
 . "$(dirname "$0")/lib/softpt.sh"
 . "$(dirname "$0")/lib/command.sh"
 
-unset DEBUGINFOD_URLS
-
 # The short and the full name of each function that main() calls in progs/named.cc.
 BOX='app::Box<int, app::Box<char, long> >'
 LONG_NAMESPACE=app::with_a_name_that_is_far_too_long_for_any_box
@@ -63,6 +61,32 @@ a_filter_takes()
 	diff <(names 2 "$3" | sort) <(shown 1)
 }
 
+# Each line is a name that gdb takes, or the end of one, and the symbols that it means.
+a_name_may_be_abbreviated()
+{
+	local name meant
+
+	record "$PROGS/named"
+	while IFS='|' read -r name meant; do
+		exits 0 softpt report --format=folded --full-names --function="$name"
+		sed 's/.*;main;//; s/ [0-9]*$//' out | LC_ALL=C sort > found
+		expect_eq "$meant" "$(paste -sd + found)" "$name"
+	done <<-EOF
+		risky|app::risky(int)+app::risky(int, char)
+		risky(int,char)|app::risky(int, char)
+		Box::get<long>|long $BOX::get<long>(long) const
+		app::hidden|app::(anonymous namespace)::hidden(long)
+		'app::copy(int)'|app::copy(int) [clone .isra.0]
+		Vec::drop|<alloc::vec::Vec<T,A> as core::ops::drop::Drop>::drop
+		push|<crate::Stack>::push
+		coldStart|main.coldStart
+		shop.Cart.Add|example.org/shop.(*Cart).Add
+	EOF
+	refuses 1 "several names, such as 'example.org/shop.\(\*Cart\).Add' and '.*List" \
+		softpt report --function=Add
+	refuses 125 "'Add' is the end of several names" record --filter=Add "$PROGS/named"
+}
+
 a_narrow_box_has_the_functions_own_name()
 {
 	record --filter="main,$LONG_NAMESPACE::spin" "$PROGS/named"
@@ -94,7 +118,15 @@ symbols_are_found_outside_the_file()
 	cp symbols "ids/.build-id/${id::2}/${id:2}.debug"
 	SOFTPT_DEBUG_DIRS=$PWD/ids expect_named grows
 	cp symbols "server/buildid/$id/debuginfo"
-	DEBUGINFOD_URLS=file://$PWD/server DEBUGINFOD_CACHE_PATH=$PWD/cache expect_named grows
+	(
+		export DEBUGINFOD_URLS=file://$PWD/server DEBUGINFOD_CACHE_PATH=$PWD/cache
+		# Unasked, no command goes to the server, but a recorded one still knows of it.
+		expect_named "${name/+/\\+}"
+		exits 0 record --bundle -o other.data --filter="$name@bare" busybox env
+		grep -qxF "DEBUGINFOD_URLS=$DEBUGINFOD_URLS" out
+		[[ ! -e cache ]]
+		SOFTPT_DEBUGINFOD=1 expect_named grows
+	)
 
 	objcopy --strip-all --keep-symbol=grows symbols mini
 	xz -0 mini
@@ -112,15 +144,17 @@ symbols_are_found_outside_the_file()
 	expect_named "${name/+/\\+}"
 }
 
-stripped_go_has_names_and_lines()
+# go_has_names_and_lines PROGRAM
+go_has_names_and_lines()
 {
 	[[ ${LONG:-} ]] || skip "it is slow; set LONG=1"
 	may_step any 500
-	strip -o bare "$PROGS/goroutines"
-	record --lossless --filter=main.depth ./bare
+	record --filter=main.depth "$PROGS/$1"
 	exits 0 softpt report --format=lcov --source=/
-	# Its last line runs at each level of four recursions but their deepest.
 	sed -n '/^SF:.*goroutines.go$/,/^end/p' out > own
+	# There are four recursions.  A call that starts again on a larger stack counts once.
+	expect_match '^FNDA:1004,main.depth$' own
+	expect_match '^DA:6,1004$' own
 	expect_match '^DA:13,1000$' own
 	expect_match '^FNDA:0,main.main$' own
 }
@@ -131,7 +165,9 @@ check a_filter_takes short_names 1,7 1,8
 check a_filter_takes full_names 1,7 1,7
 check a_filter_takes short_names 9,14 9,14
 check a_filter_takes full_names 8,14 8,14
+check a_name_may_be_abbreviated
 check a_narrow_box_has_the_functions_own_name
 check symbols_are_found_outside_the_file
-check stripped_go_has_names_and_lines
+check go_has_names_and_lines goroutines
+check go_has_names_and_lines goroutines_stripped
 finish

@@ -7,7 +7,6 @@
 . "$(dirname "$0")/lib/command.sh"
 
 PROFILED=$PROGS/profiled_static
-unset DEBUGINFOD_URLS
 
 # line_with TEXT: its number in profiled.c.
 line_with()
@@ -18,7 +17,7 @@ line_with()
 # Most cases read the same recording.
 record_threads()
 {
-	[[ -e ../threads.data ]] || record --lossless -o ../threads.data "$PROFILED" threads
+	[[ -e ../threads.data ]] || record -o ../threads.data "$PROFILED" threads
 	cp ../threads.data perf.data
 }
 
@@ -41,7 +40,7 @@ flat_and_folded_add_up_the_threads()
 
 flat_is_exact_beyond_the_depth_of_the_tree()
 {
-	record --lossless "$PROFILED" deep
+	record "$PROFILED" deep
 	exits 0 softpt report --format=flat --min-percent=0
 	expect_match ' 2,001  dive$' out
 	expect_match '% +2 +2 .* 1  leaf$' out
@@ -81,7 +80,7 @@ callgrind_has_each_line_and_call()
 callgrind_itself_counts_the_same()
 {
 	[[ ${LONG:-} ]] || skip "it is slow; set LONG=1"
-	record --lossless "$PROFILED"
+	record "$PROFILED"
 	exits 0 softpt report --format=callgrind -o ours
 	valgrind -q --tool=callgrind --separate-recs=1 --callgrind-out-file=theirs "$PROFILED"
 	# Valgrind has another CPU, for which the C library chooses other string functions.
@@ -95,12 +94,12 @@ callgrind_itself_counts_the_same()
 	expect_match '^ *5,000 .*profiled.c:grows ' out
 }
 
-# Leaves the tracefile in info.
+# cover [PROGRAM]: leaves the tracefile in info.
 cover()
 {
 	mkdir progs
-	cp "$PROGS/covered.c.txt" progs/covered.c
-	record --lossless "$PROGS/covered"
+	cp "$PROGS/${1:-covered}.c.txt" "progs/${1:-covered}.c"
+	record "$PROGS/${1:-covered}"
 	exits 0 softpt report --format=lcov -o info
 }
 
@@ -126,6 +125,30 @@ coverage_agrees_with_gcov()
 		[[ $kind == line && $(sed -n "${line}p" progs/covered.c) == [{}] ]] ||
 			fail "gcov has no such $kind: $line"
 	done
+}
+
+optimised_coverage_never_contradicts_gcov()
+{
+	cover optimised
+	awk -F '[: ]+' '
+		$1 == "function" { print "function", $2, ($4 > 0) }
+		$1 == "" && $2 != "-" { print "line", $3, ($2 + 0 > 0) }
+	' "$PROGS/optimised.gcov" | sort > theirs
+	awk -F '[:,]' '
+		$1 == "FNDA" { print "function", $3, ($2 > 0) }
+		$1 == "DA" { print "line", $2, ($3 > 0) }
+	' info | sort > ours
+	expect_eq "" "$(awk '{ print $1, $2, !$3 }' ours | grep -Fxf theirs)" "contradictions"
+	expect_ge "$(comm -12 theirs ours | wc -l)" 20 "what both have"
+	expect_match '^function never_called 0$' ours
+	expect_match '^function specialised 1$' ours
+
+	# What lcov 2 checks: a line has run if and only if one of its branches was evaluated.
+	expect_eq "" "$(awk -F '[:,]' '
+		$1 == "BRDA" { evaluated[$2] += $5 }
+		$1 == "DA" { runs[$2] = $3 }
+		END { for (n in evaluated) if (!(n in runs) || !runs[n] != !evaluated[n]) print n }
+	' info)" "lines that disagree with their branches"
 }
 
 genhtml_reads_the_coverage()
@@ -177,6 +200,7 @@ check inlined_functions_get_frames_on_request
 check callgrind_has_each_line_and_call
 check callgrind_itself_counts_the_same
 check coverage_agrees_with_gcov
+check optimised_coverage_never_contradicts_gcov
 check genhtml_reads_the_coverage
 check coverage_says_what_it_lacks
 check every_format_says_what_is_missing

@@ -235,7 +235,8 @@ the_parts_add_up()
 mistakes_get_a_cure()
 {
 	served
-	refuses 1 "no function 'requests' ran; it may be inlined" softpt report --slowest=requests
+	refuses 1 "no function 'requests' ran; did you mean 'request'" \
+		softpt report --slowest=requests
 	refuses 1 "no function 'nothing' ran" softpt report --function=nothing
 	refuses 1 'no such thread ran' softpt report --tid=1
 	refuses 1 'at that --time; the trace has [0-9.]+,[0-9.]+' softpt report --time=999s,

@@ -10,6 +10,8 @@ NAMED(legacy, "_ZN70_$LT$alloc..vec..Vec$LT$T$C$A$GT$$u20$as$u20$core..ops..drop
 NAMED(generic, "_RINvCs1234_5crate4fillAhj4_EB2_")
 NAMED(method, "_RNvMCs1234_5crateNtB2_5Stack4push")
 NAMED(cold_start, "main.coldStart")
+NAMED(cart_add, "\"example.org/shop.(*Cart).Add\"")
+NAMED(list_add, "\"example.org/shop.List.Add\"")
 NAMED(copy, "_ZN3app4copyEi.isra.0")
 NAMED(broken, "_ZN3app")
 
@@ -51,6 +53,8 @@ int main()
 	generic();
 	method();
 	cold_start();
+	cart_add();
+	list_add();
 	copy();
 	broken();
 	app::risky(1);

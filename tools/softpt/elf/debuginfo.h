@@ -8,6 +8,9 @@
 #include "symbols.h"
 
 struct Dwfl_Module *debuginfo_module(struct elf_file *file);
+bool debuginfo_is_inside(const struct elf_file *file);
 const char *debuginfo_path(struct elf_file *file);
+const char *debuginfo_shared_path(struct elf_file *file);
+bool debuginfo_servers_unused(void);
 
 #endif

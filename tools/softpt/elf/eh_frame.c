@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <dwarf.h>
 #include <gelf.h>
-#include <string.h>
 
 #include "eh_frame.h"
 #include "section.h"
@@ -9,58 +8,6 @@
 #define TABLE_HEADER_SIZE	12
 #define TABLE_ENTRY_SIZE	8
 #define TABLE_ENCODING		(DW_EH_PE_datarel | DW_EH_PE_sdata4)
-
-/* Reads the file by address.  Past the end of a segment everything is 0. */
-struct cursor {
-	const u8 *bytes;
-	u64 address, left;
-	int word_size;
-};
-
-static struct cursor cursor_at(Elf *elf, u64 address)
-{
-	struct cursor cursor = { .address = address };
-	GElf_Phdr segment;
-	size_t size = 0;
-	const u8 *file = (const u8 *)elf_rawfile(elf, &size);
-
-	cursor.word_size = gelf_getclass(elf) == ELFCLASS32 ? 4 : 8;
-	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-		u64 into = address - segment.p_vaddr, offset = segment.p_offset + into;
-
-		if (segment.p_type == PT_LOAD && into < segment.p_filesz && offset < size) {
-			cursor.bytes = file + offset;
-			cursor.left = min_u64(segment.p_filesz - into, size - offset);
-		}
-	}
-	return cursor;
-}
-
-static u64 take(struct cursor *cursor, u64 size)
-{
-	u64 value = 0;
-
-	if (size > cursor->left) {
-		cursor->left = 0;
-		return 0;
-	}
-	memcpy(&value, cursor->bytes, size);
-	cursor->bytes += size;
-	cursor->address += size;
-	cursor->left -= size;
-	return value;
-}
-
-static u64 take_leb128(struct cursor *cursor)
-{
-	u64 value = 0, byte = 0x80;
-
-	for (int shift = 0; (byte & 0x80) && shift < 64; shift += 7) {
-		byte = take(cursor, 1);
-		value |= (byte & 0x7f) << shift;
-	}
-	return value;
-}
 
 static u64 take_encoded(struct cursor *cursor, u8 encoding)
 {
@@ -88,12 +35,12 @@ static u64 take_encoded(struct cursor *cursor, u8 encoding)
 static u64 read_description(Elf *elf, u64 address, u64 *function)
 {
 	u8 table_encoding = DW_EH_PE_omit, code_encoding = DW_EH_PE_absptr, letter;
-	struct cursor fde = cursor_at(elf, address + 4), cie, letters;
+	struct cursor fde = address_cursor(elf, address + 4), cie, letters;
 	u64 cie_address = fde.address;
 
 	/* Skip the CIE's length, ID and version. */
 	cie_address -= take(&fde, 4);
-	cie = cursor_at(elf, cie_address + 9);
+	cie = address_cursor(elf, cie_address + 9);
 	letters = cie;
 	*function = 0;
 	if (take(&letters, 1) != 'z')
@@ -133,7 +80,7 @@ static void make_table(struct eh_frame_table *table)
 		return;
 	for (u64 done = 0; done < section.sh_size;) {
 		struct eh_frame_entry entry = { .description = section.sh_addr + done };
-		struct cursor cursor = cursor_at(table->elf, entry.description);
+		struct cursor cursor = address_cursor(table->elf, entry.description);
 		u64 length = take(&cursor, 4);
 
 		if (!length)
@@ -156,7 +103,7 @@ struct eh_frame_table eh_frame_table(Elf *elf)
 	GElf_Phdr segment;
 
 	for (int i = 0; gelf_getphdr(elf, i, &segment); i++) {
-		struct cursor header = cursor_at(elf, segment.p_vaddr);
+		struct cursor header = address_cursor(elf, segment.p_vaddr);
 
 		if (segment.p_type != PT_GNU_EH_FRAME || take(&header, 4) >> 24 != TABLE_ENCODING)
 			continue;
@@ -172,7 +119,7 @@ struct eh_frame_table eh_frame_table(Elf *elf)
 static u64 table_field(const struct eh_frame_table *table, u64 index, int field)
 {
 	u64 entry = table->address + TABLE_HEADER_SIZE + index * TABLE_ENTRY_SIZE;
-	struct cursor cursor = cursor_at(table->elf, entry + 4 * field);
+	struct cursor cursor = address_cursor(table->elf, entry + 4 * field);
 
 	return table->address + (int)take(&cursor, 4);
 }
@@ -221,7 +168,7 @@ s64 eh_frame_landing_pad(const struct eh_frame_table *table, u64 call_offset)
 		return 0;
 
 	function = eh_frame_function(table, low);
-	sites = cursor_at(table->elf, end);
+	sites = address_cursor(table->elf, end);
 	pads = take_encoded(&sites, take(&sites, 1)) ?: function;
 	if (take(&sites, 1) != DW_EH_PE_omit)
 		take_leb128(&sites);	/* where the types are */

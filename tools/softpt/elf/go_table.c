@@ -1,62 +1,90 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The layout is that of pcHeader and _func in Go's runtime package, from Go 1.18 on. */
+/* The layouts are those of pcHeader, _func and moduledata in Go's runtime package. */
 #include <gelf.h>
-#include <string.h>
 
 #include "go_table.h"
 #include "section.h"
 
+#define MAGIC_1_2	0xfffffffb
+#define MAGIC_1_16	0xfffffffa
 #define MAGIC_1_18	0xfffffff0
 #define MAGIC_1_20	0xfffffff1
-#define ENTRY_SIZE	8
 
-/* Offsets in a _func. */
-#define FUNC_NAME	4
-#define FUNC_FILES	20
-#define FUNC_LINES	24
-#define FUNC_UNIT	32
+/* Offsets in a _func, after its address. */
+#define FUNC_NAME	0
+#define FUNC_FILES	16
+#define FUNC_LINES	20
+#define FUNC_UNIT	28
 
-/* Past the end everything is 0. */
+/* Which words of a moduledata have the first function's address, and that of the text. */
+#define MODULE_MIN_PC	20
+#define MODULE_TEXT	22
+
 static u64 number_at(const struct go_table *table, u64 offset, u64 size)
 {
-	u64 value = 0;
-
-	if (offset < table->size && size <= table->size - offset)
-		memcpy(&value, table->bytes + offset, size);
-	return value;
+	return peek(table->all, offset, size);
 }
 
 static const char *string_at(const struct go_table *table, u64 offset)
 {
-	if (offset >= table->size || !memchr(table->bytes + offset, 0, table->size - offset))
-		return NULL;
-	return table->bytes[offset] ? (const char *)table->bytes + offset : NULL;
+	struct cursor cursor = cursor_after(table->all, offset);
+	const char *text = take_string(&cursor);
+
+	return text && *text ? text : NULL;
 }
 
-static bool read_header(struct go_table *table, u64 text)
+/* Word @index of @data, which in a PIE some linkers leave to a relocation. */
+static u64 pointer_at(Elf *elf, struct cursor data, u64 index)
 {
-	u64 magic = number_at(table, 0, 4), word = number_at(table, 7, 1), field[8];
+	struct cursor list = section_cursor(elf, ".rela.dyn");
+	u64 offset = index * data.word_size, value = peek(data, offset, data.word_size);
 
-	/* Two bytes of padding, then the size of the smallest instruction. */
-	if ((magic != MAGIC_1_18 && magic != MAGIC_1_20) || number_at(table, 4, 3) != 1 << 16 ||
-	    (word != 4 && word != 8))
+	for (; !value && data.left && list.left; cursor_skip(&list, sizeof(Elf64_Rela)))
+		if (peek(list, offsetof(Elf64_Rela, r_offset), 8) == data.address + offset)
+			value = peek(list, offsetof(Elf64_Rela, r_addend), 8);
+	return value;
+}
+
+/* It is not the start of .text if a C linker was used.  From Go 1.26 on, the header has 0. */
+static u64 find_text(Elf *elf, const struct go_table *table)
+{
+	struct cursor module = section_cursor(elf, ".go.module");
+	u64 text = pointer_at(elf, cursor_after(table->all, 8), 2);
+
+	if (text)
+		return text;
+	text = pointer_at(elf, module, MODULE_TEXT);
+	return pointer_at(elf, module, MODULE_MIN_PC) == text + number_at(table, table->index, 4) ?
+	       text : 0;
+}
+
+static bool read_header(Elf *elf, struct go_table *table)
+{
+	u64 magic = number_at(table, 0, 4), word = table->all.word_size;
+	bool relative = magic == MAGIC_1_18 || magic == MAGIC_1_20;
+	struct cursor fields = cursor_after(table->all, 8);
+
+	/* Two bytes of padding, the size of the smallest instruction, and that of a word. */
+	if ((!relative && magic != MAGIC_1_16 && magic != MAGIC_1_2) ||
+	    number_at(table, 4, 4) != (word << 24 | 1 << 16))
 		return false;
-	for (size_t i = 0; i < ARRAY_SIZE(field); i++)
-		field[i] = number_at(table, 8 + i * word, word);
-	if (field[7] >= table->size || field[0] > (table->size - field[7]) / ENTRY_SIZE)
-		return false;
-	*table = (struct go_table){
-		.bytes = table->bytes,
-		.size = table->size,
-		.count = field[0],
-		.text = field[2] ?: text,
-		.names = field[3],
-		.units = field[4],
-		.files = field[5],
-		.values = field[6],
-		.functions = field[7],
-	};
-	return table->count;
+	table->field_size = relative ? 4 : word;
+	table->count = take(&fields, word);
+	if (magic == MAGIC_1_2) {
+		table->index = 8 + word;
+		table->units = number_at(table, table->index + (2 * table->count + 1) * word, 4);
+	} else {
+		cursor_skip(&fields, (1 + relative) * word);
+		table->names = take(&fields, word);
+		table->units = take(&fields, word);
+		table->files = take(&fields, word);
+		table->values = take(&fields, word);
+		table->functions = take(&fields, word);
+		table->index = table->functions;
+	}
+	table->text = relative ? find_text(elf, table) : 0;
+	return table->count && (table->text || !relative) &&
+	       table->count <= cursor_after(table->all, table->index).left / 2 / table->field_size;
 }
 
 /* Empty if the file has none. */
@@ -66,34 +94,39 @@ struct go_table go_table(Elf *elf)
 	static const char *const homes[] = {
 		".gopclntab", ".data.rel.ro.gopclntab", ".data.rel.ro"
 	};
-	GElf_Shdr header, text;
+	GElf_Shdr header;
+	bool is_go = section_named(elf, ".go.buildinfo", &header) ||
+		     section_named(elf, homes[0], &header);
 
-	if (!section_named(elf, ".go.buildinfo", &header) || !section_named(elf, ".text", &text))
-		return (struct go_table){};
-	for (size_t i = 0; i < ARRAY_SIZE(homes); i++) {
-		Elf_Data *data = elf_rawdata(section_named(elf, homes[i], &header), NULL);
+	for (size_t i = 0; is_go && i < ARRAY_SIZE(homes); i++) {
+		struct cursor at = section_cursor(elf, homes[i]);
 
-		for (u64 at = 0; data && data->d_buf && at < data->d_size; at += 4) {
-			struct go_table table = { .bytes = data->d_buf + at, .size = data->d_size - at };
+		for (; at.left; cursor_skip(&at, 4)) {
+			struct go_table table = { .all = at };
 
-			if (read_header(&table, text.sh_addr))
+			if (read_header(elf, &table))
 				return table;
 		}
 	}
 	return (struct go_table){};
 }
 
+static u64 index_field(const struct go_table *table, u64 place)
+{
+	return number_at(table, table->index + place * table->field_size, table->field_size);
+}
+
 /* The entry after the last has the address where that ends. */
 static u64 address_of(const struct go_table *table, u64 index)
 {
-	return table->text + number_at(table, table->functions + index * ENTRY_SIZE, 4);
+	return table->text + index_field(table, 2 * index);
 }
 
 static u64 field_of(const struct go_table *table, u64 index, u64 field)
 {
-	u64 func = number_at(table, table->functions + index * ENTRY_SIZE + 4, 4);
+	u64 func = table->functions + index_field(table, 2 * index + 1);
 
-	return number_at(table, table->functions + func + field, 4);
+	return number_at(table, func + table->field_size + field, 4);
 }
 
 struct go_function go_function(const struct go_table *table, u64 index)
@@ -107,31 +140,20 @@ struct go_function go_function(const struct go_table *table, u64 index)
 	};
 }
 
-static u32 take_varint(const struct go_table *table, u64 *offset)
-{
-	u32 value = 0, byte = 0x80;
-
-	for (int shift = 0; (byte & 0x80) && shift < 32; shift += 7) {
-		byte = number_at(table, (*offset)++, 1);
-		value |= (byte & 0x7f) << shift;
-	}
-	return value;
-}
-
 /* Follows a list of changes in value and address up to @address.  Negative if that has none. */
 static int value_at(const struct go_table *table, u64 index, u64 field, u64 address, u64 *end)
 {
-	u64 list = field_of(table, index, field), offset = table->values + list;
-	u64 reached = address_of(table, index);
+	u64 list = field_of(table, index, field), reached = address_of(table, index);
+	struct cursor changes = cursor_after(table->all, table->values + list);
 	u32 value = -1;
 
 	for (bool first = true; list; first = false) {
-		u32 change = take_varint(table, &offset);
+		u32 change = take_leb128(&changes);
 
 		if (!change && !first)
 			break;
 		value += change & 1 ? ~(change >> 1) : change >> 1;
-		reached += take_varint(table, &offset);
+		reached += take_leb128(&changes);
 		if (address < reached) {
 			*end = min_u64(*end, reached);
 			return value;
@@ -163,7 +185,8 @@ struct go_line go_line(const struct go_table *table, u64 address)
 	line = value_at(table, low, FUNC_LINES, address, &found.end);
 	if (file < 0 || line <= 0)
 		return found;
-	slot = table->units + 4 * (field_of(table, low, FUNC_UNIT) + file);
+	/* Before Go 1.16 all functions share one list of files. */
+	slot = table->units + 4 * ((table->files ? field_of(table, low, FUNC_UNIT) : 0) + file);
 	found.file = string_at(table, table->files + number_at(table, slot, 4));
 	found.line = found.file ? line : 0;
 	return found;

@@ -5,14 +5,14 @@
 
 #include <libelf.h>
 
-#include "util/types.h"
+#include "cursor.h"
 
-/* The positions are offsets from @bytes. */
 struct go_table {
-	const u8 *bytes;
-	u64 size, count;
+	struct cursor all;
+	u64 count;
 	u64 text;		/* the address that those of functions count from */
-	u64 names, units, files, values, functions;
+	u64 field_size;		/* of a function's address, and of its offset in @index */
+	u64 index, names, units, files, values, functions;	/* offsets in @all */
 };
 
 struct go_function {

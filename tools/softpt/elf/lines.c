@@ -4,157 +4,71 @@
  * unit for each question about scopes.  So each unit is indexed here when it is first needed.
  */
 #include <dwarf.h>
-#include <search.h>
 #include <stdlib.h>
-#include <string.h>
 
-#include "debuginfo.h"
 #include "go_table.h"
+#include "line_table.h"
 #include "lines.h"
+#include "names.h"
+#include "paths.h"
+#include "section.h"
+#include "spans.h"
+#include "split.h"
 
 #define MAX_NESTING	256
 #define NOWHERE		(~0ULL)
 
-/* Addresses that belong to a unit or a scope.  A span may lie within others. */
-struct span {
-	u64 start, end;
-	void *owner;
-	size_t order;
-	const struct span *around;
-};
-
-struct spans {
-	struct span *at;
-	size_t len, room;
+/* Rows with rising addresses.  The one at @end has only the address after them. */
+struct sequence {
+	struct unit *unit;
+	const struct line_row *first, *end;
+	bool folded;
 };
 
 struct unit {
 	Dwarf_Die die;
-	Dwarf_Die tree;		/* differs from @die if the DWARF is split */
 	struct elf_file *file;
-	const char *directory;
-	const char *last_name, *last_path;	/* of a row's file */
-	bool has_rows, has_scopes;
-	Dwarf_Lines *rows;
-	size_t row_count;
-	struct spans spans;
+	const struct split_unit *split;		/* while its scopes are read from there */
+	struct compilation compilation;
+	bool has_rows, has_scopes, by_clang;
+
+	struct line_rows rows;
+	DECLARE_VECTOR(const char *, paths);	/* by number, each once it is needed */
+	DECLARE_VECTOR(struct sequence, sequences);
+	struct spans sequence_spans, scope_spans;
 	DECLARE_VECTOR(struct scope *, scopes);
 };
 
 struct lines {
-	Dwarf_Addr bias;
+	struct skeletons skeletons;
+	struct cursor tables;
 	DECLARE_VECTOR(struct unit *, units);
 	struct spans spans;
 	struct go_table go;
 };
 
-/* Takes out "." and "dir/..", so that a header has one name however it was included. */
-static void tidy_path(char *path)
+struct claim {
+	struct spans *spans;
+	void *owner;
+};
+
+static void claim_range(u64 start, u64 end, void *context)
 {
-	char *root = path + (*path == '/'), *out = root;
-	int depth = 0;
+	const struct claim *claim = context;
 
-	for (char *rest = root, *part; (part = strsep(&rest, "/"));) {
-		size_t len = strlen(part);
-		bool up = !strcmp(part, "..");
-
-		if (up && depth) {
-			depth--;
-			out = memrchr(root, '/', out - root) ?: root;
-		} else if (len && strcmp(part, ".")) {
-			depth += !up;
-			if (out > root)
-				*out++ = '/';
-			memmove(out, part, len);
-			out += len;
-		}
-	}
-	*out = '\0';
+	spans_add(claim->spans, start, end, claim->owner);
 }
 
-static int compare_paths(const void *a, const void *b)
-{
-	return strcmp(a, b);
-}
-
-static const char *source_path(const char *directory, const char *name)
-{
-	static void *paths;
-	char *path, **found;
-
-	if (!name)
-		return NULL;
-	/* libdw has put the directory before some names already. */
-	if (*name == '/' || !directory || (*directory == '.' && strstr(name, directory) == name))
-		path = must(strdup(name));
-	else
-		path = format("%s/%s", directory, name);
-	tidy_path(path);
-	found = must(tsearch(path, &paths, compare_paths));
-	if (*found != path)
-		free(path);
-	return *found;
-}
-
-static bool add_spans(struct spans *spans, Dwarf_Die *die, void *owner)
+static void add_spans(const struct unit *unit, struct spans *spans, Dwarf_Die *die, void *owner)
 {
 	Dwarf_Addr base, start, end;
-	size_t before = spans->len;
 
-	/* The linker leaves the code that it has discarded at 0 or 1. */
-	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;) {
-		struct span span = { start, end, owner, spans->len, NULL };
-
-		if (start > 1 && start < end)
-			*vector_push(spans) = span;
+	if (unit->split) {
+		split_each_range(unit->split, die, claim_range, &(struct claim){ spans, owner });
+		return;
 	}
-	return spans->len > before;
-}
-
-/* Of two that start together, the outer comes first. */
-static int compare_spans(const void *left, const void *right)
-{
-	const struct span *a = left, *b = right;
-
-	return compare_u64(a->start, b->start) ?: compare_u64(a->order, b->order);
-}
-
-static void index_spans(struct spans *spans)
-{
-	const struct span *open = NULL;
-
-	vector_sort(spans, compare_spans);
-	vector_each(span, spans) {
-		while (open && open->end <= span->start)
-			open = open->around;
-		span->around = open;
-		open = span;
-	}
-}
-
-/* The owner of the innermost span at @address.  Lowers @end to where that may change. */
-static void *owner_at(const struct spans *spans, u64 address, u64 *end)
-{
-	size_t low = 0, high = spans->len;
-	const struct span *span;
-
-	while (low < high) {
-		size_t middle = (low + high) / 2;
-
-		if (spans->at[middle].start <= address)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	if (low < spans->len)
-		*end = min_u64(*end, spans->at[low].start);
-	for (span = low ? &spans->at[low - 1] : NULL; span; span = span->around) {
-		if (address < span->end) {
-			*end = min_u64(*end, span->end);
-			return span->owner;
-		}
-	}
-	return NULL;
+	for (ptrdiff_t next = 0; (next = dwarf_ranges(die, next, &base, &start, &end)) > 0;)
+		spans_add(spans, start, end, owner);
 }
 
 static const char *text_of(Dwarf_Die *die, int name)
@@ -164,44 +78,90 @@ static const char *text_of(Dwarf_Die *die, int name)
 	return dwarf_formstring(dwarf_attr_integrate(die, name, &attribute));
 }
 
-/* A file's number counts in the unit that has the attribute, which after LTO is another. */
-static struct source_line line_of(Dwarf_Die *die, int file_name, int line_name)
+static const char *symbol_of(Dwarf_Die *die)
 {
-	Dwarf_Attribute attribute;
-	Dwarf_Word file, line;
-	Dwarf_Files *files;
-	const char *path;
-	Dwarf_Die unit;
-
-	if (dwarf_formudata(dwarf_attr_integrate(die, line_name, &attribute), &line) ||
-	    dwarf_formudata(dwarf_attr_integrate(die, file_name, &attribute), &file) ||
-	    !dwarf_cu_die(attribute.cu, &unit, NULL, NULL, NULL, NULL, NULL, NULL) ||
-	    dwarf_getsrcfiles(&unit, &files, NULL))
-		return (struct source_line){};
-	path = source_path(text_of(&unit, DW_AT_comp_dir), dwarf_filesrc(files, file, NULL, NULL));
-	return (struct source_line){ path, path ? line : 0 };
+	return text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name) ?:
+	       text_of(die, DW_AT_name);
 }
 
-/* Returns NULL if @die has no code. */
+static const char *file_of(Dwarf_Die *unit, u64 number)
+{
+	Dwarf_Files *files;
+
+	if (dwarf_getsrcfiles(unit, &files, NULL))
+		return NULL;
+	return source_path(text_of(unit, DW_AT_comp_dir), dwarf_filesrc(files, number, NULL, NULL));
+}
+
+/* A file's number counts in the unit that has the attribute, which after LTO is another. */
+static struct source_line line_of(struct unit *unit, Dwarf_Die *die, int file_name, int line_name)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Die home = unit->die;
+	Dwarf_Word file, line;
+	const char *path;
+
+	if (dwarf_formudata(dwarf_attr_integrate(die, line_name, &attribute), &line) ||
+	    dwarf_formudata(dwarf_attr_integrate(die, file_name, &attribute), &file))
+		return (struct source_line){};
+	if (!unit->split)
+		dwarf_cu_die(attribute.cu, &home, NULL, NULL, NULL, NULL, NULL, NULL);
+	path = file_of(&home, file);
+	return (struct source_line){ .file = path, .line = path ? line : 0 };
+}
+
+static u64 entry_of(const struct unit *unit, Dwarf_Die *die, u64 start)
+{
+	Dwarf_Attribute attribute;
+	Dwarf_Addr entry;
+	u64 address;
+
+	if (unit->split && split_address(unit->split, die, DW_AT_entry_pc, &address))
+		return address;
+	if (!dwarf_formaddr(dwarf_attr(die, DW_AT_entry_pc, &attribute), &entry))
+		return entry;
+	return start;
+}
+
+/*
+ * Returns NULL if @die has no place in the code, or if its name is in a file that is missing.
+ * An inlined copy can have an entry and no instruction of its own.
+ */
 static struct scope *add_scope(struct unit *unit, Dwarf_Die *die, struct scope *outer)
 {
 	struct scope *scope = zalloc(sizeof(*scope));
-	size_t first = unit->spans.len;
-	Dwarf_Addr entry;
+	struct spans *spans = &unit->scope_spans;
+	size_t first = spans->len;
+	Dwarf_Attribute attribute;
+	Dwarf_Word column;
+	u64 entry;
 
-	if (!add_spans(&unit->spans, die, scope)) {
+	add_spans(unit, spans, die, scope);
+	entry = entry_of(unit, die, spans->len > first ? spans->at[first].start : 0);
+	if ((outer || spans->len > first) && entry > 1 &&
+	    elf_file_offset(unit->file, entry, &scope->entry))
+		scope->symbol = symbol_of(die);
+	else if (!outer && !dwarf_hasattr(die, DW_AT_declaration) &&
+		 !dwarf_hasattr(die, DW_AT_inline) && symbol_of(die))
+		*vector_push(&unit->compilation.codeless) = symbol_of(die);
+	if (!scope->symbol) {
+		spans->len = first;
 		free(scope);
 		return NULL;
 	}
-	scope->symbol = text_of(die, DW_AT_linkage_name) ?: text_of(die, DW_AT_MIPS_linkage_name) ?:
-			text_of(die, DW_AT_name) ?: "[unknown]";
-	scope->declared = line_of(die, DW_AT_decl_file, DW_AT_decl_line);
+	scope->name = text_of(die, DW_AT_name) ?: scope->symbol;
+	scope->declared = line_of(unit, die, DW_AT_decl_file, DW_AT_decl_line);
 	if (outer)
-		scope->called_at = line_of(die, DW_AT_call_file, DW_AT_call_line);
+		scope->called_at = line_of(unit, die, DW_AT_call_file, DW_AT_call_line);
 	scope->outer = outer;
-	if (dwarf_entrypc(die, &entry))
-		entry = unit->spans.at[first].start;
-	elf_file_offset(unit->file, entry + unit->file->lines->bias, &scope->entry);
+	scope->compilation = &unit->compilation;
+	scope->copied = dwarf_hasattr(die, DW_AT_abstract_origin);
+	if (!dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_column, &attribute), &column))
+		scope->declared.column = column;
+	/* Clang describes calls only when it optimises. */
+	if (unit->by_clang && (dwarf_hasattr(die, DW_AT_call_all_calls) ||
+			       dwarf_hasattr(die, DW_AT_GNU_all_call_sites)))
+		unit->compilation.optimiser = OPTIMISER_CLANG;
 	*vector_push(&unit->scopes) = scope;
 	return scope;
 }
@@ -224,91 +184,130 @@ static void add_scopes(struct unit *unit, Dwarf_Die *parent, struct scope *outer
 	} while (!dwarf_siblingof(&die, &die));
 }
 
+static void read_producer(struct unit *unit, Dwarf_Die *die)
+{
+	const char *producer = text_of(die, DW_AT_producer) ?: "", *level = " -O0";
+
+	unit->by_clang = strstr(producer, "clang version");
+	if (starts(producer, "GNU ") && strstr(producer, " -")) {
+		for (; (producer = strstr(producer, " -O")); producer++)
+			level = producer;
+		unit->compilation.optimiser =
+			starts(level, " -O0") ? OPTIMISER_NONE : OPTIMISER_GCC;
+	} else if (!unit->by_clang) {
+		unit->compilation.optimiser = OPTIMISER_UNKNOWN;
+	}
+}
+
 static void read_scopes(struct unit *unit)
 {
-	if (unit->has_scopes)
+	struct split_unit split;
+
+	if (unit->has_scopes || unit->file->lines->skeletons.file->only_lines)
 		return;
 	unit->has_scopes = true;
-	add_scopes(unit, &unit->tree, NULL, 0);
-	index_spans(&unit->spans);
+	if (split_begin(&unit->file->lines->skeletons, &unit->die, &split))
+		unit->split = &split;
+	read_producer(unit, unit->split ? &split.die : &unit->die);
+	add_scopes(unit, unit->split ? &split.die : &unit->die, NULL, 0);
+	if (unit->split)
+		split_end(&split);
+	unit->split = NULL;
+	spans_index(&unit->scope_spans);
 }
 
 static void read_rows(struct unit *unit)
 {
+	const struct line_row *first = NULL;
+	Dwarf_Attribute attribute;
+	Dwarf_Files *files;
+	Dwarf_Word offset;
+	size_t count;
+
 	if (unit->has_rows)
 		return;
 	unit->has_rows = true;
-	unit->directory = text_of(&unit->die, DW_AT_comp_dir);
-	if (dwarf_getsrclines(&unit->die, &unit->rows, &unit->row_count))
-		unit->row_count = 0;
+	if (dwarf_formudata(dwarf_attr(&unit->die, DW_AT_stmt_list, &attribute), &offset) ||
+	    dwarf_getsrcfiles(&unit->die, &files, &count))
+		return;
+	while (unit->paths.len < count)
+		*vector_push(&unit->paths) = NULL;
+	unit->rows = line_table_read(cursor_after(unit->file->lines->tables, offset));
+	vector_each(row, &unit->rows) {
+		u64 in_file;
+
+		first = first ?: row;
+		if (row->last && first < row && first->address > 1 &&
+		    elf_file_offset(unit->file, first->address, &in_file))
+			*vector_push(&unit->sequences) =
+				(struct sequence){ unit, first, row, false };
+		if (row->last)
+			first = NULL;
+	}
+	/* Of folded functions the linker keeps the first, and the span that is added last wins. */
+	for (size_t i = unit->sequences.len; i--;) {
+		struct sequence *sequence = &unit->sequences.at[i];
+
+		spans_add(&unit->sequence_spans, sequence->first->address, sequence->end->address,
+			  sequence);
+	}
+	spans_index(&unit->sequence_spans);
 }
 
-static u64 row_address(const struct unit *unit, size_t index)
+static struct source_line row_line(struct unit *unit, const struct line_row *row)
 {
-	Dwarf_Addr address = NOWHERE;
+	const char **path = row->file < unit->paths.len ? &unit->paths.at[row->file] : NULL;
 
-	if (index < unit->row_count)
-		dwarf_lineaddr(dwarf_onesrcline(unit->rows, index), &address);
-	return address;
-}
-
-static struct source_line row_line(struct unit *unit, size_t index)
-{
-	Dwarf_Line *row = dwarf_onesrcline(unit->rows, index);
-	const char *name = dwarf_linesrc(row, NULL, NULL);
-	bool ended;
-	int line;
-
-	if (!name || dwarf_lineendsequence(row, &ended) || ended || dwarf_lineno(row, &line) ||
-	    line <= 0)
+	if (!path || (int)row->line <= 0)
 		return (struct source_line){};
-	if (name != unit->last_name)
-		unit->last_path = source_path(unit->directory, name);
-	unit->last_name = name;
-	return (struct source_line){ unit->last_path, line };
+	*path = *path ?: file_of(&unit->die, row->file);
+	return (struct source_line){ *path, *path ? row->line : 0, row->column };
 }
 
 /* Of several rows for one address, the last one counts. */
-static struct source_line line_at(struct unit *unit, u64 address, u64 *end)
+static struct source_line line_at(const struct sequence *sequence, u64 address, u64 *end)
 {
-	size_t low = 0, high = unit->row_count;
+	const struct line_row *low = sequence->first, *high = sequence->end;
 
-	while (low < high) {
-		size_t middle = (low + high) / 2;
+	while (high - low > 1) {
+		const struct line_row *middle = low + (high - low) / 2;
 
-		if (row_address(unit, middle) <= address)
-			low = middle + 1;
+		if (middle->address <= address)
+			low = middle;
 		else
 			high = middle;
 	}
-	*end = min_u64(*end, row_address(unit, low));
-	return low ? row_line(unit, low - 1) : (struct source_line){};
+	*end = min_u64(*end, high->address);
+	return row_line(sequence->unit, low);
 }
 
 static struct lines *lines_of(struct elf_file *file)
 {
 	struct lines *lines = file->lines;
 	struct unit found = { .file = file };
+	struct dwarf_file *home;
 	Dwarf_CU *next = NULL;
 	Dwarf *dwarf;
-	u8 type;
 
 	if (lines)
 		return lines;
 	lines = zalloc(sizeof(*lines));
-	dwarf = dwfl_module_getdwarf(debuginfo_module(file), &lines->bias);
-	while (dwarf && !dwarf_get_units(dwarf, next, &next, NULL, &type, &found.die, &found.tree)) {
+	home = dwarf_file_main(file);
+	dwarf = home ? dwarf_file_read(file, home) : NULL;
+	lines->skeletons = (struct skeletons){ .owner = file, .file = home };
+	while (dwarf && !dwarf_get_units(dwarf, next, &next, NULL, NULL, &found.die, NULL)) {
 		struct unit *unit = zalloc(sizeof(*unit));
 
 		*unit = found;
-		if (type != DW_UT_skeleton || !found.tree.addr)
-			unit->tree = found.die;
 		*vector_push(&lines->units) = unit;
-		add_spans(&lines->spans, &unit->die, unit);
+		add_spans(unit, &lines->spans, &unit->die, unit);
 	}
-	index_spans(&lines->spans);
-	if (!lines->spans.len)
-		lines->go = go_table(file->elf);
+	spans_index(&lines->spans);
+	if (dwarf)
+		lines->tables = section_cursor(home->elf, ".debug_line");
+	if (dwarf && !lines->tables.left)
+		lines->tables = section_cursor(home->elf, ".zdebug_line");
+	lines->go = go_table(file->elf);
 	file->lines = lines;
 	return lines;
 }
@@ -316,6 +315,12 @@ static struct lines *lines_of(struct elf_file *file)
 bool source_available(struct elf_file *file)
 {
 	return lines_of(file)->spans.len || lines_of(file)->go.count;
+}
+
+/* Whether it has DWARF that cannot be read.  The user has been told why. */
+bool source_damaged(struct elf_file *file)
+{
+	return lines_of(file)->skeletons.file && lines_of(file)->skeletons.file->damaged;
 }
 
 /* The scopes last until the file is closed. */
@@ -328,60 +333,109 @@ struct source source_at(struct elf_file *file, u64 offset)
 
 	if (!elf_file_address(file, offset, &address))
 		return source;
-	address -= lines->bias;
-	unit = owner_at(&lines->spans, address, &end);
+	unit = spans_owner(&lines->spans, address, &end);
 	if (unit) {
+		const struct sequence *sequence;
+
 		read_rows(unit);
 		read_scopes(unit);
-		source.at = line_at(unit, address, &end);
-		source.scope = owner_at(&unit->spans, address, &end);
+		sequence = spans_owner(&unit->sequence_spans, address, &end);
+		if (sequence)
+			source.at = line_at(sequence, address, &end);
+		source.folded = sequence && sequence->folded;
+		source.scope = spans_owner(&unit->scope_spans, address, &end);
 	} else if (lines->go.count) {
 		struct go_line found = go_line(&lines->go, address);
 
-		source.at = (struct source_line){ source_path(NULL, found.file), found.line };
-		end = found.end;
+		source.at = (struct source_line){ source_path(NULL, found.file), found.line, 0 };
+		end = min_u64(end, found.end);
 	}
 	if (end != NOWHERE)
 		source.end = offset + (end > address ? end - address : 1);
 	return source;
 }
 
-static void each_unit_row(struct unit *unit, source_visitor *visit, void *context)
+static int compare_sequences(const void *left, const void *right)
 {
-	const struct lines *lines = unit->file->lines;
+	const struct sequence *a = *(struct sequence **)left, *b = *(struct sequence **)right;
 
-	read_rows(unit);
-	for (size_t i = 0; i < unit->row_count; i++) {
-		u64 address = row_address(unit, i), end = row_address(unit, i + 1);
-		struct source_row row = { .at = row_line(unit, i) };
+	return compare_u64(a->first->address, b->first->address);
+}
 
-		/* Each unit that had a copy of an inline function may claim the one that was kept. */
-		if (!row.at.file || owner_at(&lines->spans, address, &end) != unit ||
-		    !elf_file_offset(unit->file, address + lines->bias, &row.offset))
-			continue;
-		row.size = max_u64(end, address) - address;
-		dwarf_linebeginstatement(dwarf_onesrcline(unit->rows, i), &row.statement);
-		visit(&row, context);
+/* Units may reach one header by different paths. */
+static bool same_source(const struct sequence *a, const struct sequence *b)
+{
+	struct source_line one = row_line(a->unit, a->first), other = row_line(b->unit, b->first);
+
+	return one.line == other.line &&
+	       (!one.file || !strcmp(basename(one.file), basename(other.file)));
+}
+
+/* Sequences start together if they are copies of one inline function, or if they are folded. */
+static void mark_folded(struct lines *lines)
+{
+	DECLARE_VECTOR(struct sequence *, all) = {};
+
+	vector_each(unit, &lines->units) {
+		read_rows(*unit);
+		vector_each(sequence, &(*unit)->sequences)
+			*vector_push(&all) = sequence;
+	}
+	vector_sort(&all, compare_sequences);
+	for (size_t first = 0, end; first < all.len;) {
+		bool folded = false;
+
+		end = first + 1;
+		while (end < all.len && !compare_sequences(&all.at[first], &all.at[end]))
+			folded |= !same_source(all.at[first], all.at[end++]);
+		while (first < end)
+			all.at[first++]->folded = folded;
+	}
+	free(all.at);
+}
+
+static void each_row_of(const struct sequence *sequence, source_visitor *visit, void *context)
+{
+	struct unit *unit = sequence->unit;
+	u64 start = sequence->first->address, end = NOWHERE;
+
+	/* Each unit that had a copy of an inline function may claim the one that was kept. */
+	if (!sequence->folded && (spans_owner(&unit->file->lines->spans, start, &end) != unit ||
+				  spans_owner(&unit->sequence_spans, start, &end) != sequence))
+		return;
+	for (const struct line_row *next = sequence->first; next < sequence->end; next++) {
+		struct source_row row = {
+			.at = row_line(unit, next),
+			.size = max_u64(next[1].address, next->address) - next->address,
+			.statement = next->statement,
+			.folded = sequence->folded,
+		};
+
+		if (row.at.file && next->address < sequence->end->address &&
+		    elf_file_offset(unit->file, next->address, &row.offset))
+			visit(&row, context);
 	}
 }
 
 static void each_go_row(struct elf_file *file, source_visitor *visit, void *context)
 {
-	const struct go_table *table = &file->lines->go;
+	const struct lines *lines = file->lines;
 
-	for (u64 address = 0; address != NOWHERE;) {
-		struct go_line found = go_line(table, address);
-		struct source_row row = {
-			.at = { source_path(NULL, found.file), found.line },
-			.size = found.end - address,
-			.statement = true,
-		};
+	for (u64 address = 0, end; address != NOWHERE; address = end) {
+		struct source_row row = { .statement = true };
+		struct go_line found;
 
-		if (found.end <= address)
+		end = NOWHERE;
+		if (spans_owner(&lines->spans, address, &end))
+			continue;
+		found = go_line(&lines->go, address);
+		end = min_u64(end, found.end);
+		if (end <= address)
 			return;
+		row.at = (struct source_line){ source_path(NULL, found.file), found.line, 0 };
+		row.size = end - address;
 		if (found.file && elf_file_offset(file, address, &row.offset))
 			visit(&row, context);
-		address = found.end;
 	}
 }
 
@@ -390,10 +444,46 @@ void source_each_row(struct elf_file *file, source_visitor *visit, void *context
 {
 	struct lines *lines = lines_of(file);
 
+	mark_folded(lines);
 	vector_each(unit, &lines->units)
-		each_unit_row(*unit, visit, context);
+		vector_each(sequence, &(*unit)->sequences)
+			each_row_of(sequence, visit, context);
 	if (lines->go.count)
 		each_go_row(file, visit, context);
+}
+
+/* A function comes before what is inlined into it. */
+void source_each_scope(struct elf_file *file, scope_visitor *visit, void *context)
+{
+	struct lines *lines = lines_of(file);
+
+	vector_each(unit, &lines->units) {
+		read_scopes(*unit);
+		vector_each(scope, &(*unit)->scopes)
+			visit(*scope, context);
+	}
+}
+
+/* Visits the .dwo, .dwp and dwz files that it needs, and says which are missing. */
+void source_each_dwarf_file(struct elf_file *file, dwarf_visitor *visit, void *context)
+{
+	struct dwarf_file *home = dwarf_file_main(file);
+	struct split_unit split;
+	GElf_Shdr header;
+
+	/* Without that section there is no skeleton, and no need to inflate the others. */
+	if (home && section_named(home->elf, ".debug_addr", &header)) {
+		struct lines *lines = lines_of(file);
+
+		vector_each(unit, &lines->units)
+			if (split_begin(&lines->skeletons, &(*unit)->die, &split))
+				split_end(&split);
+	} else if (home) {
+		dwarf_file_shared(file, home);
+	}
+	vector_each(part, &file->dwarf_files)
+		if ((*part)->saved_name)
+			visit((*part)->saved_name, (*part)->path, context);
 }
 
 void source_release(struct elf_file *file)
@@ -402,12 +492,19 @@ void source_release(struct elf_file *file)
 
 	if (!lines)
 		return;
-	vector_each(unit, &lines->units) {
-		vector_each(scope, &(*unit)->scopes)
+	vector_each(entry, &lines->units) {
+		struct unit *unit = *entry;
+
+		vector_each(scope, &unit->scopes)
 			free(*scope);
-		free((*unit)->scopes.at);
-		free((*unit)->spans.at);
-		free(*unit);
+		free(unit->scopes.at);
+		free(unit->compilation.codeless.at);
+		free(unit->scope_spans.at);
+		free(unit->sequence_spans.at);
+		free(unit->sequences.at);
+		free(unit->paths.at);
+		free(unit->rows.at);
+		free(unit);
 	}
 	free(lines->units.at);
 	free(lines->spans.at);

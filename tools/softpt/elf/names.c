@@ -38,6 +38,48 @@ size_t symbol_stem(const char *symbol, bool *cold)
 	return *cold ? end - size : len;
 }
 
+/* The length of the first @len bytes of @symbol without the last thing that a compiler added. */
+static size_t without_ending(const char *symbol, size_t len)
+{
+	static const char *const numbered[] = {
+		".isra", ".constprop", ".part", ".cold", ".lto_priv", ".llvm", ".__uniq", ".__part",
+		".specialized", NULL
+	};
+	static const char *const plain[] = { ".cold", ".localalias", ".cfi", ".abi0", NULL };
+	size_t end = len;
+
+	while (end && isdigit((u8)symbol[end - 1]))
+		end--;
+	end = end > 1 && end < len && symbol[end - 1] == '.' ? end - 1 : len;
+	for (const char *const *ending = end < len ? numbered : plain; *ending; ending++) {
+		size_t size = strlen(*ending);
+
+		if (end > size && !memcmp(symbol + end - size, *ending, size))
+			return end - size;
+	}
+	/* NAME.N is a nested function or a renamed static one, but Go has main.init.0. */
+	return memchr(symbol, '.', end) ? len : end;
+}
+
+/* The symbol of the function that @symbol is a clone or a part of.  The caller frees it. */
+char *symbol_origin(const char *symbol)
+{
+	bool cold;
+	size_t len = symbol_stem(symbol, &cold);
+
+	while (without_ending(symbol, len) < len)
+		len = without_ending(symbol, len);
+	return must(strndup(symbol, len));
+}
+
+/* Whether it is the rest of a function whose start GCC has split off, to inline that. */
+bool symbol_is_part(const char *symbol)
+{
+	const char *mark = strstr(symbol, ".part.");
+
+	return mark && isdigit((u8)mark[strlen(".part.")]);
+}
+
 static void append(const char *text, size_t len, void *context)
 {
 	struct demangled *name = context;
@@ -67,11 +109,6 @@ static char *demangle(const char *symbol, int options, bool *is_cxx)
 	return must(strndup(name.text, name.len));
 }
 
-static bool is_word(char c)
-{
-	return isalnum((u8)c) || c == '_' || (c & 0x80);
-}
-
 /* The length of the word or sign at @text.  The brackets of an operator open and close nothing. */
 static size_t token_size(const char *text)
 {
@@ -91,7 +128,7 @@ static size_t token_size(const char *text)
 }
 
 /* As token_size(), but a bracket takes along all up to its partner, or else to the end. */
-static size_t group_size(const char *text)
+size_t name_group(const char *text)
 {
 	int round = 0, angle = 0;
 	size_t len = 0;
@@ -114,7 +151,7 @@ size_t name_span(const char *name, const char *ends)
 	size_t len = 0;
 
 	while (!strchr(ends, name[len]))
-		len += group_size(name + len);
+		len += name_group(name + len);
 	return len;
 }
 
@@ -132,11 +169,6 @@ const char *name_proper(const char *name)
 	return proper;
 }
 
-static bool starts(const char *text, const char *prefix)
-{
-	return !strncmp(text, prefix, strlen(prefix));
-}
-
 /* Takes the template arguments, parameters and ABI tags out of @name. */
 static void shorten(char *name)
 {
@@ -146,13 +178,13 @@ static void shorten(char *name)
 		size_t size = token_size(in), skip = 0;
 
 		if (starts(in, "::<") && !starts(in, "::<impl "))
-			skip = 2 + group_size(in + 2);
+			skip = 2 + name_group(in + 2);
 		else if (starts(in, " <") && strchr("<>", before))
-			skip = 1 + group_size(in + 1);	/* operator< <T> */
+			skip = 1 + name_group(in + 1);	/* operator< <T> */
 		else if (starts(in, " const::"))
 			skip = strlen(" const");
 		else if (starts(in, "[abi:") || (strchr("<(", *in) && !strchr(" :<(&[", before)))
-			skip = group_size(in);
+			skip = name_group(in);
 		if (!skip) {
 			memmove(out, in, size);
 			out += size;
@@ -177,8 +209,12 @@ static void unwrap_type(char *name)
 /* Demangled, and valid UTF-8 with no control characters.  The caller frees it. */
 char *symbol_name(const char *symbol, enum name_style style)
 {
+	static const int options[] = {
+		[NAME_FULL] = DMGL_PARAMS | DMGL_ANSI,
+		[NAME_SIGNATURE] = DMGL_PARAMS | DMGL_ANSI | DMGL_RET_DROP,
+	};
 	bool is_cxx = false;
-	char *name = demangle(symbol, style == NAME_FULL ? DMGL_PARAMS | DMGL_ANSI : 0, &is_cxx);
+	char *name = demangle(symbol, options[style], &is_cxx);
 	char *text, *whole;
 
 	if (name && *name && style == NAME_SHORT) {
@@ -192,21 +228,4 @@ char *symbol_name(const char *symbol, enum name_style style)
 	text = printable(name && *name ? name : symbol);
 	free(name);
 	return text;
-}
-
-/* Whether @name is @symbol, or what a report calls it in either style. */
-bool symbol_has_name(const char *symbol, const char *name)
-{
-	bool cold, found = !strcmp(symbol, name);
-	char *stem = must(strndup(symbol, symbol_stem(symbol, &cold)));
-
-	found |= !cold && !strcmp(stem, name);
-	for (int style = NAME_SHORT; style <= NAME_FULL && !found && !cold; style++) {
-		char *shown = symbol_name(stem, style);
-
-		found = !strcmp(shown, name);
-		free(shown);
-	}
-	free(stem);
-	return found;
 }

@@ -1,51 +1,33 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <elfutils/libdwelf.h>
-#include <errno.h>
-#include <fcntl.h>
 #include <gelf.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "debuginfo.h"
+#include "dwarf_file.h"
 #include "eh_frame.h"
 #include "go_table.h"
 #include "lines.h"
-#include "names.h"
+#include "section.h"
 #include "symbols.h"
 #include "util/alloc.h"
-#include "util/text.h"
 
-/* Returns NULL with errno set; ENOEXEC means that @path is no ELF file. */
+/* Fails as elf_map() does.  @path must lead to the file for as long as that is open. */
 struct elf_file *elf_file_open(const char *path)
 {
+	Elf *elf = elf_map(path, ELF_C_READ_MMAP);
 	struct elf_file *file;
-	struct stat status;
 	const void *id;
 	ssize_t size;
-	int fd;
 
-	/* A recording can name anything, and opening a device or a FIFO has effects. */
-	if (stat(path, &status))
+	if (!elf)
 		return NULL;
-	errno = ENOEXEC;
-	fd = S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
-	if (fd < 0)
-		return NULL;
-
-	elf_version(EV_CURRENT);
 	file = zalloc(sizeof(*file));
-	file->fd = fd;
+	file->elf = elf;
 	file->path = must(strdup(path));
 	file->name = file->path;
-	file->elf = elf_begin(fd, ELF_C_READ_MMAP, NULL);
-	if (elf_kind(file->elf) != ELF_K_ELF) {
-		elf_file_close(file);
-		errno = ENOEXEC;
-		return NULL;
-	}
 	size = dwelf_elf_gnu_build_id(file->elf, &id);
 	if (size > 0 && size <= BUILD_ID_MAX) {
 		file->build_id.size = size;
@@ -59,9 +41,11 @@ void elf_file_close(struct elf_file *file)
 	if (!file)
 		return;
 	source_release(file);
+	dwarf_files_release(file);
 	dwfl_end(file->dwfl);
 	elf_end(file->elf);
-	close(file->fd);
+	free(file->found_debug);
+	free(file->found_shared);
 	free(file->symbols.at);
 	free(file->path);
 	free(file);
@@ -133,7 +117,8 @@ static void add_elf_symbol(struct elf_file *file, const char *name, const GElf_S
 	/* Assembly often leaves its functions untyped; local labels are not functions. */
 	if (type == STT_FUNC || type == STT_GNU_IFUNC || (type == STT_NOTYPE && global))
 		add_symbol(file, address,
-			   (struct symbol){ .size = sym->st_size, .name = name, .global = global });
+			   (struct symbol){ .size = sym->st_size, .name = name, .global = global,
+					    .resolver = type == STT_GNU_IFUNC });
 }
 
 /* From the best table that libdwfl finds, MiniDebugInfo included. */
@@ -216,41 +201,4 @@ void elf_file_read_symbols(struct elf_file *file)
 	if (gelf_getehdr(file->elf, &header) && header.e_entry)
 		add_symbol(file, header.e_entry, (struct symbol){});
 	vector_sort(&file->symbols, compare_symbols);
-}
-
-/* Reports call code with no name FILE+0xOFFSET.  It reaches up to the next symbol. */
-static bool find_unnamed(struct elf_file *file, const char *name, struct symbol *found)
-{
-	char *prefix = printable(basename(file->name)), extra;
-	size_t len = strlen(prefix), size = 0;
-	u64 offset, address;
-	bool fits = !strncmp(name, prefix, len) &&
-		    sscanf(name + len, "+0x%llx%c", &offset, &extra) == 1;
-
-	free(prefix);
-	if (!fits || found->size || !elf_file_address(file, offset, &address))
-		return false;
-	elf_rawfile(file->elf, &size);
-	vector_each(symbol, &file->symbols)
-		if (symbol->offset > offset)
-			size = min_u64(size, symbol->offset);
-	*found = (struct symbol){ .offset = offset, .size = size - offset };
-	return offset < size;
-}
-
-/*
- * Steps @found, which starts zeroed, through the functions that a report calls @name.  There can
- * be several: static functions, overloads, and the instances of a template.
- */
-bool elf_file_next_function(struct elf_file *file, const char *name, struct symbol *found)
-{
-	elf_file_read_symbols(file);
-	vector_each(symbol, &file->symbols) {
-		if (symbol->offset > found->offset && symbol->name &&
-		    symbol_has_name(symbol->name, name)) {
-			*found = *symbol;
-			return true;
-		}
-	}
-	return find_unnamed(file, name, found);
 }

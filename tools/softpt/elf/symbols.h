@@ -14,28 +14,36 @@ struct symbol {
 	const char *name;	/* NULL for a function that only the unwind table knows */
 	bool global;
 	bool stub;		/* a whole PLT section */
+	bool resolver;		/* an IFUNC: this code returns the address of the function */
+	bool cold;		/* set by a lookup: the function jumps here, and nothing calls it */
+};
+
+struct symbols {
+	struct symbol *at;
+	size_t len, room;
 };
 
 struct elf_file {
-	int fd;
 	Elf *elf;
 	struct build_id build_id;
-	DECLARE_VECTOR(struct symbol, symbols);
+	struct symbols symbols;
 
 	/* The caller may point these at strings of its own before it asks for symbols or lines. */
 	const char *name;		/* where the file belongs, and so a debuglink leads from */
 	const char *debug_path;		/* a file to take them from, rather than search */
+	char *(*saved_path)(const char *name);	/* of a saved dwarf_file, or NULL */
 
 	char *path;
 	struct Dwfl *dwfl;
 	struct Dwfl_Module *module;
+	char *found_debug, *found_shared;	/* what libdwfl's searches have led to */
+	DECLARE_VECTOR(struct dwarf_file *, dwarf_files);
 	struct lines *lines;
 };
 
 struct elf_file *elf_file_open(const char *path);
 void elf_file_close(struct elf_file *file);
 void elf_file_read_symbols(struct elf_file *file);
-bool elf_file_next_function(struct elf_file *file, const char *name, struct symbol *found);
 bool elf_file_offset(const struct elf_file *file, u64 address, u64 *offset);
 bool elf_file_address(const struct elf_file *file, u64 offset, u64 *address);
 bool build_id_read(const char *path, struct build_id *id);

@@ -10,8 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "elf/lookup.h"
 #include "elf/names.h"
-#include "elf/symbols.h"
 #include "filter.h"
 #include "target.h"
 #include "util/alloc.h"
@@ -79,7 +79,7 @@ static void add_function(struct filter *filter, const char *action, const char *
 	bool try_kernel = filter->kernel && !named;
 	struct elf_file *file = elf_file_open(where->path);
 	const char *path = where->name;
-	struct symbol symbol = {};
+	struct symbols found;
 	int before = filter->ranges;
 
 	if (!file && try_kernel && add_kernel_code(filter, action, name, NULL))
@@ -88,14 +88,16 @@ static void add_function(struct filter *filter, const char *action, const char *
 		die("cannot read symbols from %s: %s", path,
 		    errno == ENOEXEC ? "not an ELF file; use FUNCTION@FILE" : strerror(errno));
 	file->name = where->name;
-	while (elf_file_next_function(file, name, &symbol)) {
-		if (!symbol.size)
+	found = lookup_functions(file, name);
+	vector_each(symbol, &found) {
+		if (!symbol->size)
 			die("'%s' has no size in %s; filter by OFFSET/SIZE", name, path);
-		add_range(filter, action, symbol.offset, symbol.size, where);
+		add_range(filter, action, symbol->offset, symbol->size, where);
 	}
 	if (filter->ranges == before && !(try_kernel && add_kernel_code(filter, action, name, NULL)))
-		die("%s has no function '%s'%s; for one in a library, write %s@FILE", path, name,
-		    try_kernel ? ", nor has the kernel" : "", name);
+		die("%s has no function '%s'%s%s", path, name,
+		    try_kernel ? ", nor has the kernel" : "", lookup_advice(file, name));
+	free(found.at);
 	elf_file_close(file);
 }
 

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "elf/symbols.h"
+#include "elf/lookup.h"
 #include "sites.h"
 #include "target.h"
 #include "util/message.h"
@@ -90,7 +90,7 @@ void sites_find(struct sites *sites, const char *spec, const char *program, pid_
 	const char *at = strchrnul(spec, '@'), *name = *at ? at + 1 : program;
 	int fd = pid && *at && *name == '/' ? target_open(pid, name) : -1;
 	struct search search = { .sites = sites };
-	struct symbol symbol = {};
+	struct symbols found;
 	char *real = realpath(name, NULL);
 
 	sites->function = must(strndup(spec, at - spec));
@@ -105,13 +105,16 @@ void sites_find(struct sites *sites, const char *spec, const char *program, pid_
 		    errno == ENOEXEC ? "not an ELF file; use FUNCTION@FILE" : strerror(errno));
 	search.file->name = real ?: name;
 
-	while (elf_file_next_function(search.file, sites->function, &symbol)) {
-		add_site(sites, SITE_ENTRY, symbol.offset);
-		*vector_push(&search.bodies) = symbol;
+	found = lookup_functions(search.file, sites->function);
+	vector_each(symbol, &found) {
+		if (!symbol->cold)
+			add_site(sites, SITE_ENTRY, symbol->offset);
+		*vector_push(&search.bodies) = *symbol;
 	}
-	if (!search.bodies.len)
-		die("%s has no function '%s'; for one in a library, write %s@FILE", real ?: name,
-		    sites->function, sites->function);
+	if (!found.len)
+		die("%s has no function '%s'%s", real ?: name, sites->function,
+		    lookup_advice(search.file, sites->function));
+	free(found.at);
 	for (size_t i = 0; exits && i < search.bodies.len; i++)
 		sweep(&search, search.bodies.at[i]);
 	if (exits && !sites->offsets[SITE_EXIT].len)

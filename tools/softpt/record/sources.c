@@ -9,6 +9,7 @@
 #include <unistd.h>
 
 #include "elf/debuginfo.h"
+#include "elf/lines.h"
 #include "elf/vdso.h"
 #include "id_cache.h"
 #include "save.h"
@@ -240,6 +241,25 @@ static void embed(struct writer *writer, enum saved_kind kind, const char *name,
 	}
 }
 
+static int compare_names(const void *a, const void *b)
+{
+	return strcmp(a, b);
+}
+
+/* The files of a package share one dwz file. */
+static void save_dwarf(const char *saved_name, const char *path, void *writer)
+{
+	static void *saved;
+	int fd;
+
+	if (tfind(saved_name, &saved, compare_names))
+		return;
+	must(tsearch(must(strdup(saved_name)), &saved, compare_names));
+	fd = open(path, O_RDONLY | O_CLOEXEC);
+	embed(writer, SAVED_FILE, saved_name, &(struct build_id){}, fd);
+	close(fd);
+}
+
 static void save_symbols(struct writer *writer, const struct source_file *file)
 {
 	char *path = target_fd_path(file->fd);
@@ -255,6 +275,7 @@ static void save_symbols(struct writer *writer, const struct source_file *file)
 			embed(writer, SAVED_SYMBOLS, file->name, &file->id, fd);
 			close(fd);
 		}
+		source_each_dwarf_file(elf, save_dwarf, writer);
 	}
 	elf_file_close(elf);
 	free(path);

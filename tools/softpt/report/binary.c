@@ -16,6 +16,8 @@
 
 struct timespec recording_time;
 
+struct binaries all_binaries;
+
 static void *binaries, *expected;
 
 static int compare_names(const void *a, const void *b)
@@ -48,6 +50,8 @@ static struct binary *intern(struct binary *key, void **tree,
 	*binary = *key;
 	binary->name = must(strdup(key->name));
 	must(tsearch(binary, tree, compare));
+	if (tree == &binaries)
+		*vector_push(&all_binaries) = binary;
 	return binary;
 }
 
@@ -186,7 +190,8 @@ static void add_unnamed(struct binary *binary, u64 offset, bool entry)
 	struct function *function = function_named(name, strlen(name));
 
 	function->unnamed = true;
-	*vector_push(&binary->parts) = (struct part){ offset, function, entry, NULL };
+	*vector_push(&binary->parts) =
+		(struct part){ .offset = offset, .function = function, .entry = entry };
 	free(name);
 }
 
@@ -196,47 +201,71 @@ static void add_named(struct binary *binary, const struct symbol *symbol)
 	bool cold;
 	size_t len = symbol_stem(name, &cold);
 
-	*vector_push(&binary->parts) =
-		(struct part){ symbol->offset, function_named(name, len), !cold, NULL };
+	*vector_push(&binary->parts) = (struct part){
+		.offset = symbol->offset, .function = function_named(name, len), .entry = !cold
+	};
+}
+
+static void add_alias(struct part *part, const struct symbol *symbol)
+{
+	struct alias *alias;
+
+	if (part->offset != symbol->offset || !symbol->name)
+		return;
+	alias = zalloc(sizeof(*alias));
+	alias->function = function_named(symbol->name, strlen(symbol->name));
+	alias->next = part->aliases;
+	part->aliases = alias;
+}
+
+static char *saved_dwarf(const char *name)
+{
+	return saved_path(SAVED_FILE, name, &(struct build_id){});
 }
 
 /* NULL if the binary has no ELF file.  The caller closes it. */
-static struct elf_file *open_file(const struct binary *binary)
+struct elf_file *binary_open(const struct binary *binary)
 {
 	struct elf_file *file = binary->path ? elf_file_open(binary->path) : NULL;
 
 	if (file) {
 		file->name = binary->name;
 		file->debug_path = binary->debug_path;
+		file->saved_path = saved_dwarf;
 	}
 	return file;
 }
 
-/* As open_file(), but it stays open. */
+/* As binary_open(), but it stays open. */
 struct elf_file *binary_file(struct binary *binary)
 {
 	if (!binary->file)
-		binary->file = open_file(binary);
+		binary->file = binary_open(binary);
 	return binary->file;
 }
 
 static void read_parts(struct binary *binary)
 {
-	struct elf_file *file = open_file(binary);
+	struct elf_file *file = binary_open(binary);
 	u64 end = 0;
 	bool sized = true;
 
 	if (file) {
 		elf_file_read_symbols(file);
 		vector_each(symbol, &file->symbols) {
-			if (symbol->offset < end)
+			if (symbol->offset < end) {
+				add_alias(&binary->parts.at[binary->parts.len - 1], symbol);
 				continue;
+			}
 			/* Less than this between two functions is alignment. */
 			if (!binary->parts.len || (sized && symbol->offset - end >= 64))
 				add_unnamed(binary, end, false);
 			if (symbol->stub)
-				*vector_push(&binary->parts) =
-					(struct part){ symbol->offset, function_stub(), true, NULL };
+				*vector_push(&binary->parts) = (struct part){
+					.offset = symbol->offset,
+					.function = function_stub(),
+					.entry = true,
+				};
 			else if (symbol->name)
 				add_named(binary, symbol);
 			else
@@ -260,7 +289,7 @@ static void name_kernel_part(struct part *part)
 	part->entry = !cold;
 }
 
-const struct part *binary_part(struct binary *binary, u64 offset)
+struct part *binary_part(struct binary *binary, u64 offset)
 {
 	size_t low = 0, high;
 

@@ -11,11 +11,18 @@
 #include "perfdata/format.h"
 #include "util/alloc.h"
 
+struct alias {
+	struct function *function;
+	struct alias *next;
+};
+
 /* Code from @offset up to the next part. */
 struct part {
 	u64 offset;
 	struct function *function;
 	bool entry;		/* the function starts at @offset */
+	bool folded;		/* coverage has found that it is several functions */
+	struct alias *aliases;
 	const char *symbol;	/* in the kernel, where binary_part() makes @function of it */
 };
 
@@ -38,6 +45,12 @@ struct binary {
 	struct eh_frame_table eh_frame;
 };
 
+/* Those that the recording has mappings of. */
+extern struct binaries {
+	struct binary **at;
+	size_t len, room;
+} all_binaries;
+
 /* A file with no recorded build ID counts as changed if it is newer than this. */
 extern struct timespec recording_time;
 
@@ -45,8 +58,9 @@ void binary_expect(const char *name, const struct build_id *id);
 struct build_id binary_expected(const char *name);
 struct binary *binary_mapped(const struct mmap2_record *mapping);
 bool binary_locate(struct binary *binary);
-const struct part *binary_part(struct binary *binary, u64 offset);
+struct part *binary_part(struct binary *binary, u64 offset);
 s64 binary_landing_pad(struct binary *binary, u64 call_offset);
+struct elf_file *binary_open(const struct binary *binary);
 struct elf_file *binary_file(struct binary *binary);
 struct source binary_source(struct binary *binary, u64 offset);
 

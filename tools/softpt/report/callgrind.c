@@ -7,6 +7,7 @@
 
 #include "edges.h"
 #include "executed.h"
+#include "locate.h"
 #include "output.h"
 #include "util/text.h"
 
@@ -26,6 +27,7 @@ struct name {
 };
 
 static FILE *out;
+static void *names;
 static struct edges *edges;
 
 static int compare_names(const void *a, const void *b)
@@ -38,7 +40,6 @@ static int compare_names(const void *a, const void *b)
 static void put_name(const char *field, const void *key, const char *text)
 {
 	static size_t count;
-	static void *names;
 	struct name *name = zalloc(sizeof(*name)), **found;
 
 	name->key = key;
@@ -55,9 +56,12 @@ static void put_name(const char *field, const void *key, const char *text)
 	}
 }
 
-static void put_file(const char *field, const char *path)
+/* Viewers open the file.  Few paths are new, so only then is it looked for. */
+static void put_file(const char *field, struct binary *binary, const char *path)
 {
-	put_name(field, path, path ?: UNKNOWN);
+	bool known = tfind(&(struct name){ .key = path }, &names, compare_names);
+
+	put_name(field, path, !path ? UNKNOWN : known ? path : locate_source(binary, path) ?: path);
 }
 
 static void put_routine(const char *const fields[3], const struct routine *routine)
@@ -65,7 +69,7 @@ static void put_routine(const char *const fields[3], const struct routine *routi
 	const struct executed *first = routine->first;
 
 	put_name(fields[0], first->binary, first->binary->name);
-	put_file(fields[1], routine->home.file);
+	put_file(fields[1], first->binary, routine->home.file);
 	put_name(fields[2], first->function, function_label(first->function));
 }
 
@@ -200,7 +204,7 @@ static void put_instructions(const struct executed_file *file)
 			source = binary_source(file->binary, next->offset);
 		if ((source.at.file ?: home) != current) {
 			current = source.at.file ?: home;
-			put_file(current == home ? "fe" : "fi", current);
+			put_file(current == home ? "fe" : "fi", file->binary, current);
 		}
 		fprintf(out, "0x%llx %u %llu\n", address, source.at.line, next->runs);
 		put_calls(next, address, source.at.line);
@@ -214,7 +218,7 @@ static void put_untraced_callers(void)
 
 	fputc('\n', out);
 	put_name("ob", object, object);
-	put_file("fl", NULL);
+	put_file("fl", NULL, NULL);
 	put_name("fn", caller, caller);
 	put_calls(&(struct executed){}, 0, 0);
 }

@@ -1,61 +1,142 @@
 // SPDX-License-Identifier: GPL-2.0
-#include <gelf.h>
+#include <search.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "coverage.h"
-#include "decode/block.h"
+#include "joins.h"
 
 struct walk {
 	struct facts *facts;
 	const struct executed_file *file;
-	bool (*wanted)(const char *path);
-	const u8 *code;
-	size_t size;
-	int bits;
-	DECLARE_VECTOR(struct fact, branches);
+	const char *(*choose)(struct binary *binary, const char *path);
+	bool has_scopes;
+	struct facts branches;
+
+	struct joins joins;
+	void *entries;			/* the scopes that are inlined, by entry and line */
+	u64 entry;			/* of the symbol that the rows are in */
+	size_t entry_facts;		/* where the facts about that place begin */
 };
 
-/* DWARF leaves out the mangled names of C++'s static functions; overloads need them. */
-static const char *symbol_of(const struct walk *walk, const struct scope *scope, u64 offset)
+static struct source_line listed(const struct walk *walk, struct source_line at)
 {
-	const char *symbol = binary_part(walk->file->binary, offset)->function->symbol;
-
-	if (!scope)
-		return symbol;
-	return !scope->outer && !strncmp(symbol, "_Z", 2) && strncmp(scope->symbol, "_Z", 2) ?
-	       symbol : scope->symbol;
+	at.file = at.file ? walk->choose(walk->file->binary, at.file) : NULL;
+	return at;
 }
 
-/* Returns the index of its fact.  As in gcov, the line that names a function counts its calls. */
-static size_t add_function(struct walk *walk, const struct scope *scope, struct source_line at,
-			   u64 entry)
+static const char *symbol_at(const struct walk *walk, u64 offset)
 {
-	struct fact fact = {
-		.at = at,
-		.runs = executed_at(walk->file, entry).runs,
-		.symbol = symbol_of(walk, scope, entry),
-		.kind = FACT_LINE,
-		.statement = true,
-	};
+	return binary_part(walk->file->binary, offset)->function->symbol;
+}
 
-	if (scope) {
-		fact.copy = scope;
-		*vector_push(walk->facts) = fact;
-	}
+/* Clones add up under one name.  It lasts for ever. */
+static const char *origin_of(const char *symbol)
+{
+	char *origin = symbol_origin(symbol);
+	const struct function *function = function_named(origin, strlen(origin));
+
+	free(origin);
+	return function->symbol;
+}
+
+/* DWARF leaves out the mangled names of C++'s static functions; overloads need them. */
+static const char *symbol_of(const struct walk *walk, const struct scope *scope)
+{
+	const char *symbol = symbol_at(walk, scope->entry);
+
+	return origin_of(!scope->outer && starts(symbol, "_Z") && !starts(scope->symbol, "_Z") ?
+			 symbol : scope->symbol);
+}
+
+/* Whether it is entered from the start of its own function.  GCC may inline such a part again. */
+static bool is_part(const struct walk *walk, const struct scope *scope)
+{
+	if (!scope->outer)
+		return symbol_is_part(symbol_at(walk, scope->entry));
+	return !strcmp(scope->symbol, scope->outer->symbol) && scope->declared.file &&
+	       scope->called_at.file == scope->declared.file &&
+	       scope->called_at.line == scope->declared.line;
+}
+
+/* Whether the code at @offset stands for several functions, and one of them has run. */
+static bool is_ambiguous(const struct walk *walk, u64 offset, bool folded_by_linker)
+{
+	const struct part *part = binary_part(walk->file->binary, offset);
+
+	return (folded_by_linker || part->folded) && executed_at(walk->file, part->offset).runs;
+}
+
+static bool has_symbol(const struct part *part, const char *symbol)
+{
+	const struct alias *alias = part->aliases;
+
+	while (alias && strcmp(alias->function->symbol, symbol))
+		alias = alias->next;
+	return alias || !strcmp(part->function->symbol, symbol);
+}
+
+/* Of two identical functions GCC makes one an alias, whose DWARF stays and has no address. */
+static void find_twin(const struct walk *walk, const struct scope *scope)
+{
+	struct part *part = binary_part(walk->file->binary, scope->entry);
+
+	if (scope->outer || !part->aliases || scope->compilation->optimiser != OPTIMISER_GCC)
+		return;
+	vector_each(symbol, &scope->compilation->codeless)
+		part->folded |= has_symbol(part, *symbol) && strcmp(*symbol, scope->symbol);
+}
+
+/* Adds a fact about the line and then one about the function.  As in gcov, both count calls. */
+static void add_function(struct walk *walk, struct fact fact, u64 entry)
+{
+	fact.runs = executed_at(walk->file, entry).runs;
+	fact.kind = FACT_LINE;
+	fact.offset = 0;
+	fact.statement = true;
+	fact.untold = is_ambiguous(walk, entry, binary_source(walk->file->binary, entry).folded);
+	*vector_push(walk->facts) = fact;
 	fact.kind = FACT_FUNCTION;
 	*vector_push(walk->facts) = fact;
-	return walk->facts->len - 1;
 }
 
-/* A scope's @data is one more than the index of its fact. */
-static void add_scopes(struct walk *walk, struct scope *scope)
+static int compare_entries(const void *left, const void *right)
 {
-	for (; scope; scope = scope->outer)
-		if (!scope->data && scope->declared.file && walk->wanted(scope->declared.file))
-			scope->data = (void *)(add_function(walk, scope, scope->declared,
-							    scope->entry) + 1);
+	const struct scope *a = left, *b = right;
+
+	return compare_u64(a->entry, b->entry) ?: compare_u64(a->declared.line, b->declared.line);
+}
+
+/* A scope's @data is one more than the index of its function's fact. */
+static void add_scope(struct scope *scope, void *context)
+{
+	struct walk *walk = context;
+	struct source_line at = scope->declared;
+
+	scope->compilation->ran |= executed_at(walk->file, scope->entry).runs;
+	if (scope->outer)
+		must(tsearch(scope, &walk->entries, compare_entries));
+	find_twin(walk, scope);
+	/* Go did not always say where a function is declared. */
+	if (!at.file && !scope->outer)
+		at = binary_source(walk->file->binary, scope->entry).at;
+	at = listed(walk, at);
+	if (!at.file || is_part(walk, scope))
+		return;
+	add_function(walk, (struct fact){
+		.at = at,
+		.symbol = symbol_of(walk, scope),
+		.copy = scope,
+		.scope = scope,
+		.cloned = strstr(symbol_at(walk, scope->entry), ".constprop."),
+	}, scope->entry);
+	scope->data = (void *)walk->facts->len;
+}
+
+static struct fact *function_of(const struct walk *walk, const struct scope *scope)
+{
+	return scope && scope->data ? &walk->facts->at[(uintptr_t)scope->data - 1] : NULL;
 }
 
 static void set_calls(struct fact *function, u64 calls)
@@ -67,7 +148,7 @@ static void set_calls(struct fact *function, u64 calls)
 /* Clang does not say where an inlined copy is entered, but one whose statement ran has been. */
 static void prove_entered(struct walk *walk, const struct scope *scope, u64 runs)
 {
-	struct fact *function = scope->data ? &walk->facts->at[(uintptr_t)scope->data - 1] : NULL;
+	struct fact *function = function_of(walk, scope);
 
 	if (function && scope->outer && !function->runs)
 		set_calls(function, runs);
@@ -77,157 +158,158 @@ static void prove_entered(struct walk *walk, const struct scope *scope, u64 runs
 static void discount_loop(struct walk *walk, const struct scope *scope, u64 target, u64 jumps)
 {
 	for (; scope; scope = scope->outer) {
-		if (scope->data && scope->entry == target) {
-			struct fact *function = &walk->facts->at[(uintptr_t)scope->data - 1];
+		struct fact *function = function_of(walk, scope);
 
+		if (function && scope->entry == target)
 			set_calls(function, function->runs - min_u64(function->runs, jumps));
-		}
 	}
+}
+
+/* Go starts a function again after its stack has grown, with a jump that has the first line. */
+static void discount_restart(struct walk *walk, const struct source_row *row, u64 jumps)
+{
+	const struct fact *end = walk->facts->at + walk->facts->len;
+	u64 entries = executed_at(walk->file, walk->entry).runs;
+
+	for (struct fact *fact = walk->facts->at + walk->entry_facts;
+	     fact < end && fact->at.line == row->at.line && fact->runs == entries; fact++)
+		fact->runs -= min_u64(fact->runs, jumps);
 }
 
 static void add_branches(struct walk *walk, const struct source_row *row)
 {
-	u64 end = min_u64(row->offset + row->size, walk->size);
+	union draft draft;
+	const struct block *one = &draft.block;
 
-	for (u64 offset = row->offset; offset < end;) {
-		union draft draft = { .block.bits = walk->bits };
-		const struct block *one = &draft.block;
-		const struct scope *scope;
+	for (u64 offset = row->offset, end = offset + row->size;
+	     offset < end && joins_decode(&walk->joins, offset, &draft); offset += one->size) {
+		u64 target = offset + one->size + one->displacement;
 		struct executed ran;
 
-		if (!block_append(&draft.block, walk->code + offset, walk->size - offset))
-			return;
-		offset += one->size;
 		if (one->end != BLOCK_CONDITIONAL && one->end != BLOCK_JUMP)
 			continue;
-		ran = executed_at(walk->file, offset - one->size);
-		scope = binary_source(walk->file->binary, offset - one->size).scope;
+		ran = executed_at(walk->file, offset);
 		if (one->displacement < 0)
-			discount_loop(walk, scope, offset + one->displacement,
+			discount_loop(walk, binary_source(walk->file->binary, offset).scope, target,
 				      one->end == BLOCK_JUMP ? ran.runs : ran.taken);
+		if (one->end == BLOCK_JUMP && target == walk->entry)
+			discount_restart(walk, row, ran.runs);
 		if (one->end == BLOCK_CONDITIONAL)
 			*vector_push(&walk->branches) = (struct fact){
 				.at = row->at,
 				.kind = FACT_BRANCH,
 				.runs = ran.runs,
 				.taken = ran.taken,
-				.symbol = symbol_of(walk, NULL, offset - one->size),
+				.symbol = symbol_at(walk, offset),
 				.ordinal = walk->branches.len,
 			};
 	}
 }
 
-static void add_row(const struct source_row *row, void *context)
+/* GCC marks an inlined copy's entry with a row.  DWARF lists one, though there may be several. */
+static void add_other_entry(struct walk *walk, const struct source_row *row, struct scope *scope)
 {
-	struct walk *walk = context;
-	const struct part *part;
-	struct scope *scope;
-	u64 runs;
+	struct scope key = { .entry = row->offset, .declared.line = row->at.line };
+	struct fact *function;
 
-	if (!walk->wanted(row->at.file))
-		return;
-	part = binary_part(walk->file->binary, row->offset);
-	scope = binary_source(walk->file->binary, row->offset).scope;
-	runs = executed_at(walk->file, row->offset).runs;
-	add_scopes(walk, scope);
-	if (scope && row->size && row->statement)
-		prove_entered(walk, scope, runs);
-	if (!scope && row->size && part->entry && part->offset == row->offset)
-		add_function(walk, NULL, row->at, row->offset);
-	*vector_push(walk->facts) = (struct fact){
+	while (scope && (scope->declared.line != row->at.line ||
+			 scope->declared.column != row->at.column))
+		scope = scope->outer;
+	function = function_of(walk, scope);
+	if (function && scope->outer && scope->compilation->optimiser == OPTIMISER_GCC &&
+	    function->at.file == row->at.file && !tfind(&key, &walk->entries, compare_entries))
+		set_calls(function, function->runs + executed_at(walk->file, row->offset).runs);
+}
+
+static void add_row(struct walk *walk, const struct source_row *row)
+{
+	const struct part *part = binary_part(walk->file->binary, row->offset);
+	struct scope *scope = binary_source(walk->file->binary, row->offset).scope;
+	struct fact fact = {
 		.at = row->at,
 		.kind = FACT_LINE,
-		.runs = runs,
+		.offset = row->offset,
+		.runs = executed_at(walk->file, row->offset).runs,
 		.copy = !row->size ? NULL : scope ? (void *)scope : part,
+		.scope = scope,
+		.shared = symbol_is_part(part->function->symbol),
 		.statement = row->statement,
 	};
+
+	if (is_ambiguous(walk, row->offset, row->folded)) {
+		fact.untold = true;
+		*vector_push(walk->facts) = fact;
+		return;
+	}
+	/* A part's prologue has the line that counts the function's calls. */
+	if (scope && scope->declared.line == row->at.line &&
+	    scope->declared.column == row->at.column && is_part(walk, scope))
+		fact.runs = 0;
+	if (part->offset == row->offset && walk->entry != row->offset) {
+		walk->entry = row->offset;
+		walk->entry_facts = walk->facts->len;
+		fact.symbol = origin_of(part->function->symbol);
+		if (!scope && part->entry && !fact.shared)
+			add_function(walk, fact, row->offset);
+	}
+	if (row->statement && row->at.column)
+		add_other_entry(walk, row, scope);
+	if (row->size && row->statement)
+		prove_entered(walk, scope, fact.runs);
+	joins_add(&walk->joins, part);
+	*vector_push(walk->facts) = fact;
 	add_branches(walk, row);
 }
 
-/* Facts that are equal in this are to be added up. */
-static int compare_subjects(const struct fact *a, const struct fact *b)
+static void visit_row(const struct source_row *found, void *context)
 {
-	if (a->at.file != b->at.file)
-		return strcmp(a->at.file, b->at.file);
-	return compare_u64(a->kind, b->kind) ?: compare_u64(a->at.line, b->at.line) ?:
-	       a->kind == FACT_LINE ? 0 : strcmp(a->symbol, b->symbol);
+	struct walk *walk = context;
+	struct source_row row = *found;
+
+	row.at = listed(walk, row.at);
+	if (row.at.file && !walk->has_scopes) {
+		walk->has_scopes = true;
+		source_each_scope(walk->file->binary->file, add_scope, walk);
+	}
+	if (row.at.file)
+		add_row(walk, &row);
 }
 
-static int compare_facts(const void *left, const void *right)
+/* Where paths join, a row that has been reached may belong to one that was never taken. */
+static void doubt_joins(struct walk *walk, size_t first)
 {
-	const struct fact *a = left, *b = right;
-
-	return compare_subjects(a, b) ?: compare_u64(a->ordinal, b->ordinal) ?:
-	       compare_u64((uintptr_t)a->copy, (uintptr_t)b->copy);
+	joins_finish(&walk->joins);
+	for (struct fact *row = walk->facts->at + first; row < walk->facts->at + walk->facts->len;
+	     row++) {
+		if (!row->offset || !row->runs || !row->statement)
+			continue;
+		/* It may be the last of the path before, if it has no code. */
+		row->doubtful = !row->copy && joins_never_fell_to(&walk->joins, row->offset);
+		/* Of paths that end alike, GCC keeps one end with its lines. */
+		row->merged = row->scope && row->scope->compilation->optimiser == OPTIMISER_GCC &&
+			      joins_in_common_end(&walk->joins, row->offset);
+	}
 }
 
-/* Adds what @file has of the source files that are @wanted.  This takes the scopes' @data. */
+static void keep(void *scope)
+{
+}
+
+/* Adds what @file has of the source files that are chosen.  This takes the scopes' @data. */
 void coverage_add(struct facts *facts, const struct executed_file *file,
-		  bool (*wanted)(const char *path))
+		  const char *(*choose)(struct binary *binary, const char *path))
 {
 	struct elf_file *elf = binary_file(file->binary);
-	struct walk walk = { .facts = facts, .file = file, .wanted = wanted };
-	GElf_Ehdr header;
+	struct walk walk = { .facts = facts, .file = file, .choose = choose };
+	size_t first = facts->len;
 
-	if (!elf || !gelf_getehdr(elf->elf, &header))
+	if (!elf)
 		return;
-	walk.code = (const u8 *)elf_rawfile(elf->elf, &walk.size);
-	walk.bits = header.e_machine == EM_386 ? 32 : 64;
-	source_each_row(elf, add_row, &walk);
-
-	/* Numbered so, the branches of an object that is linked into several programs add up. */
-	vector_sort(&walk.branches, compare_facts);
-	vector_each(branch, &walk.branches) {
-		bool first = branch == walk.branches.at || compare_subjects(branch - 1, branch);
-
-		branch->ordinal = first ? 0 : branch[-1].ordinal + 1;
-		*vector_push(facts) = *branch;
-	}
+	joins_begin(&walk.joins, file);
+	source_each_row(elf, visit_row, &walk);
+	doubt_joins(&walk, first);
+	joins_release(&walk.joins);
+	tdestroy(walk.entries, keep);
+	facts_add_branches(facts, &walk.branches);
 	free(walk.branches.at);
-}
-
-/*
- * In one function a line has run as often as its busiest row: that of a loop's condition, say.
- * The optimiser moves instructions out of their branches, so a line that has statements has run
- * only if one of those was reached.
- */
-static u64 line_runs(const struct fact *row, const struct fact *end)
-{
-	bool has_statement = false, reached = false;
-	u64 sum = 0, busiest = 0, without_code = 0;
-
-	for (; row < end; row++) {
-		has_statement |= row->statement;
-		reached |= row->statement && row->runs;
-		busiest = max_u64(busiest, row->runs);
-		if (row + 1 < end && row[1].copy == row->copy)
-			continue;
-		*(row->copy ? &sum : &without_code) += busiest;
-		busiest = 0;
-	}
-	return has_statement && !reached ? 0 : max_u64(sum, without_code);
-}
-
-/* Leaves one fact for each line, function and branch, sorted by file, kind and line. */
-void coverage_merge(struct facts *facts)
-{
-	size_t kept = 0;
-
-	vector_sort(facts, compare_facts);
-	for (size_t first = 0, end; first < facts->len; first = end) {
-		struct fact sum = facts->at[first];
-
-		for (end = first + 1; end < facts->len; end++) {
-			const struct fact *next = &facts->at[end];
-
-			if (compare_subjects(&sum, next) || sum.ordinal != next->ordinal)
-				break;
-			sum.runs += next->runs;
-			sum.taken += next->taken;
-		}
-		if (sum.kind == FACT_LINE)
-			sum.runs = line_runs(&facts->at[first], &facts->at[end]);
-		facts->at[kept++] = sum;
-	}
-	facts->len = kept;
 }

@@ -4,31 +4,10 @@
 #define SOFTPT_COVERAGE_H
 
 #include "executed.h"
+#include "facts.h"
 
-/* In the order that a file's facts are listed. */
-enum fact_kind { FACT_FUNCTION, FACT_BRANCH, FACT_LINE };
-
-struct fact {
-	struct source_line at;
-	enum fact_kind kind;
-	u64 runs;
-
-	const char *symbol;	/* of a function, or of the one that a branch is compiled into */
-	u64 taken;		/* of a branch */
-	u32 ordinal;		/* of a branch, among those of its line in that function */
-
-	/* Until coverage_merge(), a line has a fact for each of its rows in the line tables. */
-	const void *copy;	/* the function, or inlined copy, if the row has code of its own */
-	bool statement;
-};
-
-struct facts {
-	struct fact *at;
-	size_t len, room;
-};
-
+/* @choose gives the name to list a source file under, or NULL to leave it out. */
 void coverage_add(struct facts *facts, const struct executed_file *file,
-		  bool (*wanted)(const char *path));
-void coverage_merge(struct facts *facts);
+		  const char *(*choose)(struct binary *binary, const char *path));
 
 #endif

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "elf/debuginfo.h"
+#include "elf/vdso.h"
 #include "executed.h"
 #include "model.h"
 #include "util/message.h"
@@ -107,9 +109,14 @@ void say_what_has_no_lines(const struct executed_files *files)
 	char *names = NULL;
 	u64 runs = 0;
 
-	vector_each(file, files)
-		if (!binary_file(file->binary) || !source_available(file->binary->file))
+	vector_each(file, files) {
+		struct elf_file *elf = binary_file(file->binary);
+
+		/* No build of the user's would give lines to the vDSO, or to generated code. */
+		if (elf ? !source_available(elf) && !source_damaged(elf) &&
+			  strcmp(file->binary->name, VDSO_NAME) : file->binary->kernel)
 			*vector_push(&bare) = *file;
+	}
 	vector_sort(&bare, heaviest_first);
 	vector_each(file, &bare) {
 		char *name = printable(basename(file->binary->name)), *old = names;
@@ -123,8 +130,11 @@ void say_what_has_no_lines(const struct executed_files *files)
 		runs += file->runs;
 	}
 	if (names)
-		say("no source lines for %s (%.1f%% of the instructions); %s", names,
-		    100.0 * runs / files->runs, "build with -g, or install the debug packages");
+		say("no source lines for %s (%.1f%% of the instructions); %s%s", names,
+		    100.0 * runs / files->runs,
+		    bare.at->binary->kernel ? "--vmlinux=FILE gives those of the kernel's image" :
+					      "build with -g, or install the debug packages",
+		    debuginfo_servers_unused() ? "; SOFTPT_DEBUGINFOD=1 asks debuginfod" : "");
 	free(names);
 	free(bare.at);
 }

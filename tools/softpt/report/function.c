@@ -119,12 +119,3 @@ const char *function_label(struct function *function)
 	}
 	return function->label;
 }
-
-/* Whether the user means @function by @name.  This is slow, so keep the answer. */
-bool function_has_name(const struct function *function, const char *name)
-{
-	size_t len = kernel_name_length(function->symbol);
-
-	return (len && len == strlen(name) && !strncmp(function->symbol, name, len)) ||
-	       symbol_has_name(function->symbol, name);
-}

@@ -31,6 +31,5 @@ struct function *function_inlined(const char *symbol);
 struct function *function_stub(void);
 void function_use_full_names(const char *unused);
 const char *function_label(struct function *function);
-bool function_has_name(const struct function *function, const char *name);
 
 #endif

@@ -328,5 +328,6 @@ void latency_begin(void)
 
 	for (int wait = 0; wait < WAITS; wait++)
 		waits[wait] = function_named(names[wait], strlen(names[wait]));
+	wanted_begin(&latency.function);
 	slot = model_observe(&observer);
 }

@@ -4,9 +4,10 @@
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "coverage.h"
+#include "elf/paths.h"
+#include "locate.h"
 #include "model.h"
 #include "output.h"
 #include "util/message.h"
@@ -18,8 +19,20 @@ struct sums {
 	u64 found, hit;
 };
 
-static DECLARE_VECTOR(char *, directories);
-static void *own_files, *foreign_files;
+/* A source file of one binary. */
+struct choice {
+	struct binary *binary;
+	const char *path, *listed_as;
+};
+
+/* A source file on this machine, which binaries may reach by different paths. */
+struct local_file {
+	char *real;
+	const char *listed_as;
+};
+
+static DECLARE_VECTOR(const char *, directories);
+static void *choices, *local_files, *foreign_files;
 static const char *a_foreign_file;
 static u64 foreign_count;
 static bool filtered;
@@ -27,12 +40,13 @@ static bool filtered;
 /* For a struct flag.  The directory need not be on this machine. */
 void lcov_add_directory(const char *path)
 {
-	char *directory = realpath(path, NULL) ?: must(strdup(path));
-	size_t len = strlen(directory);
+	char *real = realpath(path, NULL);
 
-	while (len && directory[len - 1] == '/')
-		directory[--len] = '\0';
-	*vector_push(&directories) = directory;
+	*vector_push(&directories) = source_path(NULL, path);
+	if (real) {
+		*vector_push(&directories) = real;
+		locate_add_directory(real);
+	}
 }
 
 static int compare_pointers(const void *a, const void *b)
@@ -40,37 +54,61 @@ static int compare_pointers(const void *a, const void *b)
 	return compare_u64((uintptr_t)a, (uintptr_t)b);
 }
 
-static bool is_under(const char *path, const char *directory)
+static int compare_choices(const void *left, const void *right)
 {
-	size_t len = strlen(directory);
+	const struct choice *a = left, *b = right;
 
-	return !strncmp(path, directory, len) && (path[len] == '/' || !path[len]);
+	return compare_pointers(a->binary, b->binary) ?: compare_pointers(a->path, b->path);
 }
 
-/* genhtml stops at a file that it cannot read, and nobody's tests are for the system's headers. */
-static bool is_own(const char *path)
+static int compare_local_files(const void *a, const void *b)
 {
-	struct stat status;
+	return strcmp(((const struct local_file *)a)->real, ((const struct local_file *)b)->real);
+}
 
-	if (tfind(path, &own_files, compare_pointers))
-		return true;
-	if (tfind(path, &foreign_files, compare_pointers))
-		return false;
-	if (!is_under(path, "/usr/include") && !is_under(path, "/usr/lib") &&
-	    !stat(path, &status) && S_ISREG(status.st_mode))
-		return must(tsearch(path, &own_files, compare_pointers));
+static const struct local_file *local_file(const char *path)
+{
+	struct local_file key = { path ? realpath(path, NULL) : NULL, path }, **found;
+
+	if (!key.real)
+		return NULL;
+	found = must(tsearch(&key, &local_files, compare_local_files));
+	if (*found == &key)
+		*found = memcpy(zalloc(sizeof(key)), &key, sizeof(key));
+	else
+		free(key.real);
+	return *found;
+}
+
+static const char *name_to_list(struct binary *binary, const char *path)
+{
+	const struct local_file *local = local_file(locate_source(binary, path));
+
+	vector_each(directory, &directories)
+		if (path_is_under(path, *directory) ||
+		    (local && path_is_under(local->real, *directory)))
+			return local ? local->listed_as : path;
+	if (directories.len)
+		return NULL;
+	/* genhtml stops at a file that it cannot read, and nobody's tests are for the system's. */
+	if (local && !path_is_under(path, "/usr/include") && !path_is_under(path, "/usr/lib"))
+		return local->listed_as;
+	foreign_count += !tfind(path, &foreign_files, compare_pointers);
 	must(tsearch(path, &foreign_files, compare_pointers));
 	a_foreign_file = a_foreign_file ?: path;
-	foreign_count++;
-	return false;
+	return NULL;
 }
 
-static bool is_wanted(const char *path)
+static const char *choose_source(struct binary *binary, const char *path)
 {
-	vector_each(directory, &directories)
-		if (is_under(path, *directory))
-			return true;
-	return !directories.len && is_own(path);
+	struct choice key = { binary, path, NULL };
+	struct choice **found = must(tsearch(&key, &choices, compare_choices));
+
+	if (*found == &key) {
+		key.listed_as = name_to_list(binary, path);
+		*found = memcpy(zalloc(sizeof(key)), &key, sizeof(key));
+	}
+	return (*found)->listed_as;
 }
 
 static void put_text(FILE *out, const char *raw, const char *separators)
@@ -157,14 +195,18 @@ void print_lcov(const struct view *view)
 {
 	struct executed_files files = executed_files();
 	struct facts facts = {};
+	u64 untold;
 
 	vector_each(file, &files)
-		coverage_add(&facts, file, is_wanted);
-	coverage_merge(&facts);
+		coverage_add(&facts, file, choose_source);
+	untold = facts_merge(&facts);
 	explain_omissions(&files);
+	if (untold)
+		say("left out %s of the lines, as optimised code does not tell if they ran; %s",
+		    count_text(untold).s, "a build with -O0 has them all");
 	if (!facts.len)
 		die("no source line to report%s",
-		    directories.len ? "; give --source a directory as the compiler knew it" : "");
+		    directories.len ? " under --source; leave that out to see the files" : "");
 
 	print_missing(view, "# Incomplete: ", "");
 	if (filtered)

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <ctype.h>
 #include <limits.h>
-#include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -35,23 +34,6 @@ static int slot;
 /* What has been seen, to say why nothing was selected. */
 static u64 first_ns, last_ns;
 static bool saw_thread, saw_function;
-
-bool wanted_is(struct wanted *wanted, const struct function *candidate)
-{
-	__auto_type known = &wanted->known[((uintptr_t)candidate >> 4) % ARRAY_SIZE(wanted->known)];
-
-	if (known->function != candidate) {
-		known->function = candidate;
-		known->matches = function_has_name(candidate, wanted->name);
-	}
-	return known->matches;
-}
-
-void wanted_never_ran(const struct wanted *wanted)
-{
-	die("no function '%s' ran%s; it may be inlined, and 'softpt report -m 0' has all names",
-	    printable(wanted->name), by_time || tids.len ? " in that part of the recording" : "");
-}
 
 /* A bare number is in seconds on the recording's clock, as for perf script --time. */
 static struct bound parse_bound(const char *text)
@@ -168,9 +150,15 @@ static void release(struct thread *thread)
 	free(thread->data[slot]);
 }
 
+/* Whether --time or --tid leaves anything out. */
+bool selection_cuts_trace(void)
+{
+	return by_time || tids.len;
+}
+
 bool selection_is_made(void)
 {
-	return by_time || tids.len || function.name;
+	return selection_cuts_trace() || function.name;
 }
 
 void selection_on_leaving(void (*leaving)(struct thread *thread))
@@ -186,6 +174,8 @@ void selection_begin(bool timed)
 		die("--time needs a recording with times; record it without tsc=0");
 	if (!selection_is_made())
 		return;
+	if (function.name)
+		wanted_begin(&function);
 	slot = model_observe(&observer);
 	model_select(selected);
 }

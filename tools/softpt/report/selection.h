@@ -4,23 +4,13 @@
 #define SOFTPT_SELECTION_H
 
 #include "model.h"
-
-/* A name that the user gave, and which functions have it. */
-struct wanted {
-	const char *name;
-	struct {
-		const struct function *function;
-		bool matches;
-	} known[4096];
-};
-
-bool wanted_is(struct wanted *wanted, const struct function *function);
-__noreturn void wanted_never_ran(const struct wanted *wanted);
+#include "wanted.h"
 
 void select_time(const char *text);
 void select_threads(const char *text);
 void select_function(const char *text);
 
+bool selection_cuts_trace(void);
 bool selection_is_made(void);
 void selection_on_leaving(void (*leaving)(struct thread *thread));
 void selection_begin(bool timed);

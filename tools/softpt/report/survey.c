@@ -123,6 +123,11 @@ static void survey_record(struct recording *recording, struct survey *survey)
 			*vector_push(&survey->losses) = (struct loss){
 				reader->origin, record->aux.offset + record->aux.size };
 		break;
+	case PERF_RECORD_MMAP2:
+		if (!(record->header.misc & PERF_RECORD_MISC_MMAP_DATA) &&
+		    (int)record->mmap2.pid >= 0)
+			binary_mapped(&record->mmap2);
+		break;
 	case PERF_RECORD_LOST:
 		add_lost(recording);
 		break;
