@@ -304,20 +304,27 @@ static u64 time_run(struct watch *watch, u64 turns, u64 *instructions)
 	return cpu_time() - start;
 }
 
-/* The runs grow until their fixed cost, of translating and of the signal, is a small part. */
+/*
+ * The runs grow until their fixed cost, of translating and of the signal, is a small part. Only
+ * the fastest of a size counts, since a hypervisor's other work can pass for this thread's time.
+ */
 static double time_turn(struct watch *watch, u64 *instructions)
 {
-	u64 fixed = time_run(watch, 1, instructions), turns = 1, ns;
+	u64 fixed = UINT64_MAX;
 
-	do {
-		turns *= 4;
-		ns = time_run(watch, turns, instructions);
-		fixed = min_u64(fixed, ns);
-	} while (ns < MIN_TIMED_NS + 3 * fixed && !watch->trial->fault);
-	/* A hypervisor's other work can count as this thread's time. */
-	for (int i = 1; i < TIMED_RUNS; i++)
-		ns = min_u64(ns, time_run(watch, turns, instructions));
-	return (double)(ns - min_u64(fixed, ns / 2)) / (turns - 1);
+	for (u64 turns = 1; !watch->trial->fault; turns *= 4) {
+		u64 best = UINT64_MAX;
+		bool enough = true;
+
+		for (int i = 0; enough && i < TIMED_RUNS; i++) {
+			best = min_u64(best, time_run(watch, turns, instructions));
+			fixed = min_u64(fixed, best);
+			enough = best >= MIN_TIMED_NS + 3 * fixed;
+		}
+		if (enough)
+			return (double)(best - fixed) / turns;
+	}
+	return 0;
 }
 
 double trial_time_unwatched(struct trial *trial)
