@@ -43,6 +43,12 @@ an_unprivileged_user_can()
 	client "$1" "${NOBODY[@]}" prlimit --memlock=0
 }
 
+a_full_buffer_stalls_no_thread_whatever_the_module_says()
+{
+	set_param lossless 1
+	client full_buffer_in_thread
+}
+
 a_missing_module_is_an_error()
 {
 	client no_module unshare --mount \
@@ -82,6 +88,7 @@ done
 check client other_user setpriv --bounding-set=-sys_ptrace
 check an_unprivileged_user_can count
 check an_unprivileged_user_can trace
+check a_full_buffer_stalls_no_thread_whatever_the_module_says
 check a_missing_module_is_an_error
 check the_header_the_symbols_and_the_man_page_agree
 check it_has_no_variables_and_cannot_print_or_exit

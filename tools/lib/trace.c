@@ -90,6 +90,9 @@ int softpt_trace_open(const struct softpt_trace_opts *given, struct softpt_trace
 		err = include_kernel(&attr, opts.syscalls);
 	if (err)
 		return err;
+	/* The module's parameter "lossless" would have a thread wait for ever. This bounds it. */
+	attr.config |= SOFTPT_LOSSLESS;
+	attr.config1 = 1ULL << SOFTPT_MAX_WAIT_MS_SHIFT;
 
 	new = calloc(1, sizeof(*new));
 	if (!new)

@@ -142,6 +142,22 @@ static void full_buffer(void)
 	softpt_trace_close(trace);
 }
 
+static void *overflow_in_thread(void *unused)
+{
+	full_buffer();
+	return NULL;
+}
+
+/* The driver never stalls the only thread of the opener's process. */
+static void full_buffer_in_thread(void)
+{
+	pthread_t thread;
+
+	alarm(60);
+	EXPECT(0, pthread_create(&thread, NULL, overflow_in_thread, NULL));
+	EXPECT(0, pthread_join(thread, NULL));
+}
+
 /* Loses the pointer to the log, and with it what has run since the last drain. */
 static __attribute__((__noinline__)) void wreck_cache(void)
 {
@@ -494,6 +510,7 @@ int main(int argc, char **argv)
 		{ "gap_in_trace", gap_in_trace }, { "gap_with_no_record", gap_with_no_record },
 		{ "other_user", other_user }, { "too_many_counters", too_many_counters },
 		{ "other_threads", other_threads },
+		{ "full_buffer_in_thread", full_buffer_in_thread },
 	};
 	int descriptors = open_descriptors();
 
