@@ -28,11 +28,17 @@ in_background()
 	at_exit "kill -KILL $recorder 2> /dev/null"
 }
 
+has_attached()
+{
+	kill -0 "$recorder" 2> /dev/null || fail "the recorder has ended: $(< said)"
+	grep -q 'attached to' said
+}
+
 # attach COUNT ARGUMENT...: to that many processes.
 attach()
 {
 	in_background softpt record "${@:2}"
-	wait_until grep -q 'attached to' said
+	wait_until has_attached
 	expect_match "attached to $1 process" said
 }
 
@@ -115,8 +121,10 @@ a_child_with_another_tracer_is_missed()
 	expect_calls 200 work
 }
 
+# With a controller, as under systemd. Until then the kernel keeps perf_event to the root.
 make_cgroup()
 {
+	echo +memory > /sys/fs/cgroup/cgroup.subtree_control
 	cgroup=/sys/fs/cgroup/softpt-$$.slice/job-$$.service
 	mkdir -p "$cgroup/below"
 	at_exit "wait_until rmdir $cgroup/below $cgroup ${cgroup%/*} 2> /dev/null"

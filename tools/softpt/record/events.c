@@ -219,9 +219,12 @@ void events_watch_cgroup(struct events *events, const char *path)
 
 	if (error == EACCES)
 		die("--cgroup needs root, to see what enters it; any user can give its processes to -p");
+	/* Cgroups get perf_event only once the root has enabled any controller, as systemd does. */
+	if (error == ENOENT)
+		die("%s lacks the perf_event controller; give a cgroup of v2, and enable one: %s", path,
+		    "echo +pids > /sys/fs/cgroup/cgroup.subtree_control");
 	if (error)
-		die("cannot watch %s: %s; give a cgroup that has the perf_event controller, as in v2",
-		    path, strerror(error));
+		die("cannot watch %s: %s", path, strerror(error));
 	close(dir);
 }
 
