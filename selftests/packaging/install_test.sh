@@ -41,6 +41,20 @@ installed_selftests_run_without_the_checkout()
 	expect_match '^ok 1 selftests: softpt: count_open_test$' log
 }
 
+# The guest stands in for the machine of "make bench WHERE=machine".
+bench_measures_the_installed_module()
+{
+	mkdir -p "$TOP/build/tools/bench"
+	make -s -C "$TOP/tools/bench" O="$TOP/build/tools/bench" "$TOP/build/tools/bench/open_close"
+	# shellcheck disable=SC2016
+	mk run LOAD=0 APPEND=pti=off CMD='set -e; mkdir /tmp/upper /tmp/work
+		mount -t overlay none -o lowerdir=/usr,upperdir=/tmp/upper,workdir=/tmp/work /usr
+		install -D -t /lib/modules/$(uname -r)/extra $SOFTPT_KO; depmod
+		env -u SOFTPT_KO -u SOFTPT_ACCEL tools/bench/machine.sh -r open; lsmod' >log
+	expect_match '^Opening and closing a counter.*this machine' log
+	expect_match '^softpt ' log
+}
+
 # The README's commands; one test stands in for all, which would include this one.
 fresh_clone_runs_demo_and_tests()
 {
@@ -55,5 +69,6 @@ fresh_clone_runs_demo_and_tests()
 
 check install_honours_destdir_and_prefix
 check installed_selftests_run_without_the_checkout
+check bench_measures_the_installed_module
 check fresh_clone_runs_demo_and_tests
 finish
