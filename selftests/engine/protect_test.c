@@ -25,6 +25,8 @@ FIXTURE_SETUP(protect)
 	MUST(read_text("/proc/zoneinfo", zones, sizeof(zones)));
 	if (!strstr(zones, "Device"))
 		SKIP(return, "the kernel lacks CONFIG_DEVICE_MIGRATION");
+	/* A page that is still in another CPU's batch for the LRU lists is checked. */
+	pin_to_cpu(0, 0);
 }
 
 FIXTURE_TEARDOWN(protect)
@@ -253,6 +255,8 @@ static void *run_what_is_published(void *tally)
 {
 	__u32 least, runs = 0;
 
+	if (tally)
+		pin_to_cpu(0, 1);
 	do {
 		least = published;
 		/* Before running what another CPU has written, a thread has to serialize. */
