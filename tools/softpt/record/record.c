@@ -249,6 +249,10 @@ static void record_until_done(int signals, pid_t child)
 		drain(&recorder);
 		fate_save_crashes(&recorder);
 		attach_newcomers(&recorder, &options.targets);
+		if (trigger.spec && options.targets.cgroup) {
+			uprobes_open(&recorder.events, false, watch);
+			uprobes_enable();
+		}
 		stepping_poll(&recorder.stepping, &recorder.events);
 		done = handle_signal(signals, child) || job_has_ended() || is_complete(false) ||
 		       recorder.room.spent || recorder.writer.error;

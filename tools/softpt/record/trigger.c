@@ -4,6 +4,7 @@
 #include <string.h>
 #include <x86intrin.h>
 
+#include "fate.h"
 #include "trigger.h"
 #include "util/message.h"
 #include "util/text.h"
@@ -222,6 +223,8 @@ bool trigger_poll(struct trigger *trigger, struct recorder *recorder, bool last)
 	if (judged)
 		vector_drop(&trigger->candidates, judged);
 
+	/* history_catch_up() may have brought one. */
+	fate_save_crashes(recorder);
 	history_trim(history, needed_ns(trigger, history, now_ns));
 	return trigger->snapshots == trigger->max_snapshots;
 }
