@@ -50,6 +50,10 @@ static void make_trace(uint64_t *rng, struct perf_event_attr *attr, bool may_sta
 		attr->config |= SOFTPT_CODE | SOFTPT_TSC;
 		attr->config1 = (__u32)code_fd;
 	}
+	if (attr->config & SOFTPT_LOSSLESS && rng_one_in(rng, 2))
+		attr->config1 |= (__u64)rng_below(rng, 50) << SOFTPT_MAX_WAIT_MS_SHIFT;
+	if (attr->config & SOFTPT_LOSSLESS && rng_one_in(rng, 2))
+		attr->config1 |= SOFTPT_WAIT_RECORDS;
 	if (rng_one_in(rng, 3))
 		attr->aux_watermark = random_number(rng);
 	if (board->kernel && !geteuid())
