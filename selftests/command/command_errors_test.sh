@@ -188,16 +188,6 @@ missing_and_changed_binaries_are_named()
 	expect_calls 177 fib
 }
 
-a_binary_without_build_id_is_judged_by_its_time()
-{
-	objcopy --remove-section=.note.gnu.build-id "$DYNAMIC" program
-	record ./program fib 10
-	report 0
-	touch -d tomorrow program
-	report 3
-	expect_match '/program has changed since the recording' err
-}
-
 generated_code_is_named_and_skipped()
 {
 	record --no-code "$CALLGRAPH" jit 200000
@@ -278,7 +268,6 @@ check bad_files_are_named
 check damage_is_named_and_the_rest_is_shown
 check random_damage_never_crashes
 check missing_and_changed_binaries_are_named
-check a_binary_without_build_id_is_judged_by_its_time
 check generated_code_is_named_and_skipped
 check a_wrecked_code_cache_is_named_and_the_trace_goes_on
 check doctor_finds_a_healthy_machine

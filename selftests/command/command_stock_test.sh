@@ -35,6 +35,18 @@ perf_records_one_thread()
 	expect_calls 1973 'main;run_fib(;fib)+'
 }
 
+# Unlike softpt record, perf notes nothing of its contents.
+a_binary_without_build_id_is_judged_by_its_time()
+{
+	objcopy --remove-section=.note.gnu.build-id "$DYNAMIC" program
+	hide_kernel_symbols
+	perf_record '' --per-thread -- ./program fib 10
+	report 0
+	touch -d tomorrow program
+	report 3
+	expect_match '/program has changed since the recording' err
+}
+
 the_workload_does_not_inherit_the_library()
 {
 	softpt perf stat -e task-clock env > out
@@ -56,6 +68,7 @@ hide_kernel_symbols
 check perf_records_threads
 check perf_records_one_thread cyc
 check perf_records_one_thread tsc=0 --per-thread
+check a_binary_without_build_id_is_judged_by_its_time
 check the_workload_does_not_inherit_the_library
 check gdb_records_without_errata
 finish
