@@ -19,6 +19,7 @@ ccflags-y += $(call spt-have,ACCOUNT_RECLAIMED,linux/swap.h,\<mm_account_reclaim
 # Until 6.5
 ccflags-y += $(call spt-have,GUP_VMAS,linux/mm.h,long get_user_pages.unsigned[^;]*vm_area_struct)
 # 6.7
+ccflags-y += $(call spt-have,FILE_USER_PATH,linux/fs.h,\<file_user_path\>)
 ccflags-y += $(call spt-have,SHRINKER_ALLOC,linux/shrinker.h,\<shrinker_alloc\>)
 # 6.8
 ccflags-y += $(call spt-have,BRANCH_COUNTERS,linux/perf_event.h,\<br_stack_cntr;)

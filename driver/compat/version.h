@@ -76,7 +76,7 @@ static inline struct file *spt_empty_shmem_file(const char *name)
 /* On overlayfs, the inode that was opened by name, where file_inode() is that of a layer. */
 static inline const struct inode *spt_file_user_inode(struct file *file)
 {
-#if LINUX_VERSION_CODE >= KERNEL_VERSION(6, 7, 0)
+#ifdef SPT_HAVE_FILE_USER_PATH
 	return d_inode(file_user_path(file)->dentry);
 #else
 	return d_inode(file->f_path.dentry);
