@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/sendfile.h>
 #include <unistd.h>
 
@@ -50,8 +51,14 @@ void saved_note(const struct reader *reader)
 
 static int extract(const struct saved *file)
 {
-	int fd = memfd_create("softpt", MFD_CLOEXEC);
+	struct rlimit limit;
+	int fd;
 
+	/* A bundle can have a .dwo file for each of thousands of sources. */
+	getrlimit(RLIMIT_NOFILE, &limit);
+	limit.rlim_cur = limit.rlim_max;
+	setrlimit(RLIMIT_NOFILE, &limit);
+	fd = memfd_create("softpt", MFD_CLOEXEC);
 	if (fd < 0)
 		die("cannot unpack the recording's files: %m; raise 'ulimit -n'");
 	vector_each(part, &file->parts) {
