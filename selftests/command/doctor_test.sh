@@ -12,7 +12,7 @@ passes_for_an_unprivileged_user()
 
 	invite_nobody
 	set_sysctl perf_event_paranoid 2
-	may_step any 2000
+	may_step_for_doctor
 	exits 0 "${NOBODY[@]}" prlimit --memlock=0 ./softpt doctor
 	cat out
 	for engine in translate step; do
@@ -32,7 +32,7 @@ altered()
 		cut -d: -f1)
 	[[ $at =~ ^[0-9]+$ ]] || fail "the instruction is not there once: '$at'"
 	printf %b "$1" | dd of=softpt bs=1 seek="$at" conv=notrunc status=none
-	may_step any 2000
+	may_step_for_doctor
 	exits 1 ./softpt doctor
 	expect_match '^FAIL +self-test' out
 	expect_match 'into a bug report' out

@@ -35,6 +35,7 @@ expect_kept()
 keeps_its()
 {
 	unpack
+	[[ $1 != command ]] || may_step_for_doctor
 	"survey_$1" > today
 	expect_kept "$1" today
 }

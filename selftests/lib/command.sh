@@ -13,6 +13,13 @@ export CALLGRAPH=$PROGS/callgraph DYNAMIC=$PROGS/callgraph_dynamic
 # shellcheck disable=SC2034
 NOBODY=(setpriv --reuid=65534 --regid=65534 --clear-groups)
 
+# The self-test of softpt doctor steps each of its samples, and rewrites its code in every run.
+may_step_for_doctor()
+{
+	may_step sample 62
+	may_step cold 150
+}
+
 # record ARGUMENT...: under $ENGINE, if that is set.
 record()
 {
