@@ -14,8 +14,11 @@
 #define MIN_STEPS		10000
 #define MIN_COST_NS		(250 * MS)
 #define MIN_PERCENT		10
-/* A stepped program can seem to hang, so from here on do not wait for its end. */
-#define URGENT_COST_NS		(5000 * MS)
+/*
+ * A stepped program can seem to hang, so after this much CPU time do not wait for its end.  Not by
+ * the steps' cost, for which measure_step_ns() gives only a lower bound.
+ */
+#define URGENT_CPU_NS		(5000 * MS)
 
 #define READING_NS		(50 * MS)
 #define READING_NS_PER_THREAD	MS
@@ -228,7 +231,7 @@ static void name_reasons(const struct stepping *stepping)
 			say("reason '%s': %s; %s", reasons[i].name, reasons[i].cause, reasons[i].cure);
 }
 
-static void warn_if_slowed(struct stepping *stepping, u64 min_cost_ns)
+static void warn_if_slowed(struct stepping *stepping)
 {
 	u64 cost;
 
@@ -236,7 +239,7 @@ static void warn_if_slowed(struct stepping *stepping, u64 min_cost_ns)
 		return;
 	stepping->step_ns = stepping->step_ns ?: measure_step_ns();
 	cost = min_u64(stepping->steps * stepping->step_ns, stepping->cpu_ns);
-	if (cost < min_cost_ns || cost < stepping->cpu_ns / 100 * MIN_PERCENT)
+	if (cost < MIN_COST_NS || cost < stepping->cpu_ns / 100 * MIN_PERCENT)
 		return;
 	say("single-stepping has slowed the program: %s instructions took about %s",
 	    count_text(stepping->steps).s, duration_text(cost).s);
@@ -256,8 +259,8 @@ void stepping_poll(struct stepping *stepping, const struct events *events)
 	explained = read_probes(stepping);
 	if (steps >= SUSPICIOUS_STEPS && explained < steps / 2)
 		probe_suspects(stepping, events);
-	else
-		warn_if_slowed(stepping, URGENT_COST_NS);
+	else if (stepping->cpu_ns >= URGENT_CPU_NS)
+		warn_if_slowed(stepping);
 }
 
 void stepping_finish(struct stepping *stepping)
@@ -268,5 +271,5 @@ void stepping_finish(struct stepping *stepping)
 		close(*fd);
 	for (int i = 0; i < MAX_PROBES; i++)
 		close_probe(&stepping->probes[i]);
-	warn_if_slowed(stepping, MIN_COST_NS);
+	warn_if_slowed(stepping);
 }
