@@ -31,7 +31,7 @@ struct area {
 static struct slot {
 	int fd;
 	pid_t pid;
-	bool traces;
+	bool traces, inherited;
 	bool removable;		/* by exec, with no word to us */
 	bool redirected;
 	struct area ring, aux;
@@ -40,7 +40,6 @@ static struct slot {
 static struct sequence {
 	volatile struct victim *victims[2];
 	pid_t pids[2];
-	bool last_traced;	/* an index into both */
 	int cpu;
 	int code[2];		/* the pipe for code_fd */
 	int go;			/* closing it has pids[0] exec; or -1 */
@@ -203,8 +202,7 @@ static void open_event(struct slot *slot)
 	slot->removable = attr.remove_on_exec && pid > 0 && (seq.go < 0 || pid != seq.pids[0]);
 	slot->redirected = false;
 	slot->traces = attr.type == board->trace_type;
-	if (slot->traces)
-		seq.last_traced = pid == seq.pids[1];
+	slot->inherited = attr.inherit;
 
 	if (mapped->aux.at && !one_in(slot->traces ? 4 : 2) && redirect_to(slot, mapped->fd))
 		return;
@@ -303,7 +301,23 @@ static void let_it_exec(void)
 	seq.go = -1;
 }
 
-static void stir(volatile struct victim *victim)
+/* A new thread takes long to start, so it mostly needs an event that it will write through. */
+static volatile struct victim *start_a_spinner(void)
+{
+	for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
+		volatile struct victim *victim = seq.victims[slot->pid == seq.pids[1]];
+
+		if (slot->fd < 0 || !slot->inherited || slot->pid != victim->tids[0] ||
+		    !one_in((slot->traces && slot->redirected ? 1 : 30) * (roams ? 1 : 4)))
+			continue;
+		ioctl(slot->fd, PERF_EVENT_IOC_ENABLE, 0);
+		victim_order(victim, seq.cpu < 0 ? sched_getcpu() + roams : seq.cpu);
+		return victim;
+	}
+	return NULL;
+}
+
+static void stir(void)
 {
 	if (one_in(30))
 		fork_a_holder();
@@ -314,9 +328,7 @@ static void stir(volatile struct victim *victim)
 	if (seq.go >= 0)
 		let_it_exec();
 	else if (one_in(12))
-		victim_order(victim, CHORE);
-	else if (roams || one_in(8))
-		victim_order(victim, seq.cpu < 0 ? sched_getcpu() + roams : seq.cpu);
+		victim_order(seq.victims[one_in(2)], CHORE);
 }
 
 /* A second thread makes the calls that change none of our own records. */
@@ -379,7 +391,7 @@ static void set_scene(int index)
 
 static void call(void (*function)(struct slot *))
 {
-	if (function != open_event && one_in(4)) {
+	if (function != open_event && one_in(3)) {
 		for (int i = 0; i < SLOTS; i++)
 			function(&slots[i]);
 	} else {
@@ -404,16 +416,20 @@ static void run_sequence(int index)
 	set_scene(index);
 	raced = one_in(4) && !pthread_create(&racer, NULL, race, (void *)rng_next(&rng));
 	for (int rounds = 1 + rng_below(&rng, 12); rounds && !board->hands_off; rounds--) {
+		volatile struct victim *spinning;
+
 		for (int n = 2 + rng_below(&rng, roams ? 8 : 24); n; n--)
 			call(rng_pick(&rng, building));
-		stir(seq.victims[seq.last_traced]);
-		for (int n = 2 + rng_below(&rng, 10); n; n--)
+		stir();
+		spinning = start_a_spinner();
+		for (int n = 2 + rng_below(&rng, spinning ? 24 : 4); n; n--)
 			call(rng_pick(&rng, meddling));
-		seq.victims[seq.last_traced]->spinning = false;
+		if (spinning)
+			spinning->spinning = false;
 	}
 
-	/* 5 and 12 have no common factor, so each pair comes once. */
-	for (unsigned int i = 0, at = rng_below(&rng, 12); i < 3 * SLOTS; i++, at += 5)
+	/* 7 has no factor in common with 3 or SLOTS, so each pair comes once. */
+	for (unsigned int i = 0, at = rng_below(&rng, 3 * SLOTS); i < 3 * SLOTS; i++, at += 7)
 		endings[at % 3](&slots[at % SLOTS]);
 	seq.over = true;
 	if (raced)
