@@ -251,9 +251,9 @@ static void check_frame(int signal, siginfo_t *info, void *context)
 
 static void *spin_on_a_cpu(void *cpu)
 {
-	/* A context switch would stop its events before the fuzzer can. */
-	setpriority(PRIO_PROCESS, gettid(), -10);
 	move_to_cpu(ADDR(cpu));
+	/* A context switch would stop its events before the fuzzer can. Only a roamer's may. */
+	sched_setscheduler(0, SCHED_FIFO, &(struct sched_param) { 1 });
 	self->tids[1] = gettid();
 	self->spinning = true;
 	tally(SPINNERS, 1);
@@ -288,7 +288,7 @@ void victim_order(volatile struct victim *victim, int order)
 	if (!sem_trywait(ordered))
 		order = CHORE;
 	sem_post(ordered);
-	for (int i = 0; i < 20 && order != CHORE && !victim->spinning; i++)
+	for (int i = 0; i < 50 && order != CHORE && !victim->spinning; i++)
 		usleep(1000);
 }
 
@@ -308,7 +308,7 @@ void run_victim(int index, uint64_t seed)
 	if (board->has_cgroup)
 		test_cgroup_add(0);
 	if (index < 2 * ROAMERS)
-		setrlimit(RLIMIT_NICE, &(struct rlimit) { 40, 40 });
+		setrlimit(RLIMIT_RTPRIO, &(struct rlimit) { 1, 1 });
 	drop_privileges(0);
 	on_signal(SIGUSR1, check_frame, SA_RESTART);
 	while (!board->finish) {
