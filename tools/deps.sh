@@ -16,16 +16,6 @@ wanted()
 	fi
 }
 
-missing()
-{
-	local installed choice
-
-	installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n' | sed -n 's/^installed //p')
-	for choice in $(wanted "$@"); do
-		grep -qFx "${choice//|/$'\n'}" <<<"$installed" || echo "$choice"
-	done
-}
-
 first_offered()
 {
 	local name
@@ -37,6 +27,20 @@ first_offered()
 		fi
 	done
 	die "apt offers no package $1; check its sources"
+}
+
+missing()
+{
+	local installed choice
+
+	installed=$(dpkg-query -W -f '${db:Status-Status} ${Package} ${Provides}\n' |
+		sed -n 's/^installed //p' | tr -s ' ,' '\n')
+	for choice in $(wanted "$@"); do
+		# dkms does not stand in for dh-dkms where apt offers both.
+		grep -qFx "${choice%%|*}" <<<"$installed" ||
+			grep -qFx "$(first_offered "$choice" 2>/dev/null)" <<<"$installed" ||
+			echo "$choice"
+	done
 }
 
 [ "${DEPS-}" != 0 ] || exit 0
