@@ -412,9 +412,13 @@ static long relay_to_a_full_socket(void *session)
 	MUST(socketpair(AF_UNIX, SOCK_STREAM, 0, sockets));
 	while (send(sockets[0], &filler, sizeof(filler), MSG_DONTWAIT) > 0)
 		;
-	MUST(write(s->pipe[1], &filler, sizeof(filler)));
+	/* In Linux 6.1, splice() adds pages to the socket's last skb before it looks for room. */
+	for (int i = 0; i < 200; i++)
+		MUST(write(s->pipe[1], &filler, sizeof(filler)));
 	close(s->pipe[1]);
-	return splice(s->pipe[0], NULL, sockets[0], NULL, sizeof(filler), 0);
+	for (;;)
+		REQUIRE(splice(s->pipe[0], NULL, sockets[0], NULL, sizeof(filler), 0) > 0);
+	return 0;
 }
 
 static bool waits_for_socket(pid_t pid)
