@@ -192,7 +192,6 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 	if (!spt_signals_deferred())
 		spt_pkey_grant(regs);
 	update_notifier();
-	local_irq_enable();
 }
 
 /* Have the thread come straight back, so that the task work runs and we get another try. */

@@ -52,9 +52,9 @@ static void spt_task_work_run(struct callback_head *head)
 	struct spt_task_work *work = container_of(head, struct spt_task_work, head);
 	struct task_work_cpu *cpu;
 
+	/* Interrupts are off from there until spt_task_work_try_queue() would find a spare. */
 	work->func(&work->deferred);
 
-	local_irq_disable();
 	cpu = this_cpu_ptr(&task_work_cpu);
 	WARN_ON_ONCE(cpu->pending == work);
 	if (!cpu->spare && !READ_ONCE(unloading)) {
@@ -72,7 +72,7 @@ static void spt_task_work_run(struct callback_head *head)
 
 /**
  * spt_task_work_queue() - see that the current thread has a work pending
- * @func: called with interrupts on; it has to call spt_task_work_forget()
+ * @func: called with interrupts on; it has to call spt_task_work_forget(), and turn them off
  *
  * Context: The user-return notifier. The work needs spt_task_work_arm() to be sure to run.
  * Return: false if memory is short.
