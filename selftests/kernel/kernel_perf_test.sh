@@ -67,11 +67,13 @@ a_filter_on_a_kernel_function_decodes()
 }
 
 # The buffer wraps several times, and perf saves it when the program has exited.
+# The slower the steps, the more TSC packets: on an emulated CPU, "removes" takes some 10 KiB. And
+# up to a quarter of a snapshot comes before its first PSB.
 a_snapshot_decodes()
 {
-	record_and_decode intel_pt// --snapshot=e -m 64,4 -- "$CALLS" floods sleeps removes
+	record_and_decode intel_pt// --snapshot=e -m 64,8 -- "$CALLS" floods floods sleeps removes
 	expect_both 5 vfs_rmdir
-	expect_ge 99 "$(sum 1 k:__x64_sys_rmdir)" "calls that the buffer has kept"
+	expect_ge 199 "$(sum 1 k:__x64_sys_rmdir)" "calls that the buffer has kept"
 }
 
 a_recording_without_the_kernels_code_says_so()
