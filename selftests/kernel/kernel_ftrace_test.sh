@@ -9,7 +9,7 @@
 
 CHOSEN=mkdir,rmdir,uname,openat,write,pread64,close,unlink,socketpair,sendto,recvfrom
 CHOSEN+=,mmap,munmap,nanosleep
-readonly MADE=14
+readonly MADE=14 TICK=events/irq_vectors/local_timer
 
 # These run at each step, which would be several times slower if they called the tracer.
 EACH_STEP=(':mod:softpt' '*notifier_call_chain' '*_exceptions_notify' '__rcu_read_*lock'
@@ -31,7 +31,7 @@ the_trace_has_what_ftrace_saw()
 	at_exit "rmdir $ftrace"
 	echo 0 > "$ftrace/tracing_on"
 	echo counter > "$ftrace/trace_clock"
-	echo 8192 > "$ftrace/buffer_size_kb"
+	echo 16384 > "$ftrace/buffer_size_kb"
 	echo "$target" > "$ftrace/set_ftrace_pid"
 	echo "$target" > "$ftrace/set_event_pid"
 	for pattern in "${EACH_STEP[@]}"; do
@@ -41,14 +41,19 @@ the_trace_has_what_ftrace_saw()
 	echo raw_syscalls:sys_exit sched:sched_switch > "$ftrace/set_event"
 	echo function > "$ftrace/current_tracer"
 
-	record --kernel="$CHOSEN" --lossless -p "$target" &
+	record --kernel="$CHOSEN" -p "$target" &
 	recorder=$!
 	wait_until test -e perf.data
+	# Ticks would take most of the buffer, and the more, the slower the host is.
+	echo "traceon if common_pid == $target" > "$ftrace/$TICK"_exit/trigger
+	echo "traceoff if common_pid == $target" > "$ftrace/$TICK"_entry/trigger
 	echo 1 > "$ftrace/tracing_on"
 	touch go
 	wait "$target"
 	wait "$recorder"
 	cat "$ftrace/trace" > ftrace.txt
+	cat "$ftrace"/per_cpu/*/stats > buffers.txt
+	expect_no_match '^overrun: [1-9]' buffers.txt
 	echo nop > "$ftrace/current_tracer"
 
 	# With that many steps, the scheduler has interrupts off for longer than the driver follows.
