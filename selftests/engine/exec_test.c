@@ -5,6 +5,7 @@
 
 #include "lib/proc.h"
 #include "lib/selftest.h"
+#include "lib/watch.h"
 
 #define RUNS	3
 
@@ -18,6 +19,8 @@ static void watch_children(void)
 	attr.inherit = 1;
 	attr.enable_on_exec = 1;
 	MUST(event_open(&attr, 0, -1, -1));
+	/* Or perf may swap contexts, and an exec clears the original's enable_on_exec. */
+	watch(0, NULL, "gaps");
 }
 
 /* Runs progs/cache_place, which prints where its cache is, and that of each child of its own. */

@@ -59,12 +59,13 @@ run()
 	echo "status $status, $(grep -Ec '^(\[FAIL|not ok)' "$1.txt" || true) failures" > "$1"
 }
 
-# QEMU 10 saves RF as set at any interrupt, and a slow run meets more of those.
+# QEMU 10 saves RF as set at any interrupt, and a slow run meets more of those. The flags are
+# register 16 in 32-bit code, and 17 in 64-bit code.
 failed_only_through_rf()
 {
 	is_emulated && grep -q '^\[FAIL' traced.txt &&
 		! grep '^\[FAIL' traced.txt |
-			grep -Evq 'Reg 17 mismatch: requested 0x(...); got 0x10\1$'
+			grep -Evq 'Reg 1[67] mismatch: requested 0x(...); got 0x10\1$'
 }
 
 # passes_traced TEST [ARG...]
