@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "decode/decoder.h"
-#include "report/model.h"
+#include "replay/model.h"
 #include "util/message.h"
 
 #define EXIT_DISAGREEMENT	9

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "decode/decoder.h"
-#include "report/binary.h"
-#include "report/ranges.h"
+#include "image/binary.h"
+#include "replay/ranges.h"
 #include "unit.h"
 
 #define USER	0x401000

@@ -46,7 +46,7 @@ $(O)/main.o $(O)/doctor/self_test.o: ALL_CFLAGS += \
 	-DSOFTPT_VERSION='$(shell sed -n 's/^PACKAGE_VERSION=//p' ../../dkms.conf)'
 
 # The assembler includes it, unseen by -MMD.
-$(O)/report/flame.o: report/flame.js
+$(O)/output/flame.o: output/flame.js
 
 install: all
 	install -D -m 755 $(O)/softpt $(DESTDIR)$(PREFIX)/bin/softpt

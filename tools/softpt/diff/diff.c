@@ -4,8 +4,8 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "analysis/selection.h"
 #include "commands.h"
-#include "report/selection.h"
 #include "run.h"
 #include "util/message.h"
 #include "util/options.h"

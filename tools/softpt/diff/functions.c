@@ -5,8 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "report/model.h"
-#include "report/tally.h"
+#include "analysis/tally.h"
+#include "replay/model.h"
 #include "run.h"
 #include "util/text.h"
 

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_PATH_H
 #define SOFTPT_PATH_H
 
-#include "report/model.h"
+#include "replay/model.h"
 
 struct path {
 	/* The same in every run: "1" is the first thread, and "1.2" the second that it started. */

@@ -7,10 +7,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "report/model.h"
-#include "report/progress.h"
-#include "report/recording.h"
-#include "report/selection.h"
+#include "analysis/selection.h"
+#include "replay/model.h"
+#include "replay/progress.h"
+#include "replay/recording.h"
 #include "run.h"
 #include "util/message.h"
 

@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "report/binary.h"
+#include "image/binary.h"
 
 enum side { BEFORE, AFTER, SIDES };
 

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "analysis/selection.h"
 #include "commands.h"
-#include "destination.h"
-#include "kernel.h"
-#include "model.h"
-#include "output.h"
-#include "recording.h"
-#include "selection.h"
+#include "image/kernel.h"
+#include "output/destination.h"
+#include "output/output.h"
+#include "replay/model.h"
+#include "replay/recording.h"
 #include "util/alloc.h"
 #include "util/message.h"
 #include "util/options.h"

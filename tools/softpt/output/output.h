@@ -1,0 +1,56 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The forms of a report. */
+#ifndef SOFTPT_OUTPUT_H
+#define SOFTPT_OUTPUT_H
+
+#include <stdio.h>
+
+#include "analysis/tree.h"
+#include "perfdata/ending.h"
+
+struct view {
+	FILE *out;
+	enum measure measure;
+	bool timed;		/* if not, an instruction counts as a nanosecond */
+	bool inlined;		/* the tree has nodes for inlined functions */
+	double min_percent;
+	u32 max_depth;
+	u64 min_ns;
+	const struct process_end *end;
+	const struct crashes *crashes;
+};
+
+extern const char flame_script[];	/* the text of flame.js */
+
+void print_missing(const struct view *view, const char *before, const char *after);
+void print_notes(const struct view *view);
+void print_tree(const struct view *view);
+void print_flame_graph(const struct view *view);
+void print_folded(const struct view *view);
+
+void flat_begin(const struct view *view);
+void print_flat(const struct view *view);
+
+void callgrind_begin(const struct view *view);
+void print_callgrind(const struct view *view);
+
+void lcov_add_directory(const char *path);
+void lcov_begin(const struct view *view);
+void print_lcov(const struct view *view);
+
+void inlined_begin(void);
+void inlined_end(void);
+
+void slowest_choose(const char *name);
+void slowest_begin(const struct view *view);
+void print_slowest(const struct view *view);
+
+void last_choose(const char *count);
+void last_begin(const struct view *view);
+void print_last(const struct view *view);
+
+/* The timeline is written while the trace is decoded, between these two. */
+void timeline_begin(const struct view *view);
+void timeline_end(const struct view *view);
+
+#endif

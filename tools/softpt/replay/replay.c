@@ -1,0 +1,190 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The second pass: records in order of time, each after the trace that led up to it. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "flow.h"
+#include "image/kernel.h"
+#include "observe.h"
+#include "progress.h"
+#include "recording.h"
+#include "util/alloc.h"
+
+#define END_OF_TIME (~0ULL)
+
+struct queued {
+	struct origin origin;
+	u64 position;
+	union record *record;
+};
+
+static DECLARE_VECTOR(struct queued, queue);
+
+/* Decodes every stream up to @ns, the one that is furthest behind first. */
+static void decode_until(struct recording *recording, u64 ns)
+{
+	for (;;) {
+		struct stream *behind = NULL;
+		u64 until = ns;
+
+		vector_each(stream, &recording->streams) {
+			if (stream->finished || stream->ns > until)
+				continue;
+			if (behind)
+				until = max_u64(behind->ns, stream->ns);
+			if (!behind || stream->ns < behind->ns)
+				behind = stream;
+		}
+		if (!behind || audience.stopped)
+			return;
+		stream_run(behind, &recording->decoding, until);
+	}
+}
+
+static void map_code(const struct mmap2_record *map)
+{
+	if ((map->header.misc & PERF_RECORD_MISC_MMAP_DATA) || (int)map->pid < 0)
+		return;
+	space_map(&thread_get(map->pid, map->tid)->process->space,
+		  (struct mapping){ map->start, map->size, map->offset, binary_mapped(map) });
+}
+
+static void patch_code(const struct text_poke_record *poke)
+{
+	if (kernel_patch(poke))
+		threads_forget_code(poke->address, poke->address + poke->new_size);
+}
+
+static void run_thread(struct stream *stream, int pid, int tid)
+{
+	if (stream && stream->cpu >= 0) {
+		stream->pid = pid;
+		stream->tid = tid;
+	}
+}
+
+/* These say when something happened to a thread, and so mean nothing out of order. */
+static void apply_timed(struct recording *recording, const union record *record,
+			const struct origin *origin)
+{
+	struct stream *stream = recording_stream(recording, origin);
+	struct thread *thread = thread_find(origin->tid);
+	bool out = record->header.misc & PERF_RECORD_MISC_SWITCH_OUT;
+
+	switch (record->header.type) {
+	case PERF_RECORD_ITRACE_START:
+		run_thread(stream, record->itrace_start.pid, record->itrace_start.tid);
+		break;
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		if (thread)
+			notify(schedule, thread, origin->time, out,
+			       record->header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
+		if (!out)
+			run_thread(stream, origin->pid, origin->tid);
+		else if (thread && stream && stream->in_hole)
+			flow_end(thread, END_GAP);
+		break;
+	case PERF_RECORD_AUX:
+		if (thread && (record->aux.flags & PERF_AUX_FLAG_TRUNCATED))
+			flow_end(thread, END_GAP);
+		break;
+	case PERF_RECORD_EXIT:
+		thread = thread_find(record->task.tid);
+		if (thread)
+			thread_exit(thread, END_EXIT);
+		break;
+	}
+}
+
+static void apply(struct recording *recording, const union record *record,
+		  const struct origin *origin)
+{
+	bool exec = record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
+
+	notify(record, record, origin);
+	if (record->header.type == PERF_RECORD_MMAP2)
+		map_code(&record->mmap2);
+	else if (record->header.type == PERF_RECORD_COMM)
+		thread_rename(&record->comm, exec && recording->ordered);
+	else if (record->header.type == PERF_RECORD_FORK)
+		thread_fork(&record->task);
+	else if (record->header.type == PERF_RECORD_TEXT_POKE)
+		patch_code(&record->text_poke);
+	else if (recording->ordered)
+		apply_timed(recording, record, origin);
+}
+
+static bool matters(const union record *record)
+{
+	if (audience.records)
+		return record->header.type != RECORD_AUXTRACE;
+	switch (record->header.type) {
+	case PERF_RECORD_AUX:
+		return record->aux.flags & PERF_AUX_FLAG_TRUNCATED;
+	case PERF_RECORD_MMAP2:
+	case PERF_RECORD_TEXT_POKE:
+	case PERF_RECORD_COMM:
+	case PERF_RECORD_FORK:
+	case PERF_RECORD_EXIT:
+	case PERF_RECORD_ITRACE_START:
+	case PERF_RECORD_SWITCH:
+	case PERF_RECORD_SWITCH_CPU_WIDE:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static int compare_queued(const void *left, const void *right)
+{
+	const struct queued *a = left, *b = right;
+
+	return compare_u64(a->origin.time, b->origin.time) ?: compare_u64(a->position, b->position);
+}
+
+static void apply_queue(struct recording *recording, u64 until_ns)
+{
+	size_t kept = 0;
+
+	vector_sort(&queue, compare_queued);
+	vector_each(item, &queue) {
+		if (item->origin.time > until_ns) {
+			queue.at[kept++] = *item;
+			continue;
+		}
+		if (recording->ordered && item->origin.time)
+			decode_until(recording, item->origin.time - 1);
+		if (!audience.stopped)
+			apply(recording, item->record, &item->origin);
+		free(item->record);
+	}
+	queue.len = kept;
+}
+
+void recording_replay(struct recording *recording)
+{
+	struct reader *reader = &recording->reader;
+	const union record *record = &reader->record;
+	u64 latest = 0, settled = 0;
+
+	reader_rewind(reader);
+	while (!audience.stopped && reader_next(reader)) {
+		size_t size = record->header.size + 1;
+
+		/* A round empties each CPU's ring, so what the last but one held is complete. */
+		if (record->header.type == RECORD_FINISHED_ROUND) {
+			apply_queue(recording, settled);
+			settled = latest;
+		} else if (matters(record)) {
+			*vector_push(&queue) = (struct queued){
+				reader->origin, reader->next, memcpy(zalloc(size), record, size) };
+			latest = max_u64(latest, reader->origin.time);
+		}
+	}
+	apply_queue(recording, END_OF_TIME);
+	decode_until(recording, END_OF_TIME);
+	progress_hide();
+	threads_exit();
+	missing_describe(recording);
+}

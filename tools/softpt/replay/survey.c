@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The first pass over a recording: how it was made, and where its trace lies. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "image/kernel.h"
+#include "image/saved.h"
+#include "perfdata/omission.h"
+#include "ranges.h"
+#include "recording.h"
+#include "util/alloc.h"
+#include "util/message.h"
+
+#define MAX_STREAMS 65536
+
+struct loss {
+	struct origin origin;
+	u64 offset;
+};
+
+struct survey {
+	struct pt_info_record info;
+	DECLARE_VECTOR(struct loss, losses);
+	struct itrace_start_record first_thread;
+	bool many_threads;
+};
+
+/* The stream that holds what ran at @origin, or NULL. */
+struct stream *recording_stream(struct recording *recording, const struct origin *origin)
+{
+	vector_each(stream, &recording->streams)
+		if (stream->cpu < 0 ? stream->tid == origin->tid : stream->cpu == origin->cpu)
+			return stream;
+	return NULL;
+}
+
+static void add_trace(struct recording *recording, struct origin origin, u64 offset)
+{
+	const struct section *trace = &recording->reader.trace;
+	struct stream *stream = recording_stream(recording, &origin);
+
+	if (!stream) {
+		if (recording->streams.len == MAX_STREAMS)
+			die("%s is corrupt: it has too many trace buffers", recording->reader.path);
+		stream = vector_push(&recording->streams);
+		*stream = (struct stream){
+			.cpu = origin.cpu,
+			.pid = origin.tid,
+			.tid = origin.tid,
+			.window.fd = fileno(recording->reader.file),
+		};
+	}
+	window_add(&stream->window, (struct piece){ offset, trace->size, trace->offset },
+		   recording->decoding.snapshots);
+}
+
+/* "softpt record" writes one that has lost nothing for a CPU that it could not record. */
+static void add_lost(struct recording *recording)
+{
+	u64 lost = recording->reader.record.lost.count;
+
+	recording->sideband_losses += min_u64(lost, ~0U);
+	if (!lost)
+		*vector_push(&recording->missed_cpus) = recording->reader.origin.cpu;
+}
+
+static void add_update(struct recording *recording)
+{
+	const union record *record = &recording->reader.record;
+	const char *omitted = omission_text(record);
+
+	if (omitted)
+		*vector_push(&recording->omissions) = must(strdup(omitted));
+	ending_read(record, &recording->end);
+	saved_note(&recording->reader);
+}
+
+static void add_info(struct recording *recording, struct pt_info_record *info)
+{
+	const union record *record = &recording->reader.record;
+
+	memcpy(info, record, min_u64(record->header.size, sizeof(*info)));
+	recording->decoding.snapshots = info->snapshot;
+	if (record->header.size > sizeof(*info))
+		recording->filter = must(strndup(record->pt_info.filter, info->filter_len));
+}
+
+static void survey_record(struct recording *recording, struct survey *survey)
+{
+	const struct reader *reader = &recording->reader;
+	const union record *record = &reader->record;
+	struct decoding *decoding = &recording->decoding;
+
+	switch (record->header.type) {
+	case RECORD_AUXTRACE_INFO:
+		add_info(recording, &survey->info);
+		break;
+	case RECORD_AUXTRACE:
+		add_trace(recording, (struct origin){ .cpu = record->auxtrace.cpu,
+						      .tid = record->auxtrace.tid }, record->auxtrace.offset);
+		decoding->reference_tsc = decoding->reference_tsc ?: record->auxtrace.tsc;
+		break;
+	case PERF_RECORD_SAMPLE:
+		if (!reader->trace.size)
+			break;
+		/* Each is a small snapshot.  By their places in the file, none continues another. */
+		decoding->snapshots = true;
+		add_trace(recording, reader->origin, reader->trace.offset);
+		break;
+	case ENDING_RECORD_TYPE:
+		add_update(recording);
+		break;
+	case RECORD_COMPRESSED:
+	case RECORD_COMPRESSED2:
+		die("%s is compressed; record without -z", reader->path);
+	case PERF_RECORD_AUX:
+		crashes_note(&recording->crashes, &record->aux, reader->origin.pid,
+			     reader->origin.tid, reader->origin.time);
+		if (!(record->aux.flags & PERF_AUX_FLAG_OVERWRITE))
+			recording->announced += record->aux.size;
+		recording->gaps += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
+		if (record->aux.flags & PERF_AUX_FLAG_TRUNCATED)
+			*vector_push(&survey->losses) = (struct loss){
+				reader->origin, record->aux.offset + record->aux.size };
+		break;
+	case PERF_RECORD_MMAP2:
+		if (!(record->header.misc & PERF_RECORD_MISC_MMAP_DATA) &&
+		    (int)record->mmap2.pid >= 0)
+			binary_mapped(&record->mmap2);
+		break;
+	case PERF_RECORD_LOST:
+		add_lost(recording);
+		break;
+	case PERF_RECORD_LOST_SAMPLES:
+		if (!(record->header.misc & LOST_SAMPLES_BY_FILTER))
+			recording->final_losses += min_u64(record->lost_samples.count, ~0U);
+		break;
+	case PERF_RECORD_FORK:
+		survey->many_threads |= reader->origin.time != 0;
+		break;
+	case PERF_RECORD_ITRACE_START:
+		if (!survey->first_thread.tid)
+			survey->first_thread = record->itrace_start;
+		survey->many_threads |= survey->first_thread.tid != record->itrace_start.tid;
+		break;
+	}
+}
+
+static const struct perf_event_attr *trace_attr(const struct reader *reader,
+						const struct pt_info_record *info)
+{
+	if (info->kind == AUXTRACE_INTEL_PT)
+		vector_each(attr, &reader->attrs)
+			if (attr->type == info->pmu_type)
+				return attr;
+	if (reader->damage)
+		die("%s ends before its trace begins; record again", reader->path);
+	die("%s holds no PT trace; record with 'softpt record'", reader->path);
+}
+
+/* The other errata leave packets that can mean nothing else, whichever the CPU. */
+static bool has_skd007(struct reader *reader)
+{
+	unsigned int family, model;
+	struct pt_errata errata;
+
+	return reader_intel_cpu(reader, &family, &model) &&
+	       !pt_cpu_errata(&errata, &(struct pt_cpu){ pcv_intel, family, model, 0 }) &&
+	       errata.skd007;
+}
+
+static void configure(struct recording *recording, const struct pt_info_record *info)
+{
+	const struct perf_event_attr *trace = trace_attr(&recording->reader, info);
+	u64 config = trace->config, periods = info->mtc_period_bits;
+	struct decoding *decoding = &recording->decoding;
+	struct trace_rates *rates = &decoding->rates;
+	bool has_conv = info->has_conv && info->conv.shift < 64;
+
+	recording->has_kernel = !trace->exclude_kernel;
+	*rates = (struct trace_rates){
+		.tsc_ticks = info->tsc_ctc_n,
+		.ctc_ticks = info->tsc_ctc_d,
+		.mtc_period = periods ? (config & periods) >> __builtin_ctzll(periods) & 0xf : 0,
+		.nonturbo_ratio = info->nonturbo_ratio,
+		.skd007 = has_skd007(&recording->reader),
+	};
+	ranges_parse(recording->filter);
+	vector_each(stream, &recording->streams)
+		decoding->size += stream->window.size;
+
+	decoding->timed = (config & info->tsc_bit) && (has_conv || rates->nonturbo_ratio);
+	if (has_conv)
+		decoding->conv = info->conv;
+	else if (rates->nonturbo_ratio)	/* the TSC's rate, to the nearest 100 MHz */
+		decoding->conv = (struct tsc_conversion){
+			.shift = 30, .mult = (10ULL << 30) / rates->nonturbo_ratio };
+
+	recording->ordered = decoding->timed && has_conv;
+	vector_each(attr, &recording->reader.attrs)
+		recording->ordered &= !!(attr->sample_type & PERF_SAMPLE_TIME);
+}
+
+/* Without times, the trace of a CPU can be given to a thread only if there was just one. */
+static void assign_only_thread(struct recording *recording, const struct survey *survey)
+{
+	vector_each(stream, &recording->streams) {
+		if (stream->cpu < 0)
+			continue;
+		if (survey->many_threads)
+			die("%s has no times that tell its threads apart; record with 'softpt record'",
+			    recording->reader.path);
+		stream->pid = survey->first_thread.pid;
+		stream->tid = survey->first_thread.tid;
+	}
+}
+
+void recording_open(struct recording *recording, const char *path)
+{
+	struct reader *reader = &recording->reader;
+	struct survey survey = {};
+
+	recording->filter = "";
+	reader_open(reader, path);
+	kernel_expect(reader->path);
+	recording_time = reader->status.st_mtim;
+	reader_build_ids(reader, binary_expect);
+	while (reader_next(reader))
+		survey_record(recording, &survey);
+
+	configure(recording, &survey.info);
+	if (!recording->ordered)
+		assign_only_thread(recording, &survey);
+	vector_each(loss, &survey.losses) {
+		struct stream *stream = recording_stream(recording, &loss->origin);
+
+		if (stream)
+			*vector_push(&stream->window.losses) = loss->offset;
+	}
+	recording->losses = survey.losses.len;
+	free(survey.losses.at);
+}
