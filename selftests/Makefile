@@ -29,7 +29,8 @@ LIB := $(OUTPUT)/lib/libtest.a
 TEST_GEN_PROGS := $(basename $(call tests,c))
 TEST_PROGS := $(call tests,sh)
 TEST_GEN_FILES := $(PROGS) $(SCRIPTS) perf-tests examples
-TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so recipes.rst
+TEST_GEN_FILES += progs/fib_static progs/fib_32 progs/puppet_static progs/plugin.so
+TEST_GEN_FILES += tools.rst README.md
 TEST_GEN_FILES += $(addprefix progs/,hello_static hello32 goroutines cache_place_tsan) stresser
 TEST_GEN_FILES += progs/count_up_1.so progs/count_up_2.so kernel
 
@@ -92,7 +93,10 @@ $(OUTPUT)/progs/callgraph: PROG_FLAGS += -static
 $(addprefix $(OUTPUT)/,$(SCRIPTS)): $(OUTPUT)/%: %
 	cp $< $@
 
-$(OUTPUT)/recipes.rst: ../Documentation/recipes.rst
+$(OUTPUT)/tools.rst: ../Documentation/tools.rst
+	cp $< $@
+
+$(OUTPUT)/README.md: ../README.md
 	cp $< $@
 
 $(OUTPUT)/perf-tests:

@@ -55,7 +55,7 @@ struct saved {
 	char values[ARRAY_SIZE(settings)][24];
 };
 
-/* Leave alone a function of the kernel's that mishandles a failure; see known-issues.rst. */
+/* Leave alone a function of the kernel's that mishandles a failure; see testing.rst. */
 static void spare(const char *function)
 {
 	FILE *symbols = fopen("/proc/kallsyms", "r");

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Stock perf records branch stacks, and BOLT and AutoFDO make a working program from them. The
-# commands are those of Documentation/branch-stacks.rst.
+# commands are those of Documentation/tools.rst.
 
 . "$(dirname "$0")/lib/tap.sh"
 . "$(dirname "$0")/lib/softpt.sh"
