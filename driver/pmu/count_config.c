@@ -28,6 +28,7 @@ static struct attribute *event_attrs[] = {
 	EVENT(stores, STORES),
 	EVENT(gaps, GAPS),
 	EVENT(log-faults, LOG_FAULTS),
+	EVENT(cache-flushes, CACHE_FLUSHES),
 	EVENT(fallbacks, FALLBACKS),
 	FALLBACKS(fallbacks-cold, COLD),
 	FALLBACKS(fallbacks-instruction, INSTRUCTION),
@@ -62,7 +63,7 @@ const struct attribute_group *spt_count_attr_groups[] = { &event_group, &format_
 
 static bool counts_driver(u64 code)
 {
-	return (code >= SOFTPT_GAPS && code <= SOFTPT_FALLBACKS) ||
+	return (code >= SOFTPT_GAPS && code <= SOFTPT_CACHE_FLUSHES) ||
 	       code - SOFTPT_FALLBACKS_BY_REASON < SOFTPT_NR_FALLBACKS;
 }
 

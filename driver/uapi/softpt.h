@@ -128,6 +128,7 @@ enum softpt_event {
 	SOFTPT_GAPS			= 0x80,	/* times that instructions ran unseen */
 	SOFTPT_LOG_FAULTS		= 0x81,	/* page faults that the driver caused */
 	SOFTPT_FALLBACKS		= 0x82,	/* instructions stepped, not translated */
+	SOFTPT_CACHE_FLUSHES		= 0x83,	/* times that a full code cache was emptied */
 	SOFTPT_FALLBACKS_BY_REASON	= 0x90,	/* plus an enum softpt_fallback */
 };
 
