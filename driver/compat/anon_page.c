@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Write-protects an anonymous page as fork() does. Nothing that would is exported, nor is a TLB
+ * Write-protects an anonymous page as fork() does. No function for that is exported, nor is a TLB
  * flush. But migrate_vma_setup() splits a huge page, flushes the TLBs, tells the other MMUs, and
  * refuses a page that is pinned or under I/O. So we start a migration, do to its entry what
- * copy_nonpresent_pte() does, and call it off.
+ * copy_nonpresent_pte() does, and abort it.
  */
 #include <linux/highmem.h>
 #include <linux/migrate.h>
@@ -19,18 +19,15 @@
 #include "anon_page.h"
 #include "version.h"
 
-/* Compaction or reclaim can have a page just when it is tried. */
+/* Compaction or reclaim may have isolated the page at the moment of a try. */
 #define TEST_TRIES	8
 
-/**
- * spt_compat_page_must_stay_movable() - would a lasting reference be in somebody's way?
- * @page: with a reference
+/*
+ * Would a long-term reference to @page block migration that somebody relies on? It would for a
+ * device's page, and in ZONE_MOVABLE, CMA or an isolated pageblock.
  *
- * This is the opposite of folio_is_longterm_pinnable(), which calls get_pfnblock_flags_mask().
- * That is not exported. A pageblock's lowest three bits are its migrate type.
- *
- * Context: Any.
- * Return: true if it is a device's, or in ZONE_MOVABLE, in CMA or in an isolated pageblock.
+ * This is the opposite of folio_is_longterm_pinnable(), which needs the unexported
+ * get_pfnblock_flags_mask(). A pageblock's lowest three bits are its migrate type.
  */
 bool spt_compat_page_must_stay_movable(struct page *page)
 {
@@ -44,7 +41,11 @@ bool spt_compat_page_must_stay_movable(struct page *page)
 }
 
 #ifdef CONFIG_DEVICE_MIGRATION
-/* An entry that does not look as expected is left alone. Its offset has flags above the PFN. */
+/*
+ * Turns a writable or exclusive migration entry into a read-only one, so that
+ * remove_migration_pte() maps the page write-protected and without PageAnonExclusive. Any other
+ * entry is left alone. The offset has flags above the PFN, so only its low 32 bits are compared.
+ */
 static int make_entry_shared(pte_t *ptep, unsigned long address, void *page)
 {
 	pte_t old = ptep_get(ptep), new;
@@ -73,7 +74,9 @@ static bool is_ready_to_migrate(unsigned long address)
 
 	if (!page)
 		return false;
-	/* For its lru_add_drain(), which serves this CPU alone and is not exported. */
+	/*
+	 * Releasing a batch calls lru_add_drain(), which drains only this CPU and is not exported.
+	 */
 	folio_batch_init(&batch);
 	get_page(page);
 	folio_batch_add(&batch, page_folio(page));
@@ -99,24 +102,29 @@ static void share_page(struct vm_area_struct *vma, unsigned long address, void *
 		.flags		= MIGRATE_VMA_SELECT_SYSTEM,
 	};
 
-	/* For its vma_start_write(). With the page's lock, nothing else can change the entry. */
+	/*
+	 * This changes no flag, but calls vma_start_write(), which keeps per-VMA faults out. With
+	 * that and the page's lock, nothing else can change the entry.
+	 */
 	spt_vma_change_flags(vma, 0, 0);
 	if (!is_ready_to_migrate(address) || migrate_vma_setup(&migration))
 		return;
 	if (edit && src & MIGRATE_PFN_MIGRATE && migrate_pfn_to_page(src))
 		apply_to_page_range(vma->vm_mm, address, PAGE_SIZE, make_entry_shared,
 				    migrate_pfn_to_page(src));
+	/* There is no destination page, so this maps the original again. */
 	migrate_vma_finalize(&migration);
 #endif
 }
 
 /**
- * spt_compat_share_anon_page() - try to make spt_compat_anon_page_is_shared() true of a page
- * @vma: private, of the current process, and not registered with a userfaultfd
+ * spt_compat_share_anon_page() - try to write-protect an anonymous page, as fork() does
+ * @vma: a private VMA of the current process, not registered with a userfaultfd
  * @address: of a page to which the caller has no reference
- * @owner: what MMU notifiers get with the MMU_NOTIFY_MIGRATE that this causes
+ * @owner: what MMU notifiers see as the owner of the resulting MMU_NOTIFY_MIGRATE
  *
- * Call it only if spt_compat_test_sharing() has succeeded.
+ * Call it only if spt_compat_test_sharing() has succeeded. It can fail silently, so check the page
+ * with spt_compat_anon_page_is_shared() afterwards.
  *
  * Context: Process context, with mmap_lock held for writing. May sleep.
  */
@@ -152,12 +160,10 @@ static int test_page(unsigned long address, bool edit)
 	return err ?: shared && kept == 1 && seen == 2 ? 0 : -EOPNOTSUPP;
 }
 
-/**
- * spt_compat_test_sharing() - try all this on a page of the process that loads the module
- * @edit: false leaves the entry as it is, as on a kernel where it looks different
- *
- * Context: Module init.
- * Return: 0 if it holds, -EOPNOTSUPP if it does not, or -ENOMEM.
+/*
+ * At module init, tests write protection on a page of the loading process. Tests pass a false
+ * @edit to mimic a kernel whose migration entries differ. Returns 0 if it works, -EOPNOTSUPP if it
+ * does not, or -ENOMEM.
  */
 int spt_compat_test_sharing(bool edit)
 {

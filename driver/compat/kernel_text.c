@@ -10,12 +10,9 @@ static bool in_image(unsigned long address)
 	return address >= __START_KERNEL_map && address < MODULES_VADDR;
 }
 
-/**
- * spt_compat_is_kernel_text() - is this code in the kernel's image, or in another live module?
- * @ip: of an instruction that is about to run
- *
- * Context: Preemption off, which keeps modules on their list. An NMI will do.
- * Return: true if so.
+/*
+ * Is @ip, an instruction that is about to run, in the kernel's image or in a live module other
+ * than ours? Preemption must be off, which keeps modules on their list. Safe in an NMI.
  */
 bool spt_compat_is_kernel_text(unsigned long ip)
 {

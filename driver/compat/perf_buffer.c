@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Mirrors the start of struct perf_buffer, and finds its end. A module cannot make a real ring,
- * so at load it lays out one as it believes them to be, and sees whether the core agrees.
+ * so at load it builds a fake one with the expected layout, and checks that perf uses it that way.
  */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
@@ -33,21 +33,24 @@ struct spt_ring_tail {
 };
 
 #define RING_WORDS	(PAGE_SIZE / sizeof(void *))
-#define TRIAL_PERIOD	0x736f66747074ULL
+#define TEST_PERIOD	0x736f66747074ULL
 
-/* Whatever pointer the core takes from @ring's tail leads into this structure. */
-struct trial {
+/*
+ * A stand-in for struct perf_buffer, with the pages that it points to. Any word of @ring that perf
+ * might take for a pointer points at @dummy, so a wrong guess at the layout corrupts nothing.
+ */
+struct fake_ring {
 	void *ring[RING_WORDS];
 	u64 data[2][RING_WORDS];
 	struct perf_event_mmap_page control;
-	struct perf_event_mmap_page decoy;
+	struct perf_event_mmap_page dummy;
 };
 
 static unsigned char ring_skew;
 module_param(ring_skew, byte, 0);
 MODULE_PARM_DESC(ring_skew, "For tests: look for the parts of perf's ring this many words late");
 
-/* The word at which the tail starts; 0 if it was not found. */
+/* The offset of struct spt_ring_tail in words; 0 if it was not found. */
 static unsigned int tail_word __ro_after_init;
 static bool can_wake __ro_after_init;
 static bool can_copy __ro_after_init;
@@ -62,55 +65,60 @@ static struct spt_ring_tail *tail_of(const void *ring)
 	return (void *)((void **)ring + tail_word);
 }
 
-static void fill_with_decoys(struct trial *trial, unsigned int word)
+static void fill_with_dummies(struct fake_ring *fake, unsigned int word)
 {
 	while (word < RING_WORDS)
-		trial->ring[word++] = &trial->decoy;
+		fake->ring[word++] = &fake->dummy;
 }
 
-/* perf_event_update_userpage() reads no other field than user_page. */
-static unsigned int find_tail(struct perf_event *event, struct trial *trial)
+/*
+ * The offset of user_page depends on the kernel's version and config. Point one word after another
+ * at the control page, until perf_event_update_userpage() bumps its seqcount. That function reads
+ * no other field of the ring.
+ */
+static unsigned int find_tail(struct perf_event *event, struct fake_ring *fake)
 {
 	unsigned int word;
 
-	fill_with_decoys(trial, 0);
+	fill_with_dummies(fake, 0);
 	for (word = ring_skew; word < RING_WORDS / 2; word++) {
-		trial->ring[word] = &trial->control;
+		fake->ring[word] = &fake->control;
 		perf_event_update_userpage(event);
-		if (trial->control.lock)
+		if (fake->control.lock)
 			return word;
 	}
 	return 0;
 }
 
-/* The sample starts in the ring's last word, so its period wraps to the first. */
-static void try_a_sample(struct perf_event *event, struct trial *trial)
+/*
+ * Has perf write a sample that starts in the ring's last word. If its period wraps to the first
+ * word, we have nr_pages and data_pages[] right; if the wakeup sets EPOLLIN, poll too.
+ */
+static void try_a_sample(struct perf_event *event, struct fake_ring *fake)
 {
-	struct spt_ring_head *head = head_of(trial->ring);
-	struct spt_ring_tail *tail = tail_of(trial->ring);
+	struct spt_ring_head *head = head_of(fake->ring);
+	struct spt_ring_tail *tail = tail_of(fake->ring);
 	struct perf_sample_data data;
 
-	memset(trial->ring, 0, sizeof(trial->ring));
-	fill_with_decoys(trial, tail_word);
-	tail->user_page = &trial->control;
-	tail->data_pages[0] = trial->data[0];
-	tail->data_pages[1] = trial->data[1];
-	head->nr_pages = ARRAY_SIZE(trial->data);
+	memset(fake->ring, 0, sizeof(fake->ring));
+	fill_with_dummies(fake, tail_word);
+	tail->user_page = &fake->control;
+	tail->data_pages[0] = fake->data[0];
+	tail->data_pages[1] = fake->data[1];
+	head->nr_pages = ARRAY_SIZE(fake->data);
 	head->watermark = 1;
-	trial->control.data_tail = sizeof(trial->data) - sizeof(u64);
-	local_set(&head->head, trial->control.data_tail);
+	fake->control.data_tail = sizeof(fake->data) - sizeof(u64);
+	local_set(&head->head, fake->control.data_tail);
 
-	perf_sample_data_init(&data, 0, TRIAL_PERIOD);
+	perf_sample_data_init(&data, 0, TEST_PERIOD);
 	event->overflow_handler(event, &data, task_pt_regs(current));
-	can_copy = trial->data[1][RING_WORDS - 1] && trial->data[0][0] == TRIAL_PERIOD;
+	can_copy = fake->data[1][RING_WORDS - 1] && fake->data[0][0] == TEST_PERIOD;
 	can_wake = can_copy && atomic_read(&head->poll) & (__force int)EPOLLIN;
 }
 
-/**
- * spt_compat_ring_check() - learn which of the functions below can be used, and say if not all
- *
- * Context: Module init.
- * Return: 0, also if none can; or the errno of a check that could not be made.
+/*
+ * At module init, finds out which of the functions below work on this kernel, and logs the
+ * features that are lost. Returns an error only if the check itself could not be made.
  */
 int spt_compat_ring_check(void)
 {
@@ -122,28 +130,28 @@ int spt_compat_ring_check(void)
 		.disabled = 1,
 	};
 	struct perf_event *event;
-	struct trial *trial;
+	struct fake_ring *fake;
 
-	trial = kvzalloc(sizeof(*trial), GFP_KERNEL);
-	if (!trial)
+	fake = kvzalloc(sizeof(*fake), GFP_KERNEL);
+	if (!fake)
 		return -ENOMEM;
 	event = perf_event_create_kernel_counter(&attr, cpumask_first(cpu_online_mask), NULL, NULL,
 						 NULL);
 	if (IS_ERR(event)) {
-		kvfree(trial);
+		kvfree(fake);
 		return PTR_ERR(event);
 	}
 
 	/* The sample queues an irq_work, whose ring_buffer_wakeup() must find no ring. */
 	local_irq_disable();
-	WRITE_ONCE(event->rb, (struct perf_buffer *)trial->ring);
-	tail_word = find_tail(event, trial);
+	WRITE_ONCE(event->rb, (struct perf_buffer *)fake->ring);
+	tail_word = find_tail(event, fake);
 	if (tail_word >= ring_skew + sizeof(struct spt_ring_head) / sizeof(void *))
-		try_a_sample(event, trial);
+		try_a_sample(event, fake);
 	WRITE_ONCE(event->rb, NULL);
 	local_irq_enable();
 	perf_event_release_kernel(event);
-	kvfree(trial);
+	kvfree(fake);
 
 	if (!tail_word)
 		pr_warn("this kernel's perf ring is unknown, so aux_head cannot be set back to 0\n");
@@ -164,11 +172,9 @@ bool spt_compat_ring_can_copy(void)
 	return can_copy;
 }
 
-/**
- * spt_compat_aux_wake() - perf_output_wakeup(), although the watermark is not reached
- * @handle: between perf_aux_output_begin() and perf_aux_output_end()
- *
- * Context: Interrupts off. Does nothing unless spt_compat_ring_can_wake().
+/*
+ * perf_output_wakeup(), to wake the reader before the watermark. Call it between
+ * perf_aux_output_begin() and perf_aux_output_end(), with interrupts off.
  */
 void spt_compat_aux_wake(struct perf_output_handle *handle)
 {
@@ -179,11 +185,9 @@ void spt_compat_aux_wake(struct perf_output_handle *handle)
 	irq_work_queue(&handle->event->pending_irq);
 }
 
-/**
- * spt_compat_output_next_page() - move on to the next page, as perf_output_copy() does
- * @handle: has just filled a page of the data ring
- *
- * Context: Any, inside perf_output_sample(), if spt_compat_ring_can_copy().
+/*
+ * Moves @handle to the data ring's next page, as perf_output_copy() does. Call it only if
+ * spt_compat_ring_can_copy().
  */
 void spt_compat_output_next_page(struct perf_output_handle *handle)
 {
@@ -192,12 +196,9 @@ void spt_compat_output_next_page(struct perf_output_handle *handle)
 	handle->size = PAGE_SIZE;
 }
 
-/**
- * spt_compat_user_page() - find the control page that the reader has mapped
- * @ring: an event's, or NULL
- *
- * Context: Interrupts off since @ring was read, so that RCU keeps it.
- * Return: the page, which the reader can write; NULL if there is no ring, or its layout is unknown.
+/*
+ * The control page, which the reader can write; NULL if @ring is NULL or its layout is unknown.
+ * Interrupts must have been off since @ring was read, so that RCU keeps it alive.
  */
 const struct perf_event_mmap_page *spt_compat_user_page(const struct perf_buffer *ring)
 {

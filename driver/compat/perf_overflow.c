@@ -17,13 +17,14 @@
 
 /**
  * spt_compat_overflow() - take a sample through perf_tp_event()
- * @event: active on this CPU. Its handler has to fill in the data address and the period.
- * @regs: of the sample
+ * @event: active on this CPU; its overflow handler must fill in the data address and the
+ *	period
+ * @regs: the sample's registers
  *
- * Leaves @event->hw.period_left and last_period for the caller to set.
+ * Clobbers @event->hw.period_left and last_period, so the caller must set them again.
  *
  * Context: Interrupts off, not NMI.
- * Return: false if the core refuses, as it does between perf_pmu_disable() and _enable().
+ * Return: false if perf refuses, as it does between perf_pmu_disable() and perf_pmu_enable().
  */
 bool spt_compat_overflow(struct perf_event *event, struct pt_regs *regs)
 {
@@ -37,26 +38,21 @@ bool spt_compat_overflow(struct perf_event *event, struct pt_regs *regs)
 		return false;
 
 	/*
-	 * perf_swevent_event() adds its argument to the count, which another CPU may be
-	 * reading, so that is 0. It overflows once if period_left is then 0.
+	 * perf_swevent_event() adds its argument to the count, which another CPU may be reading,
+	 * so pass 0. It still overflows once if period_left is 0. The event is the only one on the
+	 * list that we pass.
 	 */
 	local64_set(&hw->period_left, 0);
 	hlist_add_head(&event->hlist_entry, &list);
 	perf_tp_event(0, 0, &unused, 0, regs, &list, context, NULL);
 
-	/* __perf_event_account_interrupt() changes one of these. */
+	/* perf_tp_event() returns nothing, but an overflow changes one of these. */
 	return hw->interrupts != interrupts || hw->interrupts_seq != seq;
 }
 
-/**
- * spt_compat_overflow_misleads_bpf() - would spt_compat_overflow() show BPF wrong data?
- * @event: a sampling event
- * @address: the sample's data address
- *
- * A BPF program runs before the handler that corrects the data.
- *
- * Context: Any.
- * Return: true if spt_compat_output() should be tried first.
+/*
+ * Would spt_compat_overflow() show the event's BPF program a wrong data address, branch stack or
+ * period? The program runs before the overflow handler that corrects them.
  */
 bool spt_compat_overflow_misleads_bpf(const struct perf_event *event, u64 address)
 {
@@ -65,13 +61,9 @@ bool spt_compat_overflow_misleads_bpf(const struct perf_event *event, u64 addres
 		(event->attr.sample_type & PERF_SAMPLE_PERIOD && !event->attr.freq));
 }
 
-/**
- * spt_compat_set_branches() - give a sample its branch stack
- * @event: a sampling event
- * @data: of the sample. For a BPF program, perf_prepare_sample() may have given it an empty one.
- * @stack: the branches; NULL does nothing, and so does a second call
- *
- * Context: Any.
+/*
+ * Gives a sample its branch stack. Does nothing if @stack is NULL or the sample has one already.
+ * For a BPF program, perf_prepare_sample() may have added an empty stack, which this replaces.
  */
 void spt_compat_set_branches(struct perf_event *event, struct perf_sample_data *data,
 			     struct perf_branch_stack *stack)
@@ -128,14 +120,15 @@ static bool run_bpf(struct perf_event *event, struct perf_sample_data *data, str
 }
 
 /**
- * spt_compat_output() - take a sample without the core's overflow path
+ * spt_compat_output() - take a sample by calling the BPF program and the overflow handler directly
  * @event: active on this CPU
- * @regs: of the sample
+ * @regs: the sample's registers
  * @address: its data address
  * @stack: its branches, or NULL
  *
  * Context: Interrupts off, not NMI.
- * Return: false, with nothing done, if the event asks for more than a record and BPF.
+ * Return: false, having done nothing, if the event needs __perf_event_overflow(): for a refresh
+ * limit, a signal, aux_pause, or fields that only perf can prepare for BPF.
  */
 bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 address,
 		       struct perf_branch_stack *stack)

@@ -11,15 +11,11 @@
 
 #ifdef SPT_HAVE_PMU_CONTEXT
 
-/**
- * spt_compat_shareable_pmu_ctx() - find a context of ours that other PMUs' events can be in
- * @event: one of our events
+/*
+ * @event's PMU context, if it is ours and other PMUs' events can be in it; otherwise NULL.
  *
- * perf_event_open() puts the software events of a group into the context of the group's
- * hardware PMU, which ours counts as unless its task_ctx_nr is perf_sw_context.
- *
- * Context: Any.
- * Return: @event's context if it is such a one, else NULL.
+ * perf_event_open() moves a group's software events into the context of its hardware PMU, and
+ * takes any PMU for hardware unless its task_ctx_nr is perf_sw_context.
  */
 struct perf_event_pmu_context *spt_compat_shareable_pmu_ctx(const struct perf_event *event)
 {
@@ -30,13 +26,7 @@ struct perf_event_pmu_context *spt_compat_shareable_pmu_ctx(const struct perf_ev
 	return epc;
 }
 
-/**
- * spt_compat_pmu_ctx_refs() - count the references that events and we have
- * @epc: the caller has one of them
- *
- * Context: Any.
- * Return: the number, which can change at once.
- */
+/* How many references events and this module have to @epc. The caller has one of them. */
 int spt_compat_pmu_ctx_refs(const struct perf_event_pmu_context *epc)
 {
 	/* Since pmu->cpu_pmu_context holds pointers, perf_pmu_free() owns a reference too. */
@@ -46,12 +36,7 @@ int spt_compat_pmu_ctx_refs(const struct perf_event_pmu_context *epc)
 	return atomic_read(&epc->refcount) - pmu_has_one;
 }
 
-/**
- * spt_compat_get_pmu_ctx() - take the two references that an event has
- * @epc: the caller has one already
- *
- * Context: Any.
- */
+/* Pins @epc and its perf context, as an event does. The caller has a reference already. */
 void spt_compat_get_pmu_ctx(struct perf_event_pmu_context *epc)
 {
 	atomic_inc(&epc->refcount);
@@ -71,11 +56,9 @@ static void put_context(struct perf_event_context *ctx)
 	}
 }
 
-/**
- * spt_compat_put_pmu_ctx() - undo spt_compat_get_pmu_ctx()
- * @epc: not that of an inherited event, for which perf_event_free_task() could be waiting
- *
- * Context: Process context. Takes the perf context's lock.
+/*
+ * Undoes spt_compat_get_pmu_ctx(), in process context; takes the perf context's lock. @epc must
+ * not be an inherited event's, since this omits put_ctx()'s wakeup of perf_event_free_task().
  */
 void spt_compat_put_pmu_ctx(struct perf_event_pmu_context *epc)
 {

@@ -9,11 +9,10 @@
 
 #include "task_work.h"
 
-/**
- * spt_compat_task_work_add() - task_work_add() for the current thread, with TWA_NONE
- * @work: runs once the caller has set TIF_NOTIFY_RESUME, or before a signal
- *
- * Context: Any, in a thread that has not passed exit_task_work().
+/*
+ * task_work_add() with TWA_NONE, for the current thread, which must not have passed
+ * exit_task_work(). @work runs once the caller sets TIF_NOTIFY_RESUME, or before a signal is
+ * delivered. Any context.
  */
 void spt_compat_task_work_add(struct callback_head *work)
 {
@@ -22,25 +21,15 @@ void spt_compat_task_work_add(struct callback_head *work)
 		;
 }
 
-/**
- * spt_compat_task_work_is_alone() - is this all the task work of the current thread?
- * @work: one that was added
- *
- * Context: Any.
- * Return: true if so.
- */
+/* Is @work the current thread's only task work? */
 bool spt_compat_task_work_is_alone(const struct callback_head *work)
 {
 	return READ_ONCE(current->task_works) == work && !READ_ONCE(work->next);
 }
 
-/**
- * spt_compat_task_work_cancel() - take a work off a task's list
- * @task: kept alive by the caller
- * @work: one that was added to it
- *
- * Context: Any but NMI. Takes @task->pi_lock.
- * Return: false if task_work_run() has taken it already.
+/*
+ * Takes @work off the list of @task, which the caller keeps alive. Returns false if
+ * task_work_run() has taken it already. Takes pi_lock, so not for NMIs.
  */
 bool spt_compat_task_work_cancel(struct task_struct *task, struct callback_head *work)
 {
@@ -58,13 +47,9 @@ bool spt_compat_task_work_cancel(struct task_struct *task, struct callback_head 
 	return found;
 }
 
-/**
- * spt_compat_task_work_check() - see that the kernel queues task work as we do
- *
- * The last fput() of a file queues a work that lies inside the file.
- *
- * Context: Process context of a user's thread. May sleep.
- * Return: 0, -EOPNOTSUPP if it does not, or the error of making a file.
+/*
+ * At module init, checks that the kernel queues task work as we do: the last fput() of a file must
+ * put a work that lies inside that file on our list. Returns -EOPNOTSUPP if it does not.
  */
 int spt_compat_task_work_check(void)
 {
@@ -88,15 +73,9 @@ int spt_compat_task_work_check(void)
 	return head ? 0 : -EOPNOTSUPP;
 }
 
-/**
- * spt_compat_task_work_precedes_user_mode() - is the current thread on its way out of the kernel?
- * @regs: the thread's
- *
- * io_uring and KVM_RUN also run task work, in the middle of a system call. The entry code
- * leaves -ENOSYS in RAX until a call has returned.
- *
- * Context: A task work.
- * Return: true if so.
+/*
+ * In a task work: is the thread on its way back to user mode? io_uring and KVM_RUN also run task
+ * work in the middle of a system call. The entry code leaves -ENOSYS in RAX until a call returns.
  */
 bool spt_compat_task_work_precedes_user_mode(const struct pt_regs *regs)
 {

@@ -12,7 +12,7 @@
 #include "../compat/version.h"
 #include "observer.h"
 
-/* The child of @ancestor that @ns is or lies in; NULL if there is none. */
+/* The child of @ancestor that is @ns or contains it; NULL if there is none. */
 static const struct user_namespace *child_toward(const struct user_namespace *ancestor,
 						 const struct user_namespace *ns)
 {
@@ -21,6 +21,10 @@ static const struct user_namespace *child_toward(const struct user_namespace *an
 	return ns;
 }
 
+/*
+ * Does the opener have CAP_SYS_PTRACE over @ns? As in cap_capable(), the owner of a user namespace
+ * has every capability in it and below it.
+ */
 static bool has_ptrace_capability(const struct spt_observer *observer,
 				  const struct user_namespace *ns)
 {
@@ -33,7 +37,7 @@ static bool has_ptrace_capability(const struct spt_observer *observer,
 	return child && (observer->privileged || uid_eq(child->owner, opener->euid));
 }
 
-static bool is_equal(const struct cred *opener, const struct cred *task)
+static bool same_credentials(const struct cred *opener, const struct cred *task)
 {
 	return uid_eq(opener->uid, task->uid) && gid_eq(opener->gid, task->gid) &&
 	       uid_eq(opener->euid, task->euid) && gid_eq(opener->egid, task->egid) &&
@@ -44,23 +48,17 @@ static bool is_equal(const struct cred *opener, const struct cred *task)
 
 static bool may_observe(const struct spt_observer *observer, const struct cred *task)
 {
-	return is_equal(observer->cred, task) || has_ptrace_capability(observer, task->user_ns);
+	return same_credentials(observer->cred, task) ||
+	       has_ptrace_capability(observer, task->user_ns);
 }
 
-/* A task that is not dumpable holds secrets that its credentials no longer show. */
+/* A task that is not dumpable may still have secrets from credentials that it has dropped. */
 static bool may_inspect_memory(const struct spt_observer *observer)
 {
 	return spt_is_dumpable() || has_ptrace_capability(observer, spt_memory_user_ns());
 }
 
-/**
- * spt_access_task() - may an event be opened on this task, or follow its system calls?
- * @observer: of the event
- * @task: with a reference
- *
- * Context: Any.
- * Return: true if so.
- */
+/* May an event be opened on @task, or trace its system calls? The caller has a reference. */
 bool spt_access_task(const struct spt_observer *observer, struct task_struct *task)
 {
 	bool allowed;
@@ -71,47 +69,41 @@ bool spt_access_task(const struct spt_observer *observer, struct task_struct *ta
 	return allowed;
 }
 
-/**
- * spt_access_current() - may an event act on the current thread?
- * @event: one that is on this CPU
- *
- * Context: Interrupts off, in a user thread that has an address space.
- * Return: true if so.
+/*
+ * May @event act on the current thread? Called on the event's CPU with interrupts off, in a user
+ * thread that has an mm.
  */
 bool spt_access_current(const struct perf_event *event)
 {
 	const struct spt_observer *observer = event->pmu_private;
 
-	/* perf has vetted the task of a per-task event, and begin_new_exec() does so again. */
+	/*
+	 * perf has checked the task of a per-task event, and begin_new_exec() removes the event if
+	 * an exec makes it undumpable. Nobody has checked the tasks of a per-CPU event.
+	 */
 	return may_observe(observer, current_cred()) &&
 	       (event->attach_state & PERF_ATTACH_TASK || may_inspect_memory(observer));
 }
 
-/**
- * spt_access_may_read() - may an event also show the current thread's code?
- * @event: for which spt_access_current() is true
- *
- * Context: Interrupts off.
- * Return: true if so.
- */
+/* Given spt_access_current(), may @event also reveal the thread's code and data addresses? */
 bool spt_access_may_read(const struct perf_event *event)
 {
 	return may_inspect_memory(event->pmu_private);
 }
 
-/**
- * spt_access_may_stall() - may an event also make the current thread wait?
- * @event: for which spt_access_current() is true
- *
- * Context: Interrupts off, so that RCU keeps the task that opened it.
- * Return: true if so.
+/*
+ * Given spt_access_current(), may @event also make the thread wait? Interrupts must be off, so
+ * that RCU keeps event->owner alive.
  */
 bool spt_access_may_stall(const struct perf_event *event)
 {
-	/* That of perf_event_create_kernel_counter() is TASK_TOMBSTONE, in the range of errors. */
+	/* The owner of an in-kernel event is TASK_TOMBSTONE, which IS_ERR() matches. */
 	struct task_struct *reader = READ_ONCE((event->parent ?: event)->owner);
 
-	/* Not the reader itself. A per-CPU event would catch it whichever thread it is. */
+	/*
+	 * A reader that waited for itself would deadlock. Under a per-task event another thread of
+	 * its process may do the reading, but a per-CPU event would stall that one too.
+	 */
 	if (!IS_ERR_OR_NULL(reader) && same_thread_group(reader, current) &&
 	    (thread_group_empty(current) || !(event->attach_state & PERF_ATTACH_TASK)))
 		return false;

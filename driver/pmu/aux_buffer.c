@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Makes and frees AUX buffers, and knows which rings have one of ours. */
+/* Creates and frees AUX buffers, and tracks which perf rings have one of ours. */
 #include <linux/irq_work.h>
 #include <linux/module.h>
 #include <linux/slab.h>
@@ -10,7 +10,7 @@
 #include "../compat/perf_buffer.h"
 #include "aux_buffer.h"
 
-/* By the address of their ring. An entry outlasts its area until free_buffer(). */
+/* Indexed by the ring's address. An entry stays after pmu->free_aux(), until free_buffer(). */
 static DEFINE_XARRAY_FLAGS(buffers, XA_FLAGS_ACCOUNT);
 static LLIST_HEAD(unused_buffers);
 
@@ -19,6 +19,10 @@ static unsigned long index_of(const struct perf_buffer *ring)
 	return (unsigned long)ring / sizeof(long);
 }
 
+/*
+ * Maps the pages twice in a row, so that a write past the end lands at the start and the encoder
+ * needs no wrap check. Takes a reference to each page, since perf frees them at munmap().
+ */
 static u8 *map_twice(void **pages, size_t nr_pages)
 {
 	struct page **twice = kvmalloc_array(nr_pages, 2 * sizeof(*twice), GFP_KERNEL_ACCOUNT);
@@ -41,6 +45,7 @@ static void free_buffer(struct spt_buffer *buffer)
 	size_t offset;
 
 	spt_reader_exit(&buffer->reader);
+	/* The ring may have a new AUX area by now, whose entry must stay. */
 	xa_cmpxchg(&buffers, index_of(buffer->ring), buffer, NULL, 0);
 	for (offset = 0; buffer->base && offset < buffer->size; offset += PAGE_SIZE)
 		put_page(vmalloc_to_page(buffer->base + offset));
@@ -67,14 +72,14 @@ static void spt_queue_free_work(struct irq_work *unused)
 static DEFINE_IRQ_WORK(free_irq_work, spt_queue_free_work);
 
 /**
- * spt_buffer_create() - make the buffer for pmu->setup_aux()
- * @event: whose ring gets it
- * @pages: from perf, which has charged them to the user
+ * spt_buffer_create() - create the buffer for pmu->setup_aux()
+ * @event: the event whose ring gets the AUX area
+ * @pages: the area's pages, which perf has charged to the user
  * @nr_pages: a power of two
  * @snapshot: the mapping is read-only
  *
- * Any event on the ring can map the area again, so it can outlive all of ours. It therefore
- * holds the module itself.
+ * Any event on the ring can map the area again, so it can outlive all of our events. It therefore
+ * takes its own reference to the module.
  *
  * Context: Process context, under mmap_lock and @event->mmap_mutex. May sleep.
  * Return: the buffer, or NULL.
@@ -83,7 +88,10 @@ void *spt_buffer_create(struct perf_event *event, void **pages, int nr_pages, bo
 {
 	struct spt_buffer *buffer;
 
-	/* Their pages are no longer charged to anybody, so no user may outrun the work. */
+	/*
+	 * The pages of buffers that wait for free_work are no longer charged to anybody. Free them
+	 * now, or a loop of mmap() and munmap() could pile them up.
+	 */
 	spt_free_unused_buffers(NULL);
 
 	buffer = kzalloc(sizeof(*buffer), GFP_KERNEL_ACCOUNT);
@@ -104,24 +112,14 @@ void *spt_buffer_create(struct perf_event *event, void **pages, int nr_pages, bo
 	return buffer;
 }
 
-/**
- * spt_buffer_put() - drop the ring's reference, or a writer's
- * @buffer: the buffer
- *
- * Context: Any.
- */
+/* Drops the ring's or a writer's reference, in any context. vunmap() has to wait for a worker. */
 void spt_buffer_put(struct spt_buffer *buffer)
 {
 	if (refcount_dec_and_test(&buffer->refs) && llist_add(&buffer->unused, &unused_buffers))
 		irq_work_queue(&free_irq_work);
 }
 
-/**
- * spt_buffer_destroy() - pmu->free_aux()
- * @data: from spt_buffer_create()
- *
- * Context: Any. perf_mmap_close() calls it, or else the last perf_aux_output_end().
- */
+/* pmu->free_aux(). Called by perf_mmap_close() or the last perf_aux_output_end(): any context. */
 void spt_buffer_destroy(void *data)
 {
 	struct spt_buffer *buffer = data;
@@ -131,11 +129,6 @@ void spt_buffer_destroy(void *data)
 	module_put(THIS_MODULE);
 }
 
-/**
- * spt_buffers_exit() - wait until the last buffer is freed
- *
- * Context: Module exit.
- */
 void spt_buffers_exit(void)
 {
 	irq_work_sync(&free_irq_work);
@@ -143,11 +136,13 @@ void spt_buffers_exit(void)
 }
 
 /**
- * spt_buffer_find() - has this ring an AUX area of ours?
- * @ring: may be NULL or stale
+ * spt_buffer_find() - look up our AUX buffer of a ring
+ * @ring: may be NULL or stale, as it is not dereferenced
  *
- * Context: Interrupts off.
- * Return: the buffer, or NULL. Only inside perf_aux_output_begin() may a reference be taken.
+ * The caller may take a reference only once perf_aux_output_begin() has returned the same buffer.
+ *
+ * Context: Interrupts off, which delays the buffer's kfree_rcu().
+ * Return: the buffer, or NULL if the ring has no AUX area or another driver's.
  */
 struct spt_buffer *spt_buffer_find(const struct perf_buffer *ring)
 {
@@ -156,17 +151,13 @@ struct spt_buffer *spt_buffer_find(const struct perf_buffer *ring)
 	return buffer && !READ_ONCE(buffer->unmapped) ? buffer : NULL;
 }
 
-/**
- * spt_buffer_is_rewound() - has the reader of a snapshot set aux_head to 0 since the last writer?
- * @buffer: that @handle is for
- * @handle: fresh from perf_aux_output_begin()
+/*
+ * Has the reader of a snapshot buffer set aux_head to 0? @handle is fresh from
+ * perf_aux_output_begin(), and interrupts are off.
  *
  * honggfuzz does that after each input, and then decodes from the start of the area up to
- * aux_head. perf goes by its own copy of the head, so each input would cost it half of the
- * area on average, all of it trace that it has seen before.
- *
- * Context: Interrupts off.
- * Return: true if a new stream should begin at the start of the area.
+ * aux_head. perf uses its own copy of the head, so unless we restart at offset 0, honggfuzz
+ * decodes half of the area again for each input, on average.
  */
 bool spt_buffer_is_rewound(const struct spt_buffer *buffer, struct perf_output_handle *handle)
 {

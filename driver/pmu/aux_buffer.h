@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Our part of an AUX area. */
+/* The driver's private data for a perf AUX area. */
 #ifndef SOFTPT_PMU_AUX_BUFFER_H
 #define SOFTPT_PMU_AUX_BUFFER_H
 
@@ -8,37 +8,21 @@
 #include "../core/pt/encoder.h"
 #include "reader.h"
 
-/**
- * struct spt_buffer - an AUX area; all from @full on belongs to its one open writer
- * @refs: the ring's until pmu->free_aux(), and the open writer's
- * @unused: in the list of those to be freed
- * @rcu: for spt_buffer_find()
- * @unmapped: pmu->free_aux() has been called
- * @ring: the perf ring that it is part of; only for comparing
- * @base: the pages, mapped twice in a row, so that the encoder never sees the wrap. Each
- *	has a reference of ours.
- * @size: of the pages, once; a power of two
- * @snapshot: the newest trace overwrites the oldest
- * @full: the reader has been told of a loss, which is still going on
- * @torn: the last writer could not publish what it had written
- * @woken_at: the head when a thread last began to wait for room
- * @reader: who empties it, and the data ring
- * @enc: the stream's state. It is the buffer's, because inherited events share it.
- */
+/* Only the one writer that has the buffer open may touch @full and the fields after it. */
 struct spt_buffer {
-	refcount_t refs;
-	struct llist_node unused;
+	refcount_t refs;		/* the ring's until free_aux(), and a writer's */
+	struct llist_node unused;	/* in unused_buffers, once @refs is 0 */
 	struct rcu_head rcu;
-	bool unmapped;
-	const struct perf_buffer *ring;
-	u8 *base;
-	size_t size;
-	bool snapshot;
-	bool full;
-	bool torn;
-	unsigned long woken_at;
+	bool unmapped;			/* pmu->free_aux() has been called */
+	const struct perf_buffer *ring;	/* only for comparing */
+	u8 *base;			/* the pages, mapped twice in a row */
+	size_t size;			/* of one mapping; a power of two */
+	bool snapshot;			/* new trace overwrites the oldest */
+	bool full;			/* trace is being lost, and the reader was told */
+	bool publish_failed;		/* the last writer's final bytes were lost */
+	unsigned long woken_at;		/* the head at the last wake_reader() */
 	struct spt_reader reader;
-	struct spt_encoder enc;
+	struct spt_encoder enc;		/* here because inherited events share a stream */
 };
 
 void *spt_buffer_create(struct perf_event *event, void **pages, int nr_pages, bool snapshot);

@@ -1,12 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The encoder writes straight into the AUX pages, and no engine runs further than they last.
+ * The encoder writes straight into the AUX pages, and no engine outruns the free space there.
  *
  * Unlike a hardware driver, we never let interrupts in between perf_aux_output_begin() and
  * perf_aux_output_end(). ring_buffer_attach() does not stop an event's children, and
  * perf_mmap_close() then misses them; an open handle would have the area freed in pmu->del(), or
- * under a new mapping. So a handle only finds the room or publishes, and in between the writer
- * holds the pages by a reference of its own.
+ * under a new mapping. So a handle is open only to find the free space or to publish, and in
+ * between the writer keeps the pages alive with its own reference.
  */
 #include "../compat/perf_buffer.h"
 #include "../compat/version.h"
@@ -27,9 +27,11 @@ static size_t head_offset(const struct spt_buffer *buffer)
 	return spt_enc_position(&buffer->enc) - buffer->base;
 }
 
+/* Points the encoder at @head, with @space bytes free. */
 static void set_output(struct spt_writer *w, struct spt_buffer *buffer, unsigned long head,
 		       size_t space)
 {
+	/* A snapshot buffer has no tail. Hand out half of it at a time. */
 	if (buffer->snapshot)
 		space = buffer->size / 2;
 	w->head = head;
@@ -56,16 +58,20 @@ static void end_output(struct spt_writer *w, struct perf_output_handle *handle, 
 	spt_aux_stay_enabled(w->event);
 }
 
-/* Returns false if @buffer is not the event's now, or if the core finds no space in it. */
+/* Returns false if @buffer is no longer the event's, or if perf finds no space in it. */
 static bool begin_output(struct spt_writer *w, struct perf_output_handle *handle,
 			 const struct spt_buffer *buffer)
 {
 	void *found;
 
-	/* A wild aux_tail. Each try raises an interrupt, which would lead to the next try. */
+	/*
+	 * perf finds no space at all only if the reader has written a bad aux_tail. It then raises
+	 * an irq_work, and the return from that would bring us straight back, so wait a jiffy.
+	 */
 	if (time_is_after_jiffies(w->retry_at) || !buffer || buffer != buffer_of(w->event))
 		return false;
 
+	/* perf sets this before it looks for space, which tells its two failures apart. */
 	handle->rb = NULL;
 	found = perf_aux_output_begin(handle, w->event);
 	if (!found && handle->rb) {
@@ -78,8 +84,8 @@ static bool begin_output(struct spt_writer *w, struct perf_output_handle *handle
 	return found == buffer;
 }
 
-static void learn_room(struct spt_writer *w, struct spt_buffer *buffer,
-		       struct perf_output_handle *handle)
+static void update_room(struct spt_writer *w, struct spt_buffer *buffer,
+			struct perf_output_handle *handle)
 {
 	set_output(w, buffer, handle->head, handle->size);
 	if (!buffer->snapshot)
@@ -87,6 +93,10 @@ static void learn_room(struct spt_writer *w, struct spt_buffer *buffer,
 	end_output(w, handle, 0);
 }
 
+/*
+ * Advances aux_head over what the encoder has written, and emits a PERF_RECORD_AUX. If that fails,
+ * the next open_buffer() starts a new stream and reports the loss.
+ */
 static bool publish(struct spt_writer *w)
 {
 	struct spt_buffer *buffer = w->buffer;
@@ -96,7 +106,7 @@ static bool publish(struct spt_writer *w)
 	if (!size && !w->flags && !buffer->snapshot)
 		return true;
 	if (!begin_output(w, &handle, buffer)) {
-		buffer->torn = true;
+		buffer->publish_failed = true;
 		return false;
 	}
 	spt_stat_add(SPT_STAT_BYTES, size);
@@ -107,7 +117,7 @@ static bool publish(struct spt_writer *w)
 	}
 	perf_aux_output_flag(&handle, w->flags);
 	w->flags = 0;
-	/* The data before aux_head, which x86 needs no fence for. */
+	/* Order the trace before aux_head. x86 does not reorder stores, so no fence is needed. */
 	barrier();
 	end_output(w, &handle, size);
 	return true;
@@ -123,7 +133,7 @@ static void open_buffer(struct spt_writer *w)
 	if (!begin_output(w, &handle, buffer))
 		return;
 
-	/* A snapshot is of no use without a PSB in it. */
+	/* A decoder can only start at a PSB, so make sure that a snapshot always has one. */
 	memcpy(&config, w->config, sizeof(config));
 	if (buffer->snapshot)
 		config.psb_bytes = min_t(size_t, config.psb_bytes, buffer->size / 4);
@@ -131,38 +141,41 @@ static void open_buffer(struct spt_writer *w)
 	rewound = spt_buffer_is_rewound(buffer, &handle);
 	if (rewound)
 		handle.head = 0;
-	if (rewound || buffer->torn)
+	if (rewound || buffer->publish_failed)
 		spt_enc_init(&buffer->enc, &config, w->ranges);
 	w->flags = 0;
-	if (spt_enc_open(&buffer->enc, &config, w->ranges) || buffer->torn)
+	if (spt_enc_open(&buffer->enc, &config, w->ranges) || buffer->publish_failed)
 		w->flags = PERF_AUX_FLAG_TRUNCATED;
-	if (buffer->torn)
+	if (buffer->publish_failed)
 		spt_enc_gap(&buffer->enc);
-	buffer->torn = false;
+	buffer->publish_failed = false;
 
 	refcount_inc(&buffer->refs);
-	learn_room(w, buffer, &handle);
+	update_room(w, buffer, &handle);
 	WRITE_ONCE(w->buffer, buffer);
 }
 
 static void close_buffer(struct spt_writer *w)
 {
-	/* spt_writer_snapshot() can run in an NMI. */
+	/* Clear the pointer first: spt_writer_snapshot() can read it from an NMI. */
 	spt_buffer_put(xchg(&w->buffer, NULL));
 }
 
-/* Publish, and learn how far the reader has got. The flow goes on. */
+/* Publishes, and rereads aux_tail to find the free space. Tracing stays on. */
 static void restart_output(struct spt_writer *w)
 {
 	struct perf_output_handle handle;
 
 	if (publish(w) && begin_output(w, &handle, w->buffer))
-		learn_room(w, w->buffer, &handle);
+		update_room(w, w->buffer, &handle);
 	else
 		close_buffer(w);
 }
 
-/* The watermark may lie in the space that we keep free. */
+/*
+ * Wakes the reader once for each head. perf does so only at the watermark, which may lie in the
+ * space that we keep free and so never be reached.
+ */
 static void wake_reader(struct spt_writer *w)
 {
 	struct perf_output_handle handle;
@@ -174,15 +187,7 @@ static void wake_reader(struct spt_writer *w)
 	end_output(w, &handle, 0);
 }
 
-/**
- * spt_writer_start() - begin to write an event's trace
- * @w: this CPU's, stopped
- * @event: on this CPU
- * @config: kept until spt_writer_stop()
- * @ranges: likewise
- *
- * Context: Interrupts off, not NMI.
- */
+/* Starts writing @event's trace. @config and @ranges must last until spt_writer_stop(). */
 void spt_writer_start(struct spt_writer *w, struct perf_event *event,
 		      const struct spt_enc_config *config, const struct spt_ranges *ranges)
 {
@@ -193,12 +198,7 @@ void spt_writer_start(struct spt_writer *w, struct perf_event *event,
 	open_buffer(w);
 }
 
-/**
- * spt_writer_stop() - end the flow, and show the reader all that is written
- * @w: this CPU's
- *
- * Context: Interrupts off, not NMI, while no engine runs the thread.
- */
+/* Turns tracing off, and publishes everything. */
 void spt_writer_stop(struct spt_writer *w)
 {
 	if (w->buffer) {
@@ -208,37 +208,19 @@ void spt_writer_stop(struct spt_writer *w)
 	}
 }
 
-/**
- * spt_writer_encoder() - find the encoder, with or without room
- * @w: this CPU's
- *
- * Context: Interrupts off.
- * Return: the encoder, or NULL if there is no buffer.
- */
+/* The encoder, even if the buffer is full; NULL if there is no buffer. */
 struct spt_encoder *spt_writer_encoder(struct spt_writer *w)
 {
 	return w->buffer ? &w->buffer->enc : NULL;
 }
 
-/**
- * spt_writer_size() - how much trace can the reader have yet to take?
- * @w: this CPU's
- *
- * Context: Interrupts off.
- * Return: the buffer's size; 0 if there is none, or if it is a snapshot.
- */
+/* The buffer's size; 0 if there is none, or if it is a snapshot and so never fills. */
 size_t spt_writer_size(const struct spt_writer *w)
 {
 	return w->buffer && !w->buffer->snapshot ? w->buffer->size : 0;
 }
 
-/**
- * spt_writer_reader() - find out who empties the buffer
- * @w: this CPU's
- *
- * Context: Interrupts off.
- * Return: the reader, valid until the next call on @w; or NULL if there is no buffer.
- */
+/* The buffer's reader, valid until the next call on @w; NULL if there is no buffer. */
 struct spt_reader *spt_writer_reader(struct spt_writer *w)
 {
 	const struct perf_buffer *ring = READ_ONCE((w->event->parent ?: w->event)->rb);
@@ -250,10 +232,11 @@ struct spt_reader *spt_writer_reader(struct spt_writer *w)
 	return &w->buffer->reader;
 }
 
-static bool has_room(const struct spt_buffer *buffer, size_t spare)
+static bool has_room(const struct spt_buffer *buffer, size_t headroom)
 {
-	/* After a loss, wait for enough room that the next one is not just ahead. */
-	return spt_enc_room(&buffer->enc) >= spare + (buffer->full ? buffer->size / 4 : MIN_ROOM);
+	/* After a loss, wait until a quarter is free, or the next loss would follow at once. */
+	return spt_enc_room(&buffer->enc) >=
+	       headroom + (buffer->full ? buffer->size / 4 : MIN_ROOM);
 }
 
 static void report_full(struct spt_writer *w)
@@ -266,25 +249,25 @@ static void report_full(struct spt_writer *w)
 }
 
 /**
- * spt_writer_reserve() - find the encoder, with room for the thread to make progress
- * @w: this CPU's, started
- * @may_wait: if the buffer is full; otherwise the reader is told of a loss
- * @spare: room that the thread will not use, and that must be there too
+ * spt_writer_reserve() - get the encoder, with enough room for the thread to make progress
+ * @w: this CPU's writer, started
+ * @may_wait: a full buffer makes the thread wait; otherwise the reader is told of a loss
+ * @headroom: bytes that must be free beyond those that the thread will use
  *
- * Context: Interrupts off or a debug trap, while no engine runs the thread.
- * Return: the encoder, valid until the next call on @w; ERR_PTR(-EAGAIN) if the thread is to
- * wait; or NULL if there is no buffer or no room.
+ * Context: Interrupts off or a debug trap, outside a run.
+ * Return: the encoder, valid until the next call on @w; ERR_PTR(-EAGAIN) if the thread must wait;
+ * or NULL if there is no buffer or no room.
  */
-struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size_t spare)
+struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size_t headroom)
 {
 	if (!w->buffer)
 		open_buffer(w);
-	else if (!has_room(w->buffer, spare))
+	else if (!has_room(w->buffer, headroom))
 		restart_output(w);
 	if (!w->buffer)
 		return may_wait && time_is_after_jiffies(w->retry_at) ? ERR_PTR(-EAGAIN) : NULL;
 
-	if (has_room(w->buffer, spare)) {
+	if (has_room(w->buffer, headroom)) {
 		w->buffer->full = false;
 		return &w->buffer->enc;
 	}
@@ -297,12 +280,9 @@ struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size
 	return NULL;
 }
 
-/**
- * spt_writer_commit() - show the reader what was written, if that is due
- * @w: this CPU's
- * @now: it is due, as when the event will write no more
- *
- * Context: Interrupts off or a debug trap, while no engine runs the thread.
+/*
+ * Publishes if @now, at the watermark, or after an eighth of the buffer. Doing so at each call
+ * would fill the data ring with PERF_RECORD_AUX. May be called from a debug trap.
  */
 void spt_writer_commit(struct spt_writer *w, bool now)
 {
@@ -316,31 +296,18 @@ void spt_writer_commit(struct spt_writer *w, bool now)
 		spt_stat_add(SPT_STAT_BYTES, size);
 		set_output(w, buffer, head_offset(buffer), 0);
 	} else if (now || w->head + size >= w->wakeup || size >= buffer->size / 8) {
-		/* Not more often, because each time costs a record in the data ring. */
 		restart_output(w);
 	}
 }
 
-/**
- * spt_writer_flag() - tell the reader that the packets leave something out
- * @w: this CPU's
- * @flags: for the next PERF_RECORD_AUX
- *
- * Context: Interrupts off or a debug trap.
- */
+/* Sets @flags in the next PERF_RECORD_AUX. May be called from a debug trap. */
 void spt_writer_flag(struct spt_writer *w, u64 flags)
 {
 	w->flags |= flags;
 }
 
-/**
- * spt_writer_announce() - show the reader what was written, and wake it
- * @w: this CPU's
- * @flags: for the PERF_RECORD_AUX, which then comes even if there is no new trace
- *
- * Context: Interrupts off, not NMI, while no engine runs the thread.
- */
-void spt_writer_announce(struct spt_writer *w, u64 flags)
+/* Emits a PERF_RECORD_AUX with @flags now, even if there is no new trace, and wakes the reader. */
+void spt_writer_notify(struct spt_writer *w, u64 flags)
 {
 	if (!w->buffer)
 		return;
@@ -350,12 +317,7 @@ void spt_writer_announce(struct spt_writer *w, u64 flags)
 		wake_reader(w);
 }
 
-/**
- * spt_writer_gap() - mark that execution is missing, though not for lack of room
- * @w: this CPU's
- *
- * Context: Interrupts off, not NMI.
- */
+/* Records that execution is missing from the trace, for another reason than a full buffer. */
 void spt_writer_gap(struct spt_writer *w)
 {
 	if (w->buffer)
@@ -363,13 +325,9 @@ void spt_writer_gap(struct spt_writer *w)
 	spt_writer_flag(w, PERF_AUX_FLAG_PARTIAL);
 }
 
-/**
- * spt_writer_snapshot() - copy the newest trace into a sample
- * @w: this CPU's
- * @sample: has room for @size bytes
- * @size: it gets that much padding instead, unless this is a snapshot buffer
- *
- * Context: Interrupts off, or an NMI.
+/*
+ * Copies the newest @size bytes of trace into @sample, or zeroes unless this is a snapshot buffer.
+ * perf_output_copy_aux() is not exported. May be called from an NMI.
  */
 void spt_writer_snapshot(struct spt_writer *w, struct perf_output_handle *sample, size_t size)
 {

@@ -10,42 +10,35 @@
 struct spt_buffer;
 struct spt_reader;
 
-/**
- * struct spt_writer - one CPU's way into the buffer of its running event
- * @event: set by spt_writer_start()
- * @config: the event's
- * @ranges: the event's
- * @buffer: with a reference; NULL if the reader has mapped none that we may use
- * @start: where the trace begins that is not published yet
- * @head: the same place, as the reader counts
- * @wakeup: the head at which the reader is to be woken
- * @flags: PERF_AUX_FLAG_*, for the next record
- * @retry_at: the core found no space at all, and is not asked again before this jiffy
+/*
+ * Writes the trace of the event that is running on one CPU.
  *
- * Only its own CPU uses it, with interrupts off.
+ * Only that CPU uses it, with interrupts off and, unless a function says otherwise, not from an
+ * NMI. Whatever publishes must be called outside a run (see spt_engine_sync()), because an engine
+ * has been promised the encoder's room until then.
  */
 struct spt_writer {
 	struct perf_event *event;
 	const struct spt_enc_config *config;
 	const struct spt_ranges *ranges;
-	struct spt_buffer *buffer;
-	u8 *start;
-	unsigned long head;
-	unsigned long wakeup;
-	u64 flags;
-	unsigned long retry_at;
+	struct spt_buffer *buffer;	/* with a reference; NULL if none is mapped */
+	u8 *start;			/* the first byte that is not yet published */
+	unsigned long head;		/* @start as a value of aux_head */
+	unsigned long wakeup;		/* the aux_head at which perf wakes the reader */
+	u64 flags;			/* for the next PERF_RECORD_AUX */
+	unsigned long retry_at;		/* in jiffies; see begin_output() */
 };
 
 void spt_writer_start(struct spt_writer *w, struct perf_event *event,
 		      const struct spt_enc_config *config, const struct spt_ranges *ranges);
 void spt_writer_stop(struct spt_writer *w);
 struct spt_encoder *spt_writer_encoder(struct spt_writer *w);
-struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size_t spare);
+struct spt_encoder *spt_writer_reserve(struct spt_writer *w, bool may_wait, size_t headroom);
 void spt_writer_commit(struct spt_writer *w, bool now);
 size_t spt_writer_size(const struct spt_writer *w);
 struct spt_reader *spt_writer_reader(struct spt_writer *w);
 void spt_writer_flag(struct spt_writer *w, u64 flags);
-void spt_writer_announce(struct spt_writer *w, u64 flags);
+void spt_writer_notify(struct spt_writer *w, u64 flags);
 void spt_writer_gap(struct spt_writer *w);
 void spt_writer_snapshot(struct spt_writer *w, struct perf_output_handle *sample, size_t size);
 

@@ -10,7 +10,7 @@
 #define THREADS_PER_CPU	32
 
 #define BRANCH(name)	PERF_SAMPLE_BRANCH_##name
-/* These choose no branches. */
+/* The bits of branch_sample_type that do not select branches. */
 #define OPTIONS		(BRANCH(PLM_ALL) | BRANCH(NO_FLAGS) | BRANCH(NO_CYCLES) | \
 			 BRANCH(TYPE_SAVE) | BRANCH(HW_INDEX) | BRANCH(PRIV_SAVE))
 
@@ -40,21 +40,17 @@ static const u8 types[SPT_BRANCH_FAR_RETURN + 1] = {
 	[SPT_BRANCH_FAR_RETURN]		= PERF_BR_RET,
 };
 
-struct stack_room {
+struct stack_storage {
 	u64 words[(sizeof(struct perf_branch_stack) +
 		   SPT_BRANCH_DEPTH * sizeof(struct perf_branch_entry)) / sizeof(u64)];
 };
 
-/* Of the sample that is being written, with interrupts off. */
-static DEFINE_PER_CPU(struct stack_room, stack_room);
+/* For the sample that is being written. Interrupts are off, so one for each CPU is enough. */
+static DEFINE_PER_CPU(struct stack_storage, stack_storage);
 
-/**
- * spt_branch_filter() - check which branches a new event asks for
- * @event: the event. perf_copy_attr() has seen to it that it has a kind and a privilege level.
- *
- * Context: Any.
- * Return: a filter for spt_branches_init(), 0 if it needs none, or the errno for
- * perf_event_open().
+/*
+ * Converts branch_sample_type to a filter for spt_branches_init(). Returns 0 if the event needs no
+ * branch stack, or a negative errno. perf_copy_attr() has filled in a missing privilege level.
  */
 int spt_branch_filter(struct perf_event *event)
 {
@@ -79,53 +75,37 @@ int spt_branch_filter(struct perf_event *event)
 	return is_sampling_event(event) ? filter : 0;
 }
 
-static unsigned int share_of(const struct spt_counter *counter)
+static unsigned int nr_histories(const struct spt_counter *counter)
 {
 	return counter->per_cpu ? THREADS_PER_CPU : 1;
 }
 
-/**
- * spt_branch_stack_init() - have a new counter's branches kept
- * @counter: with its observer
- * @filter: from spt_branch_filter(), and not 0
- *
- * Context: pmu->event_init(). May sleep.
- * Return: 0, which spt_branch_stack_destroy() must follow, or -ENOMEM.
- */
+/* Joins the history pool for @filter, which is not 0. May sleep. */
 int spt_branch_stack_init(struct spt_counter *counter, u16 filter)
 {
 	counter->per_cpu = !counter->event->hw.target;
-	counter->pool = spt_history_join(counter->observer.cred, filter, share_of(counter));
+	counter->pool = spt_history_join(counter->observer.cred, filter, nr_histories(counter));
 	return counter->pool ? 0 : -ENOMEM;
 }
 
-/**
- * spt_branch_stack_destroy() - undo spt_branch_stack_init()
- * @counter: on no CPU
- *
- * Context: The event's destroy callback. May sleep.
- */
 void spt_branch_stack_destroy(struct spt_counter *counter)
 {
-	spt_history_leave(counter->pool, share_of(counter));
+	spt_history_leave(counter->pool, nr_histories(counter));
 }
 
-/**
- * spt_branch_stack_make() - put the current thread's branches into perf's format
- * @counter: one that was admitted to the run that has just ended
- *
- * Context: The client's report.
- * Return: the stack, which lasts until the next call on this CPU; NULL if @counter has none.
+/*
+ * The current thread's branches in perf's format, valid until the next call on this CPU; NULL if
+ * @counter samples none. Called from the report of a run whose plan included @counter.
  */
 struct perf_branch_stack *spt_branch_stack_make(const struct spt_counter *counter)
 {
-	struct perf_branch_stack *stack = (void *)this_cpu_ptr(&stack_room);
+	struct perf_branch_stack *stack = (void *)this_cpu_ptr(&stack_storage);
 	const struct spt_branches *branches;
 	unsigned int i;
 
 	if (!counter->pool)
 		return NULL;
-	branches = spt_history_held(counter->user);
+	branches = spt_history_current(counter->pool_cpu);
 	stack->nr = spt_branches_count(branches);
 	stack->hw_idx = -1ULL;
 	for (i = 0; i < stack->nr; i++) {

@@ -14,7 +14,7 @@
 
 #define POLL_DELAY	(HZ / 10)
 
-/* The contexts that we hold, by address. */
+/* The contexts to which we have a reference, by address. Each also pins the module. */
 static DEFINE_XARRAY(held);
 static DEFINE_MUTEX(held_lock);
 
@@ -32,7 +32,7 @@ static void release_context(struct perf_event_pmu_context *epc)
 
 	xa_erase(&held, index_of(epc));
 	spt_compat_put_pmu_ctx(epc);
-	/* spt_context_ref_exit() waits for the work. */
+	/* Safe from our own work item, since spt_context_ref_exit() waits for it to return. */
 	module_put(THIS_MODULE);
 }
 
@@ -43,7 +43,10 @@ static void spt_poll_contexts(struct work_struct *work)
 
 	mutex_lock(&held_lock);
 	xa_for_each(&held, index, epc) {
-		/* Whoever joins it now is one of ours, and comes to the function below. */
+		/*
+		 * Only our reference is left. Another PMU's event can now enter the context only
+		 * with a new counter, whose destruction calls spt_context_ref_transfer() again.
+		 */
 		if (spt_compat_pmu_ctx_refs(epc) == 1)
 			release_context(epc);
 		cond_resched();
@@ -54,11 +57,13 @@ static void spt_poll_contexts(struct work_struct *work)
 }
 
 /**
- * spt_context_ref_transfer() - hold the module for as long as an event's context is in use
- * @event: one of ours that is being destroyed. Not an inherited one: each event of the
- *	child's context holds its parent, which is in the parent's.
+ * spt_context_ref_transfer() - pin the module while other events use a dying event's context
+ * @event: one of ours that is being destroyed, and not an inherited one
  *
- * Context: event->destroy(). May sleep, and takes the perf context's lock.
+ * Inherited events need no such care: each event in a child's context has a reference to its
+ * parent event, which is in the parent's context.
+ *
+ * Context: event->destroy(). May sleep. Takes held_lock, and inside it the perf context's lock.
  */
 void spt_context_ref_transfer(const struct perf_event *event)
 {
@@ -70,6 +75,7 @@ void spt_context_ref_transfer(const struct perf_event *event)
 
 	mutex_lock(&held_lock);
 	is_held = xa_load(&held, index_of(epc));
+	/* Are there references besides @event's and our own? */
 	shared = spt_compat_pmu_ctx_refs(epc) > 1 + is_held;
 	if (shared && !is_held) {
 		__module_get(THIS_MODULE);
@@ -82,11 +88,6 @@ void spt_context_ref_transfer(const struct perf_event *event)
 	mutex_unlock(&held_lock);
 }
 
-/**
- * spt_context_ref_exit() - stop polling
- *
- * Context: Module exit, so no context is held.
- */
 void spt_context_ref_exit(void)
 {
 	cancel_delayed_work_sync(&poll_work);

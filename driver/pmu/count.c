@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* softcount's callbacks. But for event_init, the core calls them with interrupts off. */
+/* softcount's callbacks. perf calls all except event_init with interrupts off. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/module.h>
@@ -18,8 +18,11 @@ static void spt_count_destroy(struct perf_event *event)
 	counter->destroy(event);
 }
 
-/* Kernels differ in whether they call destroy after a failed event_init, so this leaves none. */
-static int keep_branches(struct spt_counter *counter, u16 filter)
+/*
+ * Kernels differ in whether they call event->destroy() after a failed event_init, so on failure
+ * call it here and clear it.
+ */
+static int init_branch_stack(struct spt_counter *counter, u16 filter)
 {
 	struct perf_event *event = counter->event;
 	int err = spt_branch_stack_init(counter, filter);
@@ -60,7 +63,7 @@ static int spt_count_event_init(struct perf_event *event)
 	counter = event->pmu_private;
 	counter->event = event;
 	counter->code = code;
-	err = filter ? keep_branches(counter, filter) : 0;
+	err = filter ? init_branch_stack(counter, filter) : 0;
 	if (err)
 		return err;
 	if (is_sampling_event(event))
@@ -77,7 +80,10 @@ static void spt_count_start(struct perf_event *event, int flags)
 	perf_event_update_userpage(event);
 }
 
-/* From an NMI too: the counter is then still admitted for the report that is to come. */
+/*
+ * spt_engine_sync() ends the current run, which brings the count up to date. In an NMI it cannot,
+ * so leave counter->in_plan set: the report that follows still adds the run's count.
+ */
 static void spt_count_stop(struct perf_event *event, int flags)
 {
 	struct spt_counter *counter = event->pmu_private;
@@ -123,23 +129,12 @@ static struct pmu count_pmu = {
 	.read		= spt_count_read,
 };
 
-/**
- * spt_count_register() - register the counting PMU
- *
- * Context: Module init.
- * Return: what perf_pmu_register() does.
- */
 int spt_count_register(void)
 {
 	spt_count_client_init();
 	return perf_pmu_register(&count_pmu, SOFTPT_COUNT_PMU, -1);
 }
 
-/**
- * spt_count_unregister() - undo spt_count_register()
- *
- * Context: Module exit.
- */
 void spt_count_unregister(void)
 {
 	perf_pmu_unregister(&count_pmu);

@@ -7,39 +7,27 @@
 #include "history.h"
 #include "observer.h"
 
-/**
- * struct spt_counter - changes only on the CPU where the event is, with interrupts off
- * @observer: who opened it
- * @event: that it belongs to
- * @link: in that CPU's list, from add to del
- * @code: what it counts. Below SPT_NR_COUNTS, this is also an enum spt_count. A raw
- *	code can make it an enum spt_derived_count.
- * @admitted: it is part of the current plan
- * @output: the overflow handler that ours wraps, if the event samples
- * @address: for the sample that is being written
- * @period: likewise
- * @stack: likewise, or NULL
- * @elapsed: how much of the period had passed when it last stopped
- * @pool: where its threads' branches are, if it samples them; else NULL
- * @user: the CPU's use of @pool, from add to del
- * @per_cpu: the event has no task
- * @destroy: the event's callback that ours wraps, if it has a @pool
- */
+/* A softcount event's pmu_private. It changes only on the event's CPU, with interrupts off. */
 struct spt_counter {
-	struct spt_observer observer;
+	struct spt_observer observer;	/* must be first */
 	struct perf_event *event;
-	struct list_head link;
+	struct list_head link;		/* in count_cpu.counters, from add() to del() */
+	/*
+	 * Below SPT_NR_COUNTS this is also an enum spt_count. For a raw event it can be an enum
+	 * spt_derived_count.
+	 */
 	enum softpt_event code;
-	bool admitted;
-	perf_overflow_handler_t output;
+	bool in_plan;			/* it counts the current run */
+	perf_overflow_handler_t output;	/* the overflow handler that ours wraps */
+	/* These three pass a sample's data to spt_sample_overflow_handler(). */
 	u64 address;
 	u64 period;
 	struct perf_branch_stack *stack;
-	u64 elapsed;
-	struct spt_history_pool *pool;
-	struct spt_history_user *user;
-	bool per_cpu;
-	void (*destroy)(struct perf_event *event);
+	u64 elapsed;			/* how much of the period had passed at stop() */
+	struct spt_history_pool *pool;	/* NULL unless it samples branch stacks */
+	struct spt_history_cpu *pool_cpu;	/* this CPU's state for @pool, while added */
+	bool per_cpu;			/* the event has no task */
+	void (*destroy)(struct perf_event *event);	/* the one that ours wraps, if @pool */
 };
 
 /* Does @code count what the program retires, and not what the driver does? */

@@ -20,30 +20,22 @@
 /* An event's number is its index among the counts. */
 static_assert(SOFTPT_STORES + 1 == SPT_NR_COUNTS);
 
-/**
- * struct count_cpu - only this CPU uses it, with interrupts off
- * @client: added while there are counters
- * @counters: from add to del, in the order in which they get their samples
- * @nr_counters: how many
- * @has_driver_events: some that are admitted count what the driver does
- * @counts: the sink of the current run
- * @start: the TSC when that began
- * @users: one for each pool of branches that the counters have
- */
+/* Only its own CPU uses this, with interrupts off. */
 struct count_cpu {
-	struct spt_client client;
-	struct list_head counters;
+	struct spt_client client;	/* added to the engines while there are counters */
+	struct list_head counters;	/* in the order in which they take samples */
 	unsigned int nr_counters;
-	bool has_driver_events;
-	struct spt_counts counts;
-	u64 start;
-	struct spt_history_user users[SPT_MAX_STACKS];
+	bool has_driver_events;		/* the plan has gaps, log-faults or fallbacks */
+	struct spt_counts counts;	/* the sink of the current run */
+	u64 start;			/* the TSC at the start of that run */
+	/* The history pools that this CPU's counters use. */
+	struct spt_history_cpu pools[SPT_MAX_STACKS];
 };
 
 static DEFINE_PER_CPU(struct count_cpu, count_cpu);
 
-#define for_each_user(user, cpu) \
-	for (user = (cpu)->users; user < (cpu)->users + SPT_MAX_STACKS; user++)
+#define for_each_pool(pc, cpu) \
+	for (pc = (cpu)->pools; pc < (cpu)->pools + SPT_MAX_STACKS; pc++)
 
 static struct count_cpu *count_cpu_of(struct spt_client *client)
 {
@@ -67,31 +59,36 @@ static void plan_counter(const struct spt_counter *counter, struct spt_plan *pla
 		return;
 
 	left = max_t(s64, local64_read(&counter->event->hw.period_left), 1);
+	/* The engine must stop at the nearest sample of each kind of event. */
 	if (!(demand->sampled & bit) || left < demand->budget[counter->code])
 		demand->budget[counter->code] = left;
 	demand->sampled |= bit;
 }
 
-/* A bit for the element of @cpu->users that @counter needs, if any. */
-static unsigned int user_bit(const struct count_cpu *cpu, const struct spt_counter *counter)
+/* The bit for @counter's element of @cpu->pools; 0 if it has no branch stack. */
+static unsigned int pool_bit(const struct count_cpu *cpu, const struct spt_counter *counter)
 {
-	return counter->pool ? BIT(counter->user - cpu->users) : 0;
+	return counter->pool ? BIT(counter->pool_cpu - cpu->pools) : 0;
 }
 
+/*
+ * Asks for the branches of the pools in @needed. A pool that is not needed misses this run, so the
+ * thread's history in it is cleared. @flow is NULL in a query, which must change nothing.
+ */
 static void plan_branches(struct count_cpu *cpu, unsigned int needed, struct spt_plan *plan,
 			  struct spt_flow *flow)
 {
-	struct spt_history_user *user;
+	struct spt_history_cpu *pc;
 
-	for_each_user(user, cpu) {
-		bool wanted = needed & BIT(user - cpu->users);
+	for_each_pool(pc, cpu) {
+		bool wanted = needed & BIT(pc - cpu->pools);
 
 		if (wanted)
-			spt_branches_demand(spt_history_filter(user->pool), &plan->demand);
+			spt_branches_demand(spt_history_filter(pc->pool), &plan->demand);
 		if (flow && wanted)
-			spt_flow_add(flow, &spt_history_take(user)->sink);
-		else if (flow && user->pool)
-			spt_branches_clear(spt_history_take(user));
+			spt_flow_add(flow, &spt_history_take(pc)->sink);
+		else if (flow && pc->pool)
+			spt_branches_clear(spt_history_take(pc));
 	}
 }
 
@@ -99,22 +96,22 @@ static void spt_count_query(struct spt_client *client, struct spt_plan *plan)
 {
 	struct count_cpu *cpu = count_cpu_of(client);
 	const struct spt_counter *counter;
-	unsigned int users = 0;
+	unsigned int pools = 0;
 
 	list_for_each_entry(counter, &cpu->counters, link) {
 		if (!spt_counts_program(counter->code) || !may_count(counter))
 			continue;
 		plan_counter(counter, plan);
-		users |= user_bit(cpu, counter);
+		pools |= pool_bit(cpu, counter);
 	}
-	plan_branches(cpu, users, plan, NULL);
+	plan_branches(cpu, pools, plan, NULL);
 }
 
 /*
- * A thread with credentials that the opener may not observe runs unseen. That is one gap however
- * long it lasts, so that the count tells nothing more about the thread.
+ * A thread whose credentials the opener may not observe is not counted. Report one gap however
+ * long that lasts, so that the count reveals nothing more about the thread.
  */
-static void note_refusal(const struct spt_counter *counter)
+static void count_denied_gap(const struct spt_counter *counter)
 {
 	struct perf_event *event = counter->event;
 
@@ -128,7 +125,7 @@ static void spt_count_reserve(struct spt_client *client, struct spt_plan *plan,
 {
 	struct count_cpu *cpu = count_cpu_of(client);
 	struct spt_counter *counter;
-	unsigned int users = 0;
+	unsigned int pools = 0;
 
 	if (!flow) {
 		spt_count_query(client, plan);
@@ -137,18 +134,18 @@ static void spt_count_reserve(struct spt_client *client, struct spt_plan *plan,
 
 	cpu->has_driver_events = false;
 	list_for_each_entry(counter, &cpu->counters, link) {
-		counter->admitted = may_count(counter);
-		if (!counter->admitted) {
-			note_refusal(counter);
+		counter->in_plan = may_count(counter);
+		if (!counter->in_plan) {
+			count_denied_gap(counter);
 			continue;
 		}
 		if (spt_counts_program(counter->code))
 			plan_counter(counter, plan);
 		else
 			cpu->has_driver_events = true;
-		users |= user_bit(cpu, counter);
+		pools |= pool_bit(cpu, counter);
 	}
-	plan_branches(cpu, users, plan, flow);
+	plan_branches(cpu, pools, plan, flow);
 
 	spt_counts_init(&cpu->counts, plan->demand.counts);
 	if (cpu->counts.wanted)
@@ -164,23 +161,25 @@ static void spt_count_note(struct spt_client *client, enum softpt_event event)
 	if (!cpu->has_driver_events)
 		return;
 	list_for_each_entry(counter, &cpu->counters, link)
-		if (counter->admitted && counter->code == event)
+		if (counter->in_plan && counter->code == event)
 			local64_inc(&counter->event->count);
 }
 
 static void spt_count_gap(struct spt_client *client)
 {
 	struct count_cpu *cpu = count_cpu_of(client);
-	struct spt_history_user *user;
+	struct spt_history_cpu *pc;
 
+	/* Makes spt_count_report() discard the run's counts. */
 	cpu->counts.wanted = 0;
-	for_each_user(user, cpu)
-		if (user->history)
-			spt_branches_clear(spt_history_held(user));
+	for_each_pool(pc, cpu)
+		if (pc->history)
+			spt_branches_clear(spt_history_current(pc));
 	spt_count_note(client, SOFTPT_GAPS);
 }
 
-static bool could_have_run(const struct count_cpu *cpu)
+/* The program can write its log. Refuse counts that it had no time to execute. */
+static bool counts_are_plausible(const struct count_cpu *cpu)
 {
 	unsigned long wanted = cpu->counts.wanted;
 	u64 cycles = rdtsc() - cpu->start;
@@ -192,19 +191,23 @@ static bool could_have_run(const struct count_cpu *cpu)
 	return true;
 }
 
-static u64 amount_for(const struct count_cpu *cpu, const struct spt_counter *counter)
+static u64 run_count(const struct count_cpu *cpu, const struct spt_counter *counter)
 {
-	return counter->admitted && spt_counts_program(counter->code) ?
+	return counter->in_plan && spt_counts_program(counter->code) ?
 	       spt_counts_value(&cpu->counts, counter->code) : 0;
 }
 
+/*
+ * Takes the samples that are due, up to MAX_SAMPLE_COST; the first is always taken. The others
+ * move to their counters' next events.
+ */
 static void take_samples(struct count_cpu *cpu, const struct spt_sites *sites)
 {
 	struct spt_counter *counter, *first_postponed = NULL;
 	unsigned int cost = 0;
 
 	list_for_each_entry(counter, &cpu->counters, link) {
-		u64 amount = amount_for(cpu, counter);
+		u64 amount = run_count(cpu, counter);
 		bool first = !cost;
 
 		if (!amount || !is_sampling_event(counter->event) ||
@@ -218,7 +221,7 @@ static void take_samples(struct count_cpu *cpu, const struct spt_sites *sites)
 			first_postponed = first_postponed ?: counter;
 		}
 	}
-	/* So that counters with short periods cannot starve the others. */
+	/* Serve those first next time, so that counters with short periods cannot starve them. */
 	if (first_postponed)
 		list_rotate_to_front(&first_postponed->link, &cpu->counters);
 }
@@ -230,14 +233,14 @@ static void spt_count_report(struct spt_client *client, const struct spt_sites *
 
 	if (!cpu->counts.wanted)
 		return;
-	if (!could_have_run(cpu)) {
+	if (!counts_are_plausible(cpu)) {
 		spt_stat_add(SPT_STAT_LOSSES, 1);
 		spt_count_gap(client);
 		return;
 	}
 
 	list_for_each_entry(counter, &cpu->counters, link)
-		local64_add(amount_for(cpu, counter), &counter->event->count);
+		local64_add(run_count(cpu, counter), &counter->event->count);
 	/* In a second pass, because a sample can read the rest of its group. */
 	take_samples(cpu, sites);
 }
@@ -245,11 +248,11 @@ static void spt_count_report(struct spt_client *client, const struct spt_sites *
 static void spt_count_sched_out(struct spt_client *client)
 {
 	struct count_cpu *cpu = count_cpu_of(client);
-	struct spt_history_user *user;
+	struct spt_history_cpu *pc;
 
-	for_each_user(user, cpu)
-		if (user->pool)
-			spt_history_sched_out(user);
+	for_each_pool(pc, cpu)
+		if (pc->pool)
+			spt_history_sched_out(pc);
 }
 
 static const struct spt_client_ops count_client_ops = {
@@ -261,11 +264,6 @@ static const struct spt_client_ops count_client_ops = {
 	.sched_out	= spt_count_sched_out,
 };
 
-/**
- * spt_count_client_init() - set up each CPU
- *
- * Context: Module init.
- */
 void spt_count_client_init(void)
 {
 	int i;
@@ -278,58 +276,51 @@ void spt_count_client_init(void)
 	}
 }
 
-/* The CPU's use of @pool, or else one that is free, or else NULL. */
-static struct spt_history_user *user_of_pool(struct count_cpu *cpu, const struct spt_history_pool *pool)
+/* This CPU's entry for @pool, or else a free entry, or else NULL. */
+static struct spt_history_cpu *find_pool_cpu(struct count_cpu *cpu,
+					     const struct spt_history_pool *pool)
 {
-	struct spt_history_user *user, *unused = NULL;
+	struct spt_history_cpu *pc, *unused = NULL;
 
-	for_each_user(user, cpu) {
-		if (user->pool == pool)
-			return user;
-		if (!user->pool)
-			unused = user;
+	for_each_pool(pc, cpu) {
+		if (pc->pool == pool)
+			return pc;
+		if (!pc->pool)
+			unused = pc;
 	}
 	return unused;
 }
 
-/**
- * spt_count_client_add() - put a counter on this CPU
- * @counter: on no CPU
- *
- * Context: pmu->add().
- * Return: 0, or -EAGAIN if the CPU has as many counters, or kinds of branch stack, as it takes.
+/*
+ * For pmu->add(). If the CPU has no slot for the counter or for its history pool, -EAGAIN makes
+ * perf multiplex it.
  */
 int spt_count_client_add(struct spt_counter *counter)
 {
 	struct count_cpu *cpu = this_cpu_ptr(&count_cpu);
 
-	counter->user = counter->pool ? user_of_pool(cpu, counter->pool) : NULL;
-	if (cpu->nr_counters == MAX_COUNTERS || (counter->pool && !counter->user))
+	counter->pool_cpu = counter->pool ? find_pool_cpu(cpu, counter->pool) : NULL;
+	if (cpu->nr_counters == MAX_COUNTERS || (counter->pool && !counter->pool_cpu))
 		return -EAGAIN;
 
 	spt_engine_sync();
-	if (counter->user && !counter->user->nr_counters++)
-		spt_history_start(counter->user, counter->pool);
+	if (counter->pool_cpu && !counter->pool_cpu->nr_counters++)
+		spt_history_start(counter->pool_cpu, counter->pool);
 	if (!cpu->nr_counters++)
 		spt_engine_add_client(&cpu->client);
-	counter->admitted = false;
+	counter->in_plan = false;
 	list_add(&counter->link, &cpu->counters);
 	return 0;
 }
 
-/**
- * spt_count_client_remove() - undo spt_count_client_add()
- * @counter: stopped, and on this CPU
- *
- * Context: pmu->del().
- */
+/* For pmu->del(), once the counter is stopped. */
 void spt_count_client_remove(struct spt_counter *counter)
 {
 	struct count_cpu *cpu = this_cpu_ptr(&count_cpu);
 
 	list_del(&counter->link);
-	if (counter->user && !--counter->user->nr_counters)
-		spt_history_stop(counter->user);
+	if (counter->pool_cpu && !--counter->pool_cpu->nr_counters)
+		spt_history_stop(counter->pool_cpu);
 	if (!--cpu->nr_counters)
 		spt_engine_remove_client(&cpu->client);
 }

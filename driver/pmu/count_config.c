@@ -67,13 +67,7 @@ static bool counts_driver(u64 code)
 	       code - SOFTPT_FALLBACKS_BY_REASON < SOFTPT_NR_FALLBACKS;
 }
 
-/**
- * spt_count_own_code() - check the config of an event that has softcount's type
- * @attr: of the event
- *
- * Context: Any.
- * Return: an enum softpt_event, or the errno for perf_event_open().
- */
+/* The enum softpt_event for an event of softcount's own type, or a negative errno. */
 int spt_count_own_code(const struct perf_event_attr *attr)
 {
 	u64 reserved = attr->config & ~(SOFTPT_EVENT_MASK | SOFTPT_ENGINE_MASK);
@@ -116,12 +110,9 @@ static int raw_code(const struct perf_event_attr *attr)
 	return code;
 }
 
-/**
- * spt_count_generic_code() - find ours for an event that is meant for the CPU's own PMU
- * @attr: of the event
- *
- * Context: Any.
- * Return: an enum softpt_event or spt_derived_count, or the errno for perf_event_open().
+/*
+ * The enum softpt_event or spt_derived_count for an event that is meant for the CPU's own PMU, or
+ * a negative errno. -ENOENT lets perf_init_event() try the next PMU.
  */
 int spt_count_generic_code(const struct perf_event_attr *attr)
 {

@@ -4,11 +4,11 @@
  *
  * They cannot be in an event: perf record opens one for each CPU, a per-CPU event sees many
  * threads, and perf_event_context_sched_out() swaps events between threads. So all events with
- * the same opener and filter share a pool, in which a thread finds its history. Each event brings
- * some histories along, as none can be allocated under the run queue's lock.
+ * the same opener and filter share a pool, in which a thread finds its history. Each event
+ * preallocates some, as none can be allocated under the run queue's lock.
  *
- * A thread may have run where no event of the pool saw it. Its history is then of no use. That
- * shows in its count of context switches or, within one turn on a CPU, in its registers.
+ * A history is invalid if its thread has since run where no event of the pool saw it. We detect
+ * that by the thread's count of context switches or, if it kept the CPU, by its user registers.
  */
 #include <linux/rbtree.h>
 #include <linux/sched/task_stack.h>
@@ -16,46 +16,28 @@
 
 #include "history.h"
 
-/**
- * struct spt_history - the branches of one thread
- * @node: in the pool's tree, while it waits there for that thread
- * @link: in the pool's list, unless a CPU has it
- * @task: the thread; only for comparing
- * @start_time: tells it from an earlier one at that address
- * @exec_id: tells its programs apart
- * @switches: its context switches when it was last seen
- * @regs: and its registers
- * @branches: the sink
- */
+/* The last branches of one thread. */
 struct spt_history {
-	struct rb_node node;
-	struct list_head link;
-	const struct task_struct *task;
-	u64 start_time;
-	u64 exec_id;
-	unsigned long switches;
-	struct pt_regs regs;
+	struct rb_node node;		/* in pool->by_task while saved for a thread */
+	struct list_head link;		/* in pool->lru unless a CPU is using it */
+	const struct task_struct *task;	/* only for comparing */
+	u64 start_time;			/* detects a reused task_struct */
+	u64 exec_id;			/* detects an exec */
+	unsigned long switches;		/* the thread's context switches when saved */
+	struct pt_regs regs;		/* its user registers when saved */
 	struct spt_branches branches;
 };
 
-/**
- * struct spt_history_pool - the histories of the events that have one opener and one filter
- * @link: in pools
- * @opener: only for comparing; each event has a reference
- * @filter: as for spt_branches_init()
- * @size: how many histories the events have brought; under pools_lock
- * @lock: protects the rest. It nests inside the run queue's and a perf context's.
- * @waiting: by &spt_history.task
- * @idle: the empty ones, then those that wait, the oldest first
- */
+/* The histories of all events that have the same opener and filter. */
 struct spt_history_pool {
-	struct list_head link;
-	const struct cred *opener;
-	u16 filter;
-	unsigned long size;
+	struct list_head link;		/* in pools, under pools_lock */
+	const struct cred *opener;	/* only for comparing; the events pin it */
+	u16 filter;			/* as for spt_branches_init() */
+	unsigned long size;		/* the number of histories, under pools_lock */
+	/* Protects the rest. Nests inside the run queue's lock and a perf context's. */
 	raw_spinlock_t lock;
-	struct rb_root waiting;
-	struct list_head idle;
+	struct rb_root by_task;		/* the saved histories */
+	struct list_head lru;		/* empty histories, then saved ones, oldest first */
 };
 
 static LIST_HEAD(pools);
@@ -68,7 +50,7 @@ static int compare_task(const void *task, const struct rb_node *node)
 	return (task > other) - (task < other);
 }
 
-static bool is_before(struct rb_node *node, const struct rb_node *other)
+static bool task_less(struct rb_node *node, const struct rb_node *other)
 {
 	return compare_task(rb_entry(node, struct spt_history, node)->task, other) < 0;
 }
@@ -77,20 +59,20 @@ static struct spt_history *detach(struct spt_history_pool *pool, struct spt_hist
 {
 	list_del(&history->link);
 	if (!RB_EMPTY_NODE(&history->node))
-		rb_erase(&history->node, &pool->waiting);
+		rb_erase(&history->node, &pool->by_task);
 	RB_CLEAR_NODE(&history->node);
 	return history;
 }
 
-/* There is always one: a CPU has at most one for each of its events. */
+/* The list is never empty here: each event adds a history, and keeps at most one in use. */
 static struct spt_history *detach_oldest(struct spt_history_pool *pool)
 {
-	return detach(pool, list_first_entry(&pool->idle, struct spt_history, link));
+	return detach(pool, list_first_entry(&pool->lru, struct spt_history, link));
 }
 
 static struct spt_history *detach_current(struct spt_history_pool *pool)
 {
-	struct rb_node *node = rb_find(current, &pool->waiting, compare_task);
+	struct rb_node *node = rb_find(current, &pool->by_task, compare_task);
 
 	return node ? detach(pool, rb_entry(node, struct spt_history, node)) : NULL;
 }
@@ -100,16 +82,17 @@ static unsigned long current_switches(void)
 	return current->nvcsw + current->nivcsw;
 }
 
-static void put_back(struct spt_history_pool *pool, struct spt_history *history)
+/* Gives the current thread's history back to the pool. An empty or dead one is reused first. */
+static void save_history(struct spt_history_pool *pool, struct spt_history *history)
 {
 	if (spt_branches_empty(&history->branches) || current->flags & PF_EXITING) {
-		list_add(&history->link, &pool->idle);
+		list_add(&history->link, &pool->lru);
 		return;
 	}
 	history->switches = current_switches();
 	history->regs = *task_pt_regs(current);
-	rb_add(&history->node, &pool->waiting, is_before);
-	list_add_tail(&history->link, &pool->idle);
+	rb_add(&history->node, &pool->by_task, task_less);
+	list_add_tail(&history->link, &pool->lru);
 }
 
 static struct spt_history_pool *find_pool(const struct cred *opener, u16 filter)
@@ -126,28 +109,28 @@ static struct spt_history_pool *find_pool(const struct cred *opener, u16 filter)
 	pool->opener = opener;
 	pool->filter = filter;
 	raw_spin_lock_init(&pool->lock);
-	INIT_LIST_HEAD(&pool->idle);
+	INIT_LIST_HEAD(&pool->lru);
 	list_add(&pool->link, &pools);
 	return pool;
 }
 
 /**
- * spt_history_join() - find a new event's pool, and add to it
- * @opener: the event's credentials, which it keeps until spt_history_leave()
+ * spt_history_join() - find or create a new event's pool, and add histories to it
+ * @opener: the event's credentials, which it must keep until spt_history_leave()
  * @filter: as for spt_branches_init()
- * @share: how many histories to add; at least one
+ * @nr: how many histories to add; at least one
  *
- * Context: May sleep.
- * Return: the pool, or NULL if memory is short.
+ * Context: May sleep. Takes pools_lock.
+ * Return: the pool, or NULL if out of memory.
  */
-struct spt_history_pool *spt_history_join(const struct cred *opener, u16 filter, unsigned int share)
+struct spt_history_pool *spt_history_join(const struct cred *opener, u16 filter, unsigned int nr)
 {
 	struct spt_history_pool *pool = NULL;
 	struct spt_history *history, *next;
 	LIST_HEAD(histories);
 	unsigned int i;
 
-	for (i = 0; i < share; i++) {
+	for (i = 0; i < nr; i++) {
 		history = kzalloc(sizeof(*history), GFP_KERNEL_ACCOUNT);
 		if (!history)
 			goto out;
@@ -158,9 +141,9 @@ struct spt_history_pool *spt_history_join(const struct cred *opener, u16 filter,
 	mutex_lock(&pools_lock);
 	pool = find_pool(opener, filter);
 	if (pool) {
-		pool->size += share;
+		pool->size += nr;
 		raw_spin_lock_irq(&pool->lock);
-		list_splice_init(&histories, &pool->idle);
+		list_splice_init(&histories, &pool->lru);
 		raw_spin_unlock_irq(&pool->lock);
 	}
 	mutex_unlock(&pools_lock);
@@ -170,19 +153,13 @@ out:
 	return pool;
 }
 
-/**
- * spt_history_leave() - undo spt_history_join()
- * @pool: of an event that is on no CPU
- * @share: as that event added
- *
- * Context: May sleep.
- */
-void spt_history_leave(struct spt_history_pool *pool, unsigned int share)
+/* Undoes spt_history_join(), with the same @nr. The event must be on no CPU. May sleep. */
+void spt_history_leave(struct spt_history_pool *pool, unsigned int nr)
 {
 	struct spt_history *history;
 
 	mutex_lock(&pools_lock);
-	for (; share; share--, pool->size--) {
+	for (; nr; nr--, pool->size--) {
 		raw_spin_lock_irq(&pool->lock);
 		history = detach_oldest(pool);
 		raw_spin_unlock_irq(&pool->lock);
@@ -195,118 +172,95 @@ void spt_history_leave(struct spt_history_pool *pool, unsigned int share)
 	mutex_unlock(&pools_lock);
 }
 
-/**
- * spt_history_filter() - which branches does a pool keep?
- * @pool: the pool
- *
- * Context: Any.
- * Return: the filter from spt_history_join().
- */
 u16 spt_history_filter(const struct spt_history_pool *pool)
 {
 	return pool->filter;
 }
 
-/**
- * spt_history_start() - the first of a pool's counters has come to this CPU
- * @user: this CPU's, unused
- * @pool: the pool
- *
- * Context: pmu->add(), while no engine runs the thread.
- */
-void spt_history_start(struct spt_history_user *user, struct spt_history_pool *pool)
+/* The first of @pool's counters has come to this CPU. Called from pmu->add(), outside a run. */
+void spt_history_start(struct spt_history_cpu *pc, struct spt_history_pool *pool)
 {
 	struct spt_history *history;
 	struct rb_node *node;
 
-	user->pool = pool;
+	pc->pool = pool;
 	raw_spin_lock(&pool->lock);
-	node = rb_find(current, &pool->waiting, compare_task);
+	node = rb_find(current, &pool->by_task, compare_task);
 	history = rb_entry_safe(node, struct spt_history, node);
+	/* Changed registers mean that the thread has run user code since its history was saved. */
 	if (history && memcmp(&history->regs, task_pt_regs(current), sizeof(history->regs)))
-		list_add(&detach(pool, history)->link, &pool->idle);
+		list_add(&detach(pool, history)->link, &pool->lru);
 	raw_spin_unlock(&pool->lock);
 }
 
-/**
- * spt_history_stop() - the last of a pool's counters has left this CPU
- * @user: this CPU's; unused afterwards
- *
- * Context: pmu->del(), while no engine runs the thread.
- */
-void spt_history_stop(struct spt_history_user *user)
+/* The last of the pool's counters has left this CPU. Called from pmu->del(), outside a run. */
+void spt_history_stop(struct spt_history_cpu *pc)
 {
-	if (user->history) {
-		raw_spin_lock(&user->pool->lock);
-		put_back(user->pool, user->history);
-		raw_spin_unlock(&user->pool->lock);
+	if (pc->history) {
+		raw_spin_lock(&pc->pool->lock);
+		save_history(pc->pool, pc->history);
+		raw_spin_unlock(&pc->pool->lock);
 	}
-	*user = (struct spt_history_user){};
+	*pc = (struct spt_history_cpu){};
 }
 
-/**
- * spt_history_sched_out() - the current thread is leaving this CPU
- * @user: this CPU's, in use
- *
- * Context: The sched_switch tracepoint, before which __schedule() has counted the switch.
- */
-void spt_history_sched_out(struct spt_history_user *user)
+/* Called from the sched_switch tracepoint, when __schedule() has already counted the switch. */
+void spt_history_sched_out(struct spt_history_cpu *pc)
 {
-	struct spt_history *history = user->history;
+	struct spt_history *history = pc->history;
 
 	if (current->flags & PF_KTHREAD)
 		return;
-	raw_spin_lock(&user->pool->lock);
-	/* It has spent all of this turn in the kernel. */
+	raw_spin_lock(&pc->pool->lock);
+	/*
+	 * A thread that never reached user mode in this time slice has missed no branches. Save its
+	 * history again with the new count of switches, unless it was stale already.
+	 */
 	if (!history) {
-		history = detach_current(user->pool);
+		history = detach_current(pc->pool);
 		if (history && history->switches + 1 != current_switches())
 			spt_branches_clear(&history->branches);
 	}
 	if (history)
-		put_back(user->pool, history);
-	raw_spin_unlock(&user->pool->lock);
-	user->history = NULL;
+		save_history(pc->pool, history);
+	raw_spin_unlock(&pc->pool->lock);
+	pc->history = NULL;
 }
 
 /**
- * spt_history_take() - get the current thread's branches for a run
- * @user: this CPU's, in use
+ * spt_history_take() - get the current thread's history for a run, or an empty one
+ * @pc: this CPU's state for the pool
  *
- * Context: The user-return notifier. The caller adds the result to the flow, or else clears it.
- * Return: the sink, which is this CPU's until spt_history_sched_out() or spt_history_stop().
+ * The caller must add the result to the run's flow or else clear it, or it would miss branches.
+ *
+ * Context: The user-return notifier. Takes the pool's lock.
+ * Return: the sink, which this CPU owns until spt_history_sched_out() or spt_history_stop().
  */
-struct spt_branches *spt_history_take(struct spt_history_user *user)
+struct spt_branches *spt_history_take(struct spt_history_cpu *pc)
 {
-	struct spt_history *history = user->history;
-	bool holds = true;
+	struct spt_history *history = pc->history;
+	bool valid = true;
 
 	if (!history) {
-		raw_spin_lock(&user->pool->lock);
-		history = detach_current(user->pool);
-		holds = history && history->switches == current_switches();
-		history = history ?: detach_oldest(user->pool);
-		raw_spin_unlock(&user->pool->lock);
-		user->history = history;
+		raw_spin_lock(&pc->pool->lock);
+		history = detach_current(pc->pool);
+		valid = history && history->switches == current_switches();
+		history = history ?: detach_oldest(pc->pool);
+		raw_spin_unlock(&pc->pool->lock);
+		pc->history = history;
 	}
-	if (!holds || history->start_time != current->start_time ||
+	if (!valid || history->start_time != current->start_time ||
 	    history->exec_id != current->self_exec_id) {
 		history->task = current;
 		history->start_time = current->start_time;
 		history->exec_id = current->self_exec_id;
-		spt_branches_init(&history->branches, user->pool->filter);
+		spt_branches_init(&history->branches, pc->pool->filter);
 	}
 	return &history->branches;
 }
 
-/**
- * spt_history_held() - find what spt_history_take() last returned
- * @user: this CPU's
- *
- * Context: Interrupts off.
- * Return: the current thread's branches, or NULL if this CPU does not have them.
- */
-struct spt_branches *spt_history_held(const struct spt_history_user *user)
+/* What spt_history_take() last returned; NULL if this CPU has given it back since. */
+struct spt_branches *spt_history_current(const struct spt_history_cpu *pc)
 {
-	return user->history ? &user->history->branches : NULL;
+	return pc->history ? &pc->history->branches : NULL;
 }

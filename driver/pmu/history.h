@@ -10,26 +10,22 @@
 struct spt_history;
 struct spt_history_pool;
 
-/**
- * struct spt_history_user - one CPU's use of a pool; only that CPU touches it, with interrupts off
- * @pool: of some counters that are on the CPU, or NULL
- * @nr_counters: how many
- * @history: the current thread's, if it has been to user mode since it got the CPU; or NULL
- */
-struct spt_history_user {
-	struct spt_history_pool *pool;
-	unsigned int nr_counters;
+/* One CPU's state for a pool. Only that CPU touches it, with interrupts off. */
+struct spt_history_cpu {
+	struct spt_history_pool *pool;	/* NULL if this entry is free */
+	unsigned int nr_counters;	/* of the pool, on this CPU */
+	/* The current thread's; NULL until it first returns to user mode on this CPU. */
 	struct spt_history *history;
 };
 
-struct spt_history_pool *spt_history_join(const struct cred *opener, u16 filter, unsigned int share);
-void spt_history_leave(struct spt_history_pool *pool, unsigned int share);
+struct spt_history_pool *spt_history_join(const struct cred *opener, u16 filter, unsigned int nr);
+void spt_history_leave(struct spt_history_pool *pool, unsigned int nr);
 u16 spt_history_filter(const struct spt_history_pool *pool);
 
-void spt_history_start(struct spt_history_user *user, struct spt_history_pool *pool);
-void spt_history_stop(struct spt_history_user *user);
-void spt_history_sched_out(struct spt_history_user *user);
-struct spt_branches *spt_history_take(struct spt_history_user *user);
-struct spt_branches *spt_history_held(const struct spt_history_user *user);
+void spt_history_start(struct spt_history_cpu *pc, struct spt_history_pool *pool);
+void spt_history_stop(struct spt_history_cpu *pc);
+void spt_history_sched_out(struct spt_history_cpu *pc);
+struct spt_branches *spt_history_take(struct spt_history_cpu *pc);
+struct spt_branches *spt_history_current(const struct spt_history_cpu *pc);
 
 #endif /* SOFTPT_PMU_HISTORY_H */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The life of an event's private data. */
+/* Creates and destroys an event's private data. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
 #include <linux/bitfield.h>
@@ -50,12 +50,15 @@ static int open_observer(struct spt_observer *observer, struct perf_event *event
 }
 
 /**
- * spt_observer_create() - check access, and give an event private data that goes with it
- * @event: a new one
- * @size: of the data, which starts with a struct spt_observer. The rest is zeroed.
+ * spt_observer_create() - check access, and allocate an event's pmu_private
+ * @event: a new event, which also gets a destroy callback
+ * @size: of the data, which starts with a struct spt_observer; the rest is zeroed
  *
- * Context: pmu->event_init(), as the last step that can fail. May sleep.
- * Return: 0, or the errno for perf_event_open().
+ * An inherited event copies its parent's observer, so it keeps the original opener's rights.
+ *
+ * Context: pmu->event_init(). May sleep. A caller that fails afterwards must call and clear
+ * @event->destroy.
+ * Return: 0, or a negative errno for perf_event_open().
  */
 int spt_observer_create(struct perf_event *event, size_t size)
 {

@@ -8,29 +8,23 @@
 
 #include "../engine/client.h"
 
-/* Say through dynamic debug why a request fails, and yield -@errno. */
+/* Logs through dynamic debug why a request is refused, and evaluates to -@errno. */
 #define spt_refuse(errno, fmt, ...) \
 	({ pr_debug("refused: " fmt "\n", ##__VA_ARGS__); -(errno); })
 
-/**
- * struct spt_observer - who is looking; fixed when the event is opened, and inherited
- * @cred: of the thread that opened the event
- * @owner: stands for that event in the code caches
- * @feed: where a trace event sends code, or NULL
- * @privileged: the thread had CAP_SYS_PTRACE in its user namespace
- * @step: the event asks for the step engine
- *
- * It is the first member of what an event's pmu_private points to.
+/*
+ * Who opened an event, and so which threads it may act on. Fixed at the open, and inherited. It is
+ * the first member of the pmu_private of both PMUs.
  */
 struct spt_observer {
-	const struct cred *cred;
-	struct spt_owner *owner;
-	struct spt_feed *feed;
-	bool privileged;
-	bool step;
+	const struct cred *cred;	/* of the thread that opened the event */
+	struct spt_owner *owner;	/* stands for that event in the code caches */
+	struct spt_feed *feed;		/* where a trace event sends code, or NULL */
+	bool privileged;		/* it had CAP_SYS_PTRACE in its user namespace */
+	bool step;			/* the event asks for the step engine */
 };
 
-/* Add to @plan what any event does that acts on the current thread. */
+/* The part of a plan that is the same for traces and counters. */
 static inline void spt_observer_plan(const struct spt_observer *observer, struct spt_plan *plan)
 {
 	plan->owner = plan->owner ?: observer->owner;

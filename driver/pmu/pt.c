@@ -61,7 +61,7 @@ static bool has_aux_samplers(struct perf_event *event)
 	struct perf_event_context *ctx;
 	struct perf_event *sibling;
 
-	/* The context's mutex nests outside mmap_lock. Either lock keeps the list still. */
+	/* We hold mmap_lock, which nests inside ctx->mutex. ctx->lock also protects the list. */
 	rcu_read_lock();
 	ctx = READ_ONCE(event->ctx);
 	raw_spin_lock_irq(&ctx->lock);
@@ -93,8 +93,9 @@ static void *spt_pt_setup_aux(struct perf_event *event, void **pages, int nr_pag
 		return NULL;
 	}
 	/*
-	 * perf_event_set_output() compares only two events' PMUs, so by way of a third, another
-	 * driver can be handed our buffer. It would take that for its own.
+	 * perf_event_set_output() compares only the two events' PMUs, so through a third event
+	 * another driver can be redirected to our AUX area. It would use our struct spt_buffer as
+	 * its own private data.
 	 */
 	if (bus_for_each_dev(pt_pmu.dev->bus, NULL, NULL, spt_is_other_aux_pmu) &&
 	    !perfmon_capable()) {
@@ -124,13 +125,7 @@ static struct pmu pt_pmu = {
 	.addr_filters_sync	= spt_pt_filters_sync,
 };
 
-/**
- * spt_pt_register() - register the trace PMU
- * @name: for it; kept
- *
- * Context: Module init.
- * Return: 0 or a negative errno.
- */
+/* perf keeps @name, so it must last until spt_pt_unregister(). */
 int spt_pt_register(const char *name)
 {
 	int err = spt_compat_ring_check();
@@ -145,11 +140,6 @@ int spt_pt_register(const char *name)
 	return perf_pmu_register(&pt_pmu, name, -1);
 }
 
-/**
- * spt_pt_unregister() - undo spt_pt_register()
- *
- * Context: Module exit.
- */
 void spt_pt_unregister(void)
 {
 	perf_pmu_unregister(&pt_pmu);

@@ -6,78 +6,48 @@
 #include "../core/pt/encoder.h"
 #include "observer.h"
 
-/**
- * struct spt_pt_calls - the system calls that an event follows; all zeroes is none
- * @all: every one
- * @set: or else these
- */
+/* The system calls that an event traces: all, or else those in @set. All zeroes means none. */
 struct spt_pt_calls {
 	bool all;
 	struct softpt_syscalls set;
 };
 
-/**
- * struct spt_pt_filter - a copy of a struct perf_addr_filter
- * @inode: of its file, only for comparing; NULL if @offset is an address
- * @offset: where it starts
- * @size: not 0
- * @hint: where perf last saw it mapped, which decides if the file is mapped twice
- * @zone: an enum spt_zone
- */
+/* A copy of a struct perf_addr_filter. */
 struct spt_pt_filter {
-	const struct inode *inode;
-	u64 offset;
-	u64 size;
+	const struct inode *inode;	/* only for comparing; NULL for an address */
+	u64 offset;			/* in the file, or that address */
+	u64 size;			/* not 0 */
+	/* Where perf last saw it mapped. Picks the mapping if the file is mapped twice. */
 	u64 hint;
-	u64 zone;
+	u64 zone;			/* an enum spt_zone */
 };
 
-/**
- * struct spt_pt_filters - those of one event; with no padding, so memcmp() compares
- * @nr: how many of @at are in use
- * @files: how many of those have a file
- * @selective: as in struct spt_ranges
- * @at: all but those in a kernel that is not traced
- */
+/* An event's filters. There is no padding, so memcmp() can compare two. */
 struct spt_pt_filters {
-	u16 nr;
-	u16 files;
-	u32 selective;
+	u16 nr;				/* entries of @at in use */
+	u16 files;			/* how many of those have an inode */
+	u32 selective;			/* as in struct spt_ranges */
+	/* Omits kernel addresses if the kernel is not traced. */
 	struct spt_pt_filter at[SPT_MAX_RANGES];
 };
 
-/**
- * struct spt_pt_event - changes only on the CPU where the event is, with interrupts off
- * @observer: who opened it
- * @packets: from the config
- * @filters: the address filters
- * @ranges: where they are mapped
- * @ranges_mm: the ctx_id of the address space in which their files were looked up, or 0
- * @ranges_exec_vm: its executable pages then
- * @max_wait: from the config, in jiffies; 0 is for ever
- * @calls: from the attributes
- * @user: user mode is traced, and the filters leave some of it
- * @kernel: likewise for kernel mode
- * @ptwrite: from the config
- * @lossless: from the config or the module parameter
- * @wait_records: from the config
- * @stopped: the thread has reached a stop range
- */
+/* A trace event's pmu_private. It changes only on the event's CPU, with interrupts off. */
 struct spt_pt_event {
-	struct spt_observer observer;
+	struct spt_observer observer;	/* must be first */
 	struct spt_enc_config packets;
 	struct spt_pt_filters filters;
-	struct spt_ranges ranges;
+	struct spt_ranges ranges;	/* where @filters are mapped */
+	/* The ctx_id (or 0) and exec_vm of the mm for which @ranges were found. */
 	u64 ranges_mm;
 	unsigned long ranges_exec_vm;
-	unsigned long max_wait;
+	unsigned long max_wait;		/* in jiffies; 0 is for ever */
 	struct spt_pt_calls calls;
-	bool user;
-	bool kernel;
+	bool user;			/* user mode is traced, and not filtered out */
+	bool kernel;			/* the same for kernel mode */
 	bool ptwrite;
-	bool lossless;
+	bool lossless;			/* from the config or the module parameter */
 	bool wait_records;
-	bool stopped;
+	bool stopped;			/* the thread has reached a stop range */
 };
 
 /* pt_config.c */

@@ -10,24 +10,15 @@
 
 enum nmi_request { NMI_NONE, NMI_STOP, NMI_START };
 
-/**
- * struct pt_cpu - only this CPU uses it, with interrupts off
- * @client: added while there is an event
- * @event: the one that a CPU has room for, from add to del
- * @writer: open from start to stop
- * @switching: between a context switch and the next return to user mode
- * @code_changed_at: as in the last plan
- * @nmi_request: what an NMI has last asked for; it writes nothing else here
- * @nmi_work: carries that out
- */
+/* Only its own CPU uses this, with interrupts off. */
 struct pt_cpu {
-	struct spt_client client;
-	struct perf_event *event;
-	struct spt_writer writer;
-	bool switching;
-	u64 code_changed_at;
-	enum nmi_request nmi_request;
-	struct irq_work nmi_work;
+	struct spt_client client;	/* added to the engines while there is an event */
+	struct perf_event *event;	/* from add() to del(); a CPU has at most one */
+	struct spt_writer writer;	/* open from start() to stop() */
+	bool switching;			/* from sched_switch until tracing resumes */
+	u64 code_changed_at;		/* from the last plan */
+	enum nmi_request nmi_request;	/* the only field that an NMI writes */
+	struct irq_work nmi_work;	/* carries out @nmi_request */
 };
 
 static DEFINE_PER_CPU(struct pt_cpu, pt_cpu);
@@ -37,7 +28,7 @@ static struct pt_cpu *pt_cpu_of(struct spt_client *client)
 	return container_of(client, struct pt_cpu, client);
 }
 
-/* Add to @plan all that does not depend on the buffer. Returns true if there is to be trace. */
+/* Adds to @plan whatever does not depend on the buffer. Returns true if the thread is traced. */
 static bool plan_event(const struct perf_event *event, struct spt_plan *plan)
 {
 	const struct spt_pt_event *pt = event->pmu_private;
@@ -65,12 +56,12 @@ static void commit_trace(struct pt_cpu *cpu)
 
 	if (!enc)
 		return;
-	/* The stop is the event's; the encoder is shared with those that inherit it. */
+	/* A stop range stops only this event, but the encoder is shared with inherited ones. */
 	pt->stopped |= spt_enc_take_stop(enc);
 	spt_writer_commit(&cpu->writer, pt->stopped);
 }
 
-/* Whatever is traced next may be another thread. */
+/* Turns tracing off and drops the return stack, as another thread may be traced next. */
 static void end_flow(struct pt_cpu *cpu)
 {
 	struct spt_encoder *enc = spt_writer_encoder(&cpu->writer);
@@ -79,7 +70,7 @@ static void end_flow(struct pt_cpu *cpu)
 		spt_enc_switch(enc);
 }
 
-/* Returns false if the trace would be of code that cannot be sent to the reader now. */
+/* Returns false if the thread's code has to be sent to the reader, and cannot be now. */
 static bool plan_code(struct pt_cpu *cpu, struct spt_plan *plan, bool may_wait)
 {
 	struct spt_pt_event *pt = cpu->event->pmu_private;
@@ -93,7 +84,7 @@ static bool plan_code(struct pt_cpu *cpu, struct spt_plan *plan, bool may_wait)
 		return false;
 	}
 	plan->demand.tag = plan->code.tag;
-	/* Decoders change their code only where tracing is off. It resumes with the exact time. */
+	/* Decoders apply code changes only at a TIP.PGE, so force one, with an exact TSC. */
 	if (cpu->code_changed_at != plan->code.changed_at)
 		spt_enc_interrupt(spt_writer_encoder(&cpu->writer));
 	cpu->code_changed_at = plan->code.changed_at;
@@ -127,21 +118,22 @@ static void plan_trace(struct pt_cpu *cpu, struct spt_plan *plan, struct spt_flo
 	struct spt_pt_event *pt = cpu->event->pmu_private;
 	bool may_wait = may_wait_for_reader(cpu);
 	struct spt_encoder *enc;
-	size_t spare;
+	size_t headroom;
 
+	/* Cleared below, once nothing stands in the way of the trace. */
 	plan->provisional = pt->user;
 	if (may_wait && plan_records(cpu, plan))
 		return;
 	/* A thread cannot wait inside a system call, so it leaves room for the next one. */
-	spare = may_wait && pt->kernel ? spt_writer_size(&cpu->writer) / 2 : 0;
-	enc = spt_writer_reserve(&cpu->writer, may_wait, spare);
+	headroom = may_wait && pt->kernel ? spt_writer_size(&cpu->writer) / 2 : 0;
+	enc = spt_writer_reserve(&cpu->writer, may_wait, headroom);
 	plan->wait = IS_ERR(enc);
 	if (!pt->user || IS_ERR_OR_NULL(enc) || !plan_code(cpu, plan, may_wait))
 		return;
 	plan->provisional = false;
 	spt_enc_demand(&pt->packets, &pt->ranges, &plan->demand);
-	plan->demand.room = spt_enc_room(enc) - spare;
-	/* A decoder has no code for the page that uprobes step in. */
+	plan->demand.room = spt_enc_room(enc) - headroom;
+	/* Do not trace a uprobe's out-of-line step: a decoder has no code for the XOL page. */
 	if (flow && !spt_in_uprobe_step())
 		spt_flow_add(flow, &enc->sink);
 	else if (flow)
@@ -160,12 +152,13 @@ static void spt_pt_reserve(struct spt_client *client, struct spt_plan *plan, str
 	cpu->switching = false;
 	commit_trace(cpu);
 	if (!plan_event(event, plan)) {
-		/* An event of a CPU never meant to trace everybody. */
+		/* For a per-CPU event, skipping other users' threads is no loss to report. */
 		if (event->attach_state & PERF_ATTACH_TASK && !spt_access_current(event))
 			spt_writer_flag(&cpu->writer, SOFTPT_AUX_FLAG_DENIED);
 		end_flow(cpu);
 		return;
 	}
+	/* Walking the VMAs needs mmap_lock, so do it in the task work and plan again. */
 	if (spt_pt_filters_are_stale(event)) {
 		plan->wait = true;
 		plan->prepare = spt_pt_locate_files;
@@ -196,7 +189,7 @@ static void spt_pt_sched_out(struct spt_client *client)
 	struct spt_encoder *enc = spt_writer_encoder(&cpu->writer);
 
 	cpu->switching = true;
-	/* Only the buffer of an event that is bound to no CPU has just one thread. */
+	/* noirq can hide the switch only if the buffer is this thread's alone. */
 	if (enc && enc->config.noirq && cpu->event->cpu == -1)
 		spt_enc_suspend(enc);
 	end_flow(cpu);
@@ -209,13 +202,14 @@ static void spt_pt_crash(struct spt_client *client, int signal, const u64 *addre
 
 	if (!current->mm || !spt_access_current(cpu->event))
 		return;
-	/* The registers of a process that cannot be inspected are not the observer's to see. */
+	/* The fault address is register state, so it needs the right to read the process. */
 	if (!address || !spt_access_may_read(cpu->event)) {
-		spt_writer_announce(&cpu->writer, flags);
+		spt_writer_notify(&cpu->writer, flags);
 		return;
 	}
-	spt_writer_announce(&cpu->writer, flags | *address << 32);
-	spt_writer_announce(&cpu->writer, flags | SOFTPT_AUX_SECOND | *address >> 32 << 32);
+	/* Only 32 bits of the flags are free, so the address takes two records. */
+	spt_writer_notify(&cpu->writer, flags | *address << 32);
+	spt_writer_notify(&cpu->writer, flags | SOFTPT_AUX_SECOND | *address >> 32 << 32);
 }
 
 static bool spt_pt_follow_call(struct spt_client *client, int nr, struct spt_flow *flow)
@@ -306,7 +300,11 @@ static void set_ranges(struct pt_cpu *cpu, const struct spt_ranges *ranges)
 	start_writer(cpu);
 }
 
-/* The event may change during the search, whose result holds for any with the same filters. */
+/*
+ * Runs in the task work. The VMA walk can sleep, and the CPU's event can change or be freed
+ * meanwhile. So work on a copy of the filters, and give the result to whichever event is running
+ * afterwards if its filters are the same.
+ */
 static void spt_pt_locate_files(void)
 {
 	struct spt_pt_filters filters = {};
@@ -343,13 +341,13 @@ static void spt_pt_nmi_work(struct irq_work *work)
 }
 
 /*
- * perf_event_throttle_group() stops a whole group from a member's NMI, which may have
- * interrupted the encoder, or a thread whose log is yet to be drained. So an NMI only leaves
- * its request. Returns true if there is nothing more to do now.
+ * perf_event_throttle_group() stops a whole group from a member's NMI, which may have interrupted
+ * the encoder, or a thread whose log is not yet drained. So an NMI only queues its request.
+ * Returns true if the caller has nothing more to do.
  */
-static bool put_off(struct pt_cpu *cpu, enum nmi_request request, int flags)
+static bool defer_request(struct pt_cpu *cpu, enum nmi_request request, int flags)
 {
-	/* For a pause or a resume, a new plan is all that it takes. */
+	/* plan_event() reads aux_paused, so a pause or a resume only needs a new plan. */
 	if (flags & SPT_EF_PAUSE_OR_RESUME) {
 		spt_engine_sync();
 		return true;
@@ -363,44 +361,27 @@ static bool put_off(struct pt_cpu *cpu, enum nmi_request request, int flags)
 	return true;
 }
 
-/**
- * spt_pt_start() - pmu->start()
- * @event: on this CPU
- * @flags: PERF_EF_*
- *
- * Context: Interrupts off, or an NMI.
+/*
+ * The PMU callbacks follow. All run with interrupts off; start, stop, read and snapshot_aux also
+ * in NMIs.
  */
 void spt_pt_start(struct perf_event *event, int flags)
 {
 	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
 
-	if (!put_off(cpu, NMI_START, flags) && cpu->event == event)
+	if (!defer_request(cpu, NMI_START, flags) && cpu->event == event)
 		start_writer(cpu);
 }
 
-/**
- * spt_pt_stop() - pmu->stop(); outside an NMI, all of the trace is in the buffer after it
- * @event: on this CPU
- * @flags: PERF_EF_*
- *
- * Context: Interrupts off, or an NMI.
- */
+/* Unless this is an NMI, all of the trace has been published when it returns. */
 void spt_pt_stop(struct perf_event *event, int flags)
 {
 	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
 
-	if (!put_off(cpu, NMI_STOP, flags) && cpu->event == event)
+	if (!defer_request(cpu, NMI_STOP, flags) && cpu->event == event)
 		stop_writer(cpu);
 }
 
-/**
- * spt_pt_add() - pmu->add()
- * @event: on no CPU
- * @flags: PERF_EF_*
- *
- * Context: Interrupts off.
- * Return: 0, or -EBUSY if this CPU has a trace event.
- */
 int spt_pt_add(struct perf_event *event, int flags)
 {
 	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
@@ -408,7 +389,7 @@ int spt_pt_add(struct perf_event *event, int flags)
 	if (cpu->event)
 		return -EBUSY;
 
-	/* perf_log_itrace_start() has written its record, and need not again. */
+	/* perf_event_itrace_started(): perf need not write PERF_RECORD_ITRACE_START again. */
 	event->attach_state |= PERF_ATTACH_ITRACE;
 	event->hw.state = PERF_HES_STOPPED | PERF_HES_UPTODATE;
 	spt_engine_add_client(&cpu->client);
@@ -420,13 +401,6 @@ int spt_pt_add(struct perf_event *event, int flags)
 	return 0;
 }
 
-/**
- * spt_pt_del() - pmu->del()
- * @event: on this CPU
- * @flags: PERF_EF_*
- *
- * Context: Interrupts off.
- */
 void spt_pt_del(struct perf_event *event, int flags)
 {
 	struct spt_pt_event *pt = event->pmu_private;
@@ -435,19 +409,14 @@ void spt_pt_del(struct perf_event *event, int flags)
 	if (WARN_ON_ONCE(cpu->event != event))
 		return;
 	stop_writer(cpu);
-	/* A stop range holds across context switches, but not across a disable. */
+	/* A stop range stays in effect across context switches, but a disable resets it. */
 	if (!cpu->switching)
 		pt->stopped = false;
 	spt_engine_remove_client(&cpu->client);
 	cpu->event = NULL;
 }
 
-/**
- * spt_pt_read() - pmu->read(): show the reader all of the trace, and go on tracing
- * @event: on this CPU, if on any
- *
- * Context: Interrupts off, or an NMI, in which it does nothing.
- */
+/* Publishes all of the trace so far, and leaves tracing on. */
 void spt_pt_read(struct perf_event *event)
 {
 	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
@@ -458,15 +427,7 @@ void spt_pt_read(struct perf_event *event)
 	spt_writer_commit(&cpu->writer, true);
 }
 
-/**
- * spt_pt_snapshot_aux() - pmu->snapshot_aux(): copy the newest trace into a sample
- * @event: on this CPU
- * @handle: of the sample
- * @size: to copy
- *
- * Context: Interrupts off, or an NMI, which gets the trace up to the last kernel entry.
- * Return: @size.
- */
+/* Copies the newest trace into a sample. An NMI gets it only up to the last kernel entry. */
 long spt_pt_snapshot_aux(struct perf_event *event, struct perf_output_handle *handle,
 			 unsigned long size)
 {
@@ -475,17 +436,13 @@ long spt_pt_snapshot_aux(struct perf_event *event, struct perf_output_handle *ha
 
 	spt_engine_sync();
 	enc = spt_writer_encoder(writer);
+	/* Flush pending TNT bits, and end the trace at the sampled instruction. */
 	if (enc && !in_nmi())
 		spt_enc_interrupt(enc);
 	spt_writer_snapshot(writer, handle, size);
 	return size;
 }
 
-/**
- * spt_pt_client_init() - set up each CPU
- *
- * Context: Module init.
- */
 void spt_pt_client_init(void)
 {
 	int i;
@@ -499,11 +456,6 @@ void spt_pt_client_init(void)
 	}
 }
 
-/**
- * spt_pt_client_exit() - wait for what NMIs have queued
- *
- * Context: Module exit.
- */
 void spt_pt_client_exit(void)
 {
 	int i;

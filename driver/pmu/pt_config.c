@@ -82,7 +82,8 @@ static struct attribute *format_attrs[] = {
 
 static ssize_t spt_pt_cap_show(struct device *dev, struct device_attribute *attr, char *page)
 {
-	return sysfs_emit(page, "%llx\n", container_of(attr, struct perf_pmu_events_attr, attr)->id);
+	return sysfs_emit(page, "%llx\n",
+			  container_of(attr, struct perf_pmu_events_attr, attr)->id);
 }
 
 #define CAP(name, value)	PMU_EVENT_ATTR_ID(name, spt_pt_cap_show, value)
@@ -144,11 +145,7 @@ const struct attribute_group *spt_pt_attr_groups[] = {
 	&format_group, &cap_group, &timing_group, NULL
 };
 
-/**
- * spt_pt_config_init() - work out the ratios of the clocks
- *
- * Context: Module init.
- */
+/* Computes the clock ratios for CBR and MTC packets. */
 void spt_pt_config_init(void)
 {
 	u32 den, num, unused;
@@ -168,20 +165,14 @@ void spt_pt_config_init(void)
 	}
 }
 
-/* Without lossless these bits of config1 mean nothing. */
+/* These fields of config1 are ignored without lossless. */
 static u64 wait_fields(const struct perf_event_attr *attr)
 {
 	return attr->config & SOFTPT_LOSSLESS ?
 	       attr->config1 & (SOFTPT_MAX_WAIT_MS_MASK | SOFTPT_WAIT_RECORDS) : 0;
 }
 
-/**
- * spt_pt_config_check() - check a new event against what sysfs advertises
- * @attr: of the event
- *
- * Context: Any.
- * Return: 0 or -EINVAL, as the hardware driver does.
- */
+/* Returns -EINVAL for what sysfs does not advertise, as the hardware driver does. */
 int spt_pt_config_check(const struct perf_event_attr *attr)
 {
 	u64 config = attr->config;
@@ -207,13 +198,7 @@ int spt_pt_config_check(const struct perf_event_attr *attr)
 	return 0;
 }
 
-/**
- * spt_pt_config_apply() - take a config apart
- * @pt: gets its parts
- * @attr: that spt_pt_config_check() has passed
- *
- * Context: pmu->event_init().
- */
+/* @attr must have passed spt_pt_config_check(). */
 void spt_pt_config_apply(struct spt_pt_event *pt, const struct perf_event_attr *attr)
 {
 	struct spt_enc_config *packets = &pt->packets;
@@ -225,6 +210,7 @@ void spt_pt_config_apply(struct spt_pt_event *pt, const struct perf_event_attr *
 	packets->mtc_period = FIELD_GET(SOFTPT_MTC_PERIOD_MASK, config);
 	packets->cyc_thresh = FIELD_GET(SOFTPT_CYC_THRESH_MASK, config);
 	packets->cbr = core_ratio;
+	/* As on hardware, the branch bit is honoured only with pt; otherwise branches are on. */
 	packets->branches = config & SOFTPT_BRANCH || !(config & SOFTPT_PT);
 	packets->retcomp = !(config & SOFTPT_NORETCOMP);
 	packets->tsc = config & SOFTPT_TSC;

@@ -15,13 +15,7 @@
 #include "../params.h"
 #include "pt.h"
 
-/**
- * spt_pt_filters_validate() - pmu->addr_filters_validate()
- * @filters: a list of struct perf_addr_filter
- *
- * Context: Process context.
- * Return: 0 or -EOPNOTSUPP, as the hardware driver does.
- */
+/* pmu->addr_filters_validate(). The errno is the hardware driver's. */
 int spt_pt_filters_validate(struct list_head *filters)
 {
 	struct perf_addr_filter *filter;
@@ -44,11 +38,9 @@ static bool includes_kernel(const struct perf_event *event)
 	return spt_param_kernel && !event->attr.exclude_kernel;
 }
 
-/**
- * spt_pt_filters_apply() - work out which modes an event has to follow
- * @event: with its ranges and its packets set
- *
- * Context: pmu->event_init(), or with interrupts off on the CPU where the event is stopped.
+/*
+ * Sets pt->user and pt->kernel from the event's ranges and packets, so that a mode with no range
+ * in it runs at full speed. The event must be new, or stopped on this CPU.
  */
 void spt_pt_filters_apply(struct perf_event *event)
 {
@@ -72,7 +64,11 @@ static bool is_code_of(const struct vm_area_struct *vma, const struct inode *ino
 	       (file_inode(vma->vm_file) == inode || spt_file_user_inode(vma->vm_file) == inode);
 }
 
-/* Returns false if no executable mapping has a part of it. */
+/*
+ * Finds the addresses of a filter's part of its file. A mapping's bias is its address minus its
+ * file offset, so VMAs with the same bias are pieces of one mapping. The first mapping wins,
+ * unless a later one matches the hint. Returns false if no executable mapping overlaps the filter.
+ */
 static bool locate_in_file(const struct spt_pt_filter *filter, struct mm_struct *mm, u64 *first,
 			   u64 *last)
 {
@@ -102,12 +98,12 @@ static bool locate_in_file(const struct spt_pt_filter *filter, struct mm_struct 
 }
 
 /**
- * spt_pt_filters_locate() - work out where filters lie
- * @filters: a copy of an event's
- * @mm: to look for their files in; if it is NULL, they count as not mapped
- * @ranges: filled in
+ * spt_pt_filters_locate() - convert filters to address ranges
+ * @filters: a copy of an event's filters
+ * @mm: where to look for their files; if NULL, the files count as not mapped
+ * @ranges: the result, which omits filters whose files are not mapped
  *
- * Context: With @mm, under its mmap_lock, and may sleep.
+ * Context: Any if @mm is NULL. Otherwise under its mmap_lock, and may sleep.
  */
 void spt_pt_filters_locate(const struct spt_pt_filters *filters, struct mm_struct *mm,
 			   struct spt_ranges *ranges)
@@ -126,12 +122,9 @@ void spt_pt_filters_locate(const struct spt_pt_filters *filters, struct mm_struc
 	}
 }
 
-/**
- * spt_pt_filters_are_stale() - may the filters' files lie elsewhere than the ranges say?
- * @event: about to trace the current thread
- *
- * Context: Interrupts off.
- * Return: true if so.
+/*
+ * Must the ranges be looked up again for the current thread? They must in another address space,
+ * and when exec_vm shows that code was mapped or unmapped. Interrupts are off.
  */
 bool spt_pt_filters_are_stale(const struct perf_event *event)
 {
@@ -141,11 +134,10 @@ bool spt_pt_filters_are_stale(const struct perf_event *event)
 				     pt->ranges_exec_vm != READ_ONCE(current->mm->exec_vm));
 }
 
-/**
- * spt_pt_filters_sync() - pmu->addr_filters_sync(): the filters or their mappings have changed
- * @event: stopped, and on this CPU
- *
- * Context: perf_event_addr_filters_sync(), with interrupts off and the list's lock held.
+/*
+ * pmu->addr_filters_sync(): the filters or their mappings have changed. The event is stopped on
+ * this CPU, interrupts are off and the list's lock is held, so only copy the filters. Clearing
+ * ranges_mm makes the next plan look for their files.
  */
 void spt_pt_filters_sync(struct perf_event *event)
 {

@@ -10,13 +10,9 @@
 #include "../params.h"
 #include "pt.h"
 
-/**
- * spt_pt_kernel_check() - check what a new event asks of kernel mode
- * @attr: of an event that is not inherited
- * @calls: gets the calls that it is to follow
- *
- * Context: pmu->event_init(). May sleep.
- * Return: 0, or the errno for perf_event_open().
+/*
+ * Checks what a new, not inherited event asks of kernel mode, and fills in the @calls to trace.
+ * Returns 0 or a negative errno. May sleep.
  */
 int spt_pt_kernel_check(const struct perf_event_attr *attr, struct spt_pt_calls *calls)
 {
@@ -38,20 +34,14 @@ int spt_pt_kernel_check(const struct perf_event_attr *attr, struct spt_pt_calls 
 	/* The gaps in a call must show, even one that ends where it began. */
 	if (attr->config & SOFTPT_NOIRQ)
 		return spt_refuse(EINVAL, "noirq is for user mode; set exclude_kernel");
-	if (chosen && copy_from_user(&calls->set, u64_to_user_ptr(attr->config2), sizeof(calls->set)))
+	if (chosen &&
+	    copy_from_user(&calls->set, u64_to_user_ptr(attr->config2), sizeof(calls->set)))
 		return spt_refuse(EFAULT, "syscalls needs a struct softpt_syscalls at config2");
 	calls->all = !chosen;
 	return 0;
 }
 
-/**
- * spt_pt_kernel_wants() - is a system call among those of an event?
- * @calls: from spt_pt_kernel_check()
- * @nr: as the thread has given it; -1 for a 32-bit call
- *
- * Context: Any.
- * Return: true if so.
- */
+/* @nr comes from user space unchecked, and is -1 for a 32-bit call. */
 bool spt_pt_kernel_wants(const struct spt_pt_calls *calls, unsigned int nr)
 {
 	if (nr >= SOFTPT_NR_SYSCALLS || calls->all)

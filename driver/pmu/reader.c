@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * A reader makes room with a mere store, so somebody has to poll. For the data ring that cannot
- * be the threads that wait: each time they woke, their context switches would fill it further.
+ * A reader frees space with a plain store, which wakes nobody, so somebody has to poll. For the
+ * data ring a work item does: if the waiting threads polled, the records of their context switches
+ * would fill the ring further.
  */
 #include <linux/jiffies.h>
 #include <linux/mm.h>
@@ -9,15 +10,16 @@
 
 #include "reader.h"
 
-static u64 tails_of(const struct spt_reader *reader)
+/* Both tails only grow, so their sum changes whenever the reader consumes anything. */
+static u64 sum_of_tails(const struct spt_reader *reader)
 {
 	const struct perf_event_mmap_page *page = reader->page;
 
 	return page ? READ_ONCE(page->data_tail) + READ_ONCE(page->aux_tail) : 0;
 }
 
-/* The other half is for what threads do in the kernel, where they cannot wait. */
-static bool lags_in_records(const struct spt_reader *reader)
+/* The other half is kept for records that threads cause in the kernel, where they cannot wait. */
+static bool data_ring_is_half_full(const struct spt_reader *reader)
 {
 	const struct perf_event_mmap_page *page = reader->page;
 
@@ -25,9 +27,9 @@ static bool lags_in_records(const struct spt_reader *reader)
 		       READ_ONCE(page->data_size) / 2;
 }
 
-static bool has_moved(const struct spt_reader *reader)
+static bool has_progressed(const struct spt_reader *reader)
 {
-	return !READ_ONCE(reader->awaited) || READ_ONCE(reader->tails) != tails_of(reader);
+	return !READ_ONCE(reader->waited_for) || READ_ONCE(reader->tails) != sum_of_tails(reader);
 }
 
 static void wake_waiters(struct spt_reader *reader)
@@ -41,32 +43,23 @@ static void spt_reader_poll(struct work_struct *work)
 {
 	struct spt_reader *reader = container_of(work, struct spt_reader, work.work);
 
-	/* A thread that comes later starts this again, as it plans once more on the queue. */
-	if (wq_has_sleeper(__var_waitqueue(reader)) && lags_in_records(reader) &&
+	/*
+	 * It is safe to stop when nobody waits: a thread makes its plan again after it has joined
+	 * the wait queue, and spt_reader_watch_records() then restarts the polling.
+	 */
+	if (wq_has_sleeper(__var_waitqueue(reader)) && data_ring_is_half_full(reader) &&
 	    !spt_reader_is_stuck(reader))
 		schedule_delayed_work(&reader->work, 1);
 	else
 		wake_waiters(reader);
 }
 
-/**
- * spt_reader_init() - prepare a reader, whose page is not known yet
- * @reader: zeroed
- *
- * Context: Any.
- */
 void spt_reader_init(struct spt_reader *reader)
 {
 	INIT_DELAYED_WORK(&reader->work, spt_reader_poll);
 }
 
-/**
- * spt_reader_set_page() - give a reader that has none its ring's control page
- * @reader: the reader
- * @page: or NULL. @reader->work may look at it after the ring has gone.
- *
- * Context: Interrupts off, in the buffer's writer.
- */
+/* @page may be NULL. Takes a reference, since spt_reader_poll() can run after the ring is freed. */
 void spt_reader_set_page(struct spt_reader *reader, const struct perf_event_mmap_page *page)
 {
 	if (page)
@@ -74,12 +67,7 @@ void spt_reader_set_page(struct spt_reader *reader, const struct perf_event_mmap
 	reader->page = page;
 }
 
-/**
- * spt_reader_exit() - release those that wait; they use @reader only as a key
- * @reader: whose buffer has no writer left
- *
- * Context: Process context. May sleep.
- */
+/* Wakes the waiting threads, which use @reader only as a key, so it can be freed. May sleep. */
 void spt_reader_exit(struct spt_reader *reader)
 {
 	cancel_delayed_work_sync(&reader->work);
@@ -88,47 +76,33 @@ void spt_reader_exit(struct spt_reader *reader)
 		put_page(virt_to_page(reader->page));
 }
 
-/**
- * spt_reader_await() - note that a thread is about to wait
- * @reader: that it waits for
- * @patience: in jiffies, counted from the first wait since the reader last took anything
- *
- * Context: Interrupts off, in the buffer's writer.
+/*
+ * A thread is about to wait. The @timeout, in jiffies, runs from the first wait since the reader
+ * last consumed anything, so later waits do not extend it.
  */
-void spt_reader_await(struct spt_reader *reader, unsigned long patience)
+void spt_reader_await(struct spt_reader *reader, unsigned long timeout)
 {
-	if (!has_moved(reader))
+	if (!has_progressed(reader))
 		return;
-	WRITE_ONCE(reader->deadline, jiffies + patience);
-	WRITE_ONCE(reader->tails, tails_of(reader));
-	WRITE_ONCE(reader->awaited, true);
+	WRITE_ONCE(reader->deadline, jiffies + timeout);
+	WRITE_ONCE(reader->tails, sum_of_tails(reader));
+	WRITE_ONCE(reader->waited_for, true);
 }
 
-/**
- * spt_reader_is_stuck() - has the patience of spt_reader_await() run out?
- * @reader: in question
- *
- * Context: Any.
- * Return: true from then until the reader takes something.
- */
+/* True from the timeout of spt_reader_await() until the reader consumes something. Any context. */
 bool spt_reader_is_stuck(const struct spt_reader *reader)
 {
-	return !has_moved(reader) && time_is_before_jiffies(READ_ONCE(reader->deadline));
+	return !has_progressed(reader) && time_is_before_jiffies(READ_ONCE(reader->deadline));
 }
 
-/**
- * spt_reader_watch_records() - is the data ring too full for a thread to go on?
- * @reader: of the ring
- *
- * If so, wake_up_var(@reader) follows once it has room, or the reader is stuck or gone. perf's
- * default watermark has woken the reader by now.
- *
- * Context: Interrupts off, in the buffer's writer.
- * Return: true if so.
+/*
+ * Returns true if a thread must wait for room in the data ring. wake_up_var(@reader) then follows
+ * once there is room, or the reader is stuck or gone. perf's default watermark, half of the ring,
+ * has already woken the reader.
  */
 bool spt_reader_watch_records(struct spt_reader *reader)
 {
-	if (!lags_in_records(reader))
+	if (!data_ring_is_half_full(reader))
 		return false;
 	schedule_delayed_work(&reader->work, 1);
 	return true;

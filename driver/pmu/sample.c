@@ -7,13 +7,13 @@
 #include "count.h"
 
 /*
- * A sample costs two traps or more, which take time and retire nothing. With a frequency,
- * perf_adjust_period() would answer that with ever shorter periods. It is a prime, so that
- * samples do not fall on the same few instructions of a loop.
+ * A sample costs two traps or more, which take time and retire nothing. In frequency mode
+ * perf_adjust_period() would respond with ever shorter periods, so set a floor. It is a prime, so
+ * that samples do not fall on the same few instructions of a loop.
  */
 #define MIN_FREQ_PERIOD	65521
 
-/* Turns the sample that perf_tp_event() has made into a counter's. */
+/* perf_tp_event() builds a tracepoint's sample. Fill in the counter's data, and pass it on. */
 static void spt_sample_overflow_handler(struct perf_event *event, struct perf_sample_data *data,
 					struct pt_regs *regs)
 {
@@ -39,12 +39,6 @@ static void new_period(struct perf_event *event, u64 elapsed)
 	local64_set(&hw->period_left, hw->last_period - elapsed);
 }
 
-/**
- * spt_sample_init() - set up a sampling counter
- * @counter: a new one
- *
- * Context: pmu->event_init().
- */
 void spt_sample_init(struct spt_counter *counter)
 {
 	struct perf_event *event = counter->event;
@@ -60,14 +54,10 @@ void spt_sample_init(struct spt_counter *counter)
 	}
 }
 
-/**
- * spt_sample_start() - begin a new period if the core asks for one
- * @counter: a sampling one
- *
- * The core asks by clearing period_left. perf_adjust_period() may do so at each tick, so
- * with a frequency, starting from nothing would never get to a sample.
- *
- * Context: pmu->start().
+/*
+ * For pmu->start(). perf asks for a new period by clearing period_left. In frequency mode
+ * perf_adjust_period() may do so at each tick, so keep the part that has elapsed, or the counter
+ * would never reach a sample.
  */
 void spt_sample_start(struct spt_counter *counter)
 {
@@ -77,13 +67,7 @@ void spt_sample_start(struct spt_counter *counter)
 		new_period(event, event->attr.freq ? counter->elapsed : 0);
 }
 
-/**
- * spt_sample_cost() - estimate how long one of a counter's samples takes to write
- * @counter: a sampling one
- *
- * Context: Interrupts off, on the event's CPU.
- * Return: a multiple of the time for a plain sample.
- */
+/* Estimates the time to write one of @counter's samples, in units of a plain sample. */
 unsigned int spt_sample_cost(const struct spt_counter *counter)
 {
 	const struct perf_event *event = counter->event;
@@ -102,18 +86,16 @@ unsigned int spt_sample_cost(const struct spt_counter *counter)
 	return cost;
 }
 
-/**
- * spt_sample_postpone() - move a sample that is due to the next event
- * @counter: a sampling one
- *
- * Context: Interrupts off, on the event's CPU.
- */
+/* Moves a sample that is due to the counter's next event. */
 void spt_sample_postpone(struct spt_counter *counter)
 {
 	local64_set(&counter->event->hw.period_left, 1);
 }
 
-/* The instruction that ended the period. There is none if the program has forged its log. */
+/*
+ * Finds the instruction that ended the period: period_left is minus the number of events after it.
+ * Engines step that instruction, so it is among the sites unless the program has forged its log.
+ */
 static const struct spt_site *find_site(const struct spt_counter *counter,
 					const struct spt_sites *sites)
 {
@@ -139,6 +121,7 @@ static u64 user_address_or_zero(u64 address)
 	return address < TASK_SIZE_MAX ? address : 0;
 }
 
+/* Tries the two paths of compat/perf_overflow.c, the better one first; either can refuse. */
 static bool write_sample(const struct spt_counter *counter, struct pt_regs *regs)
 {
 	struct perf_event *event = counter->event;
@@ -150,12 +133,10 @@ static bool write_sample(const struct spt_counter *counter, struct pt_regs *regs
 	       spt_compat_output(event, regs, counter->address, counter->stack);
 }
 
-/**
- * spt_sample_take() - write a counter's sample, or postpone it if that cannot be done now
- * @counter: whose period_left has reached 0
- * @sites: of the run that ended the period
- *
- * Context: The client's report. Can call pmu->stop() and pmu->start() of any event.
+/*
+ * Writes the sample of a counter whose period has ended, or postpones it if that is impossible
+ * now. Called from the report. Throttling and aux_pause can make it call any event's stop() and
+ * start().
  */
 void spt_sample_take(struct spt_counter *counter, const struct spt_sites *sites)
 {

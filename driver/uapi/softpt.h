@@ -34,15 +34,15 @@
 #define SOFTPT_PSB_PERIOD_MASK		(_ULL(0xf) << SOFTPT_PSB_PERIOD_SHIFT)
 #define SOFTPT_EVENT_TRACE		_BITULL(31)	/* refused */
 #define SOFTPT_NOTNT			_BITULL(55)	/* refused */
-/* Ours alone: of the kernel, trace only the calls in the struct softpt_syscalls at config2. */
+/* softpt only: of the kernel, trace only the calls in the struct softpt_syscalls at config2. */
 #define SOFTPT_SYSCALLS			_BITULL(56)
-/* Ours alone: send code that is in no stable file to the pipe whose descriptor config1 holds. */
+/* softpt only: send code that is in no stable file to the pipe whose descriptor is in config1. */
 #define SOFTPT_CODE			_BITULL(57)
-/* Ours alone: leave interrupts, faults and preemption out of the trace where that is possible. */
+/* softpt only: leave interrupts, faults and preemption out of the trace where that is possible. */
 #define SOFTPT_NOIRQ			_BITULL(58)
-/* Ours alone: the smallest trace, at more cost to the program. */
+/* softpt only: the smallest trace, at more cost to the program. */
 #define SOFTPT_COMPACT			_BITULL(59)
-/* Ours alone: a thread waits for room in the AUX buffer. */
+/* softpt only: a thread waits for room in the AUX buffer. */
 #define SOFTPT_LOSSLESS			_BITULL(62)
 
 /* In config1: the descriptor for SOFTPT_CODE. */
@@ -106,7 +106,7 @@ struct softpt_code {
 	__u8 bytes[SOFTPT_CODE_SIZE];
 };
 
-/* The counting PMU: these bits hold an enum softpt_event. */
+/* The counting PMU: these bits are an enum softpt_event. */
 #define SOFTPT_EVENT_MASK		_ULL(0xff)
 
 enum softpt_event {
@@ -125,7 +125,7 @@ enum softpt_event {
 	 * What the driver does to a thread for the sake of other events. These make no
 	 * engine run, and cannot sample.
 	 */
-	SOFTPT_GAPS			= 0x80,	/* times that instructions ran unseen */
+	SOFTPT_GAPS			= 0x80,	/* times that instructions were missed */
 	SOFTPT_LOG_FAULTS		= 0x81,	/* page faults that the driver caused */
 	SOFTPT_FALLBACKS		= 0x82,	/* instructions stepped, not translated */
 	SOFTPT_CACHE_FLUSHES		= 0x83,	/* times that a full code cache was emptied */

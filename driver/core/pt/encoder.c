@@ -32,14 +32,14 @@ static void put_psb(struct spt_encoder *enc)
 	spt_timing_restart(enc);
 	if (enc->on) {
 		put_mode(enc);
-		/* In full: perf peeks at this FUP before the PSB has reset its last IP. */
+		/* Force a full IP: perf peeks at this FUP before the PSB has reset its last IP. */
 		s->last_ip = ~enc->ip;
 		spt_put_ip(s, SPT_PKT_FUP, enc->ip);
 	}
 	spt_put(s, PKT_PSBEND, 2);
 	if (enc->gap) {
 		spt_put(s, PKT_OVF, 2);
-		/* The pause that it was part of has no start in the trace. */
+		/* The TIP.PGD that this time is relative to was lost in the gap. */
 		enc->clock.held = 0;
 	}
 	enc->gap = false;
@@ -51,8 +51,8 @@ static void put_psb_if_due(struct spt_encoder *enc)
 		put_psb(enc);
 }
 
-/* While nothing is traced, time is only noted. This catches up with it. */
-static void break_silence(struct spt_encoder *enc)
+/* While tracing is off, time is only noted. Write the PSB and timing packets that are due. */
+static void catch_up(struct spt_encoder *enc)
 {
 	put_psb_if_due(enc);
 	spt_timing_advance(enc, true);
@@ -66,15 +66,15 @@ static void put_disable(struct spt_encoder *enc)
 	enc->on = false;
 }
 
-/* Tracing is off, and the thread is at @ip: does that change anything? */
-static void arrive_at(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
+/* Tracing is off and the thread is at @ip. Turn it on, or stop, if the filters say so. */
+static void enable_at(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 {
 	enum spt_zone zone = spt_ranges_zone(enc->ranges, ip);
 
 	if (zone == SPT_ZONE_OUTSIDE || enc->stopped)
 		return;
 
-	break_silence(enc);
+	catch_up(enc);
 	if (zone == SPT_ZONE_STOP) {
 		spt_put(&enc->stream, PKT_STOP, 2);
 		enc->stopped = true;
@@ -82,7 +82,7 @@ static void arrive_at(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 		enc->ip = ip;
 		enc->mode = mode;
 		enc->on = true;
-		spt_timing_tell_held(enc);
+		spt_timing_put_held(enc);
 		put_mode(enc);
 		spt_put_ip(&enc->stream, SPT_PKT_TIP_PGE, ip);
 	}
@@ -151,27 +151,18 @@ static void put_branch(struct spt_encoder *enc, enum spt_transfer transfer, u64 
 	}
 }
 
-/**
- * spt_enc_set_output() - go on writing somewhere else
- * @enc: the encoder
- * @pos: where
- * @room: bytes that engines may use there; SPT_ENC_SLACK more must be writable
- *
- * Context: Any.
- */
+/* Moves the output to @pos. Engines may use @room bytes; SPT_ENC_SLACK more must be writable. */
 void spt_enc_set_output(struct spt_encoder *enc, u8 *pos, size_t room)
 {
+	/* Keep the distance to the next PSB. */
 	enc->psb_at = pos + (enc->psb_at > enc->stream.pos ? enc->psb_at - enc->stream.pos : 0);
 	enc->stream.pos = pos;
 	enc->end = pos + room;
 }
 
-/**
- * spt_enc_take_stop() - was a stop range reached?
- * @enc: the encoder, which will trace again after this
- *
- * Context: Any.
- * Return: true once for each stop. The caller keeps the engines away from then on.
+/*
+ * Returns true once each time a stop range is reached. The encoder would trace again after that,
+ * so the caller has to keep the stop in effect.
  */
 bool spt_enc_take_stop(struct spt_encoder *enc)
 {
@@ -181,14 +172,7 @@ bool spt_enc_take_stop(struct spt_encoder *enc)
 	return stopped;
 }
 
-/**
- * spt_enc_time() - what follows happens at this time
- * @enc: the encoder
- * @tsc: the time
- * @exact: without it, the time may be left out or rounded down if little has passed
- *
- * Context: Any.
- */
+/* What follows happens at @tsc. Unless @exact, a small advance may be rounded down or omitted. */
 void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact)
 {
 	enc->clock.now = tsc;
@@ -200,13 +184,9 @@ void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact)
 	}
 }
 
-/**
- * spt_enc_resume() - the thread is about to execute an instruction
- * @enc: the encoder
- * @ip: its address. Nothing but a PSB that is due is written if the decoder expects it.
- * @mode: its mode
- *
- * Context: Any.
+/*
+ * The thread is about to execute the instruction at @ip. If the decoder expects just that, as
+ * after a trap of the engine's own, only a PSB that is due is written.
  */
 void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 {
@@ -215,18 +195,12 @@ void spt_enc_resume(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 		return;
 	}
 	spt_enc_interrupt(enc);
-	arrive_at(enc, ip, mode);
+	enable_at(enc, ip, mode);
 }
 
-/**
- * spt_enc_retire() - the next instruction has completed
- * @enc: the encoder
- * @transfer: its kind
- * @after: the address after it; matters for calls only
- * @next: where the thread goes on
- * @mode: the mode there
- *
- * Context: Any, after spt_enc_resume().
+/*
+ * An instruction has retired, some time after spt_enc_resume(). The thread continues at @next, in
+ * @mode. @after is the address after the instruction, and matters only for calls.
  */
 void spt_enc_retire(struct spt_encoder *enc, enum spt_transfer transfer, u64 after, u64 next,
 		    enum spt_mode mode)
@@ -244,16 +218,11 @@ void spt_enc_retire(struct spt_encoder *enc, enum spt_transfer transfer, u64 aft
 		put_branch(enc, transfer, after, next, mode);
 		enc->ip = next;
 	} else if (enc->config.branches) {
-		arrive_at(enc, next, mode);
+		enable_at(enc, next, mode);
 	}
 }
 
-/**
- * spt_enc_interrupt() - the kernel took over before the next instruction
- * @enc: the encoder, which is left with nothing pending
- *
- * Context: Any.
- */
+/* The kernel took over before the next instruction: FUP and TIP.PGD. No TNT bits stay pending. */
 void spt_enc_interrupt(struct spt_encoder *enc)
 {
 	if (!enc->on)
@@ -262,14 +231,10 @@ void spt_enc_interrupt(struct spt_encoder *enc)
 	put_disable(enc);
 }
 
-/**
- * spt_enc_suspend() - let the flow outlast the spt_enc_switch() that follows
- * @enc: an encoder that gets only one thread, which is losing its CPU. It needs spt_enc_open()
- *	before that goes on.
- *
- * If it never does, the trace lacks the instructions since its last packet.
- *
- * Context: Any.
+/*
+ * For noirq: hides the context switch that follows, by turning tracing off without a packet. The
+ * buffer must be one thread's alone, and spt_enc_open() turns tracing on again. If that never
+ * happens, the trace lacks the instructions since its last packet.
  */
 void spt_enc_suspend(struct spt_encoder *enc)
 {
@@ -278,12 +243,7 @@ void spt_enc_suspend(struct spt_encoder *enc)
 	enc->on = false;
 }
 
-/**
- * spt_enc_switch() - like spt_enc_interrupt(), and what runs next may be another thread
- * @enc: the encoder
- *
- * Context: Any.
- */
+/* Like spt_enc_interrupt(), when another thread may be traced next. */
 void spt_enc_switch(struct spt_encoder *enc)
 {
 	spt_enc_interrupt(enc);
@@ -291,12 +251,7 @@ void spt_enc_switch(struct spt_encoder *enc)
 	enc->clock.held = 0;
 }
 
-/**
- * spt_enc_gap() - like spt_enc_interrupt(), and what runs next is not recorded
- * @enc: the encoder, which will write a PSB+ and an OVF when it goes on
- *
- * Context: Any.
- */
+/* Like spt_enc_interrupt(), when what runs next is lost. Tracing resumes with PSB+ and OVF. */
 void spt_enc_gap(struct spt_encoder *enc)
 {
 	spt_enc_interrupt(enc);
@@ -304,15 +259,7 @@ void spt_enc_gap(struct spt_encoder *enc)
 	enc->psb_at = enc->stream.pos;
 }
 
-/**
- * spt_enc_ptwrite() - a PTWRITE is about to retire
- * @enc: the encoder
- * @ip: its address
- * @payload: its operand
- * @size: of the operand: 4 or 8
- *
- * Context: Any.
- */
+/* The PTWRITE at @ip is about to retire. @size is that of its operand, 4 or 8. */
 void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int size)
 {
 	struct spt_stream *s = &enc->stream;

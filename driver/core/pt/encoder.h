@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Turns control flow into Intel PT packets. Pure: it knows nothing of tasks or perf. */
+/*
+ * Turns control flow into Intel PT packets. It knows nothing of tasks or perf and takes no locks,
+ * so it runs in any context, and in user space.
+ */
 #ifndef SOFTPT_PT_ENCODER_H
 #define SOFTPT_PT_ENCODER_H
 
@@ -7,99 +10,58 @@
 #include "packet.h"
 
 /*
- * The encoder checks no bounds. Its caller stops once spt_enc_room() is 0, and
- * keeps this much space beyond for what was under way and for ending the flow.
+ * The encoder checks no bounds. Its caller stops once spt_enc_room() is 0, and keeps this much
+ * more space for the packets in progress and for turning tracing off.
  */
 #define SPT_ENC_SLACK	512
 
-/**
- * struct spt_enc_config - the packets that a client asked for
- * @psb_bytes: distance between PSBs
- * @ctc_num: with @ctc_den, the ratio of the TSC to the clock that MTC counts
- * @ctc_den: see @ctc_num
- * @mtc_period: an MTC marks a change of this bit of that clock
- * @cyc_thresh: a CYC needs 2^(@cyc_thresh - 1) cycles
- * @cbr: the ratio for CBR packets that makes a cycle one TSC tick
- * @branches: TNT, TIP, FUP and MODE
- * @retcomp: compress returns
- * @tsc: TSC
- * @mtc: MTC and TMA
- * @cyc: CYC
- * @fup_on_ptw: a FUP after each PTW
- * @compact: make the trace as small as can be, even where strings.h would be faster
- * @noirq: write nothing for an interrupt after which the thread goes on where it was
- * @zero: padding, so that memcmp() compares
- */
+/* The packets that an event asked for. */
 struct spt_enc_config {
-	u32 psb_bytes;
-	u32 ctc_num;
+	u32 psb_bytes;			/* distance between PSBs */
+	u32 ctc_num;			/* TSC ticks to crystal-clock ticks is num:den */
 	u32 ctc_den;
-	u8 mtc_period;
-	u8 cyc_thresh;
-	u8 cbr;
-	bool branches;
-	bool retcomp;
+	u8 mtc_period;			/* an MTC marks a change of this bit of the CTC */
+	u8 cyc_thresh;			/* a CYC needs 2^(cyc_thresh - 1) cycles */
+	u8 cbr;				/* the CBR ratio that makes a cycle one TSC tick */
+	bool branches;			/* TNT, TIP, FUP and MODE */
+	bool retcomp;			/* compress returns */
 	bool tsc;
-	bool mtc;
+	bool mtc;			/* MTC and TMA */
 	bool cyc;
 	bool fup_on_ptw;
-	bool compact;
-	bool noirq;
-	u8 zero;
+	bool compact;			/* the smallest trace, though strings.h is faster */
+	bool noirq;			/* omit interrupts that return to the same place */
+	u8 zero;			/* explicit padding, for memcmp() */
 };
 
-/**
- * struct spt_clock - the time, and what the decoder knows of it
- * @now: the latest time point
- * @tsc: when the last TSC packet was written
- * @tsc_at: where; only for comparing
- * @held: how long the driver has held the thread up since tracing went off
- * @cyc: what the next CYC packet counts from
- * @mtc: the number of the MTC period that the decoder is in
- */
+/* The time, and what the decoder knows of it. All are TSC values except @tsc_at and @mtc. */
 struct spt_clock {
-	u64 now;
-	u64 tsc;
-	unsigned long tsc_at;
-	u64 held;
-	u64 cyc;
-	u64 mtc;
+	u64 now;			/* the latest time point */
+	u64 tsc;			/* in the last TSC packet */
+	unsigned long tsc_at;		/* the output position of that packet */
+	u64 held;			/* the driver's time since tracing went off */
+	u64 cyc;			/* what the next CYC packet counts from */
+	u64 mtc;			/* the MTC period that the decoder is in */
 };
 
-/**
- * struct spt_encoder - one stream of packets
- * @sink: for spt_flow_add(). All other fields are private to this folder.
- * @stream: the output
- * @end: where the room ends
- * @psb_at: a PSB+ is due once the output gets here
- * @ranges: the address filters; never NULL
- * @ip: of the next instruction, while @on
- * @mode: the enum spt_mode of that instruction
- * @on: between a TIP.PGE and a TIP.PGD
- * @suspended: the decoder takes it to be @on, and the next spt_enc_open() makes that so
- * @stopped: a stop range was reached; spt_enc_take_stop() clears it
- * @translating: the thread waits for that, and the trace is yet to say so; only while @on
- * @gap: execution went unrecorded, and the next PSB+ must say so
- * @config: fixed by spt_enc_init()
- * @clock: see struct spt_clock
- * @returns: the decoder's return stack, as far as all decoders agree on it
- */
+/* One stream of packets. */
 struct spt_encoder {
+	/* For spt_flow_add(). All other fields are private to this folder. */
 	struct spt_sink sink;
 	struct spt_stream stream;
-	u8 *end;
-	u8 *psb_at;
-	const struct spt_ranges *ranges;
-	u64 ip;
-	u8 mode;
-	bool on;
-	bool suspended;
-	bool stopped;
-	bool translating;
-	bool gap;
+	u8 *end;			/* of the room that engines may use */
+	u8 *psb_at;			/* a PSB+ is due once the output gets here */
+	const struct spt_ranges *ranges;	/* the address filters; never NULL */
+	u64 ip;				/* of the next instruction, while @on */
+	u8 mode;			/* its enum spt_mode */
+	bool on;			/* between a TIP.PGE and a TIP.PGD */
+	bool suspended;			/* see spt_enc_suspend() */
+	bool stopped;			/* see spt_enc_take_stop() */
+	bool translating;		/* spt_timing_translated() has a mark to write */
+	bool gap;			/* the next PSB+ must be followed by an OVF */
 	struct spt_enc_config config;
 	struct spt_clock clock;
-	u64 returns[SPT_RETURN_SLOTS];
+	u64 returns[SPT_RETURN_SLOTS];	/* the return stack that all decoders agree on */
 };
 
 /* Where the next byte goes. */

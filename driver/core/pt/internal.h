@@ -10,7 +10,7 @@ void spt_timing_restart(struct spt_encoder *enc);
 void spt_timing_advance(struct spt_encoder *enc, bool exact);
 void spt_timing_translating(struct spt_encoder *enc, u64 tsc);
 void spt_timing_translated(struct spt_encoder *enc, u64 tsc);
-void spt_timing_tell_held(struct spt_encoder *enc);
+void spt_timing_put_held(struct spt_encoder *enc);
 
 /* encoder.c */
 void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact);

@@ -25,20 +25,13 @@
 /* Not canonical, so no return goes there. */
 #define SPT_NO_RETURN		BIT_ULL(63)
 
-/**
- * struct spt_stream - what changes with each branch; fits in registers
- * @pos: where the next byte goes. Up to eight bytes from it get scribbled on.
- * @tnt: pending taken and not-taken bits, the newest lowest; stale above @nr_tnt
- * @last_ip: what IP payloads are compressed against
- * @nr_tnt: less than SPT_LONG_TNT_BITS
- * @top: the newest entry of the return stack
- */
+/* The state that changes with each branch. It is small, so that a drain keeps it in registers. */
 struct spt_stream {
-	u8 *pos;
-	u64 tnt;
-	u64 last_ip;
-	u32 nr_tnt;
-	u8 top;
+	u8 *pos;			/* the next byte; eight from here get clobbered */
+	u64 tnt;			/* pending bits, newest lowest; stale above @nr_tnt */
+	u64 last_ip;			/* what IP payloads are compressed against */
+	u32 nr_tnt;			/* less than SPT_LONG_TNT_BITS */
+	u8 top;				/* the newest entry of the return stack */
 };
 
 /* Append the low @size bytes of @value. */
@@ -92,6 +85,7 @@ static __always_inline void spt_put_ip(struct spt_stream *s, u8 opcode, u64 ip)
 
 	spt_flush_tnt(s);
 	s->last_ip = ip;
+	/* Bits 5 to 7 of the header are IPBytes: 1 and 2 update the low bits, 3 sign-extends. */
 	if (!(changed >> 16)) {
 		spt_put(s, ip << 8 | 1 << 5 | opcode, 3);
 	} else if (!(changed >> 32)) {

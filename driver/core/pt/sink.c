@@ -56,7 +56,7 @@ static void spt_enc_sink_interrupt(struct spt_sink *sink, u64 tsc)
 	struct spt_encoder *enc = to_encoder(sink);
 
 	spt_enc_time(enc, tsc, true);
-	/* spt_enc_resume() makes up for it if the thread goes on elsewhere, as in a signal handler. */
+	/* With noirq, spt_enc_resume() writes the FUP if the thread resumes elsewhere. */
 	if (!enc->config.noirq)
 		spt_enc_interrupt(enc);
 }
@@ -84,19 +84,15 @@ static const struct spt_sink_ops ops_with_branches = {
 	.drain		= spt_enc_sink_drain,
 };
 
-/* Such a trace must be the same whether or not an engine runs for some other sink. */
+/* With branch=0 the trace must not depend on whether an engine runs for some other sink. */
 static const struct spt_sink_ops ops_without_branches = {
 	.resume		= spt_enc_sink_resume,
 	.ptwrite	= spt_enc_sink_ptwrite,
 };
 
-/**
- * spt_enc_init() - start a new stream of packets
- * @enc: the encoder. It needs spt_enc_set_output() and spt_flow_add() afterwards.
- * @config: copied
- * @ranges: the address filters, which must last as long as @enc is used with them
- *
- * Context: Any.
+/*
+ * Starts a new stream. @config is copied; @ranges must last while @enc is used. Call
+ * spt_enc_set_output() and spt_flow_add() next.
  */
 void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
 		  const struct spt_ranges *ranges)
@@ -109,13 +105,12 @@ void spt_enc_init(struct spt_encoder *enc, const struct spt_enc_config *config,
 }
 
 /**
- * spt_enc_open() - go on with a stream if that can be done, or else start a new one
+ * spt_enc_open() - continue an encoder's stream if possible, or else start a new one
  * @enc: an encoder that was used before, or all zeroes
- * @config: copied; compared with the last one
+ * @config: a stream continues only if this is unchanged
  * @ranges: as for spt_enc_init()
  *
- * Context: Any.
- * Return: true if the last writer was cut off in mid-flow. The stream then shows a gap.
+ * Return: true if the last writer left tracing on. The stream then shows a gap.
  */
 bool spt_enc_open(struct spt_encoder *enc, const struct spt_enc_config *config,
 		  const struct spt_ranges *ranges)
@@ -133,14 +128,7 @@ bool spt_enc_open(struct spt_encoder *enc, const struct spt_enc_config *config,
 	return cut_off;
 }
 
-/**
- * spt_enc_demand() - say what an encoder needs of an engine
- * @config: its packets
- * @ranges: its address filters
- * @demand: gets its ranges, packets, retcomp, compact, time and fine_time
- *
- * Context: Any.
- */
+/* Fills in what an encoder with this @config and these @ranges needs from an engine. */
 void spt_enc_demand(const struct spt_enc_config *config, const struct spt_ranges *ranges,
 		    struct spt_demand *demand)
 {

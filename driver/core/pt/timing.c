@@ -15,11 +15,12 @@
 
 /* About a microsecond: TSC packets that need not be exact are no denser. */
 #define TSC_SPACING	2048
-/* An MTC holds eight bits and a TMA at least seven of them: decoders follow no longer stride. */
+/* An MTC has eight bits of the clock and a TMA at least seven, so decoders miss longer strides. */
 #define MTC_MAX_STRIDE	127
 /* A run with less trace than this, its TSC included, takes far less time than its trap. */
 #define BRIEF_RUN_BYTES	32
 
+/* value * mul / div, without overflowing 64 bits. */
 static u64 scale(u64 value, u32 mul, u32 div)
 {
 	return value / div * mul + value % div * mul / div;
@@ -35,6 +36,7 @@ static u64 ctc_to_tsc(const struct spt_enc_config *config, u64 ctc)
 	return scale(ctc, config->ctc_num, config->ctc_den);
 }
 
+/* A TSC packet, and with MTC a TMA, which relates the crystal clock (CTC) to that TSC value. */
 static void put_tsc(struct spt_encoder *enc)
 {
 	const struct spt_enc_config *config = &enc->config;
@@ -70,12 +72,13 @@ static void put_cyc(struct spt_encoder *enc, u64 tsc)
 	enc->clock.cyc = tsc;
 	cycles = min(cycles, MAX_CYCLES);
 	spt_flush_tnt(s);
+	/* The first byte has five bits of the count, the others seven, and each a "more" bit. */
 	*s->pos++ = cycles << 3 | (cycles > 0x1f) << 2 | 3;
 	for (cycles >>= 5; cycles; cycles >>= 7)
 		*s->pos++ = cycles << 1 | (cycles > 0x7f);
 }
 
-/* Returns false if the decoder may have lost count. */
+/* Returns false if too many periods have passed for an MTC, so that a TSC is needed. */
 static bool put_mtc(struct spt_encoder *enc)
 {
 	const struct spt_enc_config *config = &enc->config;
@@ -94,25 +97,14 @@ static bool put_mtc(struct spt_encoder *enc)
 	return true;
 }
 
-/**
- * spt_timing_restart() - state the time in full, for a decoder that starts here
- * @enc: an encoder that is writing a PSB+
- *
- * Context: Any.
- */
+/* The timing packets of a PSB+, for a decoder that starts there. */
 void spt_timing_restart(struct spt_encoder *enc)
 {
 	put_tsc(enc);
 	spt_put(&enc->stream, enc->config.cbr << 16 | PKT_CBR, 4);
 }
 
-/**
- * spt_timing_advance() - bring the decoder's time up to @enc->clock.now
- * @enc: the encoder
- * @exact: as for spt_enc_time()
- *
- * Context: Any.
- */
+/* Brings the decoder's time up to @enc->clock.now. @exact is as for spt_enc_time(). */
 void spt_timing_advance(struct spt_encoder *enc, bool exact)
 {
 	const struct spt_enc_config *config = &enc->config;
@@ -129,12 +121,9 @@ void spt_timing_advance(struct spt_encoder *enc, bool exact)
 	}
 }
 
-/**
- * spt_timing_translating() - the time from here to spt_timing_translated() is ours
- * @enc: an encoder that is on, and writes TSC packets
- * @tsc: now
- *
- * Context: Any.
+/*
+ * The time from @tsc until spt_timing_translated() is the driver's. Tracing must be on, with TSC
+ * packets. A brief run since the last TSC packet counts as the driver's too, which saves a packet.
  */
 void spt_timing_translating(struct spt_encoder *enc, u64 tsc)
 {
@@ -145,15 +134,10 @@ void spt_timing_translating(struct spt_encoder *enc, u64 tsc)
 	spt_timing_advance(enc, true);
 }
 
-/**
- * spt_timing_translated() - if the thread has been waiting for a translation, mark that time
- * @enc: the encoder
- * @tsc: now
- *
- * The mark is a TSC packet that comes twice, as none does otherwise. It covers the time since
- * the time point before it, and does no harm to a decoder that knows nothing of it.
- *
- * Context: Any.
+/*
+ * Marks the end of a wait for translation, by writing the same TSC packet twice, which never
+ * happens otherwise. The mark covers the time since the previous time point, and is harmless to
+ * decoders that do not know it.
  */
 void spt_timing_translated(struct spt_encoder *enc, u64 tsc)
 {
@@ -165,22 +149,19 @@ void spt_timing_translated(struct spt_encoder *enc, u64 tsc)
 	put_tsc(enc);
 }
 
-/**
- * spt_timing_tell_held() - say how much of the time with tracing off was ours
- * @enc: an encoder that is about to write a TIP.PGE
+/*
+ * Before a TIP.PGE, records how much of the time with tracing off was the driver's.
  *
- * TSC packets cannot say it: other threads may have written later times meanwhile, and this one
- * may have waited on another CPU. An MNT packet is model-specific, so decoders pass over it.
- *
- * Context: Any.
+ * TSC packets cannot do that: other threads may have written later times meanwhile, and this one
+ * may have waited on another CPU. An MNT packet is model-specific, so other decoders skip it.
  */
-void spt_timing_tell_held(struct spt_encoder *enc)
+void spt_timing_put_held(struct spt_encoder *enc)
 {
 	if (!enc->clock.held)
 		return;
 	spt_put(&enc->stream, PKT_MNT, 3);
 	spt_put(&enc->stream, SOFTPT_MNT_HELD | (enc->clock.held & SOFTPT_MNT_TICKS), 8);
 	enc->clock.held = 0;
-	/* It is no part of the run that follows. */
+	/* Do not count this packet towards BRIEF_RUN_BYTES. */
 	enc->clock.tsc_at += MNT_BYTES;
 }
