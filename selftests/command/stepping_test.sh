@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# softpt record says when stepping has slowed a program, and why; softpt doctor, when it will.
+# softpt record says when stepping has slowed a program, and how to find out why;
+# softpt doctor, when it will.
 
 . "$(dirname "$0")/lib/tap.sh"
 . "$(dirname "$0")/lib/softpt.sh"
@@ -8,15 +9,19 @@
 
 STEPPED=$PROGS/stepped
 
-# expect_warning REASON CURE: and no other reason, in the file err.
+# expect_warning REASON ARGUMENT...: in the file err. The line that it prints, run with those
+# arguments after it, counts many steps for that reason and no other.
 expect_warning()
 {
-	expect_match 'single-stepping has slowed the program: [0-9,]{6,} instructions took about' err
-	expect_match "reason '$1': .*$2" err
-	expect_eq 1 "$(grep -c reason err)" "reasons in $(< err)"
+	local line
+
+	expect_match 'single-stepping has slowed the program: [0-9,]{6,} instructions' err
+	line=$(sed -n 's/.*for the reasons.*: perf stat/perf stat -x, -o counts/p' err)
+	bash -c "$line \"\$@\"" - "${@:2}"
+	expect_eq "softcount/fallbacks-$1/u" \
+		"$(awk -F, '/fallbacks/ && $1 > 500 { print $3 }' counts)" "reasons in $(< counts)"
 }
 
-# The programs spin for a time, so nothing bounds their steps.
 names_32_bit_code_to_an_unprivileged_user()
 {
 	may_step compat unbounded
@@ -24,14 +29,14 @@ names_32_bit_code_to_an_unprivileged_user()
 	cp "$PROGS/stepped32" .
 	set_sysctl perf_event_paranoid 2
 	exits 0 "${NOBODY[@]}" ./softpt record ./stepped32 plainly
-	expect_warning compat '32-bit code; use a 64-bit build'
+	expect_warning compat softpt record -o again.data ./stepped32 plainly
 }
 
 names_the_reason_of_a_child()
 {
 	may_step notsc unbounded
 	exits 0 record sh -c "$STEPPED without-rdtsc; true"
-	expect_warning notsc PR_SET_TSC
+	expect_warning notsc softpt record sh -c "$STEPPED without-rdtsc; true"
 }
 
 # attach_among_threads [COMMAND...]: COMMAND starts the recorder, which is left in $!.
@@ -50,9 +55,9 @@ warns_of_one_thread_among_many_before_the_end()
 {
 	attach_among_threads
 	wait_until grep -q reason err
+	expect_warning flags --timeout 1000
 	kill $!
 	wait $!
-	expect_warning flags alignment-check
 }
 
 # 42 threads take two descriptors on each CPU, and the recorder a few of its own.

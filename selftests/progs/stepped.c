@@ -1,39 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * stepped HOW [forever]: spins in a way that the translate engine leaves to the step engine, or
- * with "plainly" in one that it does not. However fast the machine, that is for long enough
- * to matter. "forever" makes the file "ready", and goes on until it is killed.
+ * with "plainly" in one that it does not. That is 30,000 instructions, enough for
+ * a warning. "forever" makes the file "ready", and goes on until it is killed.
  */
 #include <fcntl.h>
 #include <pthread.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <time.h>
 #include <unistd.h>
 #include <x86intrin.h>
 
-#define MIN_ROUNDS	10
-#define MIN_SECONDS	2
+#define ROUNDS		15
 #define TURNS		1000
 #define IDLE_THREADS	40
 #define FLAG_AC		(1 << 18)
 
 static bool forever;
 
-/* Not by the vDSO, which needs RDTSC. */
-static double cpu_seconds(void)
-{
-	struct timespec now;
-
-	syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &now);
-	return now.tv_sec + now.tv_nsec / 1e9;
-}
-
 static void spin(unsigned long flags)
 {
-	for (int round = 0; forever || round < MIN_ROUNDS || cpu_seconds() < MIN_SECONDS; round++) {
+	for (int round = 0; forever || round < ROUNDS; round++) {
 		unsigned long saved = flags ? __readeflags() : 0;
 		int turns = TURNS;
 

@@ -23,17 +23,11 @@ bool decoder_is_at_psb(const struct decoder *decoder)
 
 static bool find_psb(struct decoder *decoder)
 {
-	const u8 *psb = memmem(decoder->pos, decoder->end - decoder->pos, PSB, PSB_SIZE);
+	u64 size = decoder->end - decoder->pos, offset = psb_find(decoder->pos, size);
 
-	if (!psb) {
-		decoder->pos = decoder->end - min_u64(decoder->end - decoder->pos, PSB_SIZE - 1);
-		return false;
-	}
-	/* The packet before it may end in the same two bytes, but none after it starts so. */
-	while (decoder->end - psb >= PSB_SIZE + 2 && !memcmp(psb + PSB_SIZE, PSB, 2))
-		psb += 2;
-	decoder->pos = psb;
-	decoder->synced = decoder->end - psb >= PSB_SIZE + 2;
+	/* Without one, keep the bytes that more input could complete to a PSB. */
+	decoder->synced = offset < size;
+	decoder->pos += decoder->synced ? offset : size - min_u64(size, PSB_WINDOW - 1);
 	return decoder->synced;
 }
 

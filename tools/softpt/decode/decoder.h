@@ -8,9 +8,7 @@
 
 #include "clock.h"
 #include "graph.h"
-
-#define PSB		"\2\202\2\202\2\202\2\202\2\202\2\202\2\202\2\202"
-#define PSB_SIZE	16
+#include "psb.h"
 
 /* This much of the input must be readable behind its end. */
 #define DECODER_SLACK 16

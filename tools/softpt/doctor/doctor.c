@@ -14,7 +14,7 @@
 #include <unistd.h>
 
 #include "commands.h"
-#include "cures.h"
+#include "advice.h"
 #include "finding.h"
 #include "self_test.h"
 #include "util/alloc.h"
@@ -140,7 +140,7 @@ static void check_tracing(long level)
 		finding(OK, "permission", "perf_event_paranoid is %ld; this user can trace", level);
 	} else if (err == -ENOMEM) {
 		finding(FAIL, "permission", "the driver refuses this user a trace buffer");
-		cure(PERFMON_CURE);
+		cure(PERFMON_FIX);
 	} else {
 		finding(FAIL, "permission", "cannot trace: %s", softpt_strerror(err));
 	}
@@ -161,7 +161,7 @@ static bool check_permission(void)
 	} else if (fd == -EACCES && level > PARANOID_MAX) {
 		finding(FAIL, "permission", "perf_event_paranoid is %ld, so only root can trace",
 			level);
-		cure(PARANOID_CURE);
+		cure(PARANOID_FIX);
 	} else {
 		finding(FAIL, "permission", "perf_event_open is refused: %s", strerror(-fd));
 		cure("allow it in the seccomp or LSM policy; give a container CAP_PERFMON");
@@ -219,7 +219,7 @@ static void check_locked_memory(void)
 	finding(per_cpu > SMALLEST_BUFFERS ? NOTE : FAIL, "locked memory",
 		"%s for each CPU is too little for the default trace buffer",
 		bytes_text(per_cpu).s);
-	cure(MEMLOCK_CURE);
+	cure(MEMLOCK_FIX);
 }
 
 static bool secure_boot(void)
@@ -300,11 +300,11 @@ static void check_stepping(void)
 	}
 	if (shadow_stacks_in_use()) {
 		finding(NOTE, "stepping", "programs have shadow stacks, and so are single-stepped");
-		cure(SHSTK_CURE);
+		cure(SHSTK_FIX);
 	}
 	if (read_long("/sys/fs/selinux/enforce", 0)) {
 		finding(NOTE, "stepping", "SELinux is enforcing: a confined program may be single-stepped");
-		cure(SELINUX_CURE);
+		cure(SELINUX_FIX);
 	}
 }
 

@@ -4,20 +4,16 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "attach.h"
+#include "recorder.h"
 #include "target.h"
 #include "util/message.h"
 #include "util/text.h"
 
-#define MAX_PASSES	32
-#define SCAN_NS		100000000
+#define MAX_PASSES 32
 
 struct thread {
 	pid_t pid, tid;
 };
-
-/* The threads that have been tried, and the processes that refused. */
-static struct pids tried, refused;
 
 static struct pids list_processes(const struct targets *targets)
 {
@@ -34,11 +30,13 @@ static struct pids list_processes(const struct targets *targets)
 }
 
 /* Returns the first process: filters and triggers mean its program, and its end is recorded. */
-pid_t attach_prepare(struct targets *targets)
+pid_t attach_prepare(struct attach *attach, const struct targets *given)
 {
+	struct targets *targets = &attach->targets;
 	struct pids pids;
 	pid_t first;
 
+	*targets = *given;
 	vector_each(pid, &targets->pids)
 		close(target_watch(*pid));
 	if (targets->cgroup)
@@ -69,65 +67,69 @@ static void note_refusal(struct recorder *recorder, pid_t pid, int error)
 			    error == EACCES ? "that takes its owner, or root" : strerror(error));
 
 	omit_process(recorder, pid, what);
-	*vector_push(&refused) = pid;
+	*vector_push(&recorder->attach.refused) = pid;
 	free(what);
 }
 
-/*
- * Returns whether a thread had no events.  The list is whole before the first open, so on the
- * @first pass no thread has inherited ours, and EBUSY means another tracer.
- */
-static bool open_threads(struct recorder *recorder, const struct targets *targets,
-			 const struct pids *processes, bool first)
+/* What a pass over the threads found, in rising order of the need for another. */
+enum pass_result {
+	PASS_COMPLETE,
+	PASS_SAW_EXIT,	/* a thread was gone, and may have left a child that has no events */
+	PASS_OPENED,
+};
+
+/* The list is made before the first open, so on the @first pass EBUSY means another tracer. */
+static enum pass_result open_threads(struct recorder *recorder, const struct pids *processes,
+				     bool first)
 {
-	struct events *events = &recorder->events;
+	struct attach *attach = &recorder->attach;
 	DECLARE_VECTOR(struct thread, threads) = {};
-	bool opened = false;
+	enum pass_result result = PASS_COMPLETE;
 
 	vector_each(pid, processes) {
 		struct pids tids = procs_threads(*pid);
 
 		vector_each(tid, &tids)
-			if (!pids_have(&tried, *tid))
+			if (!pids_have(&attach->tried, *tid))
 				*vector_push(&threads) = (struct thread){ *pid, *tid };
 		free(tids.at);
 	}
 	vector_each(thread, &threads) {
-		int error = events_add_thread(events, thread->tid);
+		int error = recorder_add_thread(recorder, thread->tid);
 
-		*vector_push(&tried) = thread->tid;
-		opened |= !error;
-		if (!error || (error == EBUSY && !first))
-			*vector_push(&events->threads) = thread->tid;
+		*vector_push(&attach->tried) = thread->tid;
+		if (!error)
+			result = PASS_OPENED;
 		else if (error == ESRCH)
-			continue;
-		else if (first && (error == EMFILE || pids_have(&targets->pids, thread->pid)))
-			events_refused(events, thread->tid, error);
+			result = result ?: PASS_SAW_EXIT;
+		else if (error == EBUSY && !first)
+			continue;	/* it has inherited our events */
+		else if (first && (error == EMFILE || pids_have(&attach->targets.pids, thread->pid)))
+			events_refused(&recorder->events, thread->tid, error);
 		else
 			note_refusal(recorder, thread->pid, error);
 	}
 	free(threads.at);
-	return opened;
+	return result;
 }
 
 /* The events are left disabled. */
-void attach_open(struct recorder *recorder, const struct targets *targets)
+void attach_open(struct recorder *recorder)
 {
-	bool opened = true;
+	const struct targets *targets = &recorder->attach.targets;
+	enum pass_result result = PASS_OPENED;
 
-	events_prepare(&recorder->events, false);
 	if (targets->cgroup)
 		events_watch_cgroup(&recorder->events, targets->cgroup);
-	/* A thread can be born to one that has no events yet. */
-	for (int pass = 0; opened && pass < MAX_PASSES; pass++) {
+	/* A thread that has no events yet can create another, so repeat until all have them. */
+	for (int pass = 0; result != PASS_COMPLETE && pass < MAX_PASSES; pass++) {
 		struct pids processes = list_processes(targets);
 
-		opened = open_threads(recorder, targets, &processes, !pass);
+		result = open_threads(recorder, &processes, !pass);
 		free(processes.at);
 	}
-	if (opened)
+	if (result == PASS_OPENED)
 		describe_omission(recorder, "threads were born faster than they could be attached");
-	events_connect(&recorder->events);
 }
 
 /* With SIDEBAND on, so that the kernel tells of whatever changes after this look. */
@@ -136,7 +138,7 @@ static size_t describe_all(struct recorder *recorder, const struct pids *process
 	size_t count = 0;
 
 	vector_each(pid, processes) {
-		bool traced = !pids_have(&refused, *pid);
+		bool traced = !pids_have(&recorder->attach.refused, *pid);
 
 		job_add(&recorder->job, *pid, traced);
 		if (traced)
@@ -146,55 +148,66 @@ static size_t describe_all(struct recorder *recorder, const struct pids *process
 	return count;
 }
 
-/* Once the file is open.  Returns how many processes are traced. */
-size_t attach_start(struct recorder *recorder, const struct targets *targets)
+/* Call this only once TRACE is on, so that each call that fires the trigger is in the trace. */
+static void enable_probes(struct recorder *recorder, const struct pids *processes)
 {
+	if (!recorder->trigger.spec)
+		return;
+	uprobes_enable();
+	vector_each(pid, processes)
+		if (!pids_have(&recorder->attach.refused, *pid))
+			uprobes_pin(*pid);
+}
+
+/* Once the sink is open.  Returns how many processes are traced. */
+size_t attach_start(struct recorder *recorder)
+{
+	const struct targets *targets = &recorder->attach.targets;
 	struct pids processes;
 	size_t count;
 
-	recorder->job.remembers = targets->cgroup;
-	events_switch(&recorder->events, SIDEBAND, true);
-	/* Again, for those that have inherited events since, with no record of it. */
+	recorder->job.keeps_exited = targets->cgroup;
+	events_enable(&recorder->events, SIDEBAND, true);
+	/* List them again: a child may have inherited events while those wrote no FORK record. */
 	processes = list_processes(targets);
 	count = describe_all(recorder, &processes);
+	events_enable(&recorder->events, CGROUP_EXITS, true);
+	events_enable(&recorder->events, TRACE, true);
+	enable_probes(recorder, &processes);
 	free(processes.at);
-	events_switch(&recorder->events, VISITORS, true);
-	events_switch(&recorder->events, TRACE, true);
 	return count;
 }
 
-static void attach_newcomer(struct recorder *recorder, const struct targets *targets, pid_t pid)
+static void attach_newcomer(struct recorder *recorder, pid_t pid)
 {
+	struct attach *attach = &recorder->attach;
 	struct pids one = { &pid, 1, 1 };
-	size_t refusals = refused.len;
+	size_t refusals = attach->refused.len;
 	int passes = 0;
 
-	tried.len = 0;
-	while (passes < MAX_PASSES && open_threads(recorder, targets, &one, false))
+	attach->tried.len = 0;
+	while (passes < MAX_PASSES && open_threads(recorder, &one, false) == PASS_OPENED)
 		passes++;
-	if (refused.len > refusals)
+	if (attach->refused.len > refusals)
 		job_add(&recorder->job, pid, false);
-	/* It has gone, or has inherited events and its FORK is on the way. */
+	/* It has exited, or it has inherited events and we have yet to read its FORK record. */
 	if (!passes)
 		return;
-	events_switch(&recorder->events, SIDEBAND, true);
+	events_enable(&recorder->events, SIDEBAND, true);
 	describe_all(recorder, &one);
-	events_switch(&recorder->events, TRACE, true);
+	events_enable(&recorder->events, TRACE, true);
+	enable_probes(recorder, &one);
 	omit_process(recorder, pid, "entered the cgroup from outside, and its start was not traced");
 }
 
-/* Such as "docker exec" and "systemctl reload" start. */
-void attach_newcomers(struct recorder *recorder, const struct targets *targets)
+/* Processes that have entered the cgroup, as by "docker exec" or "systemctl reload". */
+void attach_newcomers(struct recorder *recorder)
 {
 	struct pids members = {};
-	static u64 next_scan;
 
-	if (!targets->cgroup || clock_now() < next_scan)
-		return;
-	procs_add_cgroup(&members, targets->cgroup);
+	procs_add_cgroup(&members, recorder->attach.targets.cgroup);
 	vector_each(pid, &members)
 		if (!job_knows(&recorder->job, *pid))
-			attach_newcomer(recorder, targets, *pid);
+			attach_newcomer(recorder, *pid);
 	free(members.at);
-	next_scan = clock_now() + SCAN_NS;
 }

@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <x86intrin.h>
+
 #include "clock.h"
 #include "util/message.h"
 
@@ -10,7 +12,7 @@ u64 clock_now(void)
 	return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
-void clock_init(struct trace_clock *clock)
+void clock_init(struct record_clock *clock)
 {
 	int err;
 
@@ -23,7 +25,7 @@ void clock_init(struct trace_clock *clock)
 	clock_advance(clock);
 }
 
-struct tsc_conversion clock_conversion(const struct trace_clock *clock)
+struct tsc_conversion clock_conversion(const struct record_clock *clock)
 {
 	uint64_t shift, mult, zero;
 
@@ -31,7 +33,15 @@ struct tsc_conversion clock_conversion(const struct trace_clock *clock)
 	return (struct tsc_conversion){ shift, mult, zero };
 }
 
-void clock_advance(struct trace_clock *clock)
+/* The present, in the time of the trace and of the records that the sink gets. */
+u64 clock_trace_now(const struct record_clock *clock)
+{
+	struct tsc_conversion conv = clock_conversion(clock);
+
+	return tsc_to_ns(&conv, __rdtsc());
+}
+
+void clock_advance(struct record_clock *clock)
 {
 	if (!clock->measured)
 		return;
@@ -40,7 +50,7 @@ void clock_advance(struct trace_clock *clock)
 }
 
 /* The time to put in the file for a record that the kernel stamped with @ns. */
-u64 clock_correct(const struct trace_clock *clock, u64 ns)
+u64 clock_correct(const struct record_clock *clock, u64 ns)
 {
 	const struct clock_reading *before = &clock->before, *after = &clock->after;
 	double share;

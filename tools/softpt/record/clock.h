@@ -20,16 +20,17 @@ struct clock_reading {
 	int64_t drift;	/* of the trace's time, ahead of @ns */
 };
 
-struct trace_clock {
+struct record_clock {
 	struct softpt_clock *converter;
 	bool measured;				/* the conversion is ours, not the kernel's */
 	struct clock_reading before, after;	/* around the records being copied */
 };
 
 u64 clock_now(void);
-void clock_init(struct trace_clock *clock);
-struct tsc_conversion clock_conversion(const struct trace_clock *clock);
-void clock_advance(struct trace_clock *clock);
-u64 clock_correct(const struct trace_clock *clock, u64 ns);
+void clock_init(struct record_clock *clock);
+struct tsc_conversion clock_conversion(const struct record_clock *clock);
+u64 clock_trace_now(const struct record_clock *clock);
+void clock_advance(struct record_clock *clock);
+u64 clock_correct(const struct record_clock *clock, u64 ns);
 
 #endif

@@ -45,7 +45,7 @@ void describe_trace(struct recorder *recorder)
 		.filter_len = len,
 	};
 	memcpy(record.pt_info.filter, filter, len);
-	writer_append(&recorder->writer, &record, size);
+	sink_records(recorder->sink, &record, size);
 }
 
 /* Ends the record with @text and an empty sample_id, whose time sorts before the kernel's. */
@@ -65,7 +65,7 @@ static void describe_thread(struct recorder *recorder, pid_t pid, pid_t tid)
 	if (name) {
 		record.comm = (struct comm_record){ { .type = PERF_RECORD_COMM }, pid, tid };
 		finish_record(record.comm.name, name);
-		writer_append(&recorder->writer, &record, record.header.size);
+		sink_records(recorder->sink, &record, record.header.size);
 	}
 	free(name);
 }
@@ -160,9 +160,9 @@ void describe_omissions(struct recorder *recorder)
 		omission->header.type = OMISSION_RECORD_TYPE;
 		omission->header.size = size;
 		omission->update = OMISSION_UPDATE;
-		omission->event_id = recorder->writer.event_id;
+		omission->event_id = recorder->sink->event_id;
 		memcpy(omission->text, *text, strlen(*text));
-		writer_append(&recorder->writer, omission, size);
+		sink_records(recorder->sink, omission, size);
 	}
 }
 
@@ -175,10 +175,10 @@ void describe_missed_cpus(struct recorder *recorder)
 		struct sample_id where;
 	} loss = { .header = { .type = PERF_RECORD_LOST, .size = sizeof(loss) } };
 
-	loss.id = recorder->writer.event_id;
+	loss.id = recorder->sink->event_id;
 	for (int cpu = -1; (cpu = events_missed_cpu(&recorder->events, cpu)) >= 0;) {
 		loss.where = (struct sample_id){ .cpu = cpu, .id = loss.id };
-		writer_append(&recorder->writer, &loss, sizeof(loss));
+		sink_records(recorder->sink, &loss, sizeof(loss));
 		say("CPU %d was plugged in after the start, so nothing was recorded there", cpu);
 	}
 }

@@ -1,48 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stdlib.h>
 #include <string.h>
-#include <x86intrin.h>
 
-#include "fate.h"
+#include "decode/psb.h"
+#include "ending.h"
 #include "recorder.h"
 #include "util/alloc.h"
 #include "util/message.h"
 
-/* About what a limit on the size costs. */
+/* Trace is delivered in pieces of about this size, so a full sink loses at most that much. */
 #define PIECE_SIZE (64 * KIB)
 
-#define PSB "\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82\x02\x82"
-#define PSB_SIZE (sizeof(PSB) - 1)
-
-/* The @size bytes of @whole that start @skip bytes into it. */
-struct stretch stretch_narrow(const struct stretch *whole, u64 skip, u64 size)
+struct span ring_peek(const struct ring *ring)
 {
-	struct stretch piece = { .offset = whole->offset + skip, .size = size };
-
-	for (int i = 0; i < 2; i++) {
-		const struct iovec *part = &whole->parts[i];
-		u64 skipped = min_u64(skip, part->iov_len);
-		u64 taken = min_u64(size, part->iov_len - skipped);
-
-		piece.parts[i] = (struct iovec){ part->iov_base + skipped, taken };
-		skip -= skipped;
-		size -= taken;
-	}
-	return piece;
-}
-
-u8 *stretch_copy(const struct stretch *trace)
-{
-	u8 *bytes = must(malloc(trace->size));
-
-	memcpy(mempcpy(bytes, trace->parts[0].iov_base, trace->parts[0].iov_len),
-	       trace->parts[1].iov_base, trace->parts[1].iov_len);
-	return bytes;
-}
-
-struct stretch ring_peek(const struct ring *ring)
-{
-	struct stretch trace;
+	struct span trace;
 
 	trace.size = softpt_ring_peek(ring->buffers, trace.parts, &trace.offset);
 	return trace;
@@ -66,8 +37,8 @@ static bool inspect_record(struct recorder *recorder, struct ring *ring,
 	id->time = clock_correct(&recorder->clock, id->time);
 	if (header->type == PERF_RECORD_LOST) {
 		recorder->lost_records += ((struct lost_record *)header)->count;
-	} else if (events_is_visitor(&recorder->events, id->id)) {
-		job_note_visitor(&recorder->job, (union record *)header, id->time);
+	} else if (events_is_cgroup_id(&recorder->events, id->id)) {
+		job_note_cgroup_exit(&recorder->job, (union record *)header, id->time);
 		return false;
 	}
 	id->id = events_listed_id(&recorder->events, id->id, header->type);
@@ -75,11 +46,10 @@ static bool inspect_record(struct recorder *recorder, struct ring *ring,
 	if (header->type == PERF_RECORD_TEXT_POKE || header->type == PERF_RECORD_LOST)
 		return true;
 	job_note(&recorder->job, (union record *)header, id->time);
-	ring->last_tid = id->tid;
 	if (recorder->history.size)
 		history_note_thread(&recorder->history, ring->cpu, id->tid, id->time);
 	if (header->type == PERF_RECORD_AUX) {
-		fate_note(recorder, (struct aux_record *)header, id);
+		crashes_inspect(recorder, (struct aux_record *)header, id);
 		count_losses(recorder, (struct aux_record *)header);
 	}
 	return true;
@@ -107,88 +77,65 @@ static bool copy_records(struct recorder *recorder, struct ring *ring)
 		}
 		at += length;
 	}
-	writer_append(&recorder->writer, batch, kept);
+	if (kept)
+		sink_records(recorder->sink, batch, kept);
 	return true;
 }
 
-void drain_write(struct recorder *recorder, struct ring *ring, const struct stretch *piece)
+void drain_write(struct recorder *recorder, struct ring *ring, const struct span *piece)
 {
-	static u8 padding[8];
-	struct auxtrace_record record = {
-		.header = { .type = RECORD_AUXTRACE, .size = sizeof(record) },
-		.size = ROUND_UP(piece->size, sizeof(padding)),
-		.offset = piece->offset,
-		.tsc = __rdtsc(),
-		.index = ring - recorder->events.rings.at,
-		.tid = -1,
-		.cpu = ring->cpu,
-	};
-	struct iovec parts[] = { { &record, sizeof(record) }, piece->parts[0], piece->parts[1],
-				 { padding, record.size - piece->size } };
+	struct sink *sink = recorder->sink;
 
-	if (!room_take(&recorder->room, sizeof(record) + record.size))
+	if (sink->full)
 		return;
-	writer_append_parts(&recorder->writer, parts, ARRAY_SIZE(parts));
-	if (!recorder->writer.error)
+	sink->ops->trace(sink, ring - recorder->events.rings.at, ring->cpu, piece);
+	if (!sink->full && !sink->error)
 		recorder->trace_bytes += piece->size;
 }
 
-/* The offset of the first PSB that is certain, or else @size. */
-u64 find_psb(const u8 *bytes, u64 size)
-{
-	const u8 *psb = memmem(bytes, size, PSB, PSB_SIZE);
-
-	/* The packet before it may end in the same two bytes, but none after it starts so. */
-	for (; psb && psb + 2 + PSB_SIZE <= bytes + size; psb += 2)
-		if (memcmp(psb + 2, PSB, PSB_SIZE))
-			return psb - bytes;
-	return size;
-}
-
 /* perf cannot decode a packet that straddles two pieces, so one ends at a PSB or at the head. */
-static u64 next_piece_size(const struct stretch *pending)
+static u64 next_piece_size(const struct span *pending)
 {
 	u64 size = min_u64(pending->size, PIECE_SIZE);
-	struct stretch rest = stretch_narrow(pending, size, pending->size - size);
-	u64 skip = find_psb(rest.parts[0].iov_base, rest.parts[0].iov_len);
+	struct span rest = span_slice(pending, size, pending->size - size);
+	u64 skip = psb_find(rest.parts[0].iov_base, rest.parts[0].iov_len);
 
 	if (skip == rest.parts[0].iov_len)
-		skip += find_psb(rest.parts[1].iov_base, rest.parts[1].iov_len);
+		skip += psb_find(rest.parts[1].iov_base, rest.parts[1].iov_len);
 	return size + skip;
 }
 
 static void copy_trace(struct recorder *recorder, struct ring *ring)
 {
-	struct stretch *pending = &ring->pending;
+	struct span *pending = &ring->pending;
 
 	while (pending->size) {
-		struct stretch piece = stretch_narrow(pending, 0, next_piece_size(pending));
+		struct span piece = span_slice(pending, 0, next_piece_size(pending));
 
 		if (recorder->history.size)
 			history_add(&recorder->history, ring->cpu, &piece);
 		else
 			drain_write(recorder, ring, &piece);
 		softpt_ring_consume(ring->buffers, piece.size);
-		*pending = stretch_narrow(pending, piece.size, pending->size - piece.size);
+		*pending = span_slice(pending, piece.size, pending->size - piece.size);
 	}
 }
 
-static void finish_round(struct recorder *recorder)
+void drain_end_round(struct recorder *recorder)
 {
-	struct perf_event_header round = { .type = RECORD_FINISHED_ROUND, .size = sizeof(round) };
-
-	writer_append(&recorder->writer, &round, sizeof(round));
-	writer_commit(&recorder->writer);
+	recorder->sink->ops->end_round(recorder->sink);
 }
 
-/* Records go first, so that wherever the file ends, it explains the trace that it holds. */
+/* One round.  Records go first, so that wherever a file ends, they explain all of its trace. */
 void drain(struct recorder *recorder)
 {
 	struct events *events = &recorder->events;
+	struct sink *sink = recorder->sink;
 	bool wrote = false;
 
-	room_measure(&recorder->room);
-	if (!room_take(&recorder->room, 0))
+	if (sink->ops->begin_round)
+		sink->ops->begin_round(sink);
+	if (sink->full)
 		return;
 	if (!events->snapshot)
 		vector_each(ring, &events->rings)
@@ -206,13 +153,23 @@ void drain(struct recorder *recorder)
 		copy_trace(recorder, ring);
 	}
 	if (wrote)
-		finish_round(recorder);
+		drain_end_round(recorder);
+}
+
+/* A round that includes the trace of the threads that are running. */
+void drain_flushed(struct recorder *recorder)
+{
+	u64 now_ns = clock_trace_now(&recorder->clock);
+
+	events_flush(&recorder->events);
+	recorder->sink->complete_ns = now_ns;
+	drain(recorder);
 }
 
 /* Tracing must be off, so that the buffer holds still. */
 static void freeze(struct ring *ring, u64 buffer_size)
 {
-	struct stretch now = ring_peek(ring), *frozen = &ring->frozen;
+	struct span now = ring_peek(ring), *frozen = &ring->frozen;
 	u8 *copy = frozen->parts[0].iov_base ?: zalloc(buffer_size), *to = copy;
 
 	ring->unsaved = now.size != frozen->size;
@@ -222,7 +179,7 @@ static void freeze(struct ring *ring, u64 buffer_size)
 			ring->unsaved = true;
 		}
 	}
-	*frozen = (struct stretch){ { { copy, now.size } }, now.offset, now.size };
+	*frozen = (struct span){ { { copy, now.size } }, now.offset, now.size };
 }
 
 /* The program runs untraced while the buffers are copied, but not while they are saved. */
@@ -230,15 +187,15 @@ void drain_snapshot(struct recorder *recorder, bool resume)
 {
 	struct events *events = &recorder->events;
 
-	events_switch(events, TRACE, false);
+	events_enable(events, TRACE, false);
 	vector_each(ring, &events->rings)
 		freeze(ring, events->aux_size);
-	events_switch(events, TRACE, resume);
+	events_enable(events, TRACE, resume);
 
 	drain(recorder);
 	/* Decoders drop what two snapshots have in common. */
 	vector_each(ring, &events->rings)
 		if (ring->unsaved)
 			drain_write(recorder, ring, &ring->frozen);
-	finish_round(recorder);
+	drain_end_round(recorder);
 }

@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "clock.h"
-#include "cures.h"
+#include "advice.h"
 #include "events.h"
 #include "util/alloc.h"
 #include "util/file.h"
@@ -66,12 +66,12 @@ int events_missed_cpu(const struct events *events, int after)
 	return after;
 }
 
-/* Unless @on_exec, the events wait for events_switch(). */
+/* Unless @on_exec, the events wait for events_enable(). */
 void events_prepare(struct events *events, bool on_exec)
 {
 	struct perf_event_attr *sideband = &events->sets[SIDEBAND].attr;
 	struct perf_event_attr *patches = &events->sets[PATCHES].attr;
-	struct perf_event_attr *visitors = &events->sets[VISITORS].attr;
+	struct perf_event_attr *cgroup_exits = &events->sets[CGROUP_EXITS].attr;
 	struct rlimit files;
 
 	events->sets[TRACE].name = events->kernel ? "intel_pt//" : "intel_pt//u";
@@ -83,9 +83,9 @@ void events_prepare(struct events *events, bool on_exec)
 	events->sets[TRACE].attr.config2 = (uintptr_t)events->syscalls;
 	events->sets[TRACE].attr.exclude_kernel = !events->kernel;
 	softpt_event_init(patches, PERF_ATTR_SIZE_VER7, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
-	*visitors = *patches;
+	*cgroup_exits = *patches;
 	patches->text_poke = 1;
-	visitors->task = 1;
+	cgroup_exits->task = 1;
 	softpt_event_init(sideband, PERF_ATTR_SIZE_VER7, PERF_TYPE_SOFTWARE, PERF_COUNT_SW_DUMMY);
 	sideband->mmap = 1;
 	sideband->mmap2 = 1;
@@ -122,7 +122,7 @@ void events_refused(const struct events *events, pid_t tid, int error)
 	if (error == EPERM && events->kernel)
 		die("the kernel is locked down, so it cannot be traced; boot without lockdown");
 	if (error == EACCES && paranoid > PARANOID_MAX)
-		die("perf_event_paranoid is %ld, so only root can trace: " PARANOID_CURE, paranoid);
+		die("perf_event_paranoid is %ld, so only root can trace: " PARANOID_FIX, paranoid);
 	if (error == EACCES)
 		die("no permission to trace %d; be its owner, or root", tid);
 	if (error == EBUSY)
@@ -134,7 +134,7 @@ void events_refused(const struct events *events, pid_t tid, int error)
 	die("cannot trace %d: %s; run 'softpt doctor'", tid, strerror(error));
 }
 
-/* A descriptor, or a negative errno.  @target is a thread, or for VISITORS a cgroup's descriptor. */
+/* A descriptor, or a negative errno.  @target is a thread, or for CGROUP_EXITS a cgroup's descriptor. */
 static int open_event(const struct events *events, int cpu, enum event_kind kind, int target)
 {
 	struct perf_event_attr attr = events->sets[kind].attr;
@@ -143,7 +143,7 @@ static int open_event(const struct events *events, int cpu, enum event_kind kind
 	/* Not in the file's attributes, where a perf older than 6.0 would refuse it. */
 	attr.read_format = PERF_FORMAT_LOST;
 	fd = syscall(SYS_perf_event_open, &attr, target, cpu, -1,
-		     PERF_FLAG_FD_CLOEXEC | (kind == VISITORS ? PERF_FLAG_PID_CGROUP : 0));
+		     PERF_FLAG_FD_CLOEXEC | (kind == CGROUP_EXITS ? PERF_FLAG_PID_CGROUP : 0));
 	return fd < 0 ? -errno : fd;
 }
 
@@ -195,6 +195,8 @@ int events_add_thread(struct events *events, pid_t tid)
 			return error;
 		result = error ? result : 0;
 	}
+	if (!result)
+		*vector_push(&events->threads) = tid;
 	return result;
 }
 
@@ -215,7 +217,7 @@ static int open_on_cpus(struct events *events, enum event_kind kind, int target)
 void events_watch_cgroup(struct events *events, const char *path)
 {
 	int dir = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int error = dir < 0 ? errno : open_on_cpus(events, VISITORS, dir);
+	int error = dir < 0 ? errno : open_on_cpus(events, CGROUP_EXITS, dir);
 
 	if (error == EACCES)
 		die("--cgroup needs root, to see what enters it; any user can give its processes to -p");
@@ -267,7 +269,7 @@ static void fit_rings(struct events *events)
 		unmap_rings(events);
 		/* The driver's refusal arrives as ENOMEM too. */
 		if (error == ENOMEM && geteuid())
-			die("cannot map trace buffers of %s: memory is short, or else " PERFMON_CURE,
+			die("cannot map trace buffers of %s: memory is short, or else " PERFMON_FIX,
 			    bytes_text(events->aux_size).s);
 		if (error != EPERM)
 			die("cannot map trace buffers of %s: %s; try a smaller --buffer",
@@ -278,7 +280,7 @@ static void fit_rings(struct events *events)
 			events->data_size /= 2;
 		else
 			die("buffers of %s for each CPU exceed the locked-memory limit; %s",
-			    bytes_text(events->aux_size).s, MEMLOCK_CURE);
+			    bytes_text(events->aux_size).s, MEMLOCK_FIX);
 	}
 }
 
@@ -303,22 +305,10 @@ void events_connect(struct events *events)
 	}
 }
 
-void events_open_on_exec(struct events *events, pid_t pid)
+bool events_is_cgroup_id(const struct events *events, u64 id)
 {
-	int error;
-
-	events_prepare(events, true);
-	error = events_add_thread(events, pid);
-	if (error)
-		events_refused(events, pid, error);
-	*vector_push(&events->threads) = pid;
-	events_connect(events);
-}
-
-bool events_is_visitor(const struct events *events, u64 id)
-{
-	vector_each(visitor, &events->sets[VISITORS].ids)
-		if (*visitor == id)
+	vector_each(known, &events->sets[CGROUP_EXITS].ids)
+		if (*known == id)
 			return true;
 	return false;
 }
@@ -328,7 +318,7 @@ u64 events_listed_id(const struct events *events, u64 id, u32 type)
 {
 	bool trace = type == PERF_RECORD_AUX || type == PERF_RECORD_ITRACE_START;
 
-	if (id <= events->last_listed_id && !events_is_visitor(events, id))
+	if (id <= events->last_listed_id && !events_is_cgroup_id(events, id))
 		return id;
 	return events->sets[trace ? TRACE : SIDEBAND].ids.at[0];
 }
@@ -364,7 +354,18 @@ u64 events_lost_records(const struct events *events)
 	return lost;
 }
 
-void events_switch(struct events *events, enum event_kind kind, bool on)
+/* The driver publishes a running thread's trace when its event is read. */
+void events_flush(const struct events *events)
+{
+	u64 values[8];
+
+	vector_each(ring, &events->rings)
+		vector_each(fd, &ring->fds[TRACE])
+			if (read(*fd, values, sizeof(values)) < 0)
+				die("cannot ask the driver for the newest trace: %m");
+}
+
+void events_enable(struct events *events, enum event_kind kind, bool on)
 {
 	vector_each(ring, &events->rings)
 		vector_each(fd, &ring->fds[kind])

@@ -9,6 +9,7 @@
 #include <softpt/softpt.h>
 
 #include "perfdata/writer.h"
+#include "span.h"
 #include "util/alloc.h"
 
 #define MAX_DATA_SIZE (512 * KIB)
@@ -20,7 +21,7 @@ enum event_kind {
 	/* Changes to the kernel's code, by any thread; one for each CPU, if the kernel is traced. */
 	PATCHES,
 	/* Exits in a cgroup, of any thread; one for each CPU.  The file has none of these. */
-	VISITORS,
+	CGROUP_EXITS,
 	EVENT_KINDS
 };
 
@@ -32,22 +33,14 @@ struct sample_id {
 	u64 id;
 };
 
-/* Trace that lies in one or two parts of memory. */
-struct stretch {
-	struct iovec parts[2];
-	uint64_t offset;	/* of its first byte, in the CPU's stream */
-	u64 size;
-};
-
 struct ring {
 	int cpu;
-	pid_t last_tid;				/* of the newest record */
 	DECLARE_VECTOR(int, fds[EVENT_KINDS]);	/* the first trace event owns the buffers */
 	struct softpt_ring *buffers;
-	struct stretch pending;			/* the trace that is being copied */
+	struct span pending;			/* the trace that is being copied */
 
 	/* A copy of the last snapshot, and whether that differs from the one before. */
-	struct stretch frozen;
+	struct span frozen;
 	bool unsaved;
 };
 
@@ -65,22 +58,22 @@ struct events {
 
 	struct event_set sets[EVENT_KINDS];
 	DECLARE_VECTOR(struct ring, rings);
-	DECLARE_VECTOR(pid_t, threads);
+	DECLARE_VECTOR(pid_t, threads);	/* those that have not inherited their events */
 	u64 data_size;
 	u64 last_listed_id;	/* the file's header lacks events that were opened later */
 };
 
-void events_open_on_exec(struct events *events, pid_t pid);
 void events_prepare(struct events *events, bool on_exec);
 int events_add_thread(struct events *events, pid_t tid);
 __noreturn void events_refused(const struct events *events, pid_t tid, int error);
 void events_watch_cgroup(struct events *events, const char *path);
 void events_connect(struct events *events);
-bool events_is_visitor(const struct events *events, u64 id);
+bool events_is_cgroup_id(const struct events *events, u64 id);
 u64 events_listed_id(const struct events *events, u64 id, u32 type);
 bool events_hung_up(const struct events *events);
 u64 events_lost_records(const struct events *events);
-void events_switch(struct events *events, enum event_kind kind, bool on);
+void events_flush(const struct events *events);
+void events_enable(struct events *events, enum event_kind kind, bool on);
 int events_missed_cpu(const struct events *events, int after);
 void events_close(struct events *events);
 

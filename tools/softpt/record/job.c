@@ -63,31 +63,31 @@ bool job_knows(const struct job *job, pid_t pid)
 void job_note(struct job *job, const union record *record, u64 time)
 {
 	const struct task_record *task = &record->task;
-	struct job_news news = { .time = time, .pid = task->pid };
+	struct job_event event = { .time = time, .pid = task->pid };
 	u32 type = record->header.type;
 
 	if (type == PERF_RECORD_FORK && task->pid == task->tid) {
-		news.change = JOB_FORK;
-		news.parent = task->ppid;
+		event.change = JOB_FORK;
+		event.parent = task->ppid;
 	} else if (type == PERF_RECORD_COMM && record->header.misc & PERF_RECORD_MISC_COMM_EXEC) {
-		news.change = JOB_EXEC;
-		snprintf(news.name, sizeof(news.name), "%s", record->comm.name);
+		event.change = JOB_EXEC;
+		snprintf(event.name, sizeof(event.name), "%s", record->comm.name);
 	} else if (type == PERF_RECORD_MMAP2) {
-		news.change = JOB_MAP;
+		event.change = JOB_MAP;
 	} else if (type == PERF_RECORD_EXIT && task->pid == task->tid) {
-		news.change = JOB_EXIT;
+		event.change = JOB_EXIT;
 	} else {
 		return;
 	}
-	*vector_push(&job->queue) = news;
+	*vector_push(&job->queue) = event;
 }
 
-/* Sees each record of the VISITORS. */
-void job_note_visitor(struct job *job, const union record *record, u64 time)
+/* Sees each record of the CGROUP_EXITS. */
+void job_note_cgroup_exit(struct job *job, const union record *record, u64 time)
 {
 	if (record->header.type == PERF_RECORD_EXIT && record->task.pid == record->task.tid)
 		*vector_push(&job->queue) =
-			(struct job_news){ time, JOB_VISITOR_EXIT, .pid = record->task.pid };
+			(struct job_event){ time, JOB_CGROUP_EXIT, .pid = record->task.pid };
 }
 
 /* begin_new_exec() takes the events from a process that gains privileges, as an exit would. */
@@ -102,33 +102,33 @@ static void end(struct recorder *recorder, struct process *process)
 		free(name);
 	}
 	process->alive = process->in_exec = false;
-	if (!recorder->job.remembers) {
+	if (!recorder->job.keeps_exited) {
 		tdelete(process, &recorder->job.processes, compare_processes);
 		free(process);
 	}
 }
 
-static void follow(struct recorder *recorder, const struct job_news *news)
+static void follow(struct recorder *recorder, const struct job_event *event)
 {
 	struct job *job = &recorder->job;
-	struct process *process = find(job, news->change == JOB_FORK ? news->parent : news->pid);
+	struct process *process = find(job, event->change == JOB_FORK ? event->parent : event->pid);
 
-	if (news->change == JOB_FORK)
-		begin(job, news->pid, process ? process->name : "");
-	else if (news->change == JOB_EXEC)
-		begin(job, news->pid, news->name)->in_exec = true;
-	else if (news->change == JOB_MAP && process)
+	if (event->change == JOB_FORK)
+		begin(job, event->pid, process ? process->name : "");
+	else if (event->change == JOB_EXEC)
+		begin(job, event->pid, event->name)->in_exec = true;
+	else if (event->change == JOB_MAP && process)
 		process->in_exec = false;
-	else if (news->change == JOB_EXIT && process)
+	else if (event->change == JOB_EXIT && process)
 		end(recorder, process);
-	else if (news->change == JOB_VISITOR_EXIT && !process)
+	else if (event->change == JOB_CGROUP_EXIT && !process)
 		describe_omission(recorder, "a process entered the cgroup from outside, %s",
 				  "and exited before it could be attached");
 }
 
 static int earliest_first(const void *left, const void *right)
 {
-	const struct job_news *a = left, *b = right;
+	const struct job_event *a = left, *b = right;
 
 	return compare_u64(a->time, b->time) ?: compare_u64(a->change, b->change);
 }
@@ -140,11 +140,11 @@ void job_end_round(struct recorder *recorder)
 	size_t kept = 0;
 
 	vector_sort(&job->queue, earliest_first);
-	vector_each(news, &job->queue) {
-		if (news->time > job->horizon)
-			job->queue.at[kept++] = *news;
+	vector_each(event, &job->queue) {
+		if (event->time > job->horizon)
+			job->queue.at[kept++] = *event;
 		else
-			follow(recorder, news);
+			follow(recorder, event);
 	}
 	job->queue.len = kept;
 	if (kept)

@@ -10,9 +10,9 @@
 
 #define TASK_NAME_SIZE 16
 
-enum job_change { JOB_FORK, JOB_EXEC, JOB_MAP, JOB_EXIT, JOB_VISITOR_EXIT };
+enum job_change { JOB_FORK, JOB_EXEC, JOB_MAP, JOB_EXIT, JOB_CGROUP_EXIT };
 
-struct job_news {
+struct job_event {
 	u64 time;
 	enum job_change change;
 	pid_t pid, parent;
@@ -20,9 +20,9 @@ struct job_news {
 };
 
 struct job {
-	bool remembers;		/* those that have exited, to tell them from a cgroup's visitors */
+	bool keeps_exited;		/* those that have exited, to tell them from a cgroup's cgroup_exits */
 	void *processes;	/* a tree, by ID */
-	DECLARE_VECTOR(struct job_news, queue);
+	DECLARE_VECTOR(struct job_event, queue);
 	u64 horizon;		/* the newest time of the round before: all that is older is here */
 };
 
@@ -31,7 +31,7 @@ struct recorder;
 void job_add(struct job *job, pid_t pid, bool traced);
 bool job_knows(const struct job *job, pid_t pid);
 void job_note(struct job *job, const union record *record, u64 time);
-void job_note_visitor(struct job *job, const union record *record, u64 time);
+void job_note_cgroup_exit(struct job *job, const union record *record, u64 time);
 void job_end_round(struct recorder *recorder);
 void job_finish(struct recorder *recorder);
 char *job_survivors(const struct job *job);

@@ -9,7 +9,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "cures.h"
+#include "advice.h"
 #include "events.h"
 #include "kernel.h"
 #include "save.h"
@@ -48,14 +48,14 @@ static char *list_modules(void)
 	return list;
 }
 
-/* Ends the command, with the cure, unless the kernel can be traced and copied. */
+/* Ends the command, with the fix, unless the kernel can be traced and copied. */
 void kernel_open(struct kernel_copy *kernel, const struct softpt_pmu *pmu)
 {
 	uint64_t user_only = 1;
 
 	softpt_pmu_read(pmu, "caps/user_only", &user_only);
 	if (user_only)
-		die("--kernel needs the module to be loaded with kernel=1: " KERNEL_CURE);
+		die("--kernel needs the module to be loaded with kernel=1: " KERNEL_FIX);
 	if (!has_capability(CAP_SYS_ADMIN))
 		die(KERNEL_NEEDS_ROOT);
 
@@ -72,7 +72,7 @@ void kernel_open(struct kernel_copy *kernel, const struct softpt_pmu *pmu)
 }
 
 /* Returns false, with errno set, if the code cannot be read. */
-static bool save_texts(struct writer *writer, const char *folder, const struct kcore *memory,
+static bool save_texts(struct sink *sink, const char *folder, const struct kcore *memory,
 		       const struct kallsyms *symbols)
 {
 	char *kcore = format("%s/kcore", folder), *kallsyms = format("%s/kallsyms", folder);
@@ -81,8 +81,8 @@ static bool save_texts(struct writer *writer, const char *folder, const struct k
 	bool copied = copy;
 
 	if (copied) {
-		save_bytes(writer, kcore, copy, size);
-		save_bytes(writer, kallsyms, symbols->file, symbols->size);
+		save_bytes(sink, kcore, copy, size);
+		save_bytes(sink, kallsyms, symbols->file, symbols->size);
 	}
 	free(copy);
 	free(kcore);
@@ -90,7 +90,8 @@ static bool save_texts(struct writer *writer, const char *folder, const struct k
 	return copied;
 }
 
-static struct build_id read_build_id(void)
+/* Its size is 0 if the running kernel has none. */
+struct build_id kernel_build_id(void)
 {
 	int fd = open("/sys/kernel/notes", O_RDONLY | O_CLOEXEC);
 	struct build_id id = {};
@@ -116,7 +117,7 @@ static struct build_id read_build_id(void)
 }
 
 /* With this, stock perf decodes the recording from /proc/kcore for as long as this kernel runs. */
-static void describe_image(struct writer *writer, const struct kernel_text *image)
+static void describe_image(struct sink *sink, const struct kernel_text *image)
 {
 	struct {
 		struct perf_event_header header;
@@ -132,18 +133,15 @@ static void describe_image(struct writer *writer, const struct kernel_text *imag
 		.symbol = image->start,
 		.path = PERF_KERNEL_NAME "_text",
 	};
-	struct build_id id = read_build_id();
 
-	writer_append(writer, &mapping, sizeof(mapping));
-	if (id.size)
-		writer_list_build_id(writer, PERF_KERNEL_NAME, &id);
+	sink_records(sink, &mapping, sizeof(mapping));
 }
 
 /* The events that report patches must be on by now, and the trace not yet. */
-void kernel_save(struct kernel_copy *kernel, struct writer *writer)
+void kernel_save(struct kernel_copy *kernel, struct sink *sink)
 {
-	describe_image(writer, kernel->symbols.texts.at);
-	if (!save_texts(writer, SAVED_KERNEL, &kernel->memory, &kernel->symbols))
+	describe_image(sink, kernel->symbols.texts.at);
+	if (!save_texts(sink, SAVED_KERNEL, &kernel->memory, &kernel->symbols))
 		die("cannot read the kernel's code from " KCORE ": %m");
 }
 
@@ -167,7 +165,7 @@ static bool is_saved(const struct kernel_copy *kernel, const struct kernel_text 
 }
 
 /* Saves the modules that were loaded meanwhile, as by the first socket() of some family. */
-void kernel_finish(struct kernel_copy *kernel, struct writer *writer)
+void kernel_finish(struct kernel_copy *kernel, struct sink *sink)
 {
 	struct kallsyms now;
 	size_t kept = 0;
@@ -179,7 +177,7 @@ void kernel_finish(struct kernel_copy *kernel, struct writer *writer)
 			if (!is_saved(kernel, text))
 				now.texts.at[kept++] = *text;
 		now.texts.len = kept;
-		if (save_texts(writer, SAVED_LATE_MODULES, &kernel->memory, &now))
+		if (save_texts(sink, SAVED_LATE_MODULES, &kernel->memory, &now))
 			return;
 	}
 	say("cannot save the modules that were loaded meanwhile: %m; their code will not decode");

@@ -6,7 +6,7 @@
 #include <softpt/softpt.h>
 
 #include "elf/kcore.h"
-#include "perfdata/writer.h"
+#include "sink.h"
 
 struct kernel_copy {
 	struct kallsyms symbols;
@@ -15,7 +15,8 @@ struct kernel_copy {
 };
 
 void kernel_open(struct kernel_copy *kernel, const struct softpt_pmu *pmu);
-void kernel_save(struct kernel_copy *kernel, struct writer *writer);
-void kernel_finish(struct kernel_copy *kernel, struct writer *writer);
+struct build_id kernel_build_id(void);
+void kernel_save(struct kernel_copy *kernel, struct sink *sink);
+void kernel_finish(struct kernel_copy *kernel, struct sink *sink);
 
 #endif

@@ -150,21 +150,33 @@ char *procs_find_cgroup(const char *given)
 	return path;
 }
 
-/* With those of the cgroups below it. */
-void procs_add_cgroup(struct pids *pids, const char *path)
+/* Visits the cgroup at @path, and all below it. */
+void procs_each_cgroup(const char *path, void (*visit)(const char *path, void *context),
+		       void *context)
 {
 	FTS *tree = open_tree(path);
 	FTSENT *entry;
+
+	while ((entry = fts_read(tree)))
+		if (entry->fts_info == FTS_D)
+			visit(entry->fts_path, context);
+	fts_close(tree);
+}
+
+static void add_members(const char *cgroup, void *pids)
+{
+	FILE *members = open_members(cgroup);
 	pid_t pid;
 
-	while ((entry = fts_read(tree))) {
-		FILE *members = entry->fts_info == FTS_D ? open_members(entry->fts_path) : NULL;
+	if (!members)
+		return;
+	while (fscanf(members, "%d", &pid) == 1)
+		add_process(pids, pid);
+	fclose(members);
+}
 
-		if (!members)
-			continue;
-		while (fscanf(members, "%d", &pid) == 1)
-			add_process(pids, pid);
-		fclose(members);
-	}
-	fts_close(tree);
+/* Includes the processes of the cgroups below it. */
+void procs_add_cgroup(struct pids *pids, const char *path)
+{
+	procs_each_cgroup(path, add_members, pids);
 }

@@ -17,6 +17,8 @@ char *procs_name(pid_t tid);
 struct pids procs_threads(pid_t pid);
 void procs_add_descendants(struct pids *pids);
 char *procs_find_cgroup(const char *given);
+void procs_each_cgroup(const char *path, void (*visit)(const char *path, void *context),
+		       void *context);
 void procs_add_cgroup(struct pids *pids, const char *path);
 
 #endif

@@ -41,8 +41,9 @@ static char *search_path(const char *name)
 	cannot_run(name, ENOENT);
 }
 
-void workload_prepare(struct workload *workload, char **argv)
+void workload_prepare(struct workload *workload, const struct settings *settings)
 {
+	char **argv = settings->command;
 	int ends[2], error;
 	char go;
 

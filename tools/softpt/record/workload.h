@@ -3,7 +3,7 @@
 #ifndef SOFTPT_WORKLOAD_H
 #define SOFTPT_WORKLOAD_H
 
-#include <sys/types.h>
+#include "settings.h"
 
 struct workload {
 	char *path;
@@ -11,7 +11,7 @@ struct workload {
 	int channel;	/* a byte releases the child; it answers only if exec fails */
 };
 
-void workload_prepare(struct workload *workload, char **argv);
+void workload_prepare(struct workload *workload, const struct settings *settings);
 void workload_start(struct workload *workload);
 int workload_wait(struct workload *workload);
 

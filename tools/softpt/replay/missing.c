@@ -2,7 +2,7 @@
 /* Puts into words what a recording lacks. */
 #include <stdlib.h>
 
-#include "cures.h"
+#include "advice.h"
 #include "image/kernel.h"
 #include "model.h"
 #include "recording.h"
