@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "decode/decoder.h"
-#include "replay/model.h"
+#include "replay/recording.h"
 #include "util/message.h"
 
 #define EXIT_DISAGREEMENT	9
@@ -18,6 +18,7 @@
 /* The linker's names, with --wrap. */
 typeof(decoder_start) __real_decoder_start, __wrap_decoder_start;
 typeof(decoder_next) __real_decoder_next, __wrap_decoder_next;
+typeof(recording_replay) __real_recording_replay, __wrap_recording_replay;
 
 struct visit {
 	u64 address;
@@ -46,7 +47,7 @@ static struct stretch *stretch_of(const struct decoder *decoder)
 
 static const u8 *code_of(struct graph *graph, const struct vertex *vertex)
 {
-	const struct space *space = (void *)graph - offsetof(struct space, graph);
+	const struct space *space = container_of(graph, struct space, graph);
 	struct contents code = space_code(space, vertex->address);
 	u8 *copy;
 
@@ -145,16 +146,18 @@ void __wrap_decoder_start(struct decoder *decoder, const struct trace_rates *rat
 	__real_decoder_start(decoder, rates);
 }
 
-static void see_block(struct thread *thread, struct block *block, u64 address, bool taken)
+static void see_block(struct observer *self, struct thread *thread, struct block *block, u64 address,
+		      bool taken)
 {
 }
 
-static __attribute__((__constructor__)) void begin(void)
+void __wrap_recording_replay(struct recording *recording)
 {
 	/* With that hook, each block is a run of its own. */
-	static const struct observer observer = { .block = see_block };
+	static struct observer observer = { .block = see_block };
 
-	model_observe(&observer);
+	recording_observe(recording, &observer);
+	__real_recording_replay(recording);
 }
 
 static __attribute__((__destructor__)) void end(void)

@@ -2,7 +2,8 @@
 # The softpt command once more, with judge.c between the report and its decoder.
 
 JUDGED := $(OUTPUT)/lib/judged
-JUDGE_LDFLAGS := $(JUDGED)/judge.o -Wl,--wrap=decoder_start,--wrap=decoder_next
+JUDGE_LDFLAGS := $(JUDGED)/judge.o \
+	-Wl,--wrap=decoder_start,--wrap=decoder_next,--wrap=recording_replay
 
 .PHONY: $(OUTPUT)/progs/softpt-judged
 all: $(OUTPUT)/progs/softpt-judged

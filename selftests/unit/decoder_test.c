@@ -151,6 +151,8 @@ static void decode_with_libipt(void)
 }
 
 /* Each region is a binary and has two functions.  The decoder only compares such pointers. */
+static struct blocks blocks;
+
 static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool *entry)
 {
 	u8 code[BLOCK_MAX_SIZE];
@@ -162,7 +164,7 @@ static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool 
 	while (block_append(block, code + block->size, size - block->size))
 		if (block->end != BLOCK_FALLS || block->instructions == BLOCK_MAX_INSTRUCTIONS)
 			break;
-	return block->instructions ? block_keep(block) : NULL;
+	return block->instructions ? block_keep(graph->blocks, block) : NULL;
 }
 
 static void take_runs(struct runs *runs, struct run *first)
@@ -190,7 +192,7 @@ static void decode(enum run_detail detail)
 	struct decoder decoder;
 	struct graph graph;
 
-	graph_init(&graph, read_block);
+	graph_init(&graph, &blocks, read_block);
 	decoder_start(&decoder, &rates);
 	decoder.pos = input;
 	decoder.end = input;
@@ -207,7 +209,7 @@ static void decode(enum run_detail detail)
 			add_step(&ours, decoder.event_ip, 0, decoder.tsc);
 		if (one_in(50))
 			graph_forget(&graph, walk_any_ip(&walk), one_in(2) ? ~0ULL : 1ULL << 32);
-		if (event != EVENT_HUNGRY)
+		if (event != EVENT_NEED_INPUT)
 			continue;
 		free(input);
 		if (fed == trace_size)
@@ -229,7 +231,7 @@ static void check_counts(u64 instructions)
 {
 	u64 counted = 0;
 
-	for_each_block(block) {
+	for_each_block(block, &blocks) {
 		counted += block->runs * block->instructions;
 		block->runs = 0;
 	}

@@ -4,7 +4,7 @@
 
 #include "decode/decoder.h"
 #include "image/binary.h"
-#include "replay/ranges.h"
+#include "image/ranges.h"
 #include "unit.h"
 
 #define USER	0x401000
@@ -124,6 +124,9 @@ static void assemble(void)
 	free(text);
 }
 
+static struct blocks blocks;
+static struct ranges filters;
+
 static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool *entry)
 {
 	union draft draft = { .block = { &binary, .offset = address - base, .bits = bits } };
@@ -137,8 +140,8 @@ static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool 
 		return NULL;
 	/* Blocks that differ only in this must not be shared. */
 	block->function = example->filtered ? (void *)&binary : NULL;
-	block->leaves_filters = example->filtered && ranges_are_left_by(block, address);
-	return block_keep(block);
+	block->leaves_filters = example->filtered && ranges_are_left_by(&filters, block, address);
+	return block_keep(graph->blocks, block);
 }
 
 static void print_run(FILE *out, const struct run *run)
@@ -159,7 +162,7 @@ static void decode(FILE *out, size_t piece)
 	struct graph graph;
 	enum event event;
 
-	graph_init(&graph, read_block);
+	graph_init(&graph, &blocks, read_block);
 	decoder_start(&decoder, &(struct trace_rates){ .skd007 = true });
 	decoder.pos = trace;
 	decoder.end = trace;
@@ -172,7 +175,7 @@ static void decode(FILE *out, size_t piece)
 			runs.next = queue;
 			if (event >= EVENT_OVERFLOW)
 				fputs(event == EVENT_OVERFLOW ? " overflow" : " error", out);
-		} while (event != EVENT_HUNGRY);
+		} while (event != EVENT_NEED_INPUT);
 	} while (decoder.end < trace + trace_size);
 	graph_release(&graph);
 }
@@ -264,6 +267,7 @@ int main(void)
 		UNIT_TEST(libipt_agrees),
 	};
 
-	ranges_parse("filter 0x50/0x10@/other,stop 0x50/0x1@/program, filter 0x0/0x40@/program");
+	ranges_parse(&filters,
+		     "filter 0x50/0x10@/other,stop 0x50/0x1@/program, filter 0x0/0x40@/program");
 	return unit_run(tests, ARRAY_SIZE(tests));
 }

@@ -32,10 +32,11 @@ static const char *symbol_at(const struct walk *walk, u64 offset)
 }
 
 /* Clones add up under one name.  It lasts for ever. */
-static const char *origin_of(const char *symbol)
+static const char *origin_of(const struct walk *walk, const char *symbol)
 {
 	char *origin = symbol_origin(symbol);
-	const struct function *function = function_named(origin, strlen(origin));
+	const struct function *function =
+		function_named(walk->file->binary->image->functions, origin, SIZE_MAX);
 
 	free(origin);
 	return function->symbol;
@@ -46,7 +47,7 @@ static const char *symbol_of(const struct walk *walk, const struct scope *scope)
 {
 	const char *symbol = symbol_at(walk, scope->entry);
 
-	return origin_of(!scope->outer && starts(symbol, "_Z") && !starts(scope->symbol, "_Z") ?
+	return origin_of(walk, !scope->outer && starts(symbol, "_Z") && !starts(scope->symbol, "_Z") ?
 			 symbol : scope->symbol);
 }
 
@@ -248,7 +249,7 @@ static void add_row(struct walk *walk, const struct source_row *row)
 	if (part->offset == row->offset && walk->entry != row->offset) {
 		walk->entry = row->offset;
 		walk->entry_facts = walk->facts->len;
-		fact.symbol = origin_of(part->function->symbol);
+		fact.symbol = origin_of(walk, part->function->symbol);
 		if (!scope && part->entry && !fact.shared)
 			add_function(walk, fact, row->offset);
 	}

@@ -2,7 +2,6 @@
 #include <stdlib.h>
 
 #include "edges.h"
-#include "replay/model.h"
 
 /* Calls along one edge that will return together.  Tail calls in a circle make several. */
 struct open_edge {
@@ -17,14 +16,11 @@ struct track {
 	u64 left_at;
 };
 
-static struct edges edges;
-static struct edge *without_site;
-static int slot;
-
 /* The list is kept in order of last use, since an indirect call can have many callees. */
-static struct edge *edge_of(struct block *site, struct function *callee)
+static struct edge *edge_of(struct edges *edges, struct block *site, struct function *callee)
 {
-	struct edge **list = site ? (struct edge **)&site->data : &without_site, **link = list, *edge;
+	struct edge **list = site ? (struct edge **)&site->data : &edges->without_site;
+	struct edge **link = list, *edge;
 
 	while (*link && (*link)->callee != callee)
 		link = &(*link)->same_site;
@@ -34,7 +30,7 @@ static struct edge *edge_of(struct block *site, struct function *callee)
 	} else {
 		edge = zalloc(sizeof(*edge));
 		*edge = (struct edge){ .site = site, .callee = callee };
-		*vector_push(&edges) = edge;
+		*vector_push(edges) = edge;
 	}
 	edge->same_site = *list;
 	*list = edge;
@@ -56,14 +52,15 @@ static void close_left(struct track *track)
 	track->left = false;
 }
 
-static void enter(struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
 {
-	struct track *track = thread->data[slot] ?: zalloc(sizeof(*track));
-	struct edge *edge = edge_of(call->site, call->function);
+	struct edges *edges = container_of(self, struct edges, observer);
+	struct track *track = thread->data[self->slot] ?: zalloc(sizeof(*track));
+	struct edge *edge = edge_of(edges, call->site, call->function);
 	struct open_edge *open;
 	size_t first;
 
-	thread->data[slot] = track;
+	thread->data[self->slot] = track;
 	if (!call->tail)
 		close_left(track);
 	first = track->left ? track->open.at[track->open.len - 1].first : track->open.len;
@@ -80,18 +77,18 @@ static void enter(struct thread *thread, struct call *call, enum transfer how)
 	edge->calls += call->site ? how != TRANSFER_NONE : call->entered;
 }
 
-static void leave(struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
 {
-	struct track *track = thread->data[slot];
+	struct track *track = thread->data[self->slot];
 
 	close_left(track);
 	track->left = true;
 	track->left_at = thread->instructions;
 }
 
-static void release(struct thread *thread)
+static void release(struct observer *self, struct thread *thread)
 {
-	struct track *track = thread->data[slot];
+	struct track *track = thread->data[self->slot];
 
 	if (!track)
 		return;
@@ -101,12 +98,13 @@ static void release(struct thread *thread)
 }
 
 /* The list is complete after the replay.  This takes the blocks' @data. */
-struct edges *edges_observe(void)
+struct edges *edges_observe(struct recording *recording)
 {
-	static const struct observer observer = {
+	struct edges *edges = zalloc(sizeof(*edges));
+
+	edges->observer = (struct observer){
 		.counts = true, .enter = enter, .leave = leave, .release = release
 	};
-
-	slot = model_observe(&observer);
-	return &edges;
+	recording_observe(recording, &edges->observer);
+	return edges;
 }

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_EDGES_H
 #define SOFTPT_EDGES_H
 
-#include "decode/block.h"
+#include "replay/recording.h"
 
 struct edge {
 	struct block *site;	/* ends with the call or jump; NULL if that was not traced */
@@ -18,8 +18,10 @@ struct edge {
 struct edges {
 	struct edge **at;
 	size_t len, room;
+	struct edge *without_site;
+	struct observer observer;
 };
 
-struct edges *edges_observe(void);
+struct edges *edges_observe(struct recording *recording);
 
 #endif

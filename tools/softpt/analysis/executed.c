@@ -6,13 +6,15 @@
 #include "elf/debuginfo.h"
 #include "elf/vdso.h"
 #include "executed.h"
-#include "replay/model.h"
 #include "util/message.h"
 #include "util/text.h"
 
 #define MAX_NAMED 5
 
-static DECLARE_VECTOR(struct executed, instructions);
+struct instructions {
+	struct executed *at;
+	size_t len, room;
+};
 
 static int compare_executed(const void *left, const void *right)
 {
@@ -26,26 +28,26 @@ static int compare_executed(const void *left, const void *right)
 	       compare_u64((uintptr_t)a->function, (uintptr_t)b->function);
 }
 
-static void add_block(const struct block *block)
+static void add_block(struct instructions *instructions, const struct block *block)
 {
 	u64 offset = block->offset;
 
 	for (int i = 0; i < block->instructions; offset += block->lengths[i++]) {
 		bool last = i == block->instructions - 1;
 
-		*vector_push(&instructions) = (struct executed){
+		*vector_push(instructions) = (struct executed){
 			block->binary, block->function, offset, block->runs, last ? block->taken : 0
 		};
 	}
 }
 
 /* Blocks overlap. */
-static void merge_instructions(void)
+static void merge_instructions(struct instructions *instructions)
 {
 	struct executed *kept = NULL;
 
-	vector_sort(&instructions, compare_executed);
-	vector_each(next, &instructions) {
+	vector_sort(instructions, compare_executed);
+	vector_each(next, instructions) {
 		if (kept && !compare_executed(kept, next)) {
 			kept->runs += next->runs;
 			kept->taken += next->taken;
@@ -54,19 +56,20 @@ static void merge_instructions(void)
 			*kept = *next;
 		}
 	}
-	instructions.len = kept ? kept - instructions.at + 1 : 0;
+	instructions->len = kept ? kept - instructions->at + 1 : 0;
 }
 
-/* By name.  Call it once. */
-struct executed_files executed_files(void)
+/* By name. */
+struct executed_files executed_files(const struct image *image)
 {
+	struct instructions instructions = {};
 	struct executed_files files = {};
 	struct executed_file *file = NULL;
 
-	for_each_block(block)
+	for_each_block(block, &image->blocks)
 		if (block->runs)
-			add_block(block);
-	merge_instructions();
+			add_block(&instructions, block);
+	merge_instructions(&instructions);
 	vector_each(next, &instructions) {
 		if (!file || file->binary != next->binary) {
 			file = vector_push(&files);

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_EXECUTED_H
 #define SOFTPT_EXECUTED_H
 
-#include "image/binary.h"
+#include "image/image.h"
 
 struct executed {
 	struct binary *binary;
@@ -27,7 +27,7 @@ struct executed_files {
 	u64 runs;
 };
 
-struct executed_files executed_files(void);
+struct executed_files executed_files(const struct image *image);
 struct executed executed_at(const struct executed_file *file, u64 offset);
 void say_what_has_no_lines(const struct executed_files *files);
 

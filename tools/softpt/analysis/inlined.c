@@ -1,30 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * --inline: a call tree in which inlined functions have nodes.  The model's tree does not tell
- * where in a function the cost or a call was, so this one is built beside it and then replaces it.
+ * The replay's tree does not tell where in a function the cost or a call was.  So a second tree is
+ * built beside it, and then replaces it.
  */
 #include <stdlib.h>
 #include <string.h>
 
 #include "executed.h"
-#include "output/output.h"
-#include "replay/model.h"
+#include "inlined.h"
 
 /* The inlined functions that some code is in. */
 struct chain {
 	struct function *function;
 	struct chain *outer;
-	struct node *base, *node;	/* the last answer of node_of() */
+	struct node *base, *node;	/* the last answer of node_of(tree, ) */
 };
 
-/* A block's instructions, in stretches of one chain each. */
-struct stretches {
+/* A block's instructions, in slices of one chain each. */
+struct slices {
 	/* What the block has cost in a call of @base, and has yet to be shared out. */
 	struct node *base;
 	u64 runs, ns;
 
 	int len;
-	struct stretch {
+	struct slice {
 		struct chain *chain;	/* NULL for the function's own code */
 		u32 instructions;
 	} at[];
@@ -39,13 +38,21 @@ struct track {
 	struct node *left_caller;		/* of the call that ended last */
 	struct function *command;		/* that the nodes are under */
 
-	u64 ns, *debtor;			/* who is charged the time since then */
+	u64 ns, *time_target;			/* the counter that gets the time since then */
 };
 
-static struct node root;
-static int slot;
+struct inlining {
+	struct observer observer;
+	struct recording *recording;
+	struct tree tree;
+};
 
-static struct chain *chain_of(struct scope *scope)
+static struct tree *tree_of(struct observer *self)
+{
+	return &container_of(self, struct inlining, observer)->tree;
+}
+
+static struct chain *chain_of(struct functions *functions, struct scope *scope)
 {
 	struct chain *chain;
 
@@ -53,28 +60,29 @@ static struct chain *chain_of(struct scope *scope)
 		return NULL;
 	if (!scope->data) {
 		chain = zalloc(sizeof(*chain));
-		chain->function = function_inlined(scope->symbol);
-		chain->outer = chain_of(scope->outer);
+		chain->function = function_inlined(functions, scope->symbol);
+		chain->outer = chain_of(functions, scope->outer);
 		scope->data = chain;
 	}
 	return scope->data;
 }
 
-static struct node *node_of(struct node *base, struct chain *chain)
+static struct node *node_of(struct tree *tree, struct node *base, struct chain *chain)
 {
 	if (!chain)
 		return base;
 	if (chain->base != base) {
-		chain->node = tree_child(node_of(base, chain->outer), chain->function);
+		chain->node = tree_child(tree, node_of(tree, base, chain->outer), chain->function);
 		chain->base = base;
 	}
 	return chain->node;
 }
 
-static struct stretches *divide(struct block *block)
+static struct slices *divide(struct block *block)
 {
-	struct stretch found[BLOCK_MAX_INSTRUCTIONS];
-	struct stretches *stretches;
+	struct functions *functions = block->function->owner;
+	struct slice found[BLOCK_MAX_INSTRUCTIONS];
+	struct slices *slices;
 	struct source source = {};
 	u64 offset = block->offset;
 	int len = 0;
@@ -82,18 +90,18 @@ static struct stretches *divide(struct block *block)
 	for (int i = 0; i < block->instructions; offset += block->lengths[i++]) {
 		if (offset >= source.end)
 			source = binary_source(block->binary, offset);
-		if (!len || found[len - 1].chain != chain_of(source.scope))
-			found[len++] = (struct stretch){ chain_of(source.scope), 0 };
+		if (!len || found[len - 1].chain != chain_of(functions, source.scope))
+			found[len++] = (struct slice){ chain_of(functions, source.scope), 0 };
 		found[len - 1].instructions++;
 	}
-	stretches = zalloc(sizeof(*stretches) + len * sizeof(*found));
-	stretches->len = len;
-	memcpy(stretches->at, found, len * sizeof(*found));
-	block->data = stretches;
-	return stretches;
+	slices = zalloc(sizeof(*slices) + len * sizeof(*found));
+	slices->len = len;
+	memcpy(slices->at, found, len * sizeof(*found));
+	block->data = slices;
+	return slices;
 }
 
-static struct stretches *stretches_of(struct block *block)
+static struct slices *slices_of(struct block *block)
 {
 	return block->data ?: divide(block);
 }
@@ -103,128 +111,135 @@ static struct node *top_node(const struct track *track)
 	return track->levels.len ? track->levels.at[track->levels.len - 1].node : NULL;
 }
 
-static void share_out(const struct block *block)
+static void share_out(struct tree *tree, const struct block *block)
 {
-	struct stretches *stretches = block->data;
+	struct slices *slices = block->data;
 	u64 left = block->instructions;
 
-	for (int i = 0; stretches->base && i < stretches->len; i++) {
-		const struct stretch *stretch = &stretches->at[i];
-		struct node *node = node_of(stretches->base, stretch->chain);
-		u64 ns = stretches->ns;
+	for (int i = 0; slices->base && i < slices->len; i++) {
+		const struct slice *slice = &slices->at[i];
+		struct node *node = node_of(tree, slices->base, slice->chain);
+		u64 ns = slices->ns;
 
-		if (stretch->instructions < left)
-			ns = ns * stretch->instructions / left;
-		node->self[INSTRUCTIONS] += stretches->runs * stretch->instructions;
+		if (slice->instructions < left)
+			ns = ns * slice->instructions / left;
+		node->self[INSTRUCTIONS] += slices->runs * slice->instructions;
 		node->self[TIME] += ns;
-		stretches->ns -= ns;
-		left -= stretch->instructions;
+		slices->ns -= ns;
+		left -= slice->instructions;
 	}
-	stretches->runs = 0;
+	slices->runs = 0;
 }
 
 /* Where a call or a system call at the end of @block counts, within the call of @base. */
-static struct node *end_of(struct block *block, struct node *base)
+static struct node *end_of(struct tree *tree, struct block *block, struct node *base)
 {
-	const struct stretches *stretches = stretches_of(block);
+	const struct slices *slices = slices_of(block);
 
-	return node_of(base, stretches->at[stretches->len - 1].chain);
+	return node_of(tree, base, slices->at[slices->len - 1].chain);
 }
 
-static void follow_rename(struct track *track, struct function *command)
+static void follow_rename(struct tree *tree, struct track *track, struct function *command)
 {
-	struct node *top = tree_child(&root, command);
+	struct node *top = tree_child(tree, tree->root, command);
 
 	track->command = command;
 	vector_each(level, &track->levels)
-		*level = (struct level){ tree_moved(level->node, top),
-					 tree_moved(level->caller, top) };
+		*level = (struct level){ tree_moved(tree, level->node, top),
+					 tree_moved(tree, level->caller, top) };
 	if (track->left_caller)
-		track->left_caller = tree_moved(track->left_caller, top);
+		track->left_caller = tree_moved(tree, track->left_caller, top);
 }
 
-static __always_inline struct track *settle(struct thread *thread)
+static __always_inline struct track *settle(struct observer *self, struct thread *thread)
 {
-	struct track *track = thread->data[slot];
+	struct track *track = thread->data[self->slot];
 
 	if (!track) {
 		track = zalloc(sizeof(*track));
-		thread->data[slot] = track;
+		thread->data[self->slot] = track;
 	}
-	if (track->debtor)
-		*track->debtor += thread->ns - track->ns;
+	if (track->time_target)
+		*track->time_target += thread->ns - track->ns;
 	track->ns = thread->ns;
 	if (unlikely(track->command != thread->command))
-		follow_rename(track, thread->command);
+		follow_rename(tree_of(self), track, thread->command);
 	return track;
 }
 
-static void run_block(struct thread *thread, struct block *block, u64 address, bool taken)
+static void run_block(struct observer *self, struct thread *thread, struct block *block, u64 address,
+		      bool taken)
 {
-	struct stretches *stretches = stretches_of(block);
-	struct track *track = settle(thread);
+	struct tree *tree = tree_of(self);
+	struct slices *slices = slices_of(block);
+	struct track *track = settle(self, thread);
 	/* With no call, the thread is in a PLT entry and its caller is unknown. */
-	struct node *base = top_node(track) ?: tree_child(&root, thread->command);
+	struct node *base = top_node(track) ?: tree_child(tree, tree->root, thread->command);
 
-	if (stretches->base != base) {
-		share_out(block);
-		stretches->base = base;
+	if (slices->base != base) {
+		share_out(tree, block);
+		slices->base = base;
 	}
-	stretches->runs++;
-	track->debtor = &stretches->ns;
+	slices->runs++;
+	track->time_target = &slices->ns;
 }
 
-static void enter(struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
 {
-	struct track *track = settle(thread);
+	struct tree *tree = tree_of(self);
+	struct track *track = settle(self, thread);
 	struct node *caller = top_node(track), *node;
 
 	if (call->tail && track->left_caller)
 		caller = track->left_caller;
 	else if (!caller)
-		caller = thread->stack.root ? tree_child(&root, thread->stack.root->function) : &root;
+		caller = !thread->stack.root ? tree->root :
+			 tree_child(tree, tree->root, thread->stack.root->function);
 	else if (call->site && call->site->function == call[-1].function)
-		caller = end_of(call->site, caller);
-	node = tree_child(caller, call->function);
+		caller = end_of(tree, call->site, caller);
+	node = tree_child(tree, caller, call->function);
 	node->calls += call->entered && node != caller;
-	track->debtor = &node->self[TIME];
+	track->time_target = &node->self[TIME];
 	track->left_caller = NULL;
 	*vector_push(&track->levels) = (struct level){ node, caller };
 }
 
-static void leave(struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
 {
-	struct track *track = settle(thread);
+	struct track *track = settle(self, thread);
 
 	track->left_caller = track->levels.at[--track->levels.len].caller;
-	track->debtor = track->levels.len ? &track->left_caller->self[TIME] : NULL;
+	track->time_target = track->levels.len ? &track->left_caller->self[TIME] : NULL;
 	if (how == TRANSFER_NONE)
 		track->left_caller = NULL;
 }
 
 /* A sleep belongs to the instruction that made it, and is not to be shared out. */
-static void pause_track(struct thread *thread, enum pause why)
+static void pause_track(struct observer *self, struct thread *thread, enum pause why)
 {
-	struct track *track = settle(thread);
+	struct track *track = settle(self, thread);
 	struct node *node = top_node(track);
 
 	if (node && thread->last && thread->last->function == node->function)
-		node = end_of(thread->last, node);
-	track->debtor = node ? &node->self[TIME] : NULL;
+		node = end_of(tree_of(self), thread->last, node);
+	track->time_target = node ? &node->self[TIME] : NULL;
 }
 
-static void release(struct thread *thread)
+static void release(struct observer *self, struct thread *thread)
 {
-	struct track *track = thread->data[slot];
+	struct track *track = thread->data[self->slot];
 
 	if (track)
 		free(track->levels.at);
 	free(track);
 }
 
-void inlined_begin(void)
+/* Before the replay.  This takes the blocks' @data. */
+struct inlining *inlined_begin(struct recording *recording)
 {
-	static const struct observer observer = {
+	struct inlining *inlining = zalloc(sizeof(*inlining));
+
+	inlining->observer = (struct observer){
 		.counts = true,
 		.block = run_block,
 		.enter = enter,
@@ -232,20 +247,26 @@ void inlined_begin(void)
 		.pause = pause_track,
 		.release = release,
 	};
-
-	slot = model_observe(&observer);
+	inlining->recording = recording;
+	tree_init(&inlining->tree);
+	recording_observe(recording, &inlining->observer);
+	return inlining;
 }
 
-/* Before tree_finish(). */
-void inlined_end(void)
+/* After the replay.  The profile then needs profile_finish() again. */
+void inlined_end(struct inlining *inlining)
 {
-	struct executed_files files = executed_files();
+	struct recording *recording = inlining->recording;
+	struct executed_files files = executed_files(&recording->image);
+	struct profile *profile = &recording->profile;
+	struct tree plain = profile->tree;
 
 	say_what_has_no_lines(&files);
-	for_each_block(block)
+	for_each_block(block, &recording->image.blocks)
 		if (block->data)
-			share_out(block);
-	tree_root.children = root.children;
-	for (struct node *command = root.children; command; command = command->sibling)
-		command->parent = &tree_root;
+			share_out(&inlining->tree, block);
+	profile->tree = inlining->tree;
+	inlining->tree = plain;
+	profile->inlined = true;
+	profile_count_from_tree(profile);
 }

@@ -6,8 +6,6 @@
 
 #define MAX_PATHS	20000
 
-enum wait { ASLEEP, PREEMPTED, IN_KERNEL, FILTERED, WAITS };
-
 struct absence {
 	u64 from_ns, to_ns;
 	enum wait why;
@@ -16,7 +14,7 @@ struct absence {
 /* A thread's outermost call of the function.  It lasts through tail calls. */
 struct tracker {
 	struct measured_call call;
-	struct path *path;		/* NULL between calls */
+	struct node *path;		/* NULL between calls */
 	u32 place;			/* of its cost */
 	size_t depth;			/* of the call's frame */
 	size_t unlisted;		/* calls inside @path for which there was no room */
@@ -30,41 +28,13 @@ struct tracker {
 	u64 held_ns;			/* by the driver, at the end of this pause */
 };
 
-struct latency latency;
-
-static struct function *waits[WAITS];
-static int slot;
-
-static struct path *add_path(struct path *parent, struct function *function)
+static struct latency *latency_of(struct observer *self)
 {
-	struct path *path = zalloc(sizeof(*path));
-
-	*path = (struct path){ .function = function, .parent = parent, .index = latency.paths.len };
-	*vector_push(&latency.paths) = path;
-	if (parent) {
-		path->depth = parent->depth + 1;
-		path->sibling = parent->children;
-		parent->children = path;
-	}
-	return path;
-}
-
-static struct path *find_child(struct path *parent, const struct function *function)
-{
-	for (struct path **link = &parent->children, *path; (path = *link); link = &path->sibling) {
-		if (path->function == function) {
-			/* What is called once is likely to be called again. */
-			*link = path->sibling;
-			path->sibling = parent->children;
-			parent->children = path;
-			return path;
-		}
-	}
-	return NULL;
+	return container_of(self, struct latency, observer);
 }
 
 /* Counts a call of @path, which the tracker's own has made. */
-static struct cost *count_call(struct tracker *tracker, struct path *path)
+static struct cost *count_call(struct tracker *tracker, struct node *path)
 {
 	u32 *place;
 
@@ -81,9 +51,9 @@ static struct cost *count_call(struct tracker *tracker, struct path *path)
 }
 
 /* Charges what the thread has done up to @ns.  Returns NULL if it is in no call. */
-static inline struct tracker *catch_up(struct thread *thread, u64 ns)
+static inline struct tracker *catch_up(struct latency *latency, struct thread *thread, u64 ns)
 {
-	struct tracker *tracker = thread->data[slot];
+	struct tracker *tracker = thread->data[latency->observer.slot];
 	struct cost *cost;
 
 	if (!tracker || !tracker->path)
@@ -105,44 +75,46 @@ static struct measured_call copy_of(const struct measured_call *call)
 	return copy;
 }
 
-static int slowest_first(const void *left, const void *right)
+static bool is_slower(enum measure measure, const struct measured_call *a,
+		      const struct measured_call *b)
 {
-	const struct measured_call *a = left, *b = right;
-
-	return compare_u64(b->total[latency.measure], a->total[latency.measure]) ?:
-	       compare_u64(a->start_ns, b->start_ns);
+	return (compare_u64(a->total[measure], b->total[measure]) ?:
+		compare_u64(b->start_ns, a->start_ns)) > 0;
 }
 
-static void keep_if_slow(const struct measured_call *call)
+static void keep_if_slow(struct latency *latency, const struct measured_call *call)
 {
-	if (latency.slowest.len == SLOWEST_CALLS) {
-		if (slowest_first(call, &latency.slowest.at[SLOWEST_CALLS - 1]) >= 0)
-			return;
-		free(latency.slowest.at[--latency.slowest.len].costs.at);
-	}
-	*vector_push(&latency.slowest) = copy_of(call);
-	vector_sort(&latency.slowest, slowest_first);
+	size_t place = latency->slowest.len;
+
+	while (place && is_slower(latency->measure, call, &latency->slowest.at[place - 1]))
+		place--;
+	if (place == SLOWEST_CALLS)
+		return;
+	if (latency->slowest.len == SLOWEST_CALLS)
+		free(latency->slowest.at[--latency->slowest.len].costs.at);
+	vector_push(&latency->slowest);
+	for (size_t i = latency->slowest.len - 1; i > place; i--)
+		latency->slowest.at[i] = latency->slowest.at[i - 1];
+	latency->slowest.at[place] = copy_of(call);
 }
 
 /* The median is known only at the end, so keep calls from all along for one to be near it. */
-static void keep_if_sampled(const struct measured_call *call)
+static void keep_if_sampled(struct latency *latency, const struct measured_call *call)
 {
-	static u64 step = 1;
-
-	if (latency.spreads[TIME].count % step)
+	if (latency->spreads[TIME].count % latency->sample_step)
 		return;
-	if (latency.sampled.len == SAMPLED_CALLS) {
+	if (latency->sampled.len == SAMPLED_CALLS) {
 		for (size_t i = 0; i < SAMPLED_CALLS; i += 2) {
-			free(latency.sampled.at[i + 1].costs.at);
-			latency.sampled.at[i / 2] = latency.sampled.at[i];
+			free(latency->sampled.at[i + 1].costs.at);
+			latency->sampled.at[i / 2] = latency->sampled.at[i];
 		}
-		latency.sampled.len /= 2;
-		step *= 2;
+		latency->sampled.len /= 2;
+		latency->sample_step *= 2;
 	}
-	*vector_push(&latency.sampled) = copy_of(call);
+	*vector_push(&latency->sampled) = copy_of(call);
 }
 
-static void end_call(struct tracker *tracker, bool seen)
+static void end_call(struct latency *latency, struct tracker *tracker, bool seen)
 {
 	struct measured_call *call = &tracker->call;
 
@@ -153,23 +125,24 @@ static void end_call(struct tracker *tracker, bool seen)
 		tracker->places.at[cost->path->index] = 0;
 	}
 	if (seen && tracker->whole) {
-		keep_if_slow(call);
-		keep_if_sampled(call);
+		keep_if_slow(latency, call);
+		keep_if_sampled(latency, call);
 		for (int measure = 0; measure < MEASURES; measure++)
-			spread_add(&latency.spreads[measure], call->total[measure]);
+			spread_add(&latency->spreads[measure], call->total[measure]);
 	} else {
-		latency.partial++;
+		latency->partial++;
 	}
 	call->costs.len = 0;
 	tracker->path = NULL;
 }
 
-static void begin_call(struct thread *thread, const struct call *call)
+static void begin_call(struct latency *latency, struct thread *thread, const struct call *call)
 {
-	struct tracker *tracker = thread->data[slot] ?: zalloc(sizeof(*tracker));
+	struct tracker *tracker = thread->data[latency->observer.slot] ?: zalloc(sizeof(*tracker));
 
-	thread->data[slot] = tracker;
-	tracker->path = latency.paths.len ? latency.paths.at[0] : add_path(NULL, call->function);
+	thread->data[latency->observer.slot] = tracker;
+	tracker->path = latency->paths.root;
+	tracker->path->function = tracker->path->function ?: call->function;
 	tracker->depth = call->depth;
 	tracker->unlisted = 0;
 	tracker->whole = call->entered;
@@ -182,29 +155,28 @@ static void begin_call(struct thread *thread, const struct call *call)
 	count_call(tracker, tracker->path);
 }
 
-static void enter(struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
 {
-	struct tracker *tracker = catch_up(thread, thread->ns);
-	struct path *path;
+	struct latency *latency = latency_of(self);
+	struct tracker *tracker = catch_up(latency, thread, thread->ns);
+	struct node *path;
 
 	/* Its tail call went through the PLT to code that is not traced. */
 	if (tracker && call->depth <= tracker->depth && !call->tail) {
-		end_call(tracker, false);
+		end_call(latency, tracker, false);
 		tracker = NULL;
 	}
 	if (!tracker) {
-		if (wanted_is(&latency.function, call->function))
-			begin_call(thread, call);
+		if (wanted_is(&latency->function, call->function))
+			begin_call(latency, thread, call);
 		return;
 	}
 
-	path = tracker->unlisted ? NULL : find_child(tracker->path, call->function);
-	if (!path && !tracker->unlisted && latency.paths.len < MAX_PATHS &&
-	    tracker->path->depth < TREE_MAX_DEPTH)
-		path = add_path(tracker->path, call->function);
-	if (!path) {
+	path = tracker->unlisted ? tracker->path :
+	       tree_child(&latency->paths, tracker->path, call->function);
+	if (path == tracker->path) {
 		tracker->unlisted++;
-		latency.too_many_paths = true;
+		latency->too_many_paths = true;
 		return;
 	}
 	tracker->path = path;
@@ -217,15 +189,16 @@ static bool is_replaced(const struct stack *stack, const struct call *call)
 	       stack_top(stack)->id > call->id;
 }
 
-static void leave(struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
 {
-	struct tracker *tracker = catch_up(thread, thread->ns);
+	struct latency *latency = latency_of(self);
+	struct tracker *tracker = catch_up(latency, thread, thread->ns);
 
 	if (!tracker)
 		return;
 	if (call->depth <= tracker->depth &&
 	    (how == TRANSFER_NONE || !is_replaced(&thread->stack, call))) {
-		end_call(tracker, how != TRANSFER_NONE);
+		end_call(latency, tracker, how != TRANSFER_NONE);
 	} else if (tracker->unlisted) {
 		tracker->unlisted--;
 	} else if (tracker->path->parent) {
@@ -234,22 +207,24 @@ static void leave(struct thread *thread, struct call *call, enum transfer how)
 	}
 }
 
-static void stall(struct thread *thread, u64 ns)
+static void stall(struct observer *self, struct thread *thread, u64 ns)
 {
-	struct tracker *tracker = thread->data[slot];
+	struct latency *latency = latency_of(self);
+	struct tracker *tracker = thread->data[latency->observer.slot];
 
 	if (!tracker || !tracker->path)
 		return;
-	latency.held_ns += ns;
+	latency->held_ns += ns;
 	if (thread->paused)
 		tracker->held_ns = ns;
 	else
-		catch_up(thread, thread->ns - ns);
+		catch_up(latency, thread, thread->ns - ns);
 }
 
-static void pause_call(struct thread *thread, enum pause why)
+static void pause_call(struct observer *self, struct thread *thread, enum pause why)
 {
-	struct tracker *tracker = catch_up(thread, thread->ns);
+	struct latency *latency = latency_of(self);
+	struct tracker *tracker = catch_up(latency, thread, thread->ns);
 
 	if (!tracker)
 		return;
@@ -259,9 +234,10 @@ static void pause_call(struct thread *thread, enum pause why)
 	tracker->held_ns = 0;
 }
 
-static void schedule(struct thread *thread, u64 ns, bool out, bool preempted)
+static void schedule(struct observer *self, struct thread *thread, u64 ns, bool out, bool preempted)
 {
-	struct tracker *tracker = thread->data[slot];
+	struct latency *latency = latency_of(self);
+	struct tracker *tracker = thread->data[latency->observer.slot];
 
 	if (!tracker || !tracker->path)
 		return;
@@ -272,9 +248,10 @@ static void schedule(struct thread *thread, u64 ns, bool out, bool preempted)
 	tracker->off_cpu = preempted ? PREEMPTED : ASLEEP;
 }
 
-static void resume(struct thread *thread, u64 paused_ns)
+static void resume(struct observer *self, struct thread *thread, u64 paused_ns)
 {
-	struct tracker *tracker = catch_up(thread, paused_ns);
+	struct latency *latency = latency_of(self);
+	struct tracker *tracker = catch_up(latency, thread, paused_ns);
 	u64 waited_ns[WAITS] = {}, left, until_ns;
 
 	if (!tracker)
@@ -286,19 +263,20 @@ static void resume(struct thread *thread, u64 paused_ns)
 					   min_u64(absence->from_ns, until_ns);
 	for (enum wait wait = 0; left && wait < WAITS; wait++) {
 		u64 ns = wait == tracker->pause ? left : min_u64(left, waited_ns[wait]);
-		struct path *path;
+		struct node *path;
 
 		if (!ns)
 			continue;
-		path = find_child(tracker->path, waits[wait]) ?: add_path(tracker->path, waits[wait]);
+		path = tree_child(&latency->paths, tracker->path, latency->waits[wait]);
 		count_call(tracker, path)->self[TIME] += ns;
 		left -= ns;
 	}
 }
 
-static void release(struct thread *thread)
+static void release(struct observer *self, struct thread *thread)
 {
-	struct tracker *tracker = thread->data[slot];
+	struct latency *latency = latency_of(self);
+	struct tracker *tracker = thread->data[latency->observer.slot];
 
 	if (!tracker)
 		return;
@@ -308,7 +286,7 @@ static void release(struct thread *thread)
 	free(tracker);
 }
 
-void latency_begin(void)
+void latency_begin(struct latency *latency, struct recording *recording)
 {
 	static const char *const names[WAITS] = {
 		[ASLEEP] = "[asleep]",
@@ -316,7 +294,8 @@ void latency_begin(void)
 		[IN_KERNEL] = "[in the kernel]",
 		[FILTERED] = "[outside the filters]",
 	};
-	static const struct observer observer = {
+
+	latency->observer = (struct observer){
 		.enter = enter,
 		.leave = leave,
 		.stall = stall,
@@ -325,9 +304,12 @@ void latency_begin(void)
 		.resume = resume,
 		.release = release,
 	};
-
 	for (int wait = 0; wait < WAITS; wait++)
-		waits[wait] = function_named(names[wait], strlen(names[wait]));
-	wanted_begin(&latency.function);
-	slot = model_observe(&observer);
+		latency->waits[wait] = function_named(recording->image.functions, names[wait],
+						      SIZE_MAX);
+	latency->sample_step = 1;
+	tree_init(&latency->paths);
+	latency->paths.max_count = MAX_PATHS;
+	wanted_begin(&latency->function, &recording->image);
+	recording_observe(recording, &latency->observer);
 }

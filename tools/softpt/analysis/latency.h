@@ -9,17 +9,11 @@
 #define SLOWEST_CALLS	3
 #define SAMPLED_CALLS	256
 
-/* A chain of calls from the function.  It can end in a kind of waiting instead. */
-struct path {
-	struct function *function;
-	struct path *parent, *children, *sibling;
-	size_t index;		/* above its parent's */
-	u32 depth;
-};
+enum wait { ASLEEP, PREEMPTED, IN_KERNEL, FILTERED, WAITS };
 
 /* What a call spent in a path itself. */
 struct cost {
-	struct path *path;
+	struct node *path;
 	u64 self[MEASURES];
 	u64 calls;
 	u32 caller;		/* the place of the parent's cost */
@@ -34,7 +28,7 @@ struct measured_call {
 
 struct latency {
 	struct wanted function;
-	DECLARE_VECTOR(struct path *, paths);		/* the first is the function's */
+	struct tree paths;	/* its root is the function's; a leaf can be a kind of waiting */
 	struct spread spreads[MEASURES];
 	DECLARE_VECTOR(struct measured_call, slowest);	/* the slowest first */
 	DECLARE_VECTOR(struct measured_call, sampled);	/* at even steps */
@@ -42,10 +36,12 @@ struct latency {
 	u64 partial;					/* calls that are not whole in the trace */
 	u64 held_ns;					/* by the driver, in all calls */
 	bool too_many_paths;
+
+	struct observer observer;
+	struct function *waits[WAITS];
+	u64 sample_step;
 };
 
-extern struct latency latency;
-
-void latency_begin(void);
+void latency_begin(struct latency *latency, struct recording *recording);
 
 #endif

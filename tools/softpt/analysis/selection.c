@@ -12,31 +12,14 @@
 
 #define NS_PER_S 1000000000ULL
 
-struct bound {
-	u64 ns;
-	bool relative;	/* to the start of the trace */
-};
-
 /* Where a thread is, as far as --function goes. */
 struct progress {
 	size_t depth;		/* 1 more than that of the function's frame, or 0 outside it */
 	u64 id, bottom_id;	/* of that frame, and of the outermost */
-	bool selected;
 };
 
-static struct bound from, to = { .ns = ~0ULL };
-static bool by_time;
-static DECLARE_VECTOR(int, tids);
-static struct wanted function;
-static void (*on_leaving)(struct thread *thread);
-static int slot;
-
-/* What has been seen, to say why nothing was selected. */
-static u64 first_ns, last_ns;
-static bool saw_thread, saw_function;
-
 /* A bare number is in seconds on the recording's clock, as for perf script --time. */
-static struct bound parse_bound(const char *text)
+static struct time_bound parse_bound(const char *text)
 {
 	char *end;
 	/* In two parts, because a double would lose the nanoseconds of a long uptime. */
@@ -44,11 +27,12 @@ static struct bound parse_bound(const char *text)
 	double fraction = *end == '.' ? strtod(end, &end) : 0;
 
 	if (!*end && isdigit((u8)*text) && seconds < ~0ULL / NS_PER_S && fraction < 1)
-		return (struct bound){ seconds * NS_PER_S + (u64)(fraction * NS_PER_S + 0.5), false };
-	return (struct bound){ parse_duration("--time", text), true };
+		return (struct time_bound){
+			.ns = seconds * NS_PER_S + (u64)(fraction * NS_PER_S + 0.5) };
+	return (struct time_bound){ parse_duration("--time", text), true };
 }
 
-void select_time(const char *text)
+void select_time(struct selection *selection, const char *text)
 {
 	char *first = must(strdup(text)), *second = strchr(first, ',');
 
@@ -56,47 +40,54 @@ void select_time(const char *text)
 		die_usage("--time needs FROM,TO, such as 5.25,5.5 or 10ms,20ms, not '%s'", text);
 	*second++ = '\0';
 	if (*first)
-		from = parse_bound(first);
-	if (*second)
-		to = parse_bound(second);
-	if (from.relative == to.relative && from.ns >= to.ns)
+		selection->from = parse_bound(first);
+	selection->to = *second ? parse_bound(second) : (struct time_bound){ .ns = ~0ULL };
+	if (*second && selection->from.relative == selection->to.relative &&
+	    selection->from.ns >= selection->to.ns)
 		die_usage("--time=%s must end after it begins", text);
-	by_time = true;
+	selection->by_time = true;
 	free(first);
 }
 
-void select_threads(const char *text)
+void select_threads(struct selection *selection, const char *text)
 {
 	char *list = must(strdup(text));
 
 	for (char *rest = list; rest;)
-		*vector_push(&tids) = parse_number("--tid", strsep(&rest, ","), 1, INT_MAX);
+		*vector_push(&selection->tids) =
+			parse_number("--tid", strsep(&rest, ","), 1, INT_MAX);
 	free(list);
 }
 
-void select_function(const char *text)
+void select_function(struct selection *selection, const char *name)
 {
-	function.name = text;
+	selection->function.name = name;
 }
 
-static bool in_threads(const struct thread *thread)
+static bool in_threads(struct selection *selection, const struct thread *thread)
 {
-	vector_each(tid, &tids)
+	vector_each(tid, &selection->tids)
 		if (*tid == thread->tid)
 			return true;
-	return !tids.len;
+	return !selection->tids.len;
 }
 
-static bool in_time(const struct thread *thread)
+static u64 ns_of(const struct selection *selection, struct time_bound bound)
 {
-	first_ns = first_ns ?: thread->ns;
-	last_ns = max_u64(last_ns, thread->ns);
-	return thread->ns >= from.ns + (from.relative ? first_ns : 0) &&
-	       thread->ns < to.ns + (to.relative ? first_ns : 0);
+	return bound.ns + (bound.relative ? selection->first_ns : 0);
+}
+
+static bool in_time(struct selection *selection, const struct thread *thread)
+{
+	selection->first_ns = selection->first_ns ?: thread->ns;
+	selection->last_ns = max_u64(selection->last_ns, thread->ns);
+	return !selection->by_time || (thread->ns >= ns_of(selection, selection->from) &&
+				       thread->ns < ns_of(selection, selection->to));
 }
 
 /* What the function has handed over to with a tail call is still its work. */
-static bool in_function(const struct stack *stack, struct progress *progress)
+static bool in_function(struct selection *selection, const struct stack *stack,
+			struct progress *progress)
 {
 	const struct frames *frames = &stack->frames;
 	size_t depth = frames->len - 1;
@@ -118,7 +109,7 @@ static bool in_function(const struct stack *stack, struct progress *progress)
 		depth = 0;
 	progress->bottom_id = frames->at[0].id;
 	for (; depth < frames->len; depth++) {
-		if (wanted_is(&function, frames->at[depth].function)) {
+		if (wanted_is(&selection->function, frames->at[depth].function)) {
 			progress->depth = depth + 1;
 			progress->id = frames->at[depth].id;
 			return true;
@@ -127,69 +118,63 @@ static bool in_function(const struct stack *stack, struct progress *progress)
 	return false;
 }
 
-static bool selected(struct thread *thread)
+static bool selects(struct observer *self, struct thread *thread)
 {
-	struct progress *progress = thread->data[slot];
-	bool timely = in_time(thread), was;
+	struct selection *selection = container_of(self, struct selection, observer);
+	struct progress *progress = thread->data[self->slot];
+	bool timely = in_time(selection, thread), inside;
 
-	if (!in_threads(thread))
+	if (!in_threads(selection, thread))
 		return false;
-	saw_thread = true;
+	selection->saw_thread = true;
 	if (!progress)
-		progress = thread->data[slot] = zalloc(sizeof(*progress));
-	was = progress->selected;
-	progress->selected = (!function.name || in_function(&thread->stack, progress)) && timely;
-	saw_function |= progress->depth;
-	if (was && !progress->selected && on_leaving)
-		on_leaving(thread);
-	return progress->selected;
+		progress = thread->data[self->slot] = zalloc(sizeof(*progress));
+	inside = !selection->function.name || in_function(selection, &thread->stack, progress);
+	selection->saw_function |= progress->depth;
+	return inside && timely;
 }
 
-static void release(struct thread *thread)
+static void release(struct observer *self, struct thread *thread)
 {
-	free(thread->data[slot]);
+	free(thread->data[self->slot]);
 }
 
 /* Whether --time or --tid leaves anything out. */
-bool selection_cuts_trace(void)
+bool selection_cuts_trace(const struct selection *selection)
 {
-	return by_time || tids.len;
+	return selection->by_time || selection->tids.len;
 }
 
-bool selection_is_made(void)
+bool selection_is_made(const struct selection *selection)
 {
-	return selection_cuts_trace() || function.name;
+	return selection_cuts_trace(selection) || selection->function.name;
 }
 
-void selection_on_leaving(void (*leaving)(struct thread *thread))
+/* Before the replay. */
+void selection_begin(struct selection *selection, struct recording *recording)
 {
-	on_leaving = leaving;
-}
-
-void selection_begin(bool timed)
-{
-	static const struct observer observer = { .release = release };
-
-	if (by_time && !timed)
+	if (selection->by_time && !recording->profile.timed)
 		die("--time needs a recording with times; record it without tsc=0");
-	if (!selection_is_made())
+	if (!selection_is_made(selection))
 		return;
-	if (function.name)
-		wanted_begin(&function);
-	slot = model_observe(&observer);
-	model_select(selected);
+	if (selection->function.name)
+		wanted_begin(&selection->function, &recording->image);
+	selection->observer = (struct observer){ .selects = selects, .release = release };
+	recording_observe(recording, &selection->observer);
 }
 
 /* Nothing was counted.  Returns unless the selection is the cause. */
-void selection_explain_empty(void)
+void selection_explain_empty(const struct selection *selection)
 {
-	if (!last_ns)
+	u64 first = selection->first_ns, last = selection->last_ns;
+
+	if (!last)
 		return;
-	if (!saw_thread)
+	if (!selection->saw_thread)
 		die("no such thread ran; 'softpt report --last=1' names those that ran last");
-	if (function.name && !saw_function)
-		wanted_never_ran(&function);
+	if (selection->function.name && !selection->saw_function)
+		wanted_never_ran(&selection->function, selection_cuts_trace(selection));
 	die("nothing that was chosen ran at that --time; the trace has %llu.%06llu,%llu.%06llu (%s)",
-	    first_ns / NS_PER_S, first_ns % NS_PER_S / 1000, last_ns / NS_PER_S,
-	    last_ns % NS_PER_S / 1000, duration_text(last_ns - first_ns).s);
+	    first / NS_PER_S, first % NS_PER_S / 1000, last / NS_PER_S, last % NS_PER_S / 1000,
+	    duration_text(last - first).s);
 }

@@ -3,17 +3,34 @@
 #ifndef SOFTPT_SELECTION_H
 #define SOFTPT_SELECTION_H
 
-#include "replay/model.h"
+#include "replay/recording.h"
 #include "wanted.h"
 
-void select_time(const char *text);
-void select_threads(const char *text);
-void select_function(const char *text);
+struct time_bound {
+	u64 ns;
+	bool relative;	/* to the start of the trace */
+};
 
-bool selection_cuts_trace(void);
-bool selection_is_made(void);
-void selection_on_leaving(void (*leaving)(struct thread *thread));
-void selection_begin(bool timed);
-void selection_explain_empty(void);
+/* A zeroed one selects everything.  Until selection_begin(), it can be copied. */
+struct selection {
+	struct time_bound from, to;
+	bool by_time;
+	DECLARE_VECTOR(int, tids);
+	struct wanted function;
+
+	struct observer observer;
+	/* What has been seen, to say why nothing was selected. */
+	u64 first_ns, last_ns;
+	bool saw_thread, saw_function;
+};
+
+void select_time(struct selection *selection, const char *text);
+void select_threads(struct selection *selection, const char *text);
+void select_function(struct selection *selection, const char *name);
+
+bool selection_cuts_trace(const struct selection *selection);
+bool selection_is_made(const struct selection *selection);
+void selection_begin(struct selection *selection, struct recording *recording);
+void selection_explain_empty(const struct selection *selection);
 
 #endif

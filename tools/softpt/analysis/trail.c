@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <stdlib.h>
 
-#include "selection.h"
 #include "trail.h"
 
 #define MAX_STACK_LINES	256
@@ -24,14 +23,14 @@ struct walker {
 	u64 abandoned_for;	/* the ID of the frame that began the next stack */
 	u64 bottom_id;
 	u64 first_ns;
-	size_t next, count;
+	size_t next, count, room;
 	struct hop hops[];
 };
 
-static size_t max_hops;
-static struct trails trails;
-static DECLARE_VECTOR(int, followed);	/* processes that end before the tail */
-static int slot;
+static struct trails *trails_of(struct observer *self)
+{
+	return container_of(self, struct trails, observer);
+}
 
 static struct spot spot_at(const struct thread *thread, u64 address)
 {
@@ -40,7 +39,7 @@ static struct spot spot_at(const struct thread *thread, u64 address)
 	if (!mapping)
 		return (struct spot){ .address = address };
 	return (struct spot){ address, space_place(thread->stack.space, address).function,
-			      mapping->binary, address - mapping->start + mapping->offset };
+			      mapping->binary, mapping_offset(mapping, address) };
 }
 
 static struct spot spot_in(const struct block *block, u64 address, u64 skip)
@@ -106,7 +105,7 @@ static void note_stray(struct thread *thread, struct walker *walker)
 
 static void land(struct thread *thread, struct walker *walker, struct block *to, u64 address)
 {
-	struct hop *last = &walker->hops[(walker->next ?: max_hops) - 1];
+	struct hop *last = &walker->hops[(walker->next ?: walker->room) - 1];
 
 	if (thread->stack.frames.len == 1 && stack_top(&thread->stack)->id != walker->bottom_id)
 		note_stray(thread, walker);
@@ -115,21 +114,24 @@ static void land(struct thread *thread, struct walker *walker, struct block *to,
 	} else {
 		walker->hops[walker->next++] = (struct hop){
 			walker->branch, to, walker->branch_ip, address, 1 };
-		walker->next = walker->next == max_hops ? 0 : walker->next;
-		walker->count += walker->count < max_hops;
+		walker->next = walker->next == walker->room ? 0 : walker->next;
+		walker->count += walker->count < walker->room;
 	}
 	walker->branch = NULL;
 }
 
 /* Forgets the branches if the thread has run unseen since. */
-static struct walker *walker_of(struct thread *thread)
+static struct walker *walker_of(struct observer *self, struct thread *thread)
 {
-	struct walker *walker = thread->data[slot];
+	struct walker *walker = thread->data[self->slot];
 
 	if (!walker) {
-		walker = zalloc(sizeof(*walker) + max_hops * sizeof(struct hop));
+		size_t room = trails_of(self)->max_branches;
+
+		walker = zalloc(sizeof(*walker) + room * sizeof(struct hop));
+		walker->room = room;
 		walker->first_ns = thread->ns;
-		thread->data[slot] = walker;
+		thread->data[self->slot] = walker;
 	}
 	if (walker->seen != thread->instructions) {
 		walker->branch = NULL;
@@ -138,9 +140,10 @@ static struct walker *walker_of(struct thread *thread)
 	return walker;
 }
 
-static void run_block(struct thread *thread, struct block *block, u64 address, bool taken)
+static void run_block(struct observer *self, struct thread *thread, struct block *block, u64 address,
+		      bool taken)
 {
-	struct walker *walker = walker_of(thread);
+	struct walker *walker = walker_of(self, thread);
 
 	if (walker->branch)
 		land(thread, walker, block, address);
@@ -151,9 +154,9 @@ static void run_block(struct thread *thread, struct block *block, u64 address, b
 	walker->branch_ip = address + block_last(block);
 }
 
-static void pause_thread(struct thread *thread, enum pause why)
+static void pause_thread(struct observer *self, struct thread *thread, enum pause why)
 {
-	struct walker *walker = walker_of(thread);
+	struct walker *walker = walker_of(self, thread);
 
 	if (walker->branch && why == PAUSE_INTERRUPT)
 		land(thread, walker, NULL, thread->last_ip);
@@ -164,8 +167,8 @@ static void list_branches(struct trail *trail, const struct thread *thread,
 			  const struct walker *walker)
 {
 	trail->branches.len = 0;
-	for (size_t i = max_hops - walker->count; i < max_hops; i++) {
-		const struct hop *hop = &walker->hops[(walker->next + i) % max_hops];
+	for (size_t i = walker->room - walker->count; i < walker->room; i++) {
+		const struct hop *hop = &walker->hops[(walker->next + i) % walker->room];
 
 		*vector_push(&trail->branches) = (struct branch){
 			.from = spot_in(hop->from, hop->from_ip, block_last(hop->from)),
@@ -177,17 +180,17 @@ static void list_branches(struct trail *trail, const struct thread *thread,
 }
 
 /* Each trail of a thread replaces the one before. */
-static void make_trail(struct thread *thread, bool lost)
+static void make_trail(struct observer *self, struct thread *thread, bool lost)
 {
 	const struct frames *frames = &thread->stack.frames;
-	struct walker *walker = walker_of(thread);
+	struct walker *walker = walker_of(self, thread);
 	struct trail *trail;
 
 	if (walker->trailed == thread->instructions)
 		return;
 	if (!walker->trail) {
 		walker->trail = zalloc(sizeof(*trail));
-		*vector_push(&trails) = walker->trail;
+		*vector_push(trails_of(self)) = walker->trail;
 	}
 	trail = walker->trail;
 	trail->pid = thread->pid;
@@ -212,56 +215,56 @@ static void make_trail(struct thread *thread, bool lost)
 	walker->count = 0;
 }
 
-static void leave_selection(struct thread *thread)
+static void leave_selection(struct observer *self, struct thread *thread)
 {
-	make_trail(thread, false);
+	make_trail(self, thread, false);
 }
 
-static void end(struct thread *thread, enum ending why)
+static void end(struct observer *self, struct thread *thread, enum ending why)
 {
 	/* The program that it starts has the same ID, and is where the thread got to. */
 	if (why != END_EXEC && !thread->muted)
-		make_trail(thread, why == END_GAP);
+		make_trail(self, thread, why == END_GAP);
 }
 
-static void release(struct thread *thread)
+static void release(struct observer *self, struct thread *thread)
 {
-	struct walker *walker = thread->data[slot];
+	struct walker *walker = thread->data[self->slot];
 
 	if (walker)
 		free(walker->abandoned.at);
 	free(walker);
 }
 
-static bool is_followed(const struct thread *thread)
+static bool is_followed(struct observer *self, const struct thread *thread)
 {
-	vector_each(pid, &followed)
+	vector_each(pid, &trails_of(self)->followed)
 		if (*pid == thread->pid)
 			return true;
 	return false;
 }
 
 /* The last branches of this process are wanted, though so much trace comes after its end. */
-void trails_follow(int pid, u64 later_bytes)
+void trails_follow(struct trails *trails, int pid, u64 later_bytes)
 {
 	if (later_bytes > TAIL_SIZE / 2)
-		*vector_push(&followed) = pid;
+		*vector_push(&trails->followed) = pid;
 }
 
-void trails_begin(size_t branches)
+/* After selection_begin(). */
+void trails_begin(struct trails *trails, struct recording *recording, size_t branches)
 {
-	static struct observer observer = {
+	trails->max_branches = branches;
+	trails->observer = (struct observer){
 		.block = run_block,
+		.block_tail = recording->observers.selector ? 0 : TAIL_SIZE,
 		.needs_blocks = is_followed,
 		.pause = pause_thread,
+		.deselect = leave_selection,
 		.end = end,
 		.release = release,
 	};
-
-	max_hops = branches;
-	observer.block_tail = selection_is_made() ? 0 : TAIL_SIZE;
-	slot = model_observe(&observer);
-	selection_on_leaving(leave_selection);
+	recording_observe(recording, &trails->observer);
 }
 
 static int latest_first(const void *a, const void *b)
@@ -269,8 +272,7 @@ static int latest_first(const void *a, const void *b)
 	return compare_u64((*(struct trail **)b)->ns, (*(struct trail **)a)->ns);
 }
 
-struct trails trails_finish(void)
+void trails_finish(struct trails *trails)
 {
-	vector_sort(&trails, latest_first);
-	return trails;
+	vector_sort(trails, latest_first);
 }

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_TRAIL_H
 #define SOFTPT_TRAIL_H
 
-#include "replay/model.h"
+#include "replay/recording.h"
 
 /* An instruction.  It outlasts its process's mappings. */
 struct spot {
@@ -44,12 +44,16 @@ struct trail {
 };
 
 struct trails {
-	struct trail **at;	/* the latest first */
+	struct trail **at;	/* after trails_finish(), the latest first */
 	size_t len, room;
+
+	struct observer observer;
+	size_t max_branches;
+	DECLARE_VECTOR(int, followed);	/* processes that end before the tail of the trace */
 };
 
-void trails_follow(int pid, u64 later_bytes);
-void trails_begin(size_t branches);
-struct trails trails_finish(void);
+void trails_follow(struct trails *trails, int pid, u64 later_bytes);
+void trails_begin(struct trails *trails, struct recording *recording, size_t branches);
+void trails_finish(struct trails *trails);
 
 #endif

@@ -3,72 +3,111 @@
 #include <string.h>
 
 #include "tree.h"
-#include "util/alloc.h"
 
-struct node tree_root;
-bool tree_too_deep, tree_too_large;
-struct node *tree_buckets[1 << TREE_HASH_BITS];
+#define FIRST_HASH_BITS	10
 
-static enum measure sort_order;
+static size_t bucket_count(const struct tree *tree)
+{
+	return 1ULL << (64 - tree->shift);
+}
+
+void tree_init(struct tree *tree)
+{
+	*tree = (struct tree){
+		.root = zalloc(sizeof(*tree->root)),
+		.buckets = zalloc(sizeof(*tree->buckets) << FIRST_HASH_BITS),
+		.shift = 64 - FIRST_HASH_BITS,
+		.max_count = TREE_MAX_NODES,
+	};
+}
+
+static void insert(struct tree *tree, struct node *node)
+{
+	struct node **bucket = tree_bucket(tree, node->parent, node->function);
+
+	node->same_hash = *bucket;
+	*bucket = node;
+}
+
+static void grow(struct tree *tree)
+{
+	struct node **old = tree->buckets;
+	size_t count = bucket_count(tree);
+
+	tree->shift -= 2;
+	tree->buckets = zalloc(bucket_count(tree) * sizeof(*tree->buckets));
+	for (size_t i = 0; i < count; i++) {
+		for (struct node *node = old[i], *next; node; node = next) {
+			next = node->same_hash;
+			insert(tree, node);
+		}
+	}
+	free(old);
+}
 
 /* For tree_child(). */
-struct node *tree_add(struct node *parent, struct function *function)
+struct node *tree_add(struct tree *tree, struct node *parent, struct function *function)
 {
-	struct node **bucket = tree_bucket(parent, function), *node;
-	static size_t count;
+	struct node *node;
 
 	if (parent->depth == TREE_MAX_DEPTH) {
-		tree_too_deep = true;
+		tree->too_deep = true;
 		return parent;
 	}
-	if (count >= TREE_MAX_NODES && parent->depth > 1) {
-		tree_too_large = true;
+	if (tree->count >= tree->max_count && parent->depth > 1) {
+		tree->too_large = true;
 		return parent;
 	}
 
+	if (tree->count > bucket_count(tree) / 2)
+		grow(tree);
 	node = zalloc(sizeof(*node));
 	*node = (struct node){
 		.function = function,
 		.parent = parent,
 		.sibling = parent->children,
-		.same_hash = *bucket,
 		.depth = parent->depth + 1,
+		.index = ++tree->count,
 	};
 	parent->children = node;
-	*bucket = node;
-	count++;
+	insert(tree, node);
 	return node;
 }
 
 /* The node that has the call path of @node, but under @command. */
-struct node *tree_moved(const struct node *node, struct node *command)
+struct node *tree_moved(struct tree *tree, const struct node *node, struct node *command)
 {
 	if (node->depth <= 1)
 		return command;
-	return tree_child(tree_moved(node->parent, command), node->function);
+	return tree_child(tree, tree_moved(tree, node->parent, command), node->function);
 }
 
-static int lightest_first(const void *left, const void *right)
+static int lightest_first(const void *left, const void *right, void *order)
 {
 	const struct node *a = *(struct node **)left, *b = *(struct node **)right;
+	enum measure measure = *(enum measure *)order;
 
-	return compare_u64(a->total[sort_order], b->total[sort_order]) ?:
+	return compare_u64(a->total[measure], b->total[measure]) ?:
 	       strcmp(b->function->symbol, a->function->symbol);
 }
 
-static void finish_node(struct node *node)
+static void finish_node(struct node *node, enum measure order)
 {
 	DECLARE_VECTOR(struct node *, children) = {};
 
 	memcpy(node->total, node->self, sizeof(node->total));
 	for (struct node *child = node->children; child; child = child->sibling) {
-		finish_node(child);
+		finish_node(child, order);
 		for (int measure = 0; measure < MEASURES; measure++)
 			node->total[measure] += child->total[measure];
+		/* Its time would be missing if the totals were added up again. */
 		if (child->total[INSTRUCTIONS])
 			*vector_push(&children) = child;
+		else
+			node->self[TIME] += child->total[TIME];
 	}
-	vector_sort(&children, lightest_first);
+	if (children.len)
+		qsort_r(children.at, children.len, sizeof(*children.at), lightest_first, &order);
 	node->children = NULL;
 	vector_each(child, &children) {
 		(*child)->sibling = node->children;
@@ -78,8 +117,7 @@ static void finish_node(struct node *node)
 }
 
 /* Adds up the totals, drops what never ran, and puts the heaviest children first. */
-void tree_finish(enum measure order)
+void tree_finish(struct tree *tree, enum measure order)
 {
-	sort_order = order;
-	finish_node(&tree_root);
+	finish_node(tree->root, order);
 }

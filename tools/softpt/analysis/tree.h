@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The call tree: a node for each distinct chain of calls, under one for each command name. */
+/* A call tree: a node for each distinct call path. */
 #ifndef SOFTPT_TREE_H
 #define SOFTPT_TREE_H
 
@@ -9,42 +9,47 @@
 #define TREE_MAX_DEPTH	512
 #define TREE_MAX_NODES	500000
 
-#define TREE_HASH_BITS	18
-
-enum measure { INSTRUCTIONS, TIME, MEASURES };
-
 struct node {
-	struct function *function;
-	struct node *parent, *children, *sibling;
+	struct function *function;	/* NULL for the root */
+	struct node *parent;
 	struct node *same_hash;
-	u32 depth;		/* 0 for the root, 1 for a command */
 	u64 calls;
 	u64 self[MEASURES];
-	u64 total[MEASURES];	/* set by tree_finish() */
+	u32 depth;			/* 0 for the root */
+	u32 index;			/* up to tree->count, and above its parent's */
+	struct node *children, *sibling;
+	u64 total[MEASURES];		/* set by tree_finish() */
 };
 
-extern struct node tree_root;
-extern bool tree_too_deep, tree_too_large;
-extern struct node *tree_buckets[1 << TREE_HASH_BITS];
+struct tree {
+	struct node *root;
+	struct node **buckets;
+	unsigned int shift;
+	u32 count, max_count;		/* of nodes, without the root */
+	bool too_deep, too_large;	/* tree_child() has refused a node */
+};
 
-struct node *tree_add(struct node *parent, struct function *function);
-struct node *tree_moved(const struct node *node, struct node *command);
-void tree_finish(enum measure order);
+void tree_init(struct tree *tree);
+struct node *tree_add(struct tree *tree, struct node *parent, struct function *function);
+struct node *tree_moved(struct tree *tree, const struct node *node, struct node *command);
+void tree_finish(struct tree *tree, enum measure order);
 
-static inline struct node **tree_bucket(const struct node *parent, const struct function *function)
+static inline struct node **tree_bucket(const struct tree *tree, const struct node *parent,
+					const struct function *function)
 {
 	u64 key = (unsigned long)parent * 31 + (unsigned long)function;
 
-	return &tree_buckets[key * 0x9e3779b97f4a7c15 >> (64 - TREE_HASH_BITS)];
+	return &tree->buckets[key * 0x9e3779b97f4a7c15 >> tree->shift];
 }
 
-/* Returns @parent if there is no room for a child. */
-static inline struct node *tree_child(struct node *parent, struct function *function)
+/* Finds or adds the node.  Returns @parent if there is no room for a child. */
+static inline struct node *tree_child(struct tree *tree, struct node *parent,
+				      struct function *function)
 {
-	for (struct node *node = *tree_bucket(parent, function); node; node = node->same_hash)
+	for (struct node *node = *tree_bucket(tree, parent, function); node; node = node->same_hash)
 		if (likely(node->parent == parent && node->function == function))
 			return node;
-	return tree_add(parent, function);
+	return tree_add(tree, parent, function);
 }
 
 #endif

@@ -2,12 +2,9 @@
 #include <stdint.h>
 #include <stdlib.h>
 
-#include "decode/block.h"
 #include "elf/kallsyms.h"
 #include "elf/lookup.h"
-#include "image/binary.h"
 #include "image/locate.h"
-#include "selection.h"
 #include "util/message.h"
 #include "util/text.h"
 #include "wanted.h"
@@ -36,7 +33,8 @@ static void search(struct wanted *wanted, struct binary *binary,
 			continue;
 		/* Otherwise it would count as one with its namesakes in other source files. */
 		if (lookup.by_source)
-			part->function = function_named(wanted->name, strlen(wanted->name));
+			part->function = function_named(wanted->image->functions, wanted->name,
+							SIZE_MAX);
 		*vector_push(&wanted->found) = (struct named){
 			.function = part->function,
 			.family = symbol_family(lookup.by_source ? wanted->name : symbol->name),
@@ -47,15 +45,16 @@ static void search(struct wanted *wanted, struct binary *binary,
 }
 
 /* After recording_open(), and before the replay. */
-void wanted_begin(struct wanted *wanted)
+void wanted_begin(struct wanted *wanted, struct image *image)
 {
+	wanted->image = image;
 	wanted->pattern = pattern_of(wanted->name);
-	vector_each(binary, &all_binaries)
+	vector_each(binary, &wanted->image->binaries)
 		search(wanted, *binary, lookup_symbols);
 	if (wanted->fit)
 		return;
 	/* The C library's DWARF alone takes longer to read than most reports do. */
-	vector_each(binary, &all_binaries)
+	vector_each(binary, &wanted->image->binaries)
 		if (!is_of_distribution(*binary))
 			search(wanted, *binary, lookup_in_dwarf);
 }
@@ -131,7 +130,7 @@ static const char *advice(const struct wanted *wanted)
 	struct suggestions suggestions = {};
 	const struct function *last = NULL;
 
-	vector_each(binary, &all_binaries) {
+	vector_each(binary, &wanted->image->binaries) {
 		bool ours = (*binary)->parts.len && !is_of_distribution(*binary);
 		struct elf_file *file = ours ? open_binary(*binary) : NULL;
 		const char *inlined = file ? lookup_inlined(file, wanted->name) : NULL;
@@ -140,7 +139,7 @@ static const char *advice(const struct wanted *wanted)
 		if (inlined)
 			return inlined;
 	}
-	for_each_block(block) {
+	for_each_block(block, &wanted->image->blocks) {
 		if (block->function != last && own_fit(wanted, block->function) != FIT_WHOLE)
 			suggest(&suggestions, &wanted->pattern, block->function->symbol);
 		last = block->function;
@@ -150,8 +149,8 @@ static const char *advice(const struct wanted *wanted)
 			     "; it may be inlined, and 'softpt report -m 0' has all names";
 }
 
-void wanted_never_ran(const struct wanted *wanted)
+void wanted_never_ran(const struct wanted *wanted, bool in_a_part)
 {
 	die("no function '%s' ran%s%s", printable(wanted->name),
-	    selection_cuts_trace() ? " in that part of the recording" : "", advice(wanted));
+	    in_a_part ? " in that part of the recording" : "", advice(wanted));
 }

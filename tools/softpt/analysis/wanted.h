@@ -4,7 +4,7 @@
 #define SOFTPT_WANTED_H
 
 #include "elf/match.h"
-#include "image/function.h"
+#include "image/image.h"
 #include "util/alloc.h"
 
 /* A report shows code that has several names under one, so @family may not be that of @function. */
@@ -16,6 +16,7 @@ struct named {
 struct wanted {
 	const char *name;
 
+	struct image *image;
 	struct pattern pattern;
 	enum fit fit;		/* the best of any function in a file */
 	DECLARE_VECTOR(struct named, found);
@@ -27,8 +28,8 @@ struct wanted {
 	} known[4096];
 };
 
-void wanted_begin(struct wanted *wanted);
+void wanted_begin(struct wanted *wanted, struct image *image);
 bool wanted_is(struct wanted *wanted, const struct function *function);
-__noreturn void wanted_never_ran(const struct wanted *wanted);
+__noreturn void wanted_never_ran(const struct wanted *wanted, bool in_a_part);
 
 #endif

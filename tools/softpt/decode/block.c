@@ -8,8 +8,6 @@
 
 #define HASH_BITS 18
 
-struct block *newest_block;
-
 static bool is_group_7(const struct spt_insn *insn, u8 modrm)
 {
 	return insn->encoding == SPT_LEGACY && insn->map == 1 && insn->opcode == 0x01 &&
@@ -101,28 +99,30 @@ static bool same(const struct block *a, const struct block *b)
 }
 
 /* The one lasting block that is like @draft. */
-struct block *block_keep(const struct block *draft)
+struct block *block_keep(struct blocks *blocks, const struct block *draft)
 {
-	static struct block *buckets[1 << HASH_BITS];
 	/* Generated code can have many blocks at one offset, one after the other. */
 	u64 key = (((uintptr_t)draft->binary * 31 + draft->offset) * 1021 + draft->size) * 65521 +
 		  draft->displacement + (uintptr_t)draft->function;
-	struct block **bucket = &buckets[key * 0x9e3779b97f4a7c15 >> (64 - HASH_BITS)], *block;
 	size_t size = sizeof(*draft) + draft->instructions;
+	struct block **bucket, *block;
 
+	if (!blocks->buckets)
+		blocks->buckets = zalloc(sizeof(*blocks->buckets) << HASH_BITS);
+	bucket = &blocks->buckets[key * 0x9e3779b97f4a7c15 >> (64 - HASH_BITS)];
 	for (block = *bucket; block; block = block->same_hash)
 		if (same(block, draft))
 			return block;
 	block = memcpy(zalloc(size), draft, size);
-	block->older = newest_block;
+	block->older = blocks->newest;
 	block->same_hash = *bucket;
-	newest_block = block;
+	blocks->newest = block;
 	*bucket = block;
 	return block;
 }
 
 /* The first @size bytes of @block, or NULL unless another of its instructions begins there. */
-struct block *block_cut(const struct block *block, u64 size)
+struct block *block_cut(struct blocks *blocks, const struct block *block, u64 size)
 {
 	union draft draft = { .block = {
 		.binary = block->binary,
@@ -136,5 +136,5 @@ struct block *block_cut(const struct block *block, u64 size)
 		cut->lengths[cut->instructions] = block->lengths[cut->instructions];
 		cut->size += cut->lengths[cut->instructions++];
 	}
-	return size && cut->size == size ? block_keep(cut) : NULL;
+	return size && cut->size == size ? block_keep(blocks, cut) : NULL;
 }

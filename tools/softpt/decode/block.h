@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * Instructions of one function that ran one after the other, of which only the last can branch.
- * A block lasts for ever, and all processes that map its file share it.  Blocks can overlap, as
+ * A block is never freed, and all processes that map its file share it.  Blocks can overlap, as
  * where a jump or an interrupt lands inside one, so an instruction's count is a sum over blocks.
  */
 #ifndef SOFTPT_BLOCK_H
@@ -42,14 +42,18 @@ struct block {
 	u64 taken;		/* of these, how often its conditional branch was */
 
 	void *data;		/* the output's own */
-	struct block *older;	/* in the list at newest_block */
+	struct block *older;	/* in struct blocks */
 	struct block *same_hash;
 	u8 lengths[];		/* of each instruction */
 };
 
-extern struct block *newest_block;
+/* Every distinct block of a recording.  A zeroed one is empty. */
+struct blocks {
+	struct block *newest;
+	struct block **buckets;
+};
 
-#define for_each_block(b) for (struct block *b = newest_block; b; b = b->older)
+#define for_each_block(b, blocks) for (struct block *b = (blocks)->newest; b; b = b->older)
 
 /* How far into the block its last instruction begins. */
 static inline u64 block_last(const struct block *block)
@@ -58,8 +62,8 @@ static inline u64 block_last(const struct block *block)
 }
 
 bool block_append(struct block *block, const u8 *code, size_t size);
-struct block *block_keep(const struct block *draft);
-struct block *block_cut(const struct block *block, u64 size);
+struct block *block_keep(struct blocks *blocks, const struct block *draft);
+struct block *block_cut(struct blocks *blocks, const struct block *block, u64 size);
 
 /* Room to build a block in, for block_keep(). */
 union draft {

@@ -315,7 +315,7 @@ static enum event step(struct decoder *decoder, struct graph *graph, struct runs
 	if (runs->next == runs->end)
 		return EVENT_FULL;
 	if (!decoder->synced && !find_psb(decoder))
-		return EVENT_HUNGRY;
+		return EVENT_NEED_INPUT;
 	if (decoder->on && !decoder->adrift && !decoder->interrupted && !decoder->in_psb &&
 	    !decoder->due && !decoder->item_size) {
 		event = walk_branches(decoder, graph, runs, decoder->clock.tsc != decoder->tsc);
@@ -349,9 +349,9 @@ enum event decoder_next(struct decoder *decoder, struct graph *graph, struct run
 		event = step(decoder, graph, runs);
 	} while (!event);
 
-	if (event == EVENT_HUNGRY || event == EVENT_FULL)
+	if (event == EVENT_NEED_INPUT || event == EVENT_FULL)
 		return event;
-	if (event == EVENT_NO_CODE || event == EVENT_ADRIFT) {
+	if (event == EVENT_NO_CODE || event == EVENT_RETURN_UNKNOWN) {
 		decoder->adrift = true;
 		decoder->was_adrift = true;
 		decoder->tnt = NO_TNT;

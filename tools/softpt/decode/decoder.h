@@ -36,7 +36,7 @@ struct runs {
 
 enum event {
 	EVENT_NONE,
-	EVENT_HUNGRY,		/* the input is used up, but for a part of a packet */
+	EVENT_NEED_INPUT,	/* the input is used up, but for a part of a packet */
 	EVENT_FULL,		/* so is the room for runs */
 	EVENT_TIME,
 	EVENT_ENABLE,		/* from now on, decoder_next() needs a graph */
@@ -44,7 +44,7 @@ enum event {
 	EVENT_INTERRUPT,	/* before @event_ip; tracing may be off now */
 	EVENT_OVERFLOW,		/* tracing is off */
 	EVENT_NO_CODE,		/* at @event_ip; it is adrift until a packet leads to known code */
-	EVENT_ADRIFT,		/* again: a return to a call that was made meanwhile */
+	EVENT_RETURN_UNKNOWN,	/* again: a return to a call that was made meanwhile */
 	EVENT_FOUND,		/* no longer adrift */
 	EVENT_BAD_PACKET,	/* after these two, tracing is off until the next PSB */
 	EVENT_MISMATCH,		/* the packets do not fit the code at @event_ip */

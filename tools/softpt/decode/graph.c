@@ -25,9 +25,9 @@ static size_t bucket_count(const struct graph *graph)
 	return 1ULL << (64 - graph->shift);
 }
 
-void graph_init(struct graph *graph, typeof(graph->read) read)
+void graph_init(struct graph *graph, struct blocks *blocks, typeof(graph->read) read)
 {
-	*graph = (struct graph){ .read = read, .shift = 64 - 6 };
+	*graph = (struct graph){ .read = read, .blocks = blocks, .shift = 64 - 6 };
 	graph->buckets = zalloc(bucket_count(graph) * sizeof(*graph->buckets));
 }
 

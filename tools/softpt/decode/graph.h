@@ -24,8 +24,9 @@ struct vertex {
 };
 
 struct graph {
-	/* The block at @address, or NULL if the code is not to be had. */
+	/* The block at @address, or NULL if its code is unavailable. */
 	struct block *(*read)(struct graph *graph, u64 address, u8 bits, bool *entry);
+	struct blocks *blocks;
 	struct vertex **buckets;
 	unsigned int shift;
 	size_t count;
@@ -33,7 +34,7 @@ struct graph {
 	struct slab *slabs;
 };
 
-void graph_init(struct graph *graph, typeof(graph->read) read);
+void graph_init(struct graph *graph, struct blocks *blocks, typeof(graph->read) read);
 void graph_release(struct graph *graph);
 struct vertex *graph_add(struct graph *graph, u64 address, u8 bits);
 bool graph_fill(struct graph *graph, struct vertex *vertex);

@@ -33,8 +33,8 @@ static int aside(struct pt_packet *packet, int size, bool has_fup)
 
 static int parse_with_libipt(const u8 *pos, struct pt_packet *packet)
 {
-	static struct pt_packet_decoder *parser;
-	static u8 bytes[DECODER_SLACK];
+	static __thread struct pt_packet_decoder *parser;
+	static __thread u8 bytes[DECODER_SLACK];
 
 	if (!parser) {
 		struct pt_config config;
@@ -94,7 +94,7 @@ enum event packet_peek(struct decoder *decoder, struct pt_packet *packet)
 			aside(packet, 1, false);
 	}
 	if (decoder->end - pos < needed)
-		return EVENT_HUNGRY;
+		return EVENT_NEED_INPUT;
 	decoder->item_size = size < 0 ? 0 : item_size;
 	return size < 0 ? EVENT_BAD_PACKET : EVENT_NONE;
 }

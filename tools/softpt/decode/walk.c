@@ -191,7 +191,7 @@ static __always_inline enum event walk(struct decoder *decoder, struct graph *gr
 			break;
 		} else if (at->end == BLOCK_RETURN && w.tnt != NO_TNT) {
 			if (unlikely(decoder->top == decoder->bottom && decoder->was_adrift)) {
-				event = EVENT_ADRIFT;
+				event = EVENT_RETURN_UNKNOWN;
 				break;
 			}
 			if (unlikely(decoder->top == decoder->bottom || !take_bit(&w)))
@@ -250,14 +250,14 @@ enum event walk_branches(struct decoder *decoder, struct graph *graph, struct ru
 }
 
 /* The part of the block at hand that lies before @ip, if it has an instruction there. */
-static bool cut_block(struct walker *w, u64 ip)
+static bool cut_block(struct walker *w, struct graph *graph, u64 ip)
 {
 	struct vertex *cut = &w->runs->cut;
 	struct block *block;
 
 	if (ip - w->at->address >= w->at->size)
 		return false;
-	block = block_cut(w->at->block, ip - w->at->address);
+	block = block_cut(graph->blocks, w->at->block, ip - w->at->address);
 	if (!block)
 		return false;
 	*cut = *w->at;
@@ -306,7 +306,7 @@ enum event walk_to_interrupt(struct decoder *decoder, struct graph *graph, struc
 	while (w.at->address != decoder->event_ip) {
 		if (!graph_fill(graph, w.at))
 			return finish(&w, decoder, last, EVENT_NO_CODE);
-		if (cut_block(&w, decoder->event_ip)) {
+		if (cut_block(&w, graph, decoder->event_ip)) {
 			move(&w, w.at, false, true);
 			break;
 		}

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* softpt diff: options, and the verdict of the gate. */
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
-#include "analysis/selection.h"
 #include "commands.h"
 #include "run.h"
 #include "util/message.h"
@@ -28,6 +28,12 @@ static void add_run(const char *path)
 	run->name = printable(path);
 }
 
+static void set_function(const char *name)
+{
+	for (int side = BEFORE; side < SIDES; side++)
+		select_function(&runs[side].selection, name);
+}
+
 static void set_limit(const char *text)
 {
 	limit = parse_percent("--fail-over", text, 1e6);
@@ -36,7 +42,7 @@ static void set_limit(const char *text)
 
 static const struct option_spec specs[] = {
 	OPT_CALL(0, "fail-over", "P%", set_limit, "fail if AFTER ran over P% more instructions"),
-	OPT_CALL(0, "function", "FUNCTION", select_function, "compare only what its calls do"),
+	OPT_CALL(0, "function", "FUNCTION", set_function, "compare only what its calls do"),
 	OPT_FLAG(0, "first", &first, "show where the runs first took different branches"),
 	OPT_FLAG(0, "all", &everywhere, "with --first: count those in the C library too"),
 	OPT_FLAG(0, "full-names", &full_names, "show parameters and template arguments"),
@@ -70,22 +76,24 @@ static void warn(const struct diff_run *run, const char *lead, const char *text)
 /* A run that ends early would pass for an improvement. */
 static bool is_sound(const struct diff_run *run)
 {
-	vector_each(line, &run->missing)
+	const struct profile *profile = run->profile;
+
+	vector_each(line, &profile->missing)
 		warn(run, "", *line);
-	if (*run->failure)
-		warn(run, "the program ", run->failure);
-	if (gate && *run->doubt)
-		warn(run, "", run->doubt);
-	return !run->missing.len && !(gate && (*run->failure || *run->doubt));
+	if (*profile->failure)
+		warn(run, "the program ", profile->failure);
+	if (gate && *profile->doubt)
+		warn(run, "", profile->doubt);
+	return !profile->missing.len && !(gate && (*profile->failure || *profile->doubt));
 }
 
 /* Whatever only one of the recordings leaves out would pass for a change. */
 static bool have_same_scope(void)
 {
-	if (!strcmp(runs[BEFORE].scope, runs[AFTER].scope))
+	if (!strcmp(runs[BEFORE].profile->scope, runs[AFTER].profile->scope))
 		return true;
 	for (int side = BEFORE; side < SIDES; side++)
-		warn(&runs[side], "unlike the other, it traces ", runs[side].scope);
+		warn(&runs[side], "unlike the other, it traces ", runs[side].profile->scope);
 	return !gate;
 }
 
@@ -101,15 +109,13 @@ int diff_main(int argc, char **argv)
 		die_usage("--first counts no instructions; give --fail-over without it");
 	if (everywhere && !first)
 		die_usage("--all needs --first");
-	if (first && selection_is_made())
+	if (first && selection_is_made(&runs[BEFORE].selection))
 		die_usage("--first follows whole threads; give --function without it");
-	if (full_names)
-		function_use_full_names(NULL);
 
 	if (first)
-		find_first_difference(runs, everywhere);
+		find_first_difference(runs, everywhere, full_names);
 	else
-		compare_functions(runs, totals);
+		compare_functions(runs, totals, full_names);
 	for (int side = BEFORE; side < SIDES; side++)
 		sound &= is_sound(&runs[side]);
 	sound &= have_same_scope();

@@ -5,8 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/tally.h"
-#include "replay/model.h"
 #include "run.h"
 #include "util/text.h"
 
@@ -21,7 +19,9 @@ struct row {
 /* One run's function.  Code with no name is known by its offset, but only within one build. */
 struct sighting {
 	enum side side;
-	char *symbol, *build, *file;
+	struct functions *functions;
+	char *symbol;
+	const char *build, *file;
 	u64 self, calls, total;
 };
 
@@ -29,48 +29,30 @@ static DECLARE_VECTOR(struct row *, rows);
 static DECLARE_VECTOR(struct sighting, sightings);
 static void *builds[SIDES];
 
-static void begin(enum side side)
-{
-	tally_begin();
-}
-
-static void answer(FILE *file)
-{
-	struct tallies *tallies = tally_end(false);
-
-	send_number(file, tallies->len);
-	vector_each(entry, tallies) {
-		const struct tally *tally = *entry;
-		char *build = tally->binary ? build_of(tally->binary) : NULL;
-
-		send_text(file, tally->function->symbol);
-		send_text(file, build ?: "");
-		send_text(file, build && tally->function->unnamed ? basename(tally->binary->name) : "");
-		send_number(file, tally->self[INSTRUCTIONS]);
-		send_number(file, tally->calls);
-		send_number(file, tally->total);
-		free(build);
-	}
-}
-
 static int compare_texts(const void *a, const void *b)
 {
 	return strcmp(a, b);
 }
 
-static void receive_sightings(FILE *file, enum side side)
+static void list_sightings(struct functions *functions, enum side side)
 {
-	for (u64 left = receive_number(file); left; left--) {
-		struct sighting *seen = vector_push(&sightings);
+	vector_each(entry, functions) {
+		const struct function *function = *entry;
 
-		seen->side = side;
-		seen->symbol = receive_text(file);
-		seen->build = receive_text(file);
-		seen->file = receive_text(file);
-		seen->self = receive_number(file);
-		seen->calls = receive_number(file);
-		seen->total = receive_number(file);
-		must(tsearch(seen->build, &builds[side], compare_texts));
+		if (!function->total && !function->calls)
+			continue;
+		*vector_push(&sightings) = (struct sighting){
+			.side = side,
+			.functions = functions,
+			.symbol = must(strdup(function->symbol)),
+			.build = function->build ?: "",
+			.file = function->object && function->unnamed ?
+				basename(function->object) : "",
+			.self = function->self[INSTRUCTIONS],
+			.calls = function->calls,
+			.total = function->total,
+		};
+		must(tsearch(function->build ?: "", &builds[side], compare_texts));
 	}
 }
 
@@ -114,8 +96,8 @@ static bool add_sighting(struct sighting *seen)
 		/* The full name lacks the hash in a Rust symbol, which a rebuild changes. */
 		drop_clone_marks(seen->symbol);
 		row->key = symbol_name(seen->symbol, NAME_FULL);
-		row->label = format("%s", function_label(function_named(seen->symbol,
-									strlen(seen->symbol))));
+		row->label = format("%s", function_label(function_named(seen->functions,
+									seen->symbol, SIZE_MAX)));
 	}
 	found = must(tsearch(row, &by_key, compare_keys));
 	if (*found == row) {
@@ -194,15 +176,16 @@ static void print_culprits(const struct row *sum)
 }
 
 /* Prints the table, and gives each run's instructions in @totals. */
-void compare_functions(struct diff_run runs[SIDES], u64 totals[SIDES])
+void compare_functions(struct diff_run runs[SIDES], u64 totals[SIDES], bool full_names)
 {
 	struct row sum = {};
 	bool any_moved = false;
 	u64 same = 0;
 
-	runs_ask(runs, &(struct question){ begin, answer });
+	runs_open(runs, full_names);
+	runs_replay(runs);
 	for (int side = BEFORE; side < SIDES; side++)
-		receive_sightings(runs[side].answer, side);
+		list_sightings(&runs[side].profile->functions, side);
 	vector_each(seen, &sightings) {
 		any_moved |= add_sighting(seen);
 		sum.self[seen->side] += seen->self;

@@ -6,50 +6,43 @@
 #include <string.h>
 
 #include "path.h"
-#include "run.h"
 
 /* A block's @data is its place, or this. */
 #define IGNORED	1
-
-static struct paths paths;
-static void *by_tid;
-static u32 roots;
-static step_hook *step;
-static bool ignore_nothing;
-static int slot;
 
 static int compare_tids(const void *a, const void *b)
 {
 	return compare_u64(((const struct path *)a)->tid, ((const struct path *)b)->tid);
 }
 
-static struct path *path_new(int tid, char *name)
+static struct path *path_new(struct paths *paths, int tid, char *name)
 {
 	struct path *path = zalloc(sizeof(*path));
 
 	*path = (struct path){ .name = name, .tid = tid };
-	*(struct path **)must(tsearch(path, &by_tid, compare_tids)) = path;
-	*vector_push(&paths) = path;
+	*(struct path **)must(tsearch(path, &paths->by_tid, compare_tids)) = path;
+	*vector_push(paths) = path;
 	return path;
 }
 
 /* A path goes on through an exec, which a struct thread does not. */
-static struct path *path_of(int tid)
+static struct path *path_of(struct paths *paths, int tid)
 {
-	struct path **found = tfind(&(struct path){ .tid = tid }, &by_tid, compare_tids);
+	struct path **found = tfind(&(struct path){ .tid = tid }, &paths->by_tid, compare_tids);
 
-	return found ? *found : path_new(tid, format("%u", ++roots));
+	return found ? *found : path_new(paths, tid, format("%u", ++paths->roots));
 }
 
-static void note_fork(const union record *record, const struct origin *origin)
+static void note_fork(struct observer *self, const union record *record, const struct origin *origin)
 {
+	struct paths *paths = container_of(self, struct paths, observer);
 	struct path *parent;
 
 	/* One with no time stands for a thread that was there before the recording. */
 	if (record->header.type != PERF_RECORD_FORK || !origin->time)
 		return;
-	parent = path_of(record->task.ptid);
-	path_new(record->task.tid, format("%s.%u", parent->name, ++parent->children));
+	parent = path_of(paths, record->task.ptid);
+	path_new(paths, record->task.tid, format("%s.%u", parent->name, ++parent->children));
 }
 
 static bool matches(const char *text, const char *const *patterns)
@@ -80,47 +73,47 @@ static bool is_noise(const struct block *block)
 	       matches(block->function->symbol, functions);
 }
 
-static void *place_of(const struct block *block)
+static void *place_of(const struct paths *paths, const struct block *block)
 {
-	char *build;
 	u64 hash = 0;
 
-	if (!ignore_nothing && is_noise(block))
+	if (!paths->everywhere && is_noise(block))
 		return (void *)IGNORED;
-	build = build_of(block->binary);
-	for (const char *c = build; *c; c++)
+	for (const char *c = binary_build(block->binary); *c; c++)
 		hash = (hash + (u8)*c) * 0x9e3779b97f4a7c15;
-	free(build);
 	return (void *)(uintptr_t)((hash + block->offset) | 1ULL << 63);
 }
 
-static void run_block(struct thread *thread, struct block *block, u64 address, bool taken)
+static void run_block(struct observer *self, struct thread *thread, struct block *block, u64 address,
+		      bool taken)
 {
-	struct path *path = thread->data[slot] ?: path_of(thread->tid);
+	struct paths *paths = container_of(self, struct paths, observer);
+	struct path *path = thread->data[self->slot] ?: path_of(paths, thread->tid);
 	const struct block *last = path->last;
 
-	thread->data[slot] = path;
+	thread->data[self->slot] = path;
 	if (!block->data)
-		block->data = place_of(block);
+		block->data = place_of(paths, block);
 	if (block->data == (void *)IGNORED)
 		return;
 	/* An interrupt cuts a block in two. */
 	if (!last || last->end != BLOCK_FALLS || last->binary != block->binary ||
 	    last->offset + last->size != block->offset) {
-		step(thread, path, block, (uintptr_t)block->data);
+		paths->step(paths, thread, path, block, (uintptr_t)block->data);
 		path->steps++;
 	}
 	path->last = block;
 	path->taken = taken;
 }
 
-/* The list is complete after the replay.  This takes the blocks' @data. */
-struct paths *paths_observe(step_hook *hook, bool everywhere)
+/* Before the replay.  This takes the blocks' @data. */
+void paths_observe(struct paths *paths, struct recording *recording, step_hook *hook,
+		   bool everywhere)
 {
-	static const struct observer observer = { .block = run_block, .record = note_fork };
-
-	step = hook;
-	ignore_nothing = everywhere;
-	slot = model_observe(&observer);
-	return &paths;
+	*paths = (struct paths){
+		.observer = { .block = run_block, .record = note_fork },
+		.step = hook,
+		.everywhere = everywhere,
+	};
+	recording_observe(recording, &paths->observer);
 }

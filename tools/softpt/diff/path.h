@@ -3,7 +3,9 @@
 #ifndef SOFTPT_PATH_H
 #define SOFTPT_PATH_H
 
-#include "replay/model.h"
+#include "replay/recording.h"
+
+struct paths;
 
 struct path {
 	/* The same in every run: "1" is the first thread, and "1.2" the second that it started. */
@@ -16,14 +18,22 @@ struct path {
 	void *data;
 };
 
+/* The thread has branched to @to.  @place says where that is, and is never 0. */
+typedef void step_hook(struct paths *paths, struct thread *thread, struct path *path,
+		       struct block *to, u64 place);
+
 struct paths {
-	struct path **at;
+	struct path **at;	/* complete after the replay */
 	size_t len, room;
+
+	struct observer observer;
+	step_hook *step;
+	bool everywhere;
+	void *by_tid;
+	u32 roots;
 };
 
-/* The thread has branched to @to.  @place says where that is, and is never 0. */
-typedef void step_hook(struct thread *thread, struct path *path, struct block *to, u64 place);
-
-struct paths *paths_observe(step_hook *hook, bool everywhere);
+void paths_observe(struct paths *paths, struct recording *recording, step_hook *hook,
+		   bool everywhere);
 
 #endif

@@ -91,7 +91,7 @@ struct dwarf_file *dwarf_file_main(struct elf_file *owner)
 /* The path of the recording's copy, or NULL.  The caller frees it. */
 char *dwarf_file_saved(const struct elf_file *owner, const char *saved_name)
 {
-	return owner->saved_path ? owner->saved_path(saved_name) : NULL;
+	return owner->saved_path ? owner->saved_path(owner->saved, saved_name) : NULL;
 }
 
 /* Where @name leads from the directory of the file at @path.  The caller frees it. */

@@ -31,7 +31,8 @@ struct elf_file {
 	/* The caller may point these at strings of its own before it asks for symbols or lines. */
 	const char *name;		/* where the file belongs, and so a debuglink leads from */
 	const char *debug_path;		/* a file to take them from, rather than search */
-	char *(*saved_path)(const char *name);	/* of a saved dwarf_file, or NULL */
+	char *(*saved_path)(void *saved, const char *name);	/* of a saved dwarf_file, or NULL */
+	void *saved;
 
 	char *path;
 	struct Dwfl *dwfl;

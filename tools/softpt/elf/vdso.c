@@ -97,7 +97,7 @@ static int copy_vdso32(void)
 /* A name by which to open a copy of the vDSO that a process has at @mapped_at. */
 const char *vdso_path(u64 mapped_at)
 {
-	static char *paths[2];
+	static __thread char *paths[2];
 	bool wide = mapped_at >> 32;
 
 	if (!paths[wide])

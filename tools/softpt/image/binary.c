@@ -5,20 +5,13 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "binary.h"
 #include "elf/symbols.h"
 #include "elf/vdso.h"
-#include "saved.h"
+#include "image.h"
 #include "util/alloc.h"
 #include "util/file.h"
 
-#define CODE_CURE "'softpt record' saves it, unless given --no-code"
-
-struct timespec recording_time;
-
-struct binaries all_binaries;
-
-static void *binaries, *expected;
+#define CODE_FIX "'softpt record' saves it, unless given --no-code"
 
 static int compare_names(const void *a, const void *b)
 {
@@ -50,30 +43,31 @@ static struct binary *intern(struct binary *key, void **tree,
 	*binary = *key;
 	binary->name = must(strdup(key->name));
 	must(tsearch(binary, tree, compare));
-	if (tree == &binaries)
-		*vector_push(&all_binaries) = binary;
+	if (tree == &key->image->mapped)
+		*vector_push(&key->image->binaries) = binary;
 	return binary;
 }
 
 /* The build ID for mappings of @name that carry none. */
-void binary_expect(const char *name, const struct build_id *id)
+void binary_expect(struct image *image, const char *name, const struct build_id *id)
 {
-	intern(&(struct binary){ .name = (char *)name, .build_id = *id }, &expected, compare_names);
+	intern(&(struct binary){ .image = image, .name = (char *)name, .build_id = *id },
+	       &image->expected, compare_names);
 }
 
 /* Its size is 0 if the recording lists none. */
-struct build_id binary_expected(const char *name)
+struct build_id binary_expected(const struct image *image, const char *name)
 {
-	struct binary **listed = tfind(&(struct binary){ .name = (char *)name }, &expected,
+	struct binary **listed = tfind(&(struct binary){ .name = (char *)name }, &image->expected,
 				       compare_names);
 
 	return listed ? (*listed)->build_id : (struct build_id){};
 }
 
-struct binary *binary_mapped(const struct mmap2_record *mapping)
+struct binary *binary_mapped(struct image *image, const struct mmap2_record *mapping)
 {
-	struct binary key = { .name = (char *)mapping->path };
-	struct binary **listed = tfind(&key, &expected, compare_names);
+	struct binary key = { .image = image, .name = (char *)mapping->path };
+	struct binary **listed = tfind(&key, &image->expected, compare_names);
 	struct binary *binary;
 
 	key.low = !strcmp(key.name, VDSO_NAME) && !(mapping->start >> 32);
@@ -83,15 +77,15 @@ struct binary *binary_mapped(const struct mmap2_record *mapping)
 	else if (listed && !key.low)
 		key.build_id = (*listed)->build_id;
 	key.generated = build_id_starts(&key.build_id, GENERATED_ID);
-	binary = intern(&key, &binaries, compare_binaries);
+	binary = intern(&key, &image->mapped, compare_binaries);
 	binary->writable |= mapping_may_change(mapping);
 	return binary;
 }
 
-static bool newer_than_recording(const struct stat *status)
+static bool is_newer(const struct stat *status, struct timespec time)
 {
-	return (status->st_mtim.tv_sec - recording_time.tv_sec ?:
-		status->st_mtim.tv_nsec - recording_time.tv_nsec) > 0;
+	return (status->st_mtim.tv_sec - time.tv_sec ?:
+		status->st_mtim.tv_nsec - time.tv_nsec) > 0;
 }
 
 /* Why @path cannot stand for @binary, or NULL. */
@@ -113,12 +107,12 @@ static char *objection(const struct binary *binary, const char *path)
 	if (build_id_starts(&binary->build_id, CONTENT_ID) && !content_id(path, &id))
 		return format("cannot be read: %m");
 	if (!is_elf && !binary->build_id.size && binary->writable)
-		return format("may have changed while it ran; " CODE_CURE);
+		return format("may have changed while it ran; " CODE_FIX);
 
 	if (binary->build_id.size)
 		changed = compare_ids(&binary->build_id, &id);
 	else
-		changed = !vdso && newer_than_recording(&status);
+		changed = !vdso && is_newer(&status, binary->image->recorded);
 	if (!changed)
 		return NULL;
 	if (vdso)
@@ -156,13 +150,15 @@ static void try_perf_cache(struct binary *binary, const char *file)
 
 bool binary_locate(struct binary *binary)
 {
+	struct saved_files *saved = &binary->image->saved;
 	const char *name = binary->name;
 	bool vdso = !strcmp(name, VDSO_NAME);
 
 	if (binary->path || binary->problem)
 		return binary->path;
-	binary->path = saved_path(binary->generated ? SAVED_CODE : SAVED_FILE, name, &binary->build_id);
-	binary->debug_path = saved_path(SAVED_SYMBOLS, name, &binary->build_id);
+	binary->path = saved_path(saved, binary->generated ? SAVED_CODE : SAVED_FILE, name,
+				  &binary->build_id);
+	binary->debug_path = saved_path(saved, SAVED_SYMBOLS, name, &binary->build_id);
 	if (binary->path)
 		return true;
 
@@ -172,7 +168,7 @@ bool binary_locate(struct binary *binary)
 		binary->problem = format("is execute-only code, or that of an undumpable process");
 	else if (!vdso && (name[0] != '/' || name[1] == '/'))
 		binary->problem = format("holds code that is in no file, such as a JIT's; %s",
-					 CODE_CURE);
+					 CODE_FIX);
 	else
 		try_path(binary, vdso ? vdso_path(binary->low ? 0 : ~0ULL) : name);
 	if (!binary->path && binary->build_id.size)
@@ -184,10 +180,27 @@ bool binary_locate(struct binary *binary)
 	return binary->path;
 }
 
+struct contents binary_contents(struct binary *binary)
+{
+	if (!binary->loaded && binary_locate(binary))
+		binary->contents = file_contents(binary->path);
+	binary->loaded = true;
+	return binary->contents;
+}
+
+/* Text that is the same for two binaries if their code is, wherever they were. */
+const char *binary_build(struct binary *binary)
+{
+	if (!binary->build)
+		binary->build = binary->build_id.size ? build_id_path("", &binary->build_id, "") :
+							binary->name;
+	return binary->build;
+}
+
 static void add_unnamed(struct binary *binary, u64 offset, bool entry)
 {
 	char *name = format("%s+0x%llx", basename(binary->name), offset);
-	struct function *function = function_named(name, strlen(name));
+	struct function *function = function_named(binary->image->functions, name, strlen(name));
 
 	function->unnamed = true;
 	*vector_push(&binary->parts) =
@@ -202,25 +215,28 @@ static void add_named(struct binary *binary, const struct symbol *symbol)
 	size_t len = symbol_stem(name, &cold);
 
 	*vector_push(&binary->parts) = (struct part){
-		.offset = symbol->offset, .function = function_named(name, len), .entry = !cold
+		.offset = symbol->offset,
+		.function = function_named(binary->image->functions, name, len),
+		.entry = !cold,
 	};
 }
 
-static void add_alias(struct part *part, const struct symbol *symbol)
+static void add_alias(struct binary *binary, const struct symbol *symbol)
 {
+	struct part *part = &binary->parts.at[binary->parts.len - 1];
 	struct alias *alias;
 
 	if (part->offset != symbol->offset || !symbol->name)
 		return;
 	alias = zalloc(sizeof(*alias));
-	alias->function = function_named(symbol->name, strlen(symbol->name));
+	alias->function = function_named(binary->image->functions, symbol->name, SIZE_MAX);
 	alias->next = part->aliases;
 	part->aliases = alias;
 }
 
-static char *saved_dwarf(const char *name)
+static char *saved_dwarf(void *saved, const char *name)
 {
-	return saved_path(SAVED_FILE, name, &(struct build_id){});
+	return saved_path(saved, SAVED_FILE, name, &(struct build_id){});
 }
 
 /* NULL if the binary has no ELF file.  The caller closes it. */
@@ -232,6 +248,7 @@ struct elf_file *binary_open(const struct binary *binary)
 		file->name = binary->name;
 		file->debug_path = binary->debug_path;
 		file->saved_path = saved_dwarf;
+		file->saved = &binary->image->saved;
 	}
 	return file;
 }
@@ -246,6 +263,7 @@ struct elf_file *binary_file(struct binary *binary)
 
 static void read_parts(struct binary *binary)
 {
+	struct function *stub = function_named(binary->image->functions, STUB_NAME, SIZE_MAX);
 	struct elf_file *file = binary_open(binary);
 	u64 end = 0;
 	bool sized = true;
@@ -254,7 +272,7 @@ static void read_parts(struct binary *binary)
 		elf_file_read_symbols(file);
 		vector_each(symbol, &file->symbols) {
 			if (symbol->offset < end) {
-				add_alias(&binary->parts.at[binary->parts.len - 1], symbol);
+				add_alias(binary, symbol);
 				continue;
 			}
 			/* Less than this between two functions is alignment. */
@@ -263,7 +281,7 @@ static void read_parts(struct binary *binary)
 			if (symbol->stub)
 				*vector_push(&binary->parts) = (struct part){
 					.offset = symbol->offset,
-					.function = function_stub(),
+					.function = stub,
 					.entry = true,
 				};
 			else if (symbol->name)
@@ -280,12 +298,12 @@ static void read_parts(struct binary *binary)
 }
 
 /* The kernel has so many symbols that only those that are asked for get a function. */
-static void name_kernel_part(struct part *part)
+static void name_kernel_part(struct binary *binary, struct part *part)
 {
 	bool cold;
 	size_t len = symbol_stem(part->symbol, &cold);
 
-	part->function = function_in_kernel(part->symbol, len);
+	part->function = function_in_kernel(binary->image->functions, part->symbol, len);
 	part->entry = !cold;
 }
 
@@ -304,7 +322,7 @@ struct part *binary_part(struct binary *binary, u64 offset)
 			high = middle;
 	}
 	if (!binary->parts.at[low].function)
-		name_kernel_part(&binary->parts.at[low]);
+		name_kernel_part(binary, &binary->parts.at[low]);
 	return &binary->parts.at[low];
 }
 

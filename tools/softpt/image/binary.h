@@ -3,8 +3,7 @@
 #ifndef SOFTPT_BINARY_H
 #define SOFTPT_BINARY_H
 
-#include <time.h>
-
+#include "contents.h"
 #include "elf/eh_frame.h"
 #include "elf/lines.h"
 #include "function.h"
@@ -27,6 +26,7 @@ struct part {
 };
 
 struct binary {
+	struct image *image;
 	char *name;		/* as recorded */
 	struct build_id build_id;
 	bool low;		/* a vDSO below 4 GiB is the 32-bit one */
@@ -39,24 +39,20 @@ struct binary {
 	char *problem;
 	char *debug_path;	/* its symbols, if they were saved; otherwise they are searched for */
 
-	bool missed;		/* the trace went into it, and it has a problem */
+	char *build;		/* see binary_build() */
+	bool loaded;		/* binary_contents() has set the next */
+	struct contents contents;
+	struct source_survey *sources;	/* for locate_source() */
 	DECLARE_VECTOR(struct part, parts);
 	struct elf_file *file;	/* see binary_file() */
 	struct eh_frame_table eh_frame;
 };
 
-/* Those that the recording has mappings of. */
-extern struct binaries {
-	struct binary **at;
-	size_t len, room;
-} all_binaries;
-
-/* A file with no recorded build ID counts as changed if it is newer than this. */
-extern struct timespec recording_time;
-
-void binary_expect(const char *name, const struct build_id *id);
-struct build_id binary_expected(const char *name);
-struct binary *binary_mapped(const struct mmap2_record *mapping);
+void binary_expect(struct image *image, const char *name, const struct build_id *id);
+struct build_id binary_expected(const struct image *image, const char *name);
+struct binary *binary_mapped(struct image *image, const struct mmap2_record *mapping);
+const char *binary_build(struct binary *binary);
+struct contents binary_contents(struct binary *binary);
 bool binary_locate(struct binary *binary);
 struct part *binary_part(struct binary *binary, u64 offset);
 s64 binary_landing_pad(struct binary *binary, u64 call_offset);

@@ -1,18 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fcntl.h>
-#include <search.h>
-#include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "contents.h"
-
-struct known {
-	struct binary *binary;
-	struct contents contents;
-};
 
 struct contents file_contents(const char *path)
 {
@@ -38,25 +31,4 @@ struct contents fd_contents(int fd)
 
 	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
 	return file_contents(path);
-}
-
-static int compare_known(const void *a, const void *b)
-{
-	return compare_u64((uintptr_t)((const struct known *)a)->binary,
-			   (uintptr_t)((const struct known *)b)->binary);
-}
-
-struct contents binary_contents(struct binary *binary)
-{
-	static void *files;
-	struct known key = { .binary = binary };
-	struct known **slot = must(tsearch(&key, &files, compare_known));
-
-	if (*slot == &key) {
-		if (binary_locate(binary))
-			key.contents = file_contents(binary->path);
-		*slot = zalloc(sizeof(key));
-		**slot = key;
-	}
-	return (*slot)->contents;
 }

@@ -3,7 +3,7 @@
 #ifndef SOFTPT_CONTENTS_H
 #define SOFTPT_CONTENTS_H
 
-#include "binary.h"
+#include "util/types.h"
 
 /* Empty if the file cannot be read. */
 struct contents {
@@ -13,6 +13,5 @@ struct contents {
 
 struct contents file_contents(const char *path);
 struct contents fd_contents(int fd);
-struct contents binary_contents(struct binary *binary);
 
 #endif

@@ -8,8 +8,6 @@
 #include "function.h"
 #include "util/alloc.h"
 
-static enum name_style function_style = NAME_SHORT;
-
 /* Retpolines, return thunks, static calls, and the padding that counts the depth of calls. */
 static bool is_thunk(const char *symbol)
 {
@@ -30,6 +28,7 @@ static enum function_role role_of(const char *symbol)
 		const char *name;
 		enum function_role role;
 	} known[] = {
+		{ STUB_NAME, ROLE_STUB },
 		{ "setjmp", ROLE_SETJMP },
 		{ "sigsetjmp", ROLE_SETJMP },
 		{ "getcontext", ROLE_SETJMP },
@@ -59,16 +58,18 @@ static int compare_functions(const void *left, const void *right)
 	return strcmp(a->symbol, b->symbol) ?: a->inlined - b->inlined;
 }
 
-static struct function *intern(const char *symbol, size_t len, bool inlined)
+static struct function *intern(struct functions *functions, const char *symbol, size_t len,
+			       bool inlined)
 {
-	static void *functions;
 	struct function *fresh = zalloc(sizeof(*fresh)), **found;
 
 	fresh->symbol = must(strndup(symbol, len));
 	fresh->inlined = inlined;
-	found = must(tsearch(fresh, &functions, compare_functions));
+	found = must(tsearch(fresh, &functions->by_symbol, compare_functions));
 	if (*found == fresh) {
 		fresh->role = role_of(fresh->symbol);
+		fresh->owner = functions;
+		*vector_push(functions) = fresh;
 	} else {
 		free(fresh->symbol);
 		free(fresh);
@@ -76,43 +77,31 @@ static struct function *intern(const char *symbol, size_t len, bool inlined)
 	return *found;
 }
 
-struct function *function_named(const char *symbol, size_t len)
+struct function *function_named(struct functions *functions, const char *symbol, size_t len)
 {
-	return intern(symbol, len, false);
+	return intern(functions, symbol, len, false);
 }
 
-struct function *function_in_kernel(const char *symbol, size_t len)
+struct function *function_in_kernel(struct functions *functions, const char *symbol, size_t len)
 {
 	char *marked = format("%.*s" KERNEL_MARK, (int)len, symbol);
-	struct function *function = function_named(marked, strlen(marked));
+	struct function *function = function_named(functions, marked, strlen(marked));
 
 	free(marked);
 	return function;
 }
 
-struct function *function_inlined(const char *symbol)
+struct function *function_inlined(struct functions *functions, const char *symbol)
 {
-	return intern(symbol, strlen(symbol), true);
-}
-
-struct function *function_stub(void)
-{
-	static struct function stub = { .symbol = "[plt]", .role = ROLE_STUB };
-
-	return &stub;
-}
-
-/* For a struct flag. */
-void function_use_full_names(const char *unused)
-{
-	function_style = NAME_FULL;
+	return intern(functions, symbol, strlen(symbol), true);
 }
 
 /* The name to show, in the style that the user chose.  It is safe for terminals and XML. */
 const char *function_label(struct function *function)
 {
 	if (!function->label) {
-		char *name = symbol_name(function->symbol, function_style);
+		char *name = symbol_name(function->symbol,
+					 function->owner->full_names ? NAME_FULL : NAME_SHORT);
 
 		function->label = format("%s%s", name, function->inlined ? " (inlined)" : "");
 		free(name);

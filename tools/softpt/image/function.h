@@ -1,9 +1,16 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Functions, one for each name. */
+/* The functions of one profile, one for each name. */
 #ifndef SOFTPT_FUNCTION_H
 #define SOFTPT_FUNCTION_H
 
+#include <stdint.h>
+
 #include "elf/names.h"
+#include "util/alloc.h"
+
+#define STUB_NAME "[plt]"
+
+enum measure { INSTRUCTIONS, TIME, MEASURES };
 
 enum function_role {
 	ROLE_PLAIN,
@@ -16,20 +23,44 @@ enum function_role {
 };
 
 struct function {
-	char *symbol;
-	char *label;
 	enum function_role role;
 	bool unnamed;		/* @symbol is FILE+0xOFFSET */
 	bool inlined;		/* the copies within other functions, as distinct from its own code */
-	struct tally *tally;
-	void *data;		/* the format's own */
+
+	/*
+	 * Unlike sums over the call tree, @calls and self[INSTRUCTIONS] are exact however deep or
+	 * large the tree is, and leave out PLT entries.  profile_finish() sets the rest.
+	 */
+	u64 calls;
+	u64 self[MEASURES];
+	u64 total;		/* instructions, callees included */
+
+	char *symbol;
+	struct binary *binary;	/* where a replay first met it, or NULL */
+	u64 offset;
+	const char *object;	/* the path of a binary that has it, or NULL */
+	const char *build;	/* with @object: equal for two binaries if their code is */
+	const char *file;	/* where it is defined, or NULL; see recording_find_lines() */
+	u32 line;
+
+	struct functions *owner;
+	char *label;		/* see function_label() */
+	void *data;		/* the output's own */
 };
 
-struct function *function_named(const char *symbol, size_t len);
-struct function *function_in_kernel(const char *symbol, size_t len);
-struct function *function_inlined(const char *symbol);
-struct function *function_stub(void);
-void function_use_full_names(const char *unused);
+/* A zeroed one is empty. */
+struct functions {
+	struct function **at;	/* also some that never ran */
+	size_t len, room;
+	void *by_symbol;
+	bool full_names;	/* labels have parameters and template arguments */
+};
+
+/* These add the function if it is new.  @symbol ends after @len bytes, or at a NUL. */
+struct function *function_named(struct functions *functions, const char *symbol, size_t len);
+struct function *function_in_kernel(struct functions *functions, const char *symbol, size_t len);
+struct function *function_inlined(struct functions *functions, const char *symbol);
+
 const char *function_label(struct function *function);
 
 #endif

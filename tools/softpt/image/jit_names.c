@@ -9,7 +9,6 @@
 #include <sys/stat.h>
 
 #include "jit_names.h"
-#include "saved.h"
 #include "util/message.h"
 #include "util/text.h"
 
@@ -53,6 +52,7 @@ struct jit_symbol {
 };
 
 struct jit_names {
+	struct image *image;
 	int pid;
 	struct jit_names *parent;	/* names the code from before a fork */
 	struct binary *dump;
@@ -60,10 +60,11 @@ struct jit_names {
 	DECLARE_VECTOR(struct jit_symbol, symbols);
 };
 
-struct jit_names *jit_names_new(int pid, struct jit_names *parent)
+struct jit_names *jit_names_new(struct image *image, int pid, struct jit_names *parent)
 {
 	struct jit_names *names = zalloc(sizeof(*names));
 
+	names->image = image;
 	names->pid = pid;
 	names->parent = parent;
 	return names;
@@ -78,13 +79,13 @@ static void add(struct jit_names *names, struct jit_symbol symbol)
 }
 
 /* The recording's copy, or else the file itself, which anyone could have put in /tmp. */
-static struct contents open_list(const char *path)
+static struct contents open_list(struct jit_names *names, const char *path)
 {
 	struct contents list = {};
 	struct stat status;
 	int fd;
 
-	if (saved_contents(path, &list))
+	if (saved_contents(&names->image->saved, path, &list))
 		return list;
 	fd = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
 	if (fd < 0)
@@ -105,7 +106,7 @@ static struct contents open_list(const char *path)
 static void read_map(struct jit_names *names)
 {
 	char *path = format(PERF_MAP, names->pid);
-	struct contents file = open_list(path);
+	struct contents file = open_list(names, path);
 
 	free(path);
 	for (u64 at = 0, len; at < file.size; at += len + 1) {
@@ -176,7 +177,7 @@ void jit_names_use_dump(struct jit_names *names, struct binary *dump)
 	if (names->dump == dump)
 		return;
 	names->dump = dump;
-	file = open_list(dump->name);
+	file = open_list(names, dump->name);
 	if (file.size < sizeof(header))
 		return;
 	memcpy(&header, file.bytes, sizeof(header));
@@ -245,6 +246,7 @@ static u64 likeness(const struct jit_symbol *symbol, u64 address, struct content
 /* Names @place, where @code is, if it can.  Lowers @reach to where another name may begin. */
 bool jit_names_find(struct jit_names *names, struct place *place, struct contents code, u64 *reach)
 {
+	struct functions *functions = names->image->functions;
 	const struct jit_symbol *best = NULL;
 	u64 address = place->address, best_likeness = 0;
 
@@ -272,7 +274,7 @@ bool jit_names_find(struct jit_names *names, struct place *place, struct content
 	if (!best)
 		return false;
 	*reach = min_u64(*reach, best->start + best->size - address);
-	place->function = function_named(best->name, min_u64(best->name_len, MAX_NAME));
+	place->function = function_named(functions, best->name, min_u64(best->name_len, MAX_NAME));
 	place->entry = address == best->start;
 	return true;
 }

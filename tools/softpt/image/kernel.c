@@ -9,8 +9,7 @@
 #include "elf/kcore.h"
 #include "elf/section.h"
 #include "elf/symbols.h"
-#include "kernel.h"
-#include "saved.h"
+#include "image.h"
 #include "util/message.h"
 
 /* The image or a module.  Offsets in its binary count from its start, or are those in vmlinux. */
@@ -19,18 +18,15 @@ struct piece_of_kernel {
 	u8 *bytes;		/* as patched so far */
 };
 
-static DECLARE_VECTOR(struct piece_of_kernel, pieces);
-static char *perfs_folder;
-static bool loaded;
-
-static struct binary *binary_of(const struct kernel_text *text)
+static struct binary *binary_of(struct image *image, const struct kernel_text *text)
 {
 	struct binary *binary = zalloc(sizeof(*binary));
 
 	binary->name = must(strdup(text->owner));
+	binary->image = image;
 	binary->kernel = true;
 	if (!strcmp(text->owner, KERNEL_NAME))
-		binary->build_id = binary_expected(PERF_KERNEL_NAME);
+		binary->build_id = binary_expected(image, PERF_KERNEL_NAME);
 	for (size_t i = 0; i < text->count; i++) {
 		const struct kernel_symbol *symbol = &text->symbols[i];
 
@@ -41,7 +37,7 @@ static struct binary *binary_of(const struct kernel_text *text)
 	return binary;
 }
 
-static void add_copy(const char *kcore_path, const char *kallsyms_path)
+static void add_copy(struct image *image, const char *kcore_path, const char *kallsyms_path)
 {
 	struct kallsyms symbols;
 	struct contents file;
@@ -57,68 +53,69 @@ static void add_copy(const char *kcore_path, const char *kallsyms_path)
 			struct kcore_segment found = kcore_find(&kcore, text);
 
 			if (found.size && found.offset < file.size)
-				*vector_push(&pieces) = (struct piece_of_kernel){
+				*vector_push(&image->kernel) = (struct piece_of_kernel){
 					{ found.address, min_u64(found.size, file.size - found.offset), 0,
-					  binary_of(text) },
+					  { binary_of(image, text) } },
 					(u8 *)file.bytes + found.offset };
 		}
 	}
 	kcore_close(&kcore);
 }
 
-static char *path_in(const char *folder, const char *file, bool saved)
+static char *path_in(struct image *image, const char *folder, const char *file, bool saved)
 {
 	char *name = format("%s/%s", folder, file), *path;
 
 	if (!saved)
 		return name;
-	path = saved_path(SAVED_FILE, name, &(struct build_id){});
+	path = saved_path(&image->saved, SAVED_FILE, name, &(struct build_id){});
 	free(name);
 	return path;
 }
 
-static void add_folder(const char *folder, bool saved)
+static void add_folder(struct image *image, const char *folder, bool saved)
 {
-	char *kcore = path_in(folder, "kcore", saved), *kallsyms = path_in(folder, "kallsyms", saved);
+	char *kcore = path_in(image, folder, "kcore", saved);
+	char *kallsyms = path_in(image, folder, "kallsyms", saved);
 
-	add_copy(kcore, kallsyms);
+	add_copy(image, kcore, kallsyms);
 	free(kcore);
 	free(kallsyms);
 }
 
 /* Only once the trace gets there: perf's copy may have been made for a trace of user mode. */
-static void load(void)
+static void load(struct image *image)
 {
-	if (loaded)
+	if (image->kernel.loaded)
 		return;
-	loaded = true;
-	add_folder(SAVED_KERNEL, true);
-	add_folder(SAVED_LATE_MODULES, true);
-	if (!pieces.len && perfs_folder)
-		add_folder(perfs_folder, false);
+	image->kernel.loaded = true;
+	add_folder(image, SAVED_KERNEL, true);
+	add_folder(image, SAVED_LATE_MODULES, true);
+	if (!image->kernel.len && image->kernel.perfs_folder)
+		add_folder(image, image->kernel.perfs_folder, false);
 }
 
 /* "perf record --kcore" puts its copy beside the file "data". */
-void kernel_expect(const char *recording)
+void kernel_expect(struct image *image, const char *recording)
 {
 	char *path = must(strdup(recording));
 
 	if (!strcmp(basename(path), "data"))
-		perfs_folder = format("%s/kcore_dir", dirname(path));
+		image->kernel.perfs_folder = format("%s/kcore_dir", dirname(path));
 	free(path);
 }
 
 /* Takes the image's source lines from that file.  The code stays the copy's, which is patched. */
-void kernel_use_vmlinux(const char *path)
+void kernel_use_vmlinux(struct image *image, const char *path)
 {
-	struct build_id id = binary_expected(PERF_KERNEL_NAME);
+	struct build_id id = binary_expected(image, PERF_KERNEL_NAME);
 	struct elf_file *file = elf_file_open(path);
-	struct mapping *image;
+	struct mapping *vmlinux;
 	GElf_Shdr text;
 
 	if (!file)
 		die("cannot read %s: %s", path, errno == ENOEXEC ? "not an ELF file" : strerror(errno));
-	if (!kernel_is_known() || strcmp(pieces.at[0].mapping.binary->name, KERNEL_NAME))
+	if (!kernel_is_known(image) || strcmp(image->kernel.at[0].mapping.binary->name, KERNEL_NAME))
 		die("--vmlinux needs a recording of the kernel; make one with 'softpt record --kernel'");
 	if (!id.size)
 		die("the recording lacks the kernel's build ID, so %s cannot be checked; %s", path,
@@ -127,41 +124,41 @@ void kernel_use_vmlinux(const char *path)
 		die("%s is not the kernel that was recorded; give the vmlinux of that build", path);
 	elf_file_close(file);
 
-	image = &pieces.at[0].mapping;
-	image->offset = text.sh_offset;
-	image->binary->path = must(strdup(path));
-	vector_each(part, &image->binary->parts)
-		part->offset += image->offset;
+	vmlinux = &image->kernel.at[0].mapping;
+	vmlinux->offset = text.sh_offset;
+	vmlinux->binary->path = must(strdup(path));
+	vector_each(part, &vmlinux->binary->parts)
+		part->offset += vmlinux->offset;
 }
 
 /* Whether the recording has a copy of the kernel that can be read. */
-bool kernel_is_known(void)
+bool kernel_is_known(struct image *image)
 {
-	load();
-	return pieces.len;
+	load(image);
+	return image->kernel.len;
 }
 
 /* A later module may lie where an earlier one's last function was thought to reach. */
-static const struct piece_of_kernel *find(u64 address)
+static const struct piece_of_kernel *find(struct image *image, u64 address)
 {
-	load();
-	for (size_t i = pieces.len; i--;)
-		if (address - pieces.at[i].mapping.start < pieces.at[i].mapping.size)
-			return &pieces.at[i];
+	load(image);
+	for (size_t i = image->kernel.len; i--;)
+		if (address - image->kernel.at[i].mapping.start < image->kernel.at[i].mapping.size)
+			return &image->kernel.at[i];
 	return NULL;
 }
 
-const struct mapping *kernel_mapping(u64 address)
+const struct mapping *kernel_mapping(struct image *image, u64 address)
 {
-	const struct piece_of_kernel *piece = find(address);
+	const struct piece_of_kernel *piece = find(image, address);
 
 	return piece ? &piece->mapping : NULL;
 }
 
 /* As space_code(). */
-struct contents kernel_code(u64 address)
+struct contents kernel_code(struct image *image, u64 address)
 {
-	const struct piece_of_kernel *piece = find(address);
+	const struct piece_of_kernel *piece = find(image, address);
 	u64 skip;
 
 	if (!piece)
@@ -172,9 +169,9 @@ struct contents kernel_code(u64 address)
 }
 
 /* Returns whether any code that we have is different now. */
-bool kernel_patch(const struct text_poke_record *poke)
+bool kernel_patch(struct image *image, const struct text_poke_record *poke)
 {
-	const struct piece_of_kernel *piece = find(poke->address);
+	const struct piece_of_kernel *piece = find(image, poke->address);
 	const u8 *fresh = poke->bytes + poke->old_size;
 	u64 skip;
 

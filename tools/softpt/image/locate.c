@@ -12,6 +12,7 @@
 #include <sys/stat.h>
 
 #include "elf/paths.h"
+#include "image.h"
 #include "locate.h"
 
 struct recorded {
@@ -28,20 +29,12 @@ struct move {
 };
 
 /* The source files of one binary. */
-struct survey {
+struct source_survey {
 	struct binary *binary;
 	void *by_path;
 	DECLARE_VECTOR(struct recorded *, files);
 	DECLARE_VECTOR(struct move, moves);
 };
-
-static DECLARE_VECTOR(const char *, directories);
-
-/* It is searched before the current one.  @directory must last. */
-void locate_add_directory(const char *directory)
-{
-	*vector_push(&directories) = directory;
-}
 
 bool path_is_under(const char *path, const char *directory)
 {
@@ -63,7 +56,7 @@ static bool is_regular(const char *path)
 	return !stat(path, &status) && S_ISREG(status.st_mode);
 }
 
-/* Both structures start with the pointer that identifies them. */
+/* A struct recorded starts with the pointer that identifies it. */
 static int compare_keys(const void *a, const void *b)
 {
 	return compare_u64((uintptr_t)*(void *const *)a, (uintptr_t)*(void *const *)b);
@@ -71,7 +64,7 @@ static int compare_keys(const void *a, const void *b)
 
 static void note_row(const struct source_row *row, void *context)
 {
-	struct survey *survey = context;
+	struct source_survey *survey = context;
 	struct recorded **file = must(tsearch(&row->at.file, &survey->by_path, compare_keys));
 
 	if ((void *)*file == &row->at.file) {
@@ -107,7 +100,7 @@ static bool applies(const struct move *move, const struct recorded *file)
 }
 
 /* Keeps @move if it finds at least half of the files that it applies to. */
-static void judge(struct survey *survey, struct move move)
+static void judge(struct source_survey *survey, struct move move)
 {
 	size_t tries = 0;
 
@@ -124,7 +117,7 @@ static void judge(struct survey *survey, struct move move)
 	*vector_push(&survey->moves) = move;
 }
 
-static void find_moves(struct survey *survey, const char *root)
+static void find_moves(struct source_survey *survey, const char *root)
 {
 	vector_each(entry, &survey->files) {
 		const struct recorded *file = *entry;
@@ -139,7 +132,7 @@ static void find_moves(struct survey *survey, const char *root)
 	}
 }
 
-static void claim(struct survey *survey, struct recorded *file, const char *found)
+static void claim(struct source_survey *survey, struct recorded *file, const char *found)
 {
 	char *real = found ? realpath(found, NULL) : NULL;
 
@@ -154,7 +147,7 @@ static void claim(struct survey *survey, struct recorded *file, const char *foun
 }
 
 /* The move that finds the most, and then the one that keeps the most of each path. */
-static struct move *best_move(struct survey *survey)
+static struct move *best_move(struct source_survey *survey)
 {
 	struct move *best = NULL;
 
@@ -165,12 +158,12 @@ static struct move *best_move(struct survey *survey)
 	return best;
 }
 
-static void survey_sources(struct survey *survey)
+static void survey_sources(struct source_survey *survey)
 {
 	source_each_row(binary_file(survey->binary), note_row, survey);
 	vector_each(file, &survey->files)
 		claim(survey, *file, is_regular((*file)->path) ? (*file)->path : NULL);
-	vector_each(directory, &directories)
+	vector_each(directory, &survey->binary->image->source_roots)
 		find_moves(survey, *directory);
 	find_moves(survey, ".");
 	for (char *above = dirname(strdupa(survey->binary->name)); *above == '/' && above[1];
@@ -187,8 +180,6 @@ static void survey_sources(struct survey *survey)
 /* @path is that of a source_line in @binary.  So is the result, or NULL if there is no file. */
 const char *locate_source(struct binary *binary, const char *path)
 {
-	static void *surveys;
-	struct survey **survey;
 	struct recorded **file;
 
 	if (is_regular(path))
@@ -196,12 +187,11 @@ const char *locate_source(struct binary *binary, const char *path)
 	/* Its sources are not the user's, whatever they are called. */
 	if (is_of_distribution(binary))
 		return NULL;
-	survey = must(tsearch(&binary, &surveys, compare_keys));
-	if ((void *)*survey == &binary) {
-		*survey = zalloc(sizeof(**survey));
-		(*survey)->binary = binary;
-		survey_sources(*survey);
+	if (!binary->sources) {
+		binary->sources = zalloc(sizeof(*binary->sources));
+		binary->sources->binary = binary;
+		survey_sources(binary->sources);
 	}
-	file = tfind(&path, &(*survey)->by_path, compare_keys);
+	file = tfind(&path, &binary->sources->by_path, compare_keys);
 	return file ? (*file)->found : NULL;
 }

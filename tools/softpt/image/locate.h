@@ -5,7 +5,6 @@
 
 #include "binary.h"
 
-void locate_add_directory(const char *directory);
 const char *locate_source(struct binary *binary, const char *path);
 bool is_of_distribution(const struct binary *binary);
 bool path_is_under(const char *path, const char *directory);

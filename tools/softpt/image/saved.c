@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "saved.h"
+#include "util/alloc.h"
 #include "util/message.h"
 
 struct saved {
@@ -17,27 +18,22 @@ struct saved {
 	int fd;		/* of a copy, or 0 */
 };
 
-static DECLARE_VECTOR(struct saved, files);
-static struct build_id code_id;
-static int recording = -1;
-
-/* Sees each record of the first pass.  A file with a part missing is never complete. */
-void saved_note(const struct reader *reader)
+/* Sees each record, which is at @position.  A file with a part missing is never complete. */
+void saved_note(struct saved_files *files, const union record *any, u64 position)
 {
-	const struct saved_record *record = (const void *)&reader->record;
-	struct saved *last = files.len ? &files.at[files.len - 1] : NULL;
-	u64 position = reader->next - record->header.size + sizeof(*record);
+	const struct saved_record *record = (const void *)any;
+	struct saved *last = files->len ? &files->at[files->len - 1] : NULL;
 
 	if (record->header.type != SAVED_RECORD_TYPE || record->header.size < sizeof(*record) ||
 	    record->update != SAVED_UPDATE || record->size > record->header.size - sizeof(*record))
 		return;
-	recording = fileno(reader->file);
+	position += sizeof(*record);
 
 	/* "perf inject" moves records, and not the offsets that lead to them. */
 	if (record->kind == SAVED_CODE && record->position == position) {
-		code_id = record->id;
+		files->code_id = record->id;
 	} else if (record->kind == SAVED_FILE || record->kind == SAVED_SYMBOLS) {
-		*vector_push(&files) = (struct saved){
+		*vector_push(files) = (struct saved){
 			.kind = record->kind,
 			.name = must(strndup((const char *)record->data, record->size)),
 			.id = record->id,
@@ -49,7 +45,7 @@ void saved_note(const struct reader *reader)
 	}
 }
 
-static int extract(const struct saved *file)
+static int extract(const struct saved_files *files, const struct saved *file)
 {
 	struct rlimit limit;
 	int fd;
@@ -64,16 +60,17 @@ static int extract(const struct saved *file)
 	vector_each(part, &file->parts) {
 		off_t from = part->offset;
 
-		if (sendfile(fd, recording, &from, part->size) != (ssize_t)part->size)
+		if (sendfile(fd, files->fd, &from, part->size) != (ssize_t)part->size)
 			die("cannot unpack the recording's files: %m");
 	}
 	return fd;
 }
 
 /* Only a file without a build ID goes by @name. */
-static struct saved *find(enum saved_kind kind, const char *name, const struct build_id *id)
+static struct saved *find(struct saved_files *files, enum saved_kind kind, const char *name,
+			  const struct build_id *id)
 {
-	vector_each(file, &files)
+	vector_each(file, files)
 		if (file->kind == kind && file->found == file->size &&
 		    build_id_equal(id, &file->id) && (id->size || !strcmp(name, file->name)))
 			return file;
@@ -81,29 +78,30 @@ static struct saved *find(enum saved_kind kind, const char *name, const struct b
 }
 
 /* A name by which to open it, or NULL. */
-char *saved_path(enum saved_kind kind, const char *name, const struct build_id *id)
+char *saved_path(struct saved_files *files, enum saved_kind kind, const char *name,
+		 const struct build_id *id)
 {
 	struct saved *file;
 
 	if (kind == SAVED_CODE)
-		return code_id.size && build_id_equal(id, &code_id) ?
-		       format("/proc/self/fd/%d", recording) : NULL;
-	file = find(kind, name, id);
+		return files->code_id.size && build_id_equal(id, &files->code_id) ?
+		       format("/proc/self/fd/%d", files->fd) : NULL;
+	file = find(files, kind, name, id);
 	if (!file)
 		return NULL;
-	file->fd = file->fd ?: extract(file);
+	file->fd = file->fd ?: extract(files, file);
 	return format("/proc/self/fd/%d", file->fd);
 }
 
 /* For a file with no build ID, of which there may be one for each process: it keeps none open. */
-bool saved_contents(const char *name, struct contents *contents)
+bool saved_contents(struct saved_files *files, const char *name, struct contents *contents)
 {
-	const struct saved *file = find(SAVED_FILE, name, &(struct build_id){});
+	const struct saved *file = find(files, SAVED_FILE, name, &(struct build_id){});
 	int fd;
 
 	if (!file)
 		return false;
-	fd = extract(file);
+	fd = extract(files, file);
 	*contents = fd_contents(fd);
 	close(fd);
 	return true;

@@ -4,11 +4,18 @@
 #define SOFTPT_IMAGE_SAVED_H
 
 #include "contents.h"
-#include "perfdata/reader.h"
 #include "perfdata/saved.h"
 
-void saved_note(const struct reader *reader);
-char *saved_path(enum saved_kind kind, const char *name, const struct build_id *id);
-bool saved_contents(const char *name, struct contents *contents);
+struct saved_files {
+	struct saved *at;
+	size_t len, room;
+	struct build_id code_id;	/* of the generated code in the recording */
+	int fd;				/* the recording's */
+};
+
+void saved_note(struct saved_files *files, const union record *record, u64 position);
+char *saved_path(struct saved_files *files, enum saved_kind kind, const char *name,
+		 const struct build_id *id);
+bool saved_contents(struct saved_files *files, const char *name, struct contents *contents);
 
 #endif

@@ -1,73 +1,44 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <elf.h>
-#include <search.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "contents.h"
 #include "jit_names.h"
-#include "kernel.h"
-#include "replay/ranges.h"
 #include "space.h"
 
-/* Those that overlap are equal. */
-static int compare_mappings(const void *left, const void *right)
+static const struct mapping *mappings_at(const struct mappings *mappings, u64 address)
 {
-	const struct mapping *a = left, *b = right;
-
-	return (a->start >= b->start + b->size) - (b->start >= a->start + a->size);
-}
-
-static struct mapping *find(void *const *tree, u64 start, u64 end)
-{
-	struct mapping key = { .start = start, .size = end - start }, **found;
-
-	found = start < end ? tfind(&key, tree, compare_mappings) : NULL;
-	return found ? *found : NULL;
+	return mappings_find(mappings, address, address + 1);
 }
 
 const struct mapping *space_mapping(const struct space *space, u64 address)
 {
-	if (is_kernel_address(address) && kernel_is_known())
-		return kernel_mapping(address);
-	return find(&space->copied, address, address + 1) ?:
-	       find(&space->mappings, address, address + 1) ?:
-	       find(&space->saved, address, address + 1);
+	if (is_kernel_address(address) && kernel_is_known(space->image))
+		return kernel_mapping(space->image, address);
+	return mappings_at(&space->copied, address) ?:
+	       mappings_at(&space->mappings, address) ?:
+	       mappings_at(&space->saved, address);
 }
 
-/* Adds what lies from @start up to @end of @mapping. */
-static void insert(void **tree, const struct mapping *mapping, u64 start, u64 end)
+/* Remembers the files with an ID that a new mapping is about to replace. */
+static void cover(struct space *space, u64 start, u64 end)
 {
-	struct mapping *part;
+	for (const struct mapping *old; (old = mappings_find(&space->mappings, start, end));) {
+		u64 from = max_u64(start, old->start), to = min_u64(end, old->start + old->size);
 
-	if (start >= end)
-		return;
-	part = zalloc(sizeof(*part));
-	*part = (struct mapping){ start, end - start, mapping->offset + start - mapping->start,
-				  mapping->binary };
-	must(tsearch(part, tree, compare_mappings));
-}
-
-/* With @covered, what is erased of files that have an ID moves there. */
-static void erase(void **tree, u64 start, u64 end, void **covered)
-{
-	for (struct mapping *old; (old = find(tree, start, end)); free(old)) {
-		u64 old_end = old->start + old->size;
-		u64 from = max_u64(start, old->start), to = min_u64(end, old_end);
-
-		tdelete(old, tree, compare_mappings);
-		insert(tree, old, old->start, start);
-		insert(tree, old, end, old_end);
-		if (covered && old->binary->build_id.size) {
-			erase(covered, from, to, NULL);
-			insert(covered, old, from, to);
+		if (old->binary->build_id.size) {
+			mappings_erase(&space->covered, from, to);
+			mappings_insert(&space->covered, old, from, to);
 		}
+		mappings_erase(&space->mappings, from, to);
 	}
 }
 
 static struct jit_names *own_names(struct space *space)
 {
-	return space->names = space->names ?: jit_names_new(space->pid, space->parent_names);
+	if (!space->names)
+		space->names = jit_names_new(space->image, space->pid, space->parent_names);
+	return space->names;
 }
 
 static bool is_elf(struct binary *binary)
@@ -83,7 +54,7 @@ static bool is_elf(struct binary *binary)
 static struct contents mapped_bytes(const struct mapping *mapping, u64 address, u64 size)
 {
 	struct contents file = binary_contents(mapping->binary);
-	u64 offset = address - mapping->start + mapping->offset;
+	u64 offset = mapping_offset(mapping, address);
 
 	if (offset >= file.size)
 		return (struct contents){};
@@ -95,8 +66,8 @@ static struct contents mapped_bytes(const struct mapping *mapping, u64 address, 
 static void find_copied_text(struct space *space, const struct mapping *code)
 {
 	u64 start = code->start, end = start + code->size;
-	const struct mapping *old = find(&space->covered, start, start + 1);
-	const struct mapping *now = find(&space->mappings, start, start + 1);
+	const struct mapping *old = mappings_at(&space->covered, start);
+	const struct mapping *now = mappings_at(&space->mappings, start);
 	struct contents was, is;
 
 	if (!old || !now || is_elf(now->binary))
@@ -104,7 +75,7 @@ static void find_copied_text(struct space *space, const struct mapping *code)
 	was = mapped_bytes(old, start, code->size);
 	is = mapped_bytes(code, start, code->size);
 	if (was.size && was.size <= is.size && !memcmp(was.bytes, is.bytes, was.size))
-		insert(&space->copied, old, start, end);
+		mappings_insert(&space->copied, old, start, end);
 }
 
 void space_map(struct space *space, struct mapping mapping)
@@ -113,57 +84,49 @@ void space_map(struct space *space, struct mapping mapping)
 
 	if (end <= start)
 		return;
-	erase(&space->saved, start, end, NULL);
-	erase(&space->copied, start, end, NULL);
+	mappings_erase(&space->saved, start, end);
+	mappings_erase(&space->copied, start, end);
 	if (mapping.binary->generated) {
-		insert(&space->saved, &mapping, start, end);
+		mappings_insert(&space->saved, &mapping, start, end);
 		find_copied_text(space, &mapping);
 	} else {
-		erase(&space->mappings, start, end, &space->covered);
-		insert(&space->mappings, &mapping, start, end);
+		cover(space, start, end);
+		mappings_insert(&space->mappings, &mapping, start, end);
 	}
 	graph_forget(&space->graph, start, end);
 	if (is_jitdump(mapping.binary))
 		jit_names_use_dump(own_names(space), mapping.binary);
 }
 
-static void copy_mapping(const void *node, VISIT visit, void *tree)
-{
-	const struct mapping *mapping = *(struct mapping *const *)node;
-
-	if (visit == postorder || visit == leaf)
-		insert(tree, mapping, mapping->start, mapping->start + mapping->size);
-}
-
 void space_copy(struct space *space, const struct space *from)
 {
-	twalk_r(from->mappings, copy_mapping, &space->mappings);
-	twalk_r(from->saved, copy_mapping, &space->saved);
-	twalk_r(from->covered, copy_mapping, &space->covered);
-	twalk_r(from->copied, copy_mapping, &space->copied);
+	mappings_copy(&space->mappings, &from->mappings);
+	mappings_copy(&space->saved, &from->saved);
+	mappings_copy(&space->covered, &from->covered);
+	mappings_copy(&space->copied, &from->copied);
 	space->parent_names = from->names ?: from->parent_names;
 }
 
 void space_release(struct space *space)
 {
 	graph_release(&space->graph);
-	tdestroy(space->mappings, free);
-	tdestroy(space->saved, free);
-	tdestroy(space->covered, free);
-	tdestroy(space->copied, free);
+	mappings_free(&space->mappings);
+	mappings_free(&space->saved);
+	mappings_free(&space->covered);
+	mappings_free(&space->copied);
 }
 
 /* The bytes from @address on that lie together in one file, as far as a block can reach. */
 struct contents space_code(const struct space *space, u64 address)
 {
-	const struct mapping *mapping = find(&space->saved, address, address + 1), *next;
+	const struct mapping *mapping = mappings_at(&space->saved, address), *next;
 	u64 size = BLOCK_MAX_SIZE;
 
-	if (is_kernel_address(address) && kernel_is_known())
-		return kernel_code(address);
+	if (is_kernel_address(address) && kernel_is_known(space->image))
+		return kernel_code(space->image, address);
 	if (!mapping) {
 		mapping = space_mapping(space, address);
-		while ((next = find(&space->saved, address, address + size)))
+		while ((next = mappings_find(&space->saved, address, address + size)))
 			size = next->start - address;
 	}
 	return mapping ? mapped_bytes(mapping, address, size) : (struct contents){};
@@ -180,9 +143,8 @@ static bool is_named_file(const struct binary *binary)
 static struct place find_place(struct space *space, const struct mapping *mapping, u64 address,
 			       u64 *reach)
 {
-	static const char unnamed[] = GENERATED_NAME;
 	struct binary *binary = mapping->binary;
-	u64 offset = address - mapping->start + mapping->offset;
+	u64 offset = mapping_offset(mapping, address);
 	struct place place = { .address = address };
 	const struct part *part;
 
@@ -190,9 +152,11 @@ static struct place find_place(struct space *space, const struct mapping *mappin
 	if (!is_elf(binary)) {
 		if (jit_names_find(own_names(space), &place, space_code(space, address), reach))
 			return place;
-		if (find(&space->saved, address, address + 1) && !is_named_file(binary))
-			return (struct place){ .address = address,
-					       .function = function_named(unnamed, sizeof(unnamed)) };
+		if (mappings_at(&space->saved, address) && !is_named_file(binary)) {
+			place.function = function_named(space->image->functions, GENERATED_NAME,
+							SIZE_MAX);
+			return place;
+		}
 	}
 	part = binary_part(binary, offset);
 	if (part + 1 < binary->parts.at + binary->parts.len)
@@ -212,7 +176,7 @@ struct place space_place(struct space *space, u64 address)
 	if (!mapping)
 		return (struct place){};
 	place = find_place(space, mapping, address, &reach);
-	place.generated = !is_elf(mapping->binary) || find(&space->copied, address, address + 1);
+	place.generated = !is_elf(mapping->binary) || mappings_at(&space->copied, address);
 	return place;
 }
 
@@ -236,7 +200,7 @@ static bool append_straddling(struct space *space, struct block *block, u64 addr
 
 static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool *entry)
 {
-	struct space *space = (void *)graph - offsetof(struct space, graph);
+	struct space *space = container_of(graph, struct space, graph);
 	const struct mapping *mapping = space_mapping(space, address);
 	struct contents code = space_code(space, address);
 	union draft draft = {};
@@ -250,7 +214,7 @@ static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool 
 	*entry = place.entry;
 	block->binary = mapping->binary;
 	block->function = place.function;
-	block->offset = address - mapping->start + mapping->offset;
+	block->offset = mapping_offset(mapping, address);
 	block->bits = bits;
 	while (block_append(block, code.bytes + block->size, code.size - block->size))
 		if (block->end != BLOCK_FALLS || block->instructions == BLOCK_MAX_INSTRUCTIONS ||
@@ -258,14 +222,20 @@ static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool 
 			break;
 	if (!block->instructions && !append_straddling(space, block, address))
 		return NULL;
-	block->leaves_filters = ranges_are_left_by(block, address);
-	return block_keep(block);
+	block->leaves_filters = ranges_are_left_by(&space->image->filters, block, address);
+	if (!place.function->binary) {
+		place.function->binary = mapping->binary;
+		place.function->offset = block->offset;
+		place.function->object = mapping->binary->name;
+		place.function->build = binary_build(mapping->binary);
+	}
+	return block_keep(graph->blocks, block);
 }
 
-void space_init(struct space *space, int pid)
+void space_init(struct space *space, struct image *image, int pid)
 {
-	*space = (struct space){ .pid = pid };
-	graph_init(&space->graph, read_block);
+	*space = (struct space){ .image = image, .pid = pid };
+	graph_init(&space->graph, &image->blocks, read_block);
 }
 
 /* Whether an exception from the call at @call lands at @landing_pad. */
@@ -274,6 +244,6 @@ bool space_catches(const struct space *space, u64 call, u64 landing_pad)
 	const struct mapping *mapping = space_mapping(space, call);
 
 	return mapping && call != landing_pad &&
-	       call + binary_landing_pad(mapping->binary, call - mapping->start + mapping->offset) ==
+	       call + binary_landing_pad(mapping->binary, mapping_offset(mapping, call)) ==
 	       landing_pad;
 }

@@ -3,23 +3,18 @@
 #ifndef SOFTPT_SPACE_H
 #define SOFTPT_SPACE_H
 
-#include "contents.h"
 #include "decode/graph.h"
+#include "image.h"
 
 #define GENERATED_NAME "[generated]"
 
-struct mapping {
-	u64 start, size, offset;
-	struct binary *binary;
-};
-
 struct space {
 	struct graph graph;
-	/* Search trees, in each of which mappings do not overlap. */
-	void *mappings;		/* the process's own, which give code its names */
-	void *saved;		/* of generated code, whose bytes count wherever there are any */
-	void *covered;		/* of files that others were mapped over */
-	void *copied;		/* the parts of those whose bytes are there again */
+	struct image *image;
+	struct mappings mappings;	/* the process's own, which give code its names */
+	struct mappings saved;		/* of generated code, whose bytes take precedence */
+	struct mappings covered;	/* of files that others were mapped over */
+	struct mappings copied;		/* the parts of those whose bytes are there again */
 	int pid;
 	struct jit_names *names, *parent_names;
 };
@@ -31,7 +26,12 @@ struct place {
 	bool generated;		/* so new bytes there can make it another function */
 };
 
-void space_init(struct space *space, int pid);
+static inline u64 mapping_offset(const struct mapping *mapping, u64 address)
+{
+	return address - mapping->start + mapping->offset;
+}
+
+void space_init(struct space *space, struct image *image, int pid);
 void space_map(struct space *space, struct mapping mapping);
 void space_copy(struct space *space, const struct space *from);
 void space_release(struct space *space);

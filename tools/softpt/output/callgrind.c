@@ -226,13 +226,13 @@ static void put_untraced_callers(void)
 void callgrind_begin(const struct view *view)
 {
 	/* Viewers would add up functions whose short names are the same. */
-	function_use_full_names(NULL);
-	edges = edges_observe();
+	view->profile->functions.full_names = true;
+	edges = edges_observe(view->recording);
 }
 
 void print_callgrind(const struct view *view)
 {
-	struct executed_files files = executed_files();
+	struct executed_files files = executed_files(&view->recording->image);
 
 	out = view->out;
 	vector_sort(edges, compare_edges);
@@ -242,7 +242,7 @@ void print_callgrind(const struct view *view)
 				add_routine(next);
 
 	fprintf(out, "# callgrind format\nversion: 1\ncreator: softpt\ncmd: %s\n",
-		function_label(tree_root.children->function));
+		function_label(view->profile->tree.root->children->function));
 	print_missing(view, "desc: Incomplete: ", "");
 	fprintf(out, "positions: instr line\nevents: Ir\nsummary: %llu\n", files.runs);
 	put_untraced_callers();

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "output.h"
-#include "replay/model.h"
 #include "util/text.h"
 
 /* In pixels. */
@@ -33,7 +32,7 @@ static const char style[] =
 
 static double pixels(const struct view *view, u64 cost)
 {
-	return (WIDTH - 2.0 * MARGIN) * cost / (tree_root.total[view->measure] ?: 1);
+	return (WIDTH - 2.0 * MARGIN) * cost / (view->profile->tree.root->total[view->measure] ?: 1);
 }
 
 static double width_of(const struct view *view, const struct node *node)
@@ -124,7 +123,7 @@ static void put_tooltip(const struct view *view, const struct node *node)
 	put_xml(out, label, strlen(label));
 	fprintf(out, "\n%.1f%%, %s instructions", 100 * width_of(view, node) / (WIDTH - 2 * MARGIN),
 		count_text(node->total[INSTRUCTIONS]).s);
-	if (view->timed)
+	if (view->profile->timed)
 		fprintf(out, ", %s", duration_text(node->total[TIME]).s);
 	if (node->calls)
 		fprintf(out, ", %s call%s", count_text(node->calls).s, node->calls > 1 ? "s" : "");
@@ -167,7 +166,7 @@ static void put_children(const struct view *view, const struct node *node, u64 s
 
 static void put_heading(const struct view *view)
 {
-	u64 total = tree_root.total[view->measure];
+	u64 total = view->profile->tree.root->total[view->measure];
 	FILE *out = view->out;
 	int y = HEADING + ROW / 2;
 
@@ -180,22 +179,21 @@ static void put_heading(const struct view *view)
 		WIDTH - MARGIN - FIELD_WIDTH, FIELD_WIDTH);
 	fputs("<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" ", out);
 	fputs("placeholder=\"Search\" aria-label=\"Search\"/></foreignObject>\n", out);
-	for (const char *const *line = model_missing(); *line; line++, y += ROW) {
+	vector_each(line, &view->profile->missing) {
 		fprintf(out, "<text x=\"%d\" y=\"%d\" fill=\"#c00\">Incomplete: ", MARGIN, y);
 		put_xml(out, *line, strlen(*line));
 		fputs("</text>\n", out);
+		y += ROW;
 	}
 }
 
 /* Callers are on top, so that the wide boxes are in view however deep the stacks go. */
 void print_flame_graph(const struct view *view)
 {
-	int top = HEADING, height;
+	int top = HEADING + view->profile->missing.len * ROW, height;
 	FILE *out = view->out;
 
-	for (const char *const *line = model_missing(); *line; line++)
-		top += ROW;
-	height = top + deepest(view, &tree_root) * ROW + MARGIN;
+	height = top + deepest(view, view->profile->tree.root) * ROW + MARGIN;
 
 	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", out);
 	fprintf(out, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" ", WIDTH,
@@ -203,10 +201,10 @@ void print_flame_graph(const struct view *view)
 	fprintf(out, "viewBox=\"0 0 %d %d\" font-family=\"monospace\" font-size=\"11\" ", WIDTH,
 		height);
 	fprintf(out, "data-margin=\"%d\" data-char-width=\"%.1f\" data-cost=\"%llu\">\n", MARGIN,
-		CHAR_WIDTH, tree_root.total[view->measure]);
+		CHAR_WIDTH, view->profile->tree.root->total[view->measure]);
 	fprintf(out, "<style>\n%s</style>\n", style);
 	fputs("<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n", out);
 	put_heading(view);
-	put_children(view, &tree_root, 0, top);
+	put_children(view, view->profile->tree.root, 0, top);
 	fprintf(out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_script);
 }

@@ -1,56 +1,50 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A row for each function, the most costly first. */
+#include <stdlib.h>
 #include <string.h>
 
-#include "analysis/tally.h"
 #include "output.h"
 #include "util/text.h"
 
 #define ROW "%6s %15s %15s %9s %11s  %s\n"
 
-static enum measure sort_order;
-
-static int heaviest_first(const void *left, const void *right)
+static int heaviest_first(const void *left, const void *right, void *view)
 {
-	const struct tally *a = *(struct tally **)left, *b = *(struct tally **)right;
+	const struct function *a = *(struct function **)left, *b = *(struct function **)right;
+	enum measure measure = ((const struct view *)view)->measure;
 
-	return compare_u64(b->self[sort_order], a->self[sort_order]) ?:
-	       strcmp(a->function->symbol, b->function->symbol) ?:
-	       a->function->inlined - b->function->inlined;
-}
-
-void flat_begin(const struct view *view)
-{
-	tally_begin();
+	return compare_u64(b->self[measure], a->self[measure]) ?: strcmp(a->symbol, b->symbol) ?:
+	       a->inlined - b->inlined;
 }
 
 void print_flat(const struct view *view)
 {
-	struct tallies *tallies = tally_end(view->inlined);
-	double whole = tree_root.total[view->measure] ?: 1, hidden_share = 0;
+	struct functions *functions = &view->profile->functions;
+	double whole = view->profile->tree.root->total[view->measure] ?: 1, hidden_share = 0;
 	u64 hidden = 0;
 
-	sort_order = view->measure;
-	vector_sort(tallies, heaviest_first);
+	qsort_r(functions->at, functions->len, sizeof(*functions->at), heaviest_first, (void *)view);
 	fprintf(view->out, ROW, "Share", "Self", "With callees", "Self time", "Calls", "Function");
-	vector_each(entry, tallies) {
-		const struct tally *tally = *entry;
-		double percent = 100 * (tally->self[view->measure] / whole);
+	vector_each(entry, functions) {
+		struct function *function = *entry;
+		double percent = 100 * (function->self[view->measure] / whole);
 		/* The tree gives the time of PLT entries to their callers. */
-		bool timed = view->timed && tally->function->role != ROLE_STUB;
+		bool timed = view->profile->timed && function->role != ROLE_STUB;
 		char share[8];
 
+		if (!function->total && !function->calls)
+			continue;
 		if (percent < view->min_percent) {
 			hidden++;
 			hidden_share += percent;
 			continue;
 		}
 		snprintf(share, sizeof(share), "%.1f%%", percent);
-		fprintf(view->out, ROW, share, count_text(tally->self[INSTRUCTIONS]).s,
-			count_text(tally->total).s,
-			timed ? duration_text(tally->self[TIME]).s : "-",
-			tally->calls ? count_text(tally->calls).s : "-",
-			function_label(tally->function));
+		fprintf(view->out, ROW, share, count_text(function->self[INSTRUCTIONS]).s,
+			count_text(function->total).s,
+			timed ? duration_text(function->self[TIME]).s : "-",
+			function->calls ? count_text(function->calls).s : "-",
+			function_label(function));
 	}
 	if (hidden)
 		fprintf(view->out, "(Not shown: %.1f%% in %s smaller function%s; see --min-percent.)\n",

@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A line for each call path and its own cost, as flamegraph.pl and speedscope read. */
 #include "output.h"
-#include "replay/model.h"
 #include "util/text.h"
 
 static void put_path(FILE *out, const struct node *node)
@@ -31,10 +30,10 @@ static void put_children(const struct view *view, const struct node *parent)
 void print_folded(const struct view *view)
 {
 	/* The format has no comments, but a path may cost nothing. */
-	for (const char *const *line = model_missing(); *line; line++) {
+	vector_each(line, &view->profile->missing) {
 		fputs("[Incomplete: ", view->out);
 		put_escaped(view->out, *line, ";");
 		fputs("] 0\n", view->out);
 	}
-	put_children(view, &tree_root);
+	put_children(view, view->profile->tree.root);
 }

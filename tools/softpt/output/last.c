@@ -3,9 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "analysis/selection.h"
+#include "analysis/signalled.h"
 #include "analysis/trail.h"
-#include "analysis/victim.h"
 #include "output.h"
 #include "util/options.h"
 #include "util/text.h"
@@ -18,6 +17,8 @@ static size_t branches;		/* that were asked for, or 0 */
 static DECLARE_VECTOR(struct binary *, lineless);
 static DECLARE_VECTOR(struct crash, deaths);	/* those that are shown, the earliest first */
 static size_t more_deaths;
+static struct signalled_thread signalled;
+static struct trails trails;
 
 void last_choose(const char *count)
 {
@@ -32,10 +33,10 @@ static int earliest_first(const void *a, const void *b)
 /* The driver announces no signal that dumps no core, and older recordings have none at all. */
 static void list_deaths(const struct view *view)
 {
-	const struct process_end *end = view->end;
+	const struct process_end *end = &view->recording->end;
 	size_t kept = 0;
 
-	vector_each(crash, view->crashes)
+	vector_each(crash, &view->recording->crashes)
 		*vector_push(&deaths) = *crash;
 	vector_sort(&deaths, earliest_first);
 	vector_each(death, &deaths)
@@ -43,20 +44,21 @@ static void list_deaths(const struct view *view)
 			deaths.at[kept++] = *death;
 	more_deaths = deaths.len - kept;
 	deaths.len = kept;
-	if (end->fate != FATE_KILLED || crashes_find(view->crashes, end->pid))
+	if (end->fate != FATE_KILLED || crashes_find(&view->recording->crashes, end->pid))
 		return;
 	*vector_push(&deaths) = (struct crash){
-		.end = *end, .ns = ~0ULL, .announced = view->crashes->announced };
-	if (end->tid == ENDING_OTHER_THREAD && !selection_is_made())
-		victim_watch(end->pid);
+		.end = *end, .ns = ~0ULL, .announced = view->recording->crashes.announced };
+	if (end->tid == ENDING_OTHER_THREAD && !selection_is_made(view->selection))
+		signalled_thread_find(&signalled, view->recording, end->pid);
 }
 
 void last_begin(const struct view *view)
 {
 	list_deaths(view);
 	vector_each(death, &deaths)
-		trails_follow(death->end.pid, view->crashes->announced - death->announced);
-	trails_begin(branches ?: CRASH_BRANCHES);
+		trails_follow(&trails, death->end.pid,
+			      view->recording->crashes.announced - death->announced);
+	trails_begin(&trails, view->recording, branches ?: CRASH_BRANCHES);
 }
 
 static const char *base_name(const char *path)
@@ -82,9 +84,9 @@ static struct source source_of(const struct spot *spot)
 	return source;
 }
 
-static const char *scope_label(const struct scope *scope)
+static const char *scope_label(const struct spot *spot, const struct scope *scope)
 {
-	return function_label(function_named(scope->symbol, strlen(scope->symbol)));
+	return function_label(function_named(spot->function->owner, scope->symbol, SIZE_MAX));
 }
 
 /* As an oops has it, and scripts/faddr2line takes it. */
@@ -139,7 +141,7 @@ static void print_stack(FILE *out, const struct stack_lines *lines)
 			fputs("      [a signal handler, or a call from outside the filters]\n", out);
 		for (const struct scope *in = source.scope; in && in->outer; in = in->outer) {
 			fprintf(out, "  #%-2d ", number++);
-			print_place(out, scope_label(in), &line->spot, source.at, false);
+			print_place(out, scope_label(&line->spot, in), &line->spot, source.at, false);
 			fputs(" (inlined)\n", out);
 			source.at = in->called_at;
 		}
@@ -173,8 +175,9 @@ static void print_branch(FILE *out, const struct branch *branch)
 	fputc('\n', out);
 }
 
-static void print_trail(FILE *out, struct trail *trail, bool crashed)
+static void print_trail(const struct view *view, struct trail *trail, bool crashed)
 {
+	FILE *out = view->out;
 	const struct stack_lines *outermost = trail->abandoned.len ? &trail->abandoned : &trail->stack;
 
 	trail->shown = true;
@@ -192,7 +195,7 @@ static void print_trail(FILE *out, struct trail *trail, bool crashed)
 		fputs("  (The trace shows no further callers.)\n", out);
 	if (trail->branches.len)
 		fputs("Its last branches, oldest first:\n", out);
-	else if (!selection_is_made())
+	else if (!selection_is_made(view->selection))
 		fprintf(out, "(For its last branches, give --last=N --tid=%d.)\n", trail->tid);
 	vector_each(branch, &trail->branches)
 		print_branch(out, branch);
@@ -200,9 +203,9 @@ static void print_trail(FILE *out, struct trail *trail, bool crashed)
 }
 
 /* Of the process that had this ID then: thread @tid, or if that is 0, the one that ran last. */
-static struct trail *find_trail(const struct trails *trails, const struct crash *death, int tid)
+static struct trail *find_trail(const struct crash *death, int tid)
 {
-	vector_each(trail, trails)
+	vector_each(trail, &trails)
 		if ((*trail)->pid == death->end.pid && (!tid || (*trail)->tid == tid) &&
 		    (*trail)->first_ns <= death->ns)
 			return *trail;
@@ -210,18 +213,18 @@ static struct trail *find_trail(const struct trails *trails, const struct crash 
 }
 
 /* Returns whether it has shown a thread. */
-static bool print_death(FILE *out, const struct crash *death, const struct trails *trails)
+static bool print_death(const struct view *view, const struct crash *death)
 {
-	int tid = death->end.tid == ENDING_OTHER_THREAD ? victim_tid() : death->end.tid;
-	struct trail *victim = tid ? find_trail(trails, death, tid) : NULL;
-	struct trail *trail = victim ?: find_trail(trails, death, 0);
+	int tid = death->end.tid == ENDING_OTHER_THREAD ? signalled.tid : death->end.tid;
+	struct trail *receiver = tid ? find_trail(death, tid) : NULL;
+	struct trail *trail = receiver ?: find_trail(death, 0);
 	char *text = crash_text(death);
 
-	fprintf(out, "Process %d %s.\n\n", death->end.pid, text);
+	fprintf(view->out, "Process %d %s.\n\n", death->end.pid, text);
 	free(text);
-	if (!trail || selection_is_made())
+	if (!trail || selection_is_made(view->selection))
 		return false;
-	print_trail(out, trail, victim);
+	print_trail(view, trail, receiver);
 	return true;
 }
 
@@ -234,18 +237,18 @@ static bool has_died(int pid)
 }
 
 /* What the other threads of a crashed process were doing comes first. */
-static size_t print_others(const struct view *view, const struct trails *trails, size_t shown)
+static size_t print_others(const struct view *view, size_t shown)
 {
-	const struct process_end *end = view->end;
+	const struct process_end *end = &view->recording->end;
 	char *text = ending_text(end);
 
 	for (int died = 1; died >= 0; died--) {
 		if (!died && end->fate != FATE_UNRECORDED && !has_died(end->pid))
 			fprintf(view->out, "Process %d %s.\n\n", end->pid, text);
-		vector_each(trail, trails) {
+		vector_each(trail, &trails) {
 			if (shown < MAX_THREADS && !(*trail)->shown &&
 			    has_died((*trail)->pid) == died) {
-				print_trail(view->out, *trail, false);
+				print_trail(view, *trail, false);
 				shown++;
 			}
 		}
@@ -257,16 +260,16 @@ static size_t print_others(const struct view *view, const struct trails *trails,
 /* Unless branches were asked for, it shows one thread of each process that was killed. */
 void print_last(const struct view *view)
 {
-	struct trails trails = trails_finish();
 	size_t shown = 0;
 	char *text;
 
+	trails_finish(&trails);
 	vector_each(death, &deaths)
-		shown += print_death(view->out, death, &trails);
+		shown += print_death(view, death);
 	if (more_deaths)
 		fprintf(view->out, "(Later crashes not shown: %s.)\n\n", count_text(more_deaths).s);
 	if (branches)
-		shown = print_others(view, &trails, shown);
+		shown = print_others(view, shown);
 
 	if (shown < trails.len)
 		fprintf(view->out, "(Threads not shown: %s; see %s.)\n",

@@ -9,7 +9,6 @@
 #include "elf/paths.h"
 #include "image/locate.h"
 #include "output.h"
-#include "replay/model.h"
 #include "util/message.h"
 #include "util/text.h"
 
@@ -32,6 +31,7 @@ struct local_file {
 };
 
 static DECLARE_VECTOR(const char *, directories);
+static DECLARE_VECTOR(const char *, roots);
 static void *choices, *local_files, *foreign_files;
 static const char *a_foreign_file;
 static u64 foreign_count;
@@ -45,7 +45,7 @@ void lcov_add_directory(const char *path)
 	*vector_push(&directories) = source_path(NULL, path);
 	if (real) {
 		*vector_push(&directories) = real;
-		locate_add_directory(real);
+		*vector_push(&roots) = real;
 	}
 }
 
@@ -165,16 +165,18 @@ static const struct fact *put_facts(FILE *out, const char *file, enum fact_kind 
 	return fact;
 }
 
-static void note_filter(struct thread *thread, enum pause why)
+static void note_filter(struct observer *self, struct thread *thread, enum pause why)
 {
 	filtered |= why == PAUSE_FILTER;
 }
 
 void lcov_begin(const struct view *view)
 {
-	static const struct observer observer = { .counts = true, .pause = note_filter };
+	static struct observer observer = { .counts = true, .pause = note_filter };
 
-	model_observe(&observer);
+	vector_each(root, &roots)
+		*vector_push(&view->recording->image.source_roots) = *root;
+	recording_observe(view->recording, &observer);
 }
 
 static void explain_omissions(const struct executed_files *files)
@@ -193,7 +195,7 @@ static void explain_omissions(const struct executed_files *files)
 
 void print_lcov(const struct view *view)
 {
-	struct executed_files files = executed_files();
+	struct executed_files files = executed_files(&view->recording->image);
 	struct facts facts = {};
 	u64 untold;
 

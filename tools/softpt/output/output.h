@@ -5,19 +5,17 @@
 
 #include <stdio.h>
 
-#include "analysis/tree.h"
-#include "perfdata/ending.h"
+#include "analysis/selection.h"
 
 struct view {
 	FILE *out;
+	struct profile *profile;
+	struct recording *recording;	/* NULL if the profile was read from a file */
+	struct selection *selection;
 	enum measure measure;
-	bool timed;		/* if not, an instruction counts as a nanosecond */
-	bool inlined;		/* the tree has nodes for inlined functions */
 	double min_percent;
 	u32 max_depth;
 	u64 min_ns;
-	const struct process_end *end;
-	const struct crashes *crashes;
 };
 
 extern const char flame_script[];	/* the text of flame.js */
@@ -27,8 +25,6 @@ void print_notes(const struct view *view);
 void print_tree(const struct view *view);
 void print_flame_graph(const struct view *view);
 void print_folded(const struct view *view);
-
-void flat_begin(const struct view *view);
 void print_flat(const struct view *view);
 
 void callgrind_begin(const struct view *view);
@@ -37,9 +33,6 @@ void print_callgrind(const struct view *view);
 void lcov_add_directory(const char *path);
 void lcov_begin(const struct view *view);
 void print_lcov(const struct view *view);
-
-void inlined_begin(void);
-void inlined_end(void);
 
 void slowest_choose(const char *name);
 void slowest_begin(const struct view *view);

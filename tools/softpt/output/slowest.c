@@ -24,6 +24,8 @@ struct comparison {
 	struct sum *slow, *usual;	/* by the path's index */
 };
 
+static struct latency latency;
+
 void slowest_choose(const char *name)
 {
 	latency.function.name = name;
@@ -31,13 +33,13 @@ void slowest_choose(const char *name)
 
 void slowest_begin(const struct view *view)
 {
-	latency.measure = view->timed ? view->measure : INSTRUCTIONS;
-	latency_begin();
+	latency.measure = view->profile->timed ? view->measure : INSTRUCTIONS;
+	latency_begin(&latency, view->recording);
 }
 
 static struct text time_text(const struct view *view, u64 ns)
 {
-	return view->timed ? duration_text(ns) : (struct text){ "-" };
+	return view->profile->timed ? duration_text(ns) : (struct text){ "-" };
 }
 
 static void print_spreads(const struct view *view)
@@ -45,7 +47,7 @@ static void print_spreads(const struct view *view)
 	const struct spread *time = &latency.spreads[TIME], *count = &latency.spreads[INSTRUCTIONS];
 
 	fprintf(view->out, "%s: %s call%s\n\n" SPREAD_ROW,
-		function_label(latency.paths.at[0]->function), count_text(time->count).s,
+		function_label(latency.paths.root->function), count_text(time->count).s,
 		time->count == 1 ? "" : "s", "", "Median", "p99", "Maximum");
 	fprintf(view->out, SPREAD_ROW, "Time", time_text(view, spread_percentile(time, 50)).s,
 		time_text(view, spread_percentile(time, 99)).s,
@@ -69,18 +71,18 @@ static const struct measured_call *median_call(void)
 
 static struct sum *add_up(const struct measured_call *call)
 {
-	struct sum *sums = zalloc(latency.paths.len * sizeof(*sums));
+	struct sum *sums = zalloc((latency.paths.count + 1) * sizeof(*sums));
 
 	vector_each(cost, &call->costs) {
 		sums[cost->path->index].calls = cost->calls;
-		for (const struct path *path = cost->path; path; path = path->parent)
+		for (const struct node *path = cost->path; path; path = path->parent)
 			for (int measure = 0; measure < MEASURES; measure++)
 				sums[path->index].total[measure] += cost->self[measure];
 	}
 	return sums;
 }
 
-static s64 excess(const struct comparison *both, const struct path *path)
+static s64 excess(const struct comparison *both, const struct node *path)
 {
 	return both->slow[path->index].total[latency.measure] -
 	       both->usual[path->index].total[latency.measure];
@@ -88,16 +90,16 @@ static s64 excess(const struct comparison *both, const struct path *path)
 
 static int most_excess_first(const void *a, const void *b, void *both)
 {
-	s64 left = excess(both, *(struct path **)a), right = excess(both, *(struct path **)b);
+	s64 left = excess(both, *(struct node **)a), right = excess(both, *(struct node **)b);
 
 	return (left < right) - (left > right);
 }
 
-static void print_path(struct comparison *both, const struct path *path)
+static void print_path(struct comparison *both, const struct node *path)
 {
 	const struct sum *slow = &both->slow[path->index], *usual = &both->usual[path->index];
-	s64 whole = excess(both, latency.paths.at[0]);
-	DECLARE_VECTOR(struct path *, causes) = {};
+	s64 whole = excess(both, latency.paths.root);
+	DECLARE_VECTOR(struct node *, causes) = {};
 	const struct view *view = both->view;
 
 	fprintf(view->out, ROW, time_text(view, slow->total[TIME]).s,
@@ -108,7 +110,7 @@ static void print_path(struct comparison *both, const struct path *path)
 		2 * path->depth, "", function_label(path->function));
 	if (path->depth == view->max_depth || !whole)
 		return;
-	for (struct path *child = path->children; child; child = child->sibling)
+	for (struct node *child = path->children; child; child = child->sibling)
 		if (excess(both, child) * 100.0 >= (double)whole * MIN_PERCENT)
 			*vector_push(&causes) = child;
 	if (causes.len)
@@ -129,22 +131,23 @@ static void print_call(const struct view *view, const struct measured_call *call
 	u64 end_ns = max_u64(call->end_ns, call->start_ns + 1);
 
 	fprintf(out, "\nSlowest %td: --tid=%d", call - latency.slowest.at + 1, call->tid);
-	if (view->timed)
+	if (view->profile->timed)
 		fprintf(out, " --time=%llu.%09llu,%llu.%09llu", call->start_ns / NS_PER_S,
 			call->start_ns % NS_PER_S, end_ns / NS_PER_S, end_ns % NS_PER_S);
 	fprintf(out, "\n" ROW, "Time", "Median", "Instructions", "Median", "Calls", "Median", 0, "",
 		"Function");
-	print_path(&both, latency.paths.at[0]);
+	print_path(&both, latency.paths.root);
 	free(both.slow);
 	free(both.usual);
 }
 
 void print_slowest(const struct view *view)
 {
-	for (const char *const *line = model_missing(); !latency.slowest.len && *line; line++)
-		say("%s", *line);
-	if (!latency.paths.len)
-		wanted_never_ran(&latency.function);
+	vector_each(line, &view->profile->missing)
+		if (!latency.slowest.len)
+			say("%s", *line);
+	if (!latency.paths.root->function)
+		wanted_never_ran(&latency.function, selection_cuts_trace(view->selection));
 	if (!latency.slowest.len)
 		die("no call of '%s' both begins and ends in the trace; for a snapshot, raise --buffer",
 		    printable(latency.function.name));

@@ -4,14 +4,15 @@
 #include <unistd.h>
 
 #include "output.h"
-#include "replay/model.h"
 #include "util/text.h"
 
 #define ROW "%6s %15s %13s %9s %11s  %*s%s\n"
 
 static double percent(const struct view *view, const struct node *node)
 {
-	return 100.0 * node->total[view->measure] / (tree_root.total[view->measure] ?: 1);
+	u64 whole = view->profile->tree.root->total[view->measure];
+
+	return 100.0 * node->total[view->measure] / (whole ?: 1);
 }
 
 /* Returns whether anything was left out. */
@@ -27,7 +28,7 @@ static bool print_children(const struct view *view, const struct node *parent)
 		snprintf(share, sizeof(share), "%.1f%%", percent(view, node));
 		fprintf(view->out, ROW, share, count_text(node->total[INSTRUCTIONS]).s,
 			count_text(node->self[INSTRUCTIONS]).s,
-			view->timed ? duration_text(node->total[TIME]).s : "-",
+			view->profile->timed ? duration_text(node->total[TIME]).s : "-",
 			node->calls ? count_text(node->calls).s : "-", 2 * parent->depth, "",
 			function_label(node->function));
 		pruned |= print_children(view, node);
@@ -35,12 +36,12 @@ static bool print_children(const struct view *view, const struct node *parent)
 	return pruned;
 }
 
-/* Each line of model_missing(), unless the message about it is going to the same terminal. */
+/* What the run lacks, unless the message about it is going to the same terminal. */
 void print_missing(const struct view *view, const char *before, const char *after)
 {
 	if (isatty(fileno(view->out)) && isatty(STDERR_FILENO))
 		return;
-	for (const char *const *line = model_missing(); *line; line++)
+	vector_each(line, &view->profile->missing)
 		fprintf(view->out, "%s%s%s\n", before, *line, after);
 }
 
@@ -56,7 +57,7 @@ static bool has_generated(const struct view *view, const struct node *parent)
 /* What ends the tree and the flat profile. */
 void print_notes(const struct view *view)
 {
-	if (has_generated(view, &tree_root))
+	if (has_generated(view, view->profile->tree.root))
 		fprintf(view->out, "(To name %s code, have its runtime write a perf map, %s.)\n",
 			GENERATED_NAME, "as node does with --perf-basic-prof");
 	print_missing(view, "(Incomplete: ", ".)");
@@ -65,7 +66,7 @@ void print_notes(const struct view *view)
 void print_tree(const struct view *view)
 {
 	fprintf(view->out, ROW, "Share", "Instructions", "Self", "Time", "Calls", 0, "", "Function");
-	if (print_children(view, &tree_root))
+	if (print_children(view, view->profile->tree.root))
 		fputs("(Smaller or deeper calls are not shown: see --min-percent and --depth.)\n",
 		      view->out);
 	print_notes(view);

@@ -2,9 +2,7 @@
 /* Calls over time, in the JSON trace event format that Perfetto opens. */
 #include <stdlib.h>
 
-#include "analysis/selection.h"
 #include "output.h"
-#include "replay/model.h"
 
 /* One thread's row of the timeline. */
 struct track {
@@ -17,7 +15,6 @@ struct track {
 
 static const struct view *view;
 static const char *separator = "";
-static int slot;
 
 /* Times count from the first, because a double cannot hold long uptimes to the nanosecond. */
 static u64 first_ns;
@@ -64,19 +61,19 @@ static void begin_slices(struct thread *thread, struct track *track)
 	}
 }
 
-static void enter(struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
 {
-	struct track *track = thread->data[slot] ?: zalloc(sizeof(*track));
+	struct track *track = thread->data[self->slot] ?: zalloc(sizeof(*track));
 
-	thread->data[slot] = track;
-	if (!first_ns && view->timed)
+	thread->data[self->slot] = track;
+	if (!first_ns && view->profile->timed)
 		first_ns = thread->ns;
 	*vector_push(&track->stalled_before) = track->stalled_ns;
 }
 
-static void leave(struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
 {
-	struct track *track = thread->data[slot];
+	struct track *track = thread->data[self->slot];
 	u64 stalled_ns = track->stalled_ns - track->stalled_before.at[--track->stalled_before.len];
 
 	begin_slices(thread, track);
@@ -91,18 +88,18 @@ static void leave(struct thread *thread, struct call *call, enum transfer how)
 	fputs("}}", view->out);
 }
 
-static void stall(struct thread *thread, u64 ns)
+static void stall(struct observer *self, struct thread *thread, u64 ns)
 {
-	struct track *track = thread->data[slot];
+	struct track *track = thread->data[self->slot];
 
 	if (track)
 		track->stalled_ns += ns;
 }
 
 /* The time off the CPU is a slice in the innermost call. */
-static void schedule(struct thread *thread, u64 ns, bool out, bool preempted)
+static void schedule(struct observer *self, struct thread *thread, u64 ns, bool out, bool preempted)
 {
-	struct track *track = thread->data[slot];
+	struct track *track = thread->data[self->slot];
 	u64 since;
 
 	if (!track)
@@ -118,9 +115,9 @@ static void schedule(struct thread *thread, u64 ns, bool out, bool preempted)
 }
 
 /* Names come last, because threads name themselves once they run. */
-static void release(struct thread *thread)
+static void release(struct observer *self, struct thread *thread)
 {
-	struct track *track = thread->data[slot];
+	struct track *track = thread->data[self->slot];
 
 	if (!track)
 		return;
@@ -133,7 +130,7 @@ static void release(struct thread *thread)
 
 void timeline_begin(const struct view *chosen)
 {
-	static const struct observer observer = {
+	static struct observer observer = {
 		.enter = enter,
 		.leave = leave,
 		.stall = stall,
@@ -141,18 +138,18 @@ void timeline_begin(const struct view *chosen)
 		.release = release,
 	};
 
-	slot = model_observe(&observer);
 	view = chosen;
+	recording_observe(view->recording, &observer);
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[\n", view->out);
 }
 
 /* A crash is a mark in its thread's row.  What is missing is one at the start, across all rows. */
 void timeline_end(const struct view *chosen)
 {
-	vector_each(crash, view->crashes) {
+	vector_each(crash, &view->recording->crashes) {
 		char *text = crash_text(crash);
 
-		if (!selection_is_made()) {
+		if (!selection_is_made(view->selection)) {
 			open_event(crash->end.pid, crash->end.tid, 'i', crash->ns);
 			fputs("\"name\":", view->out);
 			put_string(text);
@@ -160,7 +157,7 @@ void timeline_end(const struct view *chosen)
 		}
 		free(text);
 	}
-	for (const char *const *line = model_missing(); *line; line++) {
+	vector_each(line, &view->profile->missing) {
 		fprintf(view->out, "%s{\"ph\":\"i\",\"s\":\"g\",\"ts\":0,\"name\":", separator);
 		put_string(*line);
 		fputc('}', view->out);

@@ -329,7 +329,9 @@ bool reader_next(struct reader *reader)
 }
 
 /* The list that perf writes when it ends a recording. */
-void reader_build_ids(struct reader *reader, void (*found)(const char *, const struct build_id *))
+void reader_build_ids(struct reader *reader,
+		      void (*found)(void *context, const char *name, const struct build_id *id),
+		      void *context)
 {
 	struct build_id_entry *entry = &reader->record.build_id;
 	struct section list;
@@ -349,7 +351,7 @@ void reader_build_ids(struct reader *reader, void (*found)(const char *, const s
 		if (entry->header.misc & BUILD_ID_ENTRY_HAS_SIZE)
 			id.size = entry->size;
 		memcpy(id.bytes, entry->bytes, sizeof(id.bytes));
-		found(entry->path, &id);
+		found(context, entry->path, &id);
 	}
 }
 

@@ -40,7 +40,9 @@ struct reader {
 void reader_open(struct reader *reader, const char *path);
 void reader_rewind(struct reader *reader);
 bool reader_next(struct reader *reader);
-void reader_build_ids(struct reader *reader, void (*found)(const char *, const struct build_id *));
+void reader_build_ids(struct reader *reader,
+		      void (*found)(void *context, const char *name, const struct build_id *id),
+		      void *context);
 bool reader_intel_cpu(struct reader *reader, unsigned int *family, unsigned int *model);
 
 #endif

@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "flow.h"
-#include "image/kernel.h"
 #include "observe.h"
 
 /* Several times what lies between two readings. */
@@ -14,19 +13,24 @@
 /* Of the nanoseconds that an instruction takes. */
 #define FRACTION_BITS	32
 
-/* What has run since the last reading. */
-static struct run queue[MAX_RUNS];
-static struct runs runs = { .next = queue, .end = queue + MAX_RUNS };
+void flow_init(struct flow *flow)
+{
+	flow->queue = zalloc(MAX_RUNS * sizeof(*flow->queue));
+	flow->runs = (struct runs){ .next = flow->queue, .end = flow->queue + MAX_RUNS };
+}
 
 /* Where the decoder puts what the thread runs. */
-struct runs *flow_runs(void)
+struct runs *flow_runs(struct recording *recording)
 {
-	/* Only here is it known what is selected. */
-	if (audience.blocks || (audience.counts && audience.selected))
-		runs.detail = RUNS_SINGLE;
+	const struct observers *all = &recording->observers;
+	struct runs *runs = &recording->flow.runs;
+
+	/* The decoder cannot count blocks if only some are selected. */
+	if (all->blocks || (all->counts && all->selector))
+		runs->detail = RUNS_SINGLE;
 	else
-		runs.detail = audience.counts ? RUNS_COUNTED : RUNS_LONG;
-	return &runs;
+		runs->detail = all->counts ? RUNS_COUNTED : RUNS_LONG;
+	return runs;
 }
 
 static void charge_time(struct thread *thread, u64 until_ns)
@@ -80,6 +84,13 @@ static void return_from_interrupt(struct thread *thread, struct place to)
 	thread->interrupted_bits = 0;
 }
 
+/* The @top frame is new.  If the tree is full, that is no call of its node. */
+static __always_inline void count_call(const struct frame *top, bool of_node)
+{
+	top->node->calls += of_node;
+	top->function->calls += of_node || (top->entered && !top->hidden);
+}
+
 /* The stack may be another now. */
 static void observe_transfer(struct thread *thread, enum transfer how)
 {
@@ -87,7 +98,7 @@ static void observe_transfer(struct thread *thread, enum transfer how)
 
 	observe_stack(thread, how);
 	if (stack_top(stack)->id == stack->fresh_id && !thread->muted)
-		stack_node(stack)->calls += stack->counted;
+		count_call(stack_top(stack), stack->counted);
 	stack->fresh_id = 0;
 }
 
@@ -155,7 +166,7 @@ static void arrive(struct thread *thread, struct place to)
 
 	set_mode(thread, to.address);
 	if (!stack->frames.len)
-		stack->root = tree_child(&tree_root, thread->command);
+		stack_set_command(stack, thread->command);
 	if (thread->interrupted_bits && !thread->in_kernel)
 		return_from_interrupt(thread, to);
 	id = stack->frames.len ? stack_top(stack)->id : 0;
@@ -205,10 +216,11 @@ static __always_inline struct frame *cross(struct thread *thread, struct frame *
 					   const struct vertex *from, const struct vertex *to,
 					   bool watched)
 {
+	const struct observers *all = &thread->recording->observers;
 	struct stack *stack = &thread->stack;
-	u64 id = top->id, newest = stack_frame_ids;
+	u64 id = top->id, newest = *stack->last_id;
 	bool counted = false, shown = !top->hidden;
-	struct frame *next = stack_transfer_quickly(&stack->frames, top, from, place_of(to), &counted);
+	struct frame *next = stack_transfer_quickly(stack, top, from, place_of(to), &counted);
 
 	if (unlikely(!next)) {
 		stack->frames.len = top + 1 - stack->frames.at;
@@ -220,20 +232,20 @@ static __always_inline struct frame *cross(struct thread *thread, struct frame *
 		return next;
 	if (watched)
 		stack->frames.len = next + 1 - stack->frames.at;
-	if (watched && audience.selected) {
+	if (watched && all->selector) {
 		stack->fresh_id = next->id > newest ? next->id : 0;
 		stack->counted = counted;
 		observe_transfer(thread, transfer_of(from));
 		return next;
 	}
-	if (watched && audience.calls) {
+	if (watched && all->calls) {
 		if (next <= top && shown)
 			observe_return(thread, transfer_of(from));
 		if (next >= top && !next->hidden)
 			observe_call(thread, next, stack->frames.len - 1, transfer_of(from));
 	}
-	if (counted)
-		next->node->calls++;
+	if (next->id > newest)
+		count_call(next, counted);
 	return next;
 }
 
@@ -243,15 +255,16 @@ static void show_block(struct thread *thread, const struct run *run)
 
 	block->runs++;
 	block->taken += run->taken;
-	notify(block, thread, block, run->last->address, run->taken);
+	notify(thread->recording, block, thread, block, run->last->address, run->taken);
 }
 
 /* Unless it is @watched, only the tree is kept up to date on the way. */
 static __always_inline void follow_runs(struct thread *thread, u64 span, bool watched)
 {
-	__uint128_t exact = ((__uint128_t)span << FRACTION_BITS) / runs.instructions;
+	const struct flow *flow = &thread->recording->flow;
+	__uint128_t exact = ((__uint128_t)span << FRACTION_BITS) / flow->runs.instructions;
 	u64 each = exact >> 64 ? ~0ULL : exact, start = thread->ns, done = 0, spent = 0;
-	const struct run *run = queue, *last = runs.next - 1;
+	const struct run *run = flow->queue, *last = flow->runs.next - 1;
 	struct frame *top;
 
 	arrive(thread, place_of(run->first));
@@ -263,11 +276,12 @@ static __always_inline void follow_runs(struct thread *thread, u64 span, bool wa
 
 		done += run->instructions;
 		spent = (__uint128_t)done * each >> FRACTION_BITS;
-		if (watched && runs.detail == RUNS_SINGLE && !thread->muted)
+		if (watched && flow->runs.detail == RUNS_SINGLE && !thread->muted)
 			show_block(thread, run);
 		if (!watched || !thread->muted) {
 			top->node->self[INSTRUCTIONS] += run->instructions;
 			top->node->self[TIME] += spent - before;
+			run->first->function->self[INSTRUCTIONS] += run->instructions;
 		}
 		if (watched) {
 			thread->instructions += run->instructions;
@@ -286,17 +300,19 @@ static __always_inline void follow_runs(struct thread *thread, u64 span, bool wa
 
 static void share_time(struct thread *thread, u64 span)
 {
+	const struct observers *all = &thread->recording->observers;
+	struct flow *flow = &thread->recording->flow;
 	u64 end = thread->ns + span;
 
-	if (runs.next != queue) {
-		if (audience.calls || audience.blocks || audience.selected)
+	if (flow->runs.next != flow->queue) {
+		if (all->calls || all->blocks || all->selector)
 			follow_runs(thread, span, true);
 		else
 			follow_runs(thread, span, false);
 	}
 	charge_time(thread, end);
-	runs.next = queue;
-	runs.instructions = 0;
+	flow->runs.next = flow->queue;
+	flow->runs.instructions = 0;
 }
 
 /* It is @ns now, and the last @stalled_ns of that went to the driver. */
@@ -312,16 +328,16 @@ void flow_time(struct thread *thread, u64 ns, u64 stalled_ns)
 	share_time(thread, span - stalled_ns);
 	if (stalled_ns) {
 		charge_time(thread, ns);
-		notify(stall, thread, stalled_ns);
+		notify(thread->recording, stall, thread, stalled_ns);
 	}
-	if (audience.selected)
+	if (thread->recording->observers.selector)
 		observe_stack(thread, TRANSFER_NONE);
 }
 
 /* Settles the runs without a reading. */
 void flow_settle(struct thread *thread)
 {
-	share_time(thread, thread->started ? 0 : runs.instructions);
+	share_time(thread, thread->started ? 0 : thread->recording->flow.runs.instructions);
 }
 
 static void pause_thread(struct thread *thread, enum pause why)
@@ -330,13 +346,13 @@ static void pause_thread(struct thread *thread, enum pause why)
 	thread->paused = true;
 	thread->paused_ns = thread->ns;
 	if (!thread->muted)
-		notify(pause, thread, why);
+		notify(thread->recording, pause, thread, why);
 }
 
-/* The driver stops at the door of its own code.  And a program's wild jump may lead anywhere. */
+/* The driver does not trace its own module, and a program's wild jump may lead anywhere. */
 static bool can_run_kernel_code(const struct thread *thread, u64 at)
 {
-	const struct mapping *mapping = kernel_mapping(at);
+	const struct mapping *mapping = kernel_mapping(&thread->recording->image, at);
 
 	return mapping && strcmp(mapping->binary->name, "[softpt]") &&
 	       (thread->in_kernel || !thread->last || thread->transfer == TRANSFER_RESUME);
@@ -390,7 +406,7 @@ void flow_leave(struct thread *thread)
 void flow_resume(struct thread *thread)
 {
 	if (thread->paused && !thread->muted)
-		notify(resume, thread, thread->paused_ns);
+		notify(thread->recording, resume, thread, thread->paused_ns);
 	thread->paused = false;
 }
 
@@ -398,7 +414,7 @@ void flow_resume(struct thread *thread)
 void flow_end(struct thread *thread, enum ending why)
 {
 	flow_settle(thread);
-	notify(end, thread, why);
+	notify(thread->recording, end, thread, why);
 	thread->stack.frames.len = 0;
 	observe_stack(thread, TRANSFER_NONE);
 	thread->in_kernel = false;

@@ -6,7 +6,14 @@
 #include "decode/decoder.h"
 #include "thread.h"
 
-struct runs *flow_runs(void);
+/* What has run since the trace last gave the time. */
+struct flow {
+	struct run *queue;
+	struct runs runs;
+};
+
+void flow_init(struct flow *flow);
+struct runs *flow_runs(struct recording *recording);
 void flow_interrupt(struct thread *thread, u64 at, u8 bits);
 void flow_leave(struct thread *thread);
 void flow_resume(struct thread *thread);

@@ -17,7 +17,7 @@ static void name_top(struct stack *stack, struct place to)
 {
 	struct frame *top = stack_top(stack);
 
-	frame_enter(top, stack->frames.len > 1 ? top[-1].node : stack->root, to);
+	frame_enter(stack, top, stack->frames.len > 1 ? top[-1].node : stack->root, to);
 	stack->counted = to.entry && (stack->frames.len == 1 || top->node != top[-1].node);
 	stack->fresh_id = top->id;
 }
@@ -72,9 +72,9 @@ static bool pop_to_function(struct stack *stack, const struct function *function
 /* A thread stops in one callee of the scheduler, and comes back in another. */
 static void pop_to_scheduler(struct stack *stack)
 {
-	static const char name[] = "__schedule";
+	struct functions *functions = stack->space->image->functions;
 
-	pop_to_function(stack, function_in_kernel(name, strlen(name)));
+	pop_to_function(stack, function_in_kernel(functions, "__schedule", strlen("__schedule")));
 }
 
 /* Where user mode is not traced, nothing else shows that the last call is over. */
@@ -187,8 +187,8 @@ void kernel_stack_inherit(struct stack *stack, const struct stack *old)
 	for (size_t depth = old->floor; depth < old->frames.len; depth++) {
 		struct frame frame = old->frames.at[depth];
 
-		frame.node = tree_child(stack_node(stack), frame.function);
-		frame.id = ++stack_frame_ids;
+		frame.node = tree_child(stack->tree, stack_node(stack), frame.function);
+		frame.id = ++*stack->last_id;
 		if (!stack->frames.len)
 			frame = (struct frame){ .function = frame.function, .node = frame.node,
 						.id = frame.id };

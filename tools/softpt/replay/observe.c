@@ -3,36 +3,46 @@
 
 #include "observe.h"
 
-struct audience audience;
-
-int model_observe(const struct observer *observer)
+/* Before the replay. */
+void recording_observe(struct recording *recording, struct observer *observer)
 {
-	assert(audience.count < MAX_OBSERVERS);
-	audience.counts |= observer->counts;
-	audience.blocks |= !!observer->block;
+	struct observers *all = &recording->observers;
+
+	assert(all->count < MAX_OBSERVERS);
+	all->counts |= observer->counts;
+	all->blocks |= !!observer->block;
 	if (observer->block)
-		audience.block_tail = max_u64(audience.block_tail, observer->block_tail ?: ~0ULL);
-	audience.needs_blocks = observer->needs_blocks ?: audience.needs_blocks;
-	audience.calls |= observer->enter || observer->leave;
-	audience.records |= !!observer->record;
-	audience.observers[audience.count] = observer;
-	return audience.count++;
+		all->block_tail = max_u64(all->block_tail, observer->block_tail ?: ~0ULL);
+	if (observer->selects)
+		all->selector = observer;
+	all->calls |= observer->enter || observer->leave;
+	all->records |= !!observer->record;
+	observer->slot = all->count;
+	all->at[all->count++] = observer;
 }
 
-void model_select(bool (*selected)(struct thread *thread))
-{
-	audience.selected = selected;
-}
-
-static bool nothing(struct thread *thread)
+static bool nothing(struct observer *self, struct thread *thread)
 {
 	return false;
 }
 
-void model_stop(void)
+/* From a hook: ends the replay soon.  From now on nothing is selected. */
+void recording_stop(struct recording *recording)
 {
-	audience.stopped = true;
-	audience.selected = nothing;
+	static const struct observer mute = { .selects = nothing };
+
+	recording->observers.stopped = true;
+	recording->observers.selector = (struct observer *)&mute;
+}
+
+bool observe_needs_blocks(const struct thread *thread)
+{
+	const struct observers *all = &thread->recording->observers;
+
+	for (int i = 0; i < all->count; i++)
+		if (all->at[i]->needs_blocks && all->at[i]->needs_blocks(all->at[i], thread))
+			return true;
+	return false;
 }
 
 /* Returns how many frames the remaining calls cover. */
@@ -51,13 +61,19 @@ static size_t leave_calls(struct thread *thread, size_t live, enum transfer how)
 /* Brings the selection, and the calls that observers know of, up to date with the stack. */
 void observe_stack(struct thread *thread, enum transfer how)
 {
+	const struct observers *all = &thread->recording->observers;
 	const struct frames *frames = &thread->stack.frames;
 	bool was_muted = thread->muted;
 	size_t depth;
 
-	if (audience.selected)
-		thread->muted = !audience.selected(thread);
-	if (!audience.calls)
+	if (all->selector && !all->selector->selects(all->selector, thread)) {
+		if (!was_muted)
+			notify(thread->recording, deselect, thread);
+		thread->muted = true;
+	} else {
+		thread->muted = false;
+	}
+	if (!all->calls)
 		return;
 	depth = leave_calls(thread, frames->len, how);
 	if (thread->muted) {

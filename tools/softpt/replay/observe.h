@@ -1,29 +1,18 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The decoder's side of model.h. */
+/* The replay's side of observer.h. */
 #ifndef SOFTPT_OBSERVE_H
 #define SOFTPT_OBSERVE_H
 
-#include "model.h"
+#include "recording.h"
 
-/* What the observers want, taken together. */
-struct audience {
-	const struct observer *observers[MAX_OBSERVERS];
-	int count;
-	bool (*needs_blocks)(const struct thread *thread);
-	bool (*selected)(struct thread *thread);
-	bool counts, blocks, calls, records;
-	u64 block_tail;		/* while more trace than this is left, @blocks is off */
-	bool stopped;
-};
-
-extern struct audience audience;
-
-#define notify(hook, ...) do {								\
-	for (int __i = 0; __i < audience.count; __i++)					\
-		if (audience.observers[__i]->hook)					\
-			audience.observers[__i]->hook(__VA_ARGS__);			\
+#define notify(recording, hook, ...) do {						\
+	const struct observers *__all = &(recording)->observers;			\
+	for (int __i = 0; __i < __all->count; __i++)					\
+		if (__all->at[__i]->hook)						\
+			__all->at[__i]->hook(__all->at[__i], __VA_ARGS__);		\
 } while (0)
 
+bool observe_needs_blocks(const struct thread *thread);
 void observe_stack(struct thread *thread, enum transfer how);
 
 /* Tells of @frame, which @how has just made unless that is TRANSFER_NONE. */
@@ -44,12 +33,12 @@ static __always_inline void observe_call(struct thread *thread, const struct fra
 		.depth = depth,
 		.id = frame->id,
 	};
-	notify(enter, thread, call, how);
+	notify(thread->recording, enter, thread, call, how);
 }
 
 static __always_inline void observe_return(struct thread *thread, enum transfer how)
 {
-	notify(leave, thread, &thread->calls.at[thread->calls.len - 1], how);
+	notify(thread->recording, leave, thread, &thread->calls.at[thread->calls.len - 1], how);
 	thread->calls.len--;
 }
 

@@ -5,9 +5,12 @@
 
 #include "util/types.h"
 
-extern bool progress_wanted;
+struct progress_line {
+	bool quiet, shown;
+	u64 due_ms;
+};
 
-void progress_show(u64 done, u64 total);
-void progress_hide(void);
+void progress_show(struct progress_line *line, u64 done, u64 total);
+void progress_hide(struct progress_line *line);
 
 #endif

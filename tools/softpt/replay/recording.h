@@ -3,15 +3,23 @@
 #ifndef SOFTPT_RECORDING_H
 #define SOFTPT_RECORDING_H
 
+#include "analysis/profile.h"
+#include "flow.h"
+#include "observer.h"
 #include "perfdata/ending.h"
 #include "perfdata/reader.h"
+#include "progress.h"
 #include "stream.h"
 #include "util/alloc.h"
 
 struct recording {
+	struct profile profile;	/* what the replay makes of it */
+	struct image image;
 	struct reader reader;
-	struct decoding decoding;
 	DECLARE_VECTOR(struct stream, streams);
+
+	/* How it was made, and what it lacks. */
+	struct decoding decoding;
 	struct process_end end;
 	struct crashes crashes;
 	bool ordered;		/* the times of records and trace can be compared */
@@ -23,16 +31,29 @@ struct recording {
 	u64 announced;		/* bytes of trace that the kernel says it wrote */
 	DECLARE_VECTOR(int, missed_cpus);
 	DECLARE_VECTOR(char *, omissions);	/* in the recorder's words */
+
+	/* The state of the replay. */
+	struct observers observers;
+	DECLARE_VECTOR(struct queued, queue);	/* records that wait for their turn */
+	void *threads;				/* a search tree of those that are alive */
+	struct flow flow;
+	struct progress_line progress;
+	bool saw_exec;				/* before any instruction */
 };
 
 /* survey.c */
-void recording_open(struct recording *recording, const char *path);
+struct recording *recording_open(const char *path);
 struct stream *recording_stream(struct recording *recording, const struct origin *origin);
 
 /* missing.c */
-void missing_describe(const struct recording *recording);
+void missing_describe(struct recording *recording);
+
+/* observe.c */
+void recording_observe(struct recording *recording, struct observer *observer);
+void recording_stop(struct recording *recording);
 
 /* replay.c */
 void recording_replay(struct recording *recording);
+void recording_find_lines(struct recording *recording);
 
 #endif

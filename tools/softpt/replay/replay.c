@@ -3,11 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "flow.h"
-#include "image/kernel.h"
+#include "image/locate.h"
 #include "observe.h"
-#include "progress.h"
-#include "recording.h"
 #include "util/alloc.h"
 
 #define END_OF_TIME (~0ULL)
@@ -17,8 +14,6 @@ struct queued {
 	u64 position;
 	union record *record;
 };
-
-static DECLARE_VECTOR(struct queued, queue);
 
 /* Decodes every stream up to @ns, the one that is furthest behind first. */
 static void decode_until(struct recording *recording, u64 ns)
@@ -35,24 +30,25 @@ static void decode_until(struct recording *recording, u64 ns)
 			if (!behind || stream->ns < behind->ns)
 				behind = stream;
 		}
-		if (!behind || audience.stopped)
+		if (!behind || recording->observers.stopped)
 			return;
-		stream_run(behind, &recording->decoding, until);
+		stream_run(behind, recording, until);
 	}
 }
 
-static void map_code(const struct mmap2_record *map)
+static void map_code(struct recording *recording, const struct mmap2_record *map)
 {
 	if ((map->header.misc & PERF_RECORD_MISC_MMAP_DATA) || (int)map->pid < 0)
 		return;
-	space_map(&thread_get(map->pid, map->tid)->process->space,
-		  (struct mapping){ map->start, map->size, map->offset, binary_mapped(map) });
+	space_map(&thread_get(recording, map->pid, map->tid)->process->space,
+		  (struct mapping){ map->start, map->size, map->offset,
+				    { binary_mapped(&recording->image, map) } });
 }
 
-static void patch_code(const struct text_poke_record *poke)
+static void patch_code(struct recording *recording, const struct text_poke_record *poke)
 {
-	if (kernel_patch(poke))
-		threads_forget_code(poke->address, poke->address + poke->new_size);
+	if (kernel_patch(&recording->image, poke))
+		threads_forget_code(recording, poke->address, poke->address + poke->new_size);
 }
 
 static void run_thread(struct stream *stream, int pid, int tid)
@@ -68,7 +64,7 @@ static void apply_timed(struct recording *recording, const union record *record,
 			const struct origin *origin)
 {
 	struct stream *stream = recording_stream(recording, origin);
-	struct thread *thread = thread_find(origin->tid);
+	struct thread *thread = thread_find(recording, origin->tid);
 	bool out = record->header.misc & PERF_RECORD_MISC_SWITCH_OUT;
 
 	switch (record->header.type) {
@@ -78,7 +74,7 @@ static void apply_timed(struct recording *recording, const union record *record,
 	case PERF_RECORD_SWITCH:
 	case PERF_RECORD_SWITCH_CPU_WIDE:
 		if (thread)
-			notify(schedule, thread, origin->time, out,
+			notify(recording, schedule, thread, origin->time, out,
 			       record->header.misc & PERF_RECORD_MISC_SWITCH_OUT_PREEMPT);
 		if (!out)
 			run_thread(stream, origin->pid, origin->tid);
@@ -90,7 +86,7 @@ static void apply_timed(struct recording *recording, const union record *record,
 			flow_end(thread, END_GAP);
 		break;
 	case PERF_RECORD_EXIT:
-		thread = thread_find(record->task.tid);
+		thread = thread_find(recording, record->task.tid);
 		if (thread)
 			thread_exit(thread, END_EXIT);
 		break;
@@ -102,22 +98,24 @@ static void apply(struct recording *recording, const union record *record,
 {
 	bool exec = record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
 
-	notify(record, record, origin);
+	if (record->header.type == PERF_RECORD_COMM && exec && !recording->profile.tree.count)
+		recording->saw_exec = true;
+	notify(recording, record, record, origin);
 	if (record->header.type == PERF_RECORD_MMAP2)
-		map_code(&record->mmap2);
+		map_code(recording, &record->mmap2);
 	else if (record->header.type == PERF_RECORD_COMM)
-		thread_rename(&record->comm, exec && recording->ordered);
+		thread_rename(recording, &record->comm, exec && recording->ordered);
 	else if (record->header.type == PERF_RECORD_FORK)
-		thread_fork(&record->task);
+		thread_fork(recording, &record->task);
 	else if (record->header.type == PERF_RECORD_TEXT_POKE)
-		patch_code(&record->text_poke);
+		patch_code(recording, &record->text_poke);
 	else if (recording->ordered)
 		apply_timed(recording, record, origin);
 }
 
-static bool matters(const union record *record)
+static bool matters(const struct recording *recording, const union record *record)
 {
-	if (audience.records)
+	if (recording->observers.records)
 		return record->header.type != RECORD_AUXTRACE;
 	switch (record->header.type) {
 	case PERF_RECORD_AUX:
@@ -147,19 +145,19 @@ static void apply_queue(struct recording *recording, u64 until_ns)
 {
 	size_t kept = 0;
 
-	vector_sort(&queue, compare_queued);
-	vector_each(item, &queue) {
+	vector_sort(&recording->queue, compare_queued);
+	vector_each(item, &recording->queue) {
 		if (item->origin.time > until_ns) {
-			queue.at[kept++] = *item;
+			recording->queue.at[kept++] = *item;
 			continue;
 		}
 		if (recording->ordered && item->origin.time)
 			decode_until(recording, item->origin.time - 1);
-		if (!audience.stopped)
+		if (!recording->observers.stopped)
 			apply(recording, item->record, &item->origin);
 		free(item->record);
 	}
-	queue.len = kept;
+	recording->queue.len = kept;
 }
 
 void recording_replay(struct recording *recording)
@@ -169,22 +167,45 @@ void recording_replay(struct recording *recording)
 	u64 latest = 0, settled = 0;
 
 	reader_rewind(reader);
-	while (!audience.stopped && reader_next(reader)) {
+	while (!recording->observers.stopped && reader_next(reader)) {
 		size_t size = record->header.size + 1;
 
 		/* A round empties each CPU's ring, so what the last but one held is complete. */
 		if (record->header.type == RECORD_FINISHED_ROUND) {
 			apply_queue(recording, settled);
 			settled = latest;
-		} else if (matters(record)) {
-			*vector_push(&queue) = (struct queued){
+		} else if (matters(recording, record)) {
+			*vector_push(&recording->queue) = (struct queued){
 				reader->origin, reader->next, memcpy(zalloc(size), record, size) };
 			latest = max_u64(latest, reader->origin.time);
 		}
 	}
 	apply_queue(recording, END_OF_TIME);
 	decode_until(recording, END_OF_TIME);
-	progress_hide();
-	threads_exit();
+	progress_hide(&recording->progress);
+	threads_exit(recording);
 	missing_describe(recording);
+	profile_finish(&recording->profile, INSTRUCTIONS);
+}
+
+/*
+ * After the replay: finds where the functions that ran are defined.  It leaves out the system's
+ * libraries, since reading the C library's DWARF alone takes longer than most replays.
+ */
+void recording_find_lines(struct recording *recording)
+{
+	vector_each(entry, &recording->profile.functions) {
+		struct function *function = *entry;
+		struct binary *binary = function->binary;
+		struct source source;
+
+		if (!binary || !binary->parts.len || function->role == ROLE_STUB ||
+		    is_of_distribution(binary))
+			continue;
+		source = binary_source(binary, binary_part(binary, function->offset)->offset);
+		for (const struct scope *in = source.scope; in && in->outer; in = in->outer)
+			source.at = in->called_at;
+		function->file = source.at.file;
+		function->line = source.at.line;
+	}
 }

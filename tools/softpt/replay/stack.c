@@ -7,8 +7,6 @@
 
 #define MAX_PARKED	256
 
-u64 stack_frame_ids;
-
 static void copy_frames(struct frames *to, const struct frames *from)
 {
 	to->len = 0;
@@ -55,7 +53,7 @@ static void enter(struct stack *stack, struct place to)
 	struct frame *top = stack_top(stack), *below = stack->frames.len > 1 ? top - 1 : NULL;
 
 	frame_jump(top, stack->branch, stack->branch_ip);
-	stack->counted = frame_enter(top, below ? below->node : stack->root, to);
+	stack->counted = frame_enter(stack, top, below ? below->node : stack->root, to);
 	stack->fresh_id = top->id;
 	if (below && to.function->role == ROLE_SETJMP)
 		below->set_jump = true;
@@ -127,7 +125,7 @@ void stack_follow_root(struct stack *stack)
 
 	vector_each(frame, &stack->frames) {
 		if (frame->node != old)
-			moved = tree_moved(frame->node, stack->root);
+			moved = tree_moved(stack->tree, frame->node, stack->root);
 		if (!old && moved == frame->node)
 			return;
 		old = frame->node;

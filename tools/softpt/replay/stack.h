@@ -27,7 +27,7 @@ enum transfer {
 struct frame {
 	struct function *function;
 	struct node *node;
-	u64 id;			/* no other frame has the same, nor this one after a tail call */
+	u64 id;			/* unique in the process; a tail call gives it a new one */
 	struct block *site;	/* with @site_ip and @tail, as in struct call */
 	u64 site_ip;
 	u64 call_site;		/* the address of the call, or 0 if none was seen */
@@ -61,7 +61,9 @@ struct kernel_branch {
 
 struct stack {
 	struct frames frames;
-	struct node *root;
+	struct tree *tree;
+	struct node *root;	/* the node of the thread's command */
+	u64 *last_id;		/* of any frame in the process */
 	struct parked *parked;
 	struct parked *taken;	/* copies of those that the process was guessed to switch to */
 	struct space *space;
@@ -90,7 +92,10 @@ static inline struct node *stack_node(const struct stack *stack)
 	return stack->frames.len ? stack_top(stack)->node : stack->root;
 }
 
-extern u64 stack_frame_ids;
+static inline void stack_set_command(struct stack *stack, struct function *command)
+{
+	stack->root = tree_child(stack->tree, stack->tree->root, command);
+}
 
 void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct place to);
 bool stack_returns_to(const struct stack *stack, struct place to);
@@ -111,14 +116,15 @@ static inline bool returns_to(const struct frame *frame, struct place to)
 }
 
 /* Gives the @top frame its function.  Returns whether that is a call of its node. */
-static __always_inline bool frame_enter(struct frame *top, struct node *parent, struct place to)
+static __always_inline bool frame_enter(struct stack *stack, struct frame *top,
+					struct node *parent, struct place to)
 {
-	top->id = ++stack_frame_ids;
+	top->id = ++*stack->last_id;
 	top->hidden = top->internal || to.function->role == ROLE_STUB;
 	top->entered = to.entry;
 	top->linked = top->function && top->function->role == ROLE_STUB;
 	top->function = to.function;
-	top->node = top->hidden ? parent : tree_child(parent, to.function);
+	top->node = top->hidden ? parent : tree_child(stack->tree, parent, to.function);
 	top->set_jump = false;
 	/* Compiled Java, for one, is called at an address inside its function. */
 	return top->node != parent && (to.entry || (top->call_site && !top->tail && !top->linked));
@@ -138,11 +144,11 @@ static __always_inline void frame_jump(struct frame *top, struct block *branch, 
  * As stack_transfer(), for the few cases that make up nearly all.  It leaves the stack's length to
  * the caller, and returns the new top frame; or NULL, if it has done nothing.
  */
-static __always_inline struct frame *stack_transfer_quickly(const struct frames *frames,
-							    struct frame *top,
+static __always_inline struct frame *stack_transfer_quickly(struct stack *stack, struct frame *top,
 							    const struct vertex *from,
 							    struct place to, bool *counted)
 {
+	const struct frames *frames = &stack->frames;
 	u64 ip = from->address + from->last;
 
 	if (unlikely(is_kernel_address(ip | to.address)))
@@ -160,7 +166,7 @@ static __always_inline struct frame *stack_transfer_quickly(const struct frames 
 			     top + 1 == frames->at + frames->room))
 			return NULL;
 		top[1] = (struct frame){ .site = from->block, .site_ip = ip, .call_site = ip };
-		*counted = frame_enter(top + 1, top->node, to);
+		*counted = frame_enter(stack, top + 1, top->node, to);
 		return top + 1;
 	}
 	if (unlikely(from->end == BLOCK_FAR_CALL || top->returned || top->internal ||
@@ -171,7 +177,7 @@ static __always_inline struct frame *stack_transfer_quickly(const struct frames 
 	if (unlikely(!to.entry && to.function->role != ROLE_STUB))
 		return NULL;
 	frame_jump(top, from->block, ip);
-	*counted = frame_enter(top, top[-1].node, to);
+	*counted = frame_enter(stack, top, top[-1].node, to);
 	return top;
 }
 

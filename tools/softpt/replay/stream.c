@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 #include "flow.h"
 #include "observe.h"
-#include "progress.h"
 #include "stream.h"
 
 /* The state of one call of stream_run(). */
 struct turn {
+	struct recording *recording;
 	struct stream *stream;
 	struct decoding *decoding;
 	struct thread *thread;	/* NULL while tracing is off */
@@ -31,7 +31,7 @@ static void bind_thread(struct turn *turn)
 	stream->enabled = true;
 	stream->running_pid = stream->pid;
 	stream->running_tid = stream->tid;
-	turn->thread = thread_get(stream->pid, stream->tid);
+	turn->thread = thread_get(turn->recording, stream->pid, stream->tid);
 }
 
 static u64 stalled_ns(const struct turn *turn)
@@ -172,7 +172,7 @@ static void handle_event(struct turn *turn, enum event event)
 	case EVENT_NO_CODE:
 		miss_code(turn);
 		break;
-	case EVENT_ADRIFT:
+	case EVENT_RETURN_UNKNOWN:
 		drift_again(turn);
 		break;
 	case EVENT_BAD_PACKET:
@@ -212,22 +212,22 @@ static void feed(struct turn *turn)
 	else if (!done && !decoding->snapshots && !decoder_is_at_psb(&stream->decoder))
 		open_gap(turn, GAP_CORRUPT, NULL, 0);
 	decoding->done += stream->window.done - done;
-	progress_show(decoding->done, decoding->size);
+	progress_show(&turn->recording->progress, decoding->done, decoding->size);
 }
 
 static void decode(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
 	struct graph *graph = turn->thread ? &turn->thread->process->space.graph : NULL;
+	struct observers *all = &turn->recording->observers;
 	enum event event;
 
 	/* Runs that wait together have to be of one kind. */
-	if (audience.block_tail && !flow_runs()->instructions)
-		audience.blocks = stream->window.size - offset_of(stream) <= audience.block_tail ||
-				  (turn->thread && audience.needs_blocks &&
-				   audience.needs_blocks(turn->thread));
-	event = decoder_next(&stream->decoder, graph, flow_runs());
-	if (event == EVENT_HUNGRY) {
+	if (all->block_tail && !turn->recording->flow.runs.instructions)
+		all->blocks = stream->window.size - offset_of(stream) <= all->block_tail ||
+			      (turn->thread && observe_needs_blocks(turn->thread));
+	event = decoder_next(&stream->decoder, graph, flow_runs(turn->recording));
+	if (event == EVENT_NEED_INPUT) {
 		feed(turn);
 	} else if (event == EVENT_FULL) {
 		flow_settle(turn->thread);
@@ -241,15 +241,15 @@ static void decode(struct turn *turn)
 }
 
 /* Decodes until the trace's time is past @until_ns. */
-void stream_run(struct stream *stream, struct decoding *decoding, u64 until_ns)
+void stream_run(struct stream *stream, struct recording *recording, u64 until_ns)
 {
-	struct turn turn = { .stream = stream, .decoding = decoding };
+	struct turn turn = { recording, stream, &recording->decoding, NULL };
 
 	if (stream->enabled)
-		turn.thread = thread_get(stream->running_pid, stream->running_tid);
+		turn.thread = thread_get(recording, stream->running_pid, stream->running_tid);
 	if (!stream->window.buffer)
 		next_stretch(&turn);
-	while (!stream->finished && stream->ns <= until_ns && !audience.stopped) {
+	while (!stream->finished && stream->ns <= until_ns && !recording->observers.stopped) {
 		enum event event = stream->event;
 
 		stream->event = EVENT_NONE;

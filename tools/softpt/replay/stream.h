@@ -37,6 +37,6 @@ struct stream {
 	struct open_gap gap;
 };
 
-void stream_run(struct stream *stream, struct decoding *decoding, u64 until_ns);
+void stream_run(struct stream *stream, struct recording *recording, u64 until_ns);
 
 #endif

@@ -3,10 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "image/kernel.h"
-#include "image/saved.h"
 #include "perfdata/omission.h"
-#include "ranges.h"
 #include "recording.h"
 #include "util/alloc.h"
 #include "util/message.h"
@@ -72,7 +69,7 @@ static void add_update(struct recording *recording)
 	if (omitted)
 		*vector_push(&recording->omissions) = must(strdup(omitted));
 	ending_read(record, &recording->end);
-	saved_note(&recording->reader);
+	saved_note(&recording->image.saved, record, recording->reader.next - record->header.size);
 }
 
 static void add_info(struct recording *recording, struct pt_info_record *info)
@@ -126,7 +123,7 @@ static void survey_record(struct recording *recording, struct survey *survey)
 	case PERF_RECORD_MMAP2:
 		if (!(record->header.misc & PERF_RECORD_MISC_MMAP_DATA) &&
 		    (int)record->mmap2.pid >= 0)
-			binary_mapped(&record->mmap2);
+			binary_mapped(&recording->image, &record->mmap2);
 		break;
 	case PERF_RECORD_LOST:
 		add_lost(recording);
@@ -185,11 +182,12 @@ static void configure(struct recording *recording, const struct pt_info_record *
 		.nonturbo_ratio = info->nonturbo_ratio,
 		.skd007 = has_skd007(&recording->reader),
 	};
-	ranges_parse(recording->filter);
+	ranges_parse(&recording->image.filters, recording->filter);
 	vector_each(stream, &recording->streams)
 		decoding->size += stream->window.size;
 
 	decoding->timed = (config & info->tsc_bit) && (has_conv || rates->nonturbo_ratio);
+	recording->profile.timed = decoding->timed;
 	if (has_conv)
 		decoding->conv = info->conv;
 	else if (rates->nonturbo_ratio)	/* the TSC's rate, to the nearest 100 MHz */
@@ -215,16 +213,27 @@ static void assign_only_thread(struct recording *recording, const struct survey 
 	}
 }
 
-void recording_open(struct recording *recording, const char *path)
+static void expect_binary(void *image, const char *name, const struct build_id *id)
 {
+	binary_expect(image, name, id);
+}
+
+struct recording *recording_open(const char *path)
+{
+	struct recording *recording = zalloc(sizeof(*recording));
+	struct image *image = &recording->image;
 	struct reader *reader = &recording->reader;
 	struct survey survey = {};
 
 	recording->filter = "";
+	profile_init(&recording->profile);
+	flow_init(&recording->flow);
 	reader_open(reader, path);
-	kernel_expect(reader->path);
-	recording_time = reader->status.st_mtim;
-	reader_build_ids(reader, binary_expect);
+	image->functions = &recording->profile.functions;
+	image->saved.fd = fileno(reader->file);
+	kernel_expect(image, reader->path);
+	image->recorded = reader->status.st_mtim;
+	reader_build_ids(reader, expect_binary, image);
 	while (reader_next(reader))
 		survey_record(recording, &survey);
 
@@ -239,4 +248,5 @@ void recording_open(struct recording *recording, const char *path)
 	}
 	recording->losses = survey.losses.len;
 	free(survey.losses.at);
+	return recording;
 }

@@ -9,69 +9,75 @@
 
 #define COMMAND_MAX 16
 
-static void *threads;
-
 static int compare_threads(const void *a, const void *b)
 {
 	return compare_u64(((const struct thread *)a)->tid, ((const struct thread *)b)->tid);
 }
 
-struct thread *thread_find(int tid)
+struct thread *thread_find(struct recording *recording, int tid)
 {
 	struct thread key, **found;
 
 	key.tid = tid;
-	found = tfind(&key, &threads, compare_threads);
+	found = tfind(&key, &recording->threads, compare_threads);
 	return found ? *found : NULL;
 }
 
 /* A thread of @sibling's process, or of a new one. */
-static struct thread *thread_new(int pid, int tid, struct thread *sibling)
+static struct thread *thread_new(struct recording *recording, int pid, int tid,
+				 struct thread *sibling)
 {
-	static const char unknown[] = "[unknown]";
+	struct profile *profile = &recording->profile;
 	struct process *process = sibling ? sibling->process : zalloc(sizeof(*process));
-	struct thread *thread = zalloc(sizeof(*thread)), *old = thread_find(tid);
+	struct thread *thread = zalloc(sizeof(*thread)), *old = thread_find(recording, tid);
 
 	if (!sibling)
-		space_init(&process->space, pid);
+		space_init(&process->space, &recording->image, pid);
 	process->threads++;
 	*thread = (struct thread){
+		.recording = recording,
 		.pid = pid,
 		.tid = tid,
 		.process = process,
-		.command = sibling ? sibling->command : function_named(unknown, sizeof(unknown)),
+		.command = sibling ? sibling->command :
+			   function_named(&profile->functions, "[unknown]", SIZE_MAX),
 		.stack = {
 			.parked = &process->parked,
 			.taken = &process->taken,
 			.space = &process->space,
+			.tree = &profile->tree,
+			.last_id = &process->last_frame_id,
 		},
 	};
 	if (old)
 		thread_exit(old, END_EXEC);
-	must(tsearch(thread, &threads, compare_threads));
+	must(tsearch(thread, &recording->threads, compare_threads));
 	return thread;
 }
 
-struct thread *thread_get(int pid, int tid)
+struct thread *thread_get(struct recording *recording, int pid, int tid)
 {
-	return thread_find(tid) ?: thread_new(pid, tid, pid == tid ? NULL : thread_get(pid, pid));
+	return thread_find(recording, tid) ?:
+	       thread_new(recording, pid, tid, pid == tid ? NULL : thread_get(recording, pid, pid));
 }
 
-void thread_fork(const struct task_record *fork)
+void thread_fork(struct recording *recording, const struct task_record *fork)
 {
-	struct thread *parent = fork->ptid == fork->tid ? NULL : thread_find(fork->ptid), *child;
+	struct thread *parent = fork->ptid == fork->tid ? NULL : thread_find(recording, fork->ptid);
+	struct thread *child;
 
 	if (fork->pid != fork->tid) {
 		if (!parent || fork->ppid != fork->pid)
-			parent = thread_get(fork->pid, fork->pid);
-		thread_new(fork->pid, fork->tid, parent);
+			parent = thread_get(recording, fork->pid, fork->pid);
+		thread_new(recording, fork->pid, fork->tid, parent);
 		return;
 	}
 
-	child = thread_new(fork->pid, fork->tid, NULL);
+	child = thread_new(recording, fork->pid, fork->tid, NULL);
 	if (!parent)
 		return;
 	space_copy(&child->process->space, &parent->process->space);
+	child->process->last_frame_id = parent->process->last_frame_id;
 	child->command = parent->command;
 	child->stack.root = parent->stack.root;
 	vector_each(frame, &parent->stack.frames)
@@ -91,7 +97,7 @@ void thread_fork(const struct task_record *fork)
 static void go_on_in_kernel(struct thread *thread, const struct thread *old)
 {
 	thread->in_kernel = true;
-	thread->stack.root = tree_child(&tree_root, thread->command);
+	stack_set_command(&thread->stack, thread->command);
 	kernel_stack_inherit(&thread->stack, &old->stack);
 	thread->ns = old->ns;
 	thread->started = old->started;
@@ -101,9 +107,9 @@ static void go_on_in_kernel(struct thread *thread, const struct thread *old)
 	thread->interrupted_bits = old->interrupted_bits;
 }
 
-void thread_rename(const struct comm_record *comm, bool exec)
+void thread_rename(struct recording *recording, const struct comm_record *comm, bool exec)
 {
-	struct thread *thread = exec ? thread_find(comm->tid) : NULL, old = {};
+	struct thread *thread = exec ? thread_find(recording, comm->tid) : NULL, old = {};
 
 	if (thread && thread->in_kernel) {
 		old = *thread;
@@ -111,10 +117,11 @@ void thread_rename(const struct comm_record *comm, bool exec)
 		vector_each(frame, &thread->stack.frames)
 			*vector_push(&old.stack.frames) = *frame;
 	}
-	thread = exec ? thread_new(comm->pid, comm->tid, NULL) : thread_get(comm->pid, comm->tid);
-	thread->command = function_named(comm->name, COMMAND_MAX);
+	thread = exec ? thread_new(recording, comm->pid, comm->tid, NULL) :
+			thread_get(recording, comm->pid, comm->tid);
+	thread->command = function_named(&recording->profile.functions, comm->name, COMMAND_MAX);
 	if (thread->stack.root) {
-		thread->stack.root = tree_child(&tree_root, thread->command);
+		stack_set_command(&thread->stack, thread->command);
 		stack_follow_root(&thread->stack);
 	}
 	if (old.in_kernel)
@@ -124,11 +131,12 @@ void thread_rename(const struct comm_record *comm, bool exec)
 
 void thread_exit(struct thread *thread, enum ending why)
 {
+	struct recording *recording = thread->recording;
 	struct process *process = thread->process;
 
 	flow_end(thread, why);
-	notify(release, thread);
-	tdelete(thread, &threads, compare_threads);
+	notify(recording, release, thread);
+	tdelete(thread, &recording->threads, compare_threads);
 	if (!--process->threads) {
 		space_release(&process->space);
 		parked_release(&process->parked);
@@ -140,10 +148,10 @@ void thread_exit(struct thread *thread, enum ending why)
 	free(thread);
 }
 
-void threads_exit(void)
+void threads_exit(struct recording *recording)
 {
-	while (threads)
-		thread_exit(*(struct thread **)threads, END_OF_TRACE);
+	while (recording->threads)
+		thread_exit(*(struct thread **)recording->threads, END_OF_TRACE);
 }
 
 static void forget_code(const void *node, VISIT visit, void *range)
@@ -155,7 +163,7 @@ static void forget_code(const void *node, VISIT visit, void *range)
 }
 
 /* The kernel's code from @start up to @end has changed, in every process. */
-void threads_forget_code(u64 start, u64 end)
+void threads_forget_code(struct recording *recording, u64 start, u64 end)
 {
-	twalk_r(threads, forget_code, (u64[]){ start, end });
+	twalk_r(recording->threads, forget_code, (u64[]){ start, end });
 }

@@ -6,7 +6,7 @@
 #include "perfdata/reader.h"
 #include "stack.h"
 
-#define MAX_OBSERVERS 4
+#define MAX_OBSERVERS 6
 
 enum ending {
 	END_GAP,		/* trace is missing */
@@ -33,6 +33,7 @@ struct process {
 	int threads;
 	struct space space;
 	struct parked parked, taken;
+	u64 last_frame_id;
 };
 
 /* The fields of a thread that say where it left user mode, kept while it runs in the kernel. */
@@ -44,6 +45,7 @@ struct user_place {
 };
 
 struct thread {
+	struct recording *recording;
 	int pid, tid;
 	struct process *process;
 	struct function *command;
@@ -68,12 +70,12 @@ struct thread {
 	struct user_place user;
 };
 
-struct thread *thread_get(int pid, int tid);
-struct thread *thread_find(int tid);
-void thread_fork(const struct task_record *fork);
-void thread_rename(const struct comm_record *comm, bool exec);
+struct thread *thread_get(struct recording *recording, int pid, int tid);
+struct thread *thread_find(struct recording *recording, int tid);
+void thread_fork(struct recording *recording, const struct task_record *fork);
+void thread_rename(struct recording *recording, const struct comm_record *comm, bool exec);
 void thread_exit(struct thread *thread, enum ending why);
-void threads_exit(void);
-void threads_forget_code(u64 start, u64 end);
+void threads_exit(struct recording *recording);
+void threads_forget_code(struct recording *recording, u64 start, u64 end);
 
 #endif

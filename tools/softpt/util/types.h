@@ -20,6 +20,7 @@ typedef __s64 s64;
 #define likely(x)		__builtin_expect(!!(x), 1)
 #define unlikely(x)		__builtin_expect(!!(x), 0)
 
+#define container_of(p, type, member) ((type *)((char *)(p) - offsetof(type, member)))
 #define ARRAY_SIZE(a)		(sizeof(a) / sizeof(*(a)))
 #define ROUND_UP(x, to)		(((x) + (to) - 1) / (to) * (to))
 #define KIB			1024ULL
