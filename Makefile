@@ -17,6 +17,7 @@ SUBMAKE = $(MAKE) -s $(if $(findstring jobserver,$(MAKEFLAGS)),,-j$(JOBS))
 FOR_HOST := $(or $(KDIR),$(if $(KERNEL),,$(wildcard /lib/modules/$(shell uname -r)/build)))
 KDIR ?= /lib/modules/$(shell uname -r)/build
 RELEASE = $(shell cut -d '"' -f 2 $(KDIR)/include/generated/utsrelease.h 2>/dev/null)
+MODULE_DIR = $(BUILD)/$(RELEASE)
 export KERNEL ?= $(if $(shell grep -sx VERSION_CODENAME=bookworm /etc/os-release),6.12,newest)
 
 .PHONY: all module guest-module test-modules tools selftests guest test-programs run shell demo \
@@ -28,7 +29,7 @@ all: $(if $(FOR_HOST),module,guest-module)
 	@echo "Built build/$(if $(FOR_HOST),$(RELEASE),$(KERNEL))/softpt.ko"
 
 module:
-	+@tools/module.sh $(KDIR) $(BUILD)/$(RELEASE)
+	+@tools/module.sh $(KDIR) $(MODULE_DIR)
 
 guest-module: deps-build deps-vm
 	+@kernel=$$(tools/vm/kernel.sh $(KERNEL)) && \
@@ -39,8 +40,8 @@ test-modules: deps-build deps-vm
 		selftests/modules/build.sh "$$kernel/build" $(BUILD)/$(KERNEL)/test-modules
 
 # A test may have a group of packages of its own name. This also refuses a wrong TESTS= early.
-deps-selected:
-	@set -f; tests=$$(tools/vm/test.sh --list $(TESTS)) && \
+deps-selected: deps-vm
+	@set -f; tests=$$(tools/vm/test.py --list $(TESTS)) && \
 		tools/deps.sh $$(echo "$$tests" | cut -d ' ' -f 2)
 
 deps-%:
@@ -69,12 +70,12 @@ demo: guest
 test-programs: deps-selected guest test-modules selftests
 
 test: test-programs
-	@set -f; MAKEFLAGS= tools/vm/test.sh $(TESTS)
+	@set -f; MAKEFLAGS= tools/vm/test.py $(TESTS)
 
 stress: export MINUTES ?= 1
 stress: export THREADS ?= multi
 stress: guest selftests
-	@TIMEOUT=$${TIMEOUT:-$$((MINUTES * 60 + 900))} tools/vm/test.sh stress
+	@TIMEOUT=$${TIMEOUT:-$$((MINUTES * 60 + 900))} tools/vm/test.py stress
 
 bench: WHERE ?= guest
 bench: export CPUS ?= 4
@@ -98,7 +99,7 @@ docs: deps-check
 install: install-module install-tools install-lib
 
 install-module: module
-	install -D -m 644 -t $(DESTDIR)/lib/modules/$(RELEASE)/extra $(BUILD)/$(RELEASE)/softpt.ko
+	install -D -m 644 -t $(DESTDIR)/lib/modules/$(RELEASE)/extra $(MODULE_DIR)/softpt.ko
 	$(if $(DESTDIR),,depmod -a $(RELEASE))
 
 install-tools: tools

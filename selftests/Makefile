@@ -8,7 +8,7 @@ vpath %_test.sh $(SUBJECTS)
 tests = $(notdir $(wildcard $(addsuffix /*_test.$(1),$(SUBJECTS))))
 
 OUTPUT ?= $(abspath ../build/selftests)
-# Any kernel source tree will do; by default, the distribution's is fetched.
+# The source of Linux 6.12 or later; by default, the distribution's is fetched.
 ifeq ($(KSRC),)
 KSRC := $(shell ../tools/ksource.sh)
 endif
@@ -103,6 +103,7 @@ $(OUTPUT)/perf-tests:
 	dir=$$(../tools/ksource.sh perf-tests) && ln -sfn "$$dir" $@
 
 $(OUTPUT)/count_%_test: LDLIBS += -lZydis
+$(OUTPUT)/count_libraries_test: LDLIBS += -lpapi -lpfm
 
 .PHONY: $(OUTPUT)/examples
 $(OUTPUT)/examples:

@@ -57,4 +57,3 @@ include command/files.mk
 include command/profile.mk
 include command/judge.mk
 include kernel/files.mk
-include stock/clients/files.mk

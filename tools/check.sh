@@ -10,6 +10,16 @@ out=$TOP/build/check
 files=()
 cd "$TOP"
 
+# W=1e is Kbuild's W=1 with warnings as errors. .ci/run builds the guest's module like that, and
+# then no second build is needed.
+if [ "${W-}" = 1e ]; then
+	module=$TOP/build/${KERNEL:-newest}
+else
+	module=$out/module
+	export W=1e KCFLAGS=-g0
+fi
+export KDOC_WERROR=1
+
 # sources REGEX
 sources()
 {
@@ -90,7 +100,7 @@ build_module()
 	local kernel
 
 	kernel=$(tools/vm/kernel.sh "${KERNEL:-newest}") &&
-		tools/module.sh "$kernel/build" "$out/sparse" W=1 KCFLAGS=-Werror "$@"
+		tools/module.sh "$kernel/build" "$module" "$@"
 }
 
 build_test_modules()
@@ -98,7 +108,7 @@ build_test_modules()
 	local kernel
 
 	kernel=$(tools/vm/kernel.sh "${KERNEL:-newest}") &&
-		selftests/modules/build.sh "$kernel/build" "$out/sparse/test-modules" "$@"
+		selftests/modules/build.sh "$kernel/build" "$module/test-modules" "$@"
 }
 
 # A file that Kbuild does not name would escape sparse.
@@ -107,7 +117,7 @@ all_of_driver_is_built()
 	local file status=0
 
 	for file in $(sources '^driver/.*\.c$'); do
-		grep -qF "${file%.c}.o" "$out/sparse/softpt.mod" && continue
+		grep -qF "${file%.c}.o" "$module/softpt.mod" && continue
 		echo "$file is not in the module"
 		status=1
 	done
@@ -117,7 +127,7 @@ all_of_driver_is_built()
 # Warnings in the kernel's own headers are not ours to fix, so look at where they are.
 check_sparse()
 {
-	local log ours="^($out/sparse/)?(driver/|test-modules/|softpt_test_)"
+	local log ours="^($module/)?(driver/|test-modules/|softpt_test_)"
 
 	if ! log=$({ build_module C=2 && build_test_modules C=2; } 2>&1); then
 		echo "$log"
@@ -129,8 +139,8 @@ check_sparse()
 # softpt.mod lists the module's object files, without any that an older build has left.
 check_layers()
 {
-	build_module && (cd "$out/sparse/driver" &&
-		grep -Eo '[^ ]+' ../softpt.mod | sed -E 's,^(.*/sparse/|\./)?driver/,,' |
+	build_module && (cd "$module/driver" &&
+		grep -Eo '[^ ]+' ../softpt.mod | sed -E 's,^(.*/)?driver/,,' |
 		xargs "$TOP/tools/layers.sh")
 }
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(a_filter_has_clones_parts_and_aliases)
 # One program, progs/builds/, as compilers, linkers and packagers change its symbols and DWARF.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(translate rewritten_code_decodes) cloud(translate rewritten_code_decodes)
 # softpt record saves the code that cannot be found again, for its own report and for stock perf.
 
 . "$(dirname "$0")/lib/tap.sh"
@@ -101,7 +102,7 @@ luajit_decodes_whole()
 
 node_decodes_whole()
 {
-	[[ ${LONG-} ]] || skip "node is slow; set LONG=1"
+	need_long
 	decodes_whole node -e '
 		const length = n => n == 1 ? 0 : 1 + length(n % 2 ? 3 * n + 1 : n / 2)
 		let sum = 0
@@ -113,7 +114,7 @@ node_decodes_whole()
 
 java_decodes_whole()
 {
-	[[ ${LONG-} ]] || skip "java is slow; set LONG=1"
+	need_long
 	decodes_whole java -Xbatch -XX:+UseSerialGC -Xmx16m -cp "$PROGS" Collatz
 	expect_eq '215063 caught' "$(xargs < output)" "the output"
 }
@@ -355,7 +356,7 @@ a_cpu_that_comes_online_is_recorded()
 {
 	local online=/sys/devices/system/cpu/cpu1/online
 
-	[[ -e $online ]] || skip "CPU 1 cannot go offline"
+	[[ -e $online ]] || skip "[one-cpu] CPU 1 cannot go offline"
 	at_exit "echo 1 > $online"
 	echo 0 > "$online"
 	"$GENERATE" await one &

@@ -55,7 +55,7 @@ a_filter_takes()
 {
 	local -A column=([short_names]=1 [full_names]=2)
 
-	[[ "$1 $2" == @("short_names 1,7"|"full_names 8,14") || ${LONG:-} ]] || skip "it is slow; set LONG=1"
+	[[ "$1 $2" == @("short_names 1,7"|"full_names 8,14") ]] || need_long
 	record --filter="$(names "${column[$1]}" "$2" | paste -sd ,)" "$PROGS/named"
 	report 0 --full-names
 	diff <(names 2 "$3" | sort) <(shown 1)
@@ -147,7 +147,7 @@ symbols_are_found_outside_the_file()
 # go_has_names_and_lines PROGRAM
 go_has_names_and_lines()
 {
-	[[ ${LONG:-} ]] || skip "it is slow; set LONG=1"
+	need_long
 	may_step any 500
 	record --filter=main.depth "$PROGS/$1"
 	exits 0 softpt report --format=lcov --source=/

@@ -79,7 +79,7 @@ callgrind_has_each_line_and_call()
 
 callgrind_itself_counts_the_same()
 {
-	[[ ${LONG:-} ]] || skip "it is slow; set LONG=1"
+	need_long
 	record "$PROFILED"
 	exits 0 softpt report --format=callgrind -o ours
 	valgrind -q --tool=callgrind --separate-recs=1 --callgrind-out-file=theirs "$PROFILED"
@@ -153,7 +153,7 @@ optimised_coverage_never_contradicts_gcov()
 
 genhtml_reads_the_coverage()
 {
-	[[ ${LONG:-} ]] || skip "it is slow; set LONG=1"
+	need_long
 	cover
 	exits 0 genhtml --branch-coverage -o html info
 	expect_match 'functions\.*: 83\.3% \(5 of 6 functions\)' out

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: long quick(translate) cloud quick-cloud(translate threads_are_told_apart)
 # softpt record: what it follows, how it ends, and that stock perf reads what it writes.
 
 . "$(dirname "$0")/lib/tap.sh"

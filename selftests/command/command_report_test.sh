@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(translate) cloud(the_timeline_*)
 # softpt report: the call tree, the timeline and the flame graph.
 
 . "$(dirname "$0")/lib/tap.sh"

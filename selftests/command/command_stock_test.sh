@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow cloud quick-cloud(perf_records_threads perf_records_one_thread:tsc=0)
 # Stock perf and gdb on a CPU of any vendor, and softpt report on what perf records.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(libipt_agrees:--engine=translate)
 # softpt report decodes what libipt does, from each kind of file, and says what is missing.
 
 . "$(dirname "$0")/lib/tap.sh"
@@ -61,7 +62,7 @@ perfs_samples_of_trace_are_reported()
 
 perfs_directory_with_kcore_opens()
 {
-	[[ -n ${LONG-} ]] || skip "perf's copy of the kernel is slow; set LONG=1"
+	need_long
 	[[ $(trace_pmu) == intel_pt ]] || skip "the PMU is not called intel_pt"
 	softpt perf record -q --kcore -e "$(pt_event)" -- "$CALLGRAPH" fib 10
 	[[ -d perf.data/kcore_dir ]] || fail "perf made no directory"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow
 # The programs in tools/examples do what they say.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -63,7 +63,7 @@ a_smashed_stack_is_rebuilt()
 {
 	local frames=("$(at copy_name 'the smashed return')" "$(at parse 'the call of copy_name')")
 
-	[[ $1 != zero || ${LONG-} ]] || skip "slow; set LONG=1"
+	[[ $1 != zero ]] || need_long
 	[[ $1 != detour ]] || frames=("$(at detour 'the trap')" "${frames[@]}")
 	crash "$2" "$3" "$1"
 	expect_stack "${frames[@]}" "${CALLERS[@]}"

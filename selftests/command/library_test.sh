@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(a_program_builds_with_pkg_config client)
 # libsoftpt as a user gets it: installed, found by pkg-config, and with no checkout.
 
 . "$(dirname "$0")/lib/tap.sh"

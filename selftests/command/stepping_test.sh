@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(says_nothing_of_a_few_steps)
 # softpt record says when stepping has slowed a program, and how to find out why;
 # softpt doctor, when it will.
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(a_call_saves_what_led_to_it)
 # softpt record --trigger, and stop filters: a recording that ends where it was told to.
 
 . "$(dirname "$0")/lib/tap.sh"
@@ -119,14 +120,14 @@ follows_threads_and_children()
 
 exceptions_pass_through_a_probed_function()
 {
-	[[ ${LONG-} ]] || skip "slow; set LONG=1"
+	need_long
 	exits 0 softpt record --trigger=demo::dive --slower-than=100s -- "$PROGS/callgraph_throw"
 	expect_match 'never fired: demo::dive returned once' err
 }
 
 a_crash_is_saved_too()
 {
-	[[ ${LONG-} ]] || skip "slow; set LONG=1"
+	need_long
 	exits 139 softpt record --trigger=copy_name -- "$PROGS/crash" null
 	expect_match 'never fired: copy_name was not called' err
 	exits 0 softpt report
@@ -146,8 +147,8 @@ mistakes_get_a_cure()
 
 a_stop_holds_on_every_cpu()
 {
-	(($(nproc) > 1)) || skip "needs two CPUs"
-	[[ $# == 0 || ${LONG-} ]] || skip "slow; set LONG=1"
+	(($(nproc) > 1)) || skip "[one-cpu] needs two CPUs"
+	[[ $# == 0 ]] || need_long
 	record "$@" --filter='stop halt' -- "$PROGS/stop"
 	report 0
 	expect_calls 2 before

@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The time that softpt takes to warm up is no call's.  The plan runs this in a guest whose clock
+# tags: icount
+# The time that softpt takes to warm up is no call's.  This needs a guest whose clock
 # counts instructions, as the times are too short to tell from a busy host's delays.
 
 . "$(dirname "$0")/lib/tap.sh"

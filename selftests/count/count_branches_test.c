@@ -1,4 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate)
+// tags: per-kernel(a_bpf_program_sees_the_stack_and_leaves_the_sample_whole
+// tags:     a_stack_follows_its_thread_from_one_cpus_event_to_anothers
+// tags:     a_stack_stays_with_its_thread_when_events_are_swapped)
 /* Each entry of each branch stack is what libipt finds in a trace, with Zydis for its kind. */
 #include <Zydis/Zydis.h>
 #include <fcntl.h>
@@ -444,7 +448,7 @@ static long work_on_each_cpu(void *turns)
 TEST_F(branches, a_stack_follows_its_thread_from_one_cpus_event_to_anothers)
 {
 	if (sysconf(_SC_NPROCESSORS_ONLN) < CPUS_USED)
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	may_step("sample", 300);
 	EXPECT_TRUE(PLAYS_RIGHT(work_on_each_cpu, 8, CALLS, 1, BRANCH(ANY), THREAD_ON_EACH_CPU));
 	EXPECT_TRUE(PLAYS_RIGHT(work_on_each_cpu, 8, CALLS, 1, BRANCH(CALL_STACK), THREAD_ON_EACH_CPU));
@@ -519,7 +523,7 @@ TEST_F(branches, a_stack_starts_afresh_after_a_stay_on_a_cpu_with_no_event)
 	int fd;
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < CPUS_USED)
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	may_step("any", UNBOUNDED);
 	pin_to_cpu(0, 1);
 	fd = MUST(event_open(&attr, -1, 0, -1));

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long oldest
 /* Starting, stopping and reading counters, alone and in groups. */
 #include <sys/ioctl.h>
 #include <sys/prctl.h>

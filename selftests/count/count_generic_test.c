@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default cloud(translate)
 /* With generic=1, the generic and architectural event codes open on the counting PMU. */
 #include "lib/generic.h"
 #include "lib/counter.h"

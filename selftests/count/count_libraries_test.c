@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default cloud(translate)
 /* With generic=1, libpfm4 and PAPI count what a single-stepper sees, by this CPU's own names. */
 #include <glob.h>
 #include <papi.h>
@@ -141,7 +142,7 @@ TEST_F(generic, libpfm4_counts_exactly)
 		close(fd);
 	}
 	if (!known)
-		SKIP(return, "libpfm4 knows no such event on this CPU");
+		SKIP(return, "[kvm] libpfm4 knows no such event on this CPU");
 	TH_LOG("%d events", known);
 }
 
@@ -157,7 +158,7 @@ TEST_F(generic, libpfm4_gets_nothing_that_is_not_measured)
 		EXPECT_EQ(-ENOENT, event_open(&attr, 0, -1, -1)) TH_LOG("%s", unmeasured_events[i]);
 	}
 	if (!known)
-		SKIP(return, "libpfm4 knows no such event on this CPU");
+		SKIP(return, "[kvm] libpfm4 knows no such event on this CPU");
 }
 
 /* As its PerfCounters::Create() opens --benchmark_perf_counters=r00c0,r00c4, or r00c2 on AMD. */
@@ -204,10 +205,10 @@ TEST_F(generic, a_derived_count_does_not_sample)
 	struct perf_event_attr attr;
 
 	if (__builtin_cpu_is("amd"))
-		SKIP(return, "AMD has no code for branches that are not taken");
+		SKIP(return, "[amd] AMD has no code for branches that are not taken");
 	if (!encode("BR_INST_RETIRED:NOT_TAKEN", &attr) &&
 	    !encode("BR_INST_RETIRED:COND_NTAKEN", &attr))
-		SKIP(return, "libpfm4 knows no such event on this CPU");
+		SKIP(return, "[kvm] libpfm4 knows no such event on this CPU");
 	attr.sample_period = 1000;
 	EXPECT_EQ(-EOPNOTSUPP, event_open(&attr, 0, -1, -1));
 }
@@ -246,10 +247,10 @@ TEST_F(generic, papi_counts_exactly)
 	/* Zen, or Skylake and later; the presets of others count micro-operations. */
 	if (!encode("RETIRED_CONDITIONAL_BRANCH_INSTRUCTIONS", &attr) &&
 	    !encode("MEM_INST_RETIRED:ALL_LOADS", &attr))
-		SKIP(return, "libpfm4 knows no such event on this CPU");
+		SKIP(return, "[kvm] libpfm4 knows no such event on this CPU");
 	start_papi();
 	if (PAPI_query_named_event("PAPI_TOT_INS") == PAPI_ENOEVNT && !cpu_is_emulated())
-		SKIP(return, "PAPI has no presets for this CPU");
+		SKIP(return, "[kvm] PAPI has no presets for this CPU");
 	ASSERT_EQ(PAPI_OK, PAPI_create_eventset(&set));
 	EXPECT_NE(PAPI_OK, PAPI_add_named_event(set, "PAPI_BR_MSP"));
 

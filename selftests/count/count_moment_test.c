@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default per-kernel(translate)
 /* All of a sample is of one moment, the one before its instruction, whoever gets to see it. */
 /* First, as the kernel's headers define macros for its enums. */
 #include <sys/ptrace.h>
@@ -334,7 +335,7 @@ TEST_F(moment, a_sampling_counter_never_runs_backwards_for_another_cpu)
 	struct child child;
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	may_step("sample", UNBOUNDED);
 	pin_to_cpu(0, 0);
 	child_start(&child, spin, state);
@@ -521,7 +522,7 @@ TEST_F(moment, the_core_multiplexes_more_counters)
 	/* Its perf_mux_hrtimer_restart() does nothing for perf_sw_context. */
 	MUST(uname(&kernel));
 	if (strverscmp(kernel.release, "6.2") < 0)
-		SKIP(return, "this kernel does not multiplex a software PMU");
+		SKIP(return, "[linux<6.2] this kernel does not multiplex a software PMU");
 	start_counted(&child, state, variant->engine, fds, ARRAY_SIZE(fds));
 	EXPECT_TRUE(HOLDS_SOON(all_have_counted(fds + MAX_COUNTERS, 4)));
 	EXPECT_LE(8, finish_counted(&child, state, fds, ARRAY_SIZE(fds)));

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long oldest
 /* Which counters open, and the errno for each that does not. */
 #include <sys/ioctl.h>
 #include <sys/sysinfo.h>
@@ -118,7 +119,7 @@ TEST_F(opening, an_offline_cpu_is_enodev)
 	int while_offline;
 
 	if (access(online, F_OK))
-		SKIP(return, "CPU 1 cannot go offline");
+		SKIP(return, "[one-cpu] CPU 1 cannot go offline");
 	ASSERT_EQ(0, write_text(online, "0"));
 	while_offline = event_open_errno(&attr, -1, 1);
 	MUST(write_text(online, "1"));

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate) per-kernel(translate)
 /* Samples land on exactly every Nth event, and say where it was. */
 #include <asm/perf_regs.h>
 #include <sys/ioctl.h>

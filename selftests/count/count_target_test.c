@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long oldest
 /* Whom a counter counts: children, other processes, and CPUs. */
 #include <sched.h>
 #include <sys/socket.h>
@@ -137,7 +138,7 @@ TEST_F(target, a_task_counter_bound_to_a_cpu_counts_only_there)
 	int fd;
 
 	if (get_nprocs() < 2)
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	fd = MUST(event_open(&attr, 0, 1, -1));
 	for (int cpu = 0; cpu < 2; cpu++) {
 		pin_to_cpu(0, cpu);

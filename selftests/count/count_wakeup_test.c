@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate)
 /* How a program learns of its samples: poll(), signals, and REFRESH. */
 #include <fcntl.h>
 #include <poll.h>

@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow
+// tags: quick(translate running_into_the_bound_costs_no_correctness
+// tags:     plain_code_is_translated_and_not_stepped garbage_in_it_harms_only_that_process)
 /* The translate engine's code cache: its bound, its fallbacks, and a program that meddles. */
 #include <pthread.h>
 #include <sys/prctl.h>

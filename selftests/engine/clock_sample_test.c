@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: hpet
 /*
  * A timer's samples of a translated thread have the program's own IP and registers, whichever
  * device raises the timer: Hyper-V's and Xen's are not the local APIC, nor is any with

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: cma
 /* A page of CMA has to stay movable, so generated code in it is checked. */
 #include "lib/jit.h"
 #include "lib/proc.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate same_code_runs_in_both_modes)
 /* 32-bit code: whole programs, and switches of mode inside one process. */
 #include <sys/mman.h>
 

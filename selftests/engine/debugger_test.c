@@ -1,4 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default pti(translate)
+// tags: kvm(hits_watchpoints hits_watchpoints_while_stepping perf_counts_watchpoint_hits)
 /* Debuggers, breakpoints, uprobes and core dumps see native state, and get their own traps. */
 #include <asm/processor-flags.h>
 #include <elf.h>
@@ -172,7 +174,7 @@ static void watch(struct __test_metadata *_metadata, const char *engine, bool st
 		  void (*observer)(struct child *))
 {
 	if ((steps || !strcmp(engine, "step")) && cpu_is_emulated())
-		SKIP(return, "a watchpoint hit during a step crashes a TCG guest");
+		SKIP(return, "[tcg] a watchpoint hit during a step crashes a TCG guest");
 	EXPECT_TRUE(looks_as_untraced(engine, debuggee, observer));
 }
 

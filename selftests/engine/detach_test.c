@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate)
 /* Tracing starts and stops wherever a thread happens to be, and leaves nothing behind in it. */
 #include <linux/io_uring.h>
 #include <pthread.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(each_run_has_its_cache_somewhere_else)
 /* A program that is executed gets a cache of its own, at a new address. */
 #include <sys/personality.h>
 #include <sys/resource.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default per-kernel
 /* The translate engine steps only what it has to, and then says why. */
 #include <linux/hw_breakpoint.h>
 #include <sys/prctl.h>
@@ -288,7 +289,7 @@ FIXTURE_VARIANT_ADD(reason, pkey) { "pkey", loop_with_key_0_read_only, true };
 FIXTURE_SETUP(reason)
 {
 	if (variant->needs_keys && pkey_alloc(0, 0) < 0)
-		SKIP(return, "no protection keys");
+		SKIP(return, "[kvm] no protection keys");
 }
 
 FIXTURE_TEARDOWN(reason) { }

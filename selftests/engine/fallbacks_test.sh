@@ -17,6 +17,14 @@ c_case_fails_if_it_is_stepped()
 	with_branches_sampled "${test[@]}" > output.txt 2>&1 || true
 	expect_match '^# not translated' output.txt
 	expect_match '^not ok 1 ' output.txt
+	expect_match '^# FAILED: 0 / 1 ' output.txt
+}
+
+# The runner needs these lines to find a loose bound.
+c_case_prints_its_bounds_and_counts()
+{
+	"$SELFTESTS/instruction_test" -v translate > output.txt 2>&1
+	expect_match '^# may_step \S*instruction_test.c:[0-9]+ compat bound=[0-9]+ count=[1-9]' output.txt
 }
 
 # counted32 is 10005 instructions of 32-bit code.
@@ -36,8 +44,10 @@ script_case_fails_unless_it_states_reason_and_count()
 	expect_eq 'ok,not ok,ok,not ok,not ok' "$(grep -Eo '^(not )?ok' output.txt | paste -sd ,)" \
 		"the verdicts"
 	expect_eq 3 "$(grep -c '^# not translated' output.txt)" "failures for that cause"
+	expect_match '^# may_step \S*:[0-9]+ compat bound=10005 count=100[0-9]{2}$' output.txt
 }
 
 check c_case_fails_if_it_is_stepped
+check c_case_prints_its_bounds_and_counts
 check script_case_fails_unless_it_states_reason_and_count
 finish

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: long pti quick-pti
 /* A fault reports the same addresses and registers traced as untraced. */
 #include "lib/jit.h"
 #include "lib/registers.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default per-kernel
 /* A file that changes after its code has run, through a mapping that nothing has touched. */
 #include <fcntl.h>
 

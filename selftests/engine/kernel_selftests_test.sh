@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow kvm(passes_traced:x86/mov_ss_trap_64)
 # The kernel's own x86, rseq, exec and pkey selftests give the same results traced as untraced.
 . "$(dirname "$0")/lib/tap.sh"
 . "$SELFTESTS/lib/softpt.sh"
@@ -13,6 +14,7 @@ is_long()
 {
 	local traps='single_step|sigreturn|syscall_nt|ptrace_syscall|syscall_vdso|rseq/basic_test'
 
+	traps+='|mov_ss_trap_64'
 	if [[ $ENGINE == step ]]; then
 		[[ ! $1 =~ $traps ]]
 	else
@@ -73,17 +75,15 @@ passes_traced()
 {
 	local test=$KERNEL_TESTS/$1
 
-	if [[ -z ${LONG-} ]] && is_long "$1"; then
-		skip "it is slow; set LONG=1"
-	fi
+	! is_long "$1" || need_long
 	if is_emulated; then
 		case $1 in
 		x86/syscall_arg_fault_32)
-			skip "SYSCALL in 32-bit code crashes a TCG guest, traced or not" ;;
+			skip "[tcg] SYSCALL in 32-bit code crashes a TCG guest, traced or not" ;;
 		x86/mov_ss_trap_*)
-			skip "a watchpoint hit during a step crashes a TCG guest" ;;
+			skip "[tcg] a watchpoint hit during a step crashes a TCG guest" ;;
 		rseq/basic_percpu_ops_test)
-			skip "its 20 million system calls take too long under TCG, traced or not" ;;
+			skip "[tcg] its 20 million system calls take too long, traced or not" ;;
 		esac
 	fi
 	[[ -x $test ]] || fail "$test was not built"
@@ -101,7 +101,7 @@ passes_traced()
 	can_reload || fail "$(< traced); set SOFTPT_KO to see if it passes without the module"
 	without_module run untraced "$test" "${@:2}"
 	expect_eq "$(< untraced)" "$(< traced)" "the result, against that without the module"
-	skip "it does not pass untraced here either"
+	skip "[any] it does not pass untraced here either"
 }
 
 for test in "$KERNEL_TESTS"/x86/*_{32,64}; do

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate) per-kernel(translate)
 /* What runs within a limit unwatched also runs within it translated, given 2 MiB to spare. */
 #include <limits.h>
 #include <poll.h>
@@ -141,7 +142,7 @@ TEST_F(cgroup, python_is_not_killed)
 {
 	/* Its code does not fit, and is translated many times over. */
 	if (!getenv("LONG"))
-		SKIP(return, "slow; set LONG=1");
+		SKIP(return, "[!long] slow; set LONG=1");
 	may_lose_caches(1);
 	/* Its start asks the CPU for its features. */
 	may_step("instruction", 200);

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default per-kernel(translate)
 /* What user space can read holds no kernel address and no stale data, and is charged for. */
 #include <sched.h>
 #include <sys/stat.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default latest(translate)
 /* A thread may turn off protection key 0, under which lie its rseq area and our slots and log. */
 #include <cpuid.h>
 #include <pthread.h>
@@ -22,7 +23,7 @@ ENGINE_VARIANTS(key_0);
 FIXTURE_SETUP(key_0)
 {
 	if (pkey_alloc(0, 0) < 0)
-		SKIP(return, "no protection keys");
+		SKIP(return, "[kvm] no protection keys");
 	may_step("pkey", UNBOUNDED);
 	may_step("instruction", UNBOUNDED);
 }

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow
 # Real programs give the same output and status traced and untraced, and perf decodes them.
 . "$(dirname "$0")/lib/tap.sh"
 . "$SELFTESTS/lib/softpt.sh"
@@ -33,7 +34,7 @@ run_as_untraced()
 
 python_runs_as_untraced()
 {
-	[[ $ENGINE == translate || -n ${LONG-} ]] || skip "stepping Python is slow; set LONG=1"
+	[[ $ENGINE == translate ]] || need_long
 	run_as_untraced python3
 }
 

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default debug per-kernel
 /* A JIT's code runs with no check in its blocks, and yet every kind of write to it is seen. */
 #include <fcntl.h>
 #include <linux/io_uring.h>
@@ -223,7 +224,7 @@ TEST_F(protect, sees_writes_to_a_pinned_page)
 	__u64 protections = statistic("protections");
 
 	if (ring < 0)
-		SKIP(return, "the kernel has no io_uring");
+		SKIP(return, "[debug] the kernel has no io_uring");
 	jit_map(JIT_SIZE, PROT_RWX);
 	memcpy(JIT_AREA, jit_version(0), JIT_VERSION_BYTES);
 	watch(0, "translate", "instructions");

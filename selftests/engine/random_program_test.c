@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate)
 /*
  * Random programs, with signals landing at random points. A ptrace single-stepper gives the path
  * and the registers at each step, and both engines must agree with it, and so with each other.

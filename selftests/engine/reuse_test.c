@@ -1,4 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow per-kernel
+// tags: quick(a_child_gets_what_an_earlier_one_translated not_if_the_file_has_changed)
+// tags: debug(a_child_gets_what_an_earlier_one_translated not_if_the_file_has_changed)
 /* A new process gets what others have translated: only its peers', and only what still holds. */
 #include <fcntl.h>
 #include <grp.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default latest
 /* Restartable sequences stay atomic, abort when they must, and still finish. */
 #include <linux/membarrier.h>
 #include <pthread.h>
@@ -180,7 +181,7 @@ TEST_F(rseq, a_membarrier_aborts_the_section_of_a_running_thread)
 	pthread_t spinner;
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	shared = shared_memory(sizeof(*shared));
 	MUST(syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED_RSEQ, 0, 0));
 	pin_to_cpu(0, 0);

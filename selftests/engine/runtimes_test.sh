@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow
 # A server and two runtimes that compile as they go are translated, and give the same output as
 # untraced. Stepping them would take hours. They are the group "runtimes" of tools/packages.txt.
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default debug(code_that_another_thread_maps_meanwhile_is_counted)
 /* What can happen in the time that a step takes. */
 #include <poll.h>
 #include <pthread.h>
@@ -71,7 +72,7 @@ TEST_F(slow_step, code_that_another_thread_maps_meanwhile_is_counted)
 	int counter, gaps;
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	may_step("cold", 10 * ROUNDS);
 	may_step("unreadable", 10 * ROUNDS);
 	pin_to_cpu(0, 0);

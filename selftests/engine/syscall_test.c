@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default per-kernel
 /* After a system call, a thread goes straight back into its cache, unless the call forbids it. */
 #include <linux/hw_breakpoint.h>
 #include <sys/prctl.h>

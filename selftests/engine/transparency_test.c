@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default pti(translate)
 /* What a program asks of the kernel and the C library works the same while it is traced. */
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -311,7 +312,7 @@ TEST_F(transparency, shadow_stack_accepts_every_return)
 	/* Both traced runs step the 600 instructions that have a shadow stack. */
 	may_step("shstk", 2 * 610);
 	if (call_on_shadow_stack(0))
-		SKIP(return, "this CPU or kernel has no user shadow stacks");
+		SKIP(return, "[!user_shstk] this CPU or kernel has no user shadow stacks");
 	EXPECT_TRUE(behaves_as_untraced(variant->engine, use_shadow_stack));
 }
 

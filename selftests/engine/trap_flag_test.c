@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long kvm pti quick-pti(translate)
 /* A traced program never sees our trap flag or traps, cannot clear it, and keeps its own. */
 #include <sched.h>
 #include <spawn.h>

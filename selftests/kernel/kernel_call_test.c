@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long per-kernel
 /* The driver's trace of system calls, as libipt decodes it against /proc/kcore. */
 #include <asm/ldt.h>
 #include <asm/prctl.h>
@@ -314,7 +315,7 @@ TEST(what_cannot_be_stepped_is_left_out_and_flagged)
 	EXPECT_EQ(CALLS, calls_of("__x64_sys_modify_ldt"));
 	/* Where the driver hooks cross calls, the LLDT lies in the gap that its hook begins. */
 	if (!calls_of("flush_ldt"))
-		SKIP(return, "the driver hooks this kernel's cross calls");
+		SKIP(return, "[linux>=6.13] the driver hooks this kernel's cross calls");
 	EXPECT_LE(CALLS, statistic("kernel_cuts") - cuts);
 	EXPECT_LT(0, rec.partials);
 }
@@ -333,7 +334,7 @@ TEST(a_long_call_is_cut_short)
 	struct perf_event_attr attr = kernel_attr(NULL, NULL);
 
 	if (!getenv("LONG"))
-		SKIP(return, "slow; set LONG=1");
+		SKIP(return, "[!long] slow; set LONG=1");
 	start(&attr, &(struct trace_options) { .snapshot = true }, read_megabytes);
 	child_run(&child, 1);
 	recorder_stop(&rec);
@@ -540,7 +541,7 @@ static void restore_module(void)
 int main(int argc, char **argv)
 {
 	if (access("/proc/kcore", R_OK))
-		ksft_exit_skip("the kernel has no /proc/kcore\n");
+		ksft_exit_skip("[debug] the kernel has no /proc/kcore\n");
 	if (strcmp(param_get("kernel"), "Y")) {
 		if (!MODULE_FILE)
 			ksft_exit_skip("load the module with kernel=1, or set SOFTPT_KO\n");

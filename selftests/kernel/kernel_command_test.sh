@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow
 # softpt record --kernel, and what softpt report makes of it.
 
 . "$(dirname "$0")/lib/tap.sh"

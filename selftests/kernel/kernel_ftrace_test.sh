@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: long per-kernel
 # ftrace's function tracer watches the same system calls as softpt, and is the judge.
 
 . "$(dirname "$0")/lib/tap.sh"

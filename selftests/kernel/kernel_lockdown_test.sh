@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: lockdown
 # Lockdown refuses kernel mode. It lasts until the next boot, so it needs LOCKDOWN=1.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: long per-kernel
 # Stock perf records system calls and decodes them without an error, and softpt report agrees.
 
 . "$(dirname "$0")/lib/tap.sh"

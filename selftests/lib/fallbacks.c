@@ -26,8 +26,15 @@ struct reading {
 	__u64 steps, fallbacks[NR_REASONS];
 };
 
+struct allowance {
+	__u64 count;
+	const char *file;	/* of the call of may_step(); NULL for may_step_racy() */
+	int line;
+};
+
 static struct reading start;
-static __u64 *allowed;
+/* By reason, in memory that all of a case's processes share. */
+static struct allowance *allowed;
 
 static __u64 number(const char *folder, const char *name)
 {
@@ -55,13 +62,13 @@ static struct reading take_reading(void)
 	return now;
 }
 
-void may_step(const char *reason, __u64 count)
+void fallbacks_allow(const char *reason, __u64 count, const char *file, int line)
 {
 	for (size_t i = 0; i < NR_REASONS; i++) {
 		if (strcmp(reason, reasons[i]))
 			continue;
 		if (allowed)
-			allowed[i] = count;
+			allowed[i] = (struct allowance) { count, file, line };
 		return;
 	}
 	die("no fallback reason is called %s; see " STATISTICS "/fallback_reasons", reason);
@@ -73,28 +80,54 @@ void fallbacks_start(void)
 	start = take_reading();
 }
 
-bool fallbacks_are_within_bound(void)
+static bool is_within_bound(const struct reading *used)
 {
-	__u64 bound = DEFAULT_FALLBACKS + allowed[ANY], total;
-	struct reading end = take_reading();
+	__u64 bound = DEFAULT_FALLBACKS + allowed[ANY].count, total = used->fallbacks[ANY];
 
-	if (end.load != start.load)
-		start = (struct reading) {};
-	if (end.steps == start.steps)
+	if (!used->steps)
 		return true;
-
-	total = end.fallbacks[ANY] - start.fallbacks[ANY];
-	fprintf(stderr, "# %llu steps, %llu fallbacks", end.steps - start.steps, total);
+	fprintf(stderr, "# %llu steps, %llu fallbacks", used->steps, total);
 	for (size_t i = ANY + 1; i < NR_REASONS; i++) {
-		__u64 count = end.fallbacks[i] - start.fallbacks[i];
+		__u64 count = used->fallbacks[i];
 
 		if (count)
 			fprintf(stderr, ", %s %llu", reasons[i], count);
-		bound += MIN(count, allowed[i] + (i == COLD ? DEFAULT_COLD : 0));
+		bound += MIN(count, allowed[i].count + (i == COLD ? DEFAULT_COLD : 0));
 	}
 	fputc('\n', stderr);
 	if (total > bound)
 		fprintf(stderr, "# not translated: %llu fallbacks more than may_step() allows\n",
 			total - bound);
 	return total <= bound;
+}
+
+/* For the runner, which judges each call of may_step() over all the cases that make it. */
+static void print_bounds(const struct reading *used)
+{
+	for (size_t i = 0; i < NR_REASONS; i++) {
+		const struct allowance *call = &allowed[i];
+
+		if (call->file && call->count < UNBOUNDED)
+			fprintf(stderr, "# may_step %s:%d %s bound=%llu count=%llu\n", call->file,
+				call->line, reasons[i], call->count, used->fallbacks[i]);
+	}
+}
+
+bool fallbacks_check(bool skipped)
+{
+	struct reading end = take_reading(), used = end;
+	bool within;
+
+	if (end.load == start.load) {
+		used.steps -= start.steps;
+		for (size_t i = 0; i < NR_REASONS; i++)
+			used.fallbacks[i] -= start.fallbacks[i];
+	}
+	within = is_within_bound(&used);
+	if (!skipped)
+		print_bounds(&used);
+
+	memset(allowed, 0, NR_REASONS * sizeof(*allowed));
+	start = end;
+	return within;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * The translate engine steps what it cannot translate, with the same results, so a test of it
- * proves nothing unless it also bounds these fallbacks. TEST_HARNESS_MAIN does so for each case.
+ * proves nothing unless it also bounds these fallbacks. selftest.h does so for each case.
  */
 #ifndef SELFTESTS_FALLBACKS_H
 #define SELFTESTS_FALLBACKS_H
@@ -21,11 +21,21 @@
  * Lets the running case have up to @count more fallbacks for @reason, which is a file of debugfs
  * softpt/fallback_reasons, or "any". Any of the case's processes may call it, at any time. A
  * second call for the same reason replaces the first.
+ *
+ * The bound must not be loose either: the runner fails a call that allows over ten times what
+ * any of its cases took (judge_bounds() in tools/vm/verdict.py).
  */
-void may_step(const char *reason, __u64 count);
+#define may_step(reason, count) fallbacks_allow(reason, count, __FILE__, __LINE__)
 
-/* Around a case, in a process that stays root. The second prints what was stepped. */
+/* The same where timing decides the count, so that a run may stay far below the bound. */
+#define may_step_racy(reason, count) fallbacks_allow(reason, count, NULL, 0)
+
+void fallbacks_allow(const char *reason, __u64 count, const char *file, int line);
+
+/* Before the first case, as root. */
 void fallbacks_start(void);
-bool fallbacks_are_within_bound(void);
+
+/* After each case, as root. Prints what was stepped, and returns whether that was allowed. */
+bool fallbacks_check(bool skipped);
 
 #endif

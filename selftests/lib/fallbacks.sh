@@ -13,13 +13,22 @@ AROUND_CASE=within_fallback_bound
 
 # may_step REASON COUNT: lets the running case have up to COUNT more fallbacks for REASON, which
 # is a file of debugfs softpt/fallback_reasons, or "any". COUNT may be "unbounded", only for a
-# case whose code is not known, or which races on purpose.
+# case whose code is not known, or which races on purpose. The runner fails a call that allows
+# over ten times what any of its cases took (judge_bounds() in tools/vm/verdict.py).
 may_step()
+{
+	may_step_racy "$@"
+	[[ $2 == unbounded ]] || fallbacks_callers[$1]=${BASH_SOURCE[1]##*/}:${BASH_LINENO[0]}
+}
+
+# The same where timing decides the count, so that a run may stay far below the bound.
+may_step_racy()
 {
 	[[ $1 == any || -e $STATISTICS/fallback_reasons/$1 || ! -d $STATISTICS/fallback_reasons ]] ||
 		fail "may_step: no reason is called $1; see $STATISTICS/fallback_reasons"
 	[[ $2 =~ ^([0-9]+|unbounded)$ ]] || fail "may_step: $2 is neither a number nor 'unbounded'"
 	fallbacks_allowed[$1]=${2/unbounded/$((1 << 48))}
+	fallbacks_callers[$1]=''
 }
 
 # read_fallbacks ARRAY: by reason. "load" differs for each load of the module.
@@ -46,7 +55,7 @@ read_fallbacks()
 expect_translated()
 {
 	local bound=$((DEFAULT_FALLBACKS + ${fallbacks_allowed[any]:-0})) reason count most total
-	local reasons=
+	local reasons='' place
 	local -A end=()
 
 	read_fallbacks end
@@ -56,6 +65,9 @@ expect_translated()
 		count=$((${end[$reason]} - ${fallbacks_before[$reason]:-0}))
 		most=${fallbacks_allowed[$reason]:-0}
 		fallbacks_before[$reason]=${end[$reason]}
+		place=${fallbacks_callers[$reason]-}
+		[[ -z $place ]] ||
+			echo "# may_step $place $reason bound=$most count=$count" >&"$fallbacks_log"
 		[[ $reason != any && $reason != load && $count != 0 ]] || continue
 		reasons+=", $reason $count"
 		bound=$((bound + (count < most ? count : most)))
@@ -67,7 +79,7 @@ expect_translated()
 
 within_fallback_bound()
 {
-	local -A fallbacks_allowed=() fallbacks_before=()
+	local -A fallbacks_allowed=() fallbacks_callers=() fallbacks_before=()
 
 	read_fallbacks fallbacks_before
 	"$@"

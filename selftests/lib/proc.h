@@ -20,7 +20,7 @@ static inline void wait_for_state(pid_t pid, char state)
 }
 
 /* Can this process write its own read-only pages through /proc/self/mem? */
-#define NO_FORCED_WRITES "this kernel lets only a debugger force a write through /proc"
+#define NO_FORCED_WRITES "[linux>=6.12] only a debugger may force a write through /proc"
 bool can_force_writes(void);
 
 /* Does so, or dies. */

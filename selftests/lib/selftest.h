@@ -5,13 +5,25 @@
 
 #include <errno.h>
 
-/* Emulated guests are slow, and the debug kernel makes them ten times slower. */
+#include "fallbacks.h"
+#include "kselftest.h"
+
+/*
+ * The harness has no hook around a case, but it calls these two functions of kselftest.h before
+ * the first and after each, in a process that stays root whatever the case does. So every case
+ * fails if it has more fallbacks than it may. fallbacks_test.sh checks that this works.
+ */
+#define ksft_set_plan(count) (fallbacks_start(), ksft_set_plan(count))
+#define ksft_test_result_code(code, ...) \
+	ksft_test_result_code(code = fallbacks_check(code == KSFT_SKIP) ? code : KSFT_FAIL, \
+			      __VA_ARGS__)
 #include "kselftest_harness.h"
+
+/* Emulated guests are slow, and the debug kernel makes them ten times slower. */
 #undef TEST_TIMEOUT_DEFAULT
 #define TEST_TIMEOUT_DEFAULT 600
 
 #include "event.h"
-#include "fallbacks.h"
 #include "run.h"
 #include "stepper.h"
 #include "sysfs.h"
@@ -33,54 +45,5 @@
 
 /* Trace options for the variant's engine: OPTIONS(.terms = "tsc"). */
 #define OPTIONS(...) (&(struct trace_options) { .engine = variant->engine, __VA_ARGS__ })
-
-/* The harness has no hook around a case, so each case's function is swapped for the one below. */
-struct bounded_case {
-	struct __test_metadata *test;
-	void (*run)(struct __test_metadata *test, struct __fixture_variant_metadata *variant);
-};
-
-static struct {
-	struct bounded_case *at;
-	size_t count, capacity;
-} bounded_cases;
-
-/* In a child, because a case may drop its privileges or leave events open on itself. */
-static inline void run_bounded_case(struct __test_metadata *test,
-				    struct __fixture_variant_metadata *variant)
-{
-	struct bounded_case *found = bounded_cases.at;
-	bool translated;
-	int status;
-	pid_t pid;
-
-	while (found->test != test)
-		found++;
-	fallbacks_start();
-	pid = MUST(fork());
-	if (!pid) {
-		found->run(test, variant);
-		_exit(test->exit_code);
-	}
-	status = wait_for(pid);
-	translated = fallbacks_are_within_bound();
-	if (translated && WIFSIGNALED(status))
-		raise(WTERMSIG(status));
-	test->exit_code = translated && WIFEXITED(status) ? WEXITSTATUS(status) : KSFT_FAIL;
-}
-
-static inline int run_bounded_cases(int argc, char **argv)
-{
-	for (struct __fixture_metadata *f = __fixture_list; f; f = f->next) {
-		for (struct __test_metadata *test = f->tests; test; test = test->next) {
-			APPEND(&bounded_cases, ((struct bounded_case) { test, test->fn }));
-			test->fn = run_bounded_case;
-		}
-	}
-	return test_harness_run(argc, argv);
-}
-
-/* TEST_HARNESS_MAIN calls this, so every case fails if it has more fallbacks than it may. */
-#define test_harness_run run_bounded_cases
 
 #endif

@@ -71,7 +71,7 @@ need_intel_pt()
 
 	pmu=$(trace_pmu)
 	[[ $pmu == intel_pt ]] || skip "the PMU is called $pmu, not intel_pt"
-	perf_accepts_the_cpu || skip "stock tools record PT only on Intel CPUs"
+	perf_accepts_the_cpu || skip "[amd] stock tools record PT only on Intel CPUs"
 }
 
 # Without times, perf cannot tell apart the threads in a CPU's buffer. In KVM, boot no-kvmclock.

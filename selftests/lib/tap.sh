@@ -21,7 +21,7 @@ echo "TAP version 13"
 # check FUNCTION [ARG...]
 check()
 {
-	local name="$*${ENGINE:+ ($ENGINE)}" log=$tap_dir/log status
+	local name="$*${ENGINE:+ ($ENGINE)}" log=$tap_dir/log start=$SECONDS status
 
 	[[ $name =~ ${ONLY:-} ]] || return 0
 	[[ -z ${EXCEPT:-} || ! $name =~ $EXCEPT ]] || return 0
@@ -36,6 +36,7 @@ check()
 	) > "$log" 2>&1 < /dev/null
 	status=$?
 	rm -rf "$tap_dir/case"
+	((SECONDS - start < 5)) || echo "# the next result took $((SECONDS - start)) s"
 
 	case $status in
 	0)
@@ -80,10 +81,18 @@ fail()
 	exit 1
 }
 
+# skip REASON: the run fails unless REASON starts with a condition that the guest meets, such as
+# [tcg], [!long] or [linux<6.2]. run-tests.sh has the traits that it can name.
 skip()
 {
 	echo "SKIP $*"
 	exit "$KSFT_SKIP"
+}
+
+# For a slow repeat of what other cases cover.
+need_long()
+{
+	[[ -n ${LONG-} ]] || skip "[!long] it is slow; set LONG=1"
 }
 
 # expect_eq EXPECTED SEEN WHAT

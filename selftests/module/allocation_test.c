@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: long debug
 /*
  * Makes each allocation fail once: the Nth in a task, for N = 1, 2, ... until the task gets by
  * with fewer. It takes a kernel with fault injection, whose own checks find leaks and misuse.
@@ -21,7 +22,7 @@
 #define MODULES_START	0xffffffffa0000000ULL
 #define MODULES_KASLR	0xffffffffc0000000ULL
 #define MODULES_END	0xffffffffff000000ULL
-#define NO_INJECTION	"no fault injection in this kernel; use KERNEL=debug"
+#define NO_INJECTION	"[!debug] no fault injection in this kernel; use KERNEL=debug"
 
 static char module_start[24], module_end[24], spared_start[24], spared_end[24];
 

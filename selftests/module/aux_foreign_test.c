@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long debug latest
 /* Beside another PMU with AUX areas, the core may hand either driver the other's private data. */
 #include "lib/foster_ring.h"
 #include "lib/region.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long debug per-kernel
 /* What a user keeps open or mapped must not outlive the module, nor hold up anybody else. */
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
@@ -138,7 +139,7 @@ TEST_F(detached_member, holds_the_module_if_the_counter_goes_afterwards)
 	struct group group;
 
 	if (variant->how == BY_HOTPLUG && access(CPU1_ONLINE, W_OK))
-		SKIP(return, "CPU 1 cannot go offline");
+		SKIP(return, "[one-cpu] CPU 1 cannot go offline");
 	open_group(&group, variant->how);
 	detach(&group);
 	close(group.counter);
@@ -150,7 +151,7 @@ TEST_F(detached_member, holds_the_module_if_the_counter_went_before)
 	struct group group;
 
 	if (variant->how == BY_HOTPLUG && access(CPU1_ONLINE, W_OK))
-		SKIP(return, "CPU 1 cannot go offline");
+		SKIP(return, "[one-cpu] CPU 1 cannot go offline");
 	open_group(&group, variant->how);
 	close(group.counter);
 	detach(&group);

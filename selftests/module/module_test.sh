@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: quick long oldest
 # Loading and unloading, and the module's parameters. SOFTPT_KO names the module's file.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long latest
 /* Newer kernels throttle a whole group from an overflow's NMI, and so stop its trace there. */
 #include "lib/selftest.h"
 #include "lib/test_module.h"
@@ -93,7 +94,7 @@ TEST_F(nmi, a_stop_at_any_moment_leaves_a_trace_that_decodes)
 	char fd[16];
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	may_step("cold", rounds);
 	pin_to_cpu(0, 0);
 	child_start(&child, spin_slowly, state);

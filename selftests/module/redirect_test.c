@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long debug per-kernel
 /*
  * PERF_EVENT_IOC_SET_OUTPUT does not stop an event's children, and the unmapping of their old
  * area then misses them. A warning of the kernel's fails the guest.

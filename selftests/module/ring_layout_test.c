@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long per-kernel
 /* On a kernel whose perf ring is not as the module believes, only what needs the ring is lost. */
 #include <sys/klog.h>
 

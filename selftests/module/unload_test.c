@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long debug oldest
 /* Events that meet the module as it goes or comes. */
 #include "lib/child.h"
 #include "lib/counter.h"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default debug
 /* A thread that needs code translated waits for no more than it must, and holds no cache then. */
 #include <poll.h>
 #include <pthread.h>

@@ -5,7 +5,7 @@
 . "$(dirname "${BASH_SOURCE[0]}")/../lib/tap.sh"
 . "$(dirname "${BASH_SOURCE[0]}")/../../tools/common.sh"
 
-unset MAKEFLAGS MAKELEVEL TESTS ARGS TEST_LOG LOG PLAN GUESTS BRIEF
+unset MAKEFLAGS MAKELEVEL TESTS ARGS TEST_LOG LOG PLAN GUESTS FAILED
 export -n ONLY EXCEPT
 export KERNEL=${KERNEL:-newest}
 

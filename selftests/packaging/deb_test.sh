@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: host
 # The Debian packages.
 . "$(dirname "$0")/common.sh"
 
@@ -19,18 +20,18 @@ packages_are_lintian_clean()
 	lintian --fail-on error,warning "$debs"/*.changes
 }
 
-# The compiler takes many minutes on an emulated CPU. So unless LONG is set, the host
-# compiles the package's source, and DKMS in the guest does everything else.
+# The compiler takes many minutes on an emulated CPU. So unless LONG is set, DKMS in the guest
+# does everything else, with the module that the host has built from the same files.
 packages_install_trace_and_purge()
 {
-	local built=$debs/module
-
+	dpkg-deb -x "$debs"/softpt-dkms_*.deb files
+	diff "$TOP/Kbuild" files/usr/src/softpt-*/Kbuild
+	diff -r "$TOP/driver" files/usr/src/softpt-*/driver
 	if [ -z "${LONG-}" ]; then
-		dpkg-deb -x "$debs"/softpt-dkms_*.deb files
-		make -s -j"$(nproc)" -C "$(guest_kdir)" M="$(echo "$PWD"/files/usr/src/softpt-*)"
-		install -D -t "$built" files/usr/src/softpt-*/softpt.ko
+		mk guest-module
+		install -D -t "$debs/module" "$TOP/build/$KERNEL/softpt.ko"
 	fi
-	mk run LOAD=0 TIMEOUT=3600 CMD='selftests/packaging/deb_guest.sh'
+	mk run LOAD=0 APPEND=mitigations=off TIMEOUT=3600 CMD='selftests/packaging/deb_guest.sh'
 }
 
 check packages_build

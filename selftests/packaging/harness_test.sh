@@ -1,103 +1,173 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The judges of a run must be able to fail it. Nothing here starts a guest.
+# tags: host quick-host
+# The runner and the static checks can fail a run. The guests here are mocks.
 . "$(dirname "$0")/common.sh"
 
-# summary_is LINE STATUS TAP-LINE...
-summary_is()
-{
-	local status=0
+unset LONG V CPU ICOUNT
+export JOBS=2
 
-	printf '%s\n' "${@:3}" >tap
-	"$TOP/tools/tap-summary.sh" tap >summary || status=$?
-	expect_eq "$1, status $2" "$(tail -n 1 summary), status $status" "summary"
+# Makes this directory a checkout with the real runner, three guests, and no tests. A guest is a
+# shell on this machine, which claims to be emulated. GUEST_STATUS is how it ends.
+mock_checkout()
+{
+	mkdir -p tools/vm selftests/{lib,some} build/selftests
+	cp "$TOP"/tools/vm/{*.py,run-tests.sh} tools/vm
+	cp "$TOP/selftests/lib/parameters.sh" selftests/lib
+	cat >tools/vm/guests <<-'END'
+		other	quick,ci	other		WHERE=other
+		main	quick		quick,default	WHERE=main
+		main	ci		slow,default	WHERE=main
+	END
+	cat >tools/vm/run.sh <<-'END'
+		#!/bin/bash
+		SOFTPT_ACCEL=tcg SOFTPT_KERNEL=mock bash -c "$1" && exit "${GUEST_STATUS:-0}"
+	END
+	chmod +x tools/vm/run.sh
 }
 
-summary_counts_each_result_once()
+# mock_test NAME TAGS COMMANDS
+mock_test()
 {
-	summary_is '2 passed, 0 failed' 0 '# ok 1 a' '# ok 2 b' 'ok 1 program'
-	summary_is '1 passed, 1 failed' 1 '# ok 1 a' '# not ok 2 b' 'not ok 1 program'
-	summary_is '1 passed, 1 failed' 1 '# ok 1 a' 'not ok 1 crashed'
-	summary_is '0 passed, 2 failed' 1 '# not ok 1 a' 'not ok - the guest died'
-	summary_is '0 passed, 0 failed' 1 'ok 1 program # EMPTY'
-	summary_is '0 passed, 0 failed' 1 ''
+	[ -e tools ] || mock_checkout
+	printf '#!/bin/bash\n%s\n%s\n' "${2:+# tags: $2}" "$3" >"selftests/some/$1_test.sh"
+	install "selftests/some/$1_test.sh" build/selftests
 }
 
-# skip_is accepted|refused TRAITS PROGRAM REASON
-skip_is()
+# mock_script NAME TAGS COMMANDS: with tap.sh.
+mock_script()
 {
-	local verdict=('1 passed, 1 failed' 1)
-
-	[ "$1" = refused ] || verdict=('1 passed, 0 failed, 1 skipped' 0)
-	summary_is "${verdict[@]}" "# traits: $2" "# selftests: $3" \
-		'# ok 1 a' "# ok 2 b # SKIP $4" "ok 1 $3 # 1 s"
+	mock_test "$1" "$2" ". ${TOP@Q}/selftests/lib/tap.sh; $3; finish"
 }
 
-skip_must_be_listed_for_its_guest_and_test()
+# run_ends_with SUMMARY [NAME]...: its status must agree with that. Leaves its output in out.
+run_ends_with()
 {
-	local watchpoint='a watchpoint hit during a step crashes a TCG guest'
+	local status=0 expected=1
 
-	skip_is accepted 'tcg intel' debugger_test "$watchpoint"
-	skip_is refused 'kvm amd' debugger_test "$watchpoint"
-	skip_is refused 'tcg intel' flow_test "$watchpoint"
-	skip_is refused 'tcg intel' debugger_test "$watchpoint, they say"
-	skip_is refused 'tcg intel' debugger_test ''
-	skip_is accepted 'tcg intel' programs_test.sh 'it is slow; set LONG=1'
-	skip_is refused 'tcg intel long' programs_test.sh 'it is slow; set LONG=1'
+	tools/vm/test.py "${@:2}" >out 2>&1 || status=$?
+	cat out
+	[[ $1 != [1-9]*', 0 failed'* ]] || expected=0
+	expect_eq "$1, status $expected" "$(tail -n 1 out), status $status" "the summary"
 }
 
-# The copy of the summary reads the list beside it.
-refusal_shows_the_line_that_would_accept_it()
+# output_gives SUMMARY STATUS LINE...: for a test that prints the lines and exits with STATUS.
+output_gives()
 {
-	skip_is refused 'tcg intel' gdb_test.sh 'no (such) [thing]?'
-	mkdir tools selftests
-	cp "$TOP/tools/tap-summary.sh" tools
-	grep -A 1 expected-skips summary | tail -n 1 >selftests/expected-skips
-	tools/tap-summary.sh tap
+	mock_test one '' "printf '%s\n' $(printf '%q ' "${@:3}"); exit $2"
+	run_ends_with "$1" one
 }
 
-# fake_test NAME COMMANDS
-fake_test()
+each_result_counts_once()
 {
-	printf '#!/bin/bash\n. %q\n%s\n' "$TOP/selftests/lib/tap.sh" "$2" >"$1"
-	chmod +x "$1"
+	output_gives '2 passed, 0 failed' 0 'ok 1 a' 'ok 2 b'
+	output_gives '1 passed, 1 failed' 1 'ok 1 a' 'not ok 2 b'
+	output_gives '1 passed, 1 failed' 0 'ok 1 a' 'not ok 2 b'
+	output_gives '1 passed, 1 failed' 139 'ok 1 a'
+	output_gives '0 passed, 1 failed' 0 ''
+	output_gives '0 passed, 1 failed' 0 '1..0'
 }
 
-# run_fails REGEX TEST...
-run_fails()
+a_skip_must_name_a_condition_that_the_guest_meets()
 {
-	"$TOP/tools/vm/run-tests.sh" "${@:2}" >tap
-	if "$TOP/tools/tap-summary.sh" tap >summary; then
-		fail "$(cat tap summary)"$'\n'"the run passed"
-	fi
-	expect_match "$1" summary
+	local condition
+
+	for condition in any tcg '!kvm' '!long' 'linux>=2.6' 'linux<100.0'; do
+		output_gives '1 passed, 0 failed, 1 skipped' 0 'ok 1 a' "ok 2 b # SKIP [$condition] why"
+	done
+	for condition in '' ' why' ' why [tcg]' ' [kvm]' ' [!tcg]' ' [linux<2.6]' ' [linux>=100.0]'; do
+		output_gives '1 passed, 1 failed' 0 'ok 1 a' "ok 2 b # SKIP$condition"
+	done
+	expect_match 'b: undeclared skip: .* traits are .*tcg' out
+	LONG=1 PLAN=ci output_gives '1 passed, 1 failed' 0 'ok 1 a' 'ok 2 b # SKIP [!long] slow'
+	output_gives '0 passed, 1 failed' 4 '1..0 # SKIP the softpt command is not installed'
 }
 
-skip_of_a_whole_program_fails()
+a_bound_ten_times_too_loose_fails()
 {
-	fake_test good_test.sh 'check true; finish'
-	fake_test absent_test.sh 'echo "1..0 # SKIP the softpt command is not installed"; exit 4'
-	run_fails 'absent: unexpected skip: .*not installed' good_test.sh absent_test.sh
+	local line='# may_step a.c:7 cold'
+
+	output_gives '1 passed, 0 failed' 0 "$line bound=1000 count=100" 'ok 1 a'
+	expect_match 'nearly a loose bound' out
+	output_gives '1 passed, 1 failed' 0 "$line bound=1001 count=100" 'ok 1 a'
+	expect_match "loose bound: a.c:7: may_step allows 1001 steps for 'cold'.* is 100;" out
+	# Small counts are noise.
+	output_gives '1 passed, 0 failed' 0 "$line bound=500 count=0" 'ok 1 a'
+	output_gives '1 passed, 1 failed' 0 "$line bound=501 count=0" 'ok 1 a'
+	# A case that has not run may be the one that needs it.
+	ONLY=a run_ends_with '1 passed, 0 failed' one
+	output_gives '2 passed, 0 failed' 0 "$line bound=900 count=0" 'ok 1 a' \
+		"$line bound=900 count=800" 'ok 2 b'
 }
 
-stale_choice_in_the_plan_fails()
+# shellcheck disable=SC2016
+tags_choose_guests_and_cases()
 {
-	fake_test good_test.sh 'check true; finish'
-	fake_test empty_test.sh finish
-	run_fails 'ran no case' good_test.sh empty_test.sh
-	run_fails 'ran no case' good_test.sh 'good_test.sh ONLY=typo'
-	run_fails 'ran no case' good_test.sh 'good_test.sh EXCEPT=true'
-	run_fails '-t typo matches no case' 'good_test.sh -t true -t typo'
-	expect_no_match '-t true' summary
+	local note='note() { echo "$WHERE $*${ENGINE:+ $ENGINE}" >>'${PWD@Q}'/ran; }'
+
+	mock_script plain '' "$note; check note plain"
+	mock_script tagged 'slow quick(translate note:b) other(note:a*)' \
+		"$note; check note a1; check_engines note b; check note bb"
+	run_ends_with '3 passed, 0 failed'
+	expect_eq 'main b translate,main plain,other a1' "$(sort ran | paste -sd ,)" "make test"
+	rm ran
+	PLAN=ci run_ends_with '6 passed, 0 failed'
+	expect_eq 'main a1,main b step,main b translate,main bb,main plain,other a1' \
+		"$(sort ran | paste -sd ,)" "CI"
+	run_ends_with '5 passed, 0 failed' tagged
+	GUESTS=other run_ends_with '1 passed, 0 failed'
 }
 
-script_fails_by_itself_if_no_case_matches()
+a_wrong_tag_fails()
 {
-	fake_test good_test.sh 'check true; finish'
-	ONLY=true ./good_test.sh
-	if ONLY=typo ./good_test.sh; then
+	mock_script one typo 'check true'
+	run_ends_with 'softpt: selftests/some/one_test.sh: no guest takes the tag typo; there are:'\
+' default other quick slow'
+	mock_script one 'quick(typo)' 'check true'
+	run_ends_with 'softpt: selftests/some/one_test.sh: the tag quick names typo, which is no'\
+' case there'
+	mock_script one 'quick(true helper)' 'helper() { :; }; check true'
+	run_ends_with '1 passed, 1 failed'
+	expect_match 'helper, which its tag names, matches no case' out
+}
+
+a_guest_that_dies_takes_only_its_test_along()
+{
+	# shellcheck disable=SC2016
+	mock_test a '' 'echo "ok 1 a"; kill $PPID'
+	mock_script b '' 'check true'
+	run_ends_with '2 passed, 1 failed'
+	expect_match '^FAIL main a: the guest died' out
+	GUEST_STATUS=125 run_ends_with '1 passed, 1 failed' b
+	echo 'exit 125' | sed '1i #!/bin/sh' >tools/vm/run.sh
+	run_ends_with '0 passed, 2 failed' b
+	expect_match 'these did not run: b' out
+}
+
+only_what_failed_runs_again()
+{
+	local name
+
+	for name in a b c d e f; do
+		mock_script $name '' 'check true'
+	done
+	mock_script g 'default other' "check test \$WHERE = main -o -e ${PWD@Q}/fixed"
+	run_ends_with '7 passed, 1 failed'
+	run_ends_with '1 passed, 0 failed' a
+	FAILED=1 run_ends_with '0 passed, 1 failed'
+	touch fixed
+	FAILED=1 run_ends_with '1 passed, 0 failed'
+	FAILED=1 run_ends_with "softpt: FAILED=1: build/$KERNEL/test.failed lists no such test"
+}
+
+a_choice_that_matches_no_case_fails()
+{
+	mock_script one '' 'check true'
+	ONLY=true build/selftests/one_test.sh
+	if ONLY=typo build/selftests/one_test.sh; then
 		fail "it passed"
 	fi
+	ONLY=typo ARGS='-t typo' run_ends_with '0 passed, 2 failed'
 }
 
 unknown_names_are_refused()
@@ -118,7 +188,7 @@ every_test_runs_whole()
 	find "$TOP/selftests" -name '*_test.c' ! -path '*/unit/*' -o -name '*_test.sh' |
 		sed -E 's,.*/,,; s/_test\..*//' | sort >all
 	expect_match '^flow$' all
-	PLAN=$1 "$TOP/tools/vm/test.sh" --list | awk 'NF == 2 { print $2 }' | sort -u >planned
+	PLAN=$1 "$TOP/tools/vm/test.py" --list | awk 'NF == 2 { print $2 }' | sort -u >planned
 	expect_eq '' "$(comm -23 all planned)" "tests that no guest runs"
 	expect_match '^unit$' planned
 }
@@ -176,12 +246,14 @@ new_scripts_are_checked_whatever_their_names()
 	check_refuses mypy new.py no-untyped-def 'def f(x):' '    return x'
 }
 
-check summary_counts_each_result_once
-check skip_must_be_listed_for_its_guest_and_test
-check refusal_shows_the_line_that_would_accept_it
-check skip_of_a_whole_program_fails
-check stale_choice_in_the_plan_fails
-check script_fails_by_itself_if_no_case_matches
+check each_result_counts_once
+check a_skip_must_name_a_condition_that_the_guest_meets
+check a_bound_ten_times_too_loose_fails
+check tags_choose_guests_and_cases
+check a_wrong_tag_fails
+check a_guest_that_dies_takes_only_its_test_along
+check only_what_failed_runs_again
+check a_choice_that_matches_no_case_fails
 check unknown_names_are_refused
 check every_test_runs_whole long
 check every_test_runs_whole ci

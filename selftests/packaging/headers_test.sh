@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: host
 # Other kernels, made by editing the guest's headers: the module builds, or says why not.
 . "$(dirname "$0")/common.sh"
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: host
 # Building and installing from the source tree.
 . "$(dirname "$0")/common.sh"
 
@@ -8,7 +9,8 @@ install_honours_destdir_and_prefix()
 	local kdir release
 
 	kdir=$(guest_kdir)
-	mk install KDIR="$kdir" DESTDIR="$PWD/root" PREFIX=/opt/pt
+	# The guest's module is for the same kernel, so it need not be compiled again.
+	mk install KDIR="$kdir" MODULE_DIR="$TOP/build/$KERNEL" DESTDIR="$PWD/root" PREFIX=/opt/pt
 	release=$(ls root/lib/modules)
 	expect_eq "lib/modules/$release/extra/softpt.ko
 opt/pt/bin/softpt
@@ -33,10 +35,10 @@ installed_selftests_run_without_the_checkout()
 
 	at_exit "rm -rf ${tree@Q}"
 	make -s -C "$TOP/selftests" install
-	expect_eq "$("$TOP/tools/vm/test.sh" --list guest | grep -c '^main ')" \
+	expect_eq "$("$TOP/tools/vm/test.py" --list guest | cut -d ' ' -f 2 | sort -u | wc -l)" \
 		"$("$tree/run_kselftest.sh" --list | wc -l)" "installed tests"
 	# The runner opens /dev/stdout again, which a pipe allows and the guest's port does not.
-	mk run CMD="cp -r ${tree@Q} /tmp/tree && cd / && mount -t tmpfs none \$SOFTPT_SRC &&
+	mk run APPEND=pti=off CMD="cp -r ${tree@Q} /tmp/tree && cd / && mount -t tmpfs none \$SOFTPT_SRC &&
 		env -i PATH=/usr/bin /tmp/tree/run_kselftest.sh -t softpt:count_open_test | cat" >log
 	expect_match '^ok 1 selftests: softpt: count_open_test$' log
 }
@@ -55,20 +57,46 @@ bench_measures_the_installed_module()
 	expect_match '^softpt ' log
 }
 
-# The README's commands; one test stands in for all, which would include this one.
+# readme_commands_work TREE UNTRACKED: they add nothing to the files that git lists as UNTRACKED.
+# One test stands in for all, which would include this one.
+readme_commands_work()
+{
+	make -C "$1" demo >log
+	expect_match '^ *[0-9.]+:.*opendir' log
+	TEST_LOG=$PWD/test.log make --no-print-directory -C "$1" test TESTS=count_open >log
+	expect_match '^[1-9][0-9]* passed, 0 failed' log
+	expect_eq "$2" "$(untracked_files "$1")" "files left outside build/"
+}
+
+untracked_files()
+{
+	git -C "$1" ls-files --others --exclude-standard
+}
+
+need_git()
+{
+	git -C "$TOP" rev-parse HEAD || skip "[any] this tree is not a git checkout"
+}
+
+# CI starts from a fresh clone, and .ci/run lists the untracked files before it builds anything.
+this_tree_runs_demo_and_tests()
+{
+	need_git
+	readme_commands_work "$TOP" "${UNTRACKED_BEFORE-$(untracked_files "$TOP")}"
+}
+
 fresh_clone_runs_demo_and_tests()
 {
-	git -C "$TOP" rev-parse HEAD || skip "this tree is not a git checkout"
+	need_long
+	need_git
 	git clone -q "file://$TOP" softpt
-	make -C softpt demo >log
-	expect_match '^ *[0-9.]+:.*opendir' log
-	make --no-print-directory -C softpt test TESTS=count_open >log
-	expect_match '^[1-9][0-9]* passed, 0 failed' log
-	expect_eq '' "$(git -C softpt status --porcelain)" "files left outside build/"
+	readme_commands_work softpt ''
+	git -C softpt diff --exit-code
 }
 
 check install_honours_destdir_and_prefix
 check installed_selftests_run_without_the_checkout
 check bench_measures_the_installed_module
+check this_tree_runs_demo_and_tests
 check fresh_clone_runs_demo_and_tests
 finish

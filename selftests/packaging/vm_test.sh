@@ -1,6 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The harness, on which every other result rests, must not pass a failed guest.
+# tags: host
+# run.sh reports a failed guest as failed, and boots it as the manual says.
 . "$(dirname "$0")/common.sh"
 
 # expect_guest STATUS COMMAND: leaves its output in out and err.
@@ -59,7 +60,7 @@ choice_that_matches_no_case_fails()
 	local status=0
 
 	TEST_LOG=$PWD/log ARGS='-t typo' ONLY=typo APPEND=pti=off JOBS=1 \
-		"$TOP/tools/vm/test.sh" count_open module >out || status=$?
+		"$TOP/tools/vm/test.py" count_open module >out || status=$?
 	expect_eq 1 "$status" "exit status"
 	expect_match 'ONLY=typo matches no case' out
 	expect_match '-t typo matches no case' out

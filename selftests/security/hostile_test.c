@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long latest pti
 /* A watched process that abuses its cache or its events gains nothing, and misleads nobody. */
 #include <asm/perf_regs.h>
 #include <elf.h>
@@ -352,7 +353,7 @@ static long resident_growth(void (*keep)(const struct mapping *))
 TEST(a_sealed_cache_gives_its_pages_back)
 {
 	if (syscall(SYS_mseal, shared_memory(PAGE_BYTES), PAGE_BYTES, 0))
-		SKIP(return, "this kernel has no mseal()");
+		SKIP(return, "[linux<6.10] this kernel has no mseal()");
 	EXPECT_GT(512, resident_growth(seal));
 }
 

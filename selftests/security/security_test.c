@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default latest
 /* Who may trace whom, at each perf_event_paranoid level, and what that may cost. */
 #include <fcntl.h>
 #include <grp.h>
@@ -210,7 +211,7 @@ static bool become_owner_of(pid_t pid, int cpu)
 	return !passive_errno(pid, cpu);
 }
 
-#define ONLY_ROOT "at this level the kernel lets only root open events"
+#define ONLY_ROOT "[any] at this level the kernel lets only root open events"
 
 static void record(struct recorder *rec, pid_t pid, int cpu)
 {
@@ -234,7 +235,7 @@ TEST_F(security, per_cpu_event_neither_traces_nor_steps_nor_stalls_other_tasks)
 		start_victim(&children[i], i < ARRAY_SIZE(others) ? &others[i] : &undumpable);
 	start_victim(&own, &owner);
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
-		SKIP(return, "the owner needs a CPU of its own");
+		SKIP(return, "[one-cpu] the owner needs a CPU of its own");
 	pin_to_cpu(0, 1);
 	if (!become_owner_of(-1, 0))
 		SKIP(return, ONLY_ROOT);

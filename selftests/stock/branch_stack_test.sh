@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow
 # Stock perf records branch stacks, and BOLT and AutoFDO make a working program from them. The
 # commands are those of Documentation/tools.rst.
 

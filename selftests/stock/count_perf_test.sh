@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(perf_stat_counts_exactly)
 # Stock perf lists, counts and samples the counting PMU. The expected numbers
 # follow from the source of progs/counted.S.
 

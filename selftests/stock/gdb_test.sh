@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(translate steps_stops_and_goes_back)
 # Stock gdb records with "record btrace pt", and its histories have no gaps.
 
 . "$(dirname "$0")/lib/tap.sh"

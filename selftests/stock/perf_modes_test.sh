@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(translate attaches_to_a_running_process filter_yields_one_function)
 # Stock perf's other ways to record: attaching, whole CPUs, filters, snapshots, time.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,5 +1,8 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow
+# tags: quick(translate lists_a_directory follows_threads_forks_and_signals
+# tags:     generated_code_decodes_through_jitdump)
 # Stock perf records real programs, and decodes them without an error.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: icount icount-kernel
 # perf's own test_intel_pt.sh, unmodified, under the default engine (both with LONG=1).
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow
 # The README's program, and each example of one chapter of Documentation/tools.rst, work as they
 # are printed, and print what they show.
 

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: slow quick(replays:threads gdb_goes_back_to_a_watchpoint) cloud(replays:threads)
 # Stock rr records and replays under "softpt rr". At each event of a replay, rr itself compares the
 # count of branches and all registers with those of the recording.
 
@@ -83,7 +84,7 @@ gdb_goes_back_to_a_breakpoint_and_on_to_a_watchpoint()
 
 gdb_goes_back_to_a_watchpoint()
 {
-	! is_emulated || skip "a watchpoint hit during a step crashes a TCG guest"
+	! is_emulated || skip "[tcg] a watchpoint hit during a step crashes a TCG guest"
 	debug <<-'END'
 		tbreak milestone if number == 3
 		continue

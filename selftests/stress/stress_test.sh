@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: quick long debug debug-kernel
 # The stress run; see stress/main.c. MINUTES= sets its length and SEED= its choices.
 # The module is reloaded if SOFTPT_KO names its file. With kernel=1, system calls are traced too.
 . "$(dirname "$0")/lib/tap.sh"

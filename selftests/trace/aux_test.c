@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate) per-kernel(translate)
 /* Full-trace mode: aux_head, aux_tail, wake-ups, wrapping, loss, and the statistics. */
 #include <signal.h>
 #include <sys/resource.h>

@@ -1,5 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
+# tags: unstable-tsc kvm(translate per_thread_recording_needs_no_conversion)
 # Recording without a TSC conversion, as on kvmclock. Boot with tsc=unstable to get that.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default debug(translate) per-kernel(translate)
 /* The term "code": libipt decodes generated code from nothing but what the pipe delivers. */
 #include <fcntl.h>
 #include <poll.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long oldest
 /* What sysfs publishes, and which configurations are refused. */
 #include <fcntl.h>
 

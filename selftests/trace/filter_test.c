@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate) oldest(translate)
 /* Address filters. */
 #include <dlfcn.h>
 #include <sys/mman.h>

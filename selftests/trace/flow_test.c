@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow per-kernel(translate) pti(translate) quick-pti(translate)
 /* The decoded trace equals what a ptrace single-stepper sees, address for address. */
 #include <signal.h>
 #include <sys/mman.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate)
 /* With "lossless" a thread waits for its reader; without, every loss is flagged. */
 #include <poll.h>
 #include <sys/prctl.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: quick long latest
 /* AUX pause and resume: other events of the group switch the trace off and on. */
 #include "lib/selftest.h"
 #include "lib/workloads.h"
@@ -60,7 +61,7 @@ ENGINE_VARIANTS(pause);
 
 FIXTURE_SETUP(pause) {
 	if (!kernel_has_pause())
-		SKIP(return, "the kernel has no AUX pause and resume");
+		SKIP(return, "[linux<6.12] the kernel has no AUX pause and resume");
 }
 
 FIXTURE_TEARDOWN(pause) {

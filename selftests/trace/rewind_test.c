@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: default per-kernel(translate)
 /* A reader that sets aux_head to 0, as honggfuzz does after each input, gets only new trace. */
 #include "lib/selftest.h"
 #include "lib/workloads.h"

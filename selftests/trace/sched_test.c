@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate) latest(translate)
 /* When an event traces which thread. */
 #include <elf.h>
 #include <fcntl.h>
@@ -59,7 +60,7 @@ TEST_F(sched, second_event_on_a_task_is_busy) {
 
 TEST_F(sched, second_event_on_a_cpu_is_busy) {
 	if (one_cpu())
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	recorder_open_attr(&self->rec, &self->attr, OPTIONS(), -1, 0);
 	EXPECT_EQ(EBUSY, event_open_errno(&self->attr, -1, 0));
 	EXPECT_EQ(0, event_open_errno(&self->attr, -1, 1));
@@ -177,7 +178,7 @@ static long turns_on_each_cpu(void *unused)
 
 TEST_F(sched, trace_follows_a_thread_between_cpus) {
 	if (one_cpu())
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	child_start(&self->child, turns_on_each_cpu, NULL);
 	START(self->child.pid, -1);
 	child_run(&self->child, 1);
@@ -186,7 +187,7 @@ TEST_F(sched, trace_follows_a_thread_between_cpus) {
 
 TEST_F(sched, event_bound_to_a_cpu_sees_only_that_cpu) {
 	if (one_cpu())
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	child_start(&self->child, turns_on_each_cpu, NULL);
 	START(self->child.pid, 1);
 	child_run(&self->child, 1);
@@ -206,7 +207,7 @@ TEST_F(sched, cpu_event_sees_every_task_on_its_cpu) {
 	struct child other;
 
 	if (one_cpu())
-		SKIP(return, "needs two CPUs");
+		SKIP(return, "[one-cpu] needs two CPUs");
 	child_start(&self->child, turns_on_each_cpu, NULL);
 	child_start(&other, turns_on_each_cpu, NULL);
 	START(-1, 1);
@@ -248,7 +249,7 @@ TEST_F(sched, event_passed_over_a_socket_outlives_its_opener) {
 
 TEST_F(sched, thread_is_traced_while_its_cpu_goes_offline) {
 	if (access(CPU1_ONLINE, W_OK))
-		SKIP(return, "CPU 1 cannot go offline");
+		SKIP(return, "[one-cpu] CPU 1 cannot go offline");
 	child_start(&self->child, turns, TIMES(TURNS));
 	pin_to_cpu(self->child.pid, 1);
 	START(self->child.pid, -1);
@@ -265,7 +266,7 @@ TEST_F(sched, thread_is_traced_while_its_cpu_goes_offline) {
 
 TEST_F(sched, cpu_event_ends_with_its_cpu_and_a_new_one_works) {
 	if (access(CPU1_ONLINE, W_OK))
-		SKIP(return, "CPU 1 cannot go offline");
+		SKIP(return, "[one-cpu] CPU 1 cannot go offline");
 	child_start(&self->child, turns, TIMES(TURNS));
 	for (int i = 0; i < 2; i++) {
 		pin_to_cpu(self->child.pid, 1);

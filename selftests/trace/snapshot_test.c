@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate)
 /* Snapshot buffers, and samples that carry the newest trace. */
 #include <sys/ioctl.h>
 #include <sys/ptrace.h>

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+// tags: slow quick(translate)
 /* Timing packets, against readings that the traced thread takes itself. */
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -177,7 +178,7 @@ TEST_F(time, converted_time_lies_between_readings_of_perfs_clock) {
 	child_start(&child, syscall_between_renames, NULL);
 	recorder_open_attr(rec, &attr, OPTIONS(), child.pid, -1);
 	if (!rec->ring.page->cap_user_time_zero)
-		SKIP(return, "this machine's clock gives perf no TSC conversion");
+		SKIP(return, "[kvm-clock] this machine's clock gives perf no TSC conversion");
 	event_enable(rec->fd);
 	child_run(&child, 1);
 	before = time_of_next_rename(&rec->ring);

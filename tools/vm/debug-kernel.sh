@@ -27,7 +27,7 @@ build()
 	! options | cmp -s - "$1/options" || return 0
 	rm -f "$1/options"
 	"$TOP/tools/deps.sh" debug
-	unset MAKEFLAGS W V
+	unset MAKEFLAGS KCFLAGS W V
 	make -s -C "$src" KCONFIG_ALLCONFIG="$config" allnoconfig
 	if lost=$(options | grep -vFxf "$src/.config"); then
 		die "this kernel source does not accept these lines of $config:"$'\n'"$lost"

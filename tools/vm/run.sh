@@ -53,7 +53,7 @@ settings()
 	setting 'export SOFTPT_KERNEL' "$kernel"
 	setting 'export SOFTPT_ACCEL' "$ACCEL"
 	! perf_needs_help || setting 'export SOFTPT_PERF_ANY_VENDOR' 1
-	for name in TERM SEED LONG MINUTES ONLY ICOUNT; do
+	for name in TERM SEED LONG MINUTES ONLY ICOUNT LOCKDOWN; do
 		[ -z "${!name-}" ] || setting "export $name" "${!name}"
 	done
 	setting VM_ACCEL "$ACCEL,$THREADS"
