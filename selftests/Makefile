@@ -52,8 +52,8 @@ endef
 
 $(shell mkdir -p $(OUTPUT)/lib $(OUTPUT)/progs)
 
-$(OUTPUT)/%_test: %_test.c $(LIB)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.c %.S %.o,$^) $(LIB) $(LDLIBS) -o $@
+$(TEST_GEN_PROGS): %: %.o $(LIB)
+	$(CC) $(CFLAGS) $(LDFLAGS) $(filter %.S %.o,$^) $(LIB) $(LDLIBS) -o $@
 
 $(LIB): $(LIB_OBJS)
 	$(RM) $@

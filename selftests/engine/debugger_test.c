@@ -203,7 +203,7 @@ TEST_F(debugger, hits_watchpoints_while_stepping)
 static bool breaks_as_untraced(const char *engine, void (*observer)(struct child *))
 {
 	for (int try = 1; try <= (stray_rf ? 20 : 1); try++) {
-		may_step("breakpoint", try * 2 * TURNS);
+		may_step_racy("breakpoint", try * 2 * TURNS);
 		may_step("cold", try * 5);
 		wrong_hits = false;
 		if (looks_as_untraced(engine, debuggee, observer) && !wrong_hits)

@@ -61,7 +61,7 @@ TEST_F_TIMEOUT(detach, busy_threads_keep_their_registers, 1200)
 	struct child child;
 
 	/* Each attachment starts cold, and is stepped while other threads are making the caches. */
-	may_step("cold", 20 * rounds * THREADS);
+	may_step_racy("cold", 20 * rounds * THREADS);
 	shared = shared_memory(sizeof(*shared));
 	child_start(&child, run_workers, NULL);
 	child_go(&child);

@@ -134,8 +134,8 @@ static bool fits_with_the_spare(child_fn program, void *arg)
 /* Each cache that is taken away costs a few steps. These programs run millions of instructions. */
 static void may_lose_caches(int processes)
 {
-	may_step("cold", 1000 + 10 * processes);
-	may_step("memory", 1000 + 10 * processes);
+	may_step_racy("cold", 1000 + 10 * processes);
+	may_step_racy("memory", 1000 + 10 * processes);
 }
 
 TEST_F(cgroup, python_is_not_killed)
@@ -153,7 +153,7 @@ TEST_F(cgroup, many_sleeping_children_are_not_killed)
 {
 	may_lose_caches(CHILDREN);
 	/* They all wake at once, and few get a cache for their exit. Each loop is 2 * TURNS long. */
-	may_step("memory", CHILDREN * TURNS / 5);
+	may_step_racy("memory", CHILDREN * TURNS / 5);
 	EXPECT_TRUE(fits_with_the_spare(have_sleeping_children, NULL));
 }
 

@@ -32,12 +32,6 @@ run_as_untraced()
 	done
 }
 
-python_runs_as_untraced()
-{
-	[[ $ENGINE == translate ]] || need_long
-	run_as_untraced python3
-}
-
 strace_sees_the_same_calls()
 {
 	local strace=(setarch -R strace --instruction-pointer -e 'trace=write,exit_group' -o)
@@ -49,8 +43,9 @@ strace_sees_the_same_calls()
 }
 
 hide_kernel_symbols
-check_engines run_as_untraced sort ls sqlite3 lua5.4 exceptions \
+check_engines_if_long run_as_untraced sort ls sqlite3 lua5.4 exceptions \
 	hello hello_static hello32 goroutines
-check_engines python_runs_as_untraced
+ENGINE=step check run_as_untraced exceptions hello hello_static
+check_engines_if_long run_as_untraced python3
 check_engines strace_sees_the_same_calls
 finish

@@ -183,7 +183,7 @@ TEST_F_TIMEOUT(random_program, runs_as_under_the_stepper, 1200)
 	size_t landed_inside = 0, in_place = 0;
 
 	/* Each program starts cold, and so does each handler. */
-	may_step("cold", PROGRAMS * (5 + SIGNALS));
+	may_step_racy("cold", PROGRAMS * (5 + SIGNALS));
 	report = shared_memory(sizeof(*report));
 	for (uint64_t seed = first; seed < first + PROGRAMS; seed++) {
 		struct path expected = {};

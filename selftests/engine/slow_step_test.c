@@ -73,8 +73,8 @@ TEST_F(slow_step, code_that_another_thread_maps_meanwhile_is_counted)
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
 		SKIP(return, "[one-cpu] needs two CPUs");
-	may_step("cold", 10 * ROUNDS);
-	may_step("unreadable", 10 * ROUNDS);
+	may_step_racy("cold", 10 * ROUNDS);
+	may_step_racy("unreadable", 10 * ROUNDS);
 	pin_to_cpu(0, 0);
 	REQUIRE(!pthread_create(&mapper, NULL, map_pages, &race));
 	counter = counter_open(variant->engine, INSTRUCTIONS, -1);

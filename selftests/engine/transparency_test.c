@@ -213,7 +213,7 @@ SCENARIO(transparency, interval_timer_does_not_starve_the_thread)
 	struct itimerval every_2_ms = { .it_interval.tv_usec = 2000, .it_value.tv_usec = 2000 };
 
 	/* Of 80,000 instructions. A slow machine steps some, to get past the signals. */
-	may_step("signals", 20000);
+	may_step_racy("signals", 20000);
 	may_step("cold", 100);
 	on_signal(SIGALRM, tick, SA_RESTART);
 	MUST(setitimer(ITIMER_REAL, &every_2_ms, NULL));
@@ -236,7 +236,7 @@ SCENARIO(transparency, timer_faster_than_its_traced_handler_lets_the_thread_fini
 	sigset_t mask;
 
 	/* Of 160,000 instructions or more. Some are stepped to get past the signals. */
-	may_step("signals", 20000);
+	may_step_racy("signals", 20000);
 	may_step("cold", 100);
 	on_signal(SIGALRM, long_tick, SA_RESTART);
 	MUST(setitimer(ITIMER_REAL, &every_ms, NULL));

@@ -63,6 +63,16 @@ check_engines()
 	done
 }
 
+# The same where other tests cover the step engine's part: only LONG=1 repeats it under that.
+check_engines_if_long()
+{
+	if [[ -n ${LONG-} ]]; then
+		check_engines "$@"
+	else
+		ENGINE=translate check "$@"
+	fi
+}
+
 finish()
 {
 	if ((tap_cases == 0)); then

@@ -199,8 +199,8 @@ static void fail_each_in_the_owner(struct __test_metadata *_metadata, const char
 	} while (failed);
 	TH_LOG("%u allocations", nth - 1);
 	/* Each round gives the child, or all on its CPU, new caches; ours can fail too. */
-	may_step("cold", nth * DEFAULT_FALLBACKS);
-	may_step("memory", per_cpu ? UNBOUNDED : 0);
+	may_step_racy("cold", nth * DEFAULT_FALLBACKS);
+	may_step_racy("memory", per_cpu ? UNBOUNDED : 0);
 	EXPECT_GT(nth, 5);
 	EXPECT_EQ(0, child_finish(&child));
 	EXPECT_TRUE(traces_as_stepped(&options, run_chain, NULL));
@@ -298,8 +298,8 @@ static void fail_each_in_the_traced_task(struct __test_metadata *_metadata, cons
 	} while (!nth++ || failed);
 	TH_LOG("%u allocations", nth - 2);
 	/* A failure can leave its round without a cache until the next try. */
-	may_step("memory", nth * whole);
-	may_step("cold", nth * DEFAULT_FALLBACKS);
+	may_step_racy("memory", nth * whole);
+	may_step_racy("cold", nth * DEFAULT_FALLBACKS);
 	WAIT_UNTIL(!statistic("cache_bytes"));
 }
 
@@ -310,6 +310,9 @@ TEST_F_TIMEOUT(allocation, failure_in_a_traced_task_leaves_it_running, 1200)
 
 TEST_F_TIMEOUT(allocation, failure_in_a_traced_task_that_forks_leaves_it_running, 1200)
 {
+	/* The step engine's run has fork's allocations, and the case above has the cache's. */
+	if (!strcmp(variant->engine, "translate") && !getenv("LONG"))
+		SKIP(return, "[!long] slow; set LONG=1");
 	fail_each_in_the_traced_task(_metadata, variant->engine, true);
 }
 

@@ -284,7 +284,7 @@ TEST_F(teardown, is_not_blocked_by_a_process)
 
 	if (variant->obstruct == hold_mmap_lock && !test_module_load(LOCK_MODULE))
 		SKIP(return, NO_TEST_MODULES);
-	may_step("cold", 4 * nr_obstacles);
+	may_step_racy("cold", 4 * nr_obstacles);
 	may_step("unreadable", nr_obstacles);
 	child_start(&rmmod, try_to_unload, NULL);
 	child_start(&bystander, work_loop, TIMES(1000));

@@ -44,7 +44,7 @@ TEST_F(nmi, a_stop_in_a_system_call_loses_nothing_from_before_it)
 	char fd[16];
 
 	/* The first instruction after each start. */
-	may_step("cold", ROUNDS);
+	may_step_racy("cold", ROUNDS);
 	recorder_open(&rec, OPTIONS(), 0);
 	snprintf(fd, sizeof(fd), "%d", rec.fd);
 	event_enable(rec.fd);
@@ -95,7 +95,7 @@ TEST_F(nmi, a_stop_at_any_moment_leaves_a_trace_that_decodes)
 
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
 		SKIP(return, "[one-cpu] needs two CPUs");
-	may_step("cold", rounds);
+	may_step_racy("cold", rounds);
 	pin_to_cpu(0, 0);
 	child_start(&child, spin_slowly, state);
 	pin_to_cpu(child.pid, 1);

@@ -114,15 +114,15 @@ times_a_function()
 
 hide_kernel_symbols
 check_engines attaches_to_a_running_process
-check_engines records_whole_cpus -a
+check_engines_if_long records_whole_cpus -a
 check_engines records_whole_cpus -C 0
 check_engines filter_yields_one_function
-check_engines snapshot_at_a_signal_before_a_wrap
-check_engines snapshot_at_a_signal_after_a_wrap
-check_engines snapshot_at_exit 512 1
-check_engines snapshot_at_exit 4 0
-check_engines samples_carry_the_trace
-check_engines shows_ptwrite_payloads
-check_engines times_a_function tsc naps
-check_engines times_a_function cyc churn
+check_engines_if_long snapshot_at_a_signal_before_a_wrap
+check_engines_if_long snapshot_at_a_signal_after_a_wrap
+check_engines_if_long snapshot_at_exit 512 1
+check_engines_if_long snapshot_at_exit 4 0
+check_engines_if_long samples_carry_the_trace
+check_engines_if_long shows_ptwrite_payloads
+check_engines_if_long times_a_function tsc naps
+check_engines_if_long times_a_function cyc churn
 finish

@@ -62,13 +62,13 @@ counts_fib_calls()
 }
 
 hide_kernel_symbols
-check_engines lists_a_directory
-check_engines compresses_a_file
-check_engines runs_a_pipeline
+check_engines_if_long lists_a_directory
+check_engines_if_long compresses_a_file
+check_engines_if_long runs_a_pipeline
 check_engines follows_threads_forks_and_signals
-check_engines generated_code_decodes_through_jitdump
+check_engines_if_long generated_code_decodes_through_jitdump
 check_engines counts_fib_calls fib noretcomp=0
-check_engines counts_fib_calls fib_static noretcomp
-check_engines counts_fib_calls fib_static noretcomp=0 --per-thread
-check_engines counts_fib_calls fib_32 noretcomp --per-thread
+check_engines_if_long counts_fib_calls fib_static noretcomp
+check_engines_if_long counts_fib_calls fib_static noretcomp=0 --per-thread
+check_engines_if_long counts_fib_calls fib_32 noretcomp --per-thread
 finish

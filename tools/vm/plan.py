@@ -138,10 +138,10 @@ def find_tests(names: list[str], guests: list[Guest]) -> list[Test]:
     return tests if names else sorted(tests, key=lambda test: "slow" not in test.tags)
 
 
-def home_of(test: Test, guests: list[Guest]) -> str | None:
+def home_of(test: Test, guests: list[Guest]) -> str:
     """The guest that runs a test whole when it is asked for by name."""
     names = [guest.name for guest in guests if guest.choice(test) == WHOLE]
-    return "main" if "main" in names else next(iter(names), None)
+    return min(names, key=lambda name: name != "main", default="")
 
 
 def can_run(guest: Guest, user: dict[str, str]) -> bool:
