@@ -54,7 +54,7 @@ check_checkpatch()
 {
 	local user='^(selftests/|tools/|driver/core/portable\.h)' status=0 all
 	local compat='^driver/compat(\.h$|/)'
-	# This advice is to use what only the kernel has.
+	# These checks recommend macros and functions that only the kernel has.
 	local ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,VOLATILE,STRCPY,STRNCPY
 	# A program may well expect ENOSYS.
 	ignore+=,ENOSYS
@@ -75,7 +75,7 @@ check_shellcheck()
 		xargs -r shellcheck -x -P SCRIPTDIR:selftests -e SC2317 -f gcc
 }
 
-# The files that are older than these checks are not held to them.
+# Files that predate flake8 and mypy here are exempt.
 checked_python()
 {
 	scripts py 'python3?' | sed -E -e '\,^Documentation/conf\.py$,d' \

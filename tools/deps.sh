@@ -16,7 +16,7 @@ wanted()
 	fi
 }
 
-first_offered()
+first_available()
 {
 	local name
 
@@ -38,7 +38,7 @@ missing()
 	for choice in $(wanted "$@"); do
 		# dkms does not stand in for dh-dkms where apt offers both.
 		grep -qFx "${choice%%|*}" <<<"$installed" ||
-			grep -qFx "$(first_offered "$choice" 2>/dev/null)" <<<"$installed" ||
+			grep -qFx "$(first_available "$choice" 2>/dev/null)" <<<"$installed" ||
 			echo "$choice"
 	done
 }
@@ -54,7 +54,7 @@ choices=$(missing "$@")
 apt_update
 names=()
 for choice in $choices; do
-	names+=("$(first_offered "$choice")")
+	names+=("$(first_available "$choice")")
 done
 say "installing ${names[*]}"
 # Recommendations would bring in a kernel.

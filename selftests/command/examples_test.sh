@@ -32,8 +32,8 @@ sample_addresses_finds_each_rows_share()
 {
 	local row samples
 
-	# The last instructions before each of some 250 samples.
-	may_step sample 150000
+	# One instruction for each of some 250 samples.
+	may_step sample 750
 	example sample_addresses
 	for row in 0 1 2 3; do
 		read -r _ _ samples _ < <(grep "^row $row:" out.txt)

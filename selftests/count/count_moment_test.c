@@ -207,7 +207,7 @@ TEST_F(moment, registers_stack_call_chain_and_address_are_those_before_the_instr
 }
 
 /* One sample in each run, a little later each time. The thread comes to it from its cache. */
-TEST_F(moment, that_holds_at_the_end_of_a_long_period)
+TEST_F(moment, the_sampled_state_is_exact_at_the_end_of_a_long_period)
 {
 	const __u64 turns = strcmp(variant->engine, "step") ? TURNS : 40;
 	struct sampler sampler;
@@ -274,7 +274,7 @@ static int load_bpf_program(int map, int verdict)
 	return MUST(bpf(BPF_PROG_LOAD, &attr));
 }
 
-TEST_F(moment, a_bpf_program_sees_it_and_decides_on_the_sample)
+TEST_F(moment, a_bpf_program_sees_the_sampled_state_and_decides_on_the_sample)
 {
 	struct perf_event_attr attr = sampler_attr(variant->engine, STORES, PERIOD);
 	static union bpf_attr array = {

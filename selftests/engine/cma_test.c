@@ -14,7 +14,7 @@ static __u64 free_cma(void)
 	return KIB(keyed_number("/proc/meminfo", "CmaFree:"));
 }
 
-TEST(its_pages_are_not_held)
+TEST(traced_code_holds_no_cma_pages)
 {
 	__u64 before, protections = statistic("protections");
 	char text[KIB(8)];

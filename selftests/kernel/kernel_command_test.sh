@@ -172,7 +172,7 @@ a_snapshot_ends_in_the_last_call()
 	expect_ge 99 "$(sum 1 k:__x64_sys_rmdir)" "calls that the buffer has kept"
 }
 
-mistakes_get_their_cure()
+refusals_name_the_fix()
 {
 	refuses 2 "no system call is named 'rmdri'" record --kernel=mkdir,rmdri true
 	refuses 2 "no system call is named ''" record --kernel= true
@@ -206,6 +206,6 @@ check a_filter_names_kernel_functions
 check patched_code_is_followed
 check a_module_that_is_loaded_meanwhile_is_saved
 check a_snapshot_ends_in_the_last_call
-check mistakes_get_their_cure
+check refusals_name_the_fix
 check the_library_traces_a_call
 finish

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The addresses that a trace gives away, for when the code that it came from is not at hand. */
+/* The addresses in a trace's packets, for when the traced code is not available. */
 #ifndef SELFTESTS_ADDRESSES_H
 #define SELFTESTS_ADDRESSES_H
 
@@ -10,7 +10,7 @@
 
 #define USER_END (1ULL << 56)
 
-/* Whether a TIP, TIP.PGE, TIP.PGD or FUP has an address from @low up to, and without, @high. */
+/* Whether a TIP, TIP.PGE, TIP.PGD or FUP has an address in [@low, @high). */
 bool trace_has_ip(const struct bytes *trace, __u64 low, __u64 high);
 
 #endif

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What the counters should make of a path through this process's 64-bit code.
- * Zydis classifies the instructions, so the driver's classifier has no say.
+ * The counts to expect for a path through this process's 64-bit code.
+ * Zydis classifies the instructions, so they do not depend on the driver's classifier.
  */
 #ifndef SELFTESTS_CENSUS_H
 #define SELFTESTS_CENSUS_H

@@ -8,7 +8,7 @@
 
 #include "recorder.h"
 
-/* From Linux 6.18, perf_mmap() warns of that for any PMU; see troubleshooting.rst. */
+/* From Linux 6.18, perf_mmap() warns of such a ring for any PMU; see troubleshooting.rst. */
 #define NO_FOSTER_RING "[linux>=6.18] this kernel warns when a redirected event maps an AUX area"
 bool foster_ring_is_possible(void);
 

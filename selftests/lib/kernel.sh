@@ -11,7 +11,7 @@ traces_the_kernel()
 	[[ $(< "/sys/bus/event_source/devices/$(trace_pmu)/caps/user_only") == 0 ]]
 }
 
-# Outside a case. If the module lacks kernel=1, it has that until the script ends.
+# Outside a case. If the module lacks kernel=1, it is reloaded with it until the script ends.
 need_kernel_trace()
 {
 	local load

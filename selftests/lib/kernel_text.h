@@ -10,7 +10,7 @@
 /* Returns false if /proc/kcore lacks those bytes. */
 bool kernel_read(void *to, __u64 address, size_t size);
 
-/* The address of a function; and, unless @size is NULL, the distance to the next. Or dies. */
+/* A function's address, and in @size, if given, the distance to the next. Dies if unknown. */
 __u64 kernel_symbol(const char *name, __u64 *size);
 
 #endif

@@ -16,13 +16,13 @@ size_t path_visits(const struct path *path, __u64 ip);
 /* The index of the first visit to @ip at or after @from, or @path->count. */
 size_t path_find(const struct path *path, size_t from, __u64 ip);
 
-/* Keeps what lies from the first visit to @first up to, and without, the next one to @end. */
+/* Keeps what lies from the first visit to @first until just before the next visit to @end. */
 void path_crop(struct path *path, __u64 first, __u64 end);
 
-/* Keeps the instructions from address @low up to, and without, @high. */
+/* Keeps the instructions at addresses in [@low, @high). */
 void path_keep_range(struct path *path, __u64 low, __u64 high);
 
-/* Prints where the paths part, if they do. An empty path equals nothing. */
+/* Prints where the paths first differ, if they do. An empty path equals nothing. */
 bool path_equal(const struct path *expected, const struct path *seen);
 
 void path_free(struct path *path);

@@ -23,7 +23,7 @@ static inline void wait_for_state(pid_t pid, char state)
 #define NO_FORCED_WRITES "[linux>=6.12] only a debugger may force a write through /proc"
 bool can_force_writes(void);
 
-/* Does so, or dies. */
+/* Writes to read-only memory through /proc/self/mem, or dies. */
 void force_write(void *at, const void *bytes, size_t size);
 
 struct mapping {

@@ -32,7 +32,7 @@ struct randprog {
 
 /*
  * Half of all seeds give a low address, more than 2 GiB from any library or code cache.
- * Half put the code in a file: the translator makes other code for anonymous memory.
+ * Half put the code in a file: the translator treats anonymous memory differently.
  */
 int randprog_create(struct randprog *prog, uint64_t seed);
 void randprog_destroy(struct randprog *prog);

@@ -37,7 +37,7 @@ static inline void emit32(struct emitter *e, uint32_t value)
 	emit_bytes(e, &value, sizeof(value));
 }
 
-/* Any register but RSP; often R11, which an engine is most tempted to borrow. */
+/* Any register but RSP; often R11, the likeliest scratch register of an engine. */
 static inline int any_reg(struct emitter *e)
 {
 	int reg = rng_below(&e->rng, 20);

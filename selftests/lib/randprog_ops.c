@@ -10,7 +10,7 @@ static uint64_t *any_variable(struct emitter *e)
 	return &e->variables[rng_below(&e->rng, RANDPROG_VARIABLES - 2)];
 }
 
-/* ADD, ADC, SBB, SUB, XOR or CMP. AND and OR would wear the values down to constants. */
+/* ADD, ADC, SBB, SUB, XOR or CMP. AND and OR would soon make the values constant. */
 static int any_arithmetic(struct emitter *e)
 {
 	static const int kinds[] = { 0, 2, 3, 5, 6, 7 };

@@ -48,7 +48,7 @@ void region_count(int fd, unsigned long flags, child_fn work, long arg)
 
 void region_step(struct path *path, child_fn work, long arg)
 {
-	/* The ioctls fail, so the module has no part in the reference. */
+	/* The ioctls fail, so the reference does not depend on the module. */
 	struct region region = between_ioctls(-1, 0, work, arg);
 
 	step_function(path, region_run, &region);

@@ -40,7 +40,7 @@ can_reload()
 	[[ -f ${SOFTPT_KO:-} ]]
 }
 
-# without_module COMMAND...: for a baseline that the module can have no part in.
+# without_module COMMAND...: runs it with the module unloaded, as a baseline.
 without_module()
 {
 	local load

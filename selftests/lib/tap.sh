@@ -63,7 +63,7 @@ check_engines()
 	done
 }
 
-# The same where other tests cover the step engine's part: only LONG=1 repeats it under that.
+# For a case whose step engine run other tests cover: only LONG=1 runs it under both engines.
 check_engines_if_long()
 {
 	if [[ -n ${LONG-} ]]; then

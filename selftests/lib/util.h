@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Odds and ends. A chore that fails ends the test, so scenarios need not check chores. */
+/* Small helpers. One that fails ends the test, so callers need not check it. */
 #ifndef SELFTESTS_UTIL_H
 #define SELFTESTS_UTIL_H
 

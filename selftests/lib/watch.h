@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Putting a thread under an engine in one line, and waiting for what the driver does later. */
+/* Opening a counter on a thread, and waiting for the driver's asynchronous work. */
 #ifndef SELFTESTS_WATCH_H
 #define SELFTESTS_WATCH_H
 

@@ -127,7 +127,7 @@ TEST_F(waits, reclaim_takes_the_cache_of_a_thread_that_waits_for_mmap_lock)
 	EXPECT_EQ(0, child_finish(&child));
 }
 
-TEST_F(waits, so_does_the_end_of_the_event_and_the_thread_can_be_killed)
+TEST_F(waits, closing_the_event_frees_the_cache_of_a_waiting_thread_which_can_be_killed)
 {
 	struct child child;
 

@@ -117,7 +117,7 @@ needs_no_privilege_and_leaves_the_program_alone()
 	cmp recorded.txt out
 }
 
-refusals_name_the_cure()
+refusals_name_the_fix()
 {
 	may_stop 0
 	refuses 2 'give the arguments for rr' softpt rr
@@ -133,5 +133,5 @@ check replays family --no-syscall-buffer
 check gdb_goes_back_to_a_breakpoint_and_on_to_a_watchpoint
 check gdb_goes_back_to_a_watchpoint
 check needs_no_privilege_and_leaves_the_program_alone
-check refusals_name_the_cure
+check refusals_name_the_fix
 finish

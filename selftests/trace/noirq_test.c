@@ -56,7 +56,7 @@ TEST_F(noirq, page_faults_leave_no_mark)
 	EXPECT_TRUE(traces_as_stepped(OPTIONS(.terms = "tsc,noirq"), touch_pages, pages));
 }
 
-TEST_F(noirq, each_signal_handler_does)
+TEST_F(noirq, each_signal_handler_leaves_a_mark)
 {
 	struct sigaction action = { .sa_sigaction = work_unprotect, .sa_flags = SA_SIGINFO };
 	void *pages = map_pages(PROT_READ);

@@ -32,6 +32,7 @@ $(O)/encoder_test: $(O)/random_flow.o $(ENCODER)
 $(O)/cache_test $(O)/encoder_test: LDLIBS += -lipt
 $(O)/decoder_test: $(O)/random_flow.o $(O)/hardware_trace.o $(ENCODER) $(DECODER)
 $(O)/errata_test: $(DECODER) $(O)/command/image/ranges.o
+$(O)/decoder_test $(O)/errata_test: $(O)/libipt_flow.o
 $(O)/decoder_test $(O)/errata_test: LDLIBS += -lipt
 $(O)/recording_test: | $(SANITIZED)
 $(O)/recording_test.o: UNIT_CFLAGS += -DSOFTPT='"$(SANITIZED)"' \

@@ -2,6 +2,7 @@
 /* The report's decoder must find what libipt finds, and survive any input. */
 #include "decode/decoder.h"
 #include "hardware_trace.h"
+#include "libipt_flow.h"
 #include "pt/internal.h"
 #include "unit.h"
 
@@ -115,9 +116,22 @@ static int read_for_libipt(uint8_t *bytes, size_t size, const struct pt_asid *as
 	return walk_read(&walk, ip, bytes, size) ?: -pte_nomap;
 }
 
+static void take_instruction(const struct pt_insn *insn, void *path)
+{
+	add_step(path, insn->ip, insn->mode == ptem_64bit ? 64 : 32, 0);
+}
+
+static void take_event(const struct pt_event *event, void *path)
+{
+	if (event->type == ptev_async_disabled)
+		add_step(path, event->variant.async_disabled.at, 0, event->tsc);
+	else if (event->type == ptev_async_branch)
+		add_step(path, event->variant.async_branch.from, 0, event->tsc);
+}
+
 static void decode_with_libipt(void)
 {
-	struct pt_insn_decoder *decoder;
+	const struct libipt_client client = { read_for_libipt, take_instruction, take_event };
 	struct pt_config config;
 	int status;
 
@@ -128,26 +142,9 @@ static void decode_with_libipt(void)
 	config.cpuid_0x15_ebx = rates.tsc_ticks;
 	config.mtc_freq = rates.mtc_period;
 	config.nom_freq = rates.nonturbo_ratio;
-	decoder = pt_insn_alloc_decoder(&config);
-	pt_image_set_callback(pt_insn_get_image(decoder), read_for_libipt, NULL);
 	theirs.len = 0;
-	for (status = pt_insn_sync_forward(decoder); status >= 0;) {
-		struct pt_insn insn = {};
-		struct pt_event event = {};
-
-		if (status & pts_event_pending)
-			status = pt_insn_event(decoder, &event, sizeof(event));
-		else
-			status = pt_insn_next(decoder, &insn, sizeof(insn));
-		if (insn.iclass != ptic_error)
-			add_step(&theirs, insn.ip, insn.mode == ptem_64bit ? 64 : 32, 0);
-		else if (status >= 0 && event.type == ptev_async_disabled)
-			add_step(&theirs, event.variant.async_disabled.at, 0, event.tsc);
-		else if (status >= 0 && event.type == ptev_async_branch)
-			add_step(&theirs, event.variant.async_branch.from, 0, event.tsc);
-	}
+	status = libipt_decode(&config, &client, &theirs);
 	expect(status == -pte_eos, "libipt says '%s'", pt_errstr(pt_errcode(status)));
-	pt_insn_free_decoder(decoder);
 }
 
 /* Each region is a binary and has two functions.  The decoder only compares such pointers. */

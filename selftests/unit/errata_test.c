@@ -5,6 +5,7 @@
 #include "decode/decoder.h"
 #include "image/binary.h"
 #include "image/ranges.h"
+#include "libipt_flow.h"
 #include "unit.h"
 
 #define USER	0x401000
@@ -190,11 +191,21 @@ static int read_for_libipt(uint8_t *bytes, size_t size, const struct pt_asid *as
 	return size;
 }
 
+static void take_instruction(const struct pt_insn *insn, void *out)
+{
+	fprintf(out, " %llx", insn->ip - base);
+}
+
+static void take_event(const struct pt_event *event, void *out)
+{
+	if (event->type == ptev_overflow)
+		fputs(" overflow", out);
+}
+
 static void decode_with_libipt(FILE *out, size_t unused)
 {
-	struct pt_insn_decoder *decoder;
+	const struct libipt_client client = { read_for_libipt, take_instruction, take_event };
 	struct pt_config config;
-	int status;
 
 	pt_config_init(&config);
 	config.begin = trace;
@@ -206,24 +217,8 @@ static void decode_with_libipt(FILE *out, size_t unused)
 	config.addr_filter.config.ctl.addr0_cfg = example->filtered;
 	config.addr_filter.addr0_a = base;
 	config.addr_filter.addr0_b = base + TRACED - 1;
-	decoder = pt_insn_alloc_decoder(&config);
-	pt_image_set_callback(pt_insn_get_image(decoder), read_for_libipt, NULL);
-	for (status = pt_insn_sync_forward(decoder); status >= 0;) {
-		struct pt_event event = {};
-		struct pt_insn insn = {};
-
-		if (status & pts_event_pending)
-			status = pt_insn_event(decoder, &event, sizeof(event));
-		else
-			status = pt_insn_next(decoder, &insn, sizeof(insn));
-		if (insn.iclass != ptic_error)
-			fprintf(out, " %llx", insn.ip - base);
-		else if (status >= 0 && event.type == ptev_overflow)
-			fputs(" overflow", out);
-	}
-	if (status != -pte_eos)
+	if (libipt_decode(&config, &client, out) != -pte_eos)
 		fputs(" error", out);
-	pt_insn_free_decoder(decoder);
 }
 
 static void check_all(void (*decoder)(FILE *out, size_t piece), size_t piece)
@@ -249,7 +244,7 @@ static void each_decodes_to_what_ran(void)
 	check_all(decode, sizeof(trace));
 }
 
-static void so_it_does_a_byte_at_a_time(void)
+static void each_decodes_to_what_ran_a_byte_at_a_time(void)
 {
 	check_all(decode, 1);
 }
@@ -263,7 +258,7 @@ int main(void)
 {
 	static const struct unit_test tests[] = {
 		UNIT_TEST(each_decodes_to_what_ran),
-		UNIT_TEST(so_it_does_a_byte_at_a_time),
+		UNIT_TEST(each_decodes_to_what_ran_a_byte_at_a_time),
 		UNIT_TEST(libipt_agrees),
 	};
 

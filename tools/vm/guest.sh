@@ -89,7 +89,8 @@ check_leaks()
 }
 
 # The kernel patches its text as a tracepoint gains its first and second probes. Parallel TCG
-# can then go on running the INT3 that stood there meanwhile, and oops. So come third.
+# can then go on running the INT3 that stood there meanwhile, and oops. So register two probes
+# now, before the module's.
 pin_tracepoints()
 {
 	local instance event

@@ -21,7 +21,7 @@ for name in KERNEL MODEL MEM LOAD MODARGS TIMEOUT; do
 done
 inner+=("$TOP/tools/vm/run.sh" "$1")
 
-# The outer guest is no subject of the test, so it may as well be quick.
+# The outer guest is not under test, so it boots with the fastest settings.
 mem=$(numfmt --from=iec "$(sed -E 's/[0-9]$/&M/' <<<"${MEM^^}")")
 ACCEL=tcg CPU=amd MODEL='' CLOCK=tsc CPUS=1 MEM=$(((mem >> 20) + 1024))M LOAD=0 \
 	LOG=${LOG%.log}-outer.log APPEND='mitigations=off nokaslr' \

@@ -31,7 +31,7 @@ choose_cpu
 choose_command_line
 
 # Whether the guest has the host's CPU, and stock perf records no PT on it.
-perf_needs_help()
+perf_needs_vendor_shim()
 {
 	[[ $ACCEL,${CPU-},$(host_vendor) == kvm,,amd && -e $build/tools/softpt/perf-vendor.so ]]
 }
@@ -52,7 +52,7 @@ settings()
 	setting 'export SOFTPT_KO' "$build/$KERNEL/softpt.ko"
 	setting 'export SOFTPT_KERNEL' "$kernel"
 	setting 'export SOFTPT_ACCEL' "$ACCEL"
-	! perf_needs_help || setting 'export SOFTPT_PERF_ANY_VENDOR' 1
+	! perf_needs_vendor_shim || setting 'export SOFTPT_PERF_ANY_VENDOR' 1
 	for name in TERM SEED LONG MINUTES ONLY ICOUNT LOCKDOWN; do
 		[ -z "${!name-}" ] || setting "export $name" "${!name}"
 	done
@@ -62,7 +62,7 @@ settings()
 	setting VM_TIMEOUT "$TIMEOUT"
 	setting VM_PERF "$("$TOP/tools/vm/perf-path.sh")"
 	setting VM_SIZE "$(stty size 2>/dev/null || echo 24 80)"
-	# A shell should see edits made on the host; a command would rather be fast.
+	# A shell must see edits made on the host; a command can use the faster 9p cache mode.
 	setting VM_CHECKOUT_CACHE "$([ -n "$command" ] && echo loose || echo mmap)"
 }
 
@@ -74,7 +74,7 @@ make_initramfs()
 	ln -s "$(command -v busybox)" "$dir/bin/busybox"
 	ln -s "$TOP/tools/vm/init.sh" "$dir/init"
 	ln -s "$TOP/tools/vm/guest.sh" "$kernel/boot" "$dir"
-	if perf_needs_help; then
+	if perf_needs_vendor_shim; then
 		ln -s "$TOP/tools/vm/any-vendor-perf.sh" "$build/tools/softpt/perf-vendor.so" "$dir"
 	fi
 	settings >"$dir/settings"
