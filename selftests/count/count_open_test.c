@@ -28,7 +28,7 @@ TEST_F(opening, an_unknown_config_is_einval)
 	EXPECT_EQ(EINVAL, ERRNO_WITH(attr.config |= NR_COUNTED));
 	EXPECT_EQ(EINVAL, ERRNO_WITH(attr.config |= ENGINE_BITS));
 	for (int event = NR_COUNTED; event <= SOFTPT_EVENT_MASK; event++) {
-		bool known = (event >= SOFTPT_GAPS && event <= SOFTPT_FALLBACKS) ||
+		bool known = (event >= SOFTPT_GAPS && event <= SOFTPT_CACHE_FLUSHES) ||
 			     (event >= SOFTPT_FALLBACKS_BY_REASON &&
 			      event < SOFTPT_FALLBACKS_BY_REASON + SOFTPT_NR_FALLBACKS);
 

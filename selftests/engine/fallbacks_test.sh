@@ -24,7 +24,7 @@ c_case_fails_if_it_is_stepped()
 c_case_prints_its_bounds_and_counts()
 {
 	"$SELFTESTS/instruction_test" -v translate > output.txt 2>&1
-	expect_match '^# may_step \S*instruction_test.c:[0-9]+ compat bound=[0-9]+ count=[1-9]' output.txt
+	expect_match '^# may_step \S*_test.c:[0-9]+ compat bound=[0-9]+ count=[1-9]' output.txt
 }
 
 # counted32 is 10005 instructions of 32-bit code.

@@ -73,9 +73,9 @@ a_skip_must_name_a_condition_that_the_guest_meets()
 	local condition
 
 	for condition in any tcg '!kvm' '!long' 'linux>=2.6' 'linux<100.0'; do
-		output_gives '1 passed, 0 failed, 1 skipped' 0 'ok 1 a' "ok 2 b # SKIP [$condition] why"
+		output_gives '1 passed, 0 failed, 1 skipped' 0 'ok 1 a' "ok 2 b # SKIP [$condition]"
 	done
-	for condition in '' ' why' ' why [tcg]' ' [kvm]' ' [!tcg]' ' [linux<2.6]' ' [linux>=100.0]'; do
+	for condition in '' ' why' ' why [tcg]' ' ['{kvm,'!tcg','linux<2.6','linux>=100.0'}]; do
 		output_gives '1 passed, 1 failed' 0 'ok 1 a' "ok 2 b # SKIP$condition"
 	done
 	expect_match 'b: undeclared skip: .* traits are .*tcg' out
@@ -149,7 +149,7 @@ only_what_failed_runs_again()
 	local name
 
 	for name in a b c d e f; do
-		mock_script $name '' 'check true'
+		mock_script "$name" '' 'check true'
 	done
 	mock_script g 'default other' "check test \$WHERE = main -o -e ${PWD@Q}/fixed"
 	run_ends_with '7 passed, 1 failed'

@@ -38,7 +38,8 @@ installed_selftests_run_without_the_checkout()
 	expect_eq "$("$TOP/tools/vm/test.py" --list guest | cut -d ' ' -f 2 | sort -u | wc -l)" \
 		"$("$tree/run_kselftest.sh" --list | wc -l)" "installed tests"
 	# The runner opens /dev/stdout again, which a pipe allows and the guest's port does not.
-	mk run APPEND=pti=off CMD="cp -r ${tree@Q} /tmp/tree && cd / && mount -t tmpfs none \$SOFTPT_SRC &&
+	mk run APPEND=pti=off CMD="cp -r ${tree@Q} /tmp/tree && cd / &&
+		mount -t tmpfs none \$SOFTPT_SRC &&
 		env -i PATH=/usr/bin /tmp/tree/run_kselftest.sh -t softpt:count_open_test | cat" >log
 	expect_match '^ok 1 selftests: softpt: count_open_test$' log
 }
