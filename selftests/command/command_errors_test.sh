@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# tags: default cloud(doctor_*)
+# tags: default cloud(doctor_finds_a_healthy_machine)
 # The softpt command names the cause of each mistake, and softpt doctor the cure.
 
 . "$(dirname "$0")/lib/tap.sh"

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# tags: long per-kernel
+# tags: long latest oldest(both_modes_decode)
 # Stock perf records system calls and decodes them without an error, and softpt report agrees.
 
 . "$(dirname "$0")/lib/tap.sh"

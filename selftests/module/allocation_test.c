@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-// tags: long debug
+// tags: long fault-injection
 /*
  * Makes each allocation fail once: the Nth in a task, for N = 1, 2, ... until the task gets by
  * with fewer. It takes a kernel with fault injection, whose own checks find leaks and misuse.

@@ -91,6 +91,6 @@ records_each_thread()
 }
 
 check_engines steps_stops_and_goes_back
-check_engines stops_at_a_watchpoint
-check_engines records_each_thread
+check_engines_if_long stops_at_a_watchpoint
+check_engines_if_long records_each_thread
 finish
