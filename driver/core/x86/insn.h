@@ -136,6 +136,7 @@ struct spt_regs {
 	u64 ip;
 	u64 flags;
 	u64 seg_base[SPT_NR_SEGS];
+	u64 gs_base;	/* the program's own, for a code cache */
 };
 
 int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode);
