@@ -323,13 +323,13 @@ static int move_to_file(struct randprog *prog)
 	return close(fd) || code == MAP_FAILED ? -1 : 0;
 }
 
-int randprog_create(struct randprog *prog, uint64_t seed)
+int randprog_create_at(struct randprog *prog, uint64_t seed, uint64_t address)
 {
 	struct generator g = { .e.rng = seed, .turns = 1 };
 	struct randprog_state *initial = &prog->initial;
 	int i;
 
-	prog->code = mmap(seed & 1 ? (void *)LOW_ADDRESS : NULL, CODE_SIZE + sizeof(struct data),
+	prog->code = mmap((void *)address, CODE_SIZE + sizeof(struct data),
 			  PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	if (prog->code == MAP_FAILED)
 		return -1;
@@ -341,7 +341,6 @@ int randprog_create(struct randprog *prog, uint64_t seed)
 		function(&g);
 	prog->entry = (void (*)(void))g.e.at;
 	entry(&g);
-	prog->size = g.e.at - prog->code;
 	prog->state = &g.data->state;
 
 	for (i = 0; i < 16; i++)
@@ -351,10 +350,21 @@ int randprog_create(struct randprog *prog, uint64_t seed)
 	initial->regs[RSP] = (uint64_t)(g.data->stack + sizeof(g.data->stack));
 	initial->flags = (rng_next(&g.e.rng) & RANDPROG_ARITHMETIC_FLAGS) | 0x202;
 
+	prog->body = g.e.at;
+	for (i = 0; i < FUNCTIONS; i++)
+		call_function(&g, &g.functions[i]);
+	EMIT(&g.e, 0xc3);
+	prog->size = g.e.at - prog->code;
+
 	prog->file[0] = '\0';
 	if (seed & 2)
 		return move_to_file(prog);
 	return mprotect(prog->code, CODE_SIZE, PROT_READ | PROT_EXEC);
+}
+
+int randprog_create(struct randprog *prog, uint64_t seed)
+{
+	return randprog_create_at(prog, seed, seed & 1 ? LOW_ADDRESS : 0);
 }
 
 void randprog_destroy(struct randprog *prog)

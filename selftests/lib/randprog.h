@@ -25,6 +25,7 @@ struct randprog {
 	uint8_t *code;
 	size_t size;
 	void (*entry)(void);
+	uint8_t *body;		/* calls all functions, on the registers and stack that it gets */
 	struct randprog_state *state;
 	struct randprog_state initial;
 	char file[32];		/* that the code is mapped from, or empty */
@@ -35,6 +36,8 @@ struct randprog {
  * Half put the code in a file: the translator treats anonymous memory differently.
  */
 int randprog_create(struct randprog *prog, uint64_t seed);
+/* The same code, at @address if that is free. */
+int randprog_create_at(struct randprog *prog, uint64_t seed, uint64_t address);
 void randprog_destroy(struct randprog *prog);
 
 /* Runs the program from its initial state, and leaves the result in @prog->state. */

@@ -13,7 +13,7 @@ UNIT_CFLAGS := -std=gnu11 -D_GNU_SOURCE -Wall -Werror -I$(DRIVER) -iquote $(COMM
 
 objects = $(patsubst $(DRIVER)/%.c,$(O)/driver/%.o,$(wildcard $(addprefix $(DRIVER)/,$(1))))
 
-JIT := $(call objects,jit/*.c)
+JIT := $(call objects,jit/*.c) $(O)/host/host.o
 ENCODER := $(call objects,flow/*.c pt/*.c)
 DECODER := $(patsubst $(COMMAND)/%.c,$(O)/command/%.o,$(wildcard $(COMMAND)/decode/*.c)) \
 	$(O)/command/util/alloc.o $(O)/command/util/message.o
@@ -37,14 +37,17 @@ $(O)/decoder_test $(O)/errata_test: LDLIBS += -lipt
 $(O)/recording_test: | $(SANITIZED)
 $(O)/recording_test.o: UNIT_CFLAGS += -DSOFTPT='"$(SANITIZED)"' \
 	-DFORMAT2='"$(abspath ../command/format2)"'
-$(O)/cache_test $(O)/upkeep_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
-$(O)/execute_test: $(ENCODER) $(JIT) $(addprefix $(O)/,live_host.o more_ops.o reference.o \
-	tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)
-$(O)/execute_test: LDLIBS += -lipt -lZydis
+$(O)/cache_test $(O)/upkeep_test: $(O)/random_text.o $(O)/random_insn.o $(ENCODER) $(JIT)
+$(O)/execute_test $(O)/threads_test: $(ENCODER) $(JIT) $(addprefix $(O)/,more_ops.o \
+	reference.o tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)
+$(O)/execute_test $(O)/threads_test: LDLIBS += -lipt -lZydis -pthread
+$(O)/growth_test $(O)/threads_test: $(O)/host/signals.o
+$(O)/growth_test $(O)/rep_string_test: $(ENCODER) $(JIT)
+$(O)/rep_string_test: $(O)/tracee.o
 $(O)/lib/randprog.o: UNIT_CFLAGS += -Demit_random_op=emit_more_ops
 $(O)/raw_codes_test: $(call objects,flow/raw_codes.c)
 $(O)/raw_codes_test: LDLIBS += -lpfm
-$(O)/dump_block: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
+$(O)/dump_block: $(O)/random_text.o $(O)/random_insn.o $(ENCODER) $(JIT)
 $(O)/dump_block: LDLIBS += -lZydis
 
 $(TESTS) $(O)/dump_block: $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
@@ -71,6 +74,9 @@ $(O)/command/%.o: $(COMMAND)/%.c
 $(O)/lib/%.o: ../lib/%.c
 	$(compile)
 
--include $(wildcard $(O)/*.d $(O)/lib/*.d $(O)/driver/*/*.d $(O)/command/*/*.d)
+$(O)/host/%.o: ../host/%.c
+	$(compile)
+
+-include $(wildcard $(O)/*.d $(O)/lib/*.d $(O)/host/*.d $(O)/driver/*/*.d $(O)/command/*/*.d)
 
 .PHONY: all run $(SANITIZED)

@@ -6,18 +6,19 @@
 #include <intel-pt.h>
 #include <stdlib.h>
 
-#include "fake_host.h"
 #include "flow/branches.h"
 #include "flow/counts.h"
 #include "pt/encoder.h"
 #include "jit/block.h"
+#include "random_text.h"
 #include "unit.h"
 
 #define ENTRIES		300
 #define MAX_ROOM	0x8000
 
-static struct fake_host host;
-static struct spt_cache *const cache = &host.cache;
+static struct random_text text;
+static struct spt_cache *const cache = &text.host.cache;
+static struct host_thread *const thread = &text.thread;
 static struct spt_encoder enc;
 static struct spt_counts counts;
 static struct spt_branches branches;
@@ -31,22 +32,13 @@ static struct spt_regs regs, native;
 static struct spt_syscall_site site;
 static u32 window;
 
-static void check_replayed(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
-			   enum spt_mode next_mode)
-{
-	expect(ip - FAKE_TEXT < FAKE_TEXT_SIZE && insn.len, "%#llx is no instruction", ip);
-}
-
-static const struct spt_sink_ops third_ops = { .retire = check_replayed };
-static struct spt_sink third = { &third_ops };
-
 static void choose_ranges(void)
 {
 	ranges = (struct spt_ranges){ .nr = one_in(2) ? random_below(SPT_MAX_RANGES + 1) : 0 };
 	for (u32 i = 0; i < ranges.nr; i++) {
 		bool stop = one_in(8);
 
-		ranges.range[i].first = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+		ranges.range[i].first = TEXT + random_below(TEXT_SIZE);
 		ranges.range[i].last = ranges.range[i].first + random_below(4096);
 		ranges.range[i].zone = stop ? SPT_ZONE_STOP : SPT_ZONE_TRACED;
 		ranges.selective |= !stop;
@@ -70,7 +62,6 @@ static void start(void)
 
 	demand = (struct spt_demand){};
 	spt_enc_demand(&packets, &ranges, &demand);
-	demand.every_branch = one_in(4);
 	if (one_in(2))
 		demand.counts = BIT(SPT_NR_COUNTS) - 1;
 	else if (!demand.packets)
@@ -83,10 +74,10 @@ static void start(void)
 		spt_branches_demand(branches.filter, &demand);
 	spt_cache_config_init(&config, &demand, false);
 	for (int i = 0; i < SPT_MAX_BREAKPOINTS && one_in(2); i++)
-		config.breakpoints[i] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
-	fake_host_start(&host, &config, one_in(2) ? 384 << 10 : 64 << 20);
+		config.breakpoints[i] = TEXT + random_below(TEXT_SIZE);
+	random_text_start(&text, &config, one_in(2) ? 1 << 20 : 64 << 20);
 	if (one_in(2))
-		fake_host_profile(&host);
+		random_text_profile(&text);
 }
 
 /* With no byte to spare, so that ASan sees the encoder overrun it. */
@@ -104,7 +95,7 @@ static void renew_output(void)
 /* Anywhere in the text or just outside it, and often where the last thread left. */
 static bool enter(void)
 {
-	u64 ip = one_in(2) ? regs.ip : FAKE_TEXT - 8 + random_below(FAKE_TEXT_SIZE + 16);
+	u64 ip = one_in(2) ? regs.ip : TEXT - 8 + random_below(TEXT_SIZE + 16);
 
 	random_fill(&regs, sizeof(regs));
 	regs.ip = ip;
@@ -113,19 +104,16 @@ static bool enter(void)
 	spt_counts_init(&counts, demand.counts);
 	spt_flow_add(&flow, &counts.sink);
 	spt_flow_add(&flow, &enc.sink);
-	if (demand.every_branch)
-		spt_flow_add(&flow, &third);
 	if (demand.branch_stacks || demand.call_stacks)
 		spt_flow_add(&flow, &branches.sink);
 	renew_output();
-	if (!spt_cache_knows(cache, ip) && spt_cache_translate(cache, ip))
+	if (host_prepare(thread, ip))
 		return false;
 	spt_flow_resume(&flow, ip, SPT_MODE_64, 0);
 	window = random_below(one_in(20) ? SPT_LOG_SIZE + 1 : 800) & -SPT_LOG_ENTRY_MIN;
 	for (int i = 0; i < SPT_NR_COUNTS; i++)
 		demand.budget[i] = one_in(8) ? random_u64() : 1 + random_below(100);
-	spt_cache_set_budget(cache, &demand);
-	if (spt_cache_enter(cache, &regs, window) != SPT_ENTERED)
+	if (host_enter(thread, &regs, &demand, window) != SPT_ENTERED)
 		return false;
 	window = cache->config.mode == SPT_LOG_TALLY ? SPT_RING_SIZE :
 		 cache->base + SPT_GUARD_OFFSET - cache->run.log_start;
@@ -134,9 +122,13 @@ static bool enter(void)
 
 static enum spt_departure leave(enum spt_leave_cause cause)
 {
-	enum spt_departure departure = spt_cache_leave(cache, &regs, cause, &flow, &site);
+	enum spt_departure departure = host_leave(thread, &regs, cause, &flow, &site);
 
 	spt_enc_interrupt(&enc);
+	/* Whatever the log says, only the program's instructions are reported. */
+	for (unsigned int age = 0; age < spt_branches_count(&branches); age++)
+		expect(spt_branches_get(&branches, age)->from - TEXT < TEXT_SIZE,
+		       "%#llx is no instruction", spt_branches_get(&branches, age)->from);
 	return departure;
 }
 
@@ -146,7 +138,7 @@ static void for_entries(void (*inside)(void))
 	for (unsigned long left = unit_rounds(60); left && !unit_failed(); left--) {
 		start();
 		for (int i = 0; i < ENTRIES; i++) {
-			u64 first = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+			u64 first = TEXT + random_below(TEXT_SIZE);
 
 			if (enter())
 				inside();
@@ -156,7 +148,7 @@ static void for_entries(void (*inside)(void))
 			if (one_in(20))
 				spt_cache_invalidate(cache, first, first + random_below(2000));
 		}
-		fake_host_stop(&host);
+		random_text_stop(&text);
 	}
 }
 
@@ -188,7 +180,7 @@ static void forge_log(void)
 		if (!one_in(8) && cache->exits.nr)
 			word = SPT_LOG_NAME(random_below(cache->exits.nr));
 		else if (one_in(2))
-			word = one_in(2) ? 0 : FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+			word = one_in(2) ? 0 : TEXT + random_below(TEXT_SIZE);
 		memcpy(log + at, &word, sizeof(word));
 	}
 }
@@ -259,7 +251,7 @@ static void check_departure(enum spt_departure departure, const struct spt_exit 
 	    !expect(departure == SPT_LEFT_FOR_SYSCALL && named, "exit %u of %u was believed",
 		    cache->slots->syscall, cache->exits.nr))
 		return;
-	expect(!memcmp(host.text + (site.ip - FAKE_TEXT), "\x0f\x05", 2),
+	expect(!memcmp(text.bytes + (site.ip - TEXT), "\x0f\x05", 2),
 	       "there is no SYSCALL at %#llx", site.ip);
 	syscalls_believed++;
 }
@@ -305,7 +297,7 @@ static void continue_after_system_calls(void)
 		cache->slots->log = one_in(8) ? cache->slots->log : pointer + 4 * random_below(40);
 		regs.ip = named && !one_in(8) ? named->target + 2 : native.ip;
 		native = regs;
-		if (!spt_cache_continue(cache, &regs, random_u64())) {
+		if (!host_continue(thread, &regs, random_u64())) {
 			expect(!memcmp(&regs, &native, sizeof(regs)), "registers changed");
 			continue;
 		}
@@ -324,7 +316,7 @@ static void continue_in_a_warm_cache(void)
 	leave(SPT_CAUSE_INTERRUPT);
 	for (u32 i = 0; i < cache->exits.nr && i < 200; i++)
 		if (spt_exit(cache, i)->syscall)
-			spt_cache_translate(cache, spt_exit(cache, i)->target + 2);
+			host_prepare(thread, spt_exit(cache, i)->target + 2);
 	if (one_in(4) && enter())
 		continue_after_system_calls();
 }
@@ -347,7 +339,7 @@ static void leave_from_anywhere(void)
 	forge_log();
 	random_fill(&regs, sizeof(regs));
 	if (!one_in(4))
-		regs.gpr[SPT_TARGET_REG] = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+		regs.gpr[SPT_TARGET_REG] = TEXT + random_below(TEXT_SIZE);
 	cache->slots->indirect = random_below(cache->edges.nr + 2);
 	regs.gpr[SPT_LOG_REG] = one_in(2) ? cache->run.log_start : forged_pointer();
 	regs.ip = one_in(2) ? entry + random_below(200) :

@@ -4,8 +4,8 @@
 #include <ctype.h>
 #include <err.h>
 
-#include "fake_host.h"
 #include "jit/block.h"
+#include "random_text.h"
 
 static const char usage[] =
 	"usage: dump_block MODE [hot|writable] HEX...\n"
@@ -21,7 +21,7 @@ static const struct {
 	{ "tally", { .counts = BIT(SPT_COUNT_INSTRUCTIONS) } },
 };
 
-static struct fake_host host;
+static struct random_text text;
 
 static void __attribute__((__noreturn__)) exit_with_usage(void)
 {
@@ -47,7 +47,7 @@ static void read_code(char **words, u8 *code, const u8 *end)
 }
 
 /* Returns the instruction's length. */
-static unsigned int disassemble(char *text, size_t size, const u8 *bytes, u64 ip)
+static unsigned int disassemble(char *line, size_t size, const u8 *bytes, u64 ip)
 {
 	ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
 	ZydisDecodedInstruction insn;
@@ -60,24 +60,24 @@ static unsigned int disassemble(char *text, size_t size, const u8 *bytes, u64 ip
 	ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
 				  ZYDIS_PADDING_DISABLED);
 	if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, bytes, SPT_INSN_MAX, &insn, operands))) {
-		snprintf(text, size, "(unknown to Zydis)");
+		snprintf(line, size, "(unknown to Zydis)");
 		return 1;
 	}
 	ZydisFormatterFormatInstruction(&formatter, &insn, operands, insn.operand_count_visible,
-					text, size, ip, NULL);
+					line, size, ip, NULL);
 	return insn.length;
 }
 
 static void print_original(const struct spt_cache *cache, const struct spt_block *block)
 {
-	char text[96];
+	char line[96];
 
 	printf("Block at %llx:\n", block->ip);
 	for (unsigned int i = 0; i < block->nr_insns; i++) {
 		u64 ip = block->ip + spt_block_insns(cache, block)[i].offset;
 
-		disassemble(text, sizeof(text), host.text + (ip - FAKE_TEXT), ip);
-		printf("%4u  %llx  %s\n", i, ip, text);
+		disassemble(line, sizeof(line), text.bytes + (ip - TEXT), ip);
+		printf("%4u  %llx  %s\n", i, ip, line);
 	}
 }
 
@@ -109,7 +109,7 @@ static void print_piece(const struct spt_cache *cache, u32 index)
 	u32 next = index + 1 < cache->pieces.nr ? piece[1].code : cache->code_used;
 	bool after_trap = false;
 	unsigned int len;
-	char text[96];
+	char line[96];
 
 	if (index == block->piece)
 		print_original(cache, block);
@@ -119,18 +119,18 @@ static void print_piece(const struct spt_cache *cache, u32 index)
 		bool marked = mark < end && mark->offset == at - piece->code;
 		bool trap = *spt_code(cache, at) == 0xcc;
 
-		len = disassemble(text, sizeof(text), spt_code(cache, at),
+		len = disassemble(line, sizeof(line), spt_code(cache, at),
 				  spt_code_address(cache, at));
 		/* More INT3s only keep room for a jump. */
 		if (marked || !trap || !after_trap) {
-			printf("%llx  %-*s", spt_code_address(cache, at), marked ? 40 : 0, text);
+			printf("%llx  %-*s", spt_code_address(cache, at), marked ? 40 : 0, line);
 			if (marked)
 				print_mark(*mark++);
 			putchar('\n');
 		}
 		after_trap = trap;
 		/* The rest is padding. */
-		if (mark == end && (trap || !strncmp(text, "jmp", 3)))
+		if (mark == end && (trap || !strncmp(line, "jmp", 3)))
 			break;
 	}
 }
@@ -142,7 +142,7 @@ int main(int argc, char **argv)
 	bool writable = argc > 2 && !strcmp(argv[2], "writable");
 	bool hot = argc > 2 && !strcmp(argv[2], "hot");
 	int first = 2 + writable + hot;
-	u64 ip = writable ? FAKE_UNSTABLE : FAKE_TEXT;
+	u64 ip = writable ? UNSTABLE_TEXT : TEXT;
 	size_t mode = 0;
 
 	if (argc <= first)
@@ -152,19 +152,19 @@ int main(int argc, char **argv)
 			exit_with_usage();
 
 	spt_cache_config_init(&config, &modes[mode].demand, false);
-	fake_host_start(&host, &config, 1 << 20);
-	memset(host.text, 0xcc, sizeof(host.text));
-	read_code(argv + first, host.text + (ip - FAKE_TEXT), host.text + FAKE_TEXT_SIZE);
+	random_text_start(&text, &config, 1 << 20);
+	memset(text.bytes, 0xcc, sizeof(text.bytes));
+	read_code(argv + first, text.bytes + (ip - TEXT), text.bytes + TEXT_SIZE);
 	/* A hot conditional branch is always taken if it goes backwards, and else never. */
-	for (u64 at = ip; hot && at < ip + 1024 && spt_reserve_biases(&host.cache); at++)
-		spt_profile_note(&host.cache, at, host.text[at - FAKE_TEXT + 1] & 0x80, 2);
-	spt_cache_translate(&host.cache, ip);
-	block = spt_block_find(&host.cache, ip);
+	for (u64 at = ip; hot && at < ip + 1024 && spt_reserve_biases(&text.host.cache); at++)
+		spt_profile_note(&text.host.cache, at, text.bytes[at - TEXT + 1] & 0x80, 2);
+	host_prepare(&text.thread, ip);
+	block = spt_block_find(&text.host.cache, ip);
 	if (!block || block->in_place)
 		puts("The first instruction is not translated: it runs in place.");
-	for (u32 i = 0; i < host.cache.pieces.nr; i++)
-		if (spt_piece(&host.cache, i)->block != SPT_ISLAND)
-			print_piece(&host.cache, i);
-	fake_host_stop(&host);
+	for (u32 i = 0; i < text.host.cache.pieces.nr; i++)
+		if (spt_piece(&text.host.cache, i)->block != SPT_ISLAND)
+			print_piece(&text.host.cache, i);
+	random_text_stop(&text);
 	return 0;
 }

@@ -4,12 +4,15 @@
  * At each one, a copy of the cache is left as if for an interrupt, and must give the registers,
  * counts and trace of the original. Now and then the cache itself is left and entered again.
  */
-#include <sched.h>
+#include <err.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
+#include <unistd.h>
 
+#include "../host/host.h"
 #include "../lib/randprog.h"
 #include "jit/block.h"
-#include "live_host.h"
+#include "more_ops.h"
 #include "unit.h"
 #include "witness.h"
 
@@ -17,6 +20,7 @@
 #define INT3		0xcc
 #define NOP		0x90
 #define HOPS		40
+#define LOW_ADDRESS	0x10000000ULL
 
 enum {
 	TRACE		= BIT(0),
@@ -25,7 +29,7 @@ enum {
 	FILTERS		= BIT(3),
 	COUNTS		= BIT(4),
 	ONE_COUNT	= BIT(5),
-	THIRD_SINK	= BIT(6),
+	ANY_BRANCH	= BIT(6),
 	CHECKED		= BIT(7),	/* the code may change unnoticed */
 	COMPACT		= BIT(8),
 	PROFILED	= BIT(9),	/* each run is as if after a long time */
@@ -33,16 +37,18 @@ enum {
 	COLD		= BIT(11),	/* it knows none */
 	SAMPLED		= BIT(12),	/* one of the counts */
 	DROPPED		= BIT(13),	/* blocks are dropped all the time */
-	ANY_BRANCH	= BIT(14),
+	USES_GS		= BIT(14),
 	SOME_BRANCHES	= BIT(15),
 	CALL_STACK	= BIT(16),
 	RING		= BIT(17),	/* the one count allows that */
+	NO_WRGSBASE	= BIT(18),	/* the cache may not use it */
 };
 
 static struct program program;
 static struct reference reference;
 static struct witness_setup setup;
-static struct live_host host;
+static struct host host;
+static struct host_thread thread;
 static struct tracee tracee;
 /* One sees the whole run; the other, each stay in the cache up to one instruction. */
 static struct witness whole, probe;
@@ -51,7 +57,9 @@ static const struct reference_state *state;
 static unsigned long nr_probes, nr_in_place, nr_samples;
 /* The count that is sampled, or SPT_NR_COUNTS. */
 static enum spt_count sampled;
-static bool invalidates;
+static bool invalidates, unstable;
+/* Where the program's second segment starts, if it has two. */
+static u64 second_segment;
 /* How often the rarer kinds of code were made. */
 static struct {
 	unsigned long sequels, landed, bets, lost_bets;
@@ -60,6 +68,26 @@ static struct {
 static u64 now(void)
 {
 	return __builtin_ia32_rdtsc();
+}
+
+static size_t read_program(struct host *unused, u64 ip, u8 *bytes, size_t size,
+			   struct spt_origin *origin)
+{
+	origin->unstable |= unstable;
+	origin->segment = ip == (u64)tracee_end ? 0 : second_segment && ip >= second_segment ? 2 : 1;
+	if (ip < second_segment)
+		size = min(size, second_segment - ip);
+	return program_read(&program, ip, bytes, size);
+}
+
+/* Now and then the hint is wrong, in any one bit. */
+static u64 peek_at_program(struct host *unused, u64 address)
+{
+	u64 value = 0;
+	struct iovec to = { &value, sizeof(value) }, from = { (void *)address, sizeof(value) };
+
+	process_vm_readv(getpid(), &to, 1, &from, 1, 0);
+	return one_in(4) ? value ^ BIT_ULL(random_below(64)) : value;
 }
 
 static bool catch_up(const struct spt_regs *regs)
@@ -75,18 +103,33 @@ static bool catch_up(const struct spt_regs *regs)
 /* What would an interrupt find now, in a stay that began at @entered? */
 static void probe_interrupt(const struct reference_state *entered)
 {
-	struct spt_cache copy = host.cache;
+	struct host host_copy = host;
+	struct host_thread copy = thread;
 	struct spt_regs regs = tracee.regs;
 	struct spt_syscall_site site;
 	enum spt_departure departure;
 
 	witness_start(&probe, &setup, &reference, entered->retired);
 	spt_flow_resume(&probe.flow, entered->regs.ip, SPT_MODE_64, 1);
-	departure = spt_cache_leave(&copy, &regs, SPT_CAUSE_INTERRUPT, &probe.flow, &site);
+	copy.host = &host_copy;
+	departure = host_leave(&copy, &regs, SPT_CAUSE_INTERRUPT, &probe.flow, &site);
 	if (expect(departure != SPT_LEFT_ASTRAY, "astray at %#llx", tracee.regs.ip) &&
 	    catch_up(&regs))
 		witness_check(&probe, &program, state->retired);
 	nr_probes++;
+}
+
+/* Apart from far returns, IRET and POPF, which are rare enough. */
+static bool belongs_in_place(const struct spt_insn *insn)
+{
+	bool registers = !(insn->flags & SPT_INSN_MEM);
+
+	if (insn->class == SPT_SYSCALL)
+		return !host.cache.has_wrgsbase;
+	/* RDGSBASE and WRGSBASE; MOV to GS; POP GS */
+	if (insn->map == 1 && insn->opcode == 0xae)
+		return registers && (insn->modrm & 0x28) == 0x08;
+	return insn->map ? insn->map == 1 && insn->opcode == 0xa9 : insn->opcode == 0x8e;
 }
 
 /* The step engine's job. Returns false if the instruction faults. */
@@ -104,7 +147,7 @@ static bool run_in_place(void)
 		return false;
 	spt_flow_retire(&whole.flow, spt_flow_classify(&insn, taken), before.ip, tracee.regs.ip,
 			SPT_MODE_64);
-	nr_in_place++;
+	nr_in_place += !belongs_in_place(&insn);
 	return true;
 }
 
@@ -112,7 +155,7 @@ static void leave_cache(enum spt_leave_cause cause, enum spt_departure expected)
 {
 	struct spt_syscall_site site = {};
 
-	expect(spt_cache_leave(&host.cache, &tracee.regs, cause, &whole.flow, &site) == expected,
+	expect(host_leave(&thread, &tracee.regs, cause, &whole.flow, &site) == expected,
 	       "the wrong departure at %#llx", state->regs.ip);
 	if (expected == SPT_LEFT_FOR_SYSCALL)
 		expect(site.ip == state->regs.ip && site.sp == state->regs.gpr[SPT_RSP],
@@ -125,6 +168,8 @@ static void leave_for_syscall(void)
 	const struct spt_insn syscall = { .class = SPT_SYSCALL, .len = 2 };
 	u64 ip = tracee.regs.ip;
 
+	expect(host.cache.has_wrgsbase && tracee.regs.gs_base == state->regs.gs_base,
+	       "the SYSCALL at %#llx has the GS base %#llx", ip, tracee.regs.gs_base);
 	if (one_in(4)) {
 		leave_cache(SPT_CAUSE_INTERRUPT, SPT_LEFT_FOR_SYSCALL);
 		return;
@@ -153,7 +198,7 @@ static void stay_in_cache(unsigned int steps)
 
 		traps = *(const u8 *)tracee.regs.ip == INT3;
 		if (!tracee_step(&tracee)) {
-			expect(spt_cache_log_full(&host.cache, tracee.fault_address,
+			expect(spt_cache_log_full(&host.cache, &thread.context, tracee.fault_address,
 						  tracee.regs.gpr[SPT_R11]),
 			       "a fault at %#llx", tracee.fault_address);
 			break;
@@ -182,7 +227,8 @@ static void stay_until_a_sample(unsigned int steps)
 	    insn.class == SPT_PUSHF)
 		return;
 	spt_flow_resume(&whole.flow, tracee.regs.ip, SPT_MODE_64, now());
-	nr_in_place -= run_in_place();
+	if (run_in_place())
+		nr_in_place -= !belongs_in_place(&insn);
 	nr_samples++;
 }
 
@@ -203,8 +249,10 @@ static bool run_for_a_while(void)
 
 		spt_cache_invalidate(cache, ip, ip + random_below(64));
 	}
-	if (!spt_cache_knows(cache, tracee.regs.ip))
-		spt_cache_translate(cache, tracee.regs.ip);
+	/* The host may lose a position. */
+	if (one_in(50))
+		thread.position = (struct spt_position){};
+	host_prepare(&thread, tracee.regs.ip);
 	if (one_in(2))
 		window = (cache->config.mode == SPT_LOG_STRINGS ? SPT_LOG_ENTRY_MAX :
 								  SPT_LOG_ENTRY_FULL) +
@@ -212,8 +260,7 @@ static bool run_for_a_while(void)
 
 	if (sampled < SPT_NR_COUNTS)
 		whole.demand.budget[sampled] = 1 + random_below(one_in(2) ? 4 : 100);
-	spt_cache_set_budget(cache, &whole.demand);
-	result = spt_cache_enter(cache, &tracee.regs, window);
+	result = host_enter(&thread, &tracee.regs, &whole.demand, window);
 	if (result == SPT_ENTERED && sampled < SPT_NR_COUNTS)
 		stay_until_a_sample(random_below(one_in(4) ? 30 : 3000));
 	else if (result == SPT_ENTERED)
@@ -231,7 +278,7 @@ static void run_once(void)
 	witness_start(&whole, &setup, &reference, 0);
 	state = reference.states;
 	nr_in_place = 0;
-	tracee_call(&tracee, program.entry);
+	tracee_call(&tracee, program.entry, program.gs_base);
 	while (run_for_a_while())
 		;
 	tracee_read(&tracee, program.result, result, program.result_size);
@@ -260,7 +307,6 @@ static void choose_setup(unsigned int features)
 		},
 		.counts = features & COUNTS ? ALL_COUNTS :
 			  features & ONE_COUNT ? BIT(random_below(SPT_NR_COUNTS)) : 0,
-		.third_sink = features & THIRD_SINK,
 		.branch_filter = features & ANY_BRANCH ? SPT_BRANCH_ANY :
 				 features & CALL_STACK ? SPT_BRANCH_CALL_STACK : 0,
 	};
@@ -321,12 +367,16 @@ static void count_shapes(void)
 	}
 }
 
-static void start_host(unsigned int features)
+/* With @ranges, those are the address filters. */
+static void start_host(unsigned int features, const struct spt_ranges *ranges)
 {
+	static const struct host_ops ops = { read_program, peek_at_program };
 	struct spt_cache_config config;
 
 	reference_record(&reference, &program);
 	choose_setup(features);
+	if (ranges)
+		setup.ranges = *ranges;
 	witness_start(&whole, &setup, &reference, 0);
 	do
 		sampled = features & SAMPLED ? random_below(SPT_NR_COUNTS) : SPT_NR_COUNTS;
@@ -334,18 +384,26 @@ static void start_host(unsigned int features)
 	whole.demand.sampled = BIT(sampled) & ALL_COUNTS;
 	spt_cache_config_init(&config, &whole.demand, false);
 	expect(!(features & RING) || config.ring, "there is no ring");
-	host = (struct live_host){ .program = &program, .far = one_in(2) };
-	host.unstable = features & CHECKED;
+	unstable = features & CHECKED;
 	invalidates = features & DROPPED;
-	live_host_start(&host, &config);
+	host.lacks_wrgsbase = features & NO_WRGSBASE;
+	host_start(&host, &ops, &config, 16 << 20, one_in(2) ? HOST_FAR : 0);
+	host_thread_start(&thread, &host);
 	if (features & HOT || (!(features & (PROFILED | COLD)) && !one_in(3)))
 		make_up_profile(features & HOT || one_in(2));
+}
+
+static void stop_host(void)
+{
+	host_thread_stop(&thread);
+	host_stop(&host);
+	reference_free(&reference);
 }
 
 /* The first run translates and links, and the second follows the links. */
 static void run_twice(unsigned int features)
 {
-	start_host(features);
+	start_host(features, NULL);
 	for (int i = 0; i < 2 && !unit_failed(); i++) {
 		if (features & PROFILED)
 			host.cache.profile.logged = (host.cache.profile.logged + (1 << 24)) * 9;
@@ -354,23 +412,27 @@ static void run_twice(unsigned int features)
 			check_profile(i);
 	}
 	count_shapes();
-	live_host_stop(&host);
-	reference_free(&reference);
+	stop_host();
+}
+
+static void create_program(struct randprog *random, u64 seed, u64 address)
+{
+	/* With this bit, the code would be in a file. */
+	if (randprog_create_at(random, seed & ~2ULL, address))
+		err(1, "cannot map a program");
+	*random->state = random->initial;
+	program = (struct program){ random->code, random->size, (u64)random->entry, random->state,
+				    sizeof(*random->state), (u64)random->state->variables };
 }
 
 static void run_random_programs(unsigned int features)
 {
 	nr_probes = 0;
+	more_ops = features & USES_GS ? GS_OPS : USUAL_OPS;
 	for (unsigned long left = unit_rounds(2); left && !unit_failed(); left--) {
 		struct randprog random;
 
-		/* With this bit, the code would be in a file. */
-		if (!expect(!randprog_create(&random, (random_u64() + features * 5) & ~2ULL),
-			    "cannot map a program"))
-			return;
-		*random.state = random.initial;
-		program = (struct program){ random.code, random.size, (u64)random.entry,
-					    random.state, sizeof(*random.state) };
+		create_program(&random, random_u64() + features * 5, one_in(2) ? LOW_ADDRESS : 0);
 		run_twice(features);
 		randprog_destroy(&random);
 	}
@@ -393,14 +455,25 @@ RANDOM_PROGRAMS(a_filtered_trace_is_exact_while_blocks_are_dropped, TRACE | FILT
 RANDOM_PROGRAMS(a_tally_is_exact, ONE_COUNT)
 RANDOM_PROGRAMS(a_tally_is_exact_while_it_is_profiled, ONE_COUNT | PROFILED)
 RANDOM_PROGRAMS(counts_of_checked_code_are_exact, COUNTS | CHECKED)
-RANDOM_PROGRAMS(a_third_sink_beside_one_count_gets_each_source_and_target, ONE_COUNT | THIRD_SINK)
-RANDOM_PROGRAMS(three_sinks_agree_beside_filters, TRACE | FILTERS | COUNTS | THIRD_SINK)
+RANDOM_PROGRAMS(a_log_beside_one_count_has_each_source_and_target, ONE_COUNT | ANY_BRANCH)
+RANDOM_PROGRAMS(three_sinks_agree_beside_filters, TRACE | FILTERS | COUNTS | ANY_BRANCH)
 RANDOM_PROGRAMS(a_ring_has_the_last_branches, ANY_BRANCH | RING | SAMPLED)
 RANDOM_PROGRAMS(a_filtered_ring_has_the_last_branches, SOME_BRANCHES | RING | SAMPLED | HOT)
 RANDOM_PROGRAMS(the_end_of_a_log_has_the_last_branches, SOME_BRANCHES | COUNTS)
 RANDOM_PROGRAMS(the_last_branches_are_exact_beside_a_trace, ANY_BRANCH | TRACE | FILTERS | CYC)
 RANDOM_PROGRAMS(a_call_stack_has_the_open_calls, CALL_STACK | ONE_COUNT | SAMPLED | HOT)
 RANDOM_PROGRAMS(a_call_stack_is_exact_beside_a_trace, CALL_STACK | TRACE)
+
+static void a_program_can_use_gs(void)
+{
+	run_random_programs(USES_GS | TRACE);
+	run_random_programs(USES_GS | ONE_COUNT | SAMPLED | HOT);
+}
+
+static void a_program_can_use_gs_in_a_cache_without_wrgsbase(void)
+{
+	run_random_programs(USES_GS | NO_WRGSBASE | TRACE | COUNTS | (one_in(2) ? CHECKED : 0));
+}
 
 static void any_mix_of_sinks_is_exact(void)
 {
@@ -425,6 +498,143 @@ static void a_thread_stops_just_before_a_sample(void)
 	expect(nr_samples, "no sample came due");
 }
 
+/* Below 2 GiB, near the libraries, anywhere, or across a multiple of 4 GiB. */
+static u64 any_address(void)
+{
+	u64 high = HOST_FAR + (random_below(1 << 12) << 32);
+	const u64 choices[] = {
+		LOW_ADDRESS + random_below(1 << 16) * HOST_PAGE, 0,
+		high + random_below(1 << 20) * HOST_PAGE, high - (1 + random_below(2)) * HOST_PAGE,
+	};
+
+	return random_of(choices);
+}
+
+/* As for a new process, which has recorded no run yet. */
+static void move_cache(void)
+{
+	host_thread_stop(&thread);
+	host_relocate(&host, any_address(), host.cache.size - random_below(4) * SPT_CACHE_ALIGN);
+	host_thread_start(&thread, &host);
+	reference_free(&reference);
+	reference_record(&reference, &program);
+}
+
+static void a_relocated_cache_keeps_its_code(void)
+{
+	static const unsigned int features[] = { TRACE, ONE_COUNT | SAMPLED, COUNTS | CHECKED };
+	struct randprog random;
+
+	more_ops = GS_OPS;
+	for (size_t i = 0; i < ARRAY_SIZE(features) && !unit_failed(); i++) {
+		u64 nr_blocks;
+
+		create_program(&random, random_u64(), any_address());
+		start_host(features[i], NULL);
+		run_once();
+		nr_blocks = host.cache.nr_translated;
+		move_cache();
+		run_once();
+		/* An interrupt in checked code makes a block. */
+		expect(features[i] & CHECKED || host.cache.nr_translated < nr_blocks * 3 / 2,
+		       "%llu blocks became %llu", nr_blocks, host.cache.nr_translated);
+		stop_host();
+		randprog_destroy(&random);
+	}
+}
+
+/* Returns the percentage of the first process's blocks that the second had to make again. */
+static u64 run_in_two_processes(unsigned int features, bool moves)
+{
+	u64 seed = random_u64(), nr_blocks, old;
+	struct randprog random;
+
+	create_program(&random, seed, any_address());
+	start_host(features, NULL);
+	run_once();
+	nr_blocks = host.cache.nr_translated;
+
+	/* Some processes in between may not map the file at all. */
+	do
+		spt_cache_detach(&host.cache);
+	while (one_in(3));
+	old = (u64)random.code;
+	expect(!spt_cache_knows(&host.cache, program.entry, &thread.position), "a block is left");
+	randprog_destroy(&random);
+	create_program(&random, seed, moves ? any_address() : old);
+	move_cache();
+	spt_cache_attach(&host.cache, 1, (u64)random.code - old);
+	run_once();
+
+	nr_blocks = (host.cache.nr_translated - nr_blocks) * 100 / nr_blocks;
+	stop_host();
+	randprog_destroy(&random);
+	return nr_blocks;
+}
+
+static void a_segment_is_exact_at_any_new_address(void)
+{
+	static const unsigned int features[] = {
+		TRACE | HOT, TRACE | COLD, ONE_COUNT, TRACE | COMPACT | COUNTS | ANY_BRANCH,
+		CALL_STACK | ONE_COUNT | SAMPLED,
+	};
+
+	more_ops = USUAL_OPS;
+	for (unsigned long i = 0; i < unit_rounds(ARRAY_SIZE(features)) && !unit_failed(); i++)
+		run_in_two_processes(features[i % ARRAY_SIZE(features)], true);
+}
+
+static void a_segment_that_stays_in_place_keeps_its_code(void)
+{
+	u64 share;
+
+	more_ops = USUAL_OPS;
+	share = run_in_two_processes(TRACE | COLD, false);
+	expect(share < 50, "%llu%% of the blocks were made again", share);
+}
+
+/* The same bytes then lead to another place, directly or through a pointer. */
+static void segments_can_move_apart(void)
+{
+	static const u8 caller[] = {
+		0xe8, 0xfb, 0x2f, 0, 0,			/* call 0x3000 */
+		0x89, 0xc3,				/* mov %eax, %ebx */
+		0xff, 0x15, 0xf3, 0x0f, 0, 0,		/* call *0x1000 */
+		0x03, 0x1d, 0xee, 0x2f, 0, 0, 0xc3,	/* add 0x3001, %ebx; ret */
+	};
+	static const unsigned int features[] = { TRACE | HOT, TRACE | COLD, ONE_COUNT | HOT };
+	const size_t size = 6 * HOST_PAGE;
+
+	for (size_t i = 0; i < ARRAY_SIZE(features); i++) {
+		u8 *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
+				MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+		memcpy(code, caller, sizeof(caller));
+		program = (struct program){ code, size, (u64)code };
+		for (int shift = 0; shift < 2; shift++) {
+			u8 *second = code + (2 + shift) * HOST_PAGE;
+
+			memcpy(second, "\xb8\x01\0\0\0\xc3", 6);	/* mov $1, %eax; ret */
+			memcpy(second + HOST_PAGE, "\xb8\x02\0\0\0\xc3", 6);
+			memcpy(code + HOST_PAGE, &second, sizeof(second));
+			second_segment = (u64)second;
+			if (shift) {
+				spt_cache_detach(&host.cache);
+				move_cache();
+				spt_cache_attach(&host.cache, 1, 0);
+				spt_cache_attach(&host.cache, 2, HOST_PAGE);
+			} else {
+				start_host(features[i], NULL);
+			}
+			run_once();
+			run_once();
+		}
+		second_segment = 0;
+		stop_host();
+		munmap(code, size);
+	}
+}
+
 static void a_branch_to_a_wild_address_faults_at_the_branch(void)
 {
 	static const u8 branches[][8] = {
@@ -435,7 +645,7 @@ static void a_branch_to_a_wild_address_faults_at_the_branch(void)
 	};
 	static const u8 load_wild_address[] = { 0x48, 0xb8, 0, 0, 0, 0, 0, 0, 0, 0x80 };
 	static const unsigned int features[] = {
-		TRACE | COUNTS | THIRD_SINK, ONE_COUNT, TRACE, ANY_BRANCH | RING | SAMPLED,
+		TRACE | COUNTS | ANY_BRANCH, ONE_COUNT, TRACE, ANY_BRANCH | RING | SAMPLED,
 	};
 	const size_t size = sizeof(load_wild_address) + sizeof(branches[0]);
 	u8 *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
@@ -458,13 +668,10 @@ static void a_filter_can_start_at_a_system_call(void)
 			MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	program = (struct program){ memcpy(code, bytes, sizeof(bytes)), sizeof(bytes), (u64)code };
-	start_host(TRACE | FILTERS);
-	setup.ranges = (struct spt_ranges){ 1, true, { { (u64)code + 5, (u64)code + 7 } } };
-	host.cache.config.ranges = setup.ranges;
+	start_host(TRACE, &(struct spt_ranges){ 1, true, { { (u64)code + 5, (u64)code + 7 } } });
 	for (int i = 0; i < 8; i++)
 		run_once();
-	live_host_stop(&host);
-	reference_free(&reference);
+	stop_host();
 	munmap(code, sizeof(bytes));
 }
 
@@ -555,25 +762,24 @@ static void a_callee_that_changes_its_return_address_is_followed(void)
 /* Returns false if the program ends within @steps instructions of the cache. */
 static bool change_return_address_after(unsigned int steps, u64 callee)
 {
-	struct spt_cache *cache = &host.cache;
 	struct spt_syscall_site site;
 	struct spt_flow no_sinks = {};
 	bool changed = false, interrupted = false;
 
-	tracee_call(&tracee, program.entry);
+	tracee_call(&tracee, program.entry, program.gs_base);
 	while (tracee.regs.ip != (u64)tracee_end) {
 		bool traps = false;
 
-		if (!spt_cache_knows(cache, tracee.regs.ip))
-			spt_cache_translate(cache, tracee.regs.ip);
-		if (!expect(spt_cache_enter(cache, &tracee.regs, 4096) == SPT_ENTERED, "no code"))
+		host_prepare(&thread, tracee.regs.ip);
+		if (!expect(host_enter(&thread, &tracee.regs, &whole.demand, 4096) == SPT_ENTERED,
+			    "no code"))
 			break;
 		while (!traps && steps--) {
 			traps = *(const u8 *)tracee.regs.ip == INT3;
 			tracee_step(&tracee);
 		}
-		spt_cache_leave(cache, &tracee.regs, traps ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT,
-				&no_sinks, &site);
+		host_leave(&thread, &tracee.regs, traps ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT,
+			   &no_sinks, &site);
 		interrupted |= !traps;
 		if (!traps && tracee.regs.ip - callee < program.size - (callee - program.entry)) {
 			tracee_write(&tracee, tracee.regs.gpr[SPT_RBP] - 8, tracee.regs.gpr[SPT_RSI]);
@@ -597,11 +803,10 @@ static void a_return_address_can_be_changed_while_a_leaf_is_interrupted(void)
 		bool more = true;
 
 		for (unsigned int steps = 0; more && !unit_failed(); steps++) {
-			start_host(ONE_COUNT | HOT);
+			start_host(ONE_COUNT | HOT, NULL);
 			more = change_return_address_after(steps, (u64)code + program.size - leaf.size);
 			count_shapes();
-			live_host_stop(&host);
-			reference_free(&reference);
+			stop_host();
 		}
 		munmap(code, 4096);
 		expect(by_pointer ? shapes.sequels : !shapes.bets, "the leaf is not a cheap one");
@@ -656,16 +861,6 @@ static void a_trace_through_many_regions_is_exact(void)
 	munmap(area, size);
 }
 
-/* A step then wakes no other CPU, which is slow in a virtual machine. */
-static void stay_on_this_cpu(void)
-{
-	cpu_set_t cpus;
-
-	CPU_ZERO(&cpus);
-	CPU_SET(sched_getcpu(), &cpus);
-	sched_setaffinity(0, sizeof(cpus), &cpus);
-}
-
 int main(void)
 {
 	static const struct unit_test tests[] = {
@@ -680,7 +875,7 @@ int main(void)
 		UNIT_TEST(a_tally_is_exact),
 		UNIT_TEST(a_tally_is_exact_while_it_is_profiled),
 		UNIT_TEST(counts_of_checked_code_are_exact),
-		UNIT_TEST(a_third_sink_beside_one_count_gets_each_source_and_target),
+		UNIT_TEST(a_log_beside_one_count_has_each_source_and_target),
 		UNIT_TEST(three_sinks_agree_beside_filters),
 		UNIT_TEST(a_ring_has_the_last_branches),
 		UNIT_TEST(a_filtered_ring_has_the_last_branches),
@@ -688,6 +883,12 @@ int main(void)
 		UNIT_TEST(the_last_branches_are_exact_beside_a_trace),
 		UNIT_TEST(a_call_stack_has_the_open_calls),
 		UNIT_TEST(a_call_stack_is_exact_beside_a_trace),
+		UNIT_TEST(a_program_can_use_gs),
+		UNIT_TEST(a_program_can_use_gs_in_a_cache_without_wrgsbase),
+		UNIT_TEST(a_relocated_cache_keeps_its_code),
+		UNIT_TEST(a_segment_is_exact_at_any_new_address),
+		UNIT_TEST(a_segment_that_stays_in_place_keeps_its_code),
+		UNIT_TEST(segments_can_move_apart),
 		UNIT_TEST(any_mix_of_sinks_is_exact),
 		UNIT_TEST(hot_code_is_exact_in_all_its_shapes),
 		UNIT_TEST(a_thread_stops_just_before_a_sample),
@@ -699,7 +900,7 @@ int main(void)
 	};
 	int result;
 
-	stay_on_this_cpu();
+	tracee_share_cpu();
 	result = unit_run(tests, ARRAY_SIZE(tests));
 	printf("# The programs had %s\n", __builtin_cpu_supports("avx512f") ? "AVX-512" :
 	       "no AVX-512, which this CPU lacks");

@@ -113,7 +113,7 @@ void reference_record(struct reference *reference, const struct program *program
 		.states = state,
 		.insns = malloc(MAX_STATES * sizeof(*reference->insns)),
 	};
-	tracee_call(&tracee, program->entry);
+	tracee_call(&tracee, program->entry, program->gs_base);
 	*state = (struct reference_state){ tracee.regs };
 	while (tracee.regs.ip != (u64)tracee_end && tracee_step(&tracee)) {
 		if (++state == reference->states + MAX_STATES)
@@ -139,7 +139,8 @@ static bool has_regs(const struct reference_state *state, const struct spt_regs 
 	for (unsigned int i = 0; i < SPT_NR_REGS; i++)
 		if (state->regs.gpr[i] != regs->gpr[i] && !(state->unknown & BIT(i)))
 			return false;
-	return state->regs.ip == regs->ip && state->regs.flags == regs->flags;
+	return state->regs.ip == regs->ip && state->regs.flags == regs->flags &&
+	       state->regs.gs_base == regs->gs_base;
 }
 
 const struct reference_state *reference_find(const struct reference *reference,

@@ -13,6 +13,7 @@ struct program {
 	u64 entry;
 	const void *result;
 	size_t result_size;
+	u64 gs_base;	/* that it starts with */
 };
 
 /**

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <err.h>
+#include <sched.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -44,13 +45,23 @@ static u64 *raw_gpr(struct user_regs_struct *raw, unsigned int reg)
 	return (u64 *)((u8 *)raw + gpr_offsets[reg]);
 }
 
-void tracee_call(struct tracee *tracee, u64 function)
+void tracee_share_cpu(void)
+{
+	cpu_set_t cpus;
+
+	CPU_ZERO(&cpus);
+	CPU_SET(sched_getcpu(), &cpus);
+	sched_setaffinity(0, sizeof(cpus), &cpus);
+}
+
+void tracee_call(struct tracee *tracee, u64 function, u64 gs_base)
 {
 	static u64 stack[512];
 	u64 *top = &stack[ARRAY_SIZE(stack) - 1];
 
 	*top = (u64)tracee_end;
 	*tracee = (struct tracee){ .pid = fork(), .regs.ip = function };
+	tracee->regs.gs_base = gs_base;
 	if (tracee->pid < 0)
 		err(1, "fork");
 	if (!tracee->pid) {
@@ -79,6 +90,7 @@ bool tracee_step(struct tracee *tracee)
 	for (unsigned int i = 0; i < SPT_NR_REGS; i++)
 		*raw_gpr(&wanted, i) = regs->gpr[i];
 	wanted.rip = regs->ip;
+	wanted.gs_base = regs->gs_base;
 	wanted.eflags = (raw->eflags & ~PROGRAM_FLAGS) | regs->flags;
 	wanted.orig_rax = -1;
 	if (memcmp(&wanted, raw, sizeof(wanted)))
@@ -91,6 +103,7 @@ bool tracee_step(struct tracee *tracee)
 	for (unsigned int i = 0; i < SPT_NR_REGS; i++)
 		regs->gpr[i] = *raw_gpr(raw, i);
 	regs->ip = raw->rip;
+	regs->gs_base = raw->gs_base;
 	regs->flags = raw->eflags & PROGRAM_FLAGS;
 	if (signal == SIGTRAP)
 		return true;

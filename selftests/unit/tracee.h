@@ -18,8 +18,11 @@ struct tracee {
 /* Where a function that tracee_call() started returns to. It holds an INT3. */
 extern const u8 tracee_end[];
 
+/* Keeps this process and its children on one CPU. Waking another is slow in a virtual machine. */
+void tracee_share_cpu(void);
+
 /* Forks, and stops the child as if it had just called @function. Each call is the same. */
-void tracee_call(struct tracee *tracee, u64 function);
+void tracee_call(struct tracee *tracee, u64 function, u64 gs_base);
 void tracee_kill(struct tracee *tracee);
 
 /* Runs one instruction from @tracee->regs, and updates them. Returns false if it faulted. */

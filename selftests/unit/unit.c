@@ -9,7 +9,7 @@
 
 #define MAX_REPORTS	20
 
-static unsigned long failures;
+static _Atomic unsigned long failures;
 static uint64_t state;
 
 u64 random_u64(void)

@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 /* How a cache keeps its blocks: stale ones, colliding ones, and its bounds on space and time. */
-#include "fake_host.h"
 #include "jit/asm.h"
+#include "random_text.h"
 #include "unit.h"
 
 #define NOP	0x90
 
-static struct fake_host host;
-static struct spt_cache *const cache = &host.cache;
+static struct random_text text;
+static struct spt_cache *const cache = &text.host.cache;
 static struct spt_demand demand;
 
 /* A cache for @wanted, in a program that is all returns. */
@@ -17,8 +17,8 @@ static void start(struct spt_demand wanted, size_t bound)
 
 	demand = wanted;
 	spt_cache_config_init(&config, &demand, false);
-	fake_host_start(&host, &config, bound);
-	memset(host.text, 0xc3, sizeof(host.text));
+	random_text_start(&text, &config, bound);
+	memset(text.bytes, 0xc3, sizeof(text.bytes));
 }
 
 static void start_counting(void)
@@ -31,38 +31,42 @@ static enum spt_enter_result enter(u64 ip)
 {
 	struct spt_regs regs = { .ip = ip };
 
-	if (!spt_cache_knows(cache, ip))
-		spt_cache_translate(cache, ip);
-	return spt_cache_enter(cache, &regs, spt_cache_window(&cache->config, &demand));
+	host_prepare(&text.thread, ip);
+	return host_enter(&text.thread, &regs, &demand, spt_cache_window(&cache->config, &demand));
+}
+
+static bool knows(u64 ip)
+{
+	return spt_cache_knows(cache, ip, &text.thread.position);
 }
 
 static void a_removed_breakpoint_is_translated(void)
 {
-	u8 *text = host.text + (FAKE_UNSTABLE - FAKE_TEXT);
+	u8 *byte = text.bytes + (UNSTABLE_TEXT - TEXT);
 
 	start_counting();
-	*text = X86_INT3;
+	*byte = X86_INT3;
 	for (int i = 0; i < 3; i++)
-		expect(enter(FAKE_UNSTABLE) == SPT_ENTER_IN_PLACE, "an INT3 was translated");
+		expect(enter(UNSTABLE_TEXT) == SPT_ENTER_IN_PLACE, "an INT3 was translated");
 	expect(cache->blocks.nr == 1, "one INT3 made %u blocks", cache->blocks.nr);
 
-	*text = NOP;
-	expect(enter(FAKE_UNSTABLE) == SPT_ENTERED, "the NOP still runs in place");
-	expect(spt_cache_knows(cache, FAKE_UNSTABLE), "the NOP is still in doubt");
-	fake_host_stop(&host);
+	*byte = NOP;
+	expect(enter(UNSTABLE_TEXT) == SPT_ENTERED, "the NOP still runs in place");
+	expect(knows(UNSTABLE_TEXT), "the NOP is still in doubt");
+	random_text_stop(&text);
 }
 
 static void a_change_to_any_byte_of_an_instruction_in_place_is_seen(void)
 {
 	start_counting();
-	memcpy(host.text, "\x0f\x34", 2);	/* SYSENTER */
-	expect(enter(FAKE_TEXT) == SPT_ENTER_IN_PLACE && spt_cache_knows(cache, FAKE_TEXT),
+	memcpy(text.bytes, "\x0f\x34", 2);	/* SYSENTER */
+	expect(enter(TEXT) == SPT_ENTER_IN_PLACE && knows(TEXT),
 	       "stable code is not settled");
 
-	host.text[1] = 0x31;			/* RDTSC */
-	spt_cache_invalidate(cache, FAKE_TEXT + 1, FAKE_TEXT + 1);
-	expect(enter(FAKE_TEXT) == SPT_ENTERED, "the RDTSC runs in place");
-	fake_host_stop(&host);
+	text.bytes[1] = 0x31;			/* RDTSC */
+	spt_cache_invalidate(cache, TEXT + 1, TEXT + 1);
+	expect(enter(TEXT) == SPT_ENTERED, "the RDTSC runs in place");
+	random_text_stop(&text);
 }
 
 /* The offset that the code of @edge goes on to, or 0 if it traps. */
@@ -107,17 +111,17 @@ static bool leads_to_dead_code(const struct spt_edge *edge)
 static void a_change_cuts_all_ways_to_the_blocks_that_copied_it(void)
 {
 	for (unsigned long left = unit_rounds(20); left && !unit_failed(); left--) {
-		u64 first = FAKE_TEXT + random_below(FAKE_TEXT_SIZE);
+		u64 first = TEXT + random_below(TEXT_SIZE);
 		u64 last = first + random_below(BIT_ULL(random_below(30)));
 		struct spt_cache_config config;
 
 		demand = (struct spt_demand){ .counts = 1 };
 		spt_cache_config_init(&config, &demand, false);
-		fake_host_start(&host, &config, 64 << 20);
+		random_text_start(&text, &config, 64 << 20);
 		if (one_in(2))
-			fake_host_profile(&host);
+			random_text_profile(&text);
 		for (int i = 0; i < 200; i++)
-			enter(FAKE_TEXT + random_below(FAKE_TEXT_SIZE));
+			enter(TEXT + random_below(TEXT_SIZE));
 		spt_cache_invalidate(cache, first, last);
 
 		for (u32 i = 0; i < cache->blocks.nr; i++) {
@@ -133,7 +137,7 @@ static void a_change_cuts_all_ways_to_the_blocks_that_copied_it(void)
 		}
 		for (u32 i = 0; i < cache->edges.nr; i++)
 			expect(!leads_to_dead_code(spt_edge(cache, i)), "edge %u is linked", i);
-		fake_host_stop(&host);
+		random_text_stop(&text);
 	}
 }
 
@@ -143,10 +147,10 @@ static void a_change_looks_at_few_blocks_of_other_pages(void)
 	u32 longest = 0;
 
 	start_counting();
-	host.repeats = true;
+	text.repeats = true;
 	for (u64 i = 0; i < 4 * pages; i++)
-		enter(FAKE_TEXT + i * 1024);
-	spt_cache_invalidate(cache, FAKE_TEXT + 4096, FAKE_TEXT + 8191);
+		enter(TEXT + i * 1024);
+	spt_cache_invalidate(cache, TEXT + 4096, TEXT + 8191);
 	expect(cache->nr_dead == 4, "a page of 4 blocks took %u with it", cache->nr_dead);
 
 	for (u32 i = 0; i < cache->page_hash.capacity; i++) {
@@ -157,7 +161,7 @@ static void a_change_looks_at_few_blocks_of_other_pages(void)
 		longest = max(longest, length);
 	}
 	expect(longest < 100, "a chain has %u of %u blocks", longest, cache->blocks.nr);
-	fake_host_stop(&host);
+	random_text_stop(&text);
 }
 
 static void likely_code_is_translated_ahead_and_unlikely_code_is_not(void)
@@ -170,26 +174,26 @@ static void likely_code_is_translated_ahead_and_unlikely_code_is_not(void)
 	const struct spt_block *site;
 
 	start_counting();
-	memcpy(host.text, code, sizeof(code));
+	memcpy(text.bytes, code, sizeof(code));
 	for (int i = 0; i < 2; i++)
-		memcpy(host.text + (i + 1) * 0x1006, code, 6);
-	enter(FAKE_TEXT);
-	site = spt_block_find(cache, FAKE_TEXT + sizeof(code));
+		memcpy(text.bytes + (i + 1) * 0x1006, code, 6);
+	enter(TEXT);
+	site = spt_block_find(cache, TEXT + sizeof(code));
 	expect(site && site->landings, "the return would trap");
-	expect(spt_block_find(cache, FAKE_TEXT + 9), "the join would trap");
-	expect(spt_block_find(cache, FAKE_TEXT + sizeof(code) + 0x20), "the call would trap");
-	expect(!spt_block_find(cache, FAKE_TEXT + 3 * 0x1006), "all was translated");
+	expect(spt_block_find(cache, TEXT + 9), "the join would trap");
+	expect(spt_block_find(cache, TEXT + sizeof(code) + 0x20), "the call would trap");
+	expect(!spt_block_find(cache, TEXT + 3 * 0x1006), "all was translated");
 	expect(cache->exits.nr < cache->edges.nr, "each edge has an exit");
-	fake_host_stop(&host);
+	random_text_stop(&text);
 }
 
 static void apx_instructions_run_in_place(void)
 {
 	start_counting();
-	memcpy(host.text, "\xd5\x10\x01\xc0\xd5\x10\xff\xe0", 8);	/* add; jmp *%r16 */
-	expect(enter(FAKE_TEXT) == SPT_ENTER_IN_PLACE, "the ADD was translated");
-	expect(enter(FAKE_TEXT + 4) == SPT_ENTER_IN_PLACE, "the JMP was translated");
-	fake_host_stop(&host);
+	memcpy(text.bytes, "\xd5\x10\x01\xc0\xd5\x10\xff\xe0", 8);	/* add; jmp *%r16 */
+	expect(enter(TEXT) == SPT_ENTER_IN_PLACE, "the ADD was translated");
+	expect(enter(TEXT + 4) == SPT_ENTER_IN_PLACE, "the JMP was translated");
+	random_text_stop(&text);
 }
 
 static unsigned int chain_length(u32 hash)
@@ -206,8 +210,8 @@ static void colliding_addresses_cannot_make_a_long_chain(void)
 	unsigned int colliding = 0;
 
 	start_counting();
-	host.repeats = true;
-	for (u64 ip = FAKE_TEXT; colliding < 4 * SPT_MAX_CHAIN; ip++) {
+	text.repeats = true;
+	for (u64 ip = TEXT; colliding < 4 * SPT_MAX_CHAIN; ip++) {
 		if (spt_hash(ip) % cache->hash.capacity)
 			continue;
 		colliding++;
@@ -215,7 +219,7 @@ static void colliding_addresses_cannot_make_a_long_chain(void)
 		expect(chain_length(0) && chain_length(0) <= SPT_MAX_CHAIN, "a chain of %u",
 		       chain_length(0));
 	}
-	fake_host_stop(&host);
+	random_text_stop(&text);
 }
 
 static void code_at_any_regular_stride_is_all_kept(void)
@@ -224,20 +228,20 @@ static void code_at_any_regular_stride_is_all_kept(void)
 		u64 stride = (1 + random_below(1000)) << random_below(16);
 
 		start_counting();
-		host.repeats = true;
+		text.repeats = true;
 		for (u64 i = 0; i < 10000; i++)
-			enter(FAKE_TEXT + i * stride);
+			enter(TEXT + i * stride);
 		for (u64 i = 0; i < 10000 && !unit_failed(); i++)
-			expect(spt_cache_knows(cache, FAKE_TEXT + i * stride),
+			expect(knows(TEXT + i * stride),
 			       "block %llu at a stride of %llu is lost", i, stride);
-		fake_host_stop(&host);
+		random_text_stop(&text);
 	}
 }
 
 static void each_emptying_changes_the_generation(void)
 {
 	u32 generation;
-	u64 ip = FAKE_TEXT;
+	u64 ip = TEXT;
 
 	start((struct spt_demand){ .counts = BIT(SPT_COUNT_CALLS) }, 256 << 10);
 	generation = spt_cache_generation(cache);
@@ -245,7 +249,7 @@ static void each_emptying_changes_the_generation(void)
 	expect(spt_cache_generation(cache) != generation && !cache->nr_flushes, "a reset");
 
 	generation = spt_cache_generation(cache);
-	while (spt_cache_generation(cache) == generation && ip < FAKE_UNSTABLE)
+	while (spt_cache_generation(cache) == generation && ip < UNSTABLE_TEXT)
 		expect(enter(ip++) == SPT_ENTERED, "no code for %#llx", ip - 1);
 	expect(cache->nr_flushes == 1 && cache->blocks.nr == 1, "a lack of memory");
 
@@ -253,7 +257,7 @@ static void each_emptying_changes_the_generation(void)
 	cache->profile.logged = 1 << 30;
 	enter(ip);
 	expect(spt_cache_generation(cache) != generation && cache->nr_flushes == 2, "the profile");
-	fake_host_stop(&host);
+	random_text_stop(&text);
 }
 
 /* The bytes of log that a thread gets, in a cache of @nr_blocks blocks. */
@@ -264,9 +268,9 @@ static u64 window_for(struct spt_demand wanted, unsigned int nr_blocks)
 	wanted.room = 16 << 20;
 	start(wanted, 64 << 20);
 	while (nr_blocks--)
-		enter(FAKE_TEXT + nr_blocks);
+		enter(TEXT + nr_blocks);
 	window = cache->base + SPT_GUARD_OFFSET - cache->run.log_start;
-	fake_host_stop(&host);
+	random_text_stop(&text);
 	return window;
 }
 
@@ -281,7 +285,6 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 		{ .packets = true, .counts = 1 },
 		{ .packets = true, .counts = 1, .ranges = &filter },
 		{ .packets = true, .counts = 1, .ranges = &filter, .time = true, .fine_time = true },
-		{ .packets = true, .every_branch = true },
 	};
 	u64 last = SPT_LOG_SIZE + 1;
 
@@ -304,7 +307,7 @@ static bool can_emit(const u8 *bytes, bool checked)
 
 	start_counting();
 	path = &cache->scratch->path;
-	*path = (struct spt_path){ .ip = FAKE_TEXT, .end_ip = FAKE_TEXT, .checked = checked };
+	*path = (struct spt_path){ .ip = TEXT, .end_ip = TEXT, .checked = checked };
 	for (; path->nr < SPT_MAX_INSNS; path->nr++) {
 		struct spt_path_insn *insn = &path->insns[path->nr];
 
@@ -317,7 +320,7 @@ static bool can_emit(const u8 *bytes, bool checked)
 	spt_emit_island(cache);
 	emitted = spt_emit_block(cache, 0, path);
 	expect(cache->edges.nr <= SPT_MAX_EXITS, "%u edges", cache->edges.nr);
-	fake_host_stop(&host);
+	random_text_stop(&text);
 	return emitted;
 }
 
@@ -349,7 +352,7 @@ static void the_emitter_stays_within_its_code_and_marks(void)
 		expect(a.overflow && a.piece->nr_marks <= room, "%u marks and %td bytes",
 		       a.piece->nr_marks, a.pos - a.start);
 		free(a.start);
-		fake_host_stop(&host);
+		random_text_stop(&text);
 	}
 }
 

@@ -4,24 +4,9 @@
 #include "unit.h"
 #include "witness.h"
 
-static void compare_insn(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
-			 enum spt_mode next_mode)
-{
-	struct witness *witness = container_of(sink, struct witness, third);
-	const struct reference_insn *right = &witness->reference->insns[witness->third_at];
-
-	if (!expect(witness->third_at++ < witness->reference->nr_insns, "%#llx is too many", ip))
-		return;
-	expect(ip == right->ip && next == right->next && insn.counts == right->counts,
-	       "the third sink got %#llx to %#llx (%#x), not %#llx to %#llx (%#x)",
-	       ip, next, insn.counts, right->ip, right->next, right->counts);
-}
-
 void witness_start(struct witness *witness, const struct witness_setup *setup,
 		   const struct reference *reference, size_t first)
 {
-	static const struct spt_sink_ops third_ops = { .retire = compare_insn };
-
 	witness->setup = setup;
 	witness->reference = reference;
 	witness->first = first;
@@ -29,7 +14,6 @@ void witness_start(struct witness *witness, const struct witness_setup *setup,
 	witness->demand = (struct spt_demand){
 		.room = sizeof(witness->trace) - SPT_ENC_SLACK,
 		.counts = setup->counts,
-		.every_branch = setup->third_sink,
 	};
 
 	spt_enc_init(&witness->encoder, &setup->packets, &setup->ranges);
@@ -39,11 +23,6 @@ void witness_start(struct witness *witness, const struct witness_setup *setup,
 
 	spt_counts_init(&witness->counts, setup->counts);
 	spt_flow_add(&witness->flow, &witness->counts.sink);
-
-	witness->third.ops = &third_ops;
-	witness->third_at = first;
-	if (setup->third_sink)
-		spt_flow_add(&witness->flow, &witness->third);
 
 	if (setup->branch_filter) {
 		spt_branches_init(&witness->branches, setup->branch_filter);
@@ -191,9 +170,6 @@ void witness_check(struct witness *witness, const struct program *program, size_
 	check_counts(witness, end);
 	if (witness->setup->branch_filter)
 		check_branches(witness, end);
-	if (witness->setup->third_sink)
-		expect(witness->third_at == end, "the third sink is at instruction %zu, not %zu",
-		       witness->third_at, end);
 	if (witness->demand.packets)
 		check_trace(witness, program, end);
 }

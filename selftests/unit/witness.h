@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A flow with up to four sinks, whose reports can be held against a reference. */
+/* A flow with up to three sinks, whose reports can be held against a reference. */
 #ifndef SOFTPT_WITNESS_H
 #define SOFTPT_WITNESS_H
 
@@ -14,23 +14,9 @@ struct witness_setup {
 	struct spt_ranges ranges;
 	u16 counts;
 	u16 branch_filter;
-	bool third_sink;
 };
 
-/**
- * struct witness - what the sinks were told since witness_start()
- * @setup: which of them there are
- * @reference: what they should have been told
- * @first: index of the first instruction of @reference that they see
- * @flow: to report to
- * @demand: what the sinks need
- * @encoder: the first sink
- * @counts: the second
- * @third: one with no fast path, which compares each instruction as it comes
- * @third_at: index of the instruction that it expects next
- * @branches: the fourth
- * @trace: the packets
- */
+/* What the sinks were told since witness_start(), from instruction @first of @reference on. */
 struct witness {
 	const struct witness_setup *setup;
 	const struct reference *reference;
@@ -39,8 +25,6 @@ struct witness {
 	struct spt_demand demand;
 	struct spt_encoder encoder;
 	struct spt_counts counts;
-	struct spt_sink third;
-	size_t third_at;
 	struct spt_branches branches;
 	u8 trace[1 << 20];
 };

@@ -17,16 +17,18 @@ $(O)/measure $(O)/open_close $(O)/kernel_steps: $(O)/%: %.c \
 	$(BUILD) -I$(SELFTESTS)
 
 # The driver's code gets the kernel's flags, where they matter to its speed.
-CORE := $(wildcard $(addprefix $(DRIVER)/,*.h */*.[ch]))
-CORE_FLAGS := -I$(DRIVER) -mgeneral-regs-only -fno-strict-aliasing -fno-strict-overflow \
-	-falign-jumps=1 -falign-loops=1
+CORE := $(wildcard $(addprefix $(DRIVER)/,*.h */*.[ch]) $(SELFTESTS)/host/*.[ch])
+CORE_FLAGS := -I$(DRIVER) -I$(SELFTESTS) -mgeneral-regs-only -fno-strict-aliasing \
+	-fno-strict-overflow -falign-jumps=1 -falign-loops=1
 
-$(O)/testbench.so: $(wildcard testbench/*.[ch]) $(CORE)
+$(O)/testbench.so: $(wildcard testbench/*.[ch]) cost/calls.h $(CORE)
 	$(BUILD) $(CORE_FLAGS) -shared -fPIC -fvisibility=hidden -Wl,-z,now
 
 $(O)/hostile: $(wildcard hostile/*.[ch]) $(CORE) $(SELFTESTS)/lib/rng.h
-	$(BUILD) $(CORE_FLAGS) -I$(SELFTESTS) -mindirect-branch=thunk -fcf-protection=none \
-		-fno-jump-tables
+	$(BUILD) $(CORE_FLAGS) -mindirect-branch=thunk -fcf-protection=none -fno-jump-tables
+
+$(O)/replay: cost/replay.c cost/calls.h $(CORE)
+	$(BUILD) $(CORE_FLAGS) -fno-jump-tables
 
 $(O)/%: workloads/%.c
 	$(BUILD) -pthread -fno-optimize-sibling-calls

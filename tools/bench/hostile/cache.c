@@ -1,12 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Fills a cache with the longest blocks of every kind, at near and far addresses. */
-#include <err.h>
-#include <sys/mman.h>
-
 #include "hostile.h"
 #include "lib/rng.h"
 
-#define CACHE_BASE	0x7f0000000000ULL
 #define PIECE_SIZE	256
 #define NR_PIECES	4096
 #define TEXT_SIZE	(NR_PIECES * PIECE_SIZE)
@@ -14,7 +10,8 @@
 #define COPY(i)		(((i) / 4 * 0x1000ULL << 32) + ((i) % 4 + 1) * 0x1000000ULL)
 #define FILTER(i)	{ COPY(i), COPY(i) + TEXT_SIZE - 1, SPT_ZONE_TRACED }
 
-struct spt_cache cache;
+struct host host;
+struct host_thread thread;
 const struct spt_ranges eight_filters = {
 	.nr = 8,
 	.selective = true,
@@ -22,8 +19,7 @@ const struct spt_ranges eight_filters = {
 		   FILTER(4), FILTER(5), FILTER(6), FILTER(7) },
 };
 
-static u8 text[TEXT_SIZE + SPT_INSN_MAX];
-static u8 chunk[SPT_CHUNK_SIZE];
+static u8 text[TEXT_SIZE + SPT_MAX_READ];
 static uint64_t rng = 1;
 
 u64 random_below(u64 bound)
@@ -31,37 +27,11 @@ u64 random_below(u64 bound)
 	return rng_next(&rng) % bound;
 }
 
-/* In small pages, as from vmalloc(). */
-void *spt_host_alloc(struct spt_cache *unused, size_t size)
-{
-	void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	if (memory == MAP_FAILED)
-		err(1, "cannot map %zu bytes", size);
-	madvise(memory, size, MADV_NOHUGEPAGE);
-	return memset(memory, 0, size);
-}
-
-void spt_host_free(struct spt_cache *unused, void *memory, size_t size)
-{
-	munmap(memory, size);
-}
-
-/* Nothing reads the code. */
-u8 *spt_host_map_chunk(struct spt_cache *unused, u64 address)
-{
-	return chunk;
-}
-
-size_t spt_host_read(struct spt_cache *unused, u64 ip, u8 *bytes, size_t size, bool *unstable)
+static size_t read_text(struct host *unused, u64 ip, u8 *bytes, size_t size,
+			struct spt_origin *origin)
 {
 	memcpy(bytes, text + ip % TEXT_SIZE, size);
 	return size;
-}
-
-u64 spt_host_peek(struct spt_cache *unused, u64 address)
-{
-	return 0;
 }
 
 #define APPEND(at, bytes)	((u8 *)mempcpy(at, bytes, sizeof(bytes) - 1))
@@ -105,44 +75,42 @@ static u64 any_piece(void)
 /* While exits are counted, all paths are long. Each side gets its exit, as if it was taken. */
 static void translate_hot(u64 ip)
 {
-	u32 first = cache.edges.nr, end;
+	u32 first = cache->edges.nr, end;
 
 	/* A landing has the longest string. */
-	cache.run.miss.ip = ip;
-	cache.run.miss.edge = SPT_BY_LOOKUP;
-	cache.profile.counts_exits = true;
-	spt_cache_translate(&cache, ip);
-	cache.profile.counts_exits = false;
-	for (end = cache.edges.nr; first < end && spt_reserve_step(&cache); first++)
-		if (!spt_edge(&cache, first)->exit)
-			spt_emit_stub(&cache, first);
-	cache.max_window = spt_window_for_time(&cache);
+	cache->run.miss.ip = ip;
+	cache->run.miss.edge = SPT_BY_LOOKUP;
+	cache->profile.counts_exits = true;
+	spt_cache_translate(cache, ip);
+	cache->profile.counts_exits = false;
+	for (end = cache->edges.nr; first < end && spt_reserve_step(cache); first++)
+		if (!spt_edge(cache, first)->exit)
+			spt_emit_stub(cache, first);
+	cache->max_window = spt_window_for_time(cache);
 }
 
 /* A cache with about @nr_blocks blocks, among them one for each return address. */
 void cache_build(const struct spt_cache_config *config, unsigned int nr_blocks)
 {
-	static struct spt_slots slots;
-	static u64 table[SPT_TABLE_SLOTS];
-	static u8 log[SPT_LOG_SIZE];
+	static const struct host_ops ops = { read_text };
 
 	for (unsigned int i = 0; i < NR_PIECES; i++)
 		write_piece(text + i * PIECE_SIZE);
-	cache = (struct spt_cache){ CACHE_BASE, &slots, log, table };
-	if (spt_cache_init(&cache, config))
-		errx(1, "cannot make a cache");
+	host_start(&host, &ops, config, SPT_MAX_CACHE_SIZE, HOST_FAR);
+	host_thread_start(&thread, &host);
 
-	while (cache.blocks.nr < nr_blocks) {
-		u32 first = cache.exits.nr, end;
+	while (cache->blocks.nr < nr_blocks) {
+		u32 first = cache->exits.nr, end;
 
 		translate_hot(any_piece());
-		for (end = cache.exits.nr; first < end; first++)
-			for (unsigned int i = 0; i < spt_exit(&cache, first)->nr_calls; i++)
-				translate_hot(spt_exit(&cache, first)->calls[i]);
+		for (end = cache->exits.nr; first < end; first++)
+			for (unsigned int i = 0; i < spt_exit(cache, first)->nr_calls; i++)
+				translate_hot(spt_exit(cache, first)->calls[i]);
 	}
 }
 
 void cache_free(void)
 {
-	spt_cache_destroy(&cache);
+	host_thread_stop(&thread);
+	host_stop(&host);
 }

@@ -19,7 +19,7 @@ static unsigned int kind_of(const struct spt_exit *exit)
 	if (!exit->nr_insns && !exit->ops)
 		return SPT_EXIT_TARGET;
 	/* With no encoder, it is a call stack that tells exits apart. */
-	if (!spt_config_has_packets(&cache.config))
+	if (!spt_config_has_packets(&cache->config))
 		return exit->ops | !!exit->open_len[0] | !!exit->open_len[1] << 1 |
 		       (exit->last == SPT_FLOW_RETURN) << 2;
 	return exit->ops | exit->timed << 4 | exit->traced << 5;
@@ -32,15 +32,15 @@ u64 forge_sort_exits(void)
 
 	for (unsigned int kind = 0; kind < NR_KINDS; kind++) {
 		pools[kind].nr = 0;
-		pools[kind].exits = reallocarray(pools[kind].exits, cache.exits.nr, sizeof(u32));
+		pools[kind].exits = reallocarray(pools[kind].exits, cache->exits.nr, sizeof(u32));
 		if (!pools[kind].exits)
 			err(1, "cannot sort the exits");
 	}
-	for (u32 i = 0; i < cache.exits.nr; i++) {
-		unsigned int kind = kind_of(spt_exit(&cache, i));
+	for (u32 i = 0; i < cache->exits.nr; i++) {
+		unsigned int kind = kind_of(spt_exit(cache, i));
 
 		/* The encoder gives up at one of these in the middle of a log. */
-		if (spt_exit(&cache, i)->syscall)
+		if (spt_exit(cache, i)->syscall)
 			continue;
 		pools[kind].exits[pools[kind].nr++] = i;
 		kinds |= BIT_ULL(kind);
@@ -65,37 +65,37 @@ static u32 exit_after(const struct spt_exit *exit, u64 kinds)
 	for (unsigned int i = 0; i < exit->nr_calls; i++)
 		returns[++top] = exit->calls[i];
 	if (exit->ops & SPT_EXIT_RETURN && random_below(2))
-		block = spt_block_find(&cache, returns[top--]);
-	if (block && !block->in_place && spt_edge(&cache, block->edges)->kind != SPT_EDGE_SYSCALL)
-		return spt_edge(&cache, block->edges)->exit - 1;
+		block = spt_block_find(cache, returns[top--]);
+	if (block && !block->in_place && spt_edge(cache, block->edges)->kind != SPT_EDGE_SYSCALL)
+		return spt_edge(cache, block->edges)->exit - 1;
 	return any_exit(kinds);
 }
 
 static void forge_ring(struct attack attack)
 {
-	u64 *names = (u64 *)(cache.log + SPT_LOG_SIZE - SPT_RING_SIZE);
+	u64 *names = (u64 *)(cache->log + SPT_LOG_SIZE - SPT_RING_SIZE);
 
 	for (unsigned int i = 0; i < SPT_RING_SLOTS; i++)
 		names[i] = SPT_LOG_NAME(any_exit(attack.kinds));
-	cache.slots->log = cache.run.log_start + SPT_RING_SLOTS;
+	cache->slots->log = cache->run.log_start + SPT_RING_SLOTS;
 }
 
 static void forge_window(struct attack attack)
 {
-	u8 *pos = cache.log + (cache.run.log_start - cache.base - SPT_LOG_OFFSET);
+	u8 *pos = cache->log + (cache->run.log_start - cache->base - SPT_LOG_OFFSET);
 	u64 time = 0;
 	u32 index = any_exit(attack.kinds);
 
 	for (;;) {
-		const struct spt_exit *exit = spt_exit(&cache, index);
+		const struct spt_exit *exit = spt_exit(cache, index);
 		u8 *end = pos + SPT_LOG_ENTRY_MIN + exit->extra;
 		u32 name = SPT_LOG_NAME(index);
 		u64 target;
 
-		if (end > cache.log + SPT_LOG_SIZE)
+		if (end > cache->log + SPT_LOG_SIZE)
 			break;
 		index = exit_after(exit, attack.kinds);
-		target = spt_exit(&cache, index)->ip;
+		target = spt_exit(cache, index)->ip;
 		if (random_below(2) < attack.wrong_targets)
 			target ^= BIT_ULL(random_below(3) * 16 + 4);
 		time += BIT_ULL(random_below(random_below(2) ? 16 : 56));
@@ -107,13 +107,13 @@ static void forge_window(struct attack attack)
 			memcpy(end - sizeof(u64), &target, sizeof(target));
 		pos = end;
 	}
-	cache.slots->log = cache.base + SPT_LOG_OFFSET + (pos - cache.log);
+	cache->slots->log = cache->base + SPT_LOG_OFFSET + (pos - cache->log);
 }
 
 /* Fill the window or the ring with entries, and leave the log pointer in its slot. */
 void forge_log(struct attack attack)
 {
-	if (cache.config.ring)
+	if (cache->config.ring)
 		forge_ring(attack);
 	else
 		forge_window(attack);

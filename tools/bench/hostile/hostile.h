@@ -3,6 +3,7 @@
 #ifndef SOFTPT_BENCH_HOSTILE_H
 #define SOFTPT_BENCH_HOSTILE_H
 
+#include "host/host.h"
 #include "jit/block.h"
 
 /* Exits of one kind take the same branches in the drain. */
@@ -14,7 +15,9 @@ struct attack {
 };
 
 /* cache.c */
-extern struct spt_cache cache;
+extern struct host host;
+extern struct host_thread thread;
+static struct spt_cache *const cache = &host.cache;
 extern const struct spt_ranges eight_filters;
 
 u64 random_below(u64 bound);

@@ -23,13 +23,12 @@ enum {
 	CYC		= BIT(1),
 	FILTERS		= BIT(2),
 	COUNTS		= BIT(3),
-	THIRD_SINK	= BIT(4),
-	COMPACT		= BIT(5),
-	NO_TIME		= BIT(6),
-	ANY_BRANCH	= BIT(7),
-	RARE_BRANCH	= BIT(8),	/* a filter that has the whole log searched */
-	CALL_STACK	= BIT(9),
-	SAMPLED		= BIT(10),	/* one count, which with one filter gets a ring */
+	COMPACT		= BIT(4),
+	NO_TIME		= BIT(5),
+	ANY_BRANCH	= BIT(6),
+	RARE_BRANCH	= BIT(7),	/* a filter that has the whole log searched */
+	CALL_STACK	= BIT(8),
+	SAMPLED		= BIT(9),	/* one count, which with one filter gets a ring */
 };
 
 static const struct {
@@ -49,8 +48,7 @@ static const struct {
 	{ "counts, two branch filters", COUNTS | ANY_BRANCH | RARE_BRANCH },
 	{ "counts, call stack", COUNTS | CALL_STACK },
 	{ "trace, counts, both stacks", TRACE | COUNTS | ANY_BRANCH | CALL_STACK },
-	{ "a third sink", THIRD_SINK },
-	{ "all of these", TRACE | CYC | FILTERS | COUNTS | ANY_BRANCH | RARE_BRANCH | THIRD_SINK },
+	{ "all of these", TRACE | CYC | FILTERS | COUNTS | ANY_BRANCH | RARE_BRANCH },
 };
 
 static struct spt_encoder encoder;
@@ -58,20 +56,6 @@ static struct spt_counts counts;
 static struct spt_demand demand;
 static struct spt_flow flow;
 static u8 aux[AUX_SIZE], sweep[SWEEP_SIZE];
-
-/* The third sink has no drain of its own. It keeps the last taken branches. */
-static struct {
-	u64 from, to;
-} branches[32];
-static unsigned int nr_branches;
-
-static void note_branch(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
-			enum spt_mode next_mode)
-{
-	branches[nr_branches % ARRAY_SIZE(branches)].from = ip;
-	branches[nr_branches % ARRAY_SIZE(branches)].to = next;
-	nr_branches += insn.counts >> SPT_COUNT_TAKEN & 1;
-}
 
 static void add_stack(u16 filter)
 {
@@ -85,8 +69,6 @@ static void add_stack(u16 filter)
 
 static void set_up(unsigned int features, unsigned int nr_blocks)
 {
-	static const struct spt_sink_ops branch_ops = { .retire = note_branch };
-	static struct spt_sink branch_sink = { &branch_ops };
 	static const struct spt_ranges none;
 	const struct spt_ranges *ranges = features & FILTERS ? &eight_filters : &none;
 	/* The most PSBs that there can be where there is room for a long log. */
@@ -116,10 +98,6 @@ static void set_up(unsigned int features, unsigned int nr_blocks)
 		add_stack(BIT(SPT_FLOW_JUMP_INDIRECT));
 	if (features & CALL_STACK)
 		add_stack(SPT_BRANCH_CALL_STACK);
-	if (features & THIRD_SINK) {
-		demand.every_branch = true;
-		spt_flow_add(&flow, &branch_sink);
-	}
 	spt_cache_config_init(&config, &demand, false);
 	cache_build(&config, nr_blocks);
 }
@@ -135,13 +113,13 @@ static void chill(bool thoroughly)
 {
 	for (size_t i = 0; thoroughly && i < SWEEP_SIZE; i += LINE)
 		((volatile u8 *)sweep)[i]++;
-	for (size_t i = SPT_LOG_SIZE - cache.max_window; i < SPT_LOG_SIZE; i += sizeof(u32)) {
-		u32 index = *(u32 *)(cache.log + i) / SPT_LOG_NAME(1) % spt_exits_in_reach(&cache);
+	for (size_t i = SPT_LOG_SIZE - cache->max_window; i < SPT_LOG_SIZE; i += sizeof(u32)) {
+		u32 index = *(u32 *)(cache->log + i) / SPT_LOG_NAME(1) % spt_exits_in_reach(cache);
 
-		evict(spt_exit(&cache, index), 1);
-		evict((u64 *)cache.words.items + index, 1);
+		evict(spt_exit(cache, index), 1);
+		evict((u64 *)cache->words.items + index, 1);
 	}
-	evict(cache.log + SPT_LOG_SIZE - cache.max_window, cache.max_window);
+	evict(cache->log + SPT_LOG_SIZE - cache->max_window, cache->max_window);
 	asm volatile("mfence" ::: "memory");
 }
 
@@ -158,8 +136,8 @@ static const struct spt_block *any_long_block(void)
 	const struct spt_block *block;
 
 	do
-		block = spt_block(&cache, random_below(cache.blocks.nr));
-	while (block->nr_insns < spt_config_max_insns(&cache.config) / 2 || block->sequel);
+		block = spt_block(cache, random_below(cache->blocks.nr));
+	while (block->nr_insns < spt_config_max_insns(&cache->config) / 2 || block->sequel);
 	return block;
 }
 
@@ -167,7 +145,8 @@ static void enter_at(struct spt_regs *regs, u64 ip)
 {
 	regs->ip = ip;
 	spt_flow_resume(&flow, ip, SPT_MODE_64, 1);
-	if (spt_cache_enter(&cache, regs, spt_cache_window(&cache.config, &demand)) != SPT_ENTERED)
+	if (host_enter(&thread, regs, &demand,
+		       spt_cache_window(&cache->config, &demand)) != SPT_ENTERED)
 		errx(1, "cannot enter the cache");
 }
 
@@ -175,7 +154,7 @@ static void enter_at(struct spt_regs *regs, u64 ip)
 static u64 time_once(struct attack attack, bool thoroughly)
 {
 	const struct spt_block *block = any_long_block();
-	const struct spt_mark *mark = spt_marks(&cache, spt_piece(&cache, block->piece));
+	const struct spt_mark *mark = spt_marks(cache, spt_piece(cache, block->piece));
 	u64 next_ip = any_long_block()->ip, start;
 	struct spt_syscall_site site;
 	struct spt_regs regs = {};
@@ -185,13 +164,13 @@ static u64 time_once(struct attack attack, bool thoroughly)
 	forge_log(attack);
 	while (mark->progress != SPT_AT_INSN || mark->index < block->nr_insns - 2)
 		mark++;
-	regs.ip = spt_code_address(&cache, block->code + mark->offset);
-	regs.gpr[SPT_LOG_REG] = cache.slots->log;
+	regs.ip = spt_code_address(cache, block->code + mark->offset);
+	regs.gpr[SPT_LOG_REG] = cache->slots->log;
 	chill(thoroughly);
 
 	now_ns();
 	start = now_ns();
-	if (spt_cache_leave(&cache, &regs, SPT_CAUSE_INTERRUPT, &flow, &site) != SPT_LEFT_INSIDE)
+	if (host_leave(&thread, &regs, SPT_CAUSE_INTERRUPT, &flow, &site) != SPT_LEFT_INSIDE)
 		errx(1, "the log was not drained to its end");
 	enter_at(&regs, next_ip);
 	return now_ns() - start;
@@ -258,7 +237,7 @@ int main(int argc, char **argv)
 		printf("%-30s", setups[i].name);
 		for (size_t j = 0; j < ARRAY_SIZE(sizes); j++) {
 			set_up(setups[i].features, sizes[j]);
-			printf("%5llu us, %6u B", (worst_ns() + 500) / 1000, cache.max_window);
+			printf("%5llu us, %6u B", (worst_ns() + 500) / 1000, cache->max_window);
 			cache_free();
 		}
 		putchar('\n');

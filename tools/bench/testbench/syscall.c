@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The program's system calls, which the signal handler makes for it. */
-#include <signal.h>
 #include <sys/syscall.h>
 
 #include "testbench.h"
@@ -10,15 +9,11 @@ static bool is_ours(int signal)
 	return signal == SIGTRAP || signal == SIGSEGV || signal == SIGSYS || signal == SIGVTALRM;
 }
 
-void bench_syscall(struct spt_cache *cache, struct spt_regs *regs, ucontext_t *context)
+void bench_syscall(struct spt_cache *cache, struct spt_regs *regs)
 {
 	u64 *gpr = regs->gpr;
-	long nr = gpr[SPT_RAX];
 
-	gpr[SPT_RAX] = 0;
-	gpr[SPT_RCX] = regs->ip;
-	gpr[SPT_R11] = context->uc_mcontext.gregs[REG_EFL];
-	switch (nr) {
+	switch (gpr[SPT_RAX]) {
 	case SYS_clone:
 	case SYS_clone3:
 	case SYS_fork:
@@ -29,16 +24,15 @@ void bench_syscall(struct spt_cache *cache, struct spt_regs *regs, ucontext_t *c
 		bench_report();
 		break;
 	case SYS_rt_sigaction:
-		if (is_ours(gpr[SPT_RDI]))
-			return;
-		break;
+		if (!is_ours(gpr[SPT_RDI]))
+			break;
+		gpr[SPT_RAX] = 0;
+		return;
 	case SYS_munmap:
 	case SYS_mprotect:
 		bench_forget_pages();
 		spt_cache_invalidate(cache, gpr[SPT_RDI], gpr[SPT_RDI] + gpr[SPT_RSI] - 1);
 		break;
 	}
-	/* A change to the signal mask or stack lasts only until the handler returns. */
-	gpr[SPT_RAX] = raw_syscall(nr, gpr[SPT_RDI], gpr[SPT_RSI], gpr[SPT_RDX], gpr[SPT_R10],
-				   gpr[SPT_R8], gpr[SPT_R9]);
+	host_make_syscall(regs);
 }

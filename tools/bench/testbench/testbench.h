@@ -6,31 +6,21 @@
 #ifndef SOFTPT_BENCH_TESTBENCH_H
 #define SOFTPT_BENCH_TESTBENCH_H
 
-#include <ucontext.h>
+#include "host/signals.h"
 
-#include "jit/cache.h"
-
-/* Sets no errno, which belongs to the program. */
-static inline long raw_syscall(long nr, long a, long b, long c, long d, long e, long f)
-{
-	register long r10 asm("r10") = d, r8 asm("r8") = e, r9 asm("r9") = f;
-
-	asm volatile("syscall" : "+a"(nr) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-		     : "rcx", "r11", "memory");
-	return nr;
-}
+struct call;
 
 /* runtime.c */
 void bench_die(const char *why) __attribute__((__noreturn__));
 void bench_report(void);
 
-/* host.c */
-void *bench_alloc(size_t size);
-void bench_map_cache(struct spt_cache *cache);
+/* memory.c */
+extern const struct host_ops bench_ops;
 void bench_forget_pages(void);
-size_t bench_cache_bytes(void);
+void bench_record_calls(const char *path);
+void bench_record(const struct call *call, const void *data);
 
 /* syscall.c: do what the SYSCALL that was about to run with @regs would have. */
-void bench_syscall(struct spt_cache *cache, struct spt_regs *regs, ucontext_t *context);
+void bench_syscall(struct spt_cache *cache, struct spt_regs *regs);
 
 #endif /* SOFTPT_BENCH_TESTBENCH_H */
