@@ -27,7 +27,7 @@ static u8 *mapped(void *memory)
 static void protect(void *memory, size_t size, int protection)
 {
 	if (mprotect(memory, size, protection))
-		err(1, "cannot protect a code cache's memory");
+		err(1, "cannot set the access rights of a code cache");
 }
 
 static u8 *reserve(u64 address, size_t size)

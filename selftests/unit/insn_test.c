@@ -164,6 +164,12 @@ static int decode_exactly(struct spt_insn *insn, const u8 *bytes, size_t size, e
 	return error;
 }
 
+/* A short buffer keeps the decoder off its fast path, so this compares the two. */
+static bool same_insn(const struct spt_insn *a, const struct spt_insn *b)
+{
+	return !memcmp(a, b, offsetof(struct spt_insn, store_to) + sizeof(a->store_to));
+}
+
 static void any_bytes_cut_short_ask_for_more(void)
 {
 	for (unsigned long left = unit_rounds(400000); left; left--) {
@@ -181,7 +187,7 @@ static void any_bytes_cut_short_ask_for_more(void)
 			       hex(bytes, SPT_INSN_MAX), error, cut_error, size);
 		else
 			expect(size < whole.len ? cut_error == -ENODATA :
-						  !cut_error && cut.len == whole.len,
+						  !cut_error && same_insn(&cut, &whole),
 			       "%s: %d for %zu bytes", hex(bytes, whole.len), cut_error, size);
 	}
 }

@@ -84,16 +84,22 @@ static u64 choose_seed(void)
 
 int unit_run(const struct unit_test *tests, size_t count)
 {
+	const char *only = getenv("TEST") ?: "";
 	u64 seed = choose_seed();
+	size_t nr_wanted = 0, nr_run = 0;
 	int result = 0;
 
 	setvbuf(stdout, NULL, _IOLBF, 0);
-	printf("TAP version 13\n1..%zu\n# SEED=%llu\n", count, seed);
+	for (size_t i = 0; i < count; i++)
+		nr_wanted += !!strstr(tests[i].name, only);
+	printf("TAP version 13\n1..%zu\n# SEED=%llu\n", nr_wanted, seed);
 	for (size_t i = 0; i < count; i++) {
+		if (!strstr(tests[i].name, only))
+			continue;
 		state = seed;
 		failures = 0;
 		tests[i].run();
-		printf("%s %zu %s\n", failures ? "not ok" : "ok", i + 1, tests[i].name);
+		printf("%s %zu %s\n", failures ? "not ok" : "ok", ++nr_run, tests[i].name);
 		result |= failures != 0;
 	}
 	return result;

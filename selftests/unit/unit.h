@@ -12,7 +12,10 @@ struct unit_test {
 
 #define UNIT_TEST(function)	{ #function, function }
 
-/* Runs each test from the same seed, which SEED sets. Returns main()'s result. */
+/*
+ * Runs each test from the same seed, which SEED sets. With TEST set, only those that have it in
+ * their names. Returns main()'s result.
+ */
 int unit_run(const struct unit_test *tests, size_t count);
 
 /* Fails the running test, which goes on. */

@@ -1,43 +1,42 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Which instructions load and store, and where. A table has one letter for each
- * opcode; see letters[]. Hints (prefetches, cache flushes, NOPs) access nothing.
+ * opcode; see spt_letter_accesses[]. Hints (prefetches, cache flushes, NOPs) access nothing.
  */
 #include "internal.h"
 
-struct access {
-	u8 load_from;
-	u8 store_to;
-	bool needs_operand;	/* only if ModRM names memory */
-	bool string;
-};
+#define ACCESS(from, to, more_flags, operand) \
+	{ from, to, !!(from) * SPT_INSN_LOAD | !!(to) * SPT_INSN_STORE | (more_flags), operand }
+#define IF_MEMORY(from, to)	ACCESS(from, to, 0, true)
+#define ALWAYS(from, to)	ACCESS(from, to, 0, false)
+#define STRING(from, to)	ACCESS(from, to, SPT_INSN_REP, false)
 
-static const struct access letters[128] = {
-	['r'] = { SPT_AT_OPERAND, SPT_NOWHERE, .needs_operand = true },
-	['w'] = { SPT_NOWHERE, SPT_AT_OPERAND, .needs_operand = true },
-	['m'] = { SPT_AT_OPERAND, SPT_AT_OPERAND, .needs_operand = true },
-	['t'] = { SPT_AT_BIT, SPT_NOWHERE, .needs_operand = true },
-	['b'] = { SPT_AT_BIT, SPT_AT_BIT, .needs_operand = true },
-	['g'] = { SPT_AT_UNKNOWN, SPT_NOWHERE, .needs_operand = true },		/* gather */
-	['s'] = { SPT_NOWHERE, SPT_AT_UNKNOWN, .needs_operand = true },		/* scatter */
-	['d'] = { SPT_AT_OPERAND, SPT_AT_ES_REG, .needs_operand = true },	/* MOVDIR64B */
-	['R'] = { SPT_AT_OPERAND, SPT_NOWHERE },				/* moffs */
-	['W'] = { SPT_NOWHERE, SPT_AT_OPERAND },
-	['v'] = { SPT_NOWHERE, SPT_AT_PUSH },
-	['^'] = { SPT_AT_POP, SPT_NOWHERE },
-	['V'] = { SPT_AT_OPERAND, SPT_AT_PUSH },
-	['A'] = { SPT_AT_POP, SPT_AT_POPPED },
-	['F'] = { SPT_AT_FRAME, SPT_NOWHERE },
-	['X'] = { SPT_AT_XLAT, SPT_NOWHERE },
-	['K'] = { SPT_NOWHERE, SPT_AT_DI },					/* MASKMOVQ */
-	['M'] = { SPT_AT_SI, SPT_AT_ES_DI, .string = true },
-	['L'] = { SPT_AT_SI, SPT_NOWHERE, .string = true },
-	['S'] = { SPT_NOWHERE, SPT_AT_ES_DI, .string = true },
-	['C'] = { SPT_AT_ES_DI, SPT_NOWHERE, .string = true },
+const struct spt_access spt_letter_accesses[128] = {
+	['r'] = IF_MEMORY(SPT_AT_OPERAND, SPT_NOWHERE),
+	['w'] = IF_MEMORY(SPT_NOWHERE, SPT_AT_OPERAND),
+	['m'] = IF_MEMORY(SPT_AT_OPERAND, SPT_AT_OPERAND),
+	['t'] = IF_MEMORY(SPT_AT_BIT, SPT_NOWHERE),
+	['b'] = IF_MEMORY(SPT_AT_BIT, SPT_AT_BIT),
+	['g'] = IF_MEMORY(SPT_AT_UNKNOWN, SPT_NOWHERE),		/* gather */
+	['s'] = IF_MEMORY(SPT_NOWHERE, SPT_AT_UNKNOWN),		/* scatter */
+	['d'] = IF_MEMORY(SPT_AT_OPERAND, SPT_AT_ES_REG),	/* MOVDIR64B */
+	['R'] = ALWAYS(SPT_AT_OPERAND, SPT_NOWHERE),		/* moffs */
+	['W'] = ALWAYS(SPT_NOWHERE, SPT_AT_OPERAND),
+	['v'] = ALWAYS(SPT_NOWHERE, SPT_AT_PUSH),
+	['^'] = ALWAYS(SPT_AT_POP, SPT_NOWHERE),
+	['V'] = ALWAYS(SPT_AT_OPERAND, SPT_AT_PUSH),
+	['A'] = ALWAYS(SPT_AT_POP, SPT_AT_POPPED),
+	['F'] = ALWAYS(SPT_AT_FRAME, SPT_NOWHERE),
+	['X'] = ALWAYS(SPT_AT_XLAT, SPT_NOWHERE),
+	['K'] = ALWAYS(SPT_NOWHERE, SPT_AT_DI),			/* MASKMOVQ */
+	['M'] = STRING(SPT_AT_SI, SPT_AT_ES_DI),
+	['L'] = STRING(SPT_AT_SI, SPT_NOWHERE),
+	['S'] = STRING(SPT_NOWHERE, SPT_AT_ES_DI),
+	['C'] = STRING(SPT_AT_ES_DI, SPT_NOWHERE),
 	/* '.' is no access, and '?' one that refine() works out. */
 };
 
-static const char opcodes[][17] = {
+const char spt_opcode_access_letters[][17] = {
 /*	 0123456789abcdef */
 	"mmrr..v^mmrr..v.",	/* 00 */
 	"mmrr..v^mmrr..v^",
@@ -202,6 +201,7 @@ static char map4_letter(const struct spt_insn *insn, enum spt_selector selector)
 
 static char letter_of(const struct spt_insn *insn, enum spt_selector selector)
 {
+	const unsigned int nr_rows = ARRAY_SIZE(spt_opcode_access_letters);
 	unsigned int op = spt_insn_op(insn);
 	char letter;
 
@@ -210,33 +210,13 @@ static char letter_of(const struct spt_insn *insn, enum spt_selector selector)
 	if (unlikely(insn->map == 4))
 		return map4_letter(insn, selector);
 	/* Beyond the table, only the half-precision moves store. */
-	if (op / 16 >= ARRAY_SIZE(opcodes))
+	if (op / 16 >= nr_rows)
 		return op == SPT_OP(5, 0x11) || op == SPT_OP(5, 0x7e) ? 'w' : 'r';
-	letter = opcodes[array_index_nospec(op / 16, ARRAY_SIZE(opcodes))][op % 16];
-	return letter == '?' ? refine(insn, selector) : letter;
+	letter = spt_opcode_access_letters[array_index_nospec(op / 16, nr_rows)][op % 16];
+	return letter == SPT_ACCESS_VARIES ? refine(insn, selector) : letter;
 }
 
-/**
- * spt_insn_find_access() - note where an instruction loads and stores
- * @insn: with its opcode and ModRM decoded; gets load_from, store_to and their flags
- * @selector: the prefix that selects among instructions of its opcode
- *
- * Context: Under spt_insn_decode().
- */
 void spt_insn_find_access(struct spt_insn *insn, enum spt_selector selector)
 {
-	const struct access *access = &letters[letter_of(insn, selector) & 127];
-
-	if (access->needs_operand && !(insn->flags & SPT_INSN_MEM))
-		return;
-	/* Where ENTER loads from depends on its immediate, and is set already. */
-	if (!insn->load_from)
-		insn->load_from = access->load_from;
-	insn->store_to = access->store_to;
-	if (insn->load_from)
-		insn->flags |= SPT_INSN_LOAD;
-	if (insn->store_to)
-		insn->flags |= SPT_INSN_STORE;
-	if (access->string && selector >= SPT_SEL_F3)
-		insn->flags |= SPT_INSN_REP;
+	spt_insn_set_access(insn, letter_of(insn, selector), selector);
 }

@@ -2,10 +2,9 @@
 /* Which instructions branch, or need an engine's care in some other way. */
 #include "internal.h"
 
-/* Not a class: ModRM decides. */
-#define GROUP	0xff
+#define GROUP	SPT_CLASS_VARIES
 
-static const u8 classes[SPT_OP(2, 0)] = {
+const u8 spt_opcode_classes[SPT_OP(2, 0)] = {
 	[0x17]		= SPT_MOV_SS,
 	[0x70 ... 0x7f]	= SPT_JCC,
 	[0x8e]		= GROUP,
@@ -108,18 +107,10 @@ static enum spt_class classify_opcode(const struct spt_insn *insn, enum spt_sele
 	/* With LOCK, each instruction of the table is undefined, and only faults. */
 	if (insn->encoding != SPT_LEGACY || insn->map > 1 || (insn->flags & SPT_INSN_LOCK))
 		return SPT_PLAIN;
-	class = classes[SPT_OP(insn->map & 1, insn->opcode)];
+	class = spt_opcode_classes[SPT_OP(insn->map & 1, insn->opcode)];
 	return class == GROUP ? classify_group(insn, selector) : class;
 }
 
-/**
- * spt_insn_classify() - what an engine has to do about an instruction
- * @insn: with its opcode and ModRM decoded
- * @selector: the prefix that selects among instructions of its opcode
- *
- * Context: Under spt_insn_decode().
- * Return: its class.
- */
 enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector selector)
 {
 	enum spt_class class = classify_opcode(insn, selector);
@@ -134,14 +125,9 @@ enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector 
 	return class == SPT_PLAIN ? SPT_IN_PLACE : class;
 }
 
-/**
- * spt_insn_may_delay_trap() - can a single-step trap come only after the instruction after this?
- * @insn: decoded
- *
- * MOV SS does that. Some hypervisors do it for PAUSE and CPUID, and QEMU for STI.
- *
- * Context: Any.
- * Return: true if so.
+/*
+ * Can the single-step trap of @insn come late, after the next instruction? The CPU does that for
+ * MOV SS. Some hypervisors do it for CPUID and PAUSE, and QEMU for STI.
  */
 bool spt_insn_may_delay_trap(const struct spt_insn *insn)
 {
@@ -174,12 +160,9 @@ static bool steps_0f01(const struct spt_insn *insn)
 	}
 }
 
-/**
- * spt_insn_steps_in_kernel() - is a debug trap harmless before and after this, in kernel mode?
- * @insn: decoded
- *
- * Context: Any.
- * Return: false if it changes how traps are taken, or is part of a sequence that one would break.
+/*
+ * Is a debug trap harmless before and after @insn, in kernel mode? It is not if the instruction
+ * changes how traps are taken, or is part of a sequence that a trap would break.
  */
 bool spt_insn_steps_in_kernel(const struct spt_insn *insn)
 {

@@ -1,5 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Splits an instruction into prefixes, opcode, ModRM, displacement and immediate. */
+/*
+ * Splits an instruction into prefixes, opcode, ModRM, displacement and immediate.
+ *
+ * The translator decodes every instruction that a program runs. So the helpers that most need are
+ * inlined twice: into decode_any(), and into spt_insn_decode() for common 64-bit code, where the
+ * compiler knows the mode, the encoding and the sizes, and drops the tests for them.
+ */
 #include "internal.h"
 
 /* An opcode's form says what follows it: one of these, and the flags below. */
@@ -92,14 +98,15 @@ struct reader {
 	unsigned int size;
 	unsigned int pos;
 	enum spt_selector selector;
+	bool common;	/* see spt_insn_decode(); the instruction cannot pass the end */
 };
 
-static inline u8 peek(const struct reader *in)
+static __always_inline u8 peek(const struct reader *in)
 {
-	return in->pos < in->size ? in->bytes[in->pos] : 0;
+	return in->common || in->pos < in->size ? in->bytes[in->pos] : 0;
 }
 
-static inline u8 next(struct reader *in)
+static __always_inline u8 next(struct reader *in)
 {
 	u8 byte = peek(in);
 
@@ -107,7 +114,7 @@ static inline u8 next(struct reader *in)
 	return byte;
 }
 
-static inline s64 next_signed(struct reader *in, unsigned int count)
+static __always_inline s64 next_signed(struct reader *in, unsigned int count)
 {
 	unsigned int pos = in->pos;
 	const u8 *at;
@@ -116,20 +123,20 @@ static inline s64 next_signed(struct reader *in, unsigned int count)
 	s64 qword;
 
 	in->pos += count;
-	if (in->pos > in->size)
+	if (!in->common && in->pos > in->size)
 		return 0;
 	at = in->bytes + pos;
 	switch (count) {
 	case 1:
 		return (s8)*at;
 	case 2:
-		memcpy(&word, at, sizeof(word));
+		__builtin_memcpy(&word, at, sizeof(word));
 		return word;
 	case 4:
-		memcpy(&dword, at, sizeof(dword));
+		__builtin_memcpy(&dword, at, sizeof(dword));
 		return dword;
 	default:
-		memcpy(&qword, at, sizeof(qword));
+		__builtin_memcpy(&qword, at, sizeof(qword));
 		return qword;
 	}
 }
@@ -165,13 +172,18 @@ static void apply_prefix(struct spt_insn *insn, struct reader *in, u8 byte)
 	}
 }
 
+static bool is_rex(u8 byte)
+{
+	return (byte & 0xf0) == 0x40;
+}
+
 /* Returns the first byte that is not a prefix. */
 static u8 read_prefixes(struct spt_insn *insn, struct reader *in)
 {
 	for (;;) {
 		u8 byte = next(in);
 
-		if (insn->mode == SPT_MODE_64 && (byte & 0xf0) == 0x40) {
+		if (insn->mode == SPT_MODE_64 && is_rex(byte)) {
 			insn->rex = byte & 0x0f;
 			insn->rex_off = in->pos - 1;
 		} else if (map0_forms[byte] == PF) {
@@ -329,12 +341,15 @@ static u8 read_escaped_opcode(struct spt_insn *insn, struct reader *in)
 				  escape == 0x62 ? SPT_EVEX : escape == 0xc4 ? SPT_VEX3 : SPT_VEX2);
 }
 
-static void name_register(struct spt_insn *insn, unsigned int low, u8 rex_bit)
+static __always_inline void name_register(struct spt_insn *insn, unsigned int low, u8 rex_bit)
 {
-	insn->regs |= BIT(low | (insn->rex & rex_bit ? 8 : 0));
-	/* Without REX, 4 to 7 may be AH to BH. */
+	/* Without REX, 4 to 7 may be AH to BH, which are parts of 0 to 3. */
+	static const u8 without_rex[8] = { 0x01, 0x02, 0x04, 0x08, 0x11, 0x22, 0x44, 0x88 };
+
 	if (insn->rex_off == SPT_INSN_MAX)
-		insn->regs |= BIT(low & 3);
+		insn->regs |= without_rex[low];
+	else
+		insn->regs |= (insn->rex & rex_bit ? BIT(8) : 1) << low;
 }
 
 /* These two return the size of the displacement. */
@@ -353,7 +368,7 @@ static unsigned int read_address16(struct spt_insn *insn)
 	return mod;
 }
 
-static unsigned int read_address(struct spt_insn *insn, struct reader *in)
+static __always_inline unsigned int read_address(struct spt_insn *insn, struct reader *in)
 {
 	unsigned int mod = insn->modrm >> 6, base = insn->modrm & 7;
 
@@ -374,7 +389,7 @@ static unsigned int read_address(struct spt_insn *insn, struct reader *in)
 	return mod == 2 ? 4 : mod;
 }
 
-static void read_modrm(struct spt_insn *insn, struct reader *in, u8 form)
+static __always_inline void read_modrm(struct spt_insn *insn, struct reader *in, u8 form)
 {
 	unsigned int disp_bytes;
 
@@ -395,11 +410,13 @@ static void read_modrm(struct spt_insn *insn, struct reader *in, u8 form)
 		insn->regs |= BIT(insn->index);
 }
 
-static void settle_operand_size(struct spt_insn *insn, u8 form)
+static __always_inline void settle_operand_size(struct spt_insn *insn, const struct reader *in,
+						u8 form)
 {
 	bool near_branch = insn->class >= SPT_JCC && insn->class <= SPT_RET;
-	bool stack = (form & S) || (insn->opcode == 0xff && (!insn->map || insn->map == 4) &&
-				    spt_insn_digit(insn) == 6);
+	/* PUSH is one of a group, which its form does not show. */
+	bool stack = (form & S) || (!in->common && insn->opcode == 0xff &&
+				    (!insn->map || insn->map == 4) && spt_insn_digit(insn) == 6);
 
 	if (insn->mode != SPT_MODE_64)
 		return;
@@ -407,7 +424,7 @@ static void settle_operand_size(struct spt_insn *insn, u8 form)
 		insn->op_bytes = 8;
 }
 
-static void read_immediate(struct spt_insn *insn, struct reader *in, u8 kind)
+static __always_inline void read_immediate(struct spt_insn *insn, struct reader *in, u8 kind)
 {
 	unsigned int z = insn->op_bytes == 2 ? 2 : 4;
 
@@ -439,8 +456,10 @@ static void read_immediate(struct spt_insn *insn, struct reader *in, u8 kind)
 		break;
 	case EN:
 		insn->imm = next_signed(in, 2);
-		if ((next(in) & 31) > 1)
+		if ((next(in) & 31) > 1) {
 			insn->load_from = SPT_AT_DISPLAY;
+			insn->flags |= SPT_INSN_LOAD;
+		}
 		break;
 	case TB:
 	case TZ:
@@ -472,26 +491,8 @@ static void expand_evex_disp(struct spt_insn *insn, const u8 *bytes)
 		forget_operand_address(insn);
 }
 
-/**
- * spt_insn_decode() - decode and classify one instruction
- * @insn: gets the result
- * @bytes: the code
- * @size: how many bytes there are
- * @mode: that it runs in
- *
- * An undefined opcode of known length may decode as SPT_PLAIN, as the CPU will refuse it.
- * So does a branch with a LOCK prefix.
- *
- * Context: Any.
- * Return: 0; -ENODATA if the instruction needs more than @size bytes; or -EINVAL if it is
- * too long, or of an encoding whose length is not known.
- */
-int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode)
+static __always_inline void start_insn(struct spt_insn *insn, enum spt_mode mode)
 {
-	struct reader in = { .bytes = bytes, .size = size < SPT_INSN_MAX ? size : SPT_INSN_MAX };
-	bool known;
-	u8 form;
-
 	*insn = (struct spt_insn) {
 		.mode = mode,
 		.rex_off = SPT_INSN_MAX,
@@ -501,6 +502,30 @@ int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum sp
 		.op_bytes = mode == SPT_MODE_16 ? 2 : 4,
 		.addr_bytes = 2 << mode,
 	};
+}
+
+/* All that follows the opcode. The class comes between, as the immediate's size depends on it. */
+static __always_inline void read_operands(struct spt_insn *insn, struct reader *in, u8 form)
+{
+	if (form & M)
+		read_modrm(insn, in, form);
+	else if (form & R)
+		name_register(insn, insn->opcode & 7, SPT_REX_B);
+	if (!in->common)
+		insn->class = spt_insn_classify(insn, in->selector);
+	settle_operand_size(insn, in, form);
+	if (form & KIND)
+		read_immediate(insn, in, form & KIND);
+}
+
+static noinline int decode_any(struct spt_insn *insn, const u8 *bytes, size_t size,
+			       enum spt_mode mode)
+{
+	struct reader in = { .bytes = bytes, .size = size < SPT_INSN_MAX ? size : SPT_INSN_MAX };
+	bool known;
+	u8 form;
+
+	start_insn(insn, mode);
 	insn->opcode = read_prefixes(insn, &in);
 	form = map0_forms[insn->opcode];
 	if (form == ES)
@@ -508,16 +533,8 @@ int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum sp
 	else if (unlikely(insn->opcode == REX2) && mode == SPT_MODE_64)
 		form = read_rex2_opcode(insn, &in);
 	known = form != XX && !((form & L) && mode == SPT_MODE_64);
-	if (likely(known)) {
-		if (form & M)
-			read_modrm(insn, &in, form);
-		else if (form & R)
-			name_register(insn, insn->opcode & 7, SPT_REX_B);
-		insn->class = spt_insn_classify(insn, in.selector);
-		settle_operand_size(insn, form);
-		if (form & KIND)
-			read_immediate(insn, &in, form & KIND);
-	}
+	if (likely(known))
+		read_operands(insn, &in, form);
 	if (unlikely(in.pos > in.size))
 		return in.size < SPT_INSN_MAX ? -ENODATA : -EINVAL;
 	if (unlikely(!known))
@@ -529,5 +546,66 @@ int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum sp
 		expand_evex_disp(insn, bytes);
 	if (insn->flags & SPT_INSN_HIGH_REG && insn->flags & SPT_INSN_MEM)
 		forget_operand_address(insn);
+	return 0;
+}
+
+/**
+ * spt_insn_decode() - decode and classify one instruction
+ * @insn: gets the result
+ * @bytes: the code
+ * @size: how many bytes there are; it is fastest with at least SPT_INSN_MAX
+ * @mode: that it runs in
+ *
+ * An undefined opcode of known length may decode as SPT_PLAIN, as the CPU will refuse it.
+ * So does a branch with a LOCK prefix.
+ *
+ * Context: Any.
+ * Return: 0; -ENODATA if the instruction needs more than @size bytes; or -EINVAL if it is
+ * too long, or of an encoding whose length is not known.
+ */
+int spt_insn_decode(struct spt_insn *insn, const u8 *bytes, size_t size, enum spt_mode mode)
+{
+	/*
+	 * A common instruction has no prefix but REX, and an opcode in map 0 or 1 that settles its
+	 * class. It has at most 12 bytes.
+	 */
+	struct reader in = { .bytes = bytes, .common = true };
+	unsigned int op;
+	u8 byte, form;
+	char letter;
+
+	if (unlikely(mode != SPT_MODE_64 || size < SPT_INSN_MAX))
+		return decode_any(insn, bytes, size, mode);
+
+	start_insn(insn, SPT_MODE_64);
+	byte = next(&in);
+	if (is_rex(byte)) {
+		insn->rex = byte & 0x0f;
+		insn->rex_off = 0;
+		byte = next(&in);
+	}
+	form = map0_forms[byte];
+	op = byte;
+	if (byte == 0x0f) {
+		insn->map = 1;
+		byte = next(&in);
+		op = SPT_OP(1, byte);
+		form = map1_forms[byte];
+	} else if (unlikely(is_rex(byte))) {
+		form = PF;
+	}
+	/* REX2 has the form of AAD, which is undefined in 64-bit mode. */
+	if (unlikely((form & (KIND | L)) >= PF || spt_opcode_classes[op] == SPT_CLASS_VARIES))
+		return decode_any(insn, bytes, SPT_INSN_MAX, SPT_MODE_64);
+
+	insn->opcode = byte;
+	insn->class = spt_opcode_classes[op];
+	letter = spt_opcode_access_letters[op / 16][op % 16];
+	read_operands(insn, &in, form);
+	insn->len = in.pos;
+	if (letter == SPT_ACCESS_VARIES)
+		spt_insn_find_access(insn, SPT_SEL_NONE);
+	else
+		spt_insn_set_access(insn, letter, SPT_SEL_NONE);
 	return 0;
 }

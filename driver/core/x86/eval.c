@@ -10,9 +10,9 @@
 /* Not a flag of the CPU's: stands for SF != OF. */
 #define FLAG_LESS	BIT(15)
 
-static bool condition_holds(unsigned int condition, u64 flags)
+static bool condition_is_true(unsigned int condition, u64 flags)
 {
-	/* An even condition holds if one of its flags is set; the next is its opposite. */
+	/* An even condition is true if one of its flags is set; the next is its opposite. */
 	static const u16 any_of[8] = {
 		FLAG_OF, FLAG_CF, FLAG_ZF, FLAG_CF | FLAG_ZF,
 		FLAG_SF, FLAG_PF, FLAG_LESS, FLAG_LESS | FLAG_ZF,
@@ -24,21 +24,13 @@ static bool condition_holds(unsigned int condition, u64 flags)
 	return !!(flags & any_of[condition >> 1]) != (condition & 1);
 }
 
-/**
- * spt_insn_taken() - which way will a conditional branch go?
- * @insn: an SPT_JCC or SPT_LOOP
- * @flags: RFLAGS before it
- * @rcx: RCX before it
- *
- * Context: Any.
- * Return: true if it will be taken.
- */
+/* Will an SPT_JCC or an SPT_LOOP branch, with these values of RFLAGS and RCX before it? */
 bool spt_insn_taken(const struct spt_insn *insn, u64 flags, u64 rcx)
 {
 	u64 count = spt_truncate(rcx, insn->addr_bytes);
 
 	if (insn->class == SPT_JCC)
-		return condition_holds(insn->opcode & 15, flags);
+		return condition_is_true(insn->opcode & 15, flags);
 	switch (insn->opcode) {
 	case 0xe0:	/* LOOPNE */
 		return count != 1 && !(flags & FLAG_ZF);
@@ -100,15 +92,9 @@ static s64 bit_distance(const struct spt_insn *insn, const struct spt_regs *regs
 	return (bit >> 3) & -(s64)insn->op_bytes;
 }
 
-/**
- * spt_insn_address() - the linear address that an instruction accesses
- * @insn: the instruction
- * @regs: the registers before it
- * @store: where it stores to; else where it loads from
- *
- * Context: Any.
- * Return: the first address, if there are several. 0 where @regs do not determine it, as
- * for a gather.
+/*
+ * The linear address that @insn loads from, or with @store stores to; the first, if there are
+ * several. It is 0 where the registers before the instruction do not determine it, as for a gather.
  */
 u64 spt_insn_address(const struct spt_insn *insn, const struct spt_regs *regs, bool store)
 {

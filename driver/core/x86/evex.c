@@ -76,14 +76,6 @@ static bool is_promoted(const struct spt_insn *insn)
 	}
 }
 
-/**
- * spt_evex_disp_factor() - what an EVEX instruction's 8-bit displacement is multiplied by
- * @insn: with its opcode and ModRM decoded
- * @evex: its four-byte prefix
- *
- * Context: Under spt_insn_decode().
- * Return: the factor, or 0 if it is not known.
- */
 unsigned int spt_evex_disp_factor(const struct spt_insn *insn, const u8 *evex)
 {
 	enum spt_selector selector = evex[2] & 3;

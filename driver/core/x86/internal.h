@@ -67,8 +67,39 @@ static inline s64 spt_sign_extend(u64 value, unsigned int bytes)
 	return (s64)(value << (64 - 8 * bytes)) >> (64 - 8 * bytes);
 }
 
+/* How a kind of instruction accesses memory. */
+struct spt_access {
+	u8 load_from;
+	u8 store_to;
+	u8 flags;		/* SPT_INSN_LOAD and _STORE; _REP if a prefix can repeat it */
+	bool needs_operand;	/* only if ModRM names memory */
+};
+
+/* In the tables by SPT_OP(): more than the opcode decides. */
+#define SPT_CLASS_VARIES	0xff
+#define SPT_ACCESS_VARIES	'?'
+
+extern const u8 spt_opcode_classes[SPT_OP(2, 0)];
+extern const char spt_opcode_access_letters[][17];
+extern const struct spt_access spt_letter_accesses[128];
+
+static __always_inline void spt_insn_set_access(struct spt_insn *insn, char letter,
+						enum spt_selector selector)
+{
+	const struct spt_access *access = &spt_letter_accesses[letter & 127];
+
+	if (access->needs_operand && !(insn->flags & SPT_INSN_MEM))
+		return;
+	/* Whether ENTER loads depends on its immediate, so that is set already. */
+	insn->load_from |= access->load_from;
+	insn->store_to = access->store_to;
+	insn->flags |= access->flags & ~(selector >= SPT_SEL_F3 ? 0 : SPT_INSN_REP);
+}
+
+/* These need the opcode and ModRM decoded. */
 enum spt_class spt_insn_classify(const struct spt_insn *insn, enum spt_selector selector);
 void spt_insn_find_access(struct spt_insn *insn, enum spt_selector selector);
+/* What an 8-bit displacement is multiplied by, or 0 if that is not known. */
 unsigned int spt_evex_disp_factor(const struct spt_insn *insn, const u8 *evex);
 
 #endif /* SOFTPT_X86_INTERNAL_H */

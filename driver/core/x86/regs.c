@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Which registers the common instructions use. Of all others, nothing is promised. */
-#include "insn.h"
+#include "internal.h"
 
 #define ALL_REGS	0xffff
 /* What the instructions of the table below may use without naming it. */
@@ -46,11 +46,6 @@ static const char common[2][16][17] = {
 	},
 };
 
-static enum spt_reg modrm_reg(const struct spt_insn *insn)
-{
-	return (insn->modrm >> 3 & 7) | (insn->rex & SPT_REX_R ? 8 : 0);
-}
-
 static enum spt_reg modrm_rm(const struct spt_insn *insn)
 {
 	return (insn->modrm & 7) | (insn->rex & SPT_REX_B ? 8 : 0);
@@ -62,19 +57,13 @@ static bool is_common(const struct spt_insn *insn)
 		return false;
 	/* These groups have MUL and DIV, far branches, and the transactions. */
 	if (!insn->map && (insn->opcode & ~1) == 0xf6)
-		return (insn->modrm >> 3 & 7) < 4;
+		return spt_insn_digit(insn) < 4;
 	if (!insn->map && (insn->opcode & ~1) == 0xc6)
-		return !(insn->modrm >> 3 & 7);
+		return !spt_insn_digit(insn);
 	return common[insn->map][insn->opcode / 16][insn->opcode % 16] == '.';
 }
 
-/**
- * spt_insn_regs_used() - the registers that an instruction may read or write
- * @insn: decoded in 64-bit mode
- *
- * Context: Any.
- * Return: a bit for each. There may be too many, but never too few.
- */
+/* A bit for each register that a 64-bit @insn may read or write: maybe too many, never too few. */
 u16 spt_insn_regs_used(const struct spt_insn *insn)
 {
 	return is_common(insn) ? insn->regs | IMPLIED_REGS : ALL_REGS;
@@ -88,13 +77,9 @@ static bool rm_uses(const struct spt_insn *insn, enum spt_reg reg)
 	return modrm_rm(insn) % 4 == reg % 4;
 }
 
-/**
- * spt_insn_replaces() - does an instruction set all of a register, whatever it held?
- * @insn: decoded in 64-bit mode
- * @reg: any but RSP
- *
- * Context: Any.
- * Return: true for the usual ways to do that.
+/*
+ * Does a 64-bit @insn set all of @reg (any but RSP) without reading it? Only the usual ways are
+ * known. A 32-bit result counts, as it clears the upper half.
  */
 bool spt_insn_replaces(const struct spt_insn *insn, enum spt_reg reg)
 {
@@ -102,17 +87,17 @@ bool spt_insn_replaces(const struct spt_insn *insn, enum spt_reg reg)
 
 	if (!is_common(insn) || insn->op_bytes < 4)
 		return false;
-	switch (insn->map << 8 | insn->opcode) {
+	switch (spt_insn_op(insn)) {
 	case 0x63:		/* MOVSXD */
 	case 0x8b:		/* MOV */
 	case 0x8d:		/* LEA */
-	case 0x1b6 ... 0x1b7:	/* MOVZX */
-	case 0x1be ... 0x1bf:	/* MOVSX */
-		return modrm_reg(insn) == reg && !rm_uses(insn, reg);
+	case SPT_OP(1, 0xb6) ... SPT_OP(1, 0xb7):	/* MOVZX */
+	case SPT_OP(1, 0xbe) ... SPT_OP(1, 0xbf):	/* MOVSX */
+		return spt_insn_reg(insn) == reg && !rm_uses(insn, reg);
 	case 0x89:		/* MOV */
-		return registers && modrm_rm(insn) == reg && modrm_reg(insn) != reg;
+		return registers && modrm_rm(insn) == reg && spt_insn_reg(insn) != reg;
 	case 0x31:		/* XOR */
-		return registers && modrm_rm(insn) == reg && modrm_reg(insn) == reg;
+		return registers && modrm_rm(insn) == reg && spt_insn_reg(insn) == reg;
 	case 0x58 ... 0x5f:	/* POP */
 	case 0xb8 ... 0xbf:	/* MOV */
 		return ((insn->opcode & 7) | (insn->rex & SPT_REX_B ? 8 : 0)) == reg;
