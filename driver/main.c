@@ -8,6 +8,7 @@
 #include <linux/string.h>
 
 #include "engine/init.h"
+#include "params.h"
 #include "pmu/context_ref.h"
 #include "pmu/count.h"
 #include "pmu/pt.h"
@@ -30,6 +31,7 @@ static int __init softpt_init(void)
 		return -EINVAL;
 	}
 
+	spt_params_init();
 	err = spt_engine_init();
 	if (err)
 		return err;

@@ -2,12 +2,15 @@
 /* The module's parameters that the layers read. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include <linux/mm.h>
 #include <linux/module.h>
+#include <linux/sizes.h>
 #include <linux/string.h>
 
 #include "params.h"
 
 #define MAX_CACHE_MB	1024
+#define MIN_DEFAULT_CACHE_MB 64
 
 static const char *const engine_names[] = { "step", "translate" };
 
@@ -41,9 +44,13 @@ static int set_cache_mb(const char *value, const struct kernel_param *kp)
 	return err;
 }
 
-unsigned int spt_param_cache_mb = 64;
-module_param_call(cache_mb, set_cache_mb, param_get_uint, &spt_param_cache_mb, 0644);
-MODULE_PARM_DESC(cache_mb, "Bound on the code caches of one process, in MiB (default: 64)");
+static unsigned int cache_mb;
+module_param_call(cache_mb, set_cache_mb, param_get_uint, &cache_mb, 0644);
+MODULE_PARM_DESC(cache_mb, "Bound on the code caches of one process, in MiB (default: RAM / 8)");
+
+bool spt_param_reuse = true;
+module_param_named(reuse, spt_param_reuse, bool, 0644);
+MODULE_PARM_DESC(reuse, "Leave a process's translated code to the next (default: yes)");
 
 unsigned short spt_param_idle_seconds = 10;
 module_param_named(idle_seconds, spt_param_idle_seconds, ushort, 0644);
@@ -64,3 +71,17 @@ MODULE_PARM_DESC(protect, "Write-protect generated code instead of checking it (
 bool spt_param_kernel __ro_after_init;
 module_param_named(kernel, spt_param_kernel, bool, 0444);
 MODULE_PARM_DESC(kernel, "Let root trace system calls; for test machines only (default: no)");
+
+/* A bound only stops a runaway: the memory is charged to the process, and reclaim can take it. */
+void spt_params_init(void)
+{
+	unsigned long ram_mb = totalram_pages() / (SZ_1M / PAGE_SIZE);
+
+	if (!cache_mb)
+		cache_mb = clamp_t(unsigned long, ram_mb / 8, MIN_DEFAULT_CACHE_MB, MAX_CACHE_MB);
+}
+
+size_t spt_cache_limit(void)
+{
+	return (size_t)READ_ONCE(cache_mb) * SZ_1M;
+}

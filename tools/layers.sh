@@ -39,7 +39,7 @@ check_order()
 			return folder in ranks ? ranks[folder] : -1
 		}
 		BEGIN {
-			for (i = split("core compat mm engine pmu main", layers); i; i--)
+			for (i = split("core compat feed mm engine pmu main", layers); i; i--)
 				ranks[layers[i]] = i
 		}
 		NF && rank($1) < rank($2) {

@@ -149,3 +149,21 @@ bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 addre
 		READ_ONCE(event->overflow_handler)(event, &data, regs);
 	return true;
 }
+
+/*
+ * Have perf drop this context's software and tracepoint events, with interrupts off. Returns what
+ * to pass to spt_compat_unblock_sw_events() on this CPU and in this thread, or -1.
+ */
+int spt_compat_block_sw_events(void)
+{
+	return perf_swevent_get_recursion_context();
+}
+
+/* perf_swevent_put_recursion_context() is not exported, but perf_tp_event() ends with it. */
+void spt_compat_unblock_sw_events(int context)
+{
+	struct trace_entry unused;
+	HLIST_HEAD(no_events);
+
+	perf_tp_event(0, 0, &unused, 0, NULL, &no_events, context, NULL);
+}

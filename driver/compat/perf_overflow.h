@@ -11,5 +11,7 @@ bool spt_compat_output(struct perf_event *event, struct pt_regs *regs, u64 addre
 		       struct perf_branch_stack *stack);
 void spt_compat_set_branches(struct perf_event *event, struct perf_sample_data *data,
 			     struct perf_branch_stack *stack);
+int spt_compat_block_sw_events(void);
+void spt_compat_unblock_sw_events(int context);
 
 #endif /* SOFTPT_COMPAT_PERF_OVERFLOW_H */

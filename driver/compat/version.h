@@ -95,6 +95,20 @@ static inline struct page *spt_get_user_page(unsigned long address, unsigned int
 #endif
 }
 
+/*
+ * Have a fault handler's caller return at once, if a signal is pending. Without ->map_pages(), the
+ * handler is only called under mmap_lock. If that changes, the fault just counts as a minor one.
+ */
+static inline vm_fault_t spt_fault_give_up(struct vm_fault *vmf)
+{
+#ifdef CONFIG_PER_VMA_LOCK
+	if (vmf->flags & FAULT_FLAG_VMA_LOCK)
+		return VM_FAULT_NOPAGE;
+#endif
+	mmap_read_unlock(vmf->vma->vm_mm);
+	return VM_FAULT_RETRY;
+}
+
 /* Tells the current process's memory cgroup from others; only for comparing. */
 static inline const void *spt_current_memcg(void)
 {
@@ -254,6 +268,15 @@ static inline u64 spt_read_msr(u32 msr)
 	rdmsrl(msr, value);
 #endif
 	return value;
+}
+
+static inline void spt_write_msr(u32 msr, u64 value)
+{
+#ifdef SPT_HAVE_RDMSRQ
+	wrmsrq(msr, value);
+#else
+	wrmsrl(msr, value);
+#endif
 }
 
 /*

@@ -23,6 +23,7 @@
 #include "code.h"
 #include "dispatch.h"
 #include "fetch.h"
+#include "log_fault.h"
 #include "pkey.h"
 #include "ptwrite.h"
 #include "signal_defer.h"
@@ -127,8 +128,8 @@ static void end_run(enum spt_trap trap)
  * spt_leave() - give the current thread its own registers back, and report what it has run
  * @trap: what has brought it into the kernel
  *
- * It does nothing if the thread is SPT_NATIVE. Otherwise it takes the spt_mm's lock, and may
- * write trace and samples.
+ * It does nothing if the thread is SPT_NATIVE. Otherwise it may write trace and samples. It takes
+ * no lock of ours, so a probe anywhere in the driver's sleeping code can read an event.
  *
  * Context: Interrupts off, not NMI: the die notifier, the three tracepoints, an IPI, a PMU
  * callback or the task work. So the run queue's lock or a perf context's may be held, and the
@@ -169,6 +170,7 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 	u64 since;
 
 	local_irq_disable();
+	spt_log_fault_unhide();
 	ready = spt_in_syscall(regs) && spt_cached_is_ready(regs);
 	end_run(SPT_TRAP_OTHER);
 	spt_task_work_forget();
@@ -183,6 +185,7 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 	local_irq_disable();
 	/* With no client, nothing would clear these at a context switch. */
 	if (spt_clients_present()) {
+		spt_cached_resume(deferred);
 		spt_vdso_swap_ticks(deferred->vdso_ticks);
 		if (held) {
 			__this_cpu_write(boundary_cpu.held_since, since);
@@ -210,16 +213,21 @@ static void start_engine(struct boundary_cpu *cpu, struct pt_regs *regs,
 			 const struct spt_plan *plan)
 {
 	enum softpt_fallback why = SOFTPT_FALLBACK_SIGNALS;
+	enum spt_entry entry = SPT_ENTRY_REFUSED;
 	u64 ip = regs->ip;
 
-	if (!spt_signals_deferred() && spt_cached_enter(regs, plan, &why)) {
+	if (!spt_signals_deferred())
+		entry = spt_cached_enter(regs, plan, &why);
+	if (entry == SPT_ENTRY_DONE) {
 		cpu->state = SPT_IN_CACHE;
 		spt_step_forget();
 	} else {
 		spt_step_enter(regs, plan, why);
 		cpu->state = SPT_STEPPING;
 	}
-	if (!spt_code_may_run(plan, ip, cpu->state == SPT_STEPPING ? spt_step_size() : 0))
+	/* The interrupt comes before the first instruction, and the task work after it. */
+	if (entry == SPT_ENTRY_BUSY ||
+	    !spt_code_may_run(plan, ip, cpu->state == SPT_STEPPING ? spt_step_size() : 0))
 		irq_work_queue(&cpu->self_ipi);
 }
 
@@ -256,7 +264,7 @@ static bool start_run(struct boundary_cpu *cpu, struct pt_regs *regs, bool may_e
 	if (spt_ptwrite_emulate(regs, &insn)) {
 		spt_run_report();
 		/* __perf_event_overflow() warns if a sigtrap's work has not run by the next one. */
-		if (!signal_pending(current) && !spt_task_work_has_company())
+		if (!signal_pending(current) && !spt_task_work_others_queued())
 			return true;
 	}
 	force_reentry(cpu, regs);
@@ -305,6 +313,7 @@ void spt_boundary_sched_out(void)
 {
 	unsigned int ticks;
 
+	spt_log_fault_unhide();
 	if (!__this_cpu_read(boundary_cpu.registered))
 		return;
 	spt_leave_preempted();

@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The translate engine: when a thread may run in a cache, and getting it in and out. */
+/* The translate engine: gets a thread into its process's cache, and out again. */
 #include <linux/module.h>
 #include <linux/sched/signal.h>
 #include <asm/debugreg.h>
 #include <asm/msr.h>
 
 #include "../compat/version.h"
-#include "../mm/mm.h"
 #include "../stats.h"
 #include "cached.h"
 #include "dispatch.h"
@@ -18,18 +17,22 @@
 
 /**
  * struct cached_cpu - only this CPU uses it, with interrupts off
- * @mapping: that the current thread runs in, or NULL
+ * @lease: of the current thread, while it is SPT_IN_CACHE
+ * @gs_base: its own GS base meanwhile
  * @cred: its credentials when the plan was made; only for comparing
  * @dumpable: what spt_is_dumpable() said then
- * @failed_for: the thread whose task work could not translate, or NULL; only for comparing
- * @failure: why
+ * @position: where a thread last left a cache. The task work carries it across a sleep.
+ * @prepared_for: the thread whose task work has just run, or NULL; only for comparing
+ * @prepared: how that ended
  */
 struct cached_cpu {
-	struct spt_mapping *mapping;
+	struct spt_lease lease;
+	u64 gs_base;
 	const struct cred *cred;
 	bool dumpable;
-	const struct task_struct *failed_for;
-	enum softpt_fallback failure;
+	struct spt_position position;
+	const struct task_struct *prepared_for;
+	struct spt_prepared prepared;
 };
 
 static DEFINE_PER_CPU(struct cached_cpu, cached_cpu);
@@ -48,14 +51,16 @@ void spt_cached_request(struct spt_translation *request, const struct pt_regs *r
 {
 	enum softpt_fallback why;
 
-	request->ip = regs->ip;
-	request->missed_ip = deferred->missed_ip;
 	request->smm = NULL;
 	request->owner = NULL;
-	if (!spt_choose_config(&request->config, regs, plan, &why) &&
-	    !(why == SOFTPT_FALLBACK_SAMPLE && deferred->needs_cache))
+	if (!spt_choose_config(&request->miss.config, regs, plan, &why) ||
+	    (!deferred->needs_cache && spt_sample_may_be_next(regs, &request->miss.config, plan)))
 		return;
-	request->smm = spt_mm_join();
+	request->miss.ip = regs->ip;
+	request->miss.also = deferred->missed_ip;
+	request->miss.position = deferred->position;
+	request->miss.flushed = false;
+	request->smm = spt_mm_get();
 	if (!request->smm) {
 		/* The plan's events hold the module only until interrupts are on. */
 		__module_get(THIS_MODULE);
@@ -66,115 +71,174 @@ void spt_cached_request(struct spt_translation *request, const struct pt_regs *r
 /**
  * spt_cached_translate() - carry out a request; if that fails, the instruction gets stepped
  * @request: from spt_cached_request()
+ * @deferred: gets the outcome, for spt_cached_resume()
  *
  * Context: The task work. May sleep.
+ * Return: false if there was nothing to do.
  */
-void spt_cached_translate(struct spt_translation *request)
+bool spt_cached_translate(struct spt_translation *request, struct spt_deferred *deferred)
 {
-	struct cached_cpu *cpu;
-	int err;
+	struct spt_mm *smm = request->smm;
 
 	if (request->owner) {
-		request->smm = spt_mm_create(request->owner);
+		smm = spt_mm_create(request->owner, &request->miss.config);
 		spt_owner_put(request->owner);
 		/* spt_task_work_exit() waits for the rest of this work. */
 		module_put(THIS_MODULE);
 	}
+	if (IS_ERR_OR_NULL(smm)) {
+		deferred->prepared.err = PTR_ERR_OR_ZERO(smm);
+		return smm;
+	}
+	deferred->prepared.err = spt_mm_prepare(smm, &request->miss);
+	deferred->prepared.flushed = request->miss.flushed;
+	deferred->position = request->miss.position;
+	spt_mm_put(smm);
+	return true;
+}
 
-	if (IS_ERR_OR_NULL(request->smm))
-		err = PTR_ERR_OR_ZERO(request->smm);
-	else
-		err = spt_mm_prepare(request->smm, &request->config, request->ip,
-				     request->missed_ip);
-	if (!err || err == -EAGAIN)
-		return;
+/* At the end of the task work, with interrupts off: keep what spt_cached_enter() will need. */
+void spt_cached_resume(const struct spt_deferred *deferred)
+{
+	struct cached_cpu *cpu = this_cpu_ptr(&cached_cpu);
 
-	local_irq_disable();
-	cpu = this_cpu_ptr(&cached_cpu);
-	cpu->failed_for = current;
-	cpu->failure = err == -EFAULT ? SOFTPT_FALLBACK_UNREADABLE :
-		       err == -EACCES ? SOFTPT_FALLBACK_DENIED : SOFTPT_FALLBACK_MEMORY;
-	local_irq_enable();
+	cpu->position = deferred->position;
+	cpu->prepared_for = current;
+	cpu->prepared = deferred->prepared;
+}
+
+static enum softpt_fallback reason_for(int err)
+{
+	switch (err) {
+	case -EFAULT:
+		return SOFTPT_FALLBACK_UNREADABLE;
+	case -EACCES:
+		return SOFTPT_FALLBACK_DENIED;
+	case -ENOMEM:
+		return SOFTPT_FALLBACK_MEMORY;
+	default:
+		return SOFTPT_FALLBACK_COLD;
+	}
+}
+
+/* The registers that spt_cache_enter() and spt_cache_continue() read. */
+static void get_entry_regs(struct spt_regs *state, const struct pt_regs *regs)
+{
+	state->ip = regs->ip;
+	state->gpr[SPT_RCX] = regs->cx;
+	state->gpr[SPT_RDX] = regs->dx;
+	state->gpr[SPT_R11] = regs->r11;
+	state->gs_base = spt_read_msr(MSR_KERNEL_GS_BASE);
+}
+
+/*
+ * While the thread is in the kernel, its GS base is in this MSR. __switch_to() and all else that
+ * reads it come after a hook that ends the run, or in a system call, where it is the thread's own.
+ */
+static void set_entry_regs(struct cached_cpu *cpu, struct pt_regs *regs,
+			   const struct spt_regs *state)
+{
+	regs->ip = state->ip;
+	regs->r11 = state->gpr[SPT_R11];
+	cpu->gs_base = state->gs_base;
+	spt_write_msr(MSR_KERNEL_GS_BASE, cpu->lease.context->base);
+}
+
+static enum spt_entry try_to_enter(struct cached_cpu *cpu, struct pt_regs *regs,
+				   const struct spt_plan *plan, int past_error,
+				   enum softpt_fallback *why)
+{
+	struct spt_lease *lease = &cpu->lease;
+	struct spt_cache_config config;
+	enum spt_enter_result result;
+	struct spt_regs state;
+	u32 window;
+	int err;
+
+	if (!spt_choose_config(&config, regs, plan, why))
+		return SPT_ENTRY_REFUSED;
+	*why = SOFTPT_FALLBACK_SAMPLE;
+	window = spt_cache_window(&config, &plan->demand);
+	if (spt_sample_may_be_next(regs, &config, plan)) {
+		/* The cache may not know the instruction after it. */
+		spt_task_work_force();
+		return SPT_ENTRY_REFUSED;
+	}
+	if (!window)
+		return SPT_ENTRY_REFUSED;
+
+	spt_task_work_force();
+	*why = reason_for(past_error);
+	err = spt_lease_begin(lease, &config);
+	/* After a failure, only a step is sure to get the thread any further. */
+	if (err)
+		return err == -EBUSY && !past_error ? SPT_ENTRY_BUSY : SPT_ENTRY_REFUSED;
+
+	get_entry_regs(&state, regs);
+	result = spt_has_breakpoint_in(lease->cache) ? SPT_ENTER_IN_PLACE :
+		 spt_cache_enter(lease->cache, lease->context, &state, &cpu->position, &plan->demand,
+				 window);
+	if (result == SPT_ENTERED) {
+		set_entry_regs(cpu, regs, &state);
+		return SPT_ENTRY_DONE;
+	}
+	if (spt_has_breakpoint_in(lease->cache) || spt_config_breaks_at(&config, regs->ip))
+		*why = SOFTPT_FALLBACK_BREAKPOINT;
+	else if (result == SPT_ENTER_IN_PLACE)
+		*why = SOFTPT_FALLBACK_INSTRUCTION;
+	/* A signal or an rseq abort moves the IP after the task work, and will again. */
+	else if (*why == SOFTPT_FALLBACK_COLD)
+		spt_task_work_deferred()->missed_ip = regs->ip;
+	spt_lease_end(lease);
+	return SPT_ENTRY_REFUSED;
 }
 
 /**
- * spt_cached_enter() - point the current thread into a cache
- * @regs: its registers
+ * spt_cached_enter() - point the current thread into its cache
+ * @regs: its registers, which are left alone unless that succeeds
  * @plan: of this run
  * @why: gets the reason for a refusal
  *
  * Context: The user-return notifier, with the task work queued.
- * Return: false, with @regs as they were, if the next instruction has to be stepped.
+ * Return: whether it has.
  */
-bool spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan, enum softpt_fallback *why)
+enum spt_entry spt_cached_enter(struct pt_regs *regs, const struct spt_plan *plan,
+				enum softpt_fallback *why)
 {
 	struct cached_cpu *cpu = this_cpu_ptr(&cached_cpu);
-	bool failed = cpu->failed_for == current;
-	struct spt_cache_config config;
-	enum spt_enter_result result;
-	struct spt_mapping *mapping;
-	struct spt_cache *cache;
-	struct spt_regs state;
-	u32 window;
+	struct spt_deferred *deferred = spt_task_work_deferred();
+	struct spt_prepared prepared = {};
+	enum spt_entry entry;
 
-	cpu->failed_for = NULL;
-	if (!spt_choose_config(&config, regs, plan, why)) {
-		/* The cache may not know the instruction after it. */
-		if (*why == SOFTPT_FALLBACK_SAMPLE)
-			spt_task_work_insist();
-		return false;
+	if (cpu->prepared_for == current)
+		prepared = cpu->prepared;
+	cpu->prepared_for = NULL;
+	if (prepared.flushed)
+		spt_clients_note(SOFTPT_CACHE_FLUSHES);
+
+	entry = try_to_enter(cpu, regs, plan, prepared.err, why);
+	if (entry != SPT_ENTRY_DONE) {
+		deferred->position = cpu->position;
+		return entry;
 	}
-	*why = SOFTPT_FALLBACK_SAMPLE;
-	window = spt_cache_window(&config, &plan->demand);
-	if (!window)
-		return false;
-
-	spt_task_work_insist();
-	*why = failed ? cpu->failure : SOFTPT_FALLBACK_COLD;
-	mapping = spt_mapping_borrow(&config);
-	if (!mapping)
-		return false;
-
-	state.ip = regs->ip;
-	state.gpr[SPT_RCX] = regs->cx;
-	state.gpr[SPT_RDX] = regs->dx;
-	state.gpr[SPT_R11] = regs->r11;
-	cache = spt_mapping_cache(mapping);
-	spt_cache_set_budget(cache, &plan->demand);
-	result = spt_has_breakpoint_in(cache) ? SPT_ENTER_IN_PLACE :
-						spt_cache_enter(cache, &state, window);
-	if (result != SPT_ENTERED) {
-		if (spt_has_breakpoint_in(cache) || spt_config_breaks_at(&config, regs->ip))
-			*why = SOFTPT_FALLBACK_BREAKPOINT;
-		else if (result == SPT_ENTER_IN_PLACE)
-			*why = SOFTPT_FALLBACK_INSTRUCTION;
-		/* A signal or an rseq abort moves the IP after the task work, and will again. */
-		else if (!failed)
-			spt_task_work_deferred()->missed_ip = regs->ip;
-		spt_mapping_return(mapping);
-		return false;
-	}
-	regs->ip = state.ip;
-	regs->r11 = state.gpr[SPT_R11];
-	cpu->mapping = mapping;
 	cpu->cred = current_cred();
-	/* The next entry needs a new plan in any case, and perhaps a new cache. */
+	cpu->dumpable = spt_is_dumpable();
+	/* The next entry needs a new plan in any case, and perhaps another cache. */
 	if (plan->provisional || hw_breakpoint_active())
 		spt_task_work_arm();
-	cpu->dumpable = spt_is_dumpable();
-	spt_task_work_deferred()->called_kernel = false;
+	deferred->called_kernel = false;
 	spt_serialize_before_user_mode();
-	return true;
+	return entry;
 }
 
 /*
  * Any change to the events ends a run by itself. A system call calls commit_creds() while the
  * old credentials exist, so new ones cannot have their address.
  */
-static bool plan_holds(const struct cached_cpu *cpu)
+static bool plan_is_valid(const struct cached_cpu *cpu)
 {
-	return cpu->cred == current_cred() && cpu->dumpable == spt_is_dumpable() &&
-	       !hw_breakpoint_active() && spt_mapping_is_in(cpu->mapping, current->mm);
+	return cpu->cred == current_cred() && spt_lease_is_in(&cpu->lease, current->mm) &&
+	       cpu->dumpable == spt_is_dumpable() && !hw_breakpoint_active();
 }
 
 /**
@@ -187,55 +251,49 @@ static bool plan_holds(const struct cached_cpu *cpu)
 bool spt_cached_continue(struct pt_regs *regs)
 {
 	struct cached_cpu *cpu = this_cpu_ptr(&cached_cpu);
-	struct spt_cache *cache = spt_mapping_cache(cpu->mapping);
+	struct spt_cache *cache = cpu->lease.cache;
 	enum softpt_fallback why;
 	struct spt_regs state;
 
-	if (!plan_holds(cpu) || spt_must_step(regs, &cache->config, &why))
+	if (!plan_is_valid(cpu) || spt_must_step(regs, &cache->config, &why))
 		return false;
 	if (!spt_in_syscall(regs))
 		return spt_cache_contains(cache, regs->ip);
 
-	state.ip = regs->ip;
-	state.gpr[SPT_RCX] = regs->cx;
-	state.gpr[SPT_RDX] = regs->dx;
-	state.gpr[SPT_R11] = regs->r11;
-	if (!spt_mapping_is_ready(cpu->mapping, regs->ip) ||
-	    !spt_cache_continue(cache, &state, cache->config.time ? rdtsc() : 0))
+	get_entry_regs(&state, regs);
+	if (!spt_lease_may_last(&cpu->lease) ||
+	    !spt_cache_continue(cache, cpu->lease.context, &state, cache->config.time ? rdtsc() : 0))
 		return false;
-	regs->ip = state.ip;
-	regs->r11 = state.gpr[SPT_R11];
+	set_entry_regs(cpu, regs, &state);
 	spt_stat_add(SPT_STAT_SHORTCUTS, 1);
 	return true;
 }
 
-/**
- * spt_cached_owns_int3() - did an INT3 come from the cache that the thread runs in?
- * @regs: of the trap
- *
- * Context: The die notifier, with interrupts off.
- * Return: true if so; the program's own never run there.
- */
+/* For the die notifier. The program's own INT3s never run in the cache. */
 bool spt_cached_owns_int3(const struct pt_regs *regs)
 {
-	struct spt_mapping *mapping = __this_cpu_read(cached_cpu.mapping);
+	const struct spt_cache *cache = __this_cpu_read(cached_cpu.lease.cache);
 
-	return mapping && spt_cache_contains(spt_mapping_cache(mapping), regs->ip - 1);
+	return cache && spt_cache_contains(cache, regs->ip - 1);
 }
 
-/**
- * spt_cached_owns_fault() - is a page fault that of a full log?
- * @regs: of the fault
- * @address: that it is for
- *
- * Context: The page_fault_user tracepoint.
- * Return: true if so.
- */
+/* For the page_fault_user tracepoint: is the fault that of a full log? */
 bool spt_cached_owns_fault(const struct pt_regs *regs, unsigned long address)
 {
-	struct spt_mapping *mapping = __this_cpu_read(cached_cpu.mapping);
+	const struct spt_lease *lease = this_cpu_ptr(&cached_cpu.lease);
 
-	return mapping && spt_cache_log_full(spt_mapping_cache(mapping), address, regs->r11);
+	return lease->cache && spt_cache_log_full(lease->cache, lease->context, address, regs->r11);
+}
+
+/* With interrupts off: could the thread go on at the native @regs->ip with no spt_slowpath()? */
+bool spt_cached_is_ready(const struct pt_regs *regs)
+{
+	const struct cached_cpu *cpu = this_cpu_ptr(&cached_cpu);
+
+	/* New breakpoints need another cache. */
+	return cpu->lease.cache && !hw_breakpoint_active() &&
+	       spt_lease_is_in(&cpu->lease, current->mm) && spt_lease_may_last(&cpu->lease) &&
+	       spt_cache_knows(cpu->lease.cache, regs->ip, &cpu->position);
 }
 
 /* The cache has jumped out to a SYSCALL at its own address. */
@@ -257,44 +315,46 @@ static void retire_syscall(const struct pt_regs *regs, const struct spt_syscall_
  */
 bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 {
-	struct spt_mapping *mapping = __this_cpu_read(cached_cpu.mapping);
 	enum spt_leave_cause cause = trap == SPT_TRAP_INT3 ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT;
 	struct spt_deferred *deferred = spt_task_work_deferred();
+	struct cached_cpu *cpu = this_cpu_ptr(&cached_cpu);
+	struct spt_lease *lease = &cpu->lease;
 	struct spt_syscall_site syscall;
 	enum spt_departure departure;
 	struct spt_regs state;
 	u64 now = rdtsc();
 
+	/* Code that goes to a system call has restored it, and the call may have changed it since. */
+	if (spt_read_msr(MSR_KERNEL_GS_BASE) == lease->context->base)
+		spt_write_msr(MSR_KERNEL_GS_BASE, cpu->gs_base);
 	/*
 	 * The program controls the values that we would put into the registers. An IP in the
 	 * cache proves nothing during a system call, whose arguments seccomp has checked, or
 	 * once start_thread() has set it for another program.
 	 */
-	if (spt_in_syscall(regs) || !spt_mapping_is_in(mapping, current->mm))
+	if (spt_in_syscall(regs) || !spt_lease_is_in(lease, current->mm))
 		cause = SPT_CAUSE_SYSCALL;
 
 	spt_get_gprs(&state, regs);
-	departure = spt_cache_leave(spt_mapping_cache(mapping), &state, cause, spt_run_flow(),
-				    &syscall);
+	departure = spt_cache_leave(lease->cache, lease->context, &state, cause, spt_run_flow(),
+				    &syscall, &cpu->position);
+	deferred->position = cpu->position;
 	if (cause != SPT_CAUSE_SYSCALL && state.ip != regs->ip) {
 		deferred->cache_ip = regs->ip;
 		deferred->native_ip = state.ip;
 		spt_set_gprs(regs, &state);
 		/* A fault in the code that leads there has set it, and it would hide the hit. */
-		if (spt_config_breaks_at(&spt_mapping_cache(mapping)->config, state.ip))
+		if (spt_config_breaks_at(&lease->cache->config, state.ip))
 			regs->flags &= ~X86_EFLAGS_RF;
 	}
-
-	__this_cpu_write(cached_cpu.mapping, NULL);
 	if (trap == SPT_TRAP_LOG_FULL) {
-		spt_mapping_keep_for_fault(mapping);
-		deferred->mapping = mapping;
+		deferred->log_fault = spt_mm_begin_log_fault(lease);
+		deferred->ready = spt_cached_is_ready(regs);
 		/* The CPU set it for the fault, and it would hide a breakpoint. */
 		regs->flags &= ~X86_EFLAGS_RF;
 		spt_clients_note(SOFTPT_LOG_FAULTS);
-	} else {
-		spt_mapping_return(mapping);
 	}
+	spt_lease_end(lease);
 
 	if (departure == SPT_LEFT_FOR_SYSCALL) {
 		retire_syscall(regs, &syscall);
@@ -327,38 +387,11 @@ static void fix_signal_address(const struct spt_deferred *deferred)
 	spin_unlock_irq(&sighand->siglock);
 }
 
-/**
- * spt_cached_finish() - clean up after the kernel has dealt with a trap from a cache
- * @deferred: what spt_cached_leave() has left
- * @regs: the current thread's
- *
- * Context: The task work. Takes the signal lock.
- * Return: true if that was a full log, and the thread can go back into its cache as it is.
- */
-bool spt_cached_finish(const struct spt_deferred *deferred, const struct pt_regs *regs)
+/* In the task work: clean up after the kernel has dealt with a trap from the cache. */
+void spt_cached_finish(const struct spt_deferred *deferred)
 {
-	bool ready = deferred->mapping && spt_mapping_is_in(deferred->mapping, current->mm) &&
-		     spt_mapping_is_ready(deferred->mapping, regs->ip);
-
-	if (deferred->mapping)
-		spt_mapping_return(deferred->mapping);
+	if (deferred->log_fault)
+		spt_mm_end_log_fault(deferred->log_fault);
 	if (deferred->cache_ip && task_sigpending(current))
 		fix_signal_address(deferred);
-	return ready;
-}
-
-/**
- * spt_cached_is_ready() - can the thread go back into its cache with no spt_slowpath()?
- * @regs: the current thread's
- *
- * Context: Interrupts off, before spt_leave().
- * Return: true if so, and if it is at a native address that the cache knows.
- */
-bool spt_cached_is_ready(const struct pt_regs *regs)
-{
-	struct spt_mapping *mapping = __this_cpu_read(cached_cpu.mapping);
-
-	/* New breakpoints need another cache. */
-	return mapping && !hw_breakpoint_active() && spt_mapping_is_in(mapping, current->mm) &&
-	       spt_mapping_is_ready(mapping, regs->ip);
 }

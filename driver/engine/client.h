@@ -13,7 +13,7 @@
 #include <linux/ptrace.h>
 
 #include "../core/flow/flow.h"
-#include "../mm/feed.h"
+#include "../feed/feed.h"
 #include "../uapi/softpt.h"
 
 struct spt_owner;

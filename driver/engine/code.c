@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The engines' side of mm/feed.h. What a cache holds was sent when it was translated. */
+/* The engines' side of feed/feed.h. What a cache holds was sent when it was translated. */
 #include <linux/module.h>
 
 #include "code.h"

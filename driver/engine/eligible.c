@@ -35,14 +35,17 @@ static void read_debug_registers(struct spt_cache_config *config)
 	}
 }
 
-/* A sample needs the registers from before its instruction, and word that this has retired. */
-static bool sample_may_be_next(const struct pt_regs *regs, const struct spt_cache_config *config,
-			       const struct spt_demand *demand)
+/*
+ * With interrupts off: may the next instruction be sampled? Then it is stepped, since a sample
+ * needs the registers from before its instruction, and word that this has retired.
+ */
+bool spt_sample_may_be_next(const struct pt_regs *regs, const struct spt_cache_config *config,
+			    const struct spt_plan *plan)
 {
 	enum spt_count count = config->countdown - 1;
 	struct spt_insn insn;
 
-	return config->countdown && demand->budget[count] == 1 &&
+	return config->countdown && plan->demand.budget[count] == 1 &&
 	       (spt_fetch(&insn, regs, regs->ip) ||
 		spt_may_count(spt_flow_classify(&insn, false), count));
 }
@@ -82,7 +85,7 @@ bool spt_must_step(const struct pt_regs *regs, const struct spt_cache_config *co
  * @why: gets the reason for a refusal
  *
  * Context: Interrupts off.
- * Return: false if its next instruction is not for the translate engine.
+ * Return: false if it cannot run in a cache at present.
  */
 bool spt_choose_config(struct spt_cache_config *config, const struct pt_regs *regs,
 		       const struct spt_plan *plan, enum softpt_fallback *why)
@@ -93,8 +96,7 @@ bool spt_choose_config(struct spt_cache_config *config, const struct pt_regs *re
 		return false;
 	spt_cache_config_init(config, &plan->demand, false);
 	read_debug_registers(config);
-	*why = SOFTPT_FALLBACK_SAMPLE;
-	return !spt_must_step(regs, config, why) && !sample_may_be_next(regs, config, &plan->demand);
+	return !spt_must_step(regs, config, why);
 }
 
 /**

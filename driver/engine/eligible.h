@@ -10,6 +10,8 @@ bool spt_must_step(const struct pt_regs *regs, const struct spt_cache_config *co
 		   enum softpt_fallback *why);
 bool spt_choose_config(struct spt_cache_config *config, const struct pt_regs *regs,
 		       const struct spt_plan *plan, enum softpt_fallback *why);
+bool spt_sample_may_be_next(const struct pt_regs *regs, const struct spt_cache_config *config,
+			    const struct spt_plan *plan);
 bool spt_has_breakpoint_in(const struct spt_cache *cache);
 
 #endif /* SOFTPT_ENGINE_ELIGIBLE_H */

@@ -74,18 +74,18 @@ static bool read_code(u8 *bytes, u64 address, size_t size)
 }
 
 /**
- * spt_fetch_bytes() - read and decode one instruction
+ * spt_fetch() - read and decode one instruction
  * @insn: gets it
- * @bytes: gets its bytes; room for SPT_INSN_MAX + 1
  * @regs: the current thread's, for the code segment
  * @ip: its offset there
  *
  * Context: Interrupts off.
  * Return: -EFAULT if the code is not in memory, or what spt_insn_decode() returns.
  */
-int spt_fetch_bytes(struct spt_insn *insn, u8 *bytes, const struct pt_regs *regs, u64 ip)
+int spt_fetch(struct spt_insn *insn, const struct pt_regs *regs, u64 ip)
 {
-	const size_t room = SPT_INSN_MAX + 1;
+	u8 bytes[SPT_INSN_MAX + 1];
+	const size_t room = sizeof(bytes);
 	enum spt_mode mode = spt_user_mode(regs);
 	u64 address = mode == SPT_MODE_64 ? ip : (u32)(segment_base(regs->cs) + ip);
 	size_t size = min(room, PAGE_SIZE - offset_in_page(address));

@@ -14,17 +14,10 @@ static inline bool spt_in_syscall(const struct pt_regs *regs)
 }
 
 enum spt_mode spt_user_mode(const struct pt_regs *regs);
-int spt_fetch_bytes(struct spt_insn *insn, u8 *bytes, const struct pt_regs *regs, u64 ip);
+int spt_fetch(struct spt_insn *insn, const struct pt_regs *regs, u64 ip);
 void spt_get_gprs(struct spt_regs *state, const struct pt_regs *regs);
 void spt_set_gprs(struct pt_regs *regs, const struct spt_regs *state);
 u64 spt_data_address(const struct spt_insn *insn, const struct pt_regs *regs, u64 ip, bool store);
 u64 spt_stack_address(const struct pt_regs *regs);
-
-static inline int spt_fetch(struct spt_insn *insn, const struct pt_regs *regs, u64 ip)
-{
-	u8 bytes[SPT_INSN_MAX + 1];
-
-	return spt_fetch_bytes(insn, bytes, regs, ip);
-}
 
 #endif /* SOFTPT_ENGINE_FETCH_H */

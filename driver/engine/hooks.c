@@ -20,6 +20,7 @@
 #include "dispatch.h"
 #include "hooks.h"
 #include "kernel_call.h"
+#include "log_fault.h"
 #include "ptwrite.h"
 #include "step.h"
 #include "xol.h"
@@ -125,7 +126,11 @@ static void spt_on_sys_exit(void *unused, struct pt_regs *regs, long result)
 static void spt_on_page_fault(void *unused, unsigned long address, struct pt_regs *regs,
 			      unsigned long error_code)
 {
-	spt_leave(spt_cached_owns_fault(regs, address) ? SPT_TRAP_LOG_FULL : SPT_TRAP_OTHER);
+	bool ours = spt_cached_owns_fault(regs, address);
+
+	spt_leave(ours ? SPT_TRAP_LOG_FULL : SPT_TRAP_OTHER);
+	if (ours)
+		spt_log_fault_hide();
 }
 
 /*

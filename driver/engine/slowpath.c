@@ -80,16 +80,18 @@ static bool must_stop_waiting(void)
  * Context: The task work, with the thread SPT_NATIVE. May sleep.
  * Return: true if it has waited for room, or seen to a translation.
  */
-bool spt_slowpath(const struct spt_deferred *deferred)
+bool spt_slowpath(struct spt_deferred *deferred)
 {
 	struct pt_regs *regs = task_pt_regs(current);
 	/* restore_sigcontext() has set orig_ax to -1, which no other system call does. */
 	bool sigreturn = deferred->called_kernel && !spt_in_syscall(regs);
 	struct spt_translation request;
 	struct spt_plan plan;
+	bool translated;
 	u64 delay = 0;
 
-	if (spt_cached_finish(deferred, regs) || current->flags & PF_EXITING)
+	spt_cached_finish(deferred);
+	if (deferred->ready || current->flags & PF_EXITING)
 		return false;
 	spt_ptwrite_fault_in(deferred);
 	spt_code_send(deferred);
@@ -114,8 +116,8 @@ bool spt_slowpath(const struct spt_deferred *deferred)
 	}
 	spt_cached_request(&request, regs, &plan, deferred);
 	local_irq_enable();
-	spt_cached_translate(&request);
+	translated = spt_cached_translate(&request, deferred);
 	/* If that has used up the time slice, the wait for the next is our doing too. */
 	cond_resched();
-	return delay || request.smm;
+	return delay || translated;
 }

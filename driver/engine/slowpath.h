@@ -5,6 +5,6 @@
 
 #include "task_work.h"
 
-bool spt_slowpath(const struct spt_deferred *deferred);
+bool spt_slowpath(struct spt_deferred *deferred);
 
 #endif /* SOFTPT_ENGINE_SLOWPATH_H */

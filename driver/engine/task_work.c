@@ -32,12 +32,12 @@ struct spt_task_work {
  * struct task_work_cpu - only this CPU uses it, with interrupts off
  * @pending: the current thread's work. There is one unless the thread is SPT_NATIVE.
  * @spare: saves an allocation for each entry to the kernel
- * @insisted: @pending has to run even after a trap of our own
+ * @forced: @pending has to run even after a trap of our own
  */
 struct task_work_cpu {
 	struct spt_task_work *pending;
 	struct spt_task_work *spare;
-	bool insisted;
+	bool forced;
 };
 
 static DEFINE_PER_CPU(struct task_work_cpu, task_work_cpu);
@@ -82,7 +82,7 @@ bool spt_task_work_queue(spt_task_work_func_t func)
 	struct task_work_cpu *cpu = this_cpu_ptr(&task_work_cpu);
 	struct spt_task_work *work = cpu->spare;
 
-	cpu->insisted = false;
+	cpu->forced = false;
 	if (cpu->pending)
 		return true;
 
@@ -131,22 +131,22 @@ struct spt_deferred *spt_task_work_deferred(void)
 }
 
 /**
- * spt_task_work_insist() - have the work run at the next entry, whatever causes that
+ * spt_task_work_force() - have the work run at the next entry, whatever causes that
  *
  * Context: The user-return notifier, after spt_task_work_queue().
  */
-void spt_task_work_insist(void)
+void spt_task_work_force(void)
 {
-	__this_cpu_write(task_work_cpu.insisted, true);
+	__this_cpu_write(task_work_cpu.forced, true);
 }
 
 /**
- * spt_task_work_has_company() - has anybody else queued task work for the current thread?
+ * spt_task_work_others_queued() - has anybody else queued task work for the current thread?
  *
  * Context: Interrupts off, from spt_task_work_queue() until spt_task_work_forget().
  * Return: true if so.
  */
-bool spt_task_work_has_company(void)
+bool spt_task_work_others_queued(void)
 {
 	return !spt_compat_task_work_is_alone(&__this_cpu_read(task_work_cpu.pending)->head);
 }
@@ -161,7 +161,7 @@ bool spt_task_work_has_company(void)
  */
 void spt_task_work_postpone(void)
 {
-	if (!__this_cpu_read(task_work_cpu.insisted) && !spt_task_work_has_company())
+	if (!__this_cpu_read(task_work_cpu.forced) && !spt_task_work_others_queued())
 		clear_thread_flag(TIF_NOTIFY_RESUME);
 }
 
@@ -198,7 +198,7 @@ static bool cancel_first(bool *running)
 	if (*running) {
 		list_move_tail(&work->link, &all_works);
 	} else if (work) {
-		WARN_ON_ONCE(work->task && work->deferred.mapping);
+		WARN_ON_ONCE(work->task && work->deferred.log_fault);
 		list_del(&work->link);
 	}
 	raw_spin_unlock_irq(&all_works_lock);
@@ -212,7 +212,7 @@ static bool cancel_first(bool *running)
  * spt_task_work_exit() - cancel all works, and wait for those that are running
  *
  * With no events, none is queued. One that could sleep for long holds the module, and so
- * does a borrowed mapping.
+ * does one that is to end a log fault.
  *
  * Context: Module exit.
  */

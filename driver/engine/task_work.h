@@ -3,21 +3,30 @@
 #ifndef SOFTPT_ENGINE_TASK_WORK_H
 #define SOFTPT_ENGINE_TASK_WORK_H
 
-#include <linux/types.h>
+#include "../core/jit/cache.h"
 
-struct spt_mapping;
+struct spt_mm;
+
+/* How spt_mm_prepare() has ended: its result, and whether it had to empty a full cache. */
+struct spt_prepared {
+	int err;
+	bool flushed;
+};
 
 /**
  * struct spt_deferred - what the engines have left for the task work; starts as all zeroes
  * @held_since: the TSC from which on the thread has been waiting for us, or 0
  * @cache_ip: where in the cache the thread entered the kernel, or 0
  * @native_ip: what that stands for
- * @mapping: the one whose log has run full, still borrowed, or NULL
+ * @position: where it left the cache, or was about to enter it
+ * @log_fault: from spt_mm_begin_log_fault(), if its log has run full; or NULL
+ * @ready: it can then go back into the cache as it is
+ * @prepared: left by the work itself
  * @missed_ip: an instruction that was stepped because its cache did not know it, or 0
  * @fault_in: the operand of a PTWRITE that was not in memory
  * @fault_size: its size, or 0
  * @vdso_ticks: see vdso.c
- * @needs_cache: a REP string is stepped for lack of a cache to copy it to
+ * @needs_cache: a REP string is stepped for lack of a cache to run it in
  * @unsent: code that a feed lacks, unless its size is 0
  * @called_kernel: the thread came in by a system call or a software interrupt
  */
@@ -25,7 +34,10 @@ struct spt_deferred {
 	u64 held_since;
 	u64 cache_ip;
 	u64 native_ip;
-	struct spt_mapping *mapping;
+	struct spt_position position;
+	struct spt_mm *log_fault;
+	bool ready;
+	struct spt_prepared prepared;
 	u64 missed_ip;
 	u64 fault_in;
 	unsigned int fault_size;
@@ -44,9 +56,9 @@ typedef void (*spt_task_work_func_t)(struct spt_deferred *deferred);
 bool spt_task_work_queue(spt_task_work_func_t func);
 bool spt_task_work_try_queue(spt_task_work_func_t func);
 struct spt_deferred *spt_task_work_deferred(void);
-void spt_task_work_insist(void);
+void spt_task_work_force(void);
 void spt_task_work_postpone(void);
-bool spt_task_work_has_company(void);
+bool spt_task_work_others_queued(void);
 void spt_task_work_arm(void);
 void spt_task_work_forget(void);
 void spt_task_work_exit(void);

@@ -1,32 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sets up this folder's parts in order. */
-#include "internal.h"
+#include "../feed/feed.h"
+#include "process/process.h"
+#include "source/anon.h"
+#include "source/watch.h"
 
-/**
- * spt_mm_init() - get ready to put caches into address spaces
- * @leave_cache: called by IPI; makes that CPU's thread give back the mapping it runs in
- *
- * Context: Module init.
- * Return: 0 or -ENOMEM.
- */
-int spt_mm_init(smp_call_func_t leave_cache)
+/* @end_lease is called by IPI, and has to make that CPU's thread end its lease, if it has one. */
+int spt_mm_init(smp_call_func_t end_lease)
 {
 	int err;
 
-	spt_evict_init(leave_cache);
-	err = spt_anon_init() ?: spt_files_init();
+	spt_gates_init(end_lease);
+	err = spt_anon_init() ?: spt_watches_init();
 	if (err)
 		return err;
 	err = spt_table_init();
 	if (err)
-		goto exit_files;
+		goto exit_watches;
 	err = spt_teardown_init();
 	if (err)
 		goto exit_table;
 	err = spt_shrinker_init();
 	if (err)
 		goto exit_teardown;
-	err = spt_feed_pipes_init();
+	err = spt_feeds_init(spt_mm_drop_copies);
 	if (err)
 		goto exit_shrinker;
 	return 0;
@@ -37,21 +34,17 @@ exit_teardown:
 	spt_teardown_exit();
 exit_table:
 	spt_table_exit();
-exit_files:
-	spt_files_exit();
+exit_watches:
+	spt_watches_exit();
 	return err;
 }
 
-/**
- * spt_mm_exit() - undo spt_mm_init()
- *
- * Context: Module exit. Each struct spt_mm held the module, so none has a cache left.
- */
+/* Each struct spt_mm held the module, so none has a cache left. */
 void spt_mm_exit(void)
 {
-	spt_feed_pipes_exit();
+	spt_feeds_exit();
 	spt_teardown_exit();
 	spt_shrinker_exit();
 	spt_table_exit();
-	spt_files_exit();
+	spt_watches_exit();
 }

@@ -80,7 +80,7 @@ int spt_count_own_code(const struct perf_event_attr *attr)
 	if (!counts_driver(code))
 		return spt_refuse(EINVAL, "no such event; see events/ in sysfs");
 	if (attr->sample_period)
-		return spt_refuse(EOPNOTSUPP, "gaps, log-faults and fallbacks can only be counted");
+		return spt_refuse(EOPNOTSUPP, "the driver's own events can only be counted");
 	return code;
 }
 

@@ -1,0 +1,427 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Feeds and their views: their lifetimes and their memory. */
+#include <linux/bitfield.h>
+#include <linux/file.h>
+#include <linux/fs_struct.h>
+#include <linux/memcontrol.h>
+#include <linux/pid_namespace.h>
+#include <linux/slab.h>
+
+#include "../params.h"
+#include "internal.h"
+
+/* The most that a chunk takes: where chunks lie far apart, or each is in a process of its own. */
+#define CHUNK_COST	(SOFTPT_CODE_SIZE + sizeof(struct spt_chunk) + sizeof(struct xa_node) + \
+			 sizeof(struct spt_view))
+#define RETRY_JIFFIES	2
+
+static_assert(sizeof(struct softpt_code) <= PAGE_SIZE, "a record is written whole or not at all");
+
+/* By ID. */
+static DEFINE_XARRAY_ALLOC1(feeds);
+/* Makes finding a pipe's feed and adding one a single step. */
+static DEFINE_MUTEX(open_mutex);
+
+/* The reader keeps its copies, and prefers them to any file. So remember where they are. */
+static void forget_chunks(struct spt_feed *feed, struct spt_view *view)
+{
+	struct spt_chunk *chunk;
+	unsigned long index;
+
+	raw_spin_lock_irq(&view->lock);
+	view->forgotten = view->sent;
+	view->emptying = true;
+	raw_spin_unlock_irq(&view->lock);
+
+	xa_for_each(&view->chunks, index, chunk) {
+		feed->bytes -= CHUNK_COST;
+		kfree(chunk->bytes);
+		kfree(chunk);
+		cond_resched();
+	}
+	xa_destroy(&view->chunks);
+	list_move_tail(&view->link, &feed->empty);
+
+	raw_spin_lock_irq(&view->lock);
+	view->emptying = false;
+	raw_spin_unlock_irq(&view->lock);
+}
+
+static void forget_oldest_chunks(struct spt_feed *feed)
+{
+	if (!list_empty(&feed->by_age))
+		forget_chunks(feed, list_first_entry(&feed->by_age, struct spt_view, link));
+}
+
+static void drop_view(struct spt_feed *feed, struct spt_view *view)
+{
+	forget_chunks(feed, view);
+	xa_erase(&feed->views, view->tgid);
+	list_del(&view->link);
+	kfree_rcu(view, rcu);
+}
+
+static void spt_feed_release(struct kref *ref)
+{
+	struct spt_feed *feed = container_of(ref, struct spt_feed, ref);
+	struct spt_view *view;
+	unsigned long tgid;
+
+	if (feed->id)
+		xa_erase(&feeds, feed->id);
+	xa_for_each(&feed->views, tgid, view)
+		drop_view(feed, view);
+	xa_destroy(&feed->views);
+	put_pid_ns(feed->pid_ns);
+	mem_cgroup_put(feed->memcg);
+	/* An event holds the module too, and spt_task_work_exit() waits for a task work. */
+	spt_pipe_close(feed->pipe);
+	kfree_rcu(feed, rcu);
+}
+
+static struct spt_feed *create_feed(struct file *file)
+{
+	struct spt_feed *feed = kzalloc(sizeof(*feed), GFP_KERNEL_ACCOUNT);
+
+	if (!feed)
+		return NULL;
+	feed->pipe = spt_pipe_open(file);
+	if (!feed->pipe) {
+		kfree(feed);
+		return NULL;
+	}
+
+	kref_init(&feed->ref);
+	feed->inode = file_inode(file);
+	feed->pid_ns = get_pid_ns(task_active_pid_ns(current));
+	feed->memcg = get_mem_cgroup_from_mm(current->mm);
+	get_fs_root(current->fs, &feed->root);
+	path_put(&feed->root);
+	feed->limit = spt_cache_limit();
+	feed->retry_at = jiffies;
+	mutex_init(&feed->mutex);
+	xa_init_flags(&feed->views, XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&feed->by_age);
+	INIT_LIST_HEAD(&feed->empty);
+	return feed;
+}
+
+static struct spt_feed *get_feed_of(const struct inode *pipe)
+{
+	struct spt_feed *feed;
+	unsigned long id;
+
+	rcu_read_lock();
+	xa_for_each(&feeds, id, feed)
+		if (feed->inode == pipe && kref_get_unless_zero(&feed->ref))
+			break;
+	rcu_read_unlock();
+	return feed;
+}
+
+/* All users share open_mutex, so what can wait for a cgroup or a file system is outside it. */
+static struct spt_feed *add_feed(struct file *file)
+{
+	struct spt_feed *feed, *new = create_feed(file);
+	static u32 next_id;
+
+	if (!new)
+		return ERR_PTR(-ENOMEM);
+	mutex_lock(&open_mutex);
+	feed = get_feed_of(new->inode);
+	if (!feed &&
+	    xa_alloc_cyclic(&feeds, &new->id, new, xa_limit_32b, &next_id, GFP_KERNEL) >= 0)
+		swap(feed, new);
+	mutex_unlock(&open_mutex);
+	spt_feed_put(new);
+	return feed ?: ERR_PTR(-ENOMEM);
+}
+
+/**
+ * spt_feed_open() - find or make the feed of a pipe
+ * @fd: the current process's descriptor of its writing end
+ *
+ * Context: Process context. May sleep.
+ * Return: a reference; ERR_PTR(-EINVAL) if @fd is something else; or another error.
+ */
+struct spt_feed *spt_feed_open(int fd)
+{
+	struct spt_feed *feed = ERR_PTR(-EINVAL);
+	struct file *file = fget(fd);
+
+	if (!file)
+		return feed;
+	if (spt_pipe_is_writable(file))
+		feed = get_feed_of(file_inode(file)) ?: add_feed(file);
+	fput(file);
+	return feed;
+}
+
+/**
+ * spt_feed_get() - take another reference
+ * @feed: or NULL
+ *
+ * Context: Any.
+ * Return: @feed.
+ */
+struct spt_feed *spt_feed_get(struct spt_feed *feed)
+{
+	if (feed)
+		kref_get(&feed->ref);
+	return feed;
+}
+
+/**
+ * spt_feed_put() - drop a reference
+ * @feed: or NULL
+ *
+ * Context: Process context. May sleep.
+ */
+void spt_feed_put(struct spt_feed *feed)
+{
+	if (feed)
+		kref_put(&feed->ref, spt_feed_release);
+}
+
+/**
+ * spt_feed_find() - look up a feed
+ * @tag: from spt_feed_plan()
+ *
+ * Context: Under rcu_read_lock(), which keeps the result's memory and no more.
+ * Return: the feed, or NULL if it has gone.
+ */
+struct spt_feed *spt_feed_find(u64 tag)
+{
+	return xa_load(&feeds, FIELD_GET(SPT_TAG_FEED, tag));
+}
+
+/**
+ * spt_view_find() - look up the view of the current process
+ * @feed: that it is in
+ *
+ * The child of a vfork() has a view of its own, since the reader goes by process IDs.
+ *
+ * Context: Under rcu_read_lock() or @feed->mutex, in a thread that has an address space.
+ * Return: the view, or NULL.
+ */
+struct spt_view *spt_view_find(struct spt_feed *feed)
+{
+	struct spt_view *view = xa_load(&feed->views, current->tgid);
+
+	return view && view->mm_id == current->mm->context.ctx_id &&
+	       view->start_time == current->group_leader->start_time ? view : NULL;
+}
+
+/**
+ * spt_feed_plan() - say what the engines need to know of a feed
+ * @feed: of an event that is about to trace the current thread
+ * @may_read: the event has the right to read its memory
+ * @state: filled in
+ *
+ * Context: Interrupts off.
+ * Return: false if code cannot be sent at present, so that the thread must not be traced.
+ */
+bool spt_feed_plan(struct spt_feed *feed, bool may_read, struct spt_feed_state *state)
+{
+	const struct spt_view *view;
+
+	if (time_before(jiffies, READ_ONCE(feed->retry_at)))
+		return false;
+	rcu_read_lock();
+	view = spt_view_find(feed);
+	state->tag = FIELD_PREP(SPT_TAG_FEED, feed->id) | FIELD_PREP(SPT_TAG_DENIED, !may_read) |
+		     FIELD_PREP(SPT_TAG_VIEW, view ? view->number : 0);
+	state->changed_at = view ? READ_ONCE(view->changed_at) : 0;
+	rcu_read_unlock();
+	return true;
+}
+
+/**
+ * spt_feed_is_current() - has the current process had no record since a plan?
+ * @state: from spt_feed_plan(), since interrupts went off
+ *
+ * Context: Interrupts off.
+ * Return: true if so.
+ */
+bool spt_feed_is_current(const struct spt_feed_state *state)
+{
+	const struct spt_view *view;
+	u64 changed_at;
+
+	rcu_read_lock();
+	view = spt_view_find(spt_feed_find(state->tag));
+	changed_at = view ? READ_ONCE(view->changed_at) : 0;
+	rcu_read_unlock();
+	return changed_at == state->changed_at;
+}
+
+/* What @tag was before its process had a view. */
+u64 spt_feed_first_tag(u64 tag)
+{
+	return tag & ~SPT_TAG_VIEW;
+}
+
+/* What @tag, from an earlier plan for the current thread, would be now. */
+u64 spt_feed_current_tag(u64 tag)
+{
+	const struct spt_view *view;
+	struct spt_feed *feed;
+
+	rcu_read_lock();
+	feed = spt_feed_find(tag);
+	view = feed ? spt_view_find(feed) : NULL;
+	if (view)
+		tag = spt_feed_first_tag(tag) | FIELD_PREP(SPT_TAG_VIEW, view->number);
+	rcu_read_unlock();
+	return tag;
+}
+
+static bool has_exited(const struct spt_view *view)
+{
+	const struct task_struct *leader;
+	bool exited;
+
+	rcu_read_lock();
+	leader = pid_task(find_pid_ns(view->tgid, &init_pid_ns), PIDTYPE_TGID);
+	exited = !leader || leader->start_time != view->start_time;
+	rcu_read_unlock();
+	return exited;
+}
+
+/* Called for each new view. It looks at two, so those of dead processes cannot pile up. */
+static void reap_empty_views(struct spt_feed *feed)
+{
+	struct spt_view *view;
+	unsigned int i;
+
+	for (i = 0; i < 2 && !list_empty(&feed->empty); i++) {
+		view = list_first_entry(&feed->empty, struct spt_view, link);
+		if (has_exited(view))
+			drop_view(feed, view);
+		else
+			list_move_tail(&view->link, &feed->empty);
+	}
+}
+
+static struct spt_view *add_view(struct spt_feed *feed)
+{
+	struct spt_view *view = xa_load(&feed->views, current->tgid);
+
+	if (view)
+		drop_view(feed, view);
+	reap_empty_views(feed);
+	view = kmalloc(sizeof(*view), SPT_GFP);
+	if (!view)
+		return NULL;
+	feed->last_view = feed->last_view % FIELD_MAX(SPT_TAG_VIEW) + 1;
+	view->number = feed->last_view;
+	view->tgid = current->tgid;
+	view->start_time = current->group_leader->start_time;
+	view->mm_id = current->mm->context.ctx_id;
+	raw_spin_lock_init(&view->lock);
+	xa_init_flags(&view->chunks, XA_FLAGS_ACCOUNT);
+	if (xa_insert(&feed->views, view->tgid, view, SPT_GFP & ~__GFP_ZERO)) {
+		kfree(view);
+		return NULL;
+	}
+	view->sent.start = U64_MAX;
+	list_add_tail(&view->link, &feed->empty);
+	return view;
+}
+
+static struct spt_chunk *add_chunk(struct spt_feed *feed, struct spt_view *view, unsigned long index)
+{
+	struct spt_span span = { index * SOFTPT_CODE_SIZE, (index + 1) * SOFTPT_CODE_SIZE };
+	struct spt_chunk *chunk = kmalloc(sizeof(*chunk), SPT_GFP);
+
+	if (!chunk)
+		return NULL;
+	if (spt_spans_overlap(span, view->forgotten)) {
+		/* Caches may have copies of any of its bytes, and we no longer know of which. */
+		chunk->withheld = SPT_CHUNK_UNKNOWN;
+		bitmap_fill(chunk->copied, SOFTPT_CODE_SIZE);
+	}
+	chunk->bytes = kmalloc(SOFTPT_CODE_SIZE, SPT_GFP);
+	if (!chunk->bytes || xa_insert(&view->chunks, index, chunk, SPT_GFP & ~__GFP_ZERO)) {
+		kfree(chunk->bytes);
+		kfree(chunk);
+		return NULL;
+	}
+	view->sent.start = min(view->sent.start, span.start);
+	view->sent.end = max(view->sent.end, span.end);
+	feed->bytes += CHUNK_COST;
+	return chunk;
+}
+
+/**
+ * spt_feed_provide_chunk() - find or make a chunk of the current process
+ * @feed: that it is for
+ * @address: in the chunk
+ * @view: gets the view that it is in
+ *
+ * To make room it forgets other chunks, perhaps this process's.
+ *
+ * Context: @feed->mutex is held. May sleep.
+ * Return: the chunk, or NULL if memory is short.
+ */
+struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, struct spt_view **view)
+{
+	unsigned long index = address / SOFTPT_CODE_SIZE;
+	struct spt_chunk *chunk = NULL;
+	struct mem_cgroup *payer;
+
+	lockdep_assert_held(&feed->mutex);
+
+	while (feed->bytes + CHUNK_COST > feed->limit)
+		forget_oldest_chunks(feed);
+
+	payer = set_active_memcg(feed->memcg);
+	*view = spt_view_find(feed) ?: add_view(feed);
+	if (*view)
+		chunk = xa_load(&(*view)->chunks, index) ?: add_chunk(feed, *view, index);
+	set_active_memcg(payer);
+	if (chunk)
+		list_move_tail(&(*view)->link, &feed->by_age);
+	else
+		forget_oldest_chunks(feed);
+	return chunk;
+}
+
+/**
+ * spt_feed_write() - send @feed->record, in the name of the current thread
+ * @feed: the feed
+ *
+ * Context: @feed->mutex is held. May sleep, but never for the reader.
+ * Return: as for spt_pipe_write().
+ */
+int spt_feed_write(struct spt_feed *feed)
+{
+	struct softpt_code *record = &feed->record;
+	struct mem_cgroup *payer;
+	int err;
+
+	lockdep_assert_held(&feed->mutex);
+
+	record->pid = task_tgid_nr_ns(current, feed->pid_ns);
+	record->tid = task_pid_nr_ns(current, feed->pid_ns);
+	payer = set_active_memcg(feed->memcg);
+	err = spt_pipe_write(feed->pipe, record, sizeof(*record));
+	set_active_memcg(payer);
+	if (!err)
+		record->delays = 0;
+	return err;
+}
+
+/**
+ * spt_feed_fail() - code could not be sent; have spt_feed_plan() say so for a while
+ * @feed: the feed
+ *
+ * Context: @feed->mutex is held.
+ */
+void spt_feed_fail(struct spt_feed *feed)
+{
+	lockdep_assert_held(&feed->mutex);
+
+	feed->record.delays++;
+	WRITE_ONCE(feed->retry_at, jiffies + RETRY_JIFFIES);
+}

@@ -1,0 +1,198 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Puts a cache into its area and takes it out again, and is the translator's host. */
+#include <linux/slab.h>
+#include <linux/uaccess.h>
+#include <linux/vmalloc.h>
+
+#include "../../gfp.h"
+#include "mapping.h"
+
+/* Memory that the program sees at @offset from the cache's base, and we at @view. */
+struct spt_region {
+	struct list_head link;
+	size_t offset;
+	size_t size;
+	void *view;
+};
+
+static struct spt_mapping *mapping_of(struct spt_cache *cache)
+{
+	return container_of(cache, struct spt_mapping, cache);
+}
+
+void *spt_host_resize(struct spt_cache *cache, void *memory, size_t old_size, size_t new_size)
+{
+	return spt_account_resize(mapping_of(cache)->sources->account, memory, old_size, new_size);
+}
+
+static void free_region(struct spt_account *account, struct spt_region *region)
+{
+	if (region->view)
+		spt_account_resize(account, region->view, region->size, 0);
+	spt_account_kfree(account, region, sizeof(*region));
+}
+
+static int insert_region(struct spt_mapping *mapping, const struct spt_region *region)
+{
+	return spt_area_insert(&mapping->area, mapping->area.code + region->offset, region->view,
+			       region->size);
+}
+
+u8 *spt_host_map(struct spt_cache *cache, size_t offset, size_t size)
+{
+	struct spt_mapping *mapping = mapping_of(cache);
+	struct spt_account *account = mapping->sources->account;
+	struct spt_region *region = spt_account_kzalloc(account, sizeof(*region));
+
+	if (!region)
+		return NULL;
+	region->offset = offset;
+	region->size = size;
+	region->view = spt_account_resize(account, NULL, 0, size);
+	if (!region->view || insert_region(mapping, region)) {
+		free_region(account, region);
+		return NULL;
+	}
+	list_add(&region->link, &mapping->regions);
+	return region->view;
+}
+
+void spt_host_stop_readers(struct spt_cache *cache)
+{
+	spt_gate_stop_readers(mapping_of(cache)->sources->changes->gate);
+}
+
+size_t spt_host_read(struct spt_cache *cache, u64 ip, u8 *bytes, size_t size,
+		     struct spt_origin *origin)
+{
+	return spt_sources_read(mapping_of(cache)->sources, cache->config.tag, ip, bytes, size,
+				origin);
+}
+
+u64 spt_host_peek(struct spt_cache *cache, u64 address)
+{
+	u64 value;
+
+	return copy_from_user_nofault(&value, u64_to_user_ptr(address), sizeof(value)) ? 0 : value;
+}
+
+/* Returns one that is withdrawn and has no cache, or NULL. */
+struct spt_mapping *spt_mapping_alloc(struct spt_sources *sources, unsigned int slot)
+{
+	struct spt_mapping *mapping = kmalloc(sizeof(*mapping), SPT_GFP);
+
+	if (!mapping)
+		return NULL;
+	mapping->sources = sources;
+	mapping->slot = slot;
+	mapping->last_used = jiffies;
+	INIT_LIST_HEAD(&mapping->regions);
+	return mapping;
+}
+
+/* It has been released, and its VMAs have gone or been disowned. */
+void spt_mapping_free(struct spt_mapping *mapping)
+{
+	spt_area_destroy(&mapping->area);
+	kfree(mapping);
+}
+
+/* Take a cache out of its area, and keep its code. Safe in reclaim. */
+void spt_mapping_withdraw(struct spt_mapping *mapping)
+{
+	if (mapping->state == SPT_WITHDRAWN)
+		return;
+	spt_host_stop_readers(&mapping->cache);
+	WRITE_ONCE(mapping->state, SPT_WITHDRAWN);
+	spt_area_zap(&mapping->area);
+	spt_contexts_free(mapping);
+}
+
+/* The program sees none of its memory. */
+static void destroy_cache(struct spt_mapping *mapping)
+{
+	struct spt_region *region, *next;
+
+	if (!spt_mapping_has_cache(mapping))
+		return;
+	mapping->sources->caches[mapping->slot] = NULL;
+	spt_cache_destroy(&mapping->cache);
+	list_for_each_entry_safe(region, next, &mapping->regions, link) {
+		list_del(&region->link);
+		free_region(mapping->sources->account, region);
+	}
+}
+
+/* Free all of a cache's memory, and leave its VMAs empty. Safe in reclaim. */
+void spt_mapping_release(struct spt_mapping *mapping)
+{
+	spt_mapping_withdraw(mapping);
+	destroy_cache(mapping);
+}
+
+/* Has anybody a page of a cache that is withdrawn, as in a pipe? */
+bool spt_mapping_is_pinned(const struct spt_mapping *mapping)
+{
+	const struct spt_region *region;
+	size_t at;
+
+	list_for_each_entry(region, &mapping->regions, link)
+		for (at = 0; at < region->size; at += PAGE_SIZE)
+			if (page_count(vmalloc_to_page(region->view + at)) != 1)
+				return true;
+	return false;
+}
+
+static int create_cache(struct spt_mapping *mapping, const struct spt_cache_config *config)
+{
+	struct spt_cache *cache = &mapping->cache;
+
+	memset(cache, 0, sizeof(*cache));
+	cache->base = mapping->area.code;
+	cache->size = mapping->area.end - mapping->area.code;
+	cache->has_wrgsbase = cpu_feature_enabled(X86_FEATURE_FSGSBASE);
+	mapping->sources->caches[mapping->slot] = cache;
+	return spt_cache_init(cache, config);
+}
+
+static int relocate_cache(struct spt_mapping *mapping)
+{
+	const struct spt_region *region;
+	int err;
+
+	spt_cache_relocate(&mapping->cache, mapping->area.code,
+			   mapping->area.end - mapping->area.code);
+	list_for_each_entry(region, &mapping->regions, link) {
+		err = insert_region(mapping, region);
+		if (err)
+			return err;
+		cond_resched();
+	}
+	return 0;
+}
+
+/**
+ * spt_mapping_install() - put the cache into a new area, or make one there
+ * @mapping: SPT_MAPPED
+ * @config: for a new cache
+ *
+ * Context: mmap_lock is held. May sleep.
+ * Return: 0, -ENOMEM or -EAGAIN. After a failure, @mapping has been released.
+ */
+int spt_mapping_install(struct spt_mapping *mapping, const struct spt_cache_config *config)
+{
+	const struct spt_area *area = &mapping->area;
+	int err;
+
+	if (mapping->cache.extent > area->end - area->code)
+		destroy_cache(mapping);
+	mapping->max_contexts = (area->code - area->start) / SPT_CONTEXT_SIZE;
+	err = spt_mapping_has_cache(mapping) ? relocate_cache(mapping) : create_cache(mapping, config);
+	if (err) {
+		spt_mapping_release(mapping);
+		return err;
+	}
+	/* Pairs with spt_mapping_is_usable(). */
+	smp_store_release(&mapping->state, SPT_INSTALLED);
+	return 0;
+}
