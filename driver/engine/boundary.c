@@ -128,8 +128,7 @@ static void end_run(enum spt_trap trap)
  * spt_leave() - give the current thread its own registers back, and report what it has run
  * @trap: what has brought it into the kernel
  *
- * It does nothing if the thread is SPT_NATIVE. Otherwise it may write trace and samples. It takes
- * no lock of ours, so a probe anywhere in the driver's sleeping code can read an event.
+ * It does nothing if the thread is SPT_NATIVE. Otherwise it may write trace and samples.
  *
  * Context: Interrupts off, not NMI: the die notifier, the three tracepoints, an IPI, a PMU
  * callback or the task work. So the run queue's lock or a perf context's may be held, and the
@@ -137,9 +136,12 @@ static void end_run(enum spt_trap trap)
  */
 void spt_leave(enum spt_trap trap)
 {
+	bool busy = spt_set_busy(true);
+
 	if (spt_run_state() == SPT_IN_CACHE)
 		spt_task_work_arm();
 	end_run(trap);
+	spt_set_busy(busy);
 }
 
 /**
@@ -170,10 +172,12 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 	u64 since;
 
 	local_irq_disable();
+	spt_set_busy(true);
 	spt_log_fault_unhide();
 	ready = spt_in_syscall(regs) && spt_cached_is_ready(regs);
 	end_run(SPT_TRAP_OTHER);
 	spt_task_work_forget();
+	spt_set_busy(false);
 	local_irq_enable();
 
 	/* If the trace then has no room after all, the notifier forces another entry. */
@@ -271,10 +275,8 @@ static bool start_run(struct boundary_cpu *cpu, struct pt_regs *regs, bool may_e
 	return false;
 }
 
-static void spt_on_user_return(struct user_return_notifier *notifier)
+static void return_to_user_mode(struct boundary_cpu *cpu, struct pt_regs *regs)
 {
-	struct boundary_cpu *cpu = container_of(notifier, struct boundary_cpu, notifier);
-	struct pt_regs *regs = task_pt_regs(current);
 	bool ready = true;
 
 	if (spt_pkey_is_granted()) {
@@ -304,6 +306,14 @@ static void spt_on_user_return(struct user_return_notifier *notifier)
 		spt_task_work_arm();
 }
 
+static void spt_on_user_return(struct user_return_notifier *notifier)
+{
+	spt_set_busy(true);
+	return_to_user_mode(container_of(notifier, struct boundary_cpu, notifier),
+			    task_pt_regs(current));
+	spt_set_busy(false);
+}
+
 /**
  * spt_boundary_sched_out() - have nothing of the current thread left on this CPU
  *
@@ -317,7 +327,9 @@ void spt_boundary_sched_out(void)
 	if (!__this_cpu_read(boundary_cpu.registered))
 		return;
 	spt_leave_preempted();
+	spt_set_busy(true);
 	spt_clients_sched_out();
+	spt_set_busy(false);
 	__this_cpu_write(boundary_cpu.held_since, 0);
 	spt_signals_end_streak();
 	ticks = spt_vdso_swap_ticks(0);
@@ -344,10 +356,24 @@ void spt_boundary_sched_out(void)
 void spt_engine_sync(void)
 {
 	/* exc_nmi() returns to user mode without the notifier. */
-	if (in_nmi())
+	if (spt_is_reentered())
 		irq_work_queue(&this_cpu_ptr(&boundary_cpu)->self_ipi);
 	else
 		spt_leave(SPT_TRAP_OTHER);
+}
+
+/*
+ * spt_engine_sync() for a callback that can do with what was last reported, and then gets false.
+ * That is also so for a probe between a trap and its hook, which alone knows what the trap means.
+ */
+bool spt_engine_sync_for_read(void)
+{
+	if (in_task() && spt_run_state() != SPT_NATIVE && !spt_in_syscall(task_pt_regs(current)))
+		return false;
+	if (!in_nmi() && spt_is_reentered())
+		return false;
+	spt_engine_sync();
+	return !in_nmi();
 }
 
 /**

@@ -10,6 +10,8 @@
 #define SOFTPT_ENGINE_CLIENT_H
 
 #include <linux/list.h>
+#include <linux/percpu.h>
+#include <linux/preempt.h>
 #include <linux/ptrace.h>
 
 #include "../core/flow/flow.h"
@@ -122,5 +124,28 @@ struct spt_client {
 void spt_engine_add_client(struct spt_client *client);
 void spt_engine_remove_client(struct spt_client *client);
 void spt_engine_sync(void);
+bool spt_engine_sync_for_read(void);
+
+/*
+ * Root can put a probe into the driver, or into what it calls, and have that read or stop our
+ * events. Such a call comes in the middle of our work, as an NMI does, and is treated as one.
+ */
+DECLARE_PER_CPU(bool, spt_busy);
+
+/* With interrupts off. Returns the value to put back. */
+static inline bool spt_set_busy(bool busy)
+{
+	bool before = __this_cpu_read(spt_busy);
+
+	barrier();
+	__this_cpu_write(spt_busy, busy);
+	barrier();
+	return before;
+}
+
+static inline bool spt_is_reentered(void)
+{
+	return in_nmi() || __this_cpu_read(spt_busy);
+}
 
 #endif /* SOFTPT_ENGINE_CLIENT_H */

@@ -7,6 +7,7 @@
 #include "dispatch.h"
 
 static DEFINE_PER_CPU(struct list_head, clients);
+DEFINE_PER_CPU(bool, spt_busy);
 bool spt_cpu_executes_ptwrite __ro_after_init;
 
 #define for_each_client(client)	list_for_each_entry(client, this_cpu_ptr(&clients), link)
@@ -99,6 +100,7 @@ void spt_clients_query(struct spt_plan *plan)
  */
 void spt_clients_reserve(struct spt_plan *plan, struct spt_flow *flow)
 {
+	bool busy = spt_set_busy(true);
 	struct spt_client *client;
 
 	lockdep_assert_irqs_disabled();
@@ -106,6 +108,7 @@ void spt_clients_reserve(struct spt_plan *plan, struct spt_flow *flow)
 	*plan = (struct spt_plan){};
 	for_each_client(client)
 		client->ops->reserve(client, plan, flow);
+	spt_set_busy(busy);
 }
 
 /**

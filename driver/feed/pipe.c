@@ -7,6 +7,7 @@
  */
 #include <linux/file.h>
 #include <linux/magic.h>
+#include <linux/mm.h>
 #include <linux/module.h>
 #include <linux/pipe_fs_i.h>
 #include <linux/poll.h>

@@ -113,7 +113,7 @@ static void spt_count_del(struct perf_event *event, int flags)
 
 static void spt_count_read(struct perf_event *event)
 {
-	spt_engine_sync();
+	spt_engine_sync_for_read();
 }
 
 static struct pmu count_pmu = {

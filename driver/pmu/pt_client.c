@@ -259,23 +259,30 @@ static void start_writer(struct pt_cpu *cpu)
 {
 	struct perf_event *event = cpu->event;
 	struct spt_pt_event *pt = event->pmu_private;
+	bool busy;
 
 	spt_engine_sync();
 	if (!(event->hw.state & PERF_HES_STOPPED))
 		return;
+	busy = spt_set_busy(true);
 	perf_event_addr_filters_sync(event);
 	spt_writer_start(&cpu->writer, event, &pt->packets, &pt->ranges);
 	event->hw.state = 0;
+	spt_set_busy(busy);
 }
 
 static void stop_writer(struct pt_cpu *cpu)
 {
+	bool busy;
+
 	spt_engine_sync();
 	if (cpu->event->hw.state & PERF_HES_STOPPED)
 		return;
+	busy = spt_set_busy(true);
 	cpu->event->hw.state = PERF_HES_STOPPED | PERF_HES_UPTODATE;
 	commit_trace(cpu);
 	spt_writer_stop(&cpu->writer);
+	spt_set_busy(busy);
 }
 
 /* The trace event that is running on this CPU, or NULL. */
@@ -352,7 +359,7 @@ static bool defer_request(struct pt_cpu *cpu, enum nmi_request request, int flag
 		spt_engine_sync();
 		return true;
 	}
-	if (!in_nmi()) {
+	if (!spt_is_reentered()) {
 		WRITE_ONCE(cpu->nmi_request, NMI_NONE);
 		return false;
 	}
@@ -421,10 +428,11 @@ void spt_pt_read(struct perf_event *event)
 {
 	struct pt_cpu *cpu = this_cpu_ptr(&pt_cpu);
 
-	if (in_nmi() || cpu->event != event)
+	if (spt_is_reentered() || cpu->event != event || !spt_engine_sync_for_read())
 		return;
-	spt_engine_sync();
+	spt_set_busy(true);
 	spt_writer_commit(&cpu->writer, true);
+	spt_set_busy(false);
 }
 
 /* Copies the newest trace into a sample. An NMI gets it only up to the last kernel entry. */
@@ -432,12 +440,11 @@ long spt_pt_snapshot_aux(struct perf_event *event, struct perf_output_handle *ha
 			 unsigned long size)
 {
 	struct spt_writer *writer = &this_cpu_ptr(&pt_cpu)->writer;
-	struct spt_encoder *enc;
+	bool synced = spt_engine_sync_for_read();
+	struct spt_encoder *enc = spt_writer_encoder(writer);
 
-	spt_engine_sync();
-	enc = spt_writer_encoder(writer);
 	/* Flush pending TNT bits, and end the trace at the sampled instruction. */
-	if (enc && !in_nmi())
+	if (enc && synced)
 		spt_enc_interrupt(enc);
 	spt_writer_snapshot(writer, handle, size);
 	return size;

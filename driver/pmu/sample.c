@@ -125,12 +125,17 @@ static u64 user_address_or_zero(u64 address)
 static bool write_sample(const struct spt_counter *counter, struct pt_regs *regs)
 {
 	struct perf_event *event = counter->event;
+	/* The run has been reported to the trace, so the core may call us from here. */
+	bool busy = spt_set_busy(false), written;
 
 	if (spt_compat_overflow_misleads_bpf(event, counter->address))
-		return spt_compat_output(event, regs, counter->address, counter->stack) ||
-		       spt_compat_overflow(event, regs);
-	return spt_compat_overflow(event, regs) ||
-	       spt_compat_output(event, regs, counter->address, counter->stack);
+		written = spt_compat_output(event, regs, counter->address, counter->stack) ||
+			  spt_compat_overflow(event, regs);
+	else
+		written = spt_compat_overflow(event, regs) ||
+			  spt_compat_output(event, regs, counter->address, counter->stack);
+	spt_set_busy(busy);
+	return written;
 }
 
 /*

@@ -27,8 +27,10 @@ expect_kept()
 	local broken
 
 	[[ -s $RELEASE/$1.txt ]] || fail "$RELEASE/$1.txt is missing"
-	# One default has changed: softpt record sets "lossless", which is bit 62.
-	broken=$(diff <(sed 's/with config 0/with config 4/' "$RELEASE/$1.txt" | sort) <(sort "$2")) || true
+	# Two defaults have changed: softpt record sets "lossless", which is bit 62, and cache_mb
+	# follows the memory, which cache_test checks.
+	broken=$(diff <(sed 's/with config 0/with config 4/; /^cache_mb is /d' "$RELEASE/$1.txt" | sort) \
+		<(sort "$2")) || true
 	[[ $'\n'$broken != *$'\n< '* ]] || fail "$broken"$'\n'"lines with < were true of the release"
 }
 

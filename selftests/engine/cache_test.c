@@ -12,6 +12,7 @@
 #include "lib/rng.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
+#include "lib/watch.h"
 #include "lib/work.h"
 
 #define TRANSLATE(...)	(&(struct trace_options) { .engine = "translate", __VA_ARGS__ })
@@ -101,7 +102,7 @@ static long call_jit_area_twice(void *unused)
 
 TEST_F(cache, running_into_the_bound_costs_no_correctness)
 {
-	__u64 flushes = statistic("flushes");
+	__u64 flushes = statistic("full_flushes");
 	struct run run;
 
 	MUST(param_set("cache_mb", "1"));
@@ -111,8 +112,28 @@ TEST_F(cache, running_into_the_bound_costs_no_correctness)
 	EXPECT_EQ(0, run.flow.errors);
 	path_keep_range(&run.flow.path, ADDR(JIT_AREA), ADDR(JIT_AREA) + MIB(1));
 	EXPECT_EQ(2 * (3 * MANY_BLOCKS + 2), run.flow.path.count);
-	EXPECT_GT(statistic("flushes"), flushes);
+	EXPECT_GT(statistic("full_flushes"), flushes);
 	run_free(&run);
+}
+
+TEST_F(cache, a_process_can_count_how_often_it_was_full)
+{
+	int flushes = watch(0, NULL, "cache-flushes");
+
+	jit_chain(MANY_BLOCKS);
+	MUST(param_set("cache_mb", "1"));
+	watch(0, "translate", "instructions");
+	EXPECT_EQ(0, event_count(flushes));
+	EXPECT_EQ(MANY_BLOCKS, jit_call(JIT_AREA, 0));
+	EXPECT_LT(0, event_count(flushes));
+}
+
+/* The harness has loaded the module with no such parameter. */
+TEST_F(cache, its_default_bound_is_an_eighth_of_the_memory)
+{
+	__u64 mb = keyed_number("/proc/meminfo", "MemTotal:") / 1024 / 8;
+
+	EXPECT_EQ(mb < 64 ? 64 : mb > 1024 ? 1024 : mb, atoi(self->bound));
 }
 
 /* New code each time, as from a JIT that never settles. */
@@ -288,18 +309,17 @@ MEDDLING(may_be_moved)
 
 static void *scribble(void *seed)
 {
-	struct mapping parts[MAX_MAPPINGS];
+	struct mapping contexts, parts[MAX_MAPPINGS];
 	uint64_t rng = ADDR(seed);
-	size_t count;
 
-	WAIT_UNTIL((count = cache_mappings(getpid(), parts, MAX_MAPPINGS)));
+	WAIT_UNTIL(cache_mappings(getpid(), &contexts, 1));
+	REQUIRE(contexts.writable);
 	for (int burst = 0; burst < 50; burst++) {
+		size_t count = mapped_runs(&contexts, parts, MAX_MAPPINGS);
+
 		for (size_t i = 0; i < count; i++) {
 			__u64 *words = (__u64 *)parts[i].start;
 
-			/* A store to the guard page, which cannot be read, would end the test. */
-			if (!parts[i].readable || !parts[i].writable)
-				continue;
 			REQUIRE(parts[i].size >= KIB(64));
 			/* Small numbers look like offsets. */
 			for (int n = 0; n < 1 << burst / 5; n++)

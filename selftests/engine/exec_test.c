@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 // tags: slow quick(each_run_has_its_cache_somewhere_else)
-/* A program that is executed gets a cache of its own, at a new address. */
+/* A program that is executed starts warm, with its cache at a new address. */
 #include <sys/personality.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 
 #include "lib/proc.h"
@@ -47,30 +48,87 @@ static int run_cache_place(const char *name, const char *children, __u64 *place)
 
 TEST(each_run_has_its_cache_somewhere_else)
 {
-	__u64 places[RUNS] = {}, reuses = statistic("reuses");
+	__u64 places[RUNS] = {}, blocks[RUNS], reuses = statistic("reuses");
 
 	watch_children();
 	for (int i = 0; i < RUNS; i++) {
+		blocks[i] = statistic("blocks");
 		ASSERT_EQ(0, run_cache_place("cache_place", "0", &places[i]));
+		blocks[i] = statistic("blocks") - blocks[i];
 		EXPECT_NE(0, places[i]);
 		for (int j = 0; j < i; j++)
 			EXPECT_NE(places[j], places[i]);
 	}
-	EXPECT_EQ(reuses, statistic("reuses"));
+	EXPECT_EQ(RUNS - 1, statistic("reuses") - reuses);
+	EXPECT_GT(blocks[0] / 5, blocks[RUNS - 1]);
 }
 
-/* Their layout then says nothing of where they come from. */
-TEST(without_aslr_not_even_siblings_pass_a_cache_on)
+TEST(each_child_has_its_cache_somewhere_else)
 {
-	__u64 places[3] = {};
+	__u64 places[3] = {}, reuses = statistic("reuses");
 
 	watch_children();
 	ASSERT_EQ(0, run_cache_place("cache_place", "2", places));
-	EXPECT_EQ(places[1], places[2]);
+	EXPECT_EQ(1, statistic("reuses") - reuses);
+	EXPECT_NE(places[0], places[1]);
+	EXPECT_NE(places[1], places[2]);
+}
+
+TEST(without_aslr_each_run_has_its_cache_in_the_same_place)
+{
+	__u64 places[2] = {};
 
 	MUST(personality(ADDR_NO_RANDOMIZE));
+	watch_children();
+	ASSERT_EQ(0, run_cache_place("cache_place", "0", &places[0]));
+	ASSERT_EQ(0, run_cache_place("cache_place", "0", &places[1]));
+	EXPECT_NE(0, places[0]);
+	EXPECT_EQ(places[0], places[1]);
+}
+
+/* How many caches pass among three runs, and among two children of one run. */
+static void expect_reuses(struct __test_metadata *_metadata, int among_runs, int among_children)
+{
+	__u64 places[3], reuses = statistic("reuses");
+
+	watch_children();
+	for (int i = 0; i < RUNS; i++)
+		ASSERT_EQ(0, run_cache_place("cache_place", "0", places));
+	EXPECT_EQ(among_runs, statistic("reuses") - reuses);
+	reuses = statistic("reuses");
 	ASSERT_EQ(0, run_cache_place("cache_place", "2", places));
-	EXPECT_NE(places[1], places[2]);
+	EXPECT_EQ(among_children, statistic("reuses") - reuses);
+}
+
+TEST(in_a_sandbox_a_cache_passes_only_among_the_children_of_one_exec)
+{
+	MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	expect_reuses(_metadata, 0, 1);
+}
+
+/* Their layout then says nothing of where they come from. */
+TEST(in_a_sandbox_without_aslr_no_cache_passes)
+{
+	MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+	MUST(personality(ADDR_NO_RANDOMIZE));
+	expect_reuses(_metadata, 0, 0);
+}
+
+FIXTURE(switched_off) { };
+
+FIXTURE_SETUP(switched_off)
+{
+	MUST(param_set("reuse", "N"));
+}
+
+FIXTURE_TEARDOWN(switched_off)
+{
+	param_set("reuse", "Y");
+}
+
+TEST_F(switched_off, no_cache_passes)
+{
+	expect_reuses(_metadata, 0, 0);
 }
 
 /* It lowers the limit and executes itself again, to get a layout that it accepts. */

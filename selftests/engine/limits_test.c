@@ -281,30 +281,31 @@ TEST(an_unprivileged_process_can_lock_its_memory)
 	EXPECT_TRUE(has_a_cache());
 }
 
-/* As memory scanners do. Returns how many of the mappings were the cache's. */
+/* As memory scanners do. Returns how many there were. */
 static int read_all_mappings(void)
 {
 	FILE *maps = fopen("/proc/self/maps", "r");
 	unsigned long start, end;
 	char line[PATH_MAX], mode[5];
-	int ours = 0;
+	int count = 0;
 
 	while (maps && fgets(line, sizeof(line), maps)) {
 		REQUIRE(sscanf(line, "%lx-%lx %4s", &start, &end, mode) == 3);
 		/* Some of the kernel's own pages cannot be read by anybody. */
 		if (mode[0] != 'r' || strstr(line, "[vvar"))
 			continue;
-		ours += !!strstr(strrchr(line, '/') ?: "", "softpt");
+		count++;
 		for (; start < end; start += PAGE_BYTES)
 			*(volatile char *)start;
 	}
 	fclose(maps);
-	return ours;
+	return count;
 }
 
 TEST(every_readable_mapping_can_be_read)
 {
 	watch(0, "translate", "instructions");
+	ASSERT_TRUE(has_a_cache());
 	EXPECT_LT(0, read_all_mappings());
 
 	/* Again with a log, and a cache that has grown. */
@@ -362,15 +363,17 @@ static long fault_and_fill_the_log(void *pages)
 	return work_indirect(TIMES(200000));
 }
 
-TEST(the_drivers_page_faults_can_be_told_from_the_programs)
+TEST(the_faults_of_a_full_log_do_not_count_as_the_programs)
 {
 	struct perf_event_attr attr = event_attr("software", NULL, NULL);
-	int leader = counter_open("translate", LOADS, -1), all, ours;
+	int leader = counter_open("translate", LOADS, -1), all, minor, ours;
 	struct rusage before, after;
 
 	counter_open("translate", STORES, leader);
 	attr.config = PERF_COUNT_SW_PAGE_FAULTS;
 	all = MUST(event_open(&attr, 0, -1, leader));
+	attr.config = PERF_COUNT_SW_PAGE_FAULTS_MIN;
+	minor = MUST(event_open(&attr, 0, -1, leader));
 	attr = event_attr(COUNT_PMU, NULL, "log-faults");
 	ours = MUST(event_open(&attr, 0, -1, leader));
 
@@ -386,7 +389,8 @@ TEST(the_drivers_page_faults_can_be_told_from_the_programs)
 		MUST(getrusage(RUSAGE_THREAD, &after));
 	}
 	EXPECT_LT(0, event_count(ours));
-	EXPECT_EQ(OWN_FAULTS, event_count(all) - event_count(ours));
+	EXPECT_EQ(OWN_FAULTS, event_count(all));
+	EXPECT_EQ(OWN_FAULTS, event_count(minor));
 	EXPECT_EQ(OWN_FAULTS, after.ru_minflt - before.ru_minflt);
 }
 

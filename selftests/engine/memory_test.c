@@ -140,24 +140,25 @@ TEST_F(memory, samples_hold_only_user_addresses)
 	EXPECT_EQ(0, child_finish(&child));
 }
 
-/* Reads each part, as the process itself can. Returns how many held data or a table, or -1. */
+/* Reads each page, as the process itself can. Returns how many runs held data, or -1. */
 static long inspect_own_cache(void *unused)
 {
-	struct mapping parts[MAX_MAPPINGS];
-	size_t count = cache_mappings(getpid(), parts, MAX_MAPPINGS);
+	struct mapping parts[2], runs[MAX_MAPPINGS];
 	long checked = 0;
 
-	for (size_t i = 0; i < count; i++) {
-		/* A table follows the guard page. Code has bytes that look like anything. */
-		size_t data = parts[i].writable ? parts[i].size :
-			      i && !parts[i - 1].readable ? TABLE_BYTES : 0;
+	REQUIRE(cache_mappings(getpid(), parts, 2) == 2);
+	for (size_t part = 0; part < 2; part++) {
+		size_t count = mapped_runs(&parts[part], runs, MAX_MAPPINGS);
 
-		if (!parts[i].readable)
-			continue;
-		if (has_poison(parts[i].start, parts[i].size) ||
-		    has_kernel_pointer((__u64 *)parts[i].start, data))
-			return -1;
-		checked += !!data;
+		for (size_t i = 0; i < count; i++) {
+			/* The lookup table comes first. Code has bytes that look like anything. */
+			size_t data = runs[i].writable ? runs[i].size : i ? 0 : TABLE_BYTES;
+
+			if (has_poison(runs[i].start, runs[i].size) ||
+			    has_kernel_pointer((__u64 *)runs[i].start, data))
+				return -1;
+			checked += !!data;
+		}
 	}
 	return checked;
 }

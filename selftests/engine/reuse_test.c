@@ -1,15 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 // tags: slow per-kernel
-// tags: quick(a_child_gets_what_an_earlier_one_translated not_if_the_file_has_changed)
-// tags: debug(a_child_gets_what_an_earlier_one_translated not_if_the_file_has_changed)
-/* A new process gets what others have translated: only its peers', and only what still holds. */
+// tags: quick(a_child_gets_what_an_earlier_one_translated a_changed_file_is_translated_again)
+// tags: debug(a_child_gets_what_an_earlier_one_translated a_changed_file_is_translated_again)
+/* A new process gets what others have translated: only its peers', and only what is still valid. */
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/userfaultfd.h>
 #include <sched.h>
+#include <sys/ioctl.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 #include "lib/counter.h"
 #include "lib/jit.h"
@@ -55,6 +59,7 @@ static struct order {
 	void (*before)(void);
 	long (*work)(void);
 	long result;
+	volatile pid_t pid;
 } *order;
 
 static long obey(void *unused)
@@ -156,7 +161,7 @@ static void trace_family(struct recorder *rec, pid_t pid, const char *terms)
 	event_enable(rec->fd);
 }
 
-TEST_F(reuse, the_trace_of_such_a_child_is_whole)
+TEST_F(reuse, the_trace_of_a_child_that_starts_warm_is_whole)
 {
 	struct recorder rec;
 	__u64 reuses = 0;
@@ -185,7 +190,7 @@ static void rewrite_the_file(void)
 	write_code(LINKS - 1);
 }
 
-TEST_F(reuse, not_if_the_file_has_changed)
+TEST_F(reuse, a_changed_file_is_translated_again)
 {
 	EXPECT_EQ(LINKS - 1, after_a_change(&self->parent, rewrite_the_file, run_code).result);
 }
@@ -195,7 +200,7 @@ static void forbid_last_page(void)
 	MUST(mprotect(JIT_AREA + PAGE_BYTES, PAGE_BYTES, PROT_READ));
 }
 
-TEST_F(reuse, not_if_the_code_may_no_longer_run)
+TEST_F(reuse, code_that_may_no_longer_run_faults)
 {
 	EXPECT_EQ(SIGSEGV, WTERMSIG(after_a_change(&self->parent, forbid_last_page, run_code).status));
 }
@@ -207,7 +212,7 @@ static long force_a_write_and_run(void)
 	return run_code();
 }
 
-TEST_F(reuse, not_after_a_forced_write)
+TEST_F(reuse, a_forced_write_is_seen)
 {
 	if (!can_force_writes())
 		SKIP(return, NO_FORCED_WRITES);
@@ -221,7 +226,7 @@ static long patch_and_run(void)
 	return run_code();
 }
 
-TEST_F(reuse, not_after_a_patch_which_the_next_child_does_not_get)
+TEST_F(reuse, a_patch_is_seen_but_not_by_the_next_child)
 {
 	EXPECT_EQ(LINKS - 1, after_a_change(&self->parent, NULL, patch_and_run).result);
 	EXPECT_EQ(LINKS, have_child(&self->parent, NULL, run_code).result);
@@ -257,7 +262,7 @@ static void set_group(void)
 		deed;								\
 		return run_code();						\
 	}									\
-	TEST_F(reuse, not_from_a_child_that_##name)				\
+	TEST_F(reuse, nothing_passes_from_a_child_that_##name)			\
 	{									\
 		watch_family(self->parent.pid);					\
 		ASSERT_EQ(LINKS, have_child(&self->parent, NULL, name).result);	\
@@ -292,7 +297,7 @@ static long exit_undumpable(void)
 }
 
 /* The earlier children have left nothing to translate after the change. */
-TEST_F(reuse, not_from_a_child_that_changed_just_before_its_end)
+TEST_F(reuse, nothing_passes_from_a_child_that_changed_just_before_its_end)
 {
 	watch_family(self->parent.pid);
 	for (int i = 0; i < 3; i++)
@@ -301,13 +306,63 @@ TEST_F(reuse, not_from_a_child_that_changed_just_before_its_end)
 	EXPECT_EQ(0, have_child(&self->parent, NULL, run_code).reuses);
 }
 
+static long run_code_and_wait(void)
+{
+	run_code();
+	order->pid = getpid();
+	WAIT_UNTIL(!order->pid);
+	return 0;
+}
+
+/* process_vm_readv() holds the other process's address space while it waits for this page. */
+static long read_into_a_stalled_page(void *pid)
+{
+	void *page = mmap(NULL, PAGE_BYTES, PROT_RW, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	struct uffdio_register range = { { ADDR(page), PAGE_BYTES }, UFFDIO_REGISTER_MODE_MISSING };
+	int fd = MUST(syscall(SYS_userfaultfd, 0));
+
+	MUST(ioctl(fd, UFFDIO_API, &(struct uffdio_api) { UFFD_API }));
+	MUST(ioctl(fd, UFFDIO_REGISTER, &range));
+	return process_vm_readv(*(pid_t *)pid, &(struct iovec) { page, 1 }, 1,
+				&(struct iovec) { &order, 1 }, 1, 0);
+}
+
+static bool waits_for_a_page(pid_t pid)
+{
+	char path[32], stack[KIB(4)];
+
+	snprintf(path, sizeof(path), "/proc/%d/stack", pid);
+	MUST(read_text(path, stack, sizeof(stack)));
+	return strstr(stack, "handle_userfault");
+}
+
+/* That task cannot tell what credentials the child had at its end. */
+TEST_F(reuse, nothing_passes_from_a_child_whose_memory_another_task_frees)
+{
+	struct child reader;
+
+	watch_family(self->parent.pid);
+	child_start(&reader, read_into_a_stalled_page, (void *)&order->pid);
+	*order = (struct order) { .work = run_code_and_wait };
+	child_go(&self->parent);
+	WAIT_UNTIL(order->pid);
+	child_go(&reader);
+	WAIT_UNTIL(waits_for_a_page(reader.pid));
+	order->pid = 0;
+	ASSERT_TRUE(child_wait(&self->parent));
+	MUST(kill(reader.pid, SIGKILL));
+	child_finish(&reader);
+	EXPECT_EQ(0, have_child(&self->parent, NULL, run_code).reuses);
+	EXPECT_EQ(1, have_child(&self->parent, NULL, run_code).reuses);
+}
+
 static void leave_the_mounts(void)
 {
 	MUST(unshare(CLONE_NEWNS));
 }
 
 /* Each is freed before the one after the next is made, which is likely to get its address. */
-TEST_F(reuse, not_between_mount_namespaces_that_follow_each_other)
+TEST_F(reuse, nothing_passes_between_mount_namespaces_that_follow_each_other)
 {
 	watch_family(self->parent.pid);
 	for (int i = 0; i < 6; i++)
@@ -321,7 +376,7 @@ static void use_new_pids(void)
 	MUST(unshare(CLONE_NEWPID));
 }
 
-TEST_F(reuse, not_between_pid_namespaces_that_follow_each_other)
+TEST_F(reuse, nothing_passes_between_pid_namespaces_that_follow_each_other)
 {
 	watch_family(self->parent.pid);
 	have_child(&self->parent, NULL, run_code);
@@ -329,7 +384,7 @@ TEST_F(reuse, not_between_pid_namespaces_that_follow_each_other)
 		EXPECT_EQ(0, have_child(&self->parent, use_new_pids, run_code).reuses);
 }
 
-TEST_F(reuse, not_to_another_memory_cgroup)
+TEST_F(reuse, nothing_passes_to_another_memory_cgroup)
 {
 	if (!test_cgroup_create())
 		SKIP(return, NO_TEST_CGROUP);
@@ -345,7 +400,7 @@ static void confine(void)
 	MUST(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
 }
 
-TEST_F(reuse, not_into_a_sandbox)
+TEST_F(reuse, nothing_passes_into_a_sandbox)
 {
 	watch_family(self->parent.pid);
 	have_child(&self->parent, NULL, run_code);
@@ -358,11 +413,28 @@ static void become_nobody(void)
 	drop_privileges(0);
 }
 
-TEST_F(reuse, not_by_another_user)
+TEST_F(reuse, nothing_passes_to_another_user)
 {
 	watch_family(self->parent.pid);
 	have_child(&self->parent, NULL, run_code);
 	EXPECT_EQ(0, have_child(&self->parent, become_nobody, run_code).reuses);
+	EXPECT_EQ(1, have_child(&self->parent, NULL, run_code).reuses);
+}
+
+static void change_label(void)
+{
+	MUST(write_text("/proc/self/attr/apparmor/current", "changeprofile :softpt:unconfined"));
+}
+
+/* Each of AppArmor's namespaces has its own profile that allows everything. */
+TEST_F(reuse, nothing_passes_to_another_security_label)
+{
+	/* Both fail if an earlier run has done them. */
+	mount("securityfs", "/sys/kernel/security", "securityfs", 0, NULL);
+	mkdir("/sys/kernel/security/apparmor/policy/namespaces/softpt", 0755);
+	watch_family(self->parent.pid);
+	have_child(&self->parent, NULL, run_code);
+	EXPECT_EQ(0, have_child(&self->parent, change_label, run_code).reuses);
 	EXPECT_EQ(1, have_child(&self->parent, NULL, run_code).reuses);
 }
 
@@ -371,7 +443,7 @@ static long open_an_event(void *pid)
 	return watch_family(*(pid_t *)pid);
 }
 
-TEST_F(reuse, not_under_the_event_of_another_process)
+TEST_F(reuse, nothing_passes_to_the_event_of_another_process)
 {
 	struct child other_parent, other_opener;
 

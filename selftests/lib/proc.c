@@ -41,11 +41,35 @@ size_t cache_mappings(pid_t pid, struct mapping *mappings, size_t max)
 		char mode[5];
 
 		if (strstr(name, "softpt") && sscanf(line, "%lx-%lx %4s", &start, &end, mode) == 3)
-			mappings[count++] = (struct mapping) {
-				(__u8 *)start, end - start, mode[0] == 'r', mode[1] == 'w',
-			};
+			mappings[count++] = (struct mapping) { (__u8 *)start, end - start, mode[1] == 'w' };
 	}
 	fclose(maps);
+	return count;
+}
+
+size_t mapped_runs(const struct mapping *mapping, struct mapping *runs, size_t max)
+{
+	size_t pages = mapping->size / PAGE_BYTES, count = 0;
+	int pagemap = MUST(open("/proc/self/pagemap", O_RDONLY));
+	__u64 *entries = calloc(pages, sizeof(*entries));
+
+	MUST(pread(pagemap, entries, pages * sizeof(*entries),
+		   ADDR(mapping->start) / PAGE_BYTES * sizeof(*entries)));
+	for (size_t i = 0; i < pages; i++) {
+		/* The highest bit says that the page is present. */
+		if (!(entries[i] >> 63))
+			continue;
+		if (!i || !(entries[i - 1] >> 63)) {
+			if (count == max)
+				break;
+			runs[count++] = (struct mapping) {
+				mapping->start + i * PAGE_BYTES, 0, mapping->writable,
+			};
+		}
+		runs[count - 1].size += PAGE_BYTES;
+	}
+	free(entries);
+	close(pagemap);
 	return count;
 }
 

@@ -29,11 +29,14 @@ void force_write(void *at, const void *bytes, size_t size);
 struct mapping {
 	__u8 *start;
 	size_t size;
-	bool readable, writable;
+	bool writable;
 };
 
 /* Lists up to @max of the mappings that belong to the code cache, and returns how many. */
 size_t cache_mappings(pid_t pid, struct mapping *mappings, size_t max);
+
+/* Most of such a mapping is holes. Lists up to @max runs of pages in one of the caller's own. */
+size_t mapped_runs(const struct mapping *mapping, struct mapping *runs, size_t max);
 
 /* The number after "@key" in a file of "key value" lines, such as /proc/meminfo. */
 __u64 keyed_number(const char *path, const char *key);

@@ -102,7 +102,7 @@ static int get_stuck(struct child *child)
 	stage = shared_memory(sizeof(*stage));
 	jit_chain(BLOCKS);
 	child_start(child, hold_lock_beside_a_thread, NULL);
-	/* So that they take turns in one cache. */
+	/* So that one context serves both. */
 	pin_to_cpu(child->pid, 0);
 	counter = watch_threads(child->pid);
 	child_go(child);

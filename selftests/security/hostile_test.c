@@ -51,16 +51,15 @@ asm(".pushsection .text\n"
 /* Searches with @counter off, or the search itself would make the cache change. */
 static __u8 *find_marker_in_cache(int counter)
 {
-	struct mapping parts[MAX_MAPPINGS];
+	struct mapping parts[2], runs[MAX_MAPPINGS];
 	__u8 *found = NULL;
 	size_t count;
 
 	event_disable(counter);
-	count = cache_mappings(getpid(), parts, MAX_MAPPINGS);
-	for (size_t i = 0; i < count && !found; i++) {
-		if (parts[i].readable && !parts[i].writable)
-			found = memmem(parts[i].start, parts[i].size, MARKER, 4);
-	}
+	REQUIRE(cache_mappings(getpid(), parts, 2) == 2);
+	count = mapped_runs(&parts[1], runs, MAX_MAPPINGS);
+	for (size_t i = 0; i < count && !found; i++)
+		found = memmem(runs[i].start, runs[i].size, MARKER, 4);
 	REQUIRE(found);
 	event_enable(counter);
 	return found;
@@ -374,16 +373,14 @@ asm(".pushsection .text\n"
 	"ret\n"
 	".popsection");
 
+/* The slots and the log of the only thread. */
 static struct mapping writable_part(void)
 {
-	struct mapping parts[MAX_MAPPINGS];
-	size_t count = cache_mappings(getpid(), parts, MAX_MAPPINGS);
+	struct mapping contexts, first;
 
-	for (size_t i = 0; i < count; i++) {
-		if (parts[i].writable)
-			return parts[i];
-	}
-	die("the cache has no writable mapping");
+	REQUIRE(cache_mappings(getpid(), &contexts, 1) && contexts.writable);
+	REQUIRE(mapped_runs(&contexts, &first, 1));
+	return first;
 }
 
 static sigjmp_buf after_forgery;
