@@ -115,9 +115,10 @@ static inline const void *spt_current_memcg(void)
 	const void *css = NULL;
 
 #ifdef CONFIG_MEMCG
-	rcu_read_lock();
-	css = task_css(current->group_leader, memory_cgrp_id);
-	rcu_read_unlock();
+	/* This runs after each system call, and unlike rcu_read_lock() it is inline. */
+	rcu_read_lock_sched();
+	css = task_css_check(current->group_leader, memory_cgrp_id, true);
+	rcu_read_unlock_sched();
 #endif
 	return css;
 }
