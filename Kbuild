@@ -13,13 +13,13 @@ softpt-y := $(addprefix driver/, \
 	$(addprefix feed/, pipe.o feed.o chunk.o) \
 	$(addprefix mm/, account.o gate.o \
 		$(addprefix source/, changes.o watch.o anon.o pages.o segments.o refresh.o read.o) \
-		$(addprefix cache/, size.o area.o contexts.o mapping.o) \
+		$(addprefix cache/, size.o log_fault.o area.o contexts.o mapping.o) \
 		$(addprefix process/, peer.o table.o teardown.o expiry.o owner.o reuse.o notifier.o \
 				      shrinker.o create.o remap.o lease.o prepare.o) \
 		init.o) \
 	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o eligible.o xol.o vdso.o \
 			     step.o cached.o ptwrite.o code.o signal_defer.o pkey.o \
-			     log_fault.o slowpath.o boundary.o \
+			     slowpath.o boundary.o \
 			     kernel_step.o kernel_call.o hooks.o init.o) \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
 			  reader.o aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_kernel.o \

@@ -18,6 +18,8 @@ ccflags-y += $(call spt-have,VM_FLAGS_MOD,linux/mm.h,\<vm_flags_mod\>)
 ccflags-y += $(call spt-have,ACCOUNT_RECLAIMED,linux/swap.h,\<mm_account_reclaimed_pages\>)
 # Until 6.5
 ccflags-y += $(call spt-have,GUP_VMAS,linux/mm.h,long get_user_pages.unsigned[^;]*vm_area_struct)
+# 6.6
+ccflags-y += $(call spt-have,RELEASE_FAULT_LOCK,linux/mm.h,\<release_fault_lock\>)
 # 6.7
 ccflags-y += $(call spt-have,FILE_USER_PATH,linux/fs.h,\<file_user_path\>)
 ccflags-y += $(call spt-have,SHRINKER_ALLOC,linux/shrinker.h,\<shrinker_alloc\>)

@@ -95,18 +95,14 @@ static inline struct page *spt_get_user_page(unsigned long address, unsigned int
 #endif
 }
 
-/*
- * Have a fault handler's caller return at once, if a signal is pending. Without ->map_pages(), the
- * handler is only called under mmap_lock. If that changes, the fault just counts as a minor one.
- */
-static inline vm_fault_t spt_fault_give_up(struct vm_fault *vmf)
+/* For a fault handler that returns VM_FAULT_RETRY. Before 6.6, a file's runs under mmap_lock. */
+static inline void spt_release_fault_lock(struct vm_fault *vmf)
 {
-#ifdef CONFIG_PER_VMA_LOCK
-	if (vmf->flags & FAULT_FLAG_VMA_LOCK)
-		return VM_FAULT_NOPAGE;
-#endif
+#ifdef SPT_HAVE_RELEASE_FAULT_LOCK
+	release_fault_lock(vmf);
+#else
 	mmap_read_unlock(vmf->vma->vm_mm);
-	return VM_FAULT_RETRY;
+#endif
 }
 
 /* Tells the current process's memory cgroup from others; only for comparing. */

@@ -17,13 +17,13 @@
 #include <linux/user-return-notifier.h>
 #include <asm/msr.h>
 
+#include "../mm/cache/log_fault.h"
 #include "../stats.h"
 #include "boundary.h"
 #include "cached.h"
 #include "code.h"
 #include "dispatch.h"
 #include "fetch.h"
-#include "log_fault.h"
 #include "pkey.h"
 #include "ptwrite.h"
 #include "signal_defer.h"

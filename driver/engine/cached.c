@@ -14,6 +14,8 @@
 
 /* A trap's signal is the last to be queued, unless other threads have just sent some. */
 #define MAX_SIGNALS_SEARCHED	64
+/* Another thread can change the code again each time that this one has caught up. */
+#define MAX_BUSY_IN_A_ROW	8
 
 /**
  * struct cached_cpu - only this CPU uses it, with interrupts off
@@ -121,31 +123,32 @@ static enum softpt_fallback reason_for(int err)
 	}
 }
 
-/* The registers that spt_cache_enter() and spt_cache_continue() read. */
-static void get_entry_regs(struct spt_regs *state, const struct pt_regs *regs)
+/*
+ * The registers that spt_cache_enter() and spt_cache_continue() read. While the thread is in the
+ * kernel, its GS base is in an MSR. __switch_to() and all else that reads that come after a hook
+ * that ends the run, or in a system call, for which the generated code has restored it.
+ */
+static void get_entry_regs(struct cached_cpu *cpu, struct spt_regs *state,
+			   const struct pt_regs *regs)
 {
+	cpu->gs_base = spt_read_msr(MSR_KERNEL_GS_BASE);
 	state->ip = regs->ip;
 	state->gpr[SPT_RCX] = regs->cx;
 	state->gpr[SPT_RDX] = regs->dx;
 	state->gpr[SPT_R11] = regs->r11;
-	state->gs_base = spt_read_msr(MSR_KERNEL_GS_BASE);
+	state->gs_base = cpu->gs_base;
 }
 
-/*
- * While the thread is in the kernel, its GS base is in this MSR. __switch_to() and all else that
- * reads it come after a hook that ends the run, or in a system call, where it is the thread's own.
- */
 static void set_entry_regs(struct cached_cpu *cpu, struct pt_regs *regs,
 			   const struct spt_regs *state)
 {
 	regs->ip = state->ip;
 	regs->r11 = state->gpr[SPT_R11];
-	cpu->gs_base = state->gs_base;
 	spt_write_msr(MSR_KERNEL_GS_BASE, cpu->lease.context->base);
 }
 
 static enum spt_entry try_to_enter(struct cached_cpu *cpu, struct pt_regs *regs,
-				   const struct spt_plan *plan, int past_error,
+				   const struct spt_plan *plan, struct spt_prepared prepared,
 				   enum softpt_fallback *why)
 {
 	struct spt_lease *lease = &cpu->lease;
@@ -168,13 +171,15 @@ static enum spt_entry try_to_enter(struct cached_cpu *cpu, struct pt_regs *regs,
 		return SPT_ENTRY_REFUSED;
 
 	spt_task_work_force();
-	*why = reason_for(past_error);
+	*why = reason_for(prepared.err);
 	err = spt_lease_begin(lease, &config);
-	/* After a failure, only a step is sure to get the thread any further. */
+	if (err == -EBUSY && !prepared.err && prepared.nr_busy < MAX_BUSY_IN_A_ROW)
+		return SPT_ENTRY_BUSY;
+	/* Only a step is sure to get the thread any further. */
 	if (err)
-		return err == -EBUSY && !past_error ? SPT_ENTRY_BUSY : SPT_ENTRY_REFUSED;
+		return SPT_ENTRY_REFUSED;
 
-	get_entry_regs(&state, regs);
+	get_entry_regs(cpu, &state, regs);
 	result = spt_has_breakpoint_in(lease->cache) ? SPT_ENTER_IN_PLACE :
 		 spt_cache_enter(lease->cache, lease->context, &state, &cpu->position, &plan->demand,
 				 window);
@@ -216,9 +221,10 @@ enum spt_entry spt_cached_enter(struct pt_regs *regs, const struct spt_plan *pla
 	if (prepared.flushed)
 		spt_clients_note(SOFTPT_CACHE_FLUSHES);
 
-	entry = try_to_enter(cpu, regs, plan, prepared.err, why);
+	entry = try_to_enter(cpu, regs, plan, prepared, why);
 	if (entry != SPT_ENTRY_DONE) {
 		deferred->position = cpu->position;
+		deferred->prepared.nr_busy = entry == SPT_ENTRY_BUSY ? prepared.nr_busy + 1 : 0;
 		return entry;
 	}
 	cpu->cred = current_cred();
@@ -260,7 +266,7 @@ bool spt_cached_continue(struct pt_regs *regs)
 	if (!spt_in_syscall(regs))
 		return spt_cache_contains(cache, regs->ip);
 
-	get_entry_regs(&state, regs);
+	get_entry_regs(cpu, &state, regs);
 	if (!spt_lease_may_last(&cpu->lease) ||
 	    !spt_cache_continue(cache, cpu->lease.context, &state, cache->config.time ? rdtsc() : 0))
 		return false;

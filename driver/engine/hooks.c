@@ -14,13 +14,13 @@
 #include <trace/events/timer.h>
 
 #include "../compat/version.h"
+#include "../mm/cache/log_fault.h"
 #include "../params.h"
 #include "boundary.h"
 #include "cached.h"
 #include "dispatch.h"
 #include "hooks.h"
 #include "kernel_call.h"
-#include "log_fault.h"
 #include "ptwrite.h"
 #include "step.h"
 #include "xol.h"

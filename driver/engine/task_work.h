@@ -7,10 +7,16 @@
 
 struct spt_mm;
 
-/* How spt_mm_prepare() has ended: its result, and whether it had to empty a full cache. */
+/**
+ * struct spt_prepared - how spt_mm_prepare() has ended
+ * @err: its result
+ * @flushed: it had to empty a full cache
+ * @nr_busy: how often in a row before that the thread has found others in its way
+ */
 struct spt_prepared {
 	int err;
 	bool flushed;
+	u8 nr_busy;
 };
 
 /**

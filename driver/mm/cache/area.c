@@ -16,6 +16,7 @@
 #include "../../core/jit/cache.h"
 #include "../../gfp.h"
 #include "area.h"
+#include "log_fault.h"
 
 /* VM_IO keeps MADV_DOFORK from undoing VM_DONTCOPY, and GUP from faulting on a hole. */
 #define SPT_VM_FLAGS	(VM_IO | VM_MIXEDMAP | VM_DONTCOPY | VM_DONTDUMP | VM_DONTEXPAND)
@@ -37,13 +38,27 @@ static const struct vm_operations_struct *shmem_operations;
  */
 static vm_fault_t spt_vma_fault(struct vm_fault *vmf)
 {
+	local_irq_disable();
+	spt_log_fault_unhide();
+	local_irq_enable();
 	if (vmf->flags & FAULT_FLAG_USER && fault_flag_allow_retry_first(vmf->flags) &&
-	    signal_pending(current))
-		return spt_fault_give_up(vmf);
+	    signal_pending(current)) {
+		spt_release_fault_lock(vmf);
+		return VM_FAULT_RETRY;
+	}
 	return VM_FAULT_SIGBUS;
 }
 
-static const struct vm_operations_struct spt_vm_operations = { .fault = spt_vma_fault };
+/* vmf_can_call_fault() takes this as a sign that ->fault() does not need mmap_lock. */
+static vm_fault_t spt_vma_map_pages(struct vm_fault *vmf, pgoff_t first, pgoff_t last)
+{
+	return 0;
+}
+
+static const struct vm_operations_struct spt_vm_operations = {
+	.fault		= spt_vma_fault,
+	.map_pages	= spt_vma_map_pages,
+};
 
 /* A program that has turned ASLR off wants the same addresses in each run. */
 static u64 place_in(struct spt_span gap, size_t size)

@@ -109,11 +109,12 @@ void spt_mapping_withdraw(struct spt_mapping *mapping)
 	spt_contexts_free(mapping);
 }
 
-/* The program sees none of its memory. */
-static void destroy_cache(struct spt_mapping *mapping)
+/* Free all of a cache's memory, and leave its VMAs empty. Safe in reclaim. */
+void spt_mapping_release(struct spt_mapping *mapping)
 {
 	struct spt_region *region, *next;
 
+	spt_mapping_withdraw(mapping);
 	if (!spt_mapping_has_cache(mapping))
 		return;
 	mapping->sources->caches[mapping->slot] = NULL;
@@ -122,13 +123,6 @@ static void destroy_cache(struct spt_mapping *mapping)
 		list_del(&region->link);
 		free_region(mapping->sources->account, region);
 	}
-}
-
-/* Free all of a cache's memory, and leave its VMAs empty. Safe in reclaim. */
-void spt_mapping_release(struct spt_mapping *mapping)
-{
-	spt_mapping_withdraw(mapping);
-	destroy_cache(mapping);
 }
 
 /* Has anybody a page of a cache that is withdrawn, as in a pipe? */
@@ -174,7 +168,7 @@ static int relocate_cache(struct spt_mapping *mapping)
 
 /**
  * spt_mapping_install() - put the cache into a new area, or make one there
- * @mapping: SPT_MAPPED
+ * @mapping: SPT_MAPPED, in an area that is large enough for its code
  * @config: for a new cache
  *
  * Context: mmap_lock is held. May sleep.
@@ -185,8 +179,6 @@ int spt_mapping_install(struct spt_mapping *mapping, const struct spt_cache_conf
 	const struct spt_area *area = &mapping->area;
 	int err;
 
-	if (mapping->cache.extent > area->end - area->code)
-		destroy_cache(mapping);
 	mapping->max_contexts = (area->code - area->start) / SPT_CONTEXT_SIZE;
 	err = spt_mapping_has_cache(mapping) ? relocate_cache(mapping) : create_cache(mapping, config);
 	if (err) {

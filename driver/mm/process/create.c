@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Gives an address space its struct spt_mm: one that an earlier process has left, or a new one. */
 #include <linux/module.h>
+#include <linux/sched/signal.h>
 
 #include "../../params.h"
 #include "process.h"
@@ -32,7 +33,7 @@ static struct spt_mm *make_empty(void)
  * @config: of the first cache that is needed
  *
  * Context: With a reference to the module. Sleeps killably, and takes mmap_lock for writing.
- * Return: as for spt_mm_get(), which is NULL if @owner has gone; or ERR_PTR(-ENOMEM).
+ * Return: as for spt_mm_get(), which is NULL if @owner has gone; or an error.
  */
 struct spt_mm *spt_mm_create(struct spt_owner *owner, const struct spt_cache_config *config)
 {
@@ -40,6 +41,9 @@ struct spt_mm *spt_mm_create(struct spt_owner *owner, const struct spt_cache_con
 	struct spt_mm *smm;
 	int err;
 
+	/* mm_take_all_locks() would fail, and what this process has taken over would be lost. */
+	if (signal_pending(current))
+		return ERR_PTR(-EINTR);
 	spt_reuse_init(&reuse, &owner->opener);
 	/*
 	 * Once its event has gone, another opener may come to have the same ID. But then
@@ -51,8 +55,9 @@ struct spt_mm *spt_mm_create(struct spt_owner *owner, const struct spt_cache_con
 		return ERR_PTR(-ENOMEM);
 	}
 	smm->reuse = reuse;
-	WRITE_ONCE(smm->mm, current->mm);
 	err = spt_changes_start(&smm->changes, &spt_mmu_notifier_ops);
+	/* Only now: a lookup that began before it left the table may still compare its key. */
+	smp_store_release(&smm->mm, current->mm);
 
 	spin_lock(&spt_mms_lock);
 	smm->last_used = jiffies;
@@ -63,7 +68,7 @@ struct spt_mm *spt_mm_create(struct spt_owner *owner, const struct spt_cache_con
 	spin_unlock(&spt_mms_lock);
 	spt_mm_put(smm);
 	if (err)
-		return ERR_PTR(-ENOMEM);
+		return ERR_PTR(err);
 
 	rcu_read_lock();
 	smm = spt_mm_get();

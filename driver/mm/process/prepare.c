@@ -133,6 +133,7 @@ static int make_room(struct spt_mm *smm, struct spt_mapping *keep, struct attemp
 	empty(smm, keep);
 	if (err == -ENOSPC) {
 		attempt->miss->flushed = true;
+		WRITE_ONCE(smm->nr_grown, 0);
 		spt_stat_add(SPT_STAT_FULL_FLUSHES, 1);
 	}
 	return -EAGAIN;
@@ -144,6 +145,9 @@ static int make_usable(struct spt_mm *smm, struct spt_mapping *mapping, struct a
 	int err = 0;
 
 	if (mapping->state == SPT_MAPPED) {
+		if (spt_mapping_has_cache(mapping) &&
+		    mapping->cache.extent > mapping->area.end - mapping->area.code)
+			return make_room(smm, NULL, attempt, -ENOSPC);
 		err = spt_mapping_install(mapping, &attempt->miss->config);
 		list_lru_add_obj(&spt_mm_lru, &smm->lru);
 		/* The other caches may have the memory. */

@@ -45,6 +45,7 @@ struct spt_failures {
  * @gate: for running in the caches
  * @mappings: each is made once, under @lock, and lasts as long as this does
  * @mapped: the bytes of address space that they have; written under @vma_lock
+ * @nr_grown: how often an area has grown since a cache was last full; written under @lock
  * @reuse: whom they can be left to
  * @ref: one until teardown has freed the memory, and one for each thread that may sleep with it
  * @nr_log_faults: threads that have run into a guard page, and are yet to look for its VMA
@@ -74,6 +75,7 @@ struct spt_mm {
 	struct spt_gate gate;
 	struct spt_mapping *mappings[SPT_MAX_CACHES];
 	size_t mapped;
+	unsigned int nr_grown;
 	struct spt_reuse reuse;
 
 	/* What follows is written often, and what comes before is read by each run. */

@@ -5,17 +5,20 @@
 #include "../cache/size.h"
 #include "process.h"
 
+/* A program that hovers at a limit must not keep us remapping, unless its code needs the room. */
+#define MAX_GROWN	4
+
 /*
- * Is the current process within its limits, and is @cache's area large enough under them? An area
- * grows only when it can double, so a program that hovers at a limit does not keep us remapping.
- * This depends on nothing but what the program does, so neither does its /proc/self/maps.
+ * Is the current process within its limits, and could @cache's area not even double under them?
+ * That follows from what the program does, not from timing, and so does its /proc/self/maps.
  */
 bool spt_mm_area_fits(const struct spt_mm *smm, const struct spt_cache *cache)
 {
 	const struct spt_area *area = &container_of(cache, struct spt_mapping, cache)->area;
 	size_t mapped = READ_ONCE(smm->mapped), budget = spt_address_budget(mapped);
 
-	return mapped <= budget && min(budget, smm->account.limit) / 2 < area->end - area->start;
+	return mapped <= budget && (min(budget, smm->account.limit) / 2 < area->end - area->start ||
+				    READ_ONCE(smm->nr_grown) >= MAX_GROWN);
 }
 
 /* Returns a bit for each mapping that has to lose its area, so that @mapping can get @size. */
@@ -85,6 +88,8 @@ static int remap_locked(struct spt_mm *smm, struct spt_mapping *mapping)
 	if (mapping->state == SPT_WITHDRAWN || READ_ONCE(mapping->area.broken) ||
 	    !spt_mm_area_fits(smm, &mapping->cache))
 		withdrawn = withdraw(smm, mapping, size, budget);
+	if (withdrawn && mapping->area.end && size > mapping->area.end - mapping->area.start)
+		WRITE_ONCE(smm->nr_grown, smm->nr_grown + 1);
 	spt_mm_unlock(smm);
 	if (!withdrawn)
 		return 0;

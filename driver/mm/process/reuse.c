@@ -3,6 +3,7 @@
 
 #include "../../params.h"
 #include "../../stats.h"
+#include "../cache/size.h"
 #include "process.h"
 
 #define MAX_ON_OFFER	64	/* for one owner */
@@ -85,14 +86,21 @@ void spt_reuse_offer(struct spt_mm *smm)
 	spin_unlock(&spt_mms_lock);
 }
 
-/* Returns true, with @smm->lock held, if it has code that @taker can use. */
+/*
+ * Returns true, with @smm->lock held, if it has code that @taker can use. Until exit_mmap() has
+ * emptied the tree of VMAs, it may hold our pages, and removing the notifier would wait for it.
+ */
 static bool lock_if_suits(struct spt_mm *smm, const struct spt_reuse *taker,
 			  const struct spt_cache_config *config)
 {
+	const struct spt_mapping *mapping;
+
 	if (smm->reuse.program != taker->program || !spt_peers_match(&smm->reuse.peer, &taker->peer) ||
-	    smm->account.limit != spt_cache_limit() || !mutex_trylock(&smm->lock))
+	    smm->account.limit != spt_cache_limit() || !mtree_empty(&smm->mm->mm_mt) ||
+	    !mutex_trylock(&smm->lock))
 		return false;
-	if (spt_mm_find_cache(smm, config))
+	mapping = spt_mm_find_cache(smm, config);
+	if (mapping && mapping->cache.extent <= spt_address_budget(0) / 2)
 		return true;
 	mutex_unlock(&smm->lock);
 	return false;
@@ -150,6 +158,7 @@ struct spt_mm *spt_reuse_take(const struct spt_reuse *taker, const struct spt_ca
 		spt_stat_add(SPT_STAT_REUSES, 1);
 	smm->failures = (struct spt_failures){};
 	WRITE_ONCE(smm->mapped, 0);
+	WRITE_ONCE(smm->nr_grown, 0);
 	spt_mm_unlock(smm);
 
 	spt_changes_stop(&smm->changes);

@@ -2,12 +2,12 @@
 /*
  * do_user_addr_fault() counts PERF_COUNT_SW_PAGE_FAULTS before it looks for the VMA, and nothing
  * can make it return sooner. But perf drops a software event that comes while it is handling
- * another in the same context. So from our tracepoint until the task work, we pretend that it is.
- * The thread runs nothing of its own meanwhile, and interrupts have contexts of their own.
+ * another in the same context. So from our tracepoint until our fault handler, we pretend that it
+ * is. Interrupts have contexts of their own.
  */
 #include <linux/percpu.h>
 
-#include "../compat/perf_overflow.h"
+#include "../../compat/perf_overflow.h"
 #include "log_fault.h"
 
 /* One more than the recursion context that this CPU's thread has, or 0. */
@@ -19,7 +19,7 @@ void spt_log_fault_hide(void)
 	__this_cpu_write(held_context, spt_compat_block_sw_events() + 1);
 }
 
-/* With interrupts off: in the task work, or if the thread leaves the CPU before that. */
+/* With interrupts off: in the fault handler, or wherever the thread gets to without that. */
 void spt_log_fault_unhide(void)
 {
 	int context = __this_cpu_read(held_context) - 1;
