@@ -8,10 +8,12 @@
 
 #ifdef __KERNEL__
 
+#include <asm/barrier.h>
 #include <linux/bitops.h>
 #include <linux/bug.h>
 #include <linux/errno.h>
 #include <linux/kernel.h>
+#include <linux/log2.h>
 #include <linux/nospec.h>
 #include <linux/string.h>
 #include <linux/types.h>
@@ -43,6 +45,14 @@ typedef __s64 s64;
 #define fallthrough		__attribute__((__fallthrough__))
 #define noinline		__attribute__((__noinline__))
 #define READ_ONCE(x)		(*(const volatile typeof(x) *)&(x))
+#define WRITE_ONCE(x, value)	(*(volatile typeof(x) *)&(x) = (value))
+#define smp_load_acquire(p)	__atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define smp_store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
+#define __packed		__attribute__((__packed__))
+#define round_up(x, to)		((((x) - 1) | ((typeof(x))(to) - 1)) + 1)
+#define roundup_pow_of_two(n)	((n) > 1 ? 2UL << (63 - __builtin_clzl((n) - 1)) : 1UL)
+#define min_t(type, a, b)	min((type)(a), (type)(b))
+#define max_t(type, a, b)	max((type)(a), (type)(b))
 #define array_index_nospec(i, n) ((void)(n), (i))
 #define min(a, b)		((a) < (b) ? (a) : (b))
 #define max(a, b)		((a) > (b) ? (a) : (b))

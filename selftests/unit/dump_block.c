@@ -4,7 +4,8 @@
 #include <ctype.h>
 #include <err.h>
 
-#include "jit/block.h"
+#include "jit/marks.h"
+#include "jit/profile.h"
 #include "random_text.h"
 
 static const char usage[] =
@@ -84,46 +85,48 @@ static void print_original(const struct spt_cache *cache, const struct spt_block
 static void print_mark(struct spt_mark mark)
 {
 	static const char *const progress[] = {
-		[SPT_AT_INSN] = "before", [SPT_AT_EXIT] = "at edge",
-		[SPT_PAST_EXIT] = "past edge", [SPT_IN_LOOKUP] = "in lookup",
+		[SPT_AT_INSN] = "before", [SPT_AT_COPIES] = "copies from",
+		[SPT_AT_CHANGE_TRAP] = "changed from", [SPT_AT_SAMPLE_TRAP] = "sample at",
+		[SPT_AT_EXIT] = "at edge", [SPT_PAST_EXIT] = "past edge",
+		[SPT_IN_LOOKUP] = "in lookup", [SPT_PAST_LOOKUP] = "past lookup",
 	};
 	static const char *const names[] = { "ax", "cx", "dx", "bx", "sp", "bp", "si", "di" };
 
 	fputs(progress[mark.progress], stdout);
-	if (mark.progress != SPT_IN_LOOKUP)
+	if (mark.progress < SPT_IN_LOOKUP)
 		printf(" %u", mark.index);
 	for (size_t reg = 0; reg < ARRAY_SIZE(names); reg++)
-		if (mark.borrowed & BIT(reg))
+		if (spt_mark_borrowed(mark) & BIT(reg))
 			printf(", r%s", names[reg]);
-	if (mark.in_leaf && mark.progress == SPT_AT_INSN)
-		fputs(", in leaf", stdout);
-	if (mark.native_log_reg)
-		fputs(", native r11", stdout);
+	if (mark.log_reg != SPT_LOG_REG_OURS)
+		fputs(mark.log_reg == SPT_LOG_REG_NATIVE ? ", native r11" : ", spare r11", stdout);
 }
 
-static void print_piece(const struct spt_cache *cache, u32 index)
+static void print_fragment(const struct spt_cache *cache, const struct spt_tier *tier, u32 index)
 {
-	const struct spt_piece *piece = spt_piece(cache, index);
-	const struct spt_mark *mark = spt_marks(cache, piece), *end = mark + piece->nr_marks;
-	const struct spt_block *block = spt_block(cache, piece->block);
-	u32 next = index + 1 < cache->pieces.nr ? piece[1].code : cache->code_used;
+	const struct spt_fragment *fragment = spt_fragment(tier, index);
+	const struct spt_mark *mark = spt_mark(tier, fragment->marks);
+	const struct spt_mark *end = spt_mark(tier, fragment[1].marks);
+	const struct spt_block *block = spt_block(tier, fragment->block);
+	u32 next = index + 1 < tier->fragments.nr ? fragment[1].code : tier->code_used;
 	bool after_trap = false;
 	unsigned int len;
 	char line[96];
 
-	if (index == block->piece)
+	if (fragment->code == block->code)
 		print_original(cache, block);
 	else
-		printf("%s of %llx:\n", mark->progress == SPT_IN_LOOKUP ? "Landing" : "Stub", block->ip);
-	for (u32 at = piece->code; at < next; at += len) {
-		bool marked = mark < end && mark->offset == at - piece->code;
-		bool trap = *spt_code(cache, at) == 0xcc;
+		printf("%s of %llx:\n", mark->progress == SPT_IN_LOOKUP ? "Lookup entry" : "Stub",
+		       block->ip);
+	for (u32 at = fragment->code; at < next; at += len) {
+		bool marked = mark < end && mark->offset == at - fragment->code;
+		bool trap;
 
-		len = disassemble(line, sizeof(line), spt_code(cache, at),
-				  spt_code_address(cache, at));
+		len = disassemble(line, sizeof(line), spt_area(cache, at), at);
+		trap = !strcmp(line, "int3");
 		/* More INT3s only keep room for a jump. */
 		if (marked || !trap || !after_trap) {
-			printf("%llx  %-*s", spt_code_address(cache, at), marked ? 40 : 0, line);
+			printf("%6x  %-*s", at, marked ? 40 : 0, line);
 			if (marked)
 				print_mark(*mark++);
 			putchar('\n');
@@ -133,6 +136,14 @@ static void print_piece(const struct spt_cache *cache, u32 index)
 		if (mark == end && (trap || !strncmp(line, "jmp", 3)))
 			break;
 	}
+}
+
+/* Leaves out the pools, and the lookup routine, which belongs to no block. */
+static void print_tier(const struct spt_cache *cache, const struct spt_tier *tier)
+{
+	for (u32 i = 0; i < tier->fragments.nr; i++)
+		if (spt_fragment(tier, i)->block && !(spt_fragment(tier, i)->block & SPT_POOL))
+			print_fragment(cache, tier, i);
 }
 
 int main(int argc, char **argv)
@@ -152,19 +163,19 @@ int main(int argc, char **argv)
 			exit_with_usage();
 
 	spt_cache_config_init(&config, &modes[mode].demand, false);
-	random_text_start(&text, &config, 1 << 20);
+	random_text_start(&text, &config, 2 << 20);
 	memset(text.bytes, 0xcc, sizeof(text.bytes));
 	read_code(argv + first, text.bytes + (ip - TEXT), text.bytes + TEXT_SIZE);
 	/* A hot conditional branch is always taken if it goes backwards, and else never. */
-	for (u64 at = ip; hot && at < ip + 1024 && spt_reserve_biases(&text.host.cache); at++)
-		spt_profile_note(&text.host.cache, at, text.bytes[at - TEXT + 1] & 0x80, 2);
+	for (u64 at = ip; hot && at < ip + 1024 && spt_profile_start(&text.host.cache); at++)
+		spt_profile_note(&text.host.cache, at, text.bytes[at - TEXT + 1] & 0x80,
+				 SPT_HOT_WEIGHT);
 	host_prepare(&text.thread, ip);
-	block = spt_block_find(&text.host.cache, ip);
+	block = spt_block_find_published(&text.host.cache, ip);
 	if (!block || block->in_place)
 		puts("The first instruction is not translated: it runs in place.");
-	for (u32 i = 0; i < text.host.cache.pieces.nr; i++)
-		if (spt_piece(&text.host.cache, i)->block != SPT_ISLAND)
-			print_piece(&text.host.cache, i);
+	print_tier(&text.host.cache, &text.host.cache.tiers[SPT_HOT]);
+	print_tier(&text.host.cache, &text.host.cache.tiers[SPT_COLD]);
 	random_text_stop(&text);
 	return 0;
 }

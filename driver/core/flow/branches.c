@@ -12,7 +12,7 @@
 /* Enough for the longjmp()s and signal handlers of one run, and a bound on a forged log. */
 #define PATIENCE	(8 * SPT_BRANCH_SLOTS)
 
-_Static_assert(SPT_FLOW_RETURN < 8, "&spt_exit.transfers has a bit for each near branch");
+_Static_assert(SPT_FLOW_RETURN < 8, "&spt_summary.transfers has a bit for each near branch");
 _Static_assert(SPT_BRANCH_SLOTS > SPT_BRANCH_DEPTH, "keep() writes one slot too many");
 
 static struct spt_branches *to_branches(struct spt_sink *sink)
@@ -20,13 +20,7 @@ static struct spt_branches *to_branches(struct spt_sink *sink)
 	return container_of(sink, struct spt_branches, sink);
 }
 
-/**
- * spt_branches_pack() - the kinds of branch that an exit has taken, for &spt_log.words
- * @transfers: as in &struct spt_exit
- *
- * Context: Any.
- * Return: the top bits of the low six bytes, which spt_counts_pack() leaves free.
- */
+/* In the word of an exit, its kinds of branch get the bits that spt_counts_pack() leaves free. */
 u64 spt_branches_pack(u8 transfers)
 {
 	unsigned int kind;
@@ -111,11 +105,11 @@ static void spt_branches_retire(struct spt_sink *sink, struct spt_retired insn, 
 /* Instruction @i of @stretch, which may be no branch. A cache has no far ones. */
 static __always_inline struct spt_branch branch_at(const struct spt_stretch *stretch, unsigned int i)
 {
-	struct spt_retired insn = spt_stretch_insn(stretch, i);
+	struct spt_block_insn insn = spt_stretch_insn(stretch, i);
 
 	return (struct spt_branch){
 		.from = spt_stretch_ip(stretch, i),
-		.to = i + 1 < stretch->nr ? spt_stretch_ip(stretch, i + 1) : stretch->next,
+		.to = spt_stretch_next(stretch, i),
 		.len = insn.len,
 		.kind = insn.transfer,
 	};
@@ -143,14 +137,14 @@ struct finds {
 /* Where there are words, all entries have the same size. */
 static void find_backwards(struct finds *finds, const struct spt_log *log, u16 filter)
 {
-	struct spt_log_reader reader = log->entries;
+	const u8 *pos = log->end;
 	u64 wanted = spt_branches_pack(filter);
 	unsigned int first = SPT_BRANCH_DEPTH;
 
-	for (reader.pos = reader.end; first && reader.pos > log->entries.pos;) {
-		reader.pos -= SPT_LOG_ENTRY_MIN;
-		if (spt_log_peek_word(&reader, log->words) & wanted)
-			finds->offset[--first] = reader.pos - log->entries.pos;
+	while (first && pos > log->start) {
+		pos -= SPT_LOG_ENTRY_MIN;
+		if (spt_log_word(log, spt_log_name(pos)) & wanted)
+			finds->offset[--first] = pos - log->start;
 	}
 	finds->first = first;
 	finds->nr = SPT_BRANCH_DEPTH - first;
@@ -158,15 +152,15 @@ static void find_backwards(struct finds *finds, const struct spt_log *log, u16 f
 
 static void find_forwards(struct finds *finds, const struct spt_log *log, u16 filter)
 {
-	struct spt_log_reader reader = log->entries;
+	const u8 *pos = log->start;
 	unsigned int nr = 0;
 
-	while (reader.pos < reader.end) {
-		const struct spt_exit *exit = spt_log_peek(&reader);
+	while (pos < log->end) {
+		const struct spt_summary *exit = spt_log_peek(log, pos);
 
-		finds->offset[nr % ARRAY_SIZE(finds->offset)] = reader.pos - log->entries.pos;
+		finds->offset[nr % ARRAY_SIZE(finds->offset)] = pos - log->start;
 		nr += !!(exit->transfers & filter);
-		reader.pos += SPT_LOG_ENTRY_MIN + exit->extra;
+		pos += SPT_LOG_ENTRY_MIN + exit->extra;
 	}
 	finds->nr = min(nr, SPT_BRANCH_DEPTH);
 	finds->first = nr - finds->nr;
@@ -177,7 +171,7 @@ static bool has_wanted(const struct spt_branches *branches, const struct spt_str
 	unsigned int i, kinds = 0;
 
 	for (i = 0; i < stretch->nr; i++)
-		kinds |= BIT(stretch->insns[i].insn.transfer);
+		kinds |= BIT(stretch->insns[i].transfer);
 	return kinds & branches->filter;
 }
 
@@ -198,7 +192,7 @@ static void drain_ring(struct spt_branches *branches, const struct spt_log *log)
 static bool drain_last_branches(struct spt_sink *sink, const struct spt_log *log)
 {
 	struct spt_branches *branches = to_branches(sink);
-	struct spt_log_reader reader = log->entries;
+	const u8 *pos = log->start;
 	struct spt_stretch stretch;
 	struct finds finds;
 	unsigned int i;
@@ -208,7 +202,7 @@ static bool drain_last_branches(struct spt_sink *sink, const struct spt_log *log
 		drain_ring(branches, log);
 		return true;
 	}
-	if (log->words)
+	if (spt_log_has_words(log))
 		find_backwards(&finds, log, branches->filter);
 	else
 		find_forwards(&finds, log, branches->filter);
@@ -216,12 +210,12 @@ static bool drain_last_branches(struct spt_sink *sink, const struct spt_log *log
 	for (i = finds.first; i < finds.first + finds.nr; i++) {
 		u32 offset = finds.offset[i % ARRAY_SIZE(finds.offset)];
 
-		reader.pos = log->entries.pos + offset;
-		if (!spt_log_read(log, &reader, &stretch))
+		pos = log->start + offset;
+		if (!spt_log_read(log, &pos, &stretch))
 			return false;
 		keep_stretch(branches, &stretch, offset ? 0 : log->resumed.nr);
 	}
-	keep_stretch(branches, &log->tail, log->entries.pos < reader.end ? 0 : log->resumed.nr);
+	keep_stretch(branches, &log->tail, log->start < log->end ? 0 : log->resumed.nr);
 	return true;
 }
 
@@ -234,7 +228,7 @@ static void follow_stretch(struct spt_branches *branches, const struct spt_stret
 		follow_calls(branches, branch_at(stretch, i));
 }
 
-static __always_inline void follow_exit(struct spt_branches *branches, const struct spt_exit *exit,
+static __always_inline void follow_exit(struct spt_branches *branches, const struct spt_summary *exit,
 					const struct spt_stretch *stretch)
 {
 	unsigned int i;
@@ -256,13 +250,13 @@ static __always_inline void follow_exit(struct spt_branches *branches, const str
 static bool drain_calls(struct spt_sink *sink, const struct spt_log *log)
 {
 	struct spt_branches *branches = to_branches(sink);
-	struct spt_log_reader reader = log->entries;
+	const u8 *pos = log->start;
 	unsigned int first = log->resumed.nr;
 
 	take_last(branches);
-	for (; reader.pos < reader.end; first = 0) {
+	for (; pos < log->end; first = 0) {
 		struct spt_stretch stretch;
-		const struct spt_exit *exit = spt_log_read(log, &reader, &stretch);
+		const struct spt_summary *exit = spt_log_read(log, &pos, &stretch);
 
 		if (!exit)
 			return false;

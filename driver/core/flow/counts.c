@@ -9,15 +9,11 @@
 
 _Static_assert(SPT_NR_COUNTS == 9 && SPT_MAX_INSNS < 0x80, "a word holds all counts of an exit");
 
-/**
- * spt_counts_pack() - the counts of an exit, for &spt_log.words
- * @exit: with its summary complete
- *
- * Context: Any.
- * Return: a byte for each of the first eight counts. An exit has at most one indirect
- * branch, so the top bit holds that count, and the stores get its byte.
+/*
+ * The word of an exit has a byte for each of the first eight counts. An exit has at most one
+ * indirect branch, so the top bit holds that count, and the stores get its byte.
  */
-u64 spt_counts_pack(const struct spt_exit *exit)
+u64 spt_counts_pack(const struct spt_summary *exit)
 {
 	u64 indirect = exit->counts[SPT_COUNT_INDIRECT], stores = exit->counts[SPT_COUNT_STORES];
 
@@ -25,11 +21,11 @@ u64 spt_counts_pack(const struct spt_exit *exit)
 	       indirect << 63;
 }
 
-static void add_insn(struct spt_counts *counts, struct spt_retired insn, s64 amount)
+static void add_insn(struct spt_counts *counts, u16 kinds, s64 amount)
 {
 	unsigned int bits;
 
-	for (bits = insn.counts & counts->wanted; bits; bits &= bits - 1)
+	for (bits = kinds & counts->wanted; bits; bits &= bits - 1)
 		counts->value[__builtin_ctz(bits)] += amount;
 }
 
@@ -38,30 +34,29 @@ static void add_stretch(struct spt_counts *counts, const struct spt_stretch *str
 	unsigned int i;
 
 	for (i = 0; i < stretch->nr; i++)
-		add_insn(counts, spt_stretch_insn(stretch, i), amount);
+		add_insn(counts, spt_insn_counts(spt_stretch_insn(stretch, i)), amount);
 }
 
-/* Sums the words of some entries in the 16-bit lanes of two registers. */
-static __always_inline void add_batch(struct spt_counts *counts, struct spt_log_reader *reader,
-				      const u8 *words)
+/* Sums the words of some entries in the 16-bit lanes of two registers. Returns the next entry. */
+static __always_inline const u8 *add_batch(struct spt_counts *counts, const struct spt_log *log,
+					   const u8 *pos, bool words)
 {
-	struct spt_log_reader r = *reader;
+	const u8 *end = pos + min_t(size_t, log->end - pos, COUNT_BATCH * SPT_LOG_ENTRY_MIN);
 	u64 even = 0, odd = 0, indirect = 0;
 	unsigned int i;
 
-	r.end = r.pos + min((size_t)(r.end - r.pos), (size_t)COUNT_BATCH * SPT_LOG_ENTRY_MIN);
-	while (r.pos < r.end) {
+	while (pos < end) {
 		u64 word;
 
 		if (words) {
-			word = spt_log_peek_word(&r, words);
+			word = spt_log_word(log, spt_log_name(pos));
 		} else {
-			const struct spt_exit *exit = spt_log_peek(&r);
+			const struct spt_summary *exit = spt_log_peek(log, pos);
 
 			word = spt_counts_pack(exit);
-			r.pos += exit->extra;
+			pos += exit->extra;
 		}
-		r.pos += SPT_LOG_ENTRY_MIN;
+		pos += SPT_LOG_ENTRY_MIN;
 		even += word & EVEN_BYTES;
 		odd += word >> 8 & EVEN_BYTES;
 		indirect += word >> 63;
@@ -70,28 +65,29 @@ static __always_inline void add_batch(struct spt_counts *counts, struct spt_log_
 		counts->value[i == SPT_COUNT_INDIRECT ? SPT_COUNT_STORES : i] +=
 			(u16)((i % 2 ? odd : even) >> (i / 2 * 16));
 	counts->value[SPT_COUNT_INDIRECT] += indirect;
-	reader->pos = r.pos;
+	return pos;
 }
 
 static void spt_counts_retire(struct spt_sink *sink, struct spt_retired insn, u64 ip, u64 next,
 			      enum spt_mode next_mode)
 {
-	add_insn(container_of(sink, struct spt_counts, sink), insn, 1);
+	add_insn(container_of(sink, struct spt_counts, sink), insn.counts, 1);
 }
 
 static bool spt_counts_drain(struct spt_sink *sink, const struct spt_log *log)
 {
 	struct spt_counts *counts = container_of(sink, struct spt_counts, sink);
-	struct spt_log_reader reader = log->entries;
+	const u8 *pos = log->start;
 
-	if (!counts->wanted)
+	/* Packet strings are made only if nobody counts. */
+	if (!counts->wanted || log->find_stretch)
 		return true;
 	counts->value[log->tallied] += log->tally;
-	while (reader.pos < reader.end) {
-		if (log->words && !log->packets)
-			add_batch(counts, &reader, log->words);
+	while (pos < log->end) {
+		if (spt_log_has_words(log))
+			pos = add_batch(counts, log, pos, true);
 		else
-			add_batch(counts, &reader, NULL);
+			pos = add_batch(counts, log, pos, false);
 	}
 	add_stretch(counts, &log->tail, 1);
 	add_stretch(counts, &log->resumed, -1);

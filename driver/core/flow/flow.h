@@ -72,7 +72,6 @@ static inline bool spt_may_count(struct spt_retired insn, enum spt_count count)
  * @branch_stacks: how many sinks keep the last taken branches
  * @call_stacks: how many keep the open calls; the sum is at most SPT_MAX_STACKS
  * @packets: the encoder needs each branch inside @ranges
- * @every_branch: a sink with no &spt_sink_ops.drain needs each branch, anywhere
  * @retcomp: the encoder compresses returns
  * @compact: it wants a small trace more than a fast one
  * @time: it needs the time at system calls, and where the program reads the TSC
@@ -89,7 +88,6 @@ struct spt_demand {
 	u8 branch_stacks;
 	u8 call_stacks;
 	bool packets;
-	bool every_branch;
 	bool retcomp;
 	bool compact;
 	bool time;
@@ -108,11 +106,10 @@ struct spt_sink;
  * @held: see spt_flow_held()
  * @interrupt: see spt_flow_interrupt()
  * @ptwrite: see spt_flow_ptwrite()
- * @drain: take a whole log faster than @retire and @time would, which otherwise get
- *	it replayed. Returns false if the log makes no sense.
+ * @drain: take all that retired in a code cache. Returns false if the log makes no sense.
  *
  * In the kernel, all are called with interrupts off. jit/window.c has the time that a
- * drain may take for each entry, and allows a replayed @retire a few nanoseconds.
+ * drain may take for each entry.
  */
 struct spt_sink_ops {
 	void (*resume)(struct spt_sink *sink, u64 ip, enum spt_mode mode, u64 tsc);

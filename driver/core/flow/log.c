@@ -1,56 +1,72 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Hands a log to the sinks of a flow: whole to those that can take it so, else replayed. */
+/* Hands a log to the sinks of a flow. */
 #include "log.h"
 
-static void replay_stretch(struct spt_sink *sink, const struct spt_stretch *stretch,
-			   unsigned int first)
+#define COUNT(name)	BIT(SPT_COUNT_##name)
+#define BRANCH		(COUNT(INSTRUCTIONS) | COUNT(BRANCHES))
+#define TAKEN		(BRANCH | COUNT(TAKEN))
+
+const u16 spt_transfer_counts[SPT_FLOW_RETURN + 1] = {
+	[SPT_FLOW_NONE]			= COUNT(INSTRUCTIONS),
+	[SPT_FLOW_NOT_TAKEN]		= BRANCH | COUNT(CONDITIONAL),
+	[SPT_FLOW_TAKEN]		= TAKEN | COUNT(CONDITIONAL),
+	[SPT_FLOW_JUMP]			= TAKEN,
+	[SPT_FLOW_CALL]			= TAKEN | COUNT(CALLS),
+	[SPT_FLOW_JUMP_INDIRECT]	= TAKEN | COUNT(INDIRECT),
+	[SPT_FLOW_CALL_INDIRECT]	= TAKEN | COUNT(CALLS) | COUNT(INDIRECT),
+	[SPT_FLOW_RETURN]		= TAKEN | COUNT(RETURNS),
+};
+
+static void fetch_table(const void *table, size_t size)
 {
-	const struct spt_sink_ops *ops = sink->ops;
-	unsigned int i;
+	size_t offset;
 
-	for (i = first; i + 1 < stretch->nr; i++)
-		ops->retire(sink, stretch->insns[i].insn, spt_stretch_ip(stretch, i),
-			    spt_stretch_ip(stretch, i + 1), SPT_MODE_64);
-	if (stretch->time && ops->time)
-		ops->time(sink, stretch->time, true);
-	if (i < stretch->nr)
-		ops->retire(sink, spt_stretch_insn(stretch, i), spt_stretch_ip(stretch, i),
-			    stretch->next, SPT_MODE_64);
-}
-
-static bool replay_log(struct spt_sink *sink, const struct spt_log *log)
-{
-	struct spt_log_reader reader = log->entries;
-	unsigned int first = log->resumed.nr;
-	struct spt_stretch stretch;
-
-	for (; reader.pos < reader.end; first = 0) {
-		if (!spt_log_read(log, &reader, &stretch))
-			return false;
-		replay_stretch(sink, &stretch, first);
-	}
-	replay_stretch(sink, &log->tail, first);
-	return true;
+#pragma GCC unroll 8
+	for (offset = 0; offset < size; offset += SPT_CACHE_LINE)
+		(void)READ_ONCE(((const u8 *)table)[offset]);
 }
 
 /*
- * The program can see to it that no exit or word is in the CPU's caches. A sink would wait
+ * The program can see to it that no summary or word is in the CPU's caches. A sink would wait
  * for them a few at a time, as each decides its branches or where it stores. Here many are
  * fetched at once, by loads, because a CPU may drop a prefetch instruction.
  */
-static __always_inline void fetch_items(struct spt_log_reader reader, const u8 *items, size_t size)
+static void fetch_exits(const struct spt_log *log)
 {
-	size_t nr_entries = (reader.end - reader.pos) / SPT_LOG_ENTRY_MIN;
-	size_t offset, scale = size / SPT_LOG_NAME(1), last = reader.mask * scale;
+	const struct spt_exit_table *cold = &log->tables[SPT_COLD], *hot = &log->tables[SPT_HOT];
+	size_t nr_entries = (log->end - log->start) / SPT_LOG_ENTRY_MIN;
+	bool words = spt_log_has_words(log);
+	size_t size = words ? sizeof(u64) : sizeof(struct spt_summary);
+	const u8 *pos;
 
-	if (nr_entries * SPT_LOG_STREAM_RATIO > last / SPT_CACHE_LINE) {
-#pragma GCC unroll 8
-		for (offset = 0; offset <= last; offset += SPT_CACHE_LINE)
-			(void)READ_ONCE(items[offset]);
+	if (nr_entries * SPT_LOG_STREAM_RATIO > (cold->nr + hot->nr) * size / SPT_CACHE_LINE) {
+		fetch_table(words ? (const void *)cold->words : cold->summaries, cold->nr * size);
+		fetch_table(words ? (const void *)hot->words : hot->summaries, hot->nr * size);
 		return;
 	}
-	for (; reader.pos < reader.end; reader.pos += SPT_LOG_ENTRY_MIN)
-		(void)READ_ONCE(items[(READ_ONCE(*(const u32 *)reader.pos) & reader.mask) * scale]);
+	for (pos = log->start; pos < log->end; pos += SPT_LOG_ENTRY_MIN) {
+		u32 name = spt_log_name(pos);
+		const struct spt_exit_table *table = &log->tables[name & SPT_NAME_HOT];
+		const u8 *items = words ? (const void *)table->words : table->summaries;
+
+		(void)READ_ONCE(items[spt_index_or_zero(name >> SPT_NAME_SHIFT, table->nr) * size]);
+	}
+}
+
+/* Among packet strings only the hot ones need that. The others are padded to pay for a miss. */
+static void fetch_strings(const struct spt_log *log)
+{
+	const struct spt_exit_table *hot = &log->tables[SPT_HOT];
+	size_t nr_entries = (log->end - log->start) / SPT_LOG_ENTRY_MIN;
+	const u8 *pos;
+
+	if (nr_entries * SPT_LOG_STREAM_RATIO > hot->nr * sizeof(u64) / SPT_CACHE_LINE) {
+		fetch_table(hot->words, hot->nr * sizeof(u64));
+		return;
+	}
+	for (pos = log->start; pos < log->end; pos += SPT_LOG_ENTRY_MIN)
+		(void)READ_ONCE(hot->words[spt_index_or_zero(spt_log_name(pos) >> SPT_NAME_SHIFT,
+							     hot->nr)]);
 }
 
 /**
@@ -66,15 +82,15 @@ bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log)
 	struct spt_sink *sink;
 	bool sound = true;
 
-	if (log->words)
-		fetch_items(log->entries, log->words, sizeof(u64));
-	else
-		fetch_items(log->entries, log->entries.exits, sizeof(struct spt_exit));
-	for (sink = flow->sinks; sink; sink = sink->next) {
+	/* The CPU overlaps the misses of a few entries by itself. */
+	if (log->end - log->start > SPT_CACHE_LINE) {
+		if (log->find_stretch)
+			fetch_strings(log);
+		else
+			fetch_exits(log);
+	}
+	for (sink = flow->sinks; sink; sink = sink->next)
 		if (sink->ops->drain)
 			sound &= sink->ops->drain(sink, log);
-		else if (sink->ops->retire)
-			sound &= replay_log(sink, log);
-	}
 	return sound;
 }

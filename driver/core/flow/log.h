@@ -12,12 +12,18 @@
 
 #include "flow.h"
 
+struct spt_cache;
+
 /* The limits of one block. */
 #define SPT_MAX_INSNS		120
-#define SPT_MAX_SAMPLED_INSNS	64	/* where a log may be sampled or replayed */
+#define SPT_MAX_SAMPLED_INSNS	64	/* where a log may be sampled, or read by instruction */
 #define SPT_MAX_SIDES		16	/* conditional branches, and returns on the path */
 #define SPT_MAX_EXITS		(SPT_MAX_SIDES + 1)
 #define SPT_MAX_OPEN_CALLS	2	/* that have not returned on the path */
+#define SPT_OFFSET_BITS		23	/* for the distance of an instruction from the first */
+
+/* Code is first copied as it is found. What runs often is translated again, along its profile. */
+enum spt_tier_id { SPT_COLD, SPT_HOT, SPT_NR_TIERS };
 
 /*
  * A log entry is an exit's name, then maybe padding, then maybe a time, then maybe a
@@ -28,25 +34,30 @@
 #define SPT_LOG_ENTRY_FULL	20	/* with a time and a target */
 #define SPT_LOG_ENTRY_MAX	124	/* the most that an 8-bit displacement covers */
 
-/* An exit's name is the offset of its word in &spt_log.words. */
-#define SPT_LOG_NAME(index)	((index) * sizeof(u64))
+/* An exit's name is the offset of its word in its tier's table, with these in the low bits. */
+#define SPT_NAME_HOT		1U
+#define SPT_NAME_INDIRECT	2U	/* it ends with a branch that needs a TIP */
+#define SPT_NAME_SHIFT		3
 
-/*
- * A ring can stand in for the log. Only exits with a wanted kind of branch write to it. It has
- * eight bytes for each of so many names, and then as many targets, for the indirect exits.
- */
+/* A ring can stand in for the log. Only exits with a wanted kind of branch write to it. */
 #define SPT_RING_SLOTS		256
-#define SPT_RING_TARGETS	(SPT_RING_SLOTS * sizeof(u64))
-#define SPT_RING_SIZE		(2 * SPT_RING_TARGETS)
+
+struct spt_ring {
+	u32 names[SPT_RING_SLOTS];
+	u64 targets[SPT_RING_SLOTS];	/* of the indirect exits */
+};
 
 #define SPT_CACHE_LINE		64
 /* Fetching so many lines in order takes no longer than fetching one at random. */
 #define SPT_LOG_STREAM_RATIO	3
 
-/* One instruction of a block, at @offset from the block's IP. */
+/* One instruction of a block, at @offset from the block's IP. A block has no far branches. */
 struct spt_block_insn {
-	s32 offset;
-	struct spt_retired insn;
+	u32 transfer : 3;
+	u32 loads : 1;
+	u32 stores : 1;
+	u32 len : 4;
+	s32 offset : SPT_OFFSET_BITS;
 };
 
 #define SPT_EXIT_CALLS		BIT(0)	/* there were calls on the way */
@@ -64,7 +75,7 @@ struct spt_open_call {
 #define SPT_OPEN_CALL_IS_LAST	BIT(7)	/* it ends the path, so its target is that of the exit */
 
 /**
- * struct spt_exit - a way out of a block, with a summary of the way there
+ * struct spt_summary - what the sinks need to know of the path to an exit
  * @ip: of the block
  * @calls: return addresses that the encoder has to remember, the oldest first. If
  *	the last instruction returns to a call on the path, its address follows them.
@@ -81,7 +92,7 @@ struct spt_open_call {
  * @last: the enum spt_transfer of the last instruction
  * @insns: index of the block's first instruction
  * @target: where a direct exit leads
- * @edge: instead, what the translator knows an indirect one by
+ * @block: index of the block, for the translator
  * @counts: the counts of the instructions
  * @traced: the block lies inside the address filters of a trace
  * @timed: its log entry has a time
@@ -89,13 +100,12 @@ struct spt_open_call {
  * @side: the last instruction is a conditional branch that left the path
  * @indirect: it has no @target
  * @syscall: there is a SYSCALL at @target, which the exit jumps to
- * @cold: the translator had no profile of the block
+ * @tier: the enum spt_tier_id of the block
  * @open_len: for each of @open, its length and perhaps SPT_OPEN_CALL_IS_LAST; or 0
- * @hits: how much of the log it was seen to stand for, for that profile
  *
- * An exit of all zeroes does nothing, so a reader can mask an index, not check it.
+ * The first of each table is all zeroes, which does nothing. A forged name leads there.
  */
-struct spt_exit {
+struct spt_summary {
 	u64 ip;
 	union {
 		u64 calls[SPT_MAX_OPEN_CALLS];
@@ -111,10 +121,7 @@ struct spt_exit {
 	u8 transfers;
 	u8 last;
 	u32 insns;
-	union {
-		u64 target;
-		u32 edge;
-	};
+	u64 target;
 	u8 counts[SPT_NR_COUNTS];
 	u8 traced : 1;
 	u8 timed : 1;
@@ -122,25 +129,28 @@ struct spt_exit {
 	u8 side : 1;
 	u8 indirect : 1;
 	u8 syscall : 1;
-	u8 cold : 1;
+	u8 tier : 1;
 	u8 open_len[SPT_MAX_OPEN_CALLS];
-	u32 hits;
+	u32 block;
 };
 
-_Static_assert(sizeof(struct spt_exit) == SPT_CACHE_LINE, "a drain fetches one line for an exit");
+_Static_assert(sizeof(struct spt_summary) == SPT_CACHE_LINE, "a drain fetches one line for each");
 
 /**
- * struct spt_log_reader - the entries that are yet to be read
- * @pos: the next one
- * @end: where they end
- * @exits: the array of struct spt_exit
- * @mask: turns any entry into the name of an element of @exits
+ * struct spt_exit_table - the exits of one tier
+ * @words: NULL, or for each exit all that the sinks need of most, in eight bytes: a packet
+ *	string (pt/strings.h), or else its counts and its kinds of branch
+ * @summaries: one for each exit. Beside packet strings, only for those whose word says so.
+ * @insns: the array that &spt_summary.insns indexes
+ * @nr: how many exits
+ * @nr_summaries: how many of @summaries
  */
-struct spt_log_reader {
-	const u8 *pos;
-	const u8 *end;
-	const u8 *exits;
-	u32 mask;
+struct spt_exit_table {
+	const u64 *words;
+	const struct spt_summary *summaries;
+	const struct spt_block_insn *insns;
+	u32 nr;
+	u32 nr_summaries;
 };
 
 /**
@@ -165,47 +175,48 @@ struct spt_stretch {
 };
 
 /**
- * struct spt_log - all that a thread retired in one stay in a code cache
- * @entries: the exits that it took
- * @words: NULL, or for each exit all that the sinks need of most, in eight bytes: with
- *	@packets its string, else its counts and its kinds of branch
- * @insns: the array that &spt_exit.insns indexes
- * @last_target: where the last entry led, if it is an indirect exit
- * @resumed: if the stay began in mid-block, the instructions before that point. The
+ * struct spt_log - what a thread retired in a code cache, with no system call in between
+ * @start: the first entry
+ * @end: where the entries end
+ * @tables: by enum spt_tier_id
+ * @find_stretch: NULL unless the words are packet strings, whose exits have no summaries. It
+ *	fills in a stretch for any name, with no @next if the exit is an indirect one.
+ * @cache: for @find_stretch
+ * @last_target: where the last entry led
+ * @resumed: if the thread entered in mid-block, the instructions before that point. The
  *	first entry, or else @tail, includes them, but they were reported earlier.
  * @tail: what retired after the last entry. Its @next is always set.
  * @tally: instead of any entries, a sum of one count
  * @ring: NULL, or beside @tally, the last exits that have a wanted kind of branch
  * @nr_ring: how many there were; the first had slot 0
  * @tallied: which enum spt_count that is
- * @packets: the exits have summaries for the encoder.
+ * @packets: the exits were prepared for the encoder
  */
 struct spt_log {
-	struct spt_log_reader entries;
-	const u8 *words;
-	const struct spt_block_insn *insns;
+	const u8 *start;
+	const u8 *end;
+	struct spt_exit_table tables[SPT_NR_TIERS];
+	void (*find_stretch)(const struct spt_log *log, u32 name, struct spt_stretch *stretch);
+	const struct spt_cache *cache;
 	u64 last_target;
 	struct spt_stretch resumed;
 	struct spt_stretch tail;
 	u64 tally;
-	const u8 *ring;
+	const struct spt_ring *ring;
 	u32 nr_ring;
 	u8 tallied;
 	bool packets;
 };
 
-/* The exit that the entry at @reader->pos names. */
-static __always_inline const struct spt_exit *spt_log_peek(const struct spt_log_reader *reader)
+static inline bool spt_log_has_words(const struct spt_log *log)
 {
-	size_t name = READ_ONCE(*(const u32 *)reader->pos) & reader->mask;
-
-	return (const void *)(reader->exits + name * (sizeof(struct spt_exit) / SPT_LOG_NAME(1)));
+	return log->tables[SPT_COLD].words;
 }
 
-/* Its word, from &spt_log.words. */
-static __always_inline u64 spt_log_peek_word(const struct spt_log_reader *reader, const u8 *words)
+/* The name in the entry at @pos. Another thread may be changing it. */
+static __always_inline u32 spt_log_name(const u8 *pos)
 {
-	return *(const u64 *)(words + (READ_ONCE(*(const u32 *)reader->pos) & reader->mask));
+	return READ_ONCE(*(const u32 *)pos);
 }
 
 static __always_inline u64 spt_log_load(const u8 *pos)
@@ -216,20 +227,57 @@ static __always_inline u64 spt_log_load(const u8 *pos)
 	return value;
 }
 
-/* A conditional branch that went the other way. */
-static inline struct spt_retired spt_other_way(struct spt_retired insn)
+/* @index if it is below @nr, and else 0, even in speculation. */
+static __always_inline size_t spt_index_or_zero(size_t index, size_t nr)
 {
-	insn.transfer ^= SPT_FLOW_TAKEN ^ SPT_FLOW_NOT_TAKEN;
-	insn.counts ^= BIT(SPT_COUNT_TAKEN);
-	return insn;
+#ifdef __KERNEL__
+	return array_index_nospec(index, nr);
+#else
+	return index & -(size_t)(index < nr);
+#endif
+}
+
+static __always_inline u64 spt_log_word(const struct spt_log *log, u32 name)
+{
+	const struct spt_exit_table *table = &log->tables[name & SPT_NAME_HOT];
+
+	return table->words[spt_index_or_zero(name >> SPT_NAME_SHIFT, table->nr)];
+}
+
+/* The summary of the exit called @name, where each has one. */
+static __always_inline const struct spt_summary *spt_log_summary(const struct spt_log *log,
+								 u32 name)
+{
+	const struct spt_exit_table *table = &log->tables[name & SPT_NAME_HOT];
+
+	return &table->summaries[spt_index_or_zero(name >> SPT_NAME_SHIFT, table->nr_summaries)];
+}
+
+/* That of the entry at @pos. */
+static __always_inline const struct spt_summary *spt_log_peek(const struct spt_log *log,
+							      const u8 *pos)
+{
+	return spt_log_summary(log, spt_log_name(pos));
+}
+
+/* For each enum spt_transfer of a near branch, a bit for each enum spt_count that it adds to. */
+extern const u16 spt_transfer_counts[SPT_FLOW_RETURN + 1];
+
+static inline u16 spt_insn_counts(struct spt_block_insn insn)
+{
+	return spt_transfer_counts[insn.transfer] | insn.loads << SPT_COUNT_LOADS |
+	       insn.stores << SPT_COUNT_STORES;
 }
 
 /* Instruction @i of @stretch, as it retired. */
-static inline struct spt_retired spt_stretch_insn(const struct spt_stretch *stretch, unsigned int i)
+static inline struct spt_block_insn spt_stretch_insn(const struct spt_stretch *stretch,
+						     unsigned int i)
 {
-	struct spt_retired insn = stretch->insns[i].insn;
+	struct spt_block_insn insn = stretch->insns[i];
 
-	return stretch->side && i == stretch->nr - 1 ? spt_other_way(insn) : insn;
+	if (stretch->side && i == stretch->nr - 1)
+		insn.transfer ^= SPT_FLOW_TAKEN ^ SPT_FLOW_NOT_TAKEN;
+	return insn;
 }
 
 static inline u64 spt_stretch_ip(const struct spt_stretch *stretch, unsigned int i)
@@ -237,12 +285,20 @@ static inline u64 spt_stretch_ip(const struct spt_stretch *stretch, unsigned int
 	return stretch->ip + stretch->insns[i].offset;
 }
 
-/* All of @exit's stretch but its @next and its @time. */
-static __always_inline void spt_log_stretch(const struct spt_log *log, const struct spt_exit *exit,
+/* Where instruction @i led. */
+static inline u64 spt_stretch_next(const struct spt_stretch *stretch, unsigned int i)
+{
+	return i + 1 < stretch->nr ? spt_stretch_ip(stretch, i + 1) : stretch->next;
+}
+
+/* All of the stretch of @exit but its @time, and the @next of an indirect one. */
+static __always_inline void spt_log_stretch(const struct spt_log *log,
+					    const struct spt_summary *exit,
 					    struct spt_stretch *stretch)
 {
-	stretch->insns = log->insns + exit->insns;
+	stretch->insns = log->tables[exit->tier].insns + exit->insns;
 	stretch->ip = exit->ip;
+	stretch->next = exit->target;
 	stretch->nr = exit->nr_insns;
 	stretch->side = exit->side;
 	stretch->traced = exit->traced;
@@ -252,48 +308,44 @@ static __always_inline void spt_log_stretch(const struct spt_log *log, const str
 static inline void spt_log_read_ring(const struct spt_log *log, u32 index,
 				     struct spt_stretch *stretch)
 {
-	struct spt_log_reader reader = log->entries;
-	const struct spt_exit *exit;
+	u32 slot = index % SPT_RING_SLOTS;
+	const struct spt_summary *exit = spt_log_summary(log, READ_ONCE(log->ring->names[slot]));
 
-	reader.pos = log->ring + index % SPT_RING_SLOTS * sizeof(u64);
-	exit = spt_log_peek(&reader);
 	spt_log_stretch(log, exit, stretch);
 	stretch->time = 0;
-	stretch->next = exit->indirect ? spt_log_load(reader.pos + SPT_RING_TARGETS) : exit->target;
+	if (exit->indirect)
+		stretch->next = READ_ONCE(log->ring->targets[slot]);
 }
 
 /**
- * spt_log_read() - take one entry from a log
+ * spt_log_read() - take one entry from a log whose exits all have summaries
  * @log: the log
- * @reader: a copy of @log->entries that has not reached its end; moves past the entry
+ * @pos: an entry before @log->end; moves past it
  * @stretch: gets what the entry stands for
  *
- * Context: Any.
- * Return: the exit that the entry names, or NULL if it runs past the end of the log.
+ * Return: the summary of its exit, or NULL if the entry runs past the end of the log.
  */
-static __always_inline const struct spt_exit *
-spt_log_read(const struct spt_log *log, struct spt_log_reader *reader, struct spt_stretch *stretch)
+static __always_inline const struct spt_summary *
+spt_log_read(const struct spt_log *log, const u8 **pos, struct spt_stretch *stretch)
 {
-	const struct spt_exit *exit = spt_log_peek(reader);
-	const u8 *end = reader->pos + SPT_LOG_ENTRY_MIN + exit->extra;
+	const struct spt_summary *exit = spt_log_peek(log, *pos);
+	const u8 *end = *pos + SPT_LOG_ENTRY_MIN + exit->extra;
 
-	if (end > reader->end)
+	if (end > log->end)
 		return NULL;
-	reader->pos = end;
+	*pos = end;
 
 	spt_log_stretch(log, exit, stretch);
 	stretch->time = exit->timed ? spt_log_load(end - (1 + exit->has_target) * sizeof(u64)) : 0;
 	if (exit->has_target)
 		stretch->next = spt_log_load(end - sizeof(u64));
-	else if (!exit->indirect)
-		stretch->next = exit->target;
-	else
-		stretch->next = end < reader->end ? spt_log_peek(reader)->ip : log->last_target;
+	else if (exit->indirect)
+		stretch->next = end < log->end ? spt_log_peek(log, end)->ip : log->last_target;
 	return exit;
 }
 
 u64 spt_branches_pack(u8 transfers);
-u64 spt_counts_pack(const struct spt_exit *exit);
+u64 spt_counts_pack(const struct spt_summary *exit);
 bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log);
 
 #endif /* SOFTPT_FLOW_LOG_H */

@@ -1,13 +1,17 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The few instructions that the translator adds. None changes the flags or
- * touches the stack, other than as the program's own call or return would.
+ * Writes a fragment, with its marks. None of the instructions that the translator adds changes
+ * the flags, or touches the stack other than as the program's own call or return would.
  */
 #ifndef SOFTPT_JIT_ASM_H
 #define SOFTPT_JIT_ASM_H
 
-#include "block.h"
+#include "marks.h"
 
+#define X86_CS		0x2e
+#define X86_FS		0x64
+#define X86_GS		0x65
+#define X86_ADDR32	0x67
 #define X86_REX		0x40
 #define X86_REX_W	0x48
 #define X86_MOV_STORE	0x89
@@ -19,29 +23,73 @@
 #define X86_JMP_SHORT	0xeb
 #define X86_JMP_SIZE	5
 
-#define X86_INT3_JUMP	0xccccccccccULL
+/* Only the low three bits of a register go here. A SIB byte has the same layout. */
+#define MODRM(mod, reg, rm)	((mod) << 6 | ((reg) & 7) << 3 | ((rm) & 7))
+#define RM_SIB		4
+#define RM_RIP		5
+#define SIB_ABSOLUTE	0x25
 
-/* The most that is written at once: an instruction of the program, and a SIB byte. */
-#define SPT_ASM_SLACK	(SPT_INSN_MAX + 1)
+#define SPT_MAX_FRAGMENT	BIT(SPT_MARK_OFFSET_BITS)
+/* Room is checked for each instruction of the program, none of which becomes more than this. */
+#define SPT_ASM_SLACK		2048
+
+/* A pool has an INT3 for each of some edges, and then constants. */
+#define SPT_POOL_TRAPS		128
+#define SPT_POOL_CONSTANTS	24
+#define SPT_POOL_SIZE		(SPT_POOL_TRAPS + SPT_POOL_CONSTANTS * sizeof(u64))
+
+/* Eight bytes at @code hold an address that moves with the cold block of index @block. */
+struct spt_reloc {
+	u32 code;
+	u32 block;
+};
+
+enum spt_mark_need {
+	SPT_MARK_VALID,		/* the last mark describes the next instruction too */
+	SPT_MARK_IMPLIED,	/* only because that follows its SPT_AT_COPIES */
+	SPT_MARK_NEEDED,
+};
 
 /**
- * struct spt_asm - a piece being written
+ * struct spt_asm - a fragment being written
  * @cache: that it is for
- * @piece: the newest of that cache
- * @start: the buffer, which will be copied to @cache->code_used
+ * @tier: of @block
+ * @block: that it belongs to
+ * @start: a buffer, which will be copied to @tier->code_used
  * @pos: the next byte in it
- * @overflow: the code, marks or edges did not fit. The piece is void, but all writes
- *	have stayed within bounds.
- * @state: how to get native state back before the next instruction
+ * @overflow: something did not fit. The fragment is void, but all writes were within bounds.
+ * @need: an enum spt_mark_need
+ * @progress: this and the rest go into the mark of the next instruction
+ * @index: see &struct spt_mark
+ * @resumable: likewise
+ * @borrowed: a bit for each register
+ * @log_reg: an enum spt_log_reg
  */
 struct spt_asm {
 	struct spt_cache *cache;
-	struct spt_piece *piece;
+	struct spt_tier *tier;
+	struct spt_block *block;
 	u8 *start;
 	u8 *pos;
 	bool overflow;
-	struct spt_mark state;
+	u8 need;
+	u8 progress;
+	u8 index;
+	bool resumable;
+	u8 borrowed;
+	u8 log_reg;
 };
+
+void spt_asm_start(struct spt_asm *a, struct spt_cache *cache, struct spt_block *block);
+bool spt_asm_finish(struct spt_asm *a);
+void spt_asm_mark(struct spt_asm *a);
+void spt_asm_slot(struct spt_asm *a, u8 opcode, enum spt_reg reg, u32 slot);
+void spt_asm_address(struct spt_asm *a, u64 address);
+void spt_asm_use_constant(struct spt_asm *a, u8 opcode, u8 digit, u64 address);
+void spt_asm_align_patch(struct spt_asm *a, unsigned int skip, unsigned int size);
+void spt_asm_swap_log_reg(struct spt_asm *a, enum spt_log_reg to);
+void spt_pool_reserve(struct spt_cache *cache, struct spt_tier *tier, unsigned int nr_edges,
+		      unsigned int nr_constants);
 
 static inline bool fits_s32(u64 value)
 {
@@ -50,123 +98,86 @@ static inline bool fits_s32(u64 value)
 
 static inline u32 asm_offset(const struct spt_asm *a)
 {
-	return a->cache->code_used + (a->pos - a->start);
+	return a->tier->code_used + (a->pos - a->start);
 }
 
-static inline u64 asm_address(const struct spt_asm *a)
-{
-	return spt_code_address(a->cache, asm_offset(a));
-}
-
-/* Call before each write of at most SPT_ASM_SLACK bytes. */
-static inline void asm_check_room(struct spt_asm *a)
-{
-	if (likely(a->pos - a->start <= SPT_MAX_PIECE - SPT_ASM_SLACK))
-		return;
-	a->overflow = true;
-	a->pos = a->start + SPT_MAX_PIECE - SPT_ASM_SLACK;
-}
-
-/* The low @size bytes of @value. */
-static inline void asm_bytes(struct spt_asm *a, u64 value, unsigned int size)
-{
-	asm_check_room(a);
-	__builtin_memcpy(a->pos, &value, sizeof(value));
-	a->pos += size;
-}
-
-/* Start an instruction: an interrupt can come here, so record @a->state if it is new. */
+/* Start an instruction. An interrupt can come here, so a mark has to describe the state. */
 static inline void asm_begin(struct spt_asm *a)
 {
-	struct spt_mark *next = spt_marks(a->cache, a->piece) + a->piece->nr_marks;
+	if (a->need)
+		spt_asm_mark(a);
+}
 
-	if (a->piece->nr_marks && !__builtin_memcmp(next - 1, &a->state, sizeof(*next)))
-		return;
-	if (unlikely(a->piece->marks + a->piece->nr_marks == a->cache->marks.capacity)) {
-		a->overflow = true;
-		return;
-	}
-	a->state.offset = a->pos - a->start;
-	*next = a->state;
-	a->piece->nr_marks++;
+/* More bytes of an instruction. */
+#define ASM_BYTES(a, ...) do {							\
+	const u8 bytes_[] = { __VA_ARGS__ };					\
+	u8 *pos_ = (a)->pos;							\
+										\
+	(a)->pos = pos_ + sizeof(bytes_);					\
+	__builtin_memcpy(pos_, bytes_, sizeof(bytes_));				\
+} while (0)
+
+/* An instruction, or its first bytes. */
+#define ASM(a, ...) do {							\
+	asm_begin(a);								\
+	ASM_BYTES(a, __VA_ARGS__);						\
+} while (0)
+
+static inline void asm_u32(struct spt_asm *a, u32 value)
+{
+	u8 *pos = a->pos;
+
+	a->pos += sizeof(value);
+	__builtin_memcpy(pos, &value, sizeof(value));
+}
+
+static inline void asm_u64(struct spt_asm *a, u64 value)
+{
+	u8 *pos = a->pos;
+
+	a->pos += sizeof(value);
+	__builtin_memcpy(pos, &value, sizeof(value));
+}
+
+/* The displacement that ends an instruction, to @offset in the area. */
+static inline void asm_relative(struct spt_asm *a, u32 offset)
+{
+	asm_u32(a, offset - (asm_offset(a) + sizeof(u32)));
+}
+
+static inline void asm_jump(struct spt_asm *a, u32 offset)
+{
+	ASM(a, X86_JMP);
+	asm_relative(a, offset);
 }
 
 static inline void asm_progress(struct spt_asm *a, enum spt_progress progress, unsigned int index)
 {
-	a->state.progress = progress;
-	a->state.index = index;
+	a->progress = progress;
+	a->index = index;
+	a->need = SPT_MARK_NEEDED;
 }
 
-/* An instruction, or its first @size bytes. */
-static inline void asm_insn(struct spt_asm *a, u64 bytes, unsigned int size)
+static inline void asm_set_borrowed(struct spt_asm *a, unsigned int regs)
 {
-	asm_begin(a);
-	asm_bytes(a, bytes, size);
-}
-
-/* A displacement to @address, with @more bytes of the instruction after it. */
-static inline void asm_relative(struct spt_asm *a, u64 address, unsigned int more)
-{
-	asm_bytes(a, address - (asm_address(a) + 4 + more), 4);
-}
-
-#define asm_slot(a, field) \
-	((a)->cache->base + SPT_SLOTS_OFFSET + offsetof(struct spt_slots, field))
-
-static inline u64 asm_reg_slot(const struct spt_asm *a, enum spt_reg index)
-{
-	return asm_slot(a, reg) + index * sizeof(u64);
-}
-
-/* mov between @reg and @slot; @opcode gives the direction. */
-static inline void asm_mov_slot(struct spt_asm *a, u8 opcode, enum spt_reg reg, u64 slot)
-{
-	asm_insn(a, (X86_REX_W | (reg >> 3) << 2) | opcode << 8 | ((reg & 7) << 3 | 5) << 16, 3);
-	asm_relative(a, slot, 0);
-}
-
-/* movl $value, slot(%rip) */
-static inline void asm_set_slot(struct spt_asm *a, u64 slot, u32 value)
-{
-	asm_insn(a, 0x05c7, 2);
-	asm_relative(a, slot, 4);
-	asm_bytes(a, value, 4);
-}
-
-static inline void asm_mov_imm(struct spt_asm *a, enum spt_reg reg, u64 value)
-{
-	asm_insn(a, (X86_REX_W | reg >> 3) | (0xb8 | (reg & 7)) << 8, 2);
-	asm_bytes(a, value, 8);
-}
-
-/* @opcode with @reg, one of the first eight, and disp8(%r11). @rex is 0 or X86_REX_W. */
-static inline void asm_log_op(struct spt_asm *a, u8 rex, u8 opcode, unsigned int reg, u8 disp)
-{
-	asm_insn(a, (rex | X86_REX | SPT_REX_B) | opcode << 8 |
-		 (0x40 | reg << 3 | (SPT_LOG_REG & 7)) << 16 | (u64)disp << 24, 4);
-}
-
-/* lea @amount(%r11), %r11 */
-static inline void asm_log_advance(struct spt_asm *a, u32 amount)
-{
-	if (amount <= 0x7f)
-		asm_log_op(a, X86_REX_W | SPT_REX_R, X86_LEA, SPT_LOG_REG & 7, amount);
-	else
-		asm_insn(a, 0x9b8d4d | (u64)amount << 24, 7);
+	a->borrowed = regs;
+	a->need = SPT_MARK_NEEDED;
 }
 
 static inline void asm_borrow(struct spt_asm *a, enum spt_reg reg)
 {
-	if (!(a->state.borrowed & BIT(reg)))
-		asm_mov_slot(a, X86_MOV_STORE, reg, asm_reg_slot(a, reg));
-	a->state.borrowed |= BIT(reg);
+	if (a->borrowed & BIT(reg))
+		return;
+	spt_asm_slot(a, X86_MOV_STORE, reg, SPT_REG_SLOT(reg));
+	asm_set_borrowed(a, a->borrowed | BIT(reg));
 }
 
 static inline void asm_give_back(struct spt_asm *a, enum spt_reg reg)
 {
-	if (a->state.borrowed & BIT(reg))
-		asm_mov_slot(a, X86_MOV_LOAD, reg, asm_reg_slot(a, reg));
-	a->state.borrowed &= ~BIT(reg);
+	if (!(a->borrowed & BIT(reg)))
+		return;
+	spt_asm_slot(a, X86_MOV_LOAD, reg, SPT_REG_SLOT(reg));
+	asm_set_borrowed(a, a->borrowed & ~BIT(reg));
 }
 
 /* Give back whichever of SPT_LOOKUP_REGS have a bit in @regs. */
@@ -178,49 +189,63 @@ static inline void asm_give_back_some(struct spt_asm *a, unsigned int regs)
 		asm_give_back(a, SPT_TARGET_REG);
 }
 
-/* Put the program's value into SPT_LOG_REG or, without @native, the log pointer. */
-static inline void asm_swap_log_reg(struct spt_asm *a, bool native)
+static inline void asm_need_log_reg(struct spt_asm *a, enum spt_log_reg use)
 {
-	u64 program = asm_reg_slot(a, SPT_LOG_REG), log = asm_slot(a, log);
-
-	if (a->state.native_log_reg == native)
-		return;
-	asm_mov_slot(a, X86_MOV_STORE, SPT_LOG_REG, native ? log : program);
-	asm_mov_slot(a, X86_MOV_LOAD, SPT_LOG_REG, native ? program : log);
-	a->state.native_log_reg = native;
+	if (unlikely(a->log_reg != use))
+		spt_asm_swap_log_reg(a, use);
 }
 
-/* lea @amount(%@from), %@to, for two of RAX to RBX. Without @rex, the result has 32 bits. */
-static inline void asm_lea(struct spt_asm *a, u8 rex, enum spt_reg to, enum spt_reg from, s32 amount)
+/* movl $value, %gs:slot */
+static inline void asm_set_slot(struct spt_asm *a, u32 slot, u32 value)
 {
-	u64 insn = X86_LEA | (0x80 | to << 3 | from) << 8 | (u64)(u32)amount << 16;
-
-	asm_insn(a, rex ? insn << 8 | rex : insn, rex ? 7 : 6);
+	ASM(a, X86_GS, 0xc7, MODRM(0, 0, RM_SIB), SIB_ABSOLUTE);
+	asm_u32(a, slot);
+	asm_u32(a, value);
 }
 
-/* lea (%rcx,%@reg), %rcx */
-static inline void asm_add_to_rcx(struct spt_asm *a, enum spt_reg reg)
+/* movabs $address, %reg, for an address that moves with the block */
+static inline void asm_mov_address(struct spt_asm *a, enum spt_reg reg, u64 address)
 {
-	asm_insn(a, 0x010c8d48 | reg << 27, 4);
+	ASM(a, X86_REX_W | reg >> 3, 0xb8 | (reg & 7));
+	spt_asm_address(a, address);
 }
 
-/* Where in the landing for @ip its JRCXZ has its displacement. */
-static inline unsigned int spt_landing_hit(u64 ip)
+/* mov %reg, disp(%r11), for one of the first eight. @rex is X86_REX or X86_REX_W. */
+static inline void asm_log_store(struct spt_asm *a, u8 rex, enum spt_reg reg, u8 disp)
 {
-	return fits_s32(-ip) ? 8 : 15;
+	ASM(a, rex | SPT_REX_B, X86_MOV_STORE, MODRM(1, reg, SPT_LOG_REG), disp);
 }
 
-/* countdown.c */
-u32 spt_countdown_emit_entry(struct spt_asm *a);
-void spt_countdown_emit_check(struct spt_asm *a, struct spt_retired insn);
-void spt_countdown_emit_exit(struct spt_asm *a, const struct spt_exit *exit);
+/* movl $name, (%r11) */
+static inline void asm_log_name(struct spt_asm *a, u32 name)
+{
+	ASM(a, 0x41, 0xc7, 0x03);
+	asm_u32(a, name);
+}
 
-/* exits.c */
-void spt_asm_start(struct spt_asm *a, struct spt_cache *cache, u32 block);
-bool spt_asm_finish(struct spt_asm *a);
-void spt_asm_use_constant(struct spt_asm *a, u16 opcode, u64 value);
-void spt_asm_branch_off(struct spt_asm *a, struct spt_edge *edge, u16 opcode, unsigned int size);
-void spt_asm_log_time(struct spt_asm *a, const struct spt_exit *exit);
-void spt_asm_exit(struct spt_asm *a, struct spt_edge *edge, const struct spt_exit *exit);
+/* lea amount(%r11), %r11 */
+static inline void asm_log_advance(struct spt_asm *a, u32 amount)
+{
+	if (amount <= 0x7f) {
+		ASM(a, 0x4d, X86_LEA, 0x5b, amount);
+	} else {
+		ASM(a, 0x4d, X86_LEA, 0x9b);
+		asm_u32(a, amount);
+	}
+}
+
+/* lea amount(%from), %to, for two of RAX to RBX. @rex is X86_REX or X86_REX_W. */
+static inline void asm_lea(struct spt_asm *a, u8 rex, enum spt_reg to, enum spt_reg from,
+			   s32 amount)
+{
+	ASM(a, rex, X86_LEA, MODRM(2, to, from));
+	asm_u32(a, amount);
+}
+
+/* lea (%to,%reg), %to, for two of the first eight but RSP and RBP */
+static inline void asm_add(struct spt_asm *a, enum spt_reg to, enum spt_reg reg)
+{
+	ASM(a, X86_REX_W, X86_LEA, MODRM(0, to, RM_SIB), MODRM(0, reg, to));
+}
 
 #endif /* SOFTPT_JIT_ASM_H */

@@ -17,7 +17,7 @@
 #ifndef SOFTPT_JIT_CACHE_H
 #define SOFTPT_JIT_CACHE_H
 
-#include "../flow/log.h"
+#include "state.h"
 
 /* A context in the program's address space: a page of slots, the log, and a guard page. */
 #define SPT_LOG_OFFSET		0x1000
@@ -38,15 +38,6 @@
 /* As many as there are debug registers. */
 #define SPT_MAX_BREAKPOINTS	4
 
-/* What an exit from a block records. */
-enum spt_log_mode {
-	SPT_LOG_ALL,		/* its name */
-	SPT_LOG_TALLY,		/* it adds one kind of count to a register; see also the ring */
-	SPT_LOG_TRACED,		/* what the encoder needs; nothing outside the filters */
-	SPT_LOG_TRACED_AND_ALL,	/* what the encoder needs, and its name outside the filters */
-	SPT_LOG_STRINGS,	/* its name, for an encoder that copies prepared packets */
-};
-
 /* Which entries have a time. */
 enum spt_log_time {
 	SPT_TIME_NEVER,
@@ -59,17 +50,15 @@ enum spt_log_time {
  * @ranges: the address filters, in the modes that serve the encoder
  * @breakpoints: addresses of hardware breakpoints, whose instructions run in place; or 0
  * @tag: from the demand
- * @mode: an enum spt_log_mode
+ * @mode: the format of the log, which only config.c interprets
  * @time: an enum spt_log_time
- * @tally: the enum spt_count of SPT_LOG_TALLY
+ * @tally: the enum spt_count that a tally adds up
  * @retcomp: the encoder compresses returns
  * @has_watchpoint: a watchpoint covers reads, so no load may be added or repeated
  * @countdown: one more than the enum spt_count that the code stops for, if just one is sampled
  * @ring: with a tally, a bit for each enum spt_transfer that makes an exit write to the ring
- * @replayed: some sink takes the log instruction by instruction
  * @branch_stacks: from the demand
  * @call_stacks: likewise
- * @zero: padding
  */
 struct spt_cache_config {
 	struct spt_ranges ranges;
@@ -82,34 +71,40 @@ struct spt_cache_config {
 	bool has_watchpoint;
 	u8 countdown;
 	u8 ring;
-	u8 replayed : 1;
-	u8 branch_stacks : 2;
-	u8 call_stacks : 2;
-	u8 zero : 3;
+	u8 branch_stacks : 4;
+	u8 call_stacks : 4;
 };
 
 /**
  * struct spt_context - what one running thread needs besides the cache
  * @base: its address in the program; page-aligned, at any distance from the cache
  * @data: the host's view of its first SPT_CONTEXT_DATA_SIZE bytes, which the program can write
+ * @run: private
  *
- * The host sets those two and zeroes the rest. A context serves one cache, and keeps nothing of
+ * The host sets the first two and zeroes the rest. A context serves one cache, and keeps nothing of
  * a thread between spt_cache_leave() and spt_cache_enter().
  */
 struct spt_context {
 	u64 base;
 	void *data;
+	struct spt_run run;
 };
 
 /**
  * struct spt_position - where a thread last left a cache
  * @ip: the program's address that the rest is about
+ * @block: a reference to a block
+ * @index: an instruction or an edge of that block
+ * @reason: an enum spt_stop_reason
  *
  * The host keeps it with the thread. It is a hint that is checked against the tables, so it may
  * be all zeroes, or from another cache.
  */
 struct spt_position {
 	u64 ip;
+	u32 block;
+	u8 index;
+	u8 reason;
 };
 
 /**
@@ -121,6 +116,13 @@ struct spt_position {
  * @nr_translated: blocks that were ever made
  * @nr_copied: instructions that were ever copied
  * @extent: spt_host_map() has been asked for nothing beyond this offset
+ * @format: this and the rest are private; see state.h
+ * @tiers: by enum spt_tier_id
+ * @chunks: a struct spt_chunk for each part of the area that has memory
+ * @lookup: the tables that indirect branches go through
+ * @window: what can be drained in time
+ * @scratch: the writer's working space
+ * @profile: how the program's branches go
  *
  * The host sets the first three and zeroes the rest before spt_cache_init().
  */
@@ -132,6 +134,14 @@ struct spt_cache {
 	u64 nr_translated;
 	u64 nr_copied;
 	size_t extent;
+
+	struct spt_format format;
+	struct spt_tier tiers[SPT_NR_TIERS];
+	struct spt_array chunks;
+	struct spt_lookup lookup;
+	struct spt_window window;
+	struct spt_scratch *scratch;
+	struct spt_profile profile;
 };
 
 /**
@@ -174,7 +184,7 @@ struct spt_syscall_site {
 	u64 sp;
 };
 
-/* The host provides these. Only writers call them. */
+/* The host provides these. Only writers call them, and they must call no writer in turn. */
 
 /*
  * Like realloc(): no @memory allocates, and no @new_size frees. New bytes are zero. Returns NULL,
@@ -224,11 +234,15 @@ enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_context *
 				   struct spt_regs *regs, enum spt_leave_cause cause,
 				   struct spt_flow *flow, struct spt_syscall_site *site,
 				   struct spt_position *position);
-bool spt_cache_contains(const struct spt_cache *cache, u64 ip);
 bool spt_cache_log_full(const struct spt_cache *cache, const struct spt_context *context,
 			u64 address, u64 r11);
 u64 spt_cache_rep_string(const struct spt_cache *cache, const struct spt_insn *insn,
 			 unsigned int *len);
+
+static inline bool spt_cache_contains(const struct spt_cache *cache, u64 ip)
+{
+	return ip - cache->base < READ_ONCE(cache->extent);
+}
 
 /* Does the instruction at @ip have to run in place, so that a breakpoint sees it? */
 static inline bool spt_config_breaks_at(const struct spt_cache_config *config, u64 ip)

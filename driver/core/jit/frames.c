@@ -54,12 +54,7 @@ static void mark_leaf(struct spt_path *path, const struct spt_frame *frame)
 		path->insns[i].in_leaf = true;
 }
 
-/**
- * spt_frames_step() - take account of the newest instruction of a path
- * @path: its last instruction is no return. If it is a call, there is room for a frame.
- *
- * Context: Any.
- */
+/* Take account of the newest instruction, which is no return. A call has room for its frame. */
 void spt_frames_step(struct spt_path *path)
 {
 	const struct spt_path_insn *orig = &path->insns[path->nr - 1];
@@ -81,13 +76,7 @@ void spt_frames_step(struct spt_path *path)
 		};
 }
 
-/**
- * spt_frames_return() - pair the return that a path now ends with, and the newest open call
- * @path: has such a call. The return gets its &spt_path_insn.certain.
- *
- * Context: Any.
- * Return: the address that the call pushed.
- */
+/* Pair the return that @path now ends with, and its newest open call. Returns what that pushed. */
 u64 spt_frames_return(struct spt_path *path)
 {
 	struct spt_frames *frames = &path->frames;
@@ -101,12 +90,7 @@ u64 spt_frames_return(struct spt_path *path)
 	return frame->ip;
 }
 
-/**
- * spt_frames_hand_on() - prepare the open calls of a path for its sequel
- * @path: complete. The sequel may rely on any frame that is still intact.
- *
- * Context: Any.
- */
+/* @path is complete. Its continuation may rely on any frame that is still intact. */
 void spt_frames_hand_on(struct spt_path *path)
 {
 	unsigned int i;

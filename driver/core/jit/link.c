@@ -1,266 +1,148 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * The ways to a block: the hash table, direct jumps, and the chains that
- * indirect branches follow. No thread is in the cache while they change.
- */
-#include "asm.h"
+/* Links edges to blocks, which readers may see at any time; and unlinks them, which they may not. */
+#include "link.h"
+#include "lookup.h"
+#include "profile.h"
 
-/* The first half of the hash table has the heads of its chains. */
-static u32 *hash_head(const struct spt_cache *cache, u64 ip)
+#define INT3_JUMP	0xccccccccccULL
+
+/* Replace the @size bytes before @end with the low ones of @bytes; see spt_asm_align_patch(). */
+static void patch(struct spt_cache *cache, u32 end, u64 bytes, unsigned int size)
 {
-	return (u32 *)cache->hash.items + (spt_hash(ip) & (cache->hash.capacity / 2 - 1));
-}
+	unsigned int shift = (end - size) % sizeof(u64);
+	u64 *quadword = spt_area(cache, end - size - shift);
+	u64 mask = (BIT_ULL(8 * size) - 1) << 8 * shift;
 
-/*
- * The second has a bit for each address, modulo its size, at which a block may start. A cold
- * path asks at each of its instructions, and their bits share a cache line.
- */
-static u32 *start_bits(const struct spt_cache *cache, u64 ip)
-{
-	u32 half = cache->hash.capacity / 2;
-
-	return (u32 *)cache->hash.items + half + (ip / 32 & (half - 1));
-}
-
-/**
- * spt_block_find() - look up any live block that starts at an address
- * @cache: the cache
- * @ip: the address
- *
- * Context: Any. Looks at no more than SPT_MAX_CHAIN blocks.
- * Return: the block, or NULL.
- */
-struct spt_block *spt_block_find(const struct spt_cache *cache, u64 ip)
-{
-	struct spt_block *block;
-	u32 next;
-
-	if (!(*start_bits(cache, ip) & BIT(ip % 32)))
-		return NULL;
-	for (next = *hash_head(cache, ip); next; next = block->next) {
-		block = spt_block(cache, next - 1);
-		if (block->ip == ip)
-			return block;
+	/* The place of a jump that its edge once fell through was never aligned. */
+	if (unlikely(shift + size > sizeof(u64))) {
+		spt_host_stop_readers(cache);
+		memcpy((u8 *)quadword + shift, &bytes, size);
+		return;
 	}
-	return NULL;
+	/* The code that it leads to is complete first. */
+	smp_store_release(quadword, (*quadword & ~mask) | (bytes << 8 * shift & mask));
 }
 
-/**
- * spt_block_find_as() - look up the live block of one kind that starts at an address
- * @cache: the cache
- * @ip: the address
- * @entry: as in &struct spt_block
- *
- * Context: Any. Looks at no more than SPT_MAX_CHAIN blocks.
- * Return: the block, or NULL.
- */
-struct spt_block *spt_block_find_as(const struct spt_cache *cache, u64 ip, u8 entry)
+/* Point the branch whose displacement ends at @end to @target. */
+void spt_patch_branch(struct spt_cache *cache, u32 end, u32 target)
 {
-	struct spt_block *block = spt_block_find(cache, ip);
-
-	while (block && (block->ip != ip || block->entry != entry))
-		block = block->next ? spt_block(cache, block->next - 1) : NULL;
-	return block;
+	patch(cache, end, target - end, sizeof(u32));
 }
 
-/**
- * spt_block_chain_full() - would one more block make a chain of the hash table too long?
- * @cache: the cache
- * @ip: of that block
- *
- * Context: Under spt_cache_translate().
- * Return: true if the cache must be emptied first.
- */
-bool spt_block_chain_full(const struct spt_cache *cache, u64 ip)
+/* Was @target written over the jump of @edge? A block of one jump to itself has just that jump. */
+static bool falls_into(const struct spt_cache *cache, const struct spt_edge *edge,
+		       const struct spt_block *target)
 {
-	unsigned int length = 0;
-	u32 next;
-
-	for (next = *hash_head(cache, ip); next; next = spt_block(cache, next - 1)->next)
-		length++;
-	return length >= SPT_MAX_CHAIN;
+	return target->code == edge->jump - X86_JMP_SIZE && target != spt_edge_block(cache, edge);
 }
 
-/**
- * spt_block_hash() - let spt_block_find() find a block
- * @cache: the cache
- * @index: of a block that is in no chain
- *
- * Context: No thread is in the cache.
- */
-void spt_block_hash(struct spt_cache *cache, u32 index)
+/* The edge that @ref refers to has an exit and is not linked. @target has code. */
+void spt_link_edge(struct spt_cache *cache, u32 ref, struct spt_block *target)
 {
-	struct spt_block *block = spt_block(cache, index);
-	u32 *head = hash_head(cache, block->ip);
-
-	block->next = *head;
-	*head = index + 1;
-	*start_bits(cache, block->ip) |= BIT(block->ip % 32);
-}
-
-/**
- * spt_block_rehash() - build the hash table anew, after it has grown
- * @cache: the cache
- *
- * Its size is a power of two, so growth only splits chains.
- *
- * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
- * cache, so keep interrupts on.
- */
-void spt_block_rehash(struct spt_cache *cache)
-{
-	u32 i;
-
-	memset(cache->hash.items, 0, cache->hash.capacity * sizeof(u32));
-	for (i = 0; i < cache->blocks.nr; i++) {
-		const struct spt_block *block = spt_block(cache, i);
-
-		if (!block->dead && !block->sequel)
-			spt_block_hash(cache, i);
-	}
-}
-
-/* No thread gets into a dead block, and its first bytes may have become another's jump. */
-static void write_jump(struct spt_cache *cache, const struct spt_edge *edge, u64 bytes)
-{
-	if (!spt_block(cache, edge->block)->dead)
-		__builtin_memcpy(spt_code(cache, edge->jump - X86_JMP_SIZE), &bytes, X86_JMP_SIZE);
-}
-
-/* Was @target written over the jump of @edge? */
-static bool runs_into(const struct spt_cache *cache, const struct spt_edge *edge,
-		      const struct spt_block *target)
-{
-	/* A block of one jump to itself has just that jump. */
-	return target->code == edge->jump - X86_JMP_SIZE && target != spt_block(cache, edge->block);
-}
-
-/**
- * spt_link_edge() - see that an edge need not trap again
- * @cache: the cache
- * @index: of an edge that has a jump to @target, and an exit
- * @target: a live block
- *
- * Context: No thread is in the cache. Takes constant time.
- */
-void spt_link_edge(struct spt_cache *cache, u32 index, struct spt_block *target)
-{
-	struct spt_edge *edge = spt_edge(cache, index);
+	struct spt_edge *edge = spt_edge_at(cache, ref);
 	u32 distance = target->code - edge->jump;
 
-	if (edge->linked || target->in_place)
-		return;
-	if (!runs_into(cache, edge, target))
-		write_jump(cache, edge, X86_JMP | (u64)distance << 8);
+	if (!falls_into(cache, edge, target))
+		patch(cache, edge->jump, X86_JMP | (u64)distance << 8, X86_JMP_SIZE);
+	if (spt_edge_block(cache, edge)->segment != target->segment && edge->tier == SPT_COLD)
+		target->linked_across = true;
 	edge->linked = true;
 	edge->next = target->incoming;
-	target->incoming = index + 1;
+	target->incoming = ref;
 }
 
-static void unlink_edges(struct spt_cache *cache, struct spt_block *target)
+static void unlink_edge(struct spt_cache *cache, struct spt_edge *edge)
 {
-	while (target->incoming) {
-		struct spt_edge *edge = spt_edge(cache, target->incoming - 1);
+	/* No thread gets into a dead block, and its first bytes may have become another's jump. */
+	if (spt_edge_block(cache, edge)->state != SPT_DEAD)
+		patch(cache, edge->jump, INT3_JUMP, X86_JMP_SIZE);
+	edge->linked = false;
+}
 
-		if (runs_into(cache, edge, target))
-			spt_piece(cache, target->piece)->code = edge->jump;
-		write_jump(cache, edge, X86_INT3_JUMP);
-		edge->linked = false;
-		target->incoming = edge->next;
+/* Make the edges to @target trap again, apart from one that falls into it. */
+void spt_unlink_incoming(struct spt_cache *cache, struct spt_block *target)
+{
+	u32 *link = &target->incoming;
+
+	while (*link) {
+		struct spt_edge *edge = spt_edge_at(cache, *link);
+
+		if (falls_into(cache, edge, target)) {
+			link = &edge->next;
+		} else {
+			unlink_edge(cache, edge);
+			*link = edge->next;
+		}
+	}
+	target->linked_across = false;
+}
+
+/* Cut all links between the tiers, before the hot one is emptied. */
+void spt_unlink_hot_tier(struct spt_cache *cache)
+{
+	struct spt_block *block;
+	struct spt_edge *edge;
+	u32 *link, ref;
+
+	spt_for_each_block(&cache->tiers[SPT_HOT], block) {
+		for (ref = block->incoming; ref; ref = edge->next) {
+			edge = spt_edge_at(cache, ref);
+			if (edge->tier == SPT_COLD)
+				unlink_edge(cache, edge);
+		}
+	}
+	spt_for_each_block(&cache->tiers[SPT_COLD], block) {
+		for (link = &block->incoming; *link;) {
+			edge = spt_edge_at(cache, *link);
+			if (edge->tier == SPT_HOT)
+				*link = edge->next;
+			else
+				link = &edge->next;
+		}
 	}
 }
 
-static void unhook_landing(struct spt_cache *cache, const struct spt_landing *landing, u64 ip)
+/* Link the edges that led to hot code to the cold code that is current again, to save traps. */
+void spt_relink_cold_tier(struct spt_cache *cache)
 {
-	u64 *slot = spt_table_slot(cache, ip, landing->lane);
+	struct spt_tier *cold = &cache->tiers[SPT_COLD];
+	u32 i;
 
-	/*
-	 * Chains have no back links, so only a head can be taken out. Any other landing stays,
-	 * and its JRCXZ gets a displacement of 0, which turns a hit into a miss.
-	 */
-	*spt_code(cache, landing->code + spt_landing_hit(ip)) = 0;
-	if (*slot == spt_code_address(cache, landing->code))
-		*slot = spt_code_address(cache, landing->chain);
+	for (i = 1; i < cold->edges.nr; i++) {
+		const struct spt_edge *edge = spt_edge(cold, i);
+		struct spt_block *block = spt_block(cold, edge->block), *target;
+
+		if (edge->linked || !edge->exit || !spt_edge_can_link(edge) ||
+		    !spt_block_is_valid(block))
+			continue;
+		target = spt_block_find(cold, spt_edge_target(block, edge), SPT_ENTRY_ANY);
+		if (target && !target->in_place && spt_block_is_current(cache, target))
+			spt_link_edge(cache, spt_ref(SPT_COLD, i), target);
+	}
 }
 
-static void unhash_block(struct spt_cache *cache, const struct spt_block *block)
-{
-	u32 *link = hash_head(cache, block->ip);
-
-	while (*link && spt_block(cache, *link - 1) != block)
-		link = &spt_block(cache, *link - 1)->next;
-	if (!WARN_ON_ONCE(!*link))
-		*link = block->next;
-}
-
-/**
- * spt_block_publish() - make the block past the end of @cache->blocks known
- * @cache: the cache
- *
- * Context: Under spt_cache_translate().
- */
-void spt_block_publish(struct spt_cache *cache)
-{
-	u32 index = cache->blocks.nr++;
-
-	if (!spt_block(cache, index)->sequel)
-		spt_block_hash(cache, index);
-	cache->nr_translated++;
-}
-
-/**
- * spt_link_reset() - make every lookup fail
- * @cache: a cache that has just lost all its blocks, or parked some
- *
- * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
- * cache, so keep interrupts on.
- */
-void spt_link_reset(struct spt_cache *cache)
-{
-	unsigned int i;
-
-	spt_block_rehash(cache);
-	memset(spt_code(cache, SPT_MISS_CODE), X86_INT3, SPT_FIRST_CODE);
-	for (i = 0; i < SPT_TABLE_SLOTS; i++)
-		cache->table[i] = spt_code_address(cache, SPT_MISS_CODE);
-}
-
-/**
- * spt_cache_copy_insn() - put one instruction into the cache, as it is, with an INT3 behind it
- * @cache: the cache; the copy lasts until the next call
- * @bytes: an instruction that does not depend on its address
- * @len: its length
- *
- * Context: No thread is in the cache.
- * Return: the address of the copy.
- */
-u64 spt_cache_copy_insn(struct spt_cache *cache, const u8 *bytes, unsigned int len)
-{
-	u8 *copy = spt_code(cache, SPT_XOL_CODE);
-
-	memcpy(copy, bytes, len);
-	copy[len] = X86_INT3;
-	return spt_code_address(cache, SPT_XOL_CODE);
-}
-
-/**
- * spt_block_invalidate() - cut all ways to a block
- * @cache: the cache
- * @block: a live block
- *
- * Context: No thread is in the cache. Takes time that grows with the edges to @block.
- */
+/* Cut all ways to a @block that is not dead yet. Takes time that grows with the edges to it. */
 void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 {
-	u32 next;
+	struct spt_tier *tier = &cache->tiers[block->tier];
 
-	if (!block->sequel)
-		unhash_block(cache, block);
-	for (next = block->landings; next; next = spt_landing(cache, next - 1)->next)
-		unhook_landing(cache, spt_landing(cache, next - 1), block->ip);
-	unlink_edges(cache, block);
-	if (block == spt_block(cache, cache->run.resume.block))
-		cache->run.resume.ip = 0;
-	block->dead = true;
-	cache->nr_dead++;
+	spt_host_stop_readers(cache);
+	if (spt_block_is_valid(block) && !block->continuation) {
+		spt_block_unhash(tier, block);
+		if (block->is_target)
+			spt_targets_remove(cache, block);
+		if (block->tier == SPT_HOT)
+			spt_jump_table_remove(cache, block);
+	}
+	spt_unlink_incoming(cache, block);
+	/* The edge that fell into it gets the place of its jump back. */
+	if (block->incoming) {
+		struct spt_edge *edge = spt_edge_at(cache, block->incoming);
+
+		spt_fragment_at(tier, block->code)->code = edge->jump;
+		unlink_edge(cache, edge);
+		block->incoming = 0;
+	}
+	block->state = SPT_DEAD;
+	tier->nr_dead++;
 }

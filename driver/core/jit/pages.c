@@ -1,123 +1,138 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Which blocks were copied from each page, so that a change costs only as much as it hits. */
-#include "block.h"
+/* Finds the blocks whose original has changed. Only the writer uses these tables. */
+#include "link.h"
+#include "pages.h"
 
-#define LAST_OFFSET	(BIT(SPT_PAGE_SHIFT) - 1)
+#define MAX_SPAN_BLOCKS	15
 
-static struct spt_code_span *span_at(const struct spt_cache *cache, u32 index)
+static u32 *chain_head(const struct spt_tier *tier, u32 hash)
 {
-	return (struct spt_code_span *)cache->spans.items + index;
+	return (u32 *)tier->page_hash.items + (hash & (tier->page_hash.nr - 1));
 }
 
-static u32 *chain_head(const struct spt_cache *cache, u32 hash)
+void spt_span_hash(struct spt_tier *tier, struct spt_span *span)
 {
-	return (u32 *)cache->page_hash.items + (hash & (cache->page_hash.capacity - 1));
-}
-
-static void hash_span(struct spt_cache *cache, u32 index)
-{
-	struct spt_code_span *span = span_at(cache, index);
-	u32 *head = chain_head(cache, spt_hash(span->page));
+	u32 *head = chain_head(tier, spt_hash(span->page));
 
 	span->next = *head;
-	*head = index + 1;
+	*head = span - spt_span(tier, 0);
 }
 
-/* The spans of a block are the newest, and it has one for each page. */
-static void cover_in_page(struct spt_cache *cache, u32 block, u64 first, u64 last)
+static void cover_page(struct spt_tier *tier, u64 page, u8 segment)
 {
-	struct spt_code_span new = {
-		.page = first >> SPT_PAGE_SHIFT,
-		.block = block,
-		.first = first & LAST_OFFSET,
-		.last = last & LAST_OFFSET,
-	};
-	u32 i;
+	struct spt_span *last = spt_span(tier, tier->spans.nr - 1), *span;
+	u32 block = tier->blocks.nr;
 
-	for (i = cache->spans.nr; i-- && span_at(cache, i)->block == block;) {
-		struct spt_code_span *span = span_at(cache, i);
-
-		if (span->page != new.page)
-			continue;
-		span->first = min(span->first, new.first);
-		span->last = max(span->last, new.last);
+	for (span = last; span->nr && span->block + span->nr > block; span--)
+		if (span->page == page)
+			return;
+	/* A span with no valid block may be out of its chain. */
+	if (span == last && last->page == page && last->segment == segment &&
+	    last->block + last->nr == block && last->nr < MAX_SPAN_BLOCKS &&
+	    spt_block_is_valid(spt_block(tier, block - 1))) {
+		last->nr++;
 		return;
 	}
-	*span_at(cache, cache->spans.nr) = new;
-	hash_span(cache, cache->spans.nr++);
+	span = spt_span(tier, tier->spans.nr++);
+	*span = (struct spt_span){ .page = page, .segment = segment, .nr = 1, .block = block };
+	spt_span_hash(tier, span);
 }
 
-static void cover(struct spt_cache *cache, u32 block, u64 first, u64 end)
+/* A run of instructions is shorter than a page. */
+static void cover(struct spt_tier *tier, u64 first, u64 end, u8 segment)
 {
-	while (first != end) {
-		u64 size = min(end - first, (u64)LAST_OFFSET + 1 - (first & LAST_OFFSET));
-
-		cover_in_page(cache, block, first, first + size - 1);
-		first += size;
-	}
+	cover_page(tier, first >> SPT_PAGE_SHIFT, segment);
+	if ((end - 1) >> SPT_PAGE_SHIFT != first >> SPT_PAGE_SHIFT)
+		cover_page(tier, (end - 1) >> SPT_PAGE_SHIFT, segment);
 }
 
-/**
- * spt_pages_add() - note where the newest block was copied from
- * @cache: with room reserved
- * @block: its index
- * @path: its instructions
- *
- * Context: Under spt_cache_translate().
- */
-void spt_pages_add(struct spt_cache *cache, u32 block, const struct spt_path *path)
+/* Note where the block past the end of @tier was copied from. */
+void spt_pages_add(struct spt_tier *tier, const struct spt_path *path)
 {
-	u64 first = path->ip, end = path->ip;
-	unsigned int i;
+	const struct spt_path_insn *orig = path->insns, *last = orig + path->nr - 1;
+	u64 first = path->ip;
 
-	for (i = 0; i < path->nr; i++) {
-		if (path->insns[i].ip != end) {
-			cover(cache, block, first, end);
-			first = path->insns[i].ip;
+	if (path->nr) {
+		for (; path->tier == SPT_HOT && orig < last; orig++) {
+			if (orig[1].ip == spt_address_after(orig))
+				continue;
+			cover(tier, first, spt_address_after(orig), path->segment);
+			first = orig[1].ip;
 		}
-		end = spt_address_after(&path->insns[i]);
+		cover(tier, first, spt_address_after(last), path->segment);
 	}
-	cover(cache, block, first, end);
-	if (path->end == SPT_END_SYSCALL)
-		cover(cache, block, path->end_ip, path->end_ip + 2);
-	if (spt_path_in_place(path))
-		cover(cache, block, path->ip, path->ip + SPT_INSN_MAX);
+	if (path->end == SPT_EDGE_SYSCALL)
+		cover(tier, path->end_ip, path->end_ip + SPT_SYSCALL_INSN.len, path->segment);
+	else if (!path->nr)
+		cover(tier, path->ip, path->ip + SPT_INSN_MAX, path->segment);
 }
 
-/**
- * spt_pages_rehash() - build the hash table of pages anew, after it has grown or been emptied
- * @cache: the cache
- *
- * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
- * cache, so keep interrupts on.
- */
-void spt_pages_rehash(struct spt_cache *cache)
+static bool has_valid_block(const struct spt_tier *tier, const struct spt_span *span)
 {
 	u32 i;
 
-	memset(cache->page_hash.items, 0, cache->page_hash.capacity * sizeof(u32));
-	for (i = 0; i < cache->spans.nr; i++) {
-		const struct spt_block *block = spt_block(cache, span_at(cache, i)->block);
+	for (i = 0; i < span->nr; i++)
+		if (spt_block_is_valid(spt_block(tier, span->block + i)))
+			return true;
+	return false;
+}
 
-		if (!block->dead)
-			hash_span(cache, i);
-	}
+/* Build the hash table anew, with @size chains; a power of two. */
+bool spt_pages_rehash(struct spt_cache *cache, struct spt_tier *tier, u32 size)
+{
+	u32 i;
+
+	if (!spt_table_resize(cache, &tier->page_hash, size))
+		return false;
+	for (i = 1; i < tier->spans.nr; i++)
+		if (has_valid_block(tier, spt_span(tier, i)))
+			spt_span_hash(tier, spt_span(tier, i));
+	return true;
+}
+
+static bool overlaps(u64 ip, unsigned int len, u64 first, u64 last)
+{
+	return ip <= last && ip + len - 1 >= first;
+}
+
+static bool copies_from(const struct spt_cache *cache, const struct spt_block *block, u64 first,
+			u64 last)
+{
+	const struct spt_block_insn *insns = spt_block_insns(cache, block);
+	unsigned int i;
+
+	if (block->in_place)
+		return overlaps(block->ip, SPT_INSN_MAX, first, last);
+	for (i = 0; i < block->nr_insns; i++)
+		if (overlaps(block->ip + insns[i].offset, insns[i].len, first, last))
+			return true;
+	return spt_block_edges(cache, block)[block->nr_edges - 1].kind == SPT_EDGE_SYSCALL &&
+	       overlaps(spt_block_end(cache, block), SPT_SYSCALL_INSN.len, first, last);
 }
 
 /* Also takes the spans of dead blocks out of the chain. */
-static void invalidate_chain(struct spt_cache *cache, u32 *link, u64 first, u64 last)
+static void invalidate_chain(struct spt_cache *cache, struct spt_tier *tier, u32 *link, u64 first,
+			     u64 last)
 {
 	while (*link) {
-		struct spt_code_span *span = span_at(cache, *link - 1);
-		struct spt_block *block = spt_block(cache, span->block);
-		u64 page = span->page << SPT_PAGE_SHIFT;
+		struct spt_span *span = spt_span(tier, *link);
+		u64 page = span->page;
+		u32 i;
 
-		if (!block->dead && page + span->first <= last && page + span->last >= first)
-			spt_block_invalidate(cache, block);
-		if (block->dead)
-			*link = span->next;
-		else
+		if (page < first >> SPT_PAGE_SHIFT || page > last >> SPT_PAGE_SHIFT) {
 			link = &span->next;
+			continue;
+		}
+		for (i = 0; i < span->nr; i++) {
+			struct spt_block *block = spt_block(tier, span->block + i);
+
+			if (spt_block_is_valid(block) && copies_from(cache, block, first, last))
+				spt_block_invalidate(cache, block);
+		}
+		if (has_valid_block(tier, span))
+			link = &span->next;
+		else
+			*link = span->next;
 	}
 }
 
@@ -127,19 +142,20 @@ static void invalidate_chain(struct spt_cache *cache, u32 *link, u64 first, u64 
  * @first: its lowest address
  * @last: its highest
  *
- * Context: No thread is in the cache. Does not sleep, but takes time that grows with the
- * blocks of those pages and the edges to them, so keep interrupts on.
+ * Context: A writer. Stops the readers only if there is such code. Needs no memory, and takes
+ * time that grows with the blocks of those pages and the edges to them.
  */
 void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last)
 {
 	u64 page = first >> SPT_PAGE_SHIFT, more = (last >> SPT_PAGE_SHIFT) - page;
+	struct spt_tier *tier;
 	u32 i;
 
-	if (more >= cache->page_hash.capacity) {
-		for (i = 0; i < cache->page_hash.capacity; i++)
-			invalidate_chain(cache, chain_head(cache, i), first, last);
-		return;
+	for (tier = cache->tiers; tier < cache->tiers + SPT_NR_TIERS; tier++) {
+		bool all = more >= tier->page_hash.nr;
+
+		for (i = 0; i < (all ? tier->page_hash.nr : more + 1); i++)
+			invalidate_chain(cache, tier, chain_head(tier, all ? i : spt_hash(page + i)),
+					 first, last);
 	}
-	for (i = 0; i <= more; i++)
-		invalidate_chain(cache, chain_head(cache, spt_hash(page + i)), first, last);
 }

@@ -6,49 +6,46 @@
  * Most code stays cold, and costs more to translate than to run. A cold path copies nothing
  * twice: it goes straight on, up to a jump, a call, or a place that a branch leads to.
  */
-#include "block.h"
+#include "../pt/strings.h"
+#include "emit.h"
+#include "profile.h"
+#include "scratch.h"
 
-/* struct spt_block_insn has 32 bits for an offset. */
-#define MAX_DISTANCE	BIT(30)
+/* A path follows a branch only so far from its start, so that any offset after it fits. */
+#define MAX_DISTANCE	(BIT_ULL(SPT_OFFSET_BITS - 1) - SPT_MAX_INSNS * SPT_INSN_MAX)
 #define MAX_EPILOGUE	10
 #define PAGE_BYTES	BIT_ULL(SPT_PAGE_SHIFT)
 #define USER_BITS	47
 #define XSTATE_PKRU	BIT(9)
 
-/* The code that was read last. */
-struct text {
-	u64 ip;
-	size_t size;
-	bool unstable;
-	u8 bytes[SPT_MAX_READ];
-};
-
 /**
  * struct walk - a path that is being chosen
  * @cache: that it is for
  * @path: so far
- * @sides: its conditional branches, bets and returns
- * @max_sides: how many it may have
+ * @text: see &struct spt_text
+ * @max_insns: how many instructions it may have
+ * @max_sides: and how many conditional branches, guards and returns
  * @calls: its calls
  * @laps: how often it has come back to its start
- * @bytes: its size
- * @judged: it has had a branch, which says whether it is cold
+ * @bytes: its size, if it is checked
+ * @zone: of the address filters, in which it starts
+ * @judged: it has had a branch, which says whether it follows the profile
  * @straight: it has the shape of a cold path
  * @join: if so, the nearest place ahead that one of its branches leads to
- * @text: see &struct text
  */
 struct walk {
 	struct spt_cache *cache;
 	struct spt_path *path;
-	unsigned int sides;
+	struct spt_text *text;
+	unsigned int max_insns;
 	unsigned int max_sides;
 	unsigned int calls;
 	unsigned int laps;
 	unsigned int bytes;
+	enum spt_zone zone;
 	bool judged;
 	bool straight;
 	u64 join;
-	struct text text;
 };
 
 static bool is_syscall(const struct spt_insn *insn)
@@ -62,18 +59,40 @@ static bool mask_leaves_out_pkru(const struct spt_path *path)
 	const struct spt_path_insn *next = &path->insns[path->nr];
 
 	return path->nr >= 2 &&
-	       next[-2].bytes[0] == 0xb8 && !(next[-2].insn.imm & XSTATE_PKRU) &&	/* mov $x, %eax */
-	       next[-1].bytes[0] == 0x31 && next[-1].bytes[1] == 0xd2;		/* xor %edx, %edx */
+	       next[-2].bytes[0] == 0xb8 &&				/* mov $x, %eax */
+	       !(next[-2].insn.imm & XSTATE_PKRU) &&
+	       next[-1].bytes[0] == 0x31 && next[-1].bytes[1] == 0xd2;	/* xor %edx, %edx */
 }
 
-/* A new PKRU can take away the access that generated code needs to its slots. */
-static bool may_load_pkru(const struct spt_path *path, const struct spt_insn *insn)
+/* A quick test that is true of all that affects_slots() looks for. */
+static bool may_affect_slots(const struct spt_insn *insn)
 {
-	if (insn->encoding != SPT_LEGACY || insn->map != 1)
+	return insn->map ? insn->opcode == 0x01 || (insn->opcode >= 0xa9 && insn->opcode <= 0xb5) :
+			   insn->opcode == 0x8e;
+}
+
+/* Generated code needs GS to lead to its slots, and PKRU to let it at them. */
+static bool affects_slots(const struct spt_path *path, const struct spt_insn *insn)
+{
+	unsigned int digit = insn->modrm >> 3 & 7;
+
+	if (insn->encoding != SPT_LEGACY)
 		return false;
-	if (insn->opcode == 0xae && insn->flags & SPT_INSN_MEM && (insn->modrm >> 3 & 7) == 5)
-		return !mask_leaves_out_pkru(path);			/* XRSTOR */
-	return insn->opcode == 0x01 && insn->modrm == 0xef;		/* WRPKRU */
+	switch (insn->map << 8 | insn->opcode) {
+	case 0x8e:		/* MOV to a segment register */
+		return digit == SPT_GS;
+	case 0x101:		/* WRPKRU */
+		return insn->modrm == 0xef;
+	case 0x1a9:		/* POP GS */
+	case 0x1b5:		/* LGS */
+		return true;
+	case 0x1ae:		/* XRSTOR; RDGSBASE and WRGSBASE */
+		if (insn->flags & SPT_INSN_MEM)
+			return digit == 5 && !mask_leaves_out_pkru(path);
+		return digit == 1 || digit == 3;
+	default:
+		return false;
+	}
 }
 
 static bool can_translate(const struct spt_path *path, const struct spt_insn *insn)
@@ -81,10 +100,12 @@ static bool can_translate(const struct spt_path *path, const struct spt_insn *in
 	/* The emitter cannot rewrite these prefixes. */
 	if (insn->flags & SPT_INSN_APX)
 		return false;
+	if (insn->seg == SPT_GS && !spt_can_emit_gs_operand(insn))
+		return false;
 
 	switch (insn->class) {
 	case SPT_PLAIN:
-		return !may_load_pkru(path, insn);
+		return !affects_slots(path, insn);
 	case SPT_PUSHF:
 	case SPT_RDTSC:
 		return true;
@@ -124,15 +145,16 @@ static unsigned int own_frames(const struct spt_frames *frames)
 
 static bool has_room_for(struct walk *walk, const struct spt_insn *insn)
 {
-	/* A twin has to fit in a piece with both kinds of check. */
-	unsigned int most = SPT_MAX_CHECKED_INSNS / (walk->cache->config.countdown ? 2 : 1);
 	const struct spt_frames *frames = &walk->path->frames;
 
-	walk->bytes += insn->len;
-	if (walk->path->checked && (walk->bytes > SPT_MAX_CHECKED_BYTES || walk->path->nr == most))
-		return false;
-	if (insn->class == SPT_JCC || insn->class == SPT_LOOP)
-		return walk->sides++ < walk->max_sides;
+	/* Its code is so long that it counts twice. */
+	if (insn->seg == SPT_GS)
+		walk->max_insns--;
+	if (insn->class == SPT_JCC || insn->class == SPT_LOOP) {
+		if (walk->path->nr_sides == walk->max_sides)
+			return false;
+		walk->path->nr_sides++;
+	}
 	if (spt_is_call(insn))
 		return walk->calls++ < SPT_MAX_CALLS && frames->nr < SPT_MAX_FRAMES &&
 		       own_frames(frames) < SPT_MAX_OPEN_CALLS;
@@ -145,8 +167,8 @@ static bool another_lap_fits(struct walk *walk)
 	unsigned int laps = ++walk->laps;
 
 	return !walk->path->checked &&
-	       walk->path->nr * (laps + 1) <= spt_config_max_insns(&walk->cache->config) * laps &&
-	       walk->sides * (laps + 1) <= walk->max_sides * laps &&
+	       walk->path->nr * (laps + 1) <= walk->max_insns * laps &&
+	       walk->path->nr_sides * (laps + 1) <= walk->max_sides * laps &&
 	       walk->calls * (laps + 1) <= SPT_MAX_CALLS * laps;
 }
 
@@ -160,15 +182,20 @@ static unsigned int index_on_path(const struct spt_path *path, u64 ip)
 	return i;
 }
 
+static bool is_within(const struct spt_path *path, u64 ip, u64 distance)
+{
+	return ip - path->ip + distance < 2 * distance;
+}
+
 /* Should the path go on at the target of the branch that was just added? */
 static bool follow_branch(struct walk *walk, const struct spt_path_insn *branch)
 {
 	const struct spt_path *path = walk->path;
 
-	if (walk->straight)
+	if (walk->straight || !is_within(path, path->end_ip, MAX_DISTANCE))
 		return false;
 	if (path->end_ip == path->ip)
-		return !path->sequel && another_lap_fits(walk);
+		return !path->continuation && another_lap_fits(walk);
 	if (branch->insn.class != SPT_JCC || branch->insn.imm >= 0)
 		return true;
 	/* A branch backwards may close a loop, which is better off in a block of its own. */
@@ -176,7 +203,7 @@ static bool follow_branch(struct walk *walk, const struct spt_path_insn *branch)
 	       index_on_path(path, path->end_ip) == path->nr;
 }
 
-/* A branch leaves a straight path. Returns false if that has to end before it, at a loop's head. */
+/* A branch leaves a straight path. Returns false if that has to end earlier, at a loop's head. */
 static bool note_join(struct walk *walk, u64 target)
 {
 	struct spt_path *path = walk->path;
@@ -200,11 +227,11 @@ static bool returns_at_once(struct spt_cache *cache, u64 ip)
 {
 	struct spt_insn insn;
 	u8 bytes[SPT_INSN_MAX];
-	bool unstable = false;
+	struct spt_origin origin = {};
 	unsigned int i;
 
 	for (i = 0; i < MAX_EPILOGUE; i++, ip += insn.len) {
-		size_t size = spt_host_read(cache, ip, bytes, sizeof(bytes), &unstable);
+		size_t size = spt_host_read(cache, ip, bytes, sizeof(bytes), &origin);
 
 		if (spt_insn_decode(&insn, bytes, size, SPT_MODE_64))
 			return false;
@@ -233,48 +260,49 @@ static bool likely_taken(const struct walk *walk, const struct spt_path_insn *br
 }
 
 /*
- * Can the branch that was just added have a bet? If that is lost, the branch starts a block
+ * Can the branch that was just added have a guard? If that fails, the branch starts a block
  * of its own, where it has none, and loads its target again.
  */
-static bool can_bet(const struct walk *walk)
+static bool can_guard(const struct walk *walk)
 {
-	return !walk->straight && walk->path->nr > 1 && walk->sides < walk->max_sides &&
+	return !walk->straight && walk->path->nr > 1 && walk->path->nr_sides < walk->max_sides &&
 	       !walk->cache->config.has_watchpoint;
 }
 
 /*
  * With address filters, an entry for an indirect branch has the target from a register. Only a
- * landing can log a string with a far TIP.
+ * lookup can log a far TIP.
  */
 static bool can_end_predicted(const struct walk *walk, u64 target)
 {
 	const struct spt_cache_config *config = &walk->cache->config;
 
-	if (config->mode == SPT_LOG_STRINGS && spt_region(target) != spt_region(walk->path->ip))
+	if (!is_within(walk->path, target, BIT_ULL(SPT_DISTANCE_BITS - 1)) ||
+	    (walk->cache->format.has_tips && spt_region(target) != spt_region(walk->path->ip)))
 		return false;
-	return can_bet(walk) && !(walk->path->traced && spt_ranges_filter(&config->ranges));
+	return can_guard(walk) && !(walk->path->traced && spt_ranges_filter(&config->ranges));
 }
 
-/* Bet that a return goes back to the newest open call. Returns false if the path ends. */
+/* Predict that a return goes back to the newest open call. Returns false if the path ends. */
 static bool add_return(struct walk *walk, const struct spt_insn *ret)
 {
 	const struct spt_cache_config *config = &walk->cache->config;
 	struct spt_path *path = walk->path;
 
-	path->end = SPT_END_INDIRECT;
+	path->end = SPT_EDGE_INDIRECT;
 	if (!path->frames.nr || ret->imm)
 		return false;
 	/* A summary has no room for a TIP or a time in the middle. */
-	if (can_bet(walk) && own_frames(&path->frames) &&
+	if (can_guard(walk) && own_frames(&path->frames) &&
 	    (!path->traced || (config->retcomp && config->time != SPT_TIME_FINE)))
-		path->end = SPT_END_DIRECT;
+		path->end = SPT_EDGE_DIRECT;
 	else if (can_end_predicted(walk, path->frames.frame[path->frames.nr - 1].ip))
-		path->end = SPT_END_PREDICTED;
+		path->end = SPT_EDGE_PREDICTED;
 	else
 		return false;
-	walk->sides++;
+	path->nr_sides++;
 	path->end_ip = spt_frames_return(path);
-	return path->end == SPT_END_DIRECT;
+	return path->end == SPT_EDGE_DIRECT;
 }
 
 /* A branch through a fixed address, as in the GOT, mostly goes where that points now. */
@@ -284,7 +312,7 @@ static void add_indirect(struct walk *walk, const struct spt_path_insn *orig)
 	struct spt_path *path = walk->path;
 	u64 target;
 
-	path->end = SPT_END_INDIRECT;
+	path->end = SPT_EDGE_INDIRECT;
 	if (!(insn->flags & SPT_INSN_RIPREL) || insn->addr_bytes != 8 || insn->seg != SPT_NO_REG ||
 	    walk->cache->config.has_watchpoint)
 		return;
@@ -294,19 +322,17 @@ static void add_indirect(struct walk *walk, const struct spt_path_insn *orig)
 	path->likely_target = target;
 	if (!can_end_predicted(walk, target))
 		return;
-	path->end = SPT_END_PREDICTED;
+	path->end = SPT_EDGE_PREDICTED;
 	path->end_ip = target;
+	path->nr_sides++;
 }
 
-/* A path is hot if the profile has seen its first branch. */
 static void judge(struct walk *walk, const struct spt_path_insn *branch)
 {
-	struct spt_bias bias = spt_profile_bias(walk->cache, branch->ip);
-
 	walk->judged = true;
-	walk->path->cold = !bias.taken && !bias.not_taken;
+	walk->path->profiled = spt_profile_is_hot(walk->cache, branch->ip);
 	/* Code that counts its exits is there because the program is busy. */
-	walk->straight = walk->path->cold && !walk->cache->profile.counts_exits;
+	walk->straight = !walk->path->profiled && !walk->cache->profile.counting;
 }
 
 /* Add the instruction just read. Returns false if the path ends with it. */
@@ -317,10 +343,7 @@ static bool add_insn(struct walk *walk, struct spt_path_insn *orig)
 
 	path->nr++;
 	path->end_ip = spt_address_after(orig);
-	orig->taken = false;
-	orig->certain = false;
-	orig->in_leaf = false;
-	if (insn->class != SPT_RET)
+	if (insn->class != SPT_RET && (path->frames.nr || spt_is_call(insn)))
 		spt_frames_step(path);
 	if (insn->class == SPT_PLAIN || insn->class == SPT_PUSHF)
 		return true;
@@ -350,106 +373,166 @@ static bool add_insn(struct walk *walk, struct spt_path_insn *orig)
 	}
 }
 
-/*
- * Read the instruction at @orig->ip. Returns how many bytes there are. Only a read that ends
- * in its first page is shared by several instructions, as the next may be more or less stable.
- */
-static size_t fetch(struct walk *walk, struct spt_path_insn *orig)
+/* Only a read that ends in its first page serves several instructions: the next may differ. */
+static void read_text(struct spt_cache *cache, struct spt_text *text, u64 ip)
 {
-	struct text *text = &walk->text;
-	u64 offset = orig->ip - text->ip;
+	size_t in_page = PAGE_BYTES - ip % PAGE_BYTES;
+	size_t size = in_page < SPT_INSN_MAX ? SPT_INSN_MAX : min_t(size_t, in_page, SPT_MAX_READ);
 
-	if (offset > text->size || text->size - offset < SPT_INSN_MAX) {
-		size_t in_page = PAGE_BYTES - orig->ip % PAGE_BYTES;
-		size_t size = in_page < SPT_INSN_MAX ? SPT_INSN_MAX : min(in_page, sizeof(text->bytes));
-
-		text->ip = orig->ip;
-		text->unstable = false;
-		text->size = spt_host_read(walk->cache, text->ip, text->bytes, size,
-					   &text->unstable);
-		offset = 0;
-	}
-	__builtin_memcpy(orig->bytes, text->bytes + offset, SPT_INSN_MAX);
-	return min(text->size - (size_t)offset, (size_t)SPT_INSN_MAX);
+	text->ip = ip;
+	text->origin = (struct spt_origin){};
+	text->size = spt_host_read(cache, ip, text->bytes, size, &text->origin);
 }
 
-static bool can_go_on(const struct walk *walk, enum spt_zone zone)
+/* Read and decode the instruction at the end of the path. Returns as spt_insn_decode() does. */
+static __always_inline int fetch(struct walk *walk, struct spt_path_insn *orig, u64 ip)
+{
+	struct spt_text *text = walk->text;
+	u64 offset = ip - text->ip;
+
+	if (unlikely(offset > text->size || text->size - offset < SPT_INSN_MAX)) {
+		read_text(walk->cache, text, ip);
+		offset = 0;
+	}
+	orig->ip = ip;
+	orig->verbatim = false;
+	orig->taken = false;
+	orig->certain = false;
+	orig->in_leaf = false;
+	__builtin_memcpy(orig->bytes, text->bytes + offset, SPT_INSN_BUFFER);
+	return spt_insn_decode(&orig->insn, text->bytes + offset, text->size - offset, SPT_MODE_64);
+}
+
+static bool config_stops_at(const struct walk *walk, u64 ip)
 {
 	const struct spt_cache_config *config = &walk->cache->config;
-	const struct spt_path *path = walk->path;
-	u64 ip = path->end_ip;
 
-	if (path->nr == spt_config_max_insns(config) ||
-	    ip - path->ip + MAX_DISTANCE >= 2 * MAX_DISTANCE || spt_config_breaks_at(config, ip) ||
-	    (config->ranges.nr && spt_ranges_zone(&config->ranges, ip) != zone))
+	return spt_config_breaks_at(config, ip) || walk->zone == SPT_ZONE_STOP ||
+	       spt_ranges_zone(&config->ranges, ip) != walk->zone;
+}
+
+static __always_inline bool at_join(const struct walk *walk, u64 ip)
+{
+	const struct spt_tier *cold = &walk->cache->tiers[SPT_COLD];
+
+	return ip == walk->join ||
+	       (spt_block_may_start(cold, ip) && spt_block_find(cold, ip, SPT_ENTRY_ANY));
+}
+
+/* The first instruction says what kind of memory the path is from. */
+static void take_origin(struct walk *walk)
+{
+	struct spt_path *path = walk->path;
+
+	path->segment = walk->text->origin.segment;
+	path->checked = walk->text->origin.unstable;
+	/* A countdown copy has to fit in a fragment with both kinds of check. */
+	if (path->checked)
+		walk->max_insns = SPT_MAX_CHECKED_INSNS / (walk->cache->config.countdown ? 2 : 1);
+}
+
+/* Any instruction but the most common kind. Returns false if the path ends before or with it. */
+static bool add_other(struct walk *walk, struct spt_path_insn *orig)
+{
+	const struct spt_insn *insn = &orig->insn;
+	struct spt_path *path = walk->path;
+
+	if (walk->cache->config.has_watchpoint && would_repeat_watchpoint(insn, path->checked))
 		return false;
-	return !walk->straight || !path->nr || (ip != walk->join && !spt_block_find(walk->cache, ip));
+	if (path->checked) {
+		walk->bytes += insn->len;
+		if (walk->bytes > SPT_MAX_CHECKED_BYTES)
+			return false;
+	} else if (is_syscall(insn) && walk->cache->has_wrgsbase) {
+		/* The exit jumps to the SYSCALL unchecked, so that must not be able to change. */
+		path->end = SPT_EDGE_SYSCALL;
+		return false;
+	}
+	return can_translate(path, insn) && has_room_for(walk, insn) && add_insn(walk, orig) &&
+	       is_within(path, path->end_ip, MAX_DISTANCE);
+}
+
+static bool is_verbatim(const struct spt_insn *insn)
+{
+	return insn->class == SPT_PLAIN && !(insn->flags & SPT_INSN_RIPREL) &&
+	       !(insn->regs & BIT(SPT_LOG_REG)) && insn->seg != SPT_GS && !may_affect_slots(insn);
+}
+
+static int add_insns(struct walk *walk)
+{
+	const struct spt_cache_config *config = &walk->cache->config;
+	bool has_stops = config->breakpoints[0] || config->ranges.nr;
+	const struct spt_origin *origin = &walk->text->origin;
+	struct spt_path *path = walk->path;
+
+	while (!has_stops || !config_stops_at(walk, path->end_ip)) {
+		struct spt_path_insn *orig = &path->insns[path->nr];
+		int err = fetch(walk, orig, path->end_ip);
+
+		if (!path->nr) {
+			if (err == -ENODATA)
+				return -EFAULT;
+			take_origin(walk);
+		}
+		if (err || origin->unstable != path->checked ||
+		    (origin->segment != path->segment && !path->profiled))
+			break;
+		if (is_verbatim(&orig->insn) && !path->checked) {
+			orig->verbatim = true;
+			path->nr++;
+			path->end_ip += orig->insn.len;
+			if (path->frames.nr)
+				spt_frames_step(path);
+		} else if (!add_other(walk, orig)) {
+			break;
+		}
+		if (path->nr >= walk->max_insns || (walk->straight && at_join(walk, path->end_ip)))
+			break;
+	}
+	return 0;
 }
 
 /**
  * spt_path_choose() - read the instructions for a new block
  * @cache: the cache
  * @path: gets them; none, if the first has to run in place
- * @ip: where the block starts
- * @entry: SPT_ENTRY_*
- * @sequel: @path is one that ended with SPT_END_PREDICTED at @ip; keep its open calls
+ * @heat: which tier it is for
  *
- * Context: Under spt_cache_translate(). May sleep in spt_host_read().
  * Return: 0, or -EFAULT if the first instruction cannot be read.
  */
-int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, u8 entry,
-		    bool sequel)
+int spt_path_choose(struct spt_cache *cache, struct spt_path *path, enum spt_heat heat)
 {
-	const struct spt_cache_config *config = &cache->config;
-	enum spt_zone zone = spt_ranges_zone(&config->ranges, ip);
 	struct walk walk = {
 		.cache = cache,
 		.path = path,
-		.straight = !cache->biases.items && !cache->profile.counts_exits,
-		.max_sides = entry & SPT_ENTRY_TIP ? SPT_MAX_TNT_AFTER_TIP : SPT_MAX_SIDES,
+		.text = &cache->scratch->text,
+		.max_insns = cache->format.max_insns,
+		.max_sides = path->entry & SPT_ENTRY_TIP ? SPT_MAX_TNT_AFTER_TIP : SPT_MAX_SIDES,
+		.zone = spt_ranges_zone(&cache->config.ranges, path->ip),
+		.judged = heat == SPT_MAKE_COLD,
+		.straight = heat == SPT_MAKE_COLD,
 		.join = ~0ULL,
 	};
+	int err;
 
-	path->ip = ip;
-	path->end_ip = ip;
+	path->end_ip = path->ip;
 	path->likely_target = 0;
-	path->end = SPT_END_DIRECT;
+	path->end = SPT_EDGE_DIRECT;
 	path->nr = 0;
+	path->nr_sides = 0;
+	path->segment = 0;
 	path->checked = false;
-	path->traced = spt_config_has_packets(config) && zone == SPT_ZONE_TRACED;
-	path->cold = walk.straight;
-	path->sequel = sequel;
-	path->entry = entry;
-	if (!path->sequel)
+	path->traced = cache->format.packets && walk.zone == SPT_ZONE_TRACED;
+	path->profiled = false;
+	if (!path->continuation)
 		path->frames.nr = 0;
 
-	while (zone != SPT_ZONE_STOP && can_go_on(&walk, zone)) {
-		struct spt_path_insn *orig = &path->insns[path->nr];
-		bool unstable;
-		int err;
-
-		orig->ip = path->end_ip;
-		err = spt_insn_decode(&orig->insn, orig->bytes, fetch(&walk, orig), SPT_MODE_64);
-		unstable = walk.text.unstable;
-		if (!path->nr && err == -ENODATA)
-			return -EFAULT;
-		if (!path->nr)
-			path->checked = unstable;
-		if (err || unstable != path->checked)
-			break;
-
-		if (config->has_watchpoint && would_repeat_watchpoint(&orig->insn, unstable))
-			break;
-		/* The exit jumps to the SYSCALL unchecked, so that must not be able to change. */
-		if (is_syscall(&orig->insn) && !unstable) {
-			path->end = SPT_END_SYSCALL;
-			break;
-		}
-		if (!can_translate(path, &orig->insn) || !has_room_for(&walk, &orig->insn) ||
-		    !add_insn(&walk, orig))
-			break;
-	}
-	if (path->end == SPT_END_PREDICTED)
+	err = add_insns(&walk);
+	if (path->end == SPT_EDGE_PREDICTED)
 		spt_frames_hand_on(path);
-	return 0;
+	path->tier = (heat == SPT_MAKE_HOT || path->profiled) && !spt_path_in_place(path) ?
+		     SPT_HOT : SPT_COLD;
+	if (path->tier == SPT_COLD)
+		path->entry = 0;
+	return err;
 }

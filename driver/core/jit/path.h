@@ -3,23 +3,23 @@
 #ifndef SOFTPT_JIT_PATH_H
 #define SOFTPT_JIT_PATH_H
 
-#include "../flow/log.h"
-#include "cache.h"
+#include "block.h"
 
+#define SPT_PAGE_SHIFT		12
 #define SPT_MAX_CALLS		4
 #define SPT_MAX_FRAMES		4
 #define SPT_MAX_CHECKED_INSNS	64
 #define SPT_MAX_CHECKED_BYTES	256
 
-/* What a block expects of the ways to it. There can be a block at one address for each mix. */
-#define SPT_ENTRY_TIP		BIT(0)	/* its strings start with a near TIP */
-#define SPT_ENTRY_LANDED	BIT(1)	/* the registers of a lookup are still borrowed */
+/* An instruction is copied with a few bytes too many, which is quicker. */
+#define SPT_INSN_BUFFER		16
 
-enum spt_path_end {
-	SPT_END_DIRECT,		/* it goes on at @end_ip */
-	SPT_END_INDIRECT,	/* the last instruction picks a target */
-	SPT_END_PREDICTED,	/* it does, and the path bets on @end_ip */
-	SPT_END_SYSCALL,	/* there is a SYSCALL at @end_ip */
+/* The program's code from @ip on. One read serves many instructions, even of several blocks. */
+struct spt_text {
+	u64 ip;
+	size_t size;
+	struct spt_origin origin;
+	u8 bytes[SPT_MAX_READ + SPT_INSN_BUFFER];
 };
 
 /**
@@ -27,14 +27,16 @@ enum spt_path_end {
  * @ip: its address
  * @insn: decoded
  * @bytes: its code
- * @taken: the way that the path follows
+ * @verbatim: it is no branch, and needs no change to run in the cache
+ * @taken: the path follows it to its target
  * @certain: a return whose address nothing on the path can have changed
  * @in_leaf: it lies between such a return and its call, or is that return
  */
 struct spt_path_insn {
 	u64 ip;
 	struct spt_insn insn;
-	u8 bytes[SPT_INSN_MAX];
+	u8 bytes[SPT_INSN_BUFFER];
+	bool verbatim;
 	bool taken;
 	bool certain;
 	bool in_leaf;
@@ -61,32 +63,47 @@ struct spt_frames {
 	struct spt_frame frame[SPT_MAX_FRAMES];
 };
 
+enum spt_heat {
+	SPT_MAKE_COLD,
+	SPT_MAKE_HOT,
+	SPT_ASK_PROFILE,	/* hot if the profile has often seen its first branch */
+};
+
 /**
  * struct spt_path - the instructions chosen for a block
  * @ip: where it starts
- * @end_ip: see &enum spt_path_end
- * @likely_target: of the branch of SPT_END_INDIRECT, or 0
- * @end: how it ends
+ * @entry: SPT_ENTRY_*; only a hot block keeps them
+ * @continuation: the last path ended with SPT_EDGE_PREDICTED at @ip, and its @frames are valid
+ * @end_ip: where it goes on, unless it ends with SPT_EDGE_INDIRECT
+ * @likely_target: if it does, a guess or 0
+ * @end: the kind of its last edge
  * @nr: how many of @insns
+ * @nr_sides: at least as many as it has edges off the path
+ * @tier: an enum spt_tier_id
+ * @segment: that all of it was read from, if it is cold
  * @checked: as in &struct spt_block
  * @traced: likewise
- * @cold: likewise
- * @sequel: likewise
- * @entry: likewise
+ * @profiled: it follows the profile
  * @frames: at its end
  * @insns: in the order in which they run
+ *
+ * The caller of spt_path_choose() sets the first three.
  */
 struct spt_path {
 	u64 ip;
+	u8 entry;
+	bool continuation;
+
 	u64 end_ip;
 	u64 likely_target;
-	enum spt_path_end end;
+	enum spt_edge_kind end;
 	unsigned int nr;
+	unsigned int nr_sides;
+	u8 tier;
+	u8 segment;
 	bool checked;
 	bool traced;
-	bool cold;
-	bool sequel;
-	u8 entry;
+	bool profiled;
 	struct spt_frames frames;
 	struct spt_path_insn insns[SPT_MAX_INSNS];
 };
@@ -104,12 +121,11 @@ static inline bool spt_is_call(const struct spt_insn *insn)
 /* Not even the first instruction can be translated. */
 static inline bool spt_path_in_place(const struct spt_path *path)
 {
-	return !path->nr && path->end == SPT_END_DIRECT;
+	return !path->nr && path->end == SPT_EDGE_DIRECT;
 }
 
 /* path.c */
-int spt_path_choose(struct spt_cache *cache, struct spt_path *path, u64 ip, u8 entry,
-		    bool sequel);
+int spt_path_choose(struct spt_cache *cache, struct spt_path *path, enum spt_heat heat);
 
 /* frames.c */
 void spt_frames_step(struct spt_path *path);

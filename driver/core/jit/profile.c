@@ -1,227 +1,148 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Learns from the log which way each branch tends to go. Once a program has run
- * for long enough to pay for it, its code is translated again along those ways.
+ * The readers' part of the profile: counts some entries of their logs against the exits, and says
+ * when promote.c has enough to go on. The program can forge any of it, and readers race to update
+ * it. Either costs only that program speed.
  *
- * A tally has no log, and must cause no faults. So for a short while its code is made to
- * count each exit instead, in the pages of the log.
+ * A tally has no log, and must cause no faults. So for a short while its hot tier is filled with
+ * code that counts each exit instead.
  */
-#include "block.h"
+#include "format.h"
+#include "profile.h"
 
-/* The first entries of a log stand for all of it: one for so many bytes, up to a limit. */
-#define LOG_PER_SAMPLE	512
-#define MAX_SAMPLES	24
-/* A shorter log is mostly traps, which translating again would only add to. */
-#define MIN_LOG		2048
-/* What the hottest exit adds to a bias. */
-#define MAX_WEIGHT	8191
-#define MAX_BIAS	0xffff
-#define BIAS_WAYS	4
+/* The first entries of a log stand for all of it: one for so many, up to a limit. */
+#define ENTRIES_PER_SAMPLE	128
+#define MAX_SAMPLES		32
+/* A context adds its work to the cache's, which all CPUs share, once it is this part of that. */
+#define REPORT_SHARE		4096
+#define MIN_REPORT		2048
 
-/* As much log as takes longer to write and drain than an instruction takes to translate. */
-#define LOG_PER_INSN	256
-/* A log that is drained from summaries takes about so many times as long. */
-#define SUMMARY_COST	8
-/* Exits are counted for a part of that. */
-#define COUNTING_SHARE	2
-/* Cold code is worth a new start once it has had this part of the whole run. */
-#define COLD_SHARE	8
+/* Cold code loses about an instruction for each unit of work. A promotion costs these: */
+#define PROMOTION_WORK		(4 << 20)
+#define WORK_PER_BLOCK		512	/* to look at each block, several times over */
+#define WORK_PER_INSN		256	/* to translate an instruction */
+/* It also waits until cold code has had this part of the whole run. */
+#define COLD_SHARE		64
+/* The hot tier is made anew each time that the run has become so many times as long. */
+#define REBUILD_FACTOR		8
 
-static unsigned int bias_total(const struct spt_bias *bias)
+static u64 translation_work(const struct spt_cache *cache, enum spt_tier_id id)
 {
-	return bias->taken + bias->not_taken;
+	return (u64)READ_ONCE(cache->tiers[id].insns.nr) * WORK_PER_INSN;
 }
 
-/* The entry for the branch at @ip, or else the one that has least to lose. */
-static struct spt_bias *find_bias(const struct spt_cache *cache, u64 ip, u16 *tag)
-{
-	u32 i, hash = spt_hash(ip);
-	struct spt_bias *set = (struct spt_bias *)cache->biases.items +
-			       (hash & (SPT_NR_BIASES - BIAS_WAYS));
-	struct spt_bias *least = set;
-
-	*tag = hash >> 16;
-	for (i = 0; i < BIAS_WAYS; i++) {
-		if (set[i].tag == *tag)
-			return &set[i];
-		if (bias_total(&set[i]) < bias_total(least))
-			least = &set[i];
-	}
-	return least;
-}
-
-/**
- * spt_profile_bias() - how a branch has lately gone
- * @cache: the cache
- * @ip: of the branch
- *
- * Context: Any.
- * Return: its counts, which are both 0 if it was not seen.
- */
-struct spt_bias spt_profile_bias(const struct spt_cache *cache, u64 ip)
-{
-	const struct spt_bias *bias;
-	u16 tag;
-
-	if (!cache->biases.nr)
-		return (struct spt_bias){};
-	bias = find_bias(cache, ip, &tag);
-	return bias->tag == tag ? *bias : (struct spt_bias){};
-}
-
-/**
- * spt_profile_note() - add to the bias of a branch
- * @cache: after spt_reserve_biases()
- * @ip: of the branch
- * @taken: the way that it went
- * @weight: how often; less than 32,768
- *
- * Context: Under spt_cache_translate().
- */
-void spt_profile_note(struct spt_cache *cache, u64 ip, bool taken, unsigned int weight)
-{
-	u16 tag;
-	struct spt_bias *bias = find_bias(cache, ip, &tag);
-
-	if (bias->tag != tag) {
-		if (bias_total(bias) > weight)
-			return;
-		*bias = (struct spt_bias){ .tag = tag };
-	}
-	if (max(bias->taken, bias->not_taken) + weight > MAX_BIAS) {
-		bias->taken /= 2;
-		bias->not_taken /= 2;
-	}
-	if (taken)
-		bias->taken += weight;
-	else
-		bias->not_taken += weight;
-}
-
-static void learn_from_exit(struct spt_cache *cache, const struct spt_exit *exit,
-			    unsigned int weight)
-{
-	const struct spt_stretch stretch = {
-		.insns = (struct spt_block_insn *)cache->insns.items + exit->insns,
-		.ip = exit->ip,
-		.nr = exit->nr_insns,
-		.side = exit->side,
-	};
-	unsigned int i;
-
-	for (i = 0; i < stretch.nr; i++) {
-		enum spt_transfer transfer = spt_stretch_insn(&stretch, i).transfer;
-
-		if (transfer != SPT_FLOW_NONE)
-			spt_profile_note(cache, spt_stretch_ip(&stretch, i),
-					 transfer != SPT_FLOW_NOT_TAKEN, weight);
-	}
-}
-
-/* The program can forge the counts, even now, which costs only that program speed. */
-static void collect_counts(struct spt_cache *cache)
-{
-	const u32 *counts = (const u32 *)cache->log;
-	u32 i;
-
-	for (i = 0; i < min(cache->exits.nr, SPT_COUNTED_EXITS); i++)
-		spt_exit(cache, i)->hits += READ_ONCE(counts[i]);
-}
-
-/* What is older counts for less, but a branch that was ever seen stays known. */
-static void fade_biases(struct spt_cache *cache)
-{
-	struct spt_bias *bias = cache->biases.items, *end = bias + cache->biases.nr;
-
-	for (; bias < end; bias++) {
-		bias->taken = (bias->taken + 7) / 8;
-		bias->not_taken = (bias->not_taken + 7) / 8;
-	}
-}
-
-static void learn_from_hits(struct spt_cache *cache)
-{
-	u32 i, most = 0;
-
-	for (i = 0; i < cache->exits.nr; i++)
-		most = max(most, spt_exit(cache, i)->hits);
-	if (!most || !spt_reserve_biases(cache))
-		return;
-	fade_biases(cache);
-	for (i = 0; i < cache->exits.nr; i++) {
-		const struct spt_exit *exit = spt_exit(cache, i);
-
-		if (exit->hits)
-			learn_from_exit(cache, exit, (u64)exit->hits * MAX_WEIGHT / most + 1);
-	}
-}
-
-/**
- * spt_profile_learn() - note some of the exits in a log
- * @cache: the cache
- * @log: may be forged, which costs only that program speed
- *
- * Context: Under spt_cache_leave().
- */
-void spt_profile_learn(struct spt_cache *cache, const struct spt_log *log)
-{
-	struct spt_profile *profile = &cache->profile;
-	struct spt_log_reader reader = log->entries;
-	u32 size = reader.end - reader.pos, samples, share;
-
-	/* About four instructions take as long as a byte of log. */
-	profile->logged += (u32)log->tally / 4;
-	if (profile->in_cold_code)
-		profile->logged_cold += (u32)log->tally / 4;
-	profile->in_cold_code = false;
-	if (size < MIN_LOG)
-		return;
-
-	samples = min(size / LOG_PER_SAMPLE, (u32)MAX_SAMPLES);
-	if (!log->words)
-		size *= SUMMARY_COST;
-	profile->logged += size;
-	for (share = size / samples; samples; samples--) {
-		struct spt_exit *exit = spt_exit(cache, spt_log_peek(&reader) - spt_exit(cache, 0));
-
-		exit->hits += share / LOG_PER_SAMPLE;
-		profile->logged_cold += exit->cold ? share : 0;
-		reader.pos += SPT_LOG_ENTRY_MIN + exit->extra;
-	}
-}
-
-/**
- * spt_profile_ripe() - would translating everything again pay off?
- * @cache: the cache
- *
- * Context: Any.
- * Return: true once the run is long for its code, and either eight times as long as the last
- * time, or much of it since has been in cold code.
- */
-bool spt_profile_ripe(const struct spt_cache *cache)
+/* Would hot code that follows the whole profile so far pay for itself? */
+bool spt_rebuild_is_due(const struct spt_cache *cache)
 {
 	const struct spt_profile *profile = &cache->profile;
-	u64 cost = (u64)cache->insns.nr * LOG_PER_INSN;
 
-	if (profile->counts_exits)
-		return profile->logged > profile->logged_before + cost / COUNTING_SHARE;
-	return profile->logged > profile->logged_before * 8 + cost ||
-	       profile->logged_cold > profile->logged_before / COLD_SHARE + cost;
+	return READ_ONCE(profile->work) >
+	       profile->rebuilt_at * REBUILD_FACTOR + 4 * translation_work(cache, SPT_HOT);
+}
+
+static bool promotion_is_due(const struct spt_cache *cache, u64 work, u64 cold_work)
+{
+	const struct spt_profile *profile = &cache->profile;
+	u64 cost = PROMOTION_WORK +
+		   (u64)READ_ONCE(cache->tiers[SPT_COLD].blocks.nr) * WORK_PER_BLOCK;
+
+	if (profile->counting)
+		return work > profile->rebuilt_at + cost / 4 + translation_work(cache, SPT_HOT) / 2;
+	/* All that runs is translated twice more, and a tally's cold code is not much slower. */
+	if (cache->format.is_tally) {
+		cost += translation_work(cache, SPT_COLD) + translation_work(cache, SPT_HOT);
+		return work > profile->rebuilt_at * REBUILD_FACTOR + cost ||
+		       cold_work > profile->rebuilt_at / REBUILD_FACTOR + cost;
+	}
+	return cold_work > cost + work / COLD_SHARE ||
+	       (profile->biases.nr && spt_rebuild_is_due(cache));
+}
+
+static void add_hits(const struct spt_tier *tier, u32 index, u32 hits)
+{
+	struct spt_exit *exit;
+
+	index = spt_index_or_zero(index, spt_array_published(&tier->exits));
+	exit = spt_exit(tier, index);
+	if (index)
+		WRITE_ONCE(exit->hits, READ_ONCE(exit->hits) + hits);
+}
+
+/* Returns the part of @work that was in cold code, to judge by the samples. */
+static u64 sample_log(struct spt_cache *cache, const struct spt_log *log, u64 work)
+{
+	u32 size, samples = 0, cold = 0;
+	const u8 *pos = log->start;
+
+	do {
+		u32 name = spt_log_name(pos);
+
+		size = cache->format.ops->entry_size(log, name);
+		add_hits(&cache->tiers[name & SPT_NAME_HOT], name >> SPT_NAME_SHIFT, 1);
+		cold += name & SPT_NAME_HOT ? 0 : size;
+		pos += size;
+	} while (size && pos < log->end && ++samples < MAX_SAMPLES &&
+		 (u64)(pos - log->start) * ENTRIES_PER_SAMPLE < work);
+	return pos > log->start ? work * cold / (pos - log->start) : 0;
+}
+
+static void collect_counters(struct spt_cache *cache, struct spt_context *context)
+{
+	const struct spt_tier *hot = &cache->tiers[SPT_HOT];
+	u32 i, nr = min(spt_array_published(&hot->exits), SPT_EXIT_COUNTERS);
+	u32 *counters = context->data + SPT_LOG_OFFSET;
+
+	for (i = 1; i < nr; i++) {
+		struct spt_exit *exit = spt_exit(hot, i);
+
+		WRITE_ONCE(exit->hits, READ_ONCE(exit->hits) + READ_ONCE(counters[i]));
+		counters[i] = 0;
+	}
+}
+
+/* While exits are counted: drop what the context's counters have from before. */
+void spt_profile_enter(const struct spt_cache *cache, struct spt_context *context)
+{
+	if (context->run.round == cache->profile.round)
+		return;
+	context->run.round = cache->profile.round;
+	context->run.work = 0;
+	memset(context->data + SPT_LOG_OFFSET, 0, SPT_LOG_SIZE);
 }
 
 /**
- * spt_profile_harvest() - finish a profile that is ripe, and plan the next
- * @cache: the cache, which the caller empties next
- *
- * Context: Under spt_cache_translate().
+ * spt_profile_sample() - learn from the end of a run
+ * @cache: the cache
+ * @context: with the work of the run added
+ * @log: its last part
+ * @trapped: it ended with a trap, so its log is likely to be of code that runs just once
+ * @in_cold_code: it was interrupted in such code
  */
-void spt_profile_harvest(struct spt_cache *cache)
+void spt_profile_sample(struct spt_cache *cache, struct spt_context *context,
+			const struct spt_log *log, bool trapped, bool in_cold_code)
 {
 	struct spt_profile *profile = &cache->profile;
+	u64 work = context->run.work, cold_work = 0;
 
-	if (profile->counts_exits)
-		collect_counts(cache);
-	learn_from_hits(cache);
-	/* The first code counts nothing: most of it is a program's start, and runs only once. */
-	profile->counts_exits = cache->config.mode == SPT_LOG_TALLY && !profile->counts_exits;
+	if (work < MIN_REPORT || work < READ_ONCE(profile->work) / REPORT_SHARE)
+		return;
+	if (profile->counting) {
+		if (work < spt_array_published(&cache->tiers[SPT_HOT].exits) * 16ULL)
+			return;
+		collect_counters(cache, context);
+	} else if (cache->format.is_tally) {
+		cold_work = in_cold_code ? work : 0;
+	} else if (!trapped && log->start < log->end) {
+		cold_work = sample_log(cache, log, work);
+	} else {
+		return;
+	}
+
+	context->run.work = 0;
+	work += READ_ONCE(profile->work);
+	cold_work += READ_ONCE(profile->cold_work);
+	WRITE_ONCE(profile->work, work);
+	WRITE_ONCE(profile->cold_work, cold_work);
+	if (promotion_is_due(cache, work, cold_work))
+		WRITE_ONCE(profile->due, true);
 }

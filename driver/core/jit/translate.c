@@ -1,187 +1,450 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Makes the code that a thread has found missing, and then what it is likely to miss next. */
-#include "asm.h"
+/*
+ * Makes the code that a thread has found missing, and then what it is likely to miss next.
+ *
+ * New code stays unpublished while the next block may still be written over its last jump. Then
+ * publish() lets readers see its tables, and last makes the one link that leads into it.
+ */
+#include "emit.h"
+#include "link.h"
+#include "lookup.h"
+#include "pages.h"
+#include "profile.h"
+#include "scratch.h"
+#include "tier.h"
+#include "window.h"
 
 /* The work of one call is bounded, as a signal has to wait for it. */
-#define MAX_STEPS	192
-#define MAX_SEQUELS	6
-#define HOT_ALIGNMENT	16
+#define MAX_BRANCHES		256
+#define MAX_CONTINUATIONS	6
+#define HOT_ALIGNMENT		16
 
-/* What takes too long for spt_cache_leave(), where the host may have interrupts off. */
-static void do_deferred_work(struct spt_cache *cache)
+/**
+ * struct plan - what a pending branch needs
+ * @target: the block that it can lead to, or NULL if one has to be made
+ * @heat: which tier that is for
+ * @entry: its SPT_ENTRY_*, if it is hot
+ * @jump_table: it is a lookup, and a hot block would get an entry in the jump table
+ */
+struct plan {
+	struct spt_block *target;
+	enum spt_heat heat;
+	u8 entry;
+	bool jump_table;
+};
+
+static void publish(struct spt_cache *cache)
 {
-	if (spt_profile_ripe(cache)) {
-		spt_profile_harvest(cache);
-		spt_flush(cache);
-	}
-	if (cache->run.changed) {
-		spt_cache_invalidate(cache, cache->run.changed_ip, cache->run.changed_ip);
-		cache->run.changed = false;
+	struct spt_unpublished *new = &cache->scratch->unpublished;
+	struct spt_block *target = spt_block_at(cache, new->target);
+
+	if (!new->target)
+		return;
+	new->target = 0;
+	spt_window_update(cache);
+	spt_tier_publish(&cache->tiers[SPT_COLD]);
+	if (cache->profile.biases.nr)
+		spt_tier_publish(&cache->tiers[SPT_HOT]);
+	if (target->in_place)
+		return;
+
+	if (new->branch.kind == SPT_BY_EDGE) {
+		spt_link_edge(cache, new->branch.from, target);
+		if (new->entry)
+			spt_patch_branch(cache, new->side_jump, new->entry);
+	} else if (new->branch.kind == SPT_BY_LOOKUP) {
+		if (new->entry)
+			spt_jump_table_publish(cache);
+		else
+			spt_targets_add(cache, target);
 	}
 }
 
-/* Write the stub or the landing that @way lacks, if any. */
-static bool emit_way(struct spt_cache *cache, const struct spt_way *way, struct spt_block *target,
-		     bool adjacent)
+/* Returns false if @branch needs nothing. */
+static bool make_plan(struct spt_cache *cache, const struct spt_pending *branch, struct plan *plan)
 {
-	const struct spt_edge *edge = spt_way_is_edge(way) ? spt_edge(cache, way->edge) : NULL;
+	struct spt_block *cold = spt_block_find(&cache->tiers[SPT_COLD], branch->ip, SPT_ENTRY_ANY);
+	const struct spt_edge *edge = NULL;
 
-	/* Unless the code before runs into it, hot code starts where the CPU fetches most of it. */
-	if (!target->cold && !(edge && edge->exit && (!adjacent || edge->jump == cache->code_used)))
-		cache->code_used += -cache->code_used % HOT_ALIGNMENT;
-	if (way->edge == SPT_BY_LOOKUP)
-		return spt_emit_landing(cache, way, target - spt_block(cache, 0), adjacent);
-	return !edge || edge->exit || spt_emit_stub(cache, way->edge);
+	if (branch->kind == SPT_BY_EDGE) {
+		edge = spt_edge_at(cache, branch->from);
+		if (edge->linked)
+			return false;
+	}
+	*plan = (struct plan){ .target = cold, .heat = SPT_MAKE_COLD };
+	if (!cache->profile.biases.nr || (cold && cold->in_place))
+		return true;
+
+	if (branch->kind == SPT_BY_LOOKUP) {
+		enum spt_jump_slot slot = spt_jump_table_find(cache, branch->ip, branch->view);
+		enum spt_tip tip = spt_jump_table_tip(cache, branch->ip, branch->view);
+
+		if (slot == SPT_JUMP_PRESENT)
+			return false;
+		plan->jump_table = slot == SPT_JUMP_FREE;
+		if (plan->jump_table && tip != SPT_TIP_FAR)
+			plan->entry = SPT_ENTRY_LOOKUP | (tip ? SPT_ENTRY_TIP : 0);
+	} else if (edge && edge->kind == SPT_EDGE_PREDICTED && cache->format.has_tips) {
+		/* Nothing but the block itself could supply the TIP. */
+		plan->entry = SPT_ENTRY_TIP;
+		plan->heat = SPT_MAKE_HOT;
+	}
+	/* The host fills the slots, and the drain skips the TIP of a log's first entry. */
+	plan->target = spt_block_find(&cache->tiers[SPT_HOT], branch->ip,
+				      branch->kind == SPT_BY_HOST ? SPT_ENTRY_ANY : plan->entry);
+	if (plan->target || plan->heat == SPT_MAKE_HOT)
+		return true;
+
+	if (cold && spt_block_is_current(cache, cold))
+		plan->target = cold;
+	else if (cold || cache->profile.counting)
+		plan->heat = SPT_MAKE_HOT;
+	else if (branch->kind == SPT_BY_HOST || (branch->from & 1) == SPT_HOT)
+		plan->heat = SPT_ASK_PROFILE;
+	return true;
+}
+
+static void align_hot_code(struct spt_cache *cache)
+{
+	struct spt_tier *hot = &cache->tiers[SPT_HOT];
+
+	hot->code_used = round_up(hot->code_used, HOT_ALIGNMENT);
 }
 
 /*
- * If the code so far ends with the jump of @way, have the next block written over that. When
- * a block is dropped, a jump takes its first bytes back, so each has to keep that many.
+ * Start new code with the stub or the lookup entry that @branch lacks, if any. If @adjacent,
+ * @target has no code yet and gets it next. Returns false if the room was not enough.
  */
-static void drop_last_jump(struct spt_cache *cache, const struct spt_way *way)
+static bool begin_unpublished(struct spt_cache *cache, const struct spt_pending *branch,
+			      const struct plan *plan, struct spt_block *target, bool adjacent)
 {
-	const struct spt_edge *edge = spt_way_is_edge(way) ? spt_edge(cache, way->edge) : NULL;
+	struct spt_unpublished *new = &cache->scratch->unpublished;
 
-	if (edge && edge->jump == cache->code_used &&
-	    edge->jump - spt_block(cache, edge->block)->code >= 2 * X86_JMP_SIZE)
-		cache->code_used -= X86_JMP_SIZE;
+	*new = (struct spt_unpublished){ .branch = *branch, .target = spt_block_ref(cache, target) };
+	if (target->in_place)
+		return true;
+	if (target->tier == SPT_HOT)
+		align_hot_code(cache);
+	if (branch->kind == SPT_BY_EDGE) {
+		struct spt_edge *edge = spt_edge_at(cache, branch->from);
+
+		if (edge->exit)
+			return true;
+		new->entry = cache->tiers[edge->tier].code_used;
+		new->side_jump = edge->jump;
+		return spt_emit_stub(cache, edge);
+	}
+	if (!plan->jump_table || target->tier == SPT_COLD)
+		return true;
+	new->entry = cache->tiers[SPT_HOT].code_used;
+	return spt_jump_table_emit_entry(cache, target, branch->view, adjacent);
 }
 
-static bool connect(struct spt_cache *cache, const struct spt_way *way, struct spt_block *target)
+/* Make the room that @branch needs outside the block of @tier that it will lead to. */
+static bool reserve_link(struct spt_cache *cache, const struct spt_pending *branch,
+			 const struct plan *plan, enum spt_tier_id tier, bool tier_has_room)
 {
-	if (spt_way_is_open(cache, way, target))
+	enum spt_tier_id needed = tier;
+
+	if (branch->kind == SPT_BY_HOST)
 		return true;
-	if (!emit_way(cache, way, target, false))
+	if (branch->kind == SPT_BY_EDGE)
+		needed = branch->from & 1;
+	else if (!plan->jump_table || tier == SPT_COLD)
+		return spt_targets_reserve(cache, branch->ip);
+	return (needed == tier && tier_has_room) || spt_tier_reserve_exit(cache, needed);
+}
+
+static int connect(struct spt_cache *cache, const struct spt_pending *branch,
+		   const struct plan *plan)
+{
+	const struct spt_block *target = plan->target;
+	u32 ref = spt_block_ref(cache, target);
+
+	if (target->in_place || branch->kind == SPT_BY_HOST)
+		return 0;
+	publish(cache);
+	if (!reserve_link(cache, branch, plan, target->tier, false))
+		return -ENOSPC;
+	if (!begin_unpublished(cache, branch, plan, spt_block_at(cache, ref), false))
+		return -EOVERFLOW;
+	return 0;
+}
+
+/* Does the code of @tier end with the jump of @branch, which no thread can have reached? */
+static bool ends_with(const struct spt_cache *cache, const struct spt_tier *tier,
+		      const struct spt_pending *branch)
+{
+	const struct spt_edge *edge = spt_edge_at(cache, branch->from);
+
+	return branch->kind == SPT_BY_EDGE && edge->exit && edge->jump == tier->code_used &&
+	       tier->fragments.nr > tier->fragments.published;
+}
+
+/*
+ * Have @block written over that jump, if it can be. When a block is dropped, a jump takes its
+ * first bytes back, so each has to keep that many. Segments are detached apart.
+ */
+static bool fall_through(struct spt_cache *cache, const struct spt_pending *branch,
+			 const struct spt_block *block)
+{
+	struct spt_tier *tier = &cache->tiers[block->tier];
+	struct spt_edge *edge = spt_edge_at(cache, branch->from);
+	u32 jump = cache->scratch->last_jump;
+	const struct spt_block *from;
+
+	if (block->in_place || !ends_with(cache, tier, branch))
 		return false;
-	if (spt_way_is_edge(way))
-		spt_link_edge(cache, way->edge, target);
+	from = spt_edge_block(cache, edge);
+	if (jump - from->code < X86_JMP_SIZE ||
+	    (from->segment != block->segment && block->tier == SPT_COLD))
+		return false;
+	tier->code_used = jump;
+	edge->jump = jump + X86_JMP_SIZE;
 	return true;
 }
 
-/* Put a path for @way into the scratch space. Returns 0 or -EFAULT. */
-static int choose_path(struct spt_cache *cache, const struct spt_way *way, bool sequel)
+static struct spt_block *start_block(struct spt_cache *cache, const struct spt_path *path)
 {
-	struct spt_path *path = &cache->scratch->path;
-	int err = spt_path_choose(cache, path, way->ip, spt_way_entry(cache, way), sequel);
+	static const u8 transfers[SPT_IN_PLACE + 1] = {
+		[SPT_JCC]		= SPT_FLOW_NOT_TAKEN,
+		[SPT_LOOP]		= SPT_FLOW_NOT_TAKEN,
+		[SPT_JMP]		= SPT_FLOW_JUMP,
+		[SPT_JMP_INDIRECT]	= SPT_FLOW_JUMP_INDIRECT,
+		[SPT_CALL]		= SPT_FLOW_CALL,
+		[SPT_CALL_INDIRECT]	= SPT_FLOW_CALL_INDIRECT,
+		[SPT_RET]		= SPT_FLOW_RETURN,
+	};
+	const struct spt_path_insn *orig = path->insns, *end = orig + path->nr;
+	const struct spt_cache_config *config = &cache->config;
+	struct spt_tier *tier = &cache->tiers[path->tier];
+	struct spt_block *block = spt_block(tier, tier->blocks.nr);
+	struct spt_block_insn *insn = (struct spt_block_insn *)tier->insns.items + tier->insns.nr;
 
-	/* Cold code is not worth a second block. */
-	if (spt_path_in_place(path) || (path->cold && way->edge == SPT_BY_LOOKUP))
-		path->entry = 0;
-	return err;
+	*block = (struct spt_block){
+		.ip = path->ip,
+		.insns = tier->insns.nr,
+		.segment = path->segment,
+		.nr_insns = path->nr,
+		.tier = path->tier,
+		.in_place = spt_path_in_place(path),
+		.entry = path->entry,
+		.checked = path->checked,
+		.traced = path->traced,
+		.continuation = path->continuation,
+		.pinned = path->tier == SPT_HOT || !path->segment || path->checked ||
+			  config->ranges.nr || config->breakpoints[0],
+	};
+	for (; orig < end; orig++) {
+		unsigned int transfer = transfers[orig->insn.class];
+
+		*insn++ = (struct spt_block_insn){
+			.transfer = transfer + (orig->taken && transfer == SPT_FLOW_NOT_TAKEN),
+			.loads = !!(orig->insn.flags & SPT_INSN_LOAD),
+			.stores = !!(orig->insn.flags & SPT_INSN_STORE),
+			.len = orig->insn.len,
+			.offset = orig->ip - path->ip,
+		};
+	}
+	tier->insns.nr += path->nr;
+	if (path->tier == SPT_HOT)
+		spt_jump_table_add_region(cache, block);
+	return block;
 }
 
 /* Make a block of the path in the scratch space, right behind the way to it. */
-static bool add_block(struct spt_cache *cache, const struct spt_way *way)
+static int add_block(struct spt_cache *cache, const struct spt_pending *branch,
+		     const struct plan *plan)
 {
 	const struct spt_path *path = &cache->scratch->path;
-	u32 index = cache->blocks.nr;
-	struct spt_block *block = spt_block(cache, index);
-	struct spt_block *old = path->sequel ? NULL : spt_block_find_as(cache, path->ip, path->entry);
+	struct spt_tier *tier = &cache->tiers[path->tier];
+	struct spt_block *block;
+	bool falls_in;
 
-	if (old)
-		spt_block_invalidate(cache, old);
-	spt_summarize_path(cache, block, path);
-	if (!block->in_place) {
-		spt_emit_island(cache);
-		if (!emit_way(cache, way, block, true))
-			return false;
-		drop_last_jump(cache, way);
-		if (!spt_emit_block(cache, index, path))
-			return false;
+	if (!spt_tier_reserve_block(cache, path) || !reserve_link(cache, branch, plan, path->tier, true))
+		return -ENOSPC;
+	if (!path->continuation && spt_block_chain_full(tier, path->ip))
+		return -ESTALE;
+	block = start_block(cache, path);
+	/* Each call needs a constant in each copy, and a system call needs one. */
+	spt_pool_reserve(cache, tier, path->nr_sides + 1,
+			 (path->tier == SPT_HOT ? 2 * SPT_MAX_CALLS : 2) + 1);
+	falls_in = fall_through(cache, branch, block);
+	if (!falls_in) {
+		publish(cache);
+		if (!begin_unpublished(cache, branch, plan, block, true))
+			return -EOVERFLOW;
+		fall_through(cache, branch, block);
 	}
-	spt_pages_add(cache, index, path);
-	spt_block_publish(cache);
-	if (spt_way_is_edge(way) && !block->in_place)
-		spt_link_edge(cache, way->edge, block);
-	spt_ahead_add(cache, block, path, way->chance);
-	return true;
+	if (!block->in_place && !spt_emit_block(cache, block, path))
+		return -EOVERFLOW;
+
+	spt_pages_add(tier, path);
+	tier->blocks.nr++;
+	if (!path->continuation)
+		spt_block_hash(tier, block);
+	if (falls_in)
+		spt_link_edge(cache, branch->from, block);
+	if (!block->in_place)
+		spt_ahead_add(cache, block, path, branch->chance);
+	cache->nr_translated++;
+	cache->nr_copied += path->nr;
+	return 0;
 }
 
-/* Past a predicted branch, a block of its own can still bet on the returns of the open calls. */
-static bool add_block_and_sequels(struct spt_cache *cache, struct spt_way way)
+static int choose_path(struct spt_cache *cache, u64 ip, const struct plan *plan, bool continuation)
 {
 	struct spt_path *path = &cache->scratch->path;
-	unsigned int sequels;
 
-	for (sequels = 0; add_block(cache, &way); sequels++) {
-		if (path->end != SPT_END_PREDICTED || !path->frames.nr || sequels == MAX_SEQUELS)
-			return true;
-		way.ip = path->end_ip;
-		way.edge = cache->edges.nr - 1;
-		if (!spt_reserve_step(cache) || choose_path(cache, &way, true) ||
-		    spt_path_in_place(path))
-			return true;
-	}
-	return false;
+	path->ip = ip;
+	path->entry = plan->entry;
+	path->continuation = continuation;
+	return spt_path_choose(cache, path, plan->heat);
 }
 
-/* Never empties the cache, and leaves code that cannot be read for the thread to find. */
-static bool translate_ahead(struct spt_cache *cache)
+/* Past a predicted branch, a block of its own can still predict the returns of the open calls. */
+static int add_continuations(struct spt_cache *cache, u32 chance)
 {
-	struct spt_block *target;
-	unsigned int steps;
-	struct spt_way way;
+	const struct plan plan = {
+		.heat = SPT_MAKE_HOT,
+		.entry = cache->format.has_tips ? SPT_ENTRY_TIP : 0,
+	};
+	const struct spt_path *path = &cache->scratch->path;
+	unsigned int i;
+	int err = 0;
 
-	for (steps = 0; steps < MAX_STEPS && cache->scratch->ahead.nr; steps++) {
-		if (!spt_reserve_step(cache) || !spt_ahead_take(cache, &way, &target))
+	for (i = 0; !err && i < MAX_CONTINUATIONS; i++) {
+		const struct spt_pending branch = {
+			path->end_ip, spt_ref(SPT_HOT, cache->tiers[SPT_HOT].edges.nr - 1), chance,
+			SPT_BY_EDGE,
+		};
+
+		if (path->end != SPT_EDGE_PREDICTED || !path->frames.nr ||
+		    choose_path(cache, branch.ip, &plan, true) || spt_path_in_place(path))
 			break;
-		if (target) {
-			if (!connect(cache, &way, target))
-				return false;
-		} else if (!spt_block_chain_full(cache, way.ip) && !choose_path(cache, &way, false) &&
-			   !add_block_and_sequels(cache, way)) {
-			return false;
+		err = add_block(cache, &branch, &plan);
+	}
+	return err == -EOVERFLOW ? err : 0;
+}
+
+/* Give @branch its link, and a block to lead to if that is worth it. */
+static int resolve(struct spt_cache *cache, const struct spt_pending *branch)
+{
+	const struct spt_path *path = &cache->scratch->path;
+	struct plan plan;
+	int err;
+
+	/* The plan has to see the last link, unless this branch starts in the code behind that. */
+	if (!ends_with(cache, &cache->tiers[branch->from & 1], branch) ||
+	    branch->from == cache->scratch->unpublished.branch.from)
+		publish(cache);
+	if (!make_plan(cache, branch, &plan))
+		return 0;
+	if (plan.target)
+		return connect(cache, branch, &plan);
+	if (branch->chance < SPT_WORTH_A_BLOCK)
+		return 0;
+	err = choose_path(cache, branch->ip, &plan, false) ?: add_block(cache, branch, &plan);
+	if (err || path->end != SPT_EDGE_PREDICTED)
+		return err;
+	return add_continuations(cache, branch->chance);
+}
+
+/* How a thread has come to @ip. */
+static struct spt_pending missed_branch(const struct spt_cache *cache, u64 ip,
+					const struct spt_position *position)
+{
+	struct spt_pending branch = { .ip = ip, .chance = SPT_CERTAIN, .kind = SPT_BY_HOST };
+	const struct spt_block *from = spt_block_checked(cache, position->block);
+	const struct spt_edge *edge;
+
+	if (position->ip != ip)
+		return branch;
+	if (position->reason == SPT_STOP_LOOKUP) {
+		branch.kind = SPT_BY_LOOKUP;
+		branch.from = from ? position->block : 0;
+		branch.view = from ? spt_jump_table_view(cache, from) : 0;
+	} else if (position->reason == SPT_STOP_EDGE && from && position->index < from->nr_edges) {
+		edge = spt_block_edges(cache, from) + position->index;
+		if (spt_edge_can_link(edge) && spt_edge_target(from, edge) == ip && !edge->linked) {
+			branch.kind = SPT_BY_EDGE;
+			branch.from = spt_ref(from->tier, from->edges + position->index);
 		}
 	}
-	return true;
+	return branch;
+}
+
+/* An instruction in place may have changed unnoticed, as when a breakpoint is removed. */
+static int recheck_in_place(struct spt_cache *cache, u64 ip)
+{
+	struct spt_block *block = spt_block_find(&cache->tiers[SPT_COLD], ip, SPT_ENTRY_ANY);
+	const struct spt_path *path = &cache->scratch->path;
+	const struct plan plan = { .heat = SPT_MAKE_COLD };
+	int err;
+
+	if (!block || !spt_block_may_be_stale(block))
+		return 0;
+	err = choose_path(cache, ip, &plan, false);
+	if (!err && !(spt_path_in_place(path) && path->checked))
+		spt_block_invalidate(cache, block);
+	return err;
+}
+
+/* Failures here are left for the thread to find, if it ever gets there. */
+static int translate_ahead(struct spt_cache *cache)
+{
+	struct spt_ahead *ahead = &cache->scratch->ahead;
+	unsigned int i;
+
+	for (i = 0; i < MAX_BRANCHES && ahead->nr; i++) {
+		const struct spt_pending branch = ahead->branches[--ahead->nr];
+		int err = resolve(cache, &branch);
+
+		if (err == -EOVERFLOW)
+			return err;
+		if (err == -ENOSPC)
+			break;
+	}
+	return 0;
 }
 
 /**
  * spt_cache_translate() - see that spt_cache_enter() knows what to do at an address
  * @cache: the cache
  * @ip: where a thread is about to run
+ * @position: of that thread
  *
- * Empties the cache if it cannot grow, so a lack of memory is no error. That happens only
- * before anything is read or made.
- *
- * Context: No thread is in the cache. May sleep, in the spt_host_*() functions.
- * Return: 0, or -EFAULT if there is no code to read at @ip.
+ * Context: A writer.
+ * Return: 0; -EFAULT if there is no code to read at @ip; -ENOSPC if the cache is full; or -ESTALE
+ * if it is mostly dead code, or a hash chain is at its limit. After the last two, call
+ * spt_cache_reset(), and then this again, which cannot fail so.
  */
-int spt_cache_translate(struct spt_cache *cache, u64 ip)
+int spt_cache_translate(struct spt_cache *cache, u64 ip, struct spt_position *position)
 {
-	struct spt_path *path = &cache->scratch->path;
-	struct spt_block *block;
-	struct spt_way way;
-	bool done;
+	struct spt_pending branch;
+	int err;
 
-	do_deferred_work(cache);
-	if (spt_block_find(cache, ip) && spt_cache_knows(cache, ip))
+	if (position->reason == SPT_STOP_CHANGED)
+		spt_cache_invalidate(cache, position->ip, position->ip);
+	if (READ_ONCE(cache->profile.due) || spt_tier_is_mostly_dead(&cache->tiers[SPT_HOT]))
+		spt_promote(cache);
+	branch = missed_branch(cache, ip, position);
+	if (position->reason == SPT_STOP_CHANGED || (position->ip == ip && spt_position_missed(position)))
+		position->reason = SPT_STOP_NONE;
+	if (branch.kind == SPT_BY_HOST && spt_cache_knows(cache, ip, position))
 		return 0;
-	way = spt_missed_way(cache, ip);
-	if (spt_cache_is_mostly_dead(cache) || !spt_reserve_step(cache) ||
-	    (!spt_way_target(cache, &way) && spt_block_chain_full(cache, ip))) {
-		spt_flush(cache);
-		way.edge = SPT_BY_HOST;
-	}
+	if (spt_tier_is_mostly_dead(&cache->tiers[SPT_COLD]))
+		return -ESTALE;
 
+	cache->scratch->text.size = 0;
 	cache->scratch->ahead.nr = 0;
-	block = spt_way_target(cache, &way);
-	if (block && !spt_block_may_be_stale(block)) {
-		done = connect(cache, &way, block);
-	} else {
-		int err = choose_path(cache, &way, false);
-
-		if (err || (block && spt_path_in_place(path) && path->checked))
-			return err;
-		if (block)
-			spt_block_invalidate(cache, block);
-		done = add_block_and_sequels(cache, way) && translate_ahead(cache);
-	}
+	err = recheck_in_place(cache, ip) ?: resolve(cache, &branch) ?: translate_ahead(cache);
 	/* spt_path_choose() keeps to limits within which any block fits. */
-	if (WARN_ON_ONCE(!done)) {
-		spt_flush(cache);
+	if (WARN_ON_ONCE(err == -EOVERFLOW)) {
+		cache->scratch->unpublished.target = 0;
+		spt_cache_reset(cache, &cache->config);
 		return -EFAULT;
 	}
-	cache->max_window = spt_window_for_time(cache);
-	return 0;
+	publish(cache);
+	return err;
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Packets from a log: from the summaries of its exits, or else by strings.c. */
+/* Packets from the summaries of the exits in a log, and from parts of blocks. */
 #include "../flow/log.h"
 #include "internal.h"
 
@@ -11,7 +11,8 @@
 
 /* Returns false if the return at the end of @exit, if any, cannot be compressed. */
 static __always_inline bool follow_calls(struct spt_stream *s, u64 *returns,
-					 const struct spt_exit *exit, unsigned int ops, u64 target)
+					 const struct spt_summary *exit, unsigned int ops,
+					 u64 target)
 {
 	if (ops & SPT_EXIT_CALLS)
 		spt_push_returns(s, returns, exit->calls, exit->nr_calls, exit->deepest);
@@ -20,33 +21,33 @@ static __always_inline bool follow_calls(struct spt_stream *s, u64 *returns,
 
 /*
  * Takes the entries that start before @end, and looks at the one after them.
- * Returns false at one that is for encode_slowly(). Here, pending TNT bits have a stop
+ * Returns false at one that is for spt_enc_exit(). Here, pending TNT bits have a stop
  * bit above them instead of a count.
  */
-static __always_inline bool encode_fast(struct spt_log_reader *reader, const u8 *end,
-					struct spt_encoder *enc, bool filtered)
+static __always_inline bool encode_fast(struct spt_encoder *enc, const struct spt_log *log,
+					const u8 **from, const u8 *end, bool filtered)
 {
 	struct spt_stream s = enc->stream;
-	struct spt_log_reader r = *reader;
-	const struct spt_exit *exit, *next = spt_log_peek(&r);
+	const u8 *pos = *from;
+	const struct spt_summary *exit, *next = spt_log_peek(log, pos);
 	u64 tnt = spt_take_tnt(&s, s.nr_tnt);
 
 	s.nr_tnt = 0;
-	while (r.pos < end) {
-		const u8 *entry = r.pos;
+	while (pos < end) {
+		const u8 *entry = pos;
 		unsigned int ops;
 
 		exit = next;
 		ops = exit->ops;
 		if (unlikely(ops & SPT_EXIT_SLOW))
 			break;
-		r.pos += filtered && ops & SPT_EXIT_TARGET ? TARGET_ENTRY : SPT_LOG_ENTRY_MIN;
-		next = spt_log_peek(&r);
+		pos += filtered && ops & SPT_EXIT_TARGET ? TARGET_ENTRY : SPT_LOG_ENTRY_MIN;
+		next = spt_log_peek(log, pos);
 		/* Did it go to code outside the filters, which left no entry? */
 		if (filtered && ops & SPT_EXIT_TARGET &&
 		    unlikely(spt_log_load(entry + SPT_LOG_ENTRY_MIN) != next->ip ||
 			     !next->traced)) {
-			r.pos = entry;
+			pos = entry;
 			break;
 		}
 
@@ -68,39 +69,39 @@ static __always_inline bool encode_fast(struct spt_log_reader *reader, const u8 
 	s.tnt = tnt;
 	s.nr_tnt = 63 - __builtin_clzll(tnt);
 	enc->stream = s;
-	reader->pos = r.pos;
-	return r.pos >= end;
+	*from = pos;
+	return pos >= end;
 }
 
-static noinline bool encode_filtered(struct spt_log_reader *reader, const u8 *end,
-				     struct spt_encoder *enc)
+static noinline bool encode_filtered(struct spt_encoder *enc, const struct spt_log *log,
+				     const u8 **pos, const u8 *end)
 {
-	return encode_fast(reader, end, enc, true);
+	return encode_fast(enc, log, pos, end, true);
 }
 
-static noinline bool encode_unfiltered(struct spt_log_reader *reader, const u8 *end,
-				       struct spt_encoder *enc)
+static noinline bool encode_unfiltered(struct spt_encoder *enc, const struct spt_log *log,
+				       const u8 **pos, const u8 *end)
 {
-	return encode_fast(reader, end, enc, false);
+	return encode_fast(enc, log, pos, end, false);
 }
 
-/* Stops at an entry for encode_slowly(), when a PSB is due, or shortly before the end. */
-static void encode_summaries(struct spt_log_reader *reader, struct spt_encoder *enc)
+/* Stops at an entry for spt_enc_exit(), when a PSB is due, or shortly before the end. */
+static void encode_summaries(struct spt_encoder *enc, const struct spt_log *log, const u8 **pos)
 {
 	const u8 *limit = min(enc->psb_at, enc->end);
-	const u8 *last = reader->end - TARGET_ENTRY;
+	const u8 *last = log->end - TARGET_ENTRY;
 	struct spt_stream *s = &enc->stream;
 	bool more = true;
 
 	if (BIT_ULL(s->nr_tnt) >= FULL_TNT)
 		spt_flush_tnt(s);
-	while (more && s->pos < limit && reader->pos < last) {
+	while (more && s->pos < limit && *pos < last) {
 		/* So little of the log that the loop need not watch its output. */
 		size_t size = ((limit - s->pos) / ENTRY_BYTES + 8) * SPT_LOG_ENTRY_MIN;
-		const u8 *end = size < last - reader->pos ? reader->pos + size : last;
+		const u8 *end = *pos + min_t(size_t, size, last - *pos);
 
-		more = spt_ranges_filter(enc->ranges) ? encode_filtered(reader, end, enc) :
-							encode_unfiltered(reader, end, enc);
+		more = spt_ranges_filter(enc->ranges) ? encode_filtered(enc, log, pos, end) :
+							encode_unfiltered(enc, log, pos, end);
 	}
 }
 
@@ -134,16 +135,15 @@ static void end_stretch(struct spt_encoder *enc, const struct spt_stretch *stret
 }
 
 /* Part of a block has no summary, so take its instructions one by one, from number @first. */
-static void encode_insns(struct spt_encoder *enc, const struct spt_stretch *stretch,
-			 unsigned int first)
+void spt_enc_insns(struct spt_encoder *enc, const struct spt_stretch *stretch, unsigned int first)
 {
-	struct spt_retired insn;
+	struct spt_block_insn insn;
 	unsigned int i;
 
 	if (!begin_stretch(enc, stretch, first))
 		return;
 	for (i = first; i < stretch->nr - 1; i++) {
-		insn = stretch->insns[i].insn;
+		insn = stretch->insns[i];
 		if (insn.transfer != SPT_FLOW_NONE)
 			spt_enc_retire(enc, insn.transfer, spt_stretch_ip(stretch, i) + insn.len,
 				       spt_stretch_ip(stretch, i + 1), SPT_MODE_64);
@@ -156,8 +156,8 @@ static void encode_insns(struct spt_encoder *enc, const struct spt_stretch *stre
  * An entry that may need a PSB, a time or the edge of a filter. The last instruction is
  * taken out of the summary and encoded in full, so the cost does not grow with the block.
  */
-static void encode_slowly(struct spt_encoder *enc, const struct spt_exit *exit,
-			  const struct spt_stretch *stretch)
+void spt_enc_exit(struct spt_encoder *enc, const struct spt_summary *exit,
+		  const struct spt_stretch *stretch)
 {
 	unsigned int nr_calls = exit->nr_calls, own_tnt = 0;
 	u64 after = 0;
@@ -194,6 +194,32 @@ static void encode_slowly(struct spt_encoder *enc, const struct spt_exit *exit,
 	end_stretch(enc, stretch, exit->last, after);
 }
 
+static bool drain_summaries(struct spt_encoder *enc, const struct spt_log *log)
+{
+	unsigned int first = log->resumed.nr;
+	const u8 *pos = log->start;
+	struct spt_stretch stretch;
+
+	for (; pos < log->end; first = 0) {
+		const struct spt_summary *exit = spt_log_read(log, &pos, &stretch);
+
+		if (!exit || !spt_enc_room(enc))
+			return false;
+		if (first)
+			spt_enc_insns(enc, &stretch, first);
+		else
+			spt_enc_exit(enc, exit, &stretch);
+		if (pos == log->end)
+			break;
+		/* The thread leaves at such an exit, and the window allows no time for more. */
+		if (exit->syscall)
+			return false;
+		if (enc->on && !(spt_log_peek(log, pos)->ops & SPT_EXIT_SLOW))
+			encode_summaries(enc, log, &pos);
+	}
+	return true;
+}
+
 /**
  * spt_enc_drain() - write the packets for a whole log
  * @enc: the encoder
@@ -204,32 +230,12 @@ static void encode_slowly(struct spt_encoder *enc, const struct spt_exit *exit,
  */
 bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log)
 {
-	struct spt_log_reader reader = log->entries;
-	unsigned int first = log->resumed.nr;
-	struct spt_stretch stretch;
-
 	if (!log->packets)
 		return true;
-	for (; reader.pos < reader.end; first = 0) {
-		const struct spt_exit *exit = spt_log_read(log, &reader, &stretch);
-
-		if (!exit || !spt_enc_room(enc))
-			return false;
-		if (first)
-			encode_insns(enc, &stretch, first);
-		else
-			encode_slowly(enc, exit, &stretch);
-		if (reader.pos == reader.end)
-			continue;
-		/* The thread leaves at such an exit, and the window allows no time for more. */
-		if (exit->syscall)
-			return false;
-		if (enc->on && log->words)
-			spt_enc_copy_strings(enc, log, &reader);
-		else if (enc->on && !(spt_log_peek(&reader)->ops & SPT_EXIT_SLOW))
-			encode_summaries(&reader, enc);
-	}
-	encode_insns(enc, &log->tail, first);
+	if (!(log->find_stretch ? spt_enc_drain_strings(enc, log) : drain_summaries(enc, log)))
+		return false;
+	if (log->tail.nr)
+		spt_enc_insns(enc, &log->tail, log->start < log->end ? 0 : log->resumed.nr);
 	enc->ip = log->tail.next;
 	return true;
 }

@@ -20,11 +20,14 @@ void spt_enc_retire(struct spt_encoder *enc, enum spt_transfer transfer, u64 aft
 void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int size);
 
 /* strings.c */
-struct spt_log_reader;
-void spt_enc_copy_strings(struct spt_encoder *enc, const struct spt_log *log,
-			  struct spt_log_reader *reader);
+bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log);
 
 /* drain.c */
+struct spt_stretch;
+struct spt_summary;
+void spt_enc_insns(struct spt_encoder *enc, const struct spt_stretch *stretch, unsigned int first);
+void spt_enc_exit(struct spt_encoder *enc, const struct spt_summary *exit,
+		  const struct spt_stretch *stretch);
 bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log);
 
 #endif /* SOFTPT_PT_INTERNAL_H */

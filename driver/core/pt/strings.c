@@ -1,136 +1,235 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Makes packet strings, and copies them into a trace. Whatever a forged log names, all that
- * comes out is whole TNT packets, and whole TIPs with the addresses of the program's own blocks.
+ * comes out is whole TNT and TIP packets.
  */
 #include "internal.h"
 #include "strings.h"
 
-/* A TIP of seven bytes is sign-extended from this bit. */
-#define TIP_SIGN_BIT	47
 #define SIZE_SHIFT	56
 #define NEAR_TIP	(2 << 5 | SPT_PKT_TIP)
 #define FAR_TIP		(3 << 5 | SPT_PKT_TIP)
-/* A TIP's first byte has this bit, and a short TNT has not. It is valid in a slow word too. */
+/* A TIP's first byte has this bit, and a short TNT has not. */
 #define HAS_TIP		1
 
 /* In a last IP, says that just its region is known. The next IP packet is then a full one. */
 #define ONLY_REGION	BIT_ULL(63)
 
-_Static_assert(SPT_STRING_MAX_BYTES * SPT_SHORT_TNT_BITS - SPT_MAX_EXITS >= 0, "TNT packets fit a word");
+_Static_assert(SPT_STRING_MAX_BYTES * SPT_SHORT_TNT_BITS >= SPT_MAX_EXITS, "TNTs fit a word");
 
-/**
- * spt_string_make() - prepare the packets of an exit
- * @exit: with its summary complete
- * @tip: what the exit before it in a log has left to write
- *
- * Context: Any.
- * Return: the word for &spt_log.words, which may have SPT_STRING_SLOW.
- */
-u64 spt_string_make(const struct spt_exit *exit, enum spt_tip tip)
+/* The word for a @tip to @ip, and then the bits of @tnt below its highest one. */
+u64 spt_string_make(enum spt_tip tip, u64 ip, u64 tnt)
 {
-	u64 tnt = BIT_ULL(exit->nr_tnt) | exit->tnt, packets[2] = {};
+	u64 packets[2] = {}, size;
 	struct spt_stream s = { .pos = (u8 *)packets };
-	u64 size, slow = SPT_STRING_SLOW | (tip ? HAS_TIP : 0);
-
-	/* A near TIP assumes that the decoder's last IP is in the region of the block before. */
-	if (exit->ops & SPT_EXIT_SLOW || (tip == SPT_TIP_FAR && exit->ip >> TIP_SIGN_BIT) ||
-	    (!exit->indirect && spt_region(exit->ip) != spt_region(exit->target)))
-		return slow;
 
 	if (tip)
-		spt_put(&s, exit->ip << 8 | (tip == SPT_TIP_FAR ? FAR_TIP : NEAR_TIP), tip);
-	spt_put_short_tnts(&s, exit->ops & SPT_EXIT_RETURN ? tnt >> 1 : tnt);
+		spt_put(&s, ip << 8 | (tip == SPT_TIP_FAR ? FAR_TIP : NEAR_TIP), tip);
+	spt_put_short_tnts(&s, tnt);
 	size = s.pos - (u8 *)packets;
 	if (WARN_ON_ONCE(size > SPT_STRING_MAX_BYTES))
-		return slow;
+		return 0;
 	return size << SIZE_SHIFT | (packets[0] & (BIT_ULL(8 * size) - 1));
 }
 
-static __always_inline bool copy_string(u8 **out, struct spt_log_reader *reader, const u8 *words)
-{
-	u64 word = spt_log_peek_word(reader, words);
+/* A copy in progress: the next entry, the next byte of trace, and the last name that was taken. */
+struct copy {
+	const u8 *pos;
+	u8 *out;
+	u32 last;
+};
 
-	if (unlikely(word & SPT_STRING_SLOW))
-		return false;
-	__builtin_memcpy(*out, &word, sizeof(word));
-	*out += word >> SIZE_SHIFT;
-	reader->pos += SPT_LOG_ENTRY_MIN;
-	return true;
+static __always_inline u8 *put_string(u8 *out, u64 word)
+{
+	__builtin_memcpy(out, &word, sizeof(word));
+	return out + (word >> SIZE_SHIFT);
 }
 
-/* The hot loop of tracing. Takes the entries before @end, up to a slow one. */
-static noinline u8 *copy_strings(u8 *out, struct spt_log_reader *reader, const u8 *end,
-				 const u8 *words)
+/* The hot loop of tracing. The table's size is a power of two, and its unused words are zero. */
+static noinline void copy_hot(struct copy *copy, const u8 *end, const struct spt_exit_table *table)
 {
-	struct spt_log_reader r = *reader;
+	size_t mask = (roundup_pow_of_two(table->nr) - 1) << SPT_NAME_SHIFT;
+	const u8 *words = (const u8 *)table->words, *pos = copy->pos;
+	u8 *out = copy->out;
 
 #pragma GCC unroll 8
-	while (r.pos < end && copy_string(&out, &r, words))
-		;
-	reader->pos = r.pos;
-	return out;
+	for (; pos < end; pos += SPT_LOG_ENTRY_MIN) {
+		u32 name = spt_log_name(pos);
+		u64 word = READ_ONCE(*(const u64 *)(words + (name & mask)));
+
+		if (unlikely(!(name & SPT_NAME_HOT)) || unlikely(word & SPT_STRING_SLOW))
+			break;
+		out = put_string(out, word);
+	}
+	if (pos != copy->pos)
+		copy->last = spt_log_name(pos - SPT_LOG_ENTRY_MIN);
+	copy->pos = pos;
+	copy->out = out;
 }
 
-/* The TIP that @word may start with has been written. */
-static void copy_without_tip(struct spt_stream *s, u64 word)
+/* The address in an SPT_NAME_TARGET entry. */
+static __always_inline u64 logged_target(const struct spt_log *log, const u8 *pos)
 {
-	unsigned int tip = !(word & HAS_TIP) ? 0 : (u8)word == FAR_TIP ? SPT_TIP_FAR : SPT_TIP_NEAR;
+	const u8 *end = pos + SPT_LOG_ENTRY_COLD;
 
-	spt_put(s, word >> 8 * tip, (word >> SIZE_SHIFT) - tip);
+	return end <= log->end ? spt_log_load(end - sizeof(u64)) : 0;
+}
+
+static noinline void copy_cold(struct copy *copy, const u8 *end, const struct spt_log *log)
+{
+	const u64 *words = log->tables[SPT_COLD].words;
+	size_t nr = log->tables[SPT_COLD].nr;
+	struct copy c = *copy;
+
+	for (; c.pos < end; c.pos += SPT_LOG_ENTRY_COLD) {
+		u32 name = spt_log_name(c.pos);
+		u64 word;
+
+		if (name & SPT_NAME_HOT)
+			break;
+		if (name == SPT_NAME_TARGET) {
+			word = logged_target(log, c.pos);
+			if (word >> SPT_FAR_TIP_BITS)
+				break;
+			word = (u64)SPT_TIP_FAR << SIZE_SHIFT | word << 8 | FAR_TIP;
+		} else {
+			word = words[spt_index_or_zero(name >> SPT_NAME_SHIFT, nr)];
+			if (word & SPT_STRING_SLOW)
+				break;
+		}
+		c.out = put_string(c.out, word);
+		c.last = name;
+	}
+	*copy = c;
+}
+
+static const struct spt_summary *slow_summary(const struct spt_log *log, u32 name, u64 word)
+{
+	const struct spt_exit_table *table = &log->tables[name & SPT_NAME_HOT];
+
+	return &table->summaries[spt_index_or_zero((u32)word, table->nr_summaries)];
+}
+
+/* Where the code starts that the entry at @pos stands for; at the end, where the log led. */
+static u64 entry_ip(const struct spt_log *log, const u8 *pos)
+{
+	struct spt_stretch stretch;
+	u32 name;
+	u64 word;
+
+	if (pos >= log->end)
+		return log->last_target;
+	name = spt_log_name(pos);
+	if (name == SPT_NAME_TARGET)
+		return logged_target(log, pos);
+	word = spt_log_word(log, name);
+	if (word & SPT_STRING_SLOW)
+		return slow_summary(log, name, word)->ip;
+	log->find_stretch(log, name, &stretch);
+	return stretch.ip;
+}
+
+static size_t entry_size(u32 name)
+{
+	return name & SPT_NAME_HOT ? SPT_LOG_ENTRY_MIN : SPT_LOG_ENTRY_COLD;
 }
 
 /*
- * Copy @word, which is that of the entry at @reader, and then strings until a PSB is due or
- * the room ends, or up to @end or a slow entry. Brings the decoder to the block of the next.
+ * Copy the entry at @pos, which has @name and @word, and then more until a PSB is due or the room
+ * ends, or up to one that has no string. Brings the decoder to the next entry, and returns that.
  */
-static void copy_batch(struct spt_encoder *enc, const struct spt_log *log,
-		       struct spt_log_reader *reader, const u8 *end, u64 word)
+static const u8 *copy_strings(struct spt_encoder *enc, const struct spt_log *log, const u8 *pos,
+			      u32 name, u64 word)
 {
-	const u8 *limit = min(enc->psb_at, enc->end);
+	/* The decoder is at this entry already, so it has had the TIP that @word may start with. */
+	unsigned int tip = !(word & HAS_TIP) ? 0 : (u8)word == FAR_TIP ? SPT_TIP_FAR : SPT_TIP_NEAR;
+	struct copy copy = { .pos = pos + entry_size(name), .last = name };
 	struct spt_stream *s = &enc->stream;
-	const u8 *stop;
+	const u8 *limit;
 
+	/* After a direct branch to another region, a PSB+ gives the decoder a new last IP. */
+	if (spt_region((s->last_ip ^ enc->ip) & ~ONLY_REGION))
+		enc->psb_at = s->pos;
+	if (!enc->on || s->pos >= enc->psb_at)
+		spt_enc_resume(enc, enc->ip, SPT_MODE_64);
 	spt_flush_tnt(s);
-	copy_without_tip(s, word);
-	reader->pos += SPT_LOG_ENTRY_MIN;
-	for (stop = reader->pos; reader->pos == stop && stop < end && s->pos < limit;) {
-		/* So little of the log that the loop need not watch its output. */
-		size_t size = ((limit - s->pos) / SPT_STRING_MAX_BYTES + 24) * SPT_LOG_ENTRY_MIN;
+	spt_put(s, word >> 8 * tip, (word >> SIZE_SHIFT) - tip);
 
-		stop += min(size, (size_t)(end - stop));
-		s->pos = copy_strings(s->pos, reader, stop, log->words);
+	limit = min(enc->psb_at, enc->end);
+	for (copy.out = s->pos; copy.pos != pos && copy.pos < log->end && copy.out < limit;) {
+		/* So little of the log that the loops need not watch their output. */
+		size_t size = ((limit - copy.out) / 8 + 24) * SPT_LOG_ENTRY_MIN;
+		const u8 *end = copy.pos + min_t(size_t, size, log->end - copy.pos);
+
+		pos = copy.pos;
+		if (spt_log_name(pos) & SPT_NAME_HOT)
+			copy_hot(&copy, end, &log->tables[SPT_HOT]);
+		else
+			copy_cold(&copy, end, log);
 	}
+	s->pos = copy.out;
 
 	spt_forget_returns(s, enc->returns);
-	enc->ip = spt_log_peek(reader)->ip;
+	enc->ip = entry_ip(log, copy.pos);
 	s->last_ip = enc->ip ^ ONLY_REGION;
-	if (spt_log_peek_word(reader, log->words) & HAS_TIP)
+	if (copy.last & SPT_NAME_INDIRECT)
 		spt_put_ip(s, SPT_PKT_TIP, enc->ip);
+	return copy.pos;
 }
 
-/**
- * spt_enc_copy_strings() - write the packets for as many entries as have strings
- * @enc: an encoder that is tracing, and has come to the block of the entry at @reader
- * @log: with words from spt_string_make()
- * @reader: moves past those entries. It stops at the last one, whose target is not in the log.
- *
- * Context: Under spt_enc_drain().
- */
-void spt_enc_copy_strings(struct spt_encoder *enc, const struct spt_log *log,
-			  struct spt_log_reader *reader)
+/* Returns the next entry, or NULL if the log makes no sense. */
+static const u8 *encode_summary(struct spt_encoder *enc, const struct spt_log *log, const u8 *pos,
+				const struct spt_summary *exit, unsigned int first)
 {
-	const u8 *end = reader->end - SPT_LOG_ENTRY_MIN;
+	const u8 *end = pos + SPT_LOG_ENTRY_MIN + exit->extra;
+	struct spt_stretch stretch;
 
-	while (reader->pos < end && spt_enc_room(enc)) {
-		u64 word = spt_log_peek_word(reader, log->words);
+	/* A thread leaves at a system call, so that entry has no padding to pay for more. */
+	if (end > log->end || (exit->syscall && end != log->end))
+		return NULL;
+	spt_log_stretch(log, exit, &stretch);
+	stretch.time = exit->timed ? spt_log_load(end - sizeof(u64)) : 0;
+	if (exit->indirect)
+		stretch.next = entry_ip(log, end);
+	if (first)
+		spt_enc_insns(enc, &stretch, first);
+	else
+		spt_enc_exit(enc, exit, &stretch);
+	return end;
+}
 
+/* The thread entered its first block at instruction @first, so the string has too much. */
+static const u8 *encode_rest(struct spt_encoder *enc, const struct spt_log *log, const u8 *pos,
+			     u32 name, unsigned int first)
+{
+	struct spt_stretch stretch;
+
+	pos += entry_size(name);
+	log->find_stretch(log, name, &stretch);
+	if (name & SPT_NAME_INDIRECT)
+		stretch.next = entry_ip(log, pos);
+	spt_enc_insns(enc, &stretch, first);
+	return pos;
+}
+
+/* Write the packets for all entries of @log. Returns false as spt_enc_drain() does. */
+bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log)
+{
+	unsigned int first = log->resumed.nr;
+	const u8 *pos = log->start;
+
+	for (; pos && pos < log->end; first = 0) {
+		u32 name = spt_log_name(pos);
+		u64 word = spt_log_word(log, name);
+
+		if (!spt_enc_room(enc))
+			return false;
 		if (word & SPT_STRING_SLOW)
-			break;
-		/* After a direct branch to another region, a PSB+ gives the decoder a new last IP. */
-		if (spt_region((enc->stream.last_ip ^ enc->ip) & ~ONLY_REGION))
-			enc->psb_at = enc->stream.pos;
-		spt_enc_resume(enc, enc->ip, SPT_MODE_64);
-		copy_batch(enc, log, reader, end, word);
+			pos = encode_summary(enc, log, pos, slow_summary(log, name, word), first);
+		else if (first)
+			pos = encode_rest(enc, log, pos, name, first);
+		else
+			pos = copy_strings(enc, log, pos, name, word);
 	}
+	return pos;
 }

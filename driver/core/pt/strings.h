@@ -16,8 +16,17 @@
 
 /* A word has up to seven bytes of whole packets, and their number in its top byte. */
 #define SPT_STRING_MAX_BYTES	7
-/* There is no string, so use the summary. */
+/* There is no string. The low half of the word is the index of a summary. */
 #define SPT_STRING_SLOW		BIT_ULL(63)
+
+/*
+ * The words of hot code are few, so all can be fetched at once. Those of cold code are many, and
+ * each may miss the CPU's caches, so their entries are padded. Only the name is written, and the
+ * last entry may stick out of the log. The entry of an indirect exit also ends with its name.
+ */
+#define SPT_LOG_ENTRY_COLD	16
+/* An entry of that size which names no exit. It ends with the target of the branch before it. */
+#define SPT_NAME_TARGET		0
 
 /* As many TNT bits as fit in a word beside SPT_TIP_NEAR. */
 #define SPT_MAX_TNT_AFTER_TIP	12
@@ -35,6 +44,9 @@ static inline u32 spt_region(u64 ip)
 	return ip >> 32;
 }
 
-u64 spt_string_make(const struct spt_exit *exit, enum spt_tip tip);
+/* SPT_TIP_FAR holds only the addresses below this bit. */
+#define SPT_FAR_TIP_BITS	47
+
+u64 spt_string_make(enum spt_tip tip, u64 ip, u64 tnt);
 
 #endif /* SOFTPT_PT_STRINGS_H */

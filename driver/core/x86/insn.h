@@ -66,6 +66,7 @@ enum spt_encoding { SPT_LEGACY, SPT_VEX2, SPT_VEX3, SPT_EVEX, SPT_XOP };
 #define SPT_INSN_HIGH_REG	BIT(8)	/* may name R16 to R31, which no field here shows */
 #define SPT_INSN_NEW_DEST	BIT(9)	/* EVEX map 4's ND bit: the result goes to a register */
 #define SPT_INSN_NO_FLAGS	BIT(10)	/* its NF bit, which makes a CFCMOVcc a store */
+#define SPT_INSN_REPNE		BIT(11)	/* the prefix of SPT_INSN_REP is f2 */
 
 #define SPT_REX_B	BIT(0)
 #define SPT_REX_X	BIT(1)

@@ -94,6 +94,8 @@ static __always_inline void spt_insn_set_access(struct spt_insn *insn, char lett
 	insn->load_from |= access->load_from;
 	insn->store_to = access->store_to;
 	insn->flags |= access->flags & ~(selector >= SPT_SEL_F3 ? 0 : SPT_INSN_REP);
+	if (selector == SPT_SEL_F2 && access->flags & SPT_INSN_REP)
+		insn->flags |= SPT_INSN_REPNE;
 }
 
 /* These need the opcode and ModRM decoded. */
