@@ -10,7 +10,7 @@ extern bool spt_cpu_executes_ptwrite;
 /* Does the thread need an engine? Only that can find a PTWRITE that does not trap. */
 static inline bool spt_plan_needs_engine(const struct spt_plan *plan)
 {
-	return plan->demand.packets || plan->demand.every_branch || plan->demand.counts ||
+	return plan->demand.packets || plan->demand.counts ||
 	       (plan->ptwrite && spt_cpu_executes_ptwrite);
 }
 
