@@ -19,7 +19,7 @@ static const struct spt_block *resumable_block(const struct spt_cache *cache, u6
 	if (!block || block->checked || !index || index >= block->nr_insns ||
 	    (cache->profile.counting && block->tier == SPT_COLD))
 		return NULL;
-	index = array_index_nospec(index, block->nr_insns);
+	index = array_index_nospec(index, (u32)block->nr_insns);
 	if (block->ip + spt_block_insns(cache, block)[index].offset != ip ||
 	    !spt_resume_point(cache, block, index, false, &native_log_reg))
 		return NULL;
