@@ -6,6 +6,7 @@
  * copy_nonpresent_pte() does, and abort it.
  */
 #include <linux/highmem.h>
+#include <linux/memory_hotplug.h>
 #include <linux/migrate.h>
 #include <linux/mman.h>
 #include <linux/swap.h>
@@ -22,22 +23,66 @@
 /* Compaction or reclaim may have isolated the page at the moment of a try. */
 #define TEST_TRIES	8
 
+static bool can_read_pageblocks __ro_after_init;
+
+/*
+ * get_pfnblock_flags_mask() is not exported. A pageblock's lowest three bits are its migrate type,
+ * and the types above MIGRATE_HIGHATOMIC are MIGRATE_CMA and MIGRATE_ISOLATE.
+ */
+static bool is_cma_or_isolated(unsigned long pfn)
+{
+	unsigned long bit = (pfn % PAGES_PER_SECTION >> pageblock_order) * NR_PAGEBLOCK_BITS;
+	unsigned long word = READ_ONCE(section_to_usemap(__pfn_to_section(pfn))[BIT_WORD(bit)]);
+
+	return (word >> bit % BITS_PER_LONG & 7) > MIGRATE_HIGHATOMIC;
+}
+
+static unsigned long count_cma_pages(struct zone *zone)
+{
+	unsigned long pfn = ALIGN(zone->zone_start_pfn, pageblock_nr_pages), nr = 0;
+
+	for (; pfn < zone_end_pfn(zone); pfn += pageblock_nr_pages) {
+		struct page *page = pfn_to_online_page(pfn);
+
+		/* Zones have holes, and can overlap. */
+		if (page && page_zone(page) == zone && is_cma_or_isolated(pfn))
+			nr += pageblock_nr_pages;
+		cond_resched();
+	}
+	return nr;
+}
+
+/*
+ * At module init, check that the pageblocks which we read as CMA add up to what each zone says it
+ * has. If not, this returns false, and all pages of a zone with CMA are taken to be in it.
+ */
+bool spt_compat_check_pageblocks(void)
+{
+	int node, i;
+
+	for_each_online_node(node) {
+		for (i = 0; i < MAX_NR_ZONES; i++) {
+			struct zone *zone = &NODE_DATA(node)->node_zones[i];
+
+			if (zone_cma_pages(zone) && count_cma_pages(zone) != zone_cma_pages(zone))
+				return false;
+		}
+	}
+	can_read_pageblocks = true;
+	return true;
+}
+
 /*
  * Would a long-term reference to @page block migration that somebody relies on? It would for a
- * device's page, and in ZONE_MOVABLE, CMA or an isolated pageblock.
- *
- * This is the opposite of folio_is_longterm_pinnable(), which needs the unexported
- * get_pfnblock_flags_mask(). A pageblock's lowest three bits are its migrate type.
+ * device's page, and in ZONE_MOVABLE or CMA. folio_is_longterm_pinnable() asks the opposite, but a
+ * module cannot call it.
  */
 bool spt_compat_page_must_stay_movable(struct page *page)
 {
-	unsigned long pfn = page_to_pfn(page), bit, word;
-
 	if (is_zone_device_page(page) || is_zone_movable_page(page))
 		return true;
-	bit = (pfn % PAGES_PER_SECTION >> pageblock_order) * NR_PAGEBLOCK_BITS;
-	word = READ_ONCE(section_to_usemap(__pfn_to_section(pfn))[BIT_WORD(bit)]);
-	return (word >> bit % BITS_PER_LONG & 7) > MIGRATE_HIGHATOMIC;
+	return zone_cma_pages(page_zone(page)) &&
+	       (!can_read_pageblocks || is_cma_or_isolated(page_to_pfn(page)));
 }
 
 #ifdef CONFIG_DEVICE_MIGRATION

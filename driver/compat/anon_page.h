@@ -14,6 +14,7 @@ static inline bool spt_compat_anon_page_is_shared(struct page *page)
 	return !PageCompound(page) && !PageAnonExclusive(page);
 }
 
+bool spt_compat_check_pageblocks(void);
 bool spt_compat_page_must_stay_movable(struct page *page);
 void spt_compat_share_anon_page(struct vm_area_struct *vma, unsigned long address, void *owner);
 int spt_compat_test_sharing(bool edit);

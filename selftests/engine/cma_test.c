@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 // tags: cma
 /* A page of CMA has to stay movable, so generated code in it is checked. */
+#include <sys/klog.h>
+
 #include "lib/jit.h"
 #include "lib/proc.h"
 #include "lib/selftest.h"
@@ -8,6 +10,8 @@
 
 #define SIZE	MIB(32)
 #define SAMPLES	16
+
+#define SYSLOG_ACTION_READ_ALL	3
 
 static __u64 free_cma(void)
 {
@@ -38,6 +42,15 @@ TEST(traced_code_holds_no_cma_pages)
 	for (int i = 1; i <= SAMPLES; i++)
 		jit_call(JIT_AREA + SIZE - i * KIB(64), 0);
 	EXPECT_EQ(protections, statistic("protections"));
+}
+
+/* The fallback would pass the test above too. */
+TEST(the_pageblock_check_passes_at_load)
+{
+	static char log[MIB(1)];
+
+	ASSERT_LT(0, klogctl(SYSLOG_ACTION_READ_ALL, log, sizeof(log) - 1));
+	EXPECT_EQ(NULL, strstr(log, "cannot identify CMA pages"));
 }
 
 TEST_HARNESS_MAIN
