@@ -19,7 +19,7 @@ softpt-y := $(addprefix driver/, \
 		init.o) \
 	$(addprefix engine/, dispatch.o task_work.o fetch.o retire.o eligible.o xol.o vdso.o \
 			     step.o cached.o ptwrite.o code.o signal_defer.o pkey.o \
-			     slowpath.o boundary.o \
+			     overhead.o slowpath.o boundary.o \
 			     kernel_step.o kernel_call.o hooks.o init.o) \
 	$(addprefix pmu/, access.o context_ref.o format.o observer.o \
 			  reader.o aux_buffer.o aux_writer.o pt_config.o pt_filter.o pt_kernel.o \

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* One debugfs file for each statistic. Only root reads them: they span all users. */
+/* One debugfs file for each statistic. They cover all users, so only root may read them. */
 #include <linux/debugfs.h>
 
 #include "stats.h"
@@ -54,11 +54,7 @@ static int spt_stat_get(void *stat, u64 *sum)
 }
 DEFINE_DEBUGFS_ATTRIBUTE(stat_fops, spt_stat_get, NULL, "%llu\n");
 
-/**
- * spt_stats_init() - make the files; the module works without them
- *
- * Context: Module init.
- */
+/* The module works without debugfs, so its errors are ignored. */
 void spt_stats_init(void)
 {
 	struct dentry *reasons;
@@ -72,11 +68,6 @@ void spt_stats_init(void)
 					   (void *)i, &stat_fops);
 }
 
-/**
- * spt_stats_exit() - remove the files
- *
- * Context: Module exit.
- */
 void spt_stats_exit(void)
 {
 	debugfs_remove(directory);

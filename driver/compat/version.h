@@ -54,6 +54,7 @@
 
 /* Memory */
 
+/* Needs mmap_lock for writing. Where there are per-VMA locks, this write-locks @vma too. */
 static inline void spt_vma_change_flags(struct vm_area_struct *vma, vm_flags_t set,
 					vm_flags_t clear)
 {
@@ -105,7 +106,7 @@ static inline void spt_release_fault_lock(struct vm_fault *vmf)
 #endif
 }
 
-/* Tells the current process's memory cgroup from others; only for comparing. */
+/* Identifies the current process's memory cgroup. It has no reference, so only compare it. */
 static inline const void *spt_current_memcg(void)
 {
 	const void *css = NULL;
@@ -224,7 +225,7 @@ static inline const struct user_namespace *spt_memory_user_ns(void)
 }
 #endif
 
-/* What the security modules call the current thread; memcmp() compares. */
+/* A thread's LSM label, to be compared with memcmp(). */
 struct spt_security_label {
 #ifdef SPT_HAVE_GETLSMPROP
 	struct lsm_prop id;
@@ -345,7 +346,7 @@ static inline void spt_hide_traps_from_ftrace(bool hide)
 #endif
 }
 
-/* The time that hrtimer_expire_entry passes, once by address. kCFI compares prototypes. */
+/* Older kernels pass hrtimer_expire_entry its time by address, and kCFI compares prototypes. */
 #define SPT_HRTIMER_TIME_TYPE								\
 	typeof(__builtin_choose_expr(__same_type(&trace_hrtimer_expire_entry,		\
 						 (void (*)(struct hrtimer *, ktime_t))NULL), \
@@ -412,8 +413,9 @@ static inline void spt_aux_stay_enabled(struct perf_event *event)
 
 /*
  * From 6.12, ctx_resched() reschedules only an enabled event's PMU, so a member of a group of
- * mixed software PMUs stays off until the next context switch. A hardware PMU takes its
- * whole group with it. No header shows that change, so be one wherever the core allows several.
+ * mixed software PMUs stays off until the next context switch. A hardware PMU's whole
+ * group is rescheduled. No header shows that change, so register as a hardware PMU on every kernel
+ * that allows more than one.
  */
 #ifdef SPT_HAVE_PMU_CONTEXT
 #define SPT_COUNT_CONTEXT	perf_hw_context

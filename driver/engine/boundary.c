@@ -3,8 +3,8 @@
  * Hands a thread to an engine as it returns to user mode, and takes it back at its next entry.
  *
  * arch_exit_to_user_mode_prepare() calls the user-return notifier with interrupts off, after
- * signals, rseq and ptrace have had their say. The task work that it leaves behind runs before
- * they next do. Whatever else can see the registers comes after a context switch or a trap,
+ * signals, rseq and ptrace have been handled. The task work that it queues runs before they
+ * next are. Whatever else can see the registers comes after a context switch or a trap,
  * and hooks.c has those.
  *
  * For a thread in a cache, the work is queued but TIF_NOTIFY_RESUME is not set. get_signal()
@@ -24,6 +24,7 @@
 #include "code.h"
 #include "dispatch.h"
 #include "fetch.h"
+#include "overhead.h"
 #include "pkey.h"
 #include "ptwrite.h"
 #include "signal_defer.h"
@@ -31,19 +32,11 @@
 #include "step.h"
 #include "vdso.h"
 
-/* A few microseconds. A shorter delay is not worth its packets. */
-#define MIN_HELD_TICKS	8192
-/* Enough to return to user mode, take an interrupt that was pending, and get to its hook. */
-#define WARM_UP_TICKS	65536
-
 /**
  * struct boundary_cpu - only this CPU uses it, with interrupts off
  * @state: of the current thread
  * @awaiting_ip: where it is, while SPT_AWAITING_IPI
  * @awaiting_flags: and its flags
- * @held_since: the TSC from which on it has been waiting for us, or 0; left by the task work
- * @missed: that began with a miss in its cache
- * @warming_until: the TSC up to which it counts as still warming up after that
  * @notifier: needed while the CPU has clients, or the thread has key 0 from spt_pkey_grant()
  * @registered: @notifier is
  * @self_ipi: an interrupt that only ends the run; an NMI can queue it too
@@ -52,9 +45,6 @@ struct boundary_cpu {
 	enum spt_run_state state;
 	u64 awaiting_ip;
 	u64 awaiting_flags;
-	u64 held_since;
-	bool missed;
-	u64 warming_until;
 	struct user_return_notifier notifier;
 	bool registered;
 	struct irq_work self_ipi;
@@ -62,12 +52,7 @@ struct boundary_cpu {
 
 static DEFINE_PER_CPU(struct boundary_cpu, boundary_cpu);
 
-/**
- * spt_run_state() - what has the current thread's registers?
- *
- * Context: Interrupts off.
- * Return: its state.
- */
+/* The current thread's. Interrupts are off. */
 enum spt_run_state spt_run_state(void)
 {
 	return __this_cpu_read(boundary_cpu.state);
@@ -90,7 +75,7 @@ static void end_run(enum spt_trap trap)
 	struct boundary_cpu *cpu = this_cpu_ptr(&boundary_cpu);
 	struct pt_regs *regs = task_pt_regs(current);
 	enum spt_run_state state = cpu->state;
-	bool ours = trap != SPT_TRAP_OTHER, whole;
+	bool ours = trap != SPT_TRAP_OTHER, complete;
 
 	lockdep_assert_irqs_disabled();
 
@@ -102,7 +87,10 @@ static void end_run(enum spt_trap trap)
 	/* First, because a report can take a sample, and that can call us again. */
 	cpu->state = SPT_NATIVE;
 	if (state == SPT_AWAITING_IPI) {
-		/* QEMU 10 saves RF as set at any interrupt. Ours must not show. */
+		/*
+		 * If the IP has moved, the IPI came late and instructions ran unseen. If not, undo
+		 * the RF that QEMU 10 sets at any interrupt, which would hide a breakpoint.
+		 */
 		if (regs->ip != cpu->awaiting_ip)
 			spt_clients_gap();
 		else
@@ -112,12 +100,12 @@ static void end_run(enum spt_trap trap)
 
 	if (state == SPT_STEPPING) {
 		ours &= trap == SPT_TRAP_INT3 || spt_step_owns_trap_flag();
-		whole = spt_step_leave(regs, trap == SPT_TRAP_STEP);
+		complete = spt_step_leave(regs, trap == SPT_TRAP_STEP);
 	} else {
-		whole = spt_cached_leave(regs, trap);
+		complete = spt_cached_leave(regs, trap);
 	}
 	spt_stat_add(SPT_STAT_TRAPS, ours);
-	if (!whole)
+	if (!complete)
 		spt_clients_gap();
 	else if (!ours)
 		spt_flow_interrupt(spt_run_flow(), rdtsc());
@@ -125,12 +113,12 @@ static void end_run(enum spt_trap trap)
 }
 
 /**
- * spt_leave() - give the current thread its own registers back, and report what it has run
+ * spt_leave() - make the current thread's registers native, and report what it has run
  * @trap: what has brought it into the kernel
  *
  * It does nothing if the thread is SPT_NATIVE. Otherwise it may write trace and samples.
  *
- * Context: Interrupts off, not NMI: the die notifier, the three tracepoints, an IPI, a PMU
+ * Context: Interrupts off, not NMI: the die notifier, a tracepoint, an IPI, a PMU
  * callback or the task work. So the run queue's lock or a perf context's may be held, and the
  * thread may be anywhere in a system call.
  */
@@ -138,37 +126,26 @@ void spt_leave(enum spt_trap trap)
 {
 	bool busy = spt_set_busy(true);
 
+	/* A run in a cache leaves TIF_NOTIFY_RESUME clear, so that it can go on. */
 	if (spt_run_state() == SPT_IN_CACHE)
 		spt_task_work_arm();
 	end_run(trap);
 	spt_set_busy(busy);
 }
 
-/**
- * spt_leave_preempted() - spt_leave(), for a timer's interrupt or a context switch
- *
- * A thread that goes from miss to miss spends nearly all of its time slice with us, much of that
- * with interrupts off. What comes just after would not have met it otherwise, so it is our time.
- *
- * Context: As for spt_leave().
- */
+/* spt_leave() for a timer interrupt or a context switch, which may count as our overhead. */
 void spt_leave_preempted(void)
 {
-	struct boundary_cpu *cpu = this_cpu_ptr(&boundary_cpu);
-
-	if (cpu->state == SPT_IN_CACHE && !spt_in_syscall(task_pt_regs(current))) {
-		u64 now = rdtsc();
-
-		if (now < cpu->warming_until)
-			spt_task_work_deferred()->held_since = now;
-	}
+	if (spt_run_state() == SPT_IN_CACHE && !spt_in_syscall(task_pt_regs(current)))
+		spt_overhead_note_preemption(spt_task_work_deferred());
 	spt_leave(SPT_TRAP_OTHER);
 }
 
+/* Returns with interrupts off, as spt_task_work_queue() asks. */
 static void spt_on_task_work(struct spt_deferred *deferred)
 {
 	const struct pt_regs *regs = task_pt_regs(current);
-	bool ready, held = false;
+	bool ready, delayed = false;
 	u64 since;
 
 	local_irq_disable();
@@ -182,8 +159,8 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 
 	/* If the trace then has no room after all, the notifier forces another entry. */
 	if (!ready) {
-		since = deferred->held_since ?: rdtsc();
-		held = spt_slowpath(deferred) && (s64)(rdtsc() - since) >= MIN_HELD_TICKS;
+		since = deferred->overhead_since ?: rdtsc();
+		delayed = spt_slowpath(deferred) && spt_overhead_is_long(since);
 	}
 
 	local_irq_disable();
@@ -191,10 +168,8 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 	if (spt_clients_present()) {
 		spt_cached_resume(deferred);
 		spt_vdso_swap_ticks(deferred->vdso_ticks);
-		if (held) {
-			__this_cpu_write(boundary_cpu.held_since, since);
-			__this_cpu_write(boundary_cpu.missed, !!deferred->held_since);
-		}
+		if (delayed)
+			spt_overhead_save(deferred, since);
 	}
 	if (!spt_signals_deferred())
 		spt_pkey_grant(regs);
@@ -205,7 +180,7 @@ static void spt_on_task_work(struct spt_deferred *deferred)
 static void force_reentry(struct boundary_cpu *cpu, const struct pt_regs *regs)
 {
 	if (spt_task_work_queue(spt_on_task_work)) {
-		spt_task_work_deferred()->held_since = cpu->held_since ?: rdtsc();
+		spt_overhead_extend(spt_task_work_deferred());
 		cpu->awaiting_ip = regs->ip;
 		cpu->awaiting_flags = regs->flags;
 		cpu->state = SPT_AWAITING_IPI;
@@ -235,7 +210,7 @@ static void start_engine(struct boundary_cpu *cpu, struct pt_regs *regs,
 		irq_work_queue(&cpu->self_ipi);
 }
 
-/* Returns true if it emulated a PTWRITE, and the thread is still to be dealt with. */
+/* Returns true if it has only emulated a PTWRITE, so that a run is yet to be started. */
 static bool start_run(struct boundary_cpu *cpu, struct pt_regs *regs, bool may_emulate)
 {
 	bool needs_engine, ptwrite;
@@ -254,10 +229,7 @@ static bool start_run(struct boundary_cpu *cpu, struct pt_regs *regs, bool may_e
 	}
 
 	now = rdtsc();
-	if (cpu->held_since)
-		spt_flow_held(spt_run_flow(), cpu->held_since, now);
-	cpu->warming_until = cpu->held_since && cpu->missed ? now + WARM_UP_TICKS : 0;
-	cpu->held_since = 0;
+	spt_overhead_report(spt_run_flow(), now);
 	spt_flow_resume(spt_run_flow(), regs->ip, spt_user_mode(regs), now);
 	if (!ptwrite) {
 		if (needs_engine)
@@ -291,7 +263,7 @@ static void return_to_user_mode(struct boundary_cpu *cpu, struct pt_regs *regs)
 			return;
 		ready = spt_cached_is_ready(regs);
 		end_run(SPT_TRAP_OTHER);
-		spt_signals_end_streak();
+		spt_signals_reset_starvation();
 	}
 	WARN_ON_ONCE(cpu->state != SPT_NATIVE);
 
@@ -300,7 +272,7 @@ static void return_to_user_mode(struct boundary_cpu *cpu, struct pt_regs *regs)
 		force_reentry(cpu, regs);
 	else if (start_run(cpu, regs, true))
 		start_run(cpu, regs, false);
-	cpu->held_since = 0;
+	spt_overhead_forget();
 	spt_signals_before_user_mode(cpu->state == SPT_STEPPING && spt_step_owns_trap_flag());
 	if (cpu->state != SPT_IN_CACHE)
 		spt_task_work_arm();
@@ -314,10 +286,9 @@ static void spt_on_user_return(struct user_return_notifier *notifier)
 	spt_set_busy(false);
 }
 
-/**
- * spt_boundary_sched_out() - have nothing of the current thread left on this CPU
- *
- * Context: The sched_switch tracepoint, under the run queue's lock.
+/*
+ * Leave no state of the current thread on this CPU: what has to last goes into its task work. This
+ * runs in the sched_switch tracepoint, under the run queue's lock.
  */
 void spt_boundary_sched_out(void)
 {
@@ -330,8 +301,8 @@ void spt_boundary_sched_out(void)
 	spt_set_busy(true);
 	spt_clients_sched_out();
 	spt_set_busy(false);
-	__this_cpu_write(boundary_cpu.held_since, 0);
-	spt_signals_end_streak();
+	spt_overhead_forget();
+	spt_signals_reset_starvation();
 	ticks = spt_vdso_swap_ticks(0);
 	if (ticks && spt_task_work_try_queue(spt_on_task_work))
 		spt_task_work_deferred()->vdso_ticks = ticks;
@@ -363,8 +334,9 @@ void spt_engine_sync(void)
 }
 
 /*
- * spt_engine_sync() for a callback that can do with what was last reported, and then gets false.
- * That is also so for a probe between a trap and its hook, which alone knows what the trap means.
+ * spt_engine_sync() for a callback that only reads. Returns false if the run cannot end here, and
+ * the caller has to use what was last reported: in an NMI, in a probe that interrupts the driver,
+ * and in one between a trap and its hook, which alone knows what the trap means.
  */
 bool spt_engine_sync_for_read(void)
 {
@@ -376,12 +348,7 @@ bool spt_engine_sync_for_read(void)
 	return !in_nmi();
 }
 
-/**
- * spt_engine_add_client() - have a PMU called for each run on this CPU
- * @client: not added yet
- *
- * Context: pmu->add().
- */
+/* From pmu->add(). The current run was planned without this client, so it ends first. */
 void spt_engine_add_client(struct spt_client *client)
 {
 	spt_leave(SPT_TRAP_OTHER);
@@ -389,12 +356,7 @@ void spt_engine_add_client(struct spt_client *client)
 	update_notifier();
 }
 
-/**
- * spt_engine_remove_client() - undo spt_engine_add_client()
- * @client: of this CPU
- *
- * Context: pmu->del().
- */
+/* From pmu->del(). The client still gets the report of the current run. */
 void spt_engine_remove_client(struct spt_client *client)
 {
 	spt_leave(SPT_TRAP_OTHER);
@@ -402,22 +364,17 @@ void spt_engine_remove_client(struct spt_client *client)
 	if (spt_clients_present())
 		return;
 	update_notifier();
-	__this_cpu_write(boundary_cpu.held_since, 0);
+	spt_overhead_forget();
 	spt_task_work_arm();
 	spt_task_work_forget();
 }
 
-/* The interrupt's own return to user mode does the rest. */
+/* On this interrupt's return, the task work runs and the notifier starts another run. */
 static void spt_on_self_ipi(struct irq_work *self_ipi)
 {
 	spt_leave(SPT_TRAP_OTHER);
 }
 
-/**
- * spt_boundary_init() - set up each CPU
- *
- * Context: Module init.
- */
 void spt_boundary_init(void)
 {
 	int i;
@@ -430,11 +387,6 @@ void spt_boundary_init(void)
 	}
 }
 
-/**
- * spt_boundary_exit() - wait for the last interrupts
- *
- * Context: Module exit.
- */
 void spt_boundary_exit(void)
 {
 	int i;

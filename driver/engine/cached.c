@@ -366,7 +366,7 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 		retire_syscall(regs, &syscall);
 	} else if (trap == SPT_TRAP_INT3) {
 		spt_flow_translating(spt_run_flow(), now);
-		deferred->held_since = now;
+		deferred->overhead_since = now;
 	} else if (trap != SPT_TRAP_OTHER) {
 		spt_flow_time(spt_run_flow(), now, false);
 	}

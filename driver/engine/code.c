@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The engines' side of feed/feed.h. What a cache holds was sent when it was translated. */
+/* The engines' side of feed/feed.h. Code in a cache was sent when it was translated. */
 #include <linux/module.h>
 
 #include "code.h"
@@ -21,7 +21,7 @@ bool spt_code_may_run(const struct spt_plan *plan, u64 ip, size_t size)
 
 	if (!plan->code.tag)
 		return true;
-	/* The trace's time has to be past the newest record, so that is looked at last. */
+	/* The run's timestamps must be later than the newest record, so check that last. */
 	if (!size || spt_feed_has_sent(plan->code.tag, ip, size))
 		return spt_feed_is_current(&plan->code);
 
@@ -32,12 +32,7 @@ bool spt_code_may_run(const struct spt_plan *plan, u64 ip, size_t size)
 	return false;
 }
 
-/**
- * spt_code_send() - send the code that spt_code_may_run() has missed
- * @deferred: what that has left, if anything
- *
- * Context: The task work. May sleep.
- */
+/* In the task work, which may sleep: send the code that spt_code_may_run() has found missing. */
 void spt_code_send(const struct spt_deferred *deferred)
 {
 	/* So that rmmod is refused meanwhile, and does not hang in spt_task_work_exit(). */

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Each CPU's list of clients. Only that CPU uses it, with interrupts off. */
+/*
+ * Each CPU's list of clients. Only that CPU uses it, with interrupts off. struct spt_client_ops
+ * says what each call means.
+ */
 #include <linux/percpu.h>
 #include <asm/asm.h>
 
@@ -25,11 +28,6 @@ static bool probe_ptwrite(void)
 	return executed;
 }
 
-/**
- * spt_clients_init() - make the lists empty, and find out what their plans will need
- *
- * Context: Module init.
- */
 void spt_clients_init(void)
 {
 	int cpu;
@@ -39,12 +37,7 @@ void spt_clients_init(void)
 		INIT_LIST_HEAD(per_cpu_ptr(&clients, cpu));
 }
 
-/**
- * spt_clients_add() - put a client on this CPU's list
- * @client: on no list
- *
- * Context: Interrupts off, while no engine runs the thread.
- */
+/* No run may be under way, since its plan would not be this client's. The same goes for removal. */
 void spt_clients_add(struct spt_client *client)
 {
 	if (client->first)
@@ -53,34 +46,17 @@ void spt_clients_add(struct spt_client *client)
 		list_add_tail(&client->link, this_cpu_ptr(&clients));
 }
 
-/**
- * spt_clients_remove() - undo spt_clients_add()
- * @client: on this CPU's list
- *
- * Context: Interrupts off, while no engine runs the thread.
- */
 void spt_clients_remove(struct spt_client *client)
 {
 	list_del(&client->link);
 }
 
-/**
- * spt_clients_present() - has this CPU any client?
- *
- * Context: Interrupts off.
- * Return: true if so.
- */
 bool spt_clients_present(void)
 {
 	return !list_empty(this_cpu_ptr(&clients));
 }
 
-/**
- * spt_clients_query() - ask what the events want of the current thread, with no side effect
- * @plan: filled in, but for the room and the wait
- *
- * Context: Interrupts off.
- */
+/* Fill in @plan with no side effect, and so without the room and the wait. */
 void spt_clients_query(struct spt_plan *plan)
 {
 	struct spt_client *client;
@@ -93,7 +69,7 @@ void spt_clients_query(struct spt_plan *plan)
 
 /**
  * spt_clients_reserve() - make a plan for the current thread, and room for its results
- * @plan: filled in. Its pointers hold while interrupts stay off.
+ * @plan: filled in. Its pointers are valid while interrupts stay off.
  * @flow: an empty one, which gets the sinks; NULL if the thread is not about to run
  *
  * Context: Interrupts off, while no engine runs the thread.
@@ -111,13 +87,9 @@ void spt_clients_reserve(struct spt_plan *plan, struct spt_flow *flow)
 	spt_set_busy(busy);
 }
 
-/**
- * spt_clients_report() - say that the thread has run
- * @sites: for samples
- *
- * A sample can lead to pmu->stop() and pmu->start(), but never to pmu->del().
- *
- * Context: Interrupts off, while no engine runs the thread.
+/*
+ * The thread is SPT_NATIVE again. A sample can lead to pmu->stop() and pmu->start(), but never to
+ * pmu->del(), so the list does not change under the loop.
  */
 void spt_clients_report(const struct spt_sites *sites)
 {
@@ -127,11 +99,6 @@ void spt_clients_report(const struct spt_sites *sites)
 		client->ops->report(client, sites);
 }
 
-/**
- * spt_clients_gap() - say that instructions ran unseen
- *
- * Context: Interrupts off.
- */
 void spt_clients_gap(void)
 {
 	struct spt_client *client;
@@ -142,12 +109,7 @@ void spt_clients_gap(void)
 			client->ops->gap(client);
 }
 
-/**
- * spt_clients_note() - say what an engine has done to the thread
- * @event: one of those from SOFTPT_LOG_FAULTS on
- *
- * Context: Interrupts off.
- */
+/* @event is one of those from SOFTPT_LOG_FAULTS on. */
 void spt_clients_note(enum softpt_event event)
 {
 	struct spt_client *client;
@@ -157,11 +119,6 @@ void spt_clients_note(enum softpt_event event)
 			client->ops->note(client, event);
 }
 
-/**
- * spt_clients_sched_out() - say that the thread is leaving the CPU
- *
- * Context: The sched_switch tracepoint.
- */
 void spt_clients_sched_out(void)
 {
 	struct spt_client *client;
@@ -171,13 +128,6 @@ void spt_clients_sched_out(void)
 			client->ops->sched_out(client);
 }
 
-/**
- * spt_clients_crash() - say that the thread is about to die of a signal that dumps core
- * @signal: its number
- * @address: of the fault, or NULL
- *
- * Context: The signal_deliver tracepoint, with interrupts off.
- */
 void spt_clients_crash(int signal, const u64 *address)
 {
 	struct spt_client *client;
@@ -187,14 +137,7 @@ void spt_clients_crash(int signal, const u64 *address)
 			client->ops->crash(client, signal, address);
 }
 
-/**
- * spt_clients_follow_call() - ask whether the current thread's system call is to be stepped
- * @nr: its number; -1 for a 32-bit call
- * @flow: an empty one, which gets the sinks for one step; NULL for no side effect
- *
- * Context: Interrupts off, or a debug trap.
- * Return: true if so.
- */
+/* @nr is -1 for a 32-bit call. @flow is empty, or NULL for no side effect. */
 bool spt_clients_follow_call(int nr, struct spt_flow *flow)
 {
 	struct spt_client *client;
@@ -206,11 +149,6 @@ bool spt_clients_follow_call(int nr, struct spt_flow *flow)
 	return wanted;
 }
 
-/**
- * spt_clients_call_cut() - say that part of a system call runs unseen
- *
- * Context: Interrupts off, or a debug trap.
- */
 void spt_clients_call_cut(void)
 {
 	struct spt_client *client;

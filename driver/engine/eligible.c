@@ -29,7 +29,7 @@ static void read_debug_registers(struct spt_cache_config *config)
 		if (!is_set_for(dr7, i, DR_RW_EXECUTE))
 			continue;
 		get_debugreg(address, i);
-		/* One on the kernel is no reason for another cache. */
+		/* A kernel breakpoint does not affect translated code. */
 		if (address && address < TASK_SIZE_MAX)
 			config->breakpoints[nr++] = address;
 	}
@@ -37,7 +37,7 @@ static void read_debug_registers(struct spt_cache_config *config)
 
 /*
  * With interrupts off: may the next instruction be sampled? Then it is stepped, since a sample
- * needs the registers from before its instruction, and word that this has retired.
+ * needs the registers from before its instruction, and proof that this has retired.
  */
 bool spt_sample_may_be_next(const struct pt_regs *regs, const struct spt_cache_config *config,
 			    const struct spt_plan *plan)
@@ -50,14 +50,10 @@ bool spt_sample_may_be_next(const struct pt_regs *regs, const struct spt_cache_c
 		spt_may_count(spt_flow_classify(&insn, false), count));
 }
 
-/**
- * spt_must_step() - would the thread notice translated code, or break it?
- * @regs: the current thread's
- * @config: of that code
- * @why: gets the reason
- *
- * Context: Interrupts off.
- * Return: true if so.
+/*
+ * With interrupts off: would the current thread notice code that was translated for @config, or
+ * break it? Generated code is 64-bit, keeps no shadow stack, makes unaligned accesses, may read the
+ * TSC, and writes to memory under protection key 0.
  */
 bool spt_must_step(const struct pt_regs *regs, const struct spt_cache_config *config,
 		   enum softpt_fallback *why)
@@ -99,13 +95,7 @@ bool spt_choose_config(struct spt_cache_config *config, const struct pt_regs *re
 	return !spt_must_step(regs, config, why);
 }
 
-/**
- * spt_has_breakpoint_in() - would generated code hit a breakpoint that no original can?
- * @cache: one for the current thread's debug registers
- *
- * Context: Any.
- * Return: true if so.
- */
+/* Is a hardware breakpoint set inside @cache, where only generated code could hit it? */
 bool spt_has_breakpoint_in(const struct spt_cache *cache)
 {
 	unsigned int i;

@@ -1,5 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Reads the current thread's code, registers and segments. Interrupts are off. */
+/*
+ * Reads the current thread's code, registers and segments. Interrupts are off, so the
+ * CPU has that thread's segment bases.
+ */
 #include <linux/sched.h>
 #include <linux/uaccess.h>
 #include <asm/desc.h>
@@ -38,13 +41,6 @@ static u64 segment_base(u16 selector)
 	return desc ? get_desc_base(desc) : 0;
 }
 
-/**
- * spt_user_mode() - find out whether code runs as 16, 32 or 64-bit
- * @regs: the current thread's
- *
- * Context: Interrupts off.
- * Return: the mode.
- */
 enum spt_mode spt_user_mode(const struct pt_regs *regs)
 {
 	const struct desc_struct *desc;
@@ -55,7 +51,7 @@ enum spt_mode spt_user_mode(const struct pt_regs *regs)
 	return desc && !desc->d ? SPT_MODE_16 : SPT_MODE_32;
 }
 
-/* Execute-only code is behind a protection key, which binds the kernel too. */
+/* Execute-only code is behind a protection key, which applies to the kernel's reads too. */
 static bool read_code(u8 *bytes, u64 address, size_t size)
 {
 	const void __user *from = u64_to_user_ptr(address);
@@ -73,14 +69,10 @@ static bool read_code(u8 *bytes, u64 address, size_t size)
 	return done;
 }
 
-/**
- * spt_fetch() - read and decode one instruction
- * @insn: gets it
- * @regs: the current thread's, for the code segment
- * @ip: its offset there
- *
- * Context: Interrupts off.
- * Return: -EFAULT if the code is not in memory, or what spt_insn_decode() returns.
+/*
+ * Decode the instruction at @ip in the code segment of @regs. Returns -EFAULT if it is not in
+ * memory, or else what spt_insn_decode() does. The next page is read only if the instruction
+ * reaches into it, since it may not be mapped.
  */
 int spt_fetch(struct spt_insn *insn, const struct pt_regs *regs, u64 ip)
 {
@@ -109,13 +101,7 @@ static const u8 gpr_offsets[SPT_NR_REGS] = {
 	GPR(r8), GPR(r9), GPR(r10), GPR(r11), GPR(r12), GPR(r13), GPR(r14), GPR(r15),
 };
 
-/**
- * spt_get_gprs() - copy the general registers and the IP into the core's format
- * @state: to
- * @regs: from
- *
- * Context: Any.
- */
+/* Also copies the IP, but not the flags. */
 void spt_get_gprs(struct spt_regs *state, const struct pt_regs *regs)
 {
 	unsigned int i;
@@ -125,13 +111,6 @@ void spt_get_gprs(struct spt_regs *state, const struct pt_regs *regs)
 	state->ip = regs->ip;
 }
 
-/**
- * spt_set_gprs() - the reverse of spt_get_gprs()
- * @regs: to
- * @state: from
- *
- * Context: Any.
- */
 void spt_set_gprs(struct pt_regs *regs, const struct spt_regs *state)
 {
 	unsigned int i;
@@ -141,15 +120,9 @@ void spt_set_gprs(struct pt_regs *regs, const struct spt_regs *state)
 	regs->ip = state->ip;
 }
 
-/**
- * spt_data_address() - work out where an instruction will load from or store to
- * @insn: the instruction
- * @regs: the current thread's, before it
- * @ip: where it is
- * @store: which of the two
- *
- * Context: Interrupts off, so that the CPU has the thread's segments.
- * Return: a linear address, which the program chooses freely, or 0.
+/*
+ * The linear address that @insn at @ip will load from or store to, or 0. @regs are from before it.
+ * The program chooses the result freely, so it may be a kernel address.
  */
 u64 spt_data_address(const struct spt_insn *insn, const struct pt_regs *regs, u64 ip, bool store)
 {
@@ -173,13 +146,7 @@ u64 spt_data_address(const struct spt_insn *insn, const struct pt_regs *regs, u6
 	return spt_insn_address(insn, &state, store);
 }
 
-/**
- * spt_stack_address() - work out where the top of the stack is
- * @regs: the current thread's
- *
- * Context: Interrupts off.
- * Return: a linear address.
- */
+/* The linear address of the top of the stack. */
 u64 spt_stack_address(const struct pt_regs *regs)
 {
 	const struct desc_struct *desc = own_descriptor(regs->ss);

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Where the kernel tells us that a thread has come in. On a CPU without events each hook is
+ * The hooks that tell of a thread's entry to the kernel. On a CPU without events each is
  * a test or two. They stay for the module's life: enabling a tracepoint takes
  * cpus_read_lock(), which ranks above the perf context's mutex that event_init can run under.
  */
@@ -61,7 +61,7 @@ static int spt_on_int3(const struct pt_regs *regs)
 	return ours ? NOTIFY_STOP : NOTIFY_DONE;
 }
 
-/* A thread that runs natively has hit a PTWRITE? The user-return notifier emulates it. */
+/* For a PTWRITE, suppress the SIGILL. The user-return notifier will emulate it. */
 static int spt_on_invalid_opcode(const struct pt_regs *regs)
 {
 	struct spt_plan plan;
@@ -217,12 +217,7 @@ static void remove_probes(unsigned int nr)
 	tracepoint_synchronize_unregister();
 }
 
-/**
- * spt_hooks_register() - attach to the tracepoints and the die notifier
- *
- * Context: Module init.
- * Return: 0, -ENODEV if a tracepoint is missing, or -ENOMEM.
- */
+/* Returns 0, -ENODEV if a tracepoint is missing, or -ENOMEM. */
 int spt_hooks_register(void)
 {
 	unsigned int i;
@@ -239,11 +234,7 @@ int spt_hooks_register(void)
 	return 0;
 }
 
-/**
- * spt_hooks_unregister() - undo spt_hooks_register(), and wait for the last calls
- *
- * Context: Module exit.
- */
+/* Also waits for the calls that are in progress. */
 void spt_hooks_unregister(void)
 {
 	unregister_die_notifier(&die_notifier);

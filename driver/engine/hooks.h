@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Where the kernel tells us that a thread has come in. */
+/* The hooks that tell of a thread's entry to the kernel. */
 #ifndef SOFTPT_ENGINE_HOOKS_H
 #define SOFTPT_ENGINE_HOOKS_H
 

@@ -2,6 +2,7 @@
 /* Sets up the engines and all below them, in order. */
 #define pr_fmt(fmt) KBUILD_MODNAME ": " fmt
 
+#include "../compat/anon_page.h"
 #include "../compat/task_work.h"
 #include "../mm/mm.h"
 #include "../params.h"
@@ -17,12 +18,6 @@ static void spt_on_evict_ipi(void *unused)
 	spt_leave(SPT_TRAP_OTHER);
 }
 
-/**
- * spt_engine_init() - get ready for clients
- *
- * Context: Module init.
- * Return: 0 or a negative errno.
- */
 int spt_engine_init(void)
 {
 	int err;
@@ -35,6 +30,8 @@ int spt_engine_init(void)
 	err = spt_param_kernel ? spt_calls_init() : 0;
 	if (err)
 		return err;
+	if (!spt_compat_check_pageblocks())
+		pr_notice("cannot identify CMA pages, so generated code may be slower\n");
 	spt_clients_init();
 	spt_boundary_init();
 	err = spt_mm_init(spt_on_evict_ipi);
@@ -46,10 +43,9 @@ int spt_engine_init(void)
 	return err;
 }
 
-/**
- * spt_engine_exit() - undo spt_engine_init()
- *
- * Context: Module exit, when there are no events.
+/*
+ * There are no events. The trap flag has to be out of every kernel frame before the die notifier
+ * goes, and the task works have to end before mm/, which they use.
  */
 void spt_engine_exit(void)
 {

@@ -25,7 +25,7 @@
 /**
  * struct spt_call - a system call that is being followed
  * @task: that makes it; only for comparing
- * @link: in parked, while @task is on no CPU
+ * @link: in off_cpu_calls, while @task is on no CPU
  * @dead_link: in a CPU's list, once @task has exited
  * @armed: the trap flag is set, in the CPU or in the frame of a handler
  * @returning: the flag is not to be set again
@@ -54,8 +54,8 @@ struct call_cpu {
 
 static DEFINE_PER_CPU(struct call_cpu, call_cpu);
 
-static DEFINE_HASHTABLE(parked, 8);
-static DEFINE_RAW_SPINLOCK(parked_lock);
+static DEFINE_HASHTABLE(off_cpu_calls, 8);
+static DEFINE_RAW_SPINLOCK(off_cpu_lock);
 
 /* On the way to a suspend, a kexec or a panic, the CPU may lose its IDT or our interrupt. */
 static bool system_is_running(void)
@@ -85,7 +85,7 @@ static void set_armed(struct spt_call *call, bool armed)
 	spt_hide_traps_from_ftrace(armed);
 }
 
-static void apply(struct spt_call *call, struct pt_regs *regs, enum spt_next_step next)
+static void set_trap_flag(struct spt_call *call, struct pt_regs *regs, enum spt_next_step next)
 {
 	set_armed(call, next == SPT_STEP_NOW);
 	if (next == SPT_STEP_NOW) {
@@ -123,7 +123,7 @@ static void spt_on_resume(struct irq_work *resume)
 		return;
 	regs = outermost_frame();
 	if (regs)
-		apply(call, regs, spt_stepper_begin(&call->stepper, regs));
+		set_trap_flag(call, regs, spt_stepper_begin(&call->stepper, regs));
 	else
 		spt_clients_call_cut();
 }
@@ -143,12 +143,7 @@ static struct spt_call *create_call(long nr)
 	return call;
 }
 
-/**
- * spt_call_enter() - begin to step the current thread, if a client wants its system call
- * @nr: the call's number
- *
- * Context: The sys_enter tracepoint.
- */
+/* In the sys_enter tracepoint: begin to step the current thread, if a client wants call @nr. */
 void spt_call_enter(long nr)
 {
 	struct spt_call *call = NULL;
@@ -175,17 +170,13 @@ void spt_call_enter(long nr)
 	preempt_enable();
 }
 
-/**
- * spt_call_return() - undo spt_call_enter()
- *
- * Context: The sys_exit tracepoint.
- */
+/* In the sys_exit tracepoint. */
 void spt_call_return(void)
 {
 	struct spt_call *call = this_cpu_read(call_cpu.call);
 
 	if (!call) {
-		/* The child of a fork that was stepped has inherited that. */
+		/* The child of a stepped fork() has inherited its parent's recursion bits. */
 		spt_hide_traps_from_ftrace(false);
 		return;
 	}
@@ -198,13 +189,7 @@ void spt_call_return(void)
 	kfree(call);
 }
 
-/**
- * spt_call_trap() - take a single-step trap from kernel mode
- * @regs: of the trap
- *
- * Context: The die notifier, like an NMI.
- * Return: false if it is not ours.
- */
+/* In the die notifier, like an NMI: take a single-step trap. Returns false if it is not ours. */
 bool spt_call_trap(struct pt_regs *regs)
 {
 	struct spt_call *call = __this_cpu_read(call_cpu.call);
@@ -215,11 +200,11 @@ bool spt_call_trap(struct pt_regs *regs)
 	/* Unless we are armed, a kprobe on a PUSHF has kept the flag, and this can be anywhere. */
 	if (call->armed && !call->returning && system_is_running())
 		next = spt_stepper_trap(&call->stepper, regs);
-	apply(call, regs, next);
+	set_trap_flag(call, regs, next);
 	return true;
 }
 
-static void park(struct call_cpu *cpu, struct spt_call *call)
+static void switch_out(struct call_cpu *cpu, struct spt_call *call)
 {
 	disarm(call);
 	if (READ_ONCE(current->__state) == TASK_DEAD) {
@@ -227,49 +212,44 @@ static void park(struct call_cpu *cpu, struct spt_call *call)
 		irq_work_queue(&cpu->resume);
 		return;
 	}
-	raw_spin_lock(&parked_lock);
-	hash_add(parked, &call->link, (unsigned long)call->task);
-	raw_spin_unlock(&parked_lock);
+	raw_spin_lock(&off_cpu_lock);
+	hash_add(off_cpu_calls, &call->link, (unsigned long)call->task);
+	raw_spin_unlock(&off_cpu_lock);
 }
 
-static struct spt_call *unpark(const struct task_struct *task)
+static struct spt_call *switch_in(const struct task_struct *task)
 {
 	struct spt_call *call;
 
-	/* finish_task() has ordered this after the park() of the same task. */
-	if (hlist_empty(&parked[hash_min((unsigned long)task, HASH_BITS(parked))]))
+	/* finish_task() has ordered this after the switch_out() of the same task. */
+	if (hlist_empty(&off_cpu_calls[hash_min((unsigned long)task, HASH_BITS(off_cpu_calls))]))
 		return NULL;
 
-	raw_spin_lock(&parked_lock);
-	hash_for_each_possible(parked, call, link, (unsigned long)task) {
+	raw_spin_lock(&off_cpu_lock);
+	hash_for_each_possible(off_cpu_calls, call, link, (unsigned long)task) {
 		if (call->task == task) {
 			hash_del(&call->link);
 			break;
 		}
 	}
-	raw_spin_unlock(&parked_lock);
+	raw_spin_unlock(&off_cpu_lock);
 	return call;
 }
 
-/**
- * spt_call_switch() - put the current thread's call aside, and take up the next thread's
- * @next: that thread
- *
- * Context: The sched_switch tracepoint, under the run queue's lock.
- */
+/* In the sched_switch tracepoint, under the run queue's lock. */
 void spt_call_switch(struct task_struct *next)
 {
 	struct call_cpu *cpu = this_cpu_ptr(&call_cpu);
 
 	if (cpu->call)
-		park(cpu, cpu->call);
-	cpu->call = unpark(next);
-	/* It comes in finish_task_switch(), when perf has put @next's events on the CPU. */
+		switch_out(cpu, cpu->call);
+	cpu->call = switch_in(next);
+	/* The IPI comes in finish_task_switch(), when perf has put @next's events on the CPU. */
 	if (cpu->call)
 		irq_work_queue(&cpu->resume);
 }
 
-static const char *why_not_here(void)
+static const char *missing_requirement(void)
 {
 	if (!IS_ENABLED(CONFIG_UNWINDER_ORC) && !IS_ENABLED(CONFIG_UNWINDER_FRAME_POINTER))
 		return "CONFIG_UNWINDER_ORC or CONFIG_UNWINDER_FRAME_POINTER";
@@ -280,15 +260,10 @@ static const char *why_not_here(void)
 	return NULL;
 }
 
-/**
- * spt_calls_init() - check that debug traps come through the IDT, and set up each CPU
- *
- * Context: Module init.
- * Return: 0 or -EOPNOTSUPP.
- */
+/* Returns -EOPNOTSUPP unless debug traps come through the IDT and the stack can be unwound. */
 int spt_calls_init(void)
 {
-	const char *missing = why_not_here();
+	const char *missing = missing_requirement();
 	int i;
 
 	if (missing) {
@@ -308,21 +283,16 @@ static void spt_on_stop_ipi(void *unused)
 		disarm(call);
 }
 
-/**
- * spt_calls_stop() - take the trap flag from threads that are in a handler
- *
- * Context: Module exit, with no events, so nothing sets it again. The hooks are still there.
+/*
+ * Clear the trap flag in the frames of threads that are in a handler. There are no events, so
+ * nothing sets it again. The hooks must still be registered.
  */
 void spt_calls_stop(void)
 {
 	on_each_cpu(spt_on_stop_ipi, NULL, true);
 }
 
-/**
- * spt_calls_exit() - free the calls that have yet to return
- *
- * Context: Module exit, after the last hook.
- */
+/* Free the calls that have yet to return. The hooks have been unregistered. */
 void spt_calls_exit(void)
 {
 	struct hlist_node *next;
@@ -333,6 +303,6 @@ void spt_calls_exit(void)
 		irq_work_sync(&per_cpu_ptr(&call_cpu, i)->resume);
 		kfree(per_cpu(call_cpu.call, i));
 	}
-	hash_for_each_safe(parked, i, next, call, link)
+	hash_for_each_safe(off_cpu_calls, i, next, call, link)
 		kfree(call);
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * One step of a system call: report the instruction that has run, and judge the next.
+ * One step of a system call: report the instruction that has run, and decode the next.
  *
  * exc_debug_kernel() runs as an NMI does, over code that may hold any lock. It can still write
  * packets, because only this module touches an encoder, always with interrupts off, and such
@@ -48,7 +48,7 @@ static enum spt_next_step fetch_step(struct spt_stepper *s)
 	unsigned long ip = s->ip;
 	struct spt_insn *insn;
 
-	/* Below the kernel's image lies the firmware. */
+	/* Code below the kernel's image is the firmware's, such as EFI's runtime services. */
 	if (ip < __START_KERNEL_map)
 		return SPT_STEP_AFTER_SWITCH;
 
@@ -69,7 +69,7 @@ static enum spt_next_step fetch_step(struct spt_stepper *s)
 }
 
 /* Is this our code, or a function that it has called? */
-static bool works_for_us(struct spt_stepper *s, const struct pt_regs *regs, bool own_text)
+static bool is_driver_work(struct spt_stepper *s, const struct pt_regs *regs, bool own_text)
 {
 	if (own_text)
 		s->own_sp = max(s->own_sp, regs->sp);
@@ -78,7 +78,7 @@ static bool works_for_us(struct spt_stepper *s, const struct pt_regs *regs, bool
 	return s->own_sp;
 }
 
-static enum spt_next_step leave_out(struct spt_stepper *s, enum spt_next_step until)
+static enum spt_next_step cut_trace(struct spt_stepper *s, enum spt_next_step until)
 {
 	s->own_sp = 0;
 	spt_clients_call_cut();
@@ -100,17 +100,17 @@ static enum spt_next_step plan_step(struct spt_stepper *s, const struct pt_regs 
 	s->irqs_off_steps = irqs_on ? 0 : s->irqs_off_steps + 1;
 	s->resched_steps = tif_need_resched() ? s->resched_steps + 1 : 0;
 	if (s->irqs_off_steps > MAX_IRQS_OFF_STEPS)
-		return leave_out(s, SPT_STEP_WITH_IRQS);
+		return cut_trace(s, SPT_STEP_WITH_IRQS);
 	if (++s->steps > MAX_STEPS || s->resched_steps > MAX_RESCHED_STEPS) {
 		s->steps = 0;
-		return leave_out(s, SPT_STEP_AFTER_SWITCH);
+		return cut_trace(s, SPT_STEP_AFTER_SWITCH);
 	}
 	next = fetch_step(s);
 	if (next != SPT_STEP_NOW)
-		return next == SPT_STEP_AFTER_SWITCH ? leave_out(s, next) : next;
+		return next == SPT_STEP_AFTER_SWITCH ? cut_trace(s, next) : next;
 
 	/* A decoder has no copy of BPF programs, trampolines and kprobes' slots that it can trust. */
-	s->visible = !works_for_us(s, regs, own_text) && spt_compat_is_kernel_text(s->ip);
+	s->visible = !is_driver_work(s, regs, own_text) && spt_compat_is_kernel_text(s->ip);
 	return SPT_STEP_NOW;
 }
 
@@ -202,12 +202,7 @@ static void report_step(struct spt_stepper *s, struct spt_flow *flow, int retire
 		retire(flow, &s->insn[i], ip, i == retired - 1 ? next : ip + s->insn[i].len);
 }
 
-/**
- * spt_stepper_reset() - forget where the thread was
- * @s: of a call that has run without the trap flag, or is all zeroes
- *
- * Context: Any.
- */
+/* Forget the last instruction, since the call has run without the trap flag. */
 void spt_stepper_reset(struct spt_stepper *s)
 {
 	s->nr_insns = 0;
@@ -247,10 +242,10 @@ enum spt_next_step spt_stepper_trap(struct spt_stepper *s, struct pt_regs *regs)
 	enum spt_next_step next;
 	u64 now = rdtsc();
 
-	/* Or a POPF could bring the flag back when we have stopped. */
+	/* Clear the flag in what PUSHF has saved, or a POPF could set it after we have stopped. */
 	if (retired > 0 && s->insn[retired - 1].class == SPT_PUSHF)
 		write_stack((unsigned long *)regs->sp,
-					    regs->flags & ~(X86_EFLAGS_TF | X86_EFLAGS_RF));
+			    regs->flags & ~(X86_EFLAGS_TF | X86_EFLAGS_RF));
 
 	spt_stat_add(SPT_STAT_KERNEL_STEPS, 1);
 	if (!spt_clients_follow_call(s->nr, &flow))

@@ -30,7 +30,7 @@ struct pkey_cpu {
 
 static DEFINE_PER_CPU(struct pkey_cpu, pkey_cpu);
 
-/* TIF_SIGPENDING will not do: spt_pkey_revoke() sets it on suspicion. Needs the signal lock. */
+/* TIF_SIGPENDING will not do: spt_pkey_revoke() always sets it. Needs the signal lock. */
 static bool has_deliverable_signal(void)
 {
 	sigset_t pending;
@@ -84,13 +84,9 @@ static void restore_thread(struct pkey_cpu *cpu)
 	module_put(THIS_MODULE);
 }
 
-/**
- * spt_pkey_revoke() - undo spt_pkey_grant(), in a thread that is leaving the CPU
- *
- * The signal lock ranks above the run queue's, so TIF_SIGPENDING makes the thread look for
- * whatever was sent meanwhile.
- *
- * Context: The sched_switch tracepoint, with the key granted.
+/*
+ * Undo spt_pkey_grant() in the sched_switch tracepoint. The signal lock ranks above the run
+ * queue's, so set TIF_SIGPENDING to have the thread look for whatever was sent meanwhile.
  */
 void spt_pkey_revoke(void)
 {
@@ -98,11 +94,9 @@ void spt_pkey_revoke(void)
 	set_thread_flag(TIF_SIGPENDING);
 }
 
-/**
- * spt_pkey_revoke_before_user_mode() - undo spt_pkey_grant(), now that rseq is done
- *
- * Context: The user-return notifier, with the key granted. Takes the signal lock.
- * Return: true if a signal was sent meanwhile, and the thread has to come back for it.
+/*
+ * Undo spt_pkey_grant() in the user-return notifier, now that rseq is done. Returns true if a
+ * signal was sent meanwhile, and the thread has to enter the kernel again for it.
  */
 bool spt_pkey_revoke_before_user_mode(void)
 {

@@ -10,14 +10,7 @@
 #include "ptwrite.h"
 #include "retire.h"
 
-/**
- * spt_ptwrite_is_next() - is the current thread at a PTWRITE?
- * @insn: gets it
- * @regs: the thread's native registers
- *
- * Context: Interrupts off.
- * Return: true if so.
- */
+/* With interrupts off and native @regs. @insn gets the instruction. */
 bool spt_ptwrite_is_next(struct spt_insn *insn, const struct pt_regs *regs)
 {
 	return !spt_fetch(insn, regs, regs->ip) && insn->class == SPT_PTWRITE;
@@ -73,11 +66,9 @@ bool spt_ptwrite_emulate(struct pt_regs *regs, const struct spt_insn *insn)
 	return true;
 }
 
-/**
- * spt_ptwrite_fault_in() - do what the page fault on an operand would have done
- * @deferred: what spt_ptwrite_emulate() has left, if anything
- *
- * Context: The task work. May sleep for as long as a userfaultfd or FUSE server likes.
+/*
+ * In the task work: do what the page fault on the operand would have done, if spt_ptwrite_emulate()
+ * could not read it. This sleeps for as long as a userfaultfd or FUSE server likes.
  */
 void spt_ptwrite_fault_in(const struct spt_deferred *deferred)
 {

@@ -22,12 +22,7 @@ struct run_cpu {
 
 static DEFINE_PER_CPU(struct run_cpu, run_cpu);
 
-/**
- * spt_run_plan() - begin a run: get a plan and sinks from the clients
- * @plan: filled in
- *
- * Context: The user-return notifier.
- */
+/* In the user-return notifier: begin a run, with a plan and sinks from the clients. */
 void spt_run_plan(struct spt_plan *plan)
 {
 	struct run_cpu *run = this_cpu_ptr(&run_cpu);
@@ -38,23 +33,13 @@ void spt_run_plan(struct spt_plan *plan)
 	spt_clients_reserve(plan, &run->flow);
 }
 
-/**
- * spt_run_flow() - find the sinks of the current run
- *
- * Context: Interrupts off, from spt_run_plan() until spt_run_report().
- * Return: the flow.
- */
+/* The run's sinks. They are valid from spt_run_plan() until spt_run_report(). */
 struct spt_flow *spt_run_flow(void)
 {
 	return &this_cpu_ptr(&run_cpu)->flow;
 }
 
-/**
- * spt_run_save_regs() - let the instructions that this run retires one by one be sampled
- * @regs: as they are before the first of them
- *
- * Context: The user-return notifier, after spt_run_plan().
- */
+/* Keep the registers from before the first instruction of this run, for its samples. */
 void spt_run_save_regs(const struct pt_regs *regs)
 {
 	struct run_cpu *run = this_cpu_ptr(&run_cpu);
@@ -64,14 +49,9 @@ void spt_run_save_regs(const struct pt_regs *regs)
 	run->has_regs = true;
 }
 
-/**
- * spt_run_retire() - report one instruction that ran outside a cache
- * @insn: what it was
- * @site: where; its counts are ignored
- * @next: where the thread goes on
- * @next_mode: and in which mode
- *
- * Context: Interrupts off, from spt_run_plan() until spt_run_report().
+/*
+ * Report an instruction that ran outside a cache, after which the thread goes on at @next. The
+ * counts of @site are ignored, and taken from @insn.
  */
 void spt_run_retire(struct spt_retired insn, const struct spt_site *site, u64 next,
 		    enum spt_mode next_mode)
@@ -87,27 +67,16 @@ void spt_run_retire(struct spt_retired insn, const struct spt_site *site, u64 ne
 	sites->site[sites->nr++].counts = insn.counts;
 }
 
-/**
- * spt_run_report() - end the run, and let the clients publish it
- *
- * Context: Interrupts off, with the thread SPT_NATIVE.
- */
+/* End the run, and let the clients publish it. The thread is SPT_NATIVE. */
 void spt_run_report(void)
 {
 	spt_clients_report(&this_cpu_ptr(&run_cpu)->sites);
 }
 
-/**
- * spt_has_entered_kernel() - has a system call or software interrupt run?
- * @regs: the thread's, now
- * @ip: of that instruction
- * @sp: before it
- *
- * A system call that is restarted comes back to its own address. So can sigreturn, which
- * looks like no system call, but it does so on another stack.
- *
- * Context: Any.
- * Return: false if an interrupt came first.
+/*
+ * Has the system call or software interrupt at @ip run, or did an interrupt come first? @sp is from
+ * before it. The IP alone does not tell: a restarted call comes back to its own address. So can
+ * sigreturn, which also sets orig_ax to -1, but it comes back on another stack.
  */
 bool spt_has_entered_kernel(const struct pt_regs *regs, u64 ip, u64 sp)
 {

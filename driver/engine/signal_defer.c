@@ -91,24 +91,16 @@ bool spt_signals_defer_if_starved(void)
 	return cpu->steps_left;
 }
 
-/**
- * spt_signals_deferred() - are the current thread's signals blocked by us?
- *
- * Context: Interrupts off.
- * Return: true if so; it then has to be stepped.
- */
+/* While this is true, the thread has to be stepped. */
 bool spt_signals_deferred(void)
 {
 	return __this_cpu_read(signals_cpu.steps_left);
 }
 
-/**
- * spt_signals_restore() - give the current thread its own mask back
- *
- * Only a thread itself writes its mask, and TIF_SIGPENDING makes it look for whatever a
- * sender has queued. So this can do without the signal lock, which ranks above the run queue's.
- *
- * Context: Interrupts off.
+/*
+ * Give the current thread its own mask back. This may run under the run queue's lock, and so cannot
+ * take the signal lock. It need not: only a thread itself writes its mask, and TIF_SIGPENDING makes
+ * it look for whatever a sender has queued.
  */
 void spt_signals_restore(void)
 {
@@ -121,11 +113,9 @@ void spt_signals_restore(void)
 	set_thread_flag(TIF_SIGPENDING);
 }
 
-/**
- * spt_signals_before_user_mode() - go on deferring for one more instruction, or stop
- * @stepping: a trap of ours will follow that instruction
- *
- * Context: The user-return notifier.
+/*
+ * In the user-return notifier: defer signals for one more instruction, if a trap of ours will
+ * follow that (@stepping). Otherwise stop.
  */
 void spt_signals_before_user_mode(bool stepping)
 {
@@ -139,12 +129,8 @@ void spt_signals_before_user_mode(bool stepping)
 	sigdelsetmask(&current->blocked, FAULTS & ~cpu->own_mask.sig[0]);
 }
 
-/**
- * spt_signals_end_streak() - the thread leaves the CPU, or returns to user mode with no signal
- *
- * Context: Interrupts off, after spt_signals_restore().
- */
-void spt_signals_end_streak(void)
+/* The thread leaves the CPU, or returns to user mode with no signal, so it is not starved. */
+void spt_signals_reset_starvation(void)
 {
 	__this_cpu_write(signals_cpu.in_a_row, 0);
 }

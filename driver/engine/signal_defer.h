@@ -9,6 +9,6 @@ bool spt_signals_defer_if_starved(void);
 bool spt_signals_deferred(void);
 void spt_signals_restore(void);
 void spt_signals_before_user_mode(bool stepping);
-void spt_signals_end_streak(void);
+void spt_signals_reset_starvation(void);
 
 #endif /* SOFTPT_ENGINE_SIGNAL_DEFER_H */

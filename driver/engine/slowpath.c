@@ -24,7 +24,7 @@
 
 #define STALL_STATE	(TASK_KILLABLE | TASK_NOLOAD | TASK_FREEZABLE)
 
-static void nap(u64 *delay, u64 shortest, u64 longest)
+static void sleep_with_backoff(u64 *delay, u64 shortest, u64 longest)
 {
 	ktime_t timeout;
 
@@ -46,7 +46,7 @@ static void sleep_on_var(void *var, u64 *delay)
 	spt_clients_reserve(&plan, NULL);
 	local_irq_enable();
 	if (plan.wake_var == var)
-		nap(delay, SLEEP_MIN_NS, SLEEP_MAX_NS);
+		sleep_with_backoff(delay, SLEEP_MIN_NS, SLEEP_MAX_NS);
 	finish_wait(queue, &entry.wq_entry);
 }
 
@@ -58,7 +58,7 @@ static void stall(void *wake_var, u64 *delay)
 		sleep_on_var(wake_var, delay);
 	} else {
 		set_current_state(STALL_STATE);
-		nap(delay, STALL_MIN_NS, STALL_MAX_NS);
+		sleep_with_backoff(delay, STALL_MIN_NS, STALL_MAX_NS);
 	}
 }
 
@@ -78,7 +78,7 @@ static bool must_stop_waiting(void)
  * It holds no event while it sleeps, so any of them can go away.
  *
  * Context: The task work, with the thread SPT_NATIVE. May sleep.
- * Return: true if it has waited for room, or seen to a translation.
+ * Return: true if it has waited for room, or for a translation.
  */
 bool spt_slowpath(struct spt_deferred *deferred)
 {

@@ -41,8 +41,8 @@ struct pending_insn {
 /**
  * struct step_cpu - only this CPU uses it, with interrupts off
  * @pending: what will have run at the next trap
- * @nr: 0 if the instruction could not be read
- * @unread: it could not, or one in its shadow; @regs are then from before them
+ * @nr: how many of @pending are valid; 0 if the instruction could not be read
+ * @unread: it or one in its MOV SS shadow could not be read; @regs are then from before them
  * @native: the thread runs freely until it next enters the kernel, and that is a gap
  * @mode: that it runs in
  * @sp: before it
@@ -180,7 +180,7 @@ void spt_step_enter(struct pt_regs *regs, const struct spt_plan *plan, enum soft
 		return;
 
 	if (last && enters_kernel(last)) {
-		/* We hear of it only when the call sleeps or is over. */
+		/* The next hook comes only when the call sleeps or returns, so take its time now. */
 		spt_flow_time(spt_run_flow(), rdtsc(), true);
 	} else if (!(regs->flags & X86_EFLAGS_TF)) {
 		step->own_trap_flag = true;
@@ -189,23 +189,14 @@ void spt_step_enter(struct pt_regs *regs, const struct spt_plan *plan, enum soft
 	}
 }
 
-/**
- * spt_step_forget() - the thread runs in a cache, so its next step does not follow its last
- *
- * Context: The user-return notifier.
- */
+/* The thread runs in a cache, so its next step does not continue its last. */
 void spt_step_forget(void)
 {
 	__this_cpu_write(step_cpu.in_string, false);
 	spt_vdso_swap_ticks(0);
 }
 
-/**
- * spt_step_size() - how many bytes of code can run before the next trap?
- *
- * Context: Interrupts off, after spt_step_enter().
- * Return: that number; 0 if the first instruction will fault.
- */
+/* After spt_step_enter(): the bytes of code that can run before the next trap; 0 if that faults. */
 size_t spt_step_size(void)
 {
 	const struct step_cpu *step = this_cpu_ptr(&step_cpu);
@@ -217,12 +208,7 @@ size_t spt_step_size(void)
 	return size;
 }
 
-/**
- * spt_step_owns_trap_flag() - is the next single-step trap ours alone?
- *
- * Context: Interrupts off, with the thread SPT_STEPPING.
- * Return: false if the program or a debugger set the flag, or if nobody did.
- */
+/* False if the program or a debugger set the flag, or if nobody did. */
 bool spt_step_owns_trap_flag(void)
 {
 	return __this_cpu_read(step_cpu.own_trap_flag);
@@ -232,7 +218,7 @@ static void retire_pending(const struct pending_insn *pending, u64 next, enum sp
 {
 	enum spt_transfer transfer = pending->insn.transfer;
 
-	/* A decoder gives a time to the packet after it, and these have none. */
+	/* A decoder applies a timestamp to the next packet, and these transfers make none. */
 	if (transfer != SPT_FLOW_NONE && transfer != SPT_FLOW_JUMP && transfer != SPT_FLOW_CALL &&
 	    transfer != SPT_FLOW_KERNEL)
 		spt_flow_time(spt_run_flow(), rdtsc(), false);
@@ -298,7 +284,7 @@ static void count_step(const struct step_cpu *step)
 }
 
 /**
- * spt_step_leave() - report what has run since spt_step_enter(), and take back the flag
+ * spt_step_leave() - report what has run since spt_step_enter(), and clear the trap flag
  * @regs: the current thread's registers
  * @trapped: a single-step trap has brought it in
  *
@@ -326,7 +312,7 @@ bool spt_step_leave(struct pt_regs *regs, bool trapped)
 	last = pending + step->nr - 1;
 	for (; pending < last && (trapped || regs->ip != pending->site.ip); pending++) {
 		retire_pending(pending, pending->next, step->mode);
-		/* If the trap was not delayed after all, it is spent. */
+		/* If the trap came after this instruction, it says nothing of the next. */
 		trapped &= regs->ip != pending->next;
 		outcome = NOT_RUN;
 	}

@@ -52,7 +52,7 @@ static void spt_task_work_run(struct callback_head *head)
 	struct spt_task_work *work = container_of(head, struct spt_task_work, head);
 	struct task_work_cpu *cpu;
 
-	/* Interrupts are off from there until spt_task_work_try_queue() would find a spare. */
+	/* It returns with interrupts off, so the next context switch is sure to find a spare. */
 	work->func(&work->deferred);
 
 	cpu = this_cpu_ptr(&task_work_cpu);
@@ -104,13 +104,7 @@ bool spt_task_work_queue(spt_task_work_func_t func)
 	return true;
 }
 
-/**
- * spt_task_work_try_queue() - spt_task_work_queue(), unless that would allocate
- * @func: as there
- *
- * Context: Interrupts off, perhaps under the run queue's lock.
- * Return: true if a work is pending.
- */
+/* spt_task_work_queue() that never allocates, and so is safe under the run queue's lock. */
 bool spt_task_work_try_queue(spt_task_work_func_t func)
 {
 	const struct task_work_cpu *cpu = this_cpu_ptr(&task_work_cpu);
@@ -119,33 +113,19 @@ bool spt_task_work_try_queue(spt_task_work_func_t func)
 	       (cpu->spare && !(current->flags & PF_EXITING) && spt_task_work_queue(func));
 }
 
-/**
- * spt_task_work_deferred() - find where to leave things for the current thread's work
- *
- * Context: Interrupts off, from spt_task_work_queue() until spt_task_work_forget().
- * Return: that place.
- */
+/* Valid with interrupts off, from spt_task_work_queue() until spt_task_work_forget(). */
 struct spt_deferred *spt_task_work_deferred(void)
 {
 	return &__this_cpu_read(task_work_cpu.pending)->deferred;
 }
 
-/**
- * spt_task_work_force() - have the work run at the next entry, whatever causes that
- *
- * Context: The user-return notifier, after spt_task_work_queue().
- */
+/* After spt_task_work_queue(): keep spt_task_work_postpone() from skipping the next entry. */
 void spt_task_work_force(void)
 {
 	__this_cpu_write(task_work_cpu.forced, true);
 }
 
-/**
- * spt_task_work_others_queued() - has anybody else queued task work for the current thread?
- *
- * Context: Interrupts off, from spt_task_work_queue() until spt_task_work_forget().
- * Return: true if so.
- */
+/* Has anybody else queued task work for the current thread? Ours has to be pending. */
 bool spt_task_work_others_queued(void)
 {
 	return !spt_compat_task_work_is_alone(&__this_cpu_read(task_work_cpu.pending)->head);
@@ -165,22 +145,14 @@ void spt_task_work_postpone(void)
 		clear_thread_flag(TIF_NOTIFY_RESUME);
 }
 
-/**
- * spt_task_work_arm() - have a pending work run before the next return to user mode
- *
- * Context: Interrupts off.
- */
+/* Have a pending work run before the next return to user mode. */
 void spt_task_work_arm(void)
 {
 	if (__this_cpu_read(task_work_cpu.pending))
 		set_thread_flag(TIF_NOTIFY_RESUME);
 }
 
-/**
- * spt_task_work_forget() - this CPU has no more to do with the current thread's work
- *
- * Context: Interrupts off. The work is running, or the caller has armed it.
- */
+/* Detach the current thread's work from this CPU. It must be running, or have been armed. */
 void spt_task_work_forget(void)
 {
 	__this_cpu_write(task_work_cpu.pending, NULL);
@@ -208,13 +180,9 @@ static bool cancel_first(bool *running)
 	return work;
 }
 
-/**
- * spt_task_work_exit() - cancel all works, and wait for those that are running
- *
- * With no events, none is queued. One that could sleep for long holds the module, and so
- * does one that is to end a log fault.
- *
- * Context: Module exit.
+/*
+ * Cancel all works, and wait for those that are running. With no events, no more are queued. One
+ * that could sleep for long holds the module, as does one that is to end a log fault.
  */
 void spt_task_work_exit(void)
 {

@@ -21,9 +21,9 @@ struct spt_prepared {
 
 /**
  * struct spt_deferred - what the engines have left for the task work; starts as all zeroes
- * @held_since: the TSC from which on the thread has been waiting for us, or 0
+ * @overhead_since: the TSC at which the driver began to delay the thread, or 0
  * @cache_ip: where in the cache the thread entered the kernel, or 0
- * @native_ip: what that stands for
+ * @native_ip: the program's address that corresponds to it
  * @position: where it left the cache, or was about to enter it
  * @log_fault: from spt_mm_begin_log_fault(), if its log has run full; or NULL
  * @ready: it can then go back into the cache as it is
@@ -37,7 +37,7 @@ struct spt_prepared {
  * @called_kernel: the thread came in by a system call or a software interrupt
  */
 struct spt_deferred {
-	u64 held_since;
+	u64 overhead_since;
 	u64 cache_ip;
 	u64 native_ip;
 	struct spt_position position;

@@ -35,13 +35,9 @@ static bool is_in_vdso(u64 ip)
 	return context->vdso_image && ip - (unsigned long)context->vdso < context->vdso_image->size;
 }
 
-/**
- * spt_vdso_is_stuck() - note a step, and say whether the thread has to run natively instead
- * @ip: of the instruction
- * @loads: it reads memory
- *
- * Context: The user-return notifier, with the task work queued.
- * Return: true if so.
+/*
+ * In the user-return notifier: note a step of the instruction at @ip, which @loads or does not.
+ * Returns true if the thread has to run natively instead.
  */
 bool spt_vdso_is_stuck(u64 ip, bool loads)
 {
@@ -59,13 +55,7 @@ bool spt_vdso_is_stuck(u64 ip, bool loads)
 	return stuck;
 }
 
-/**
- * spt_vdso_swap_ticks() - say how many ticks the thread that runs next on this CPU has met
- * @ticks: from its task work; 0 at a context switch, or when it enters a cache
- *
- * Context: Interrupts off.
- * Return: the number that this replaces.
- */
+/* Set this CPU's count for the thread that runs next, and return the old one. */
 unsigned int spt_vdso_swap_ticks(unsigned int ticks)
 {
 	return __this_cpu_xchg(vdso_cpu.ticks, ticks);

@@ -58,14 +58,9 @@ static size_t part_in_chunk(u64 address, size_t size)
 	return min(size, SOFTPT_CODE_SIZE - chunk_offset(address));
 }
 
-/**
- * spt_code_origin() - judge whether a reader could find a VMA's code in a file
- * @vma: an executable one
- *
- * One page that was copied on write makes all of it fileless, so no page need be looked up.
- *
- * Context: mmap_lock is held.
- * Return: the verdict.
+/*
+ * Could a reader find the code of @vma in a file? Needs mmap_lock. One page that was copied on
+ * write makes the whole VMA fileless, so no page need be looked up.
  */
 struct spt_code_origin spt_code_origin(struct vm_area_struct *vma)
 {
@@ -123,7 +118,7 @@ static bool chunk_has(struct spt_chunk *chunk, const struct code *code)
 	return true;
 }
 
-/* Once the reader has a chunk, it takes that over any file. So then every byte is compared. */
+/* The reader prefers a chunk to any file, so once it has one, every byte there is compared. */
 static bool reader_has(u64 tag, const struct code *code)
 {
 	struct spt_span span = { code->address, code->address + code->size };
@@ -153,7 +148,7 @@ static bool reader_has(u64 tag, const struct code *code)
 	return has;
 }
 
-/* Nobody else touches a chunk that is not valid. */
+/* Drop the translations of the bytes that change. The chunk is not valid, so it needs no lock. */
 static void drop_outdated_copies(struct spt_chunk *chunk, const struct softpt_code *record)
 {
 	unsigned int i, first = SOFTPT_CODE_SIZE, end = 0;
@@ -277,7 +272,7 @@ static bool send_chunk(u64 tag, const struct code *code, bool may_retry)
 	return retry;
 }
 
-/* It polls, since a mutex has no timed wait. Each try reads the code again. */
+/* Polls a locked pipe, since a mutex has no timed wait. Each try reads the code again. */
 static void send_chunk_and_wait(u64 tag, const struct code *code)
 {
 	/* An event that may not read a process may not stall it: see spt_access_may_stall(). */
@@ -318,13 +313,9 @@ bool spt_feed_has_sent(u64 tag, u64 address, size_t size)
 	return has;
 }
 
-/**
- * spt_feed_send() - send what spt_feed_has_sent() has missed
- * @tag: as there
- * @address: likewise
- * @size: likewise
- *
- * Context: The task work, with no lock held. Sleeps killably, and takes mmap_lock.
+/*
+ * In the task work, with no lock held: send what spt_feed_has_sent() has found missing. Sleeps
+ * killably, and takes mmap_lock.
  */
 void spt_feed_send(u64 tag, u64 address, size_t size)
 {

@@ -95,6 +95,7 @@ static struct spt_feed *create_feed(struct file *file)
 	feed->inode = file_inode(file);
 	feed->pid_ns = get_pid_ns(task_active_pid_ns(current));
 	feed->memcg = get_mem_cgroup_from_mm(current->mm);
+	/* It is only compared, and a reference would keep the mount busy. */
 	get_fs_root(current->fs, &feed->root);
 	path_put(&feed->root);
 	feed->limit = spt_cache_limit();
@@ -157,13 +158,7 @@ struct spt_feed *spt_feed_open(int fd)
 	return feed;
 }
 
-/**
- * spt_feed_get() - take another reference
- * @feed: or NULL
- *
- * Context: Any.
- * Return: @feed.
- */
+/* @feed may be NULL. */
 struct spt_feed *spt_feed_get(struct spt_feed *feed)
 {
 	if (feed)
@@ -171,38 +166,25 @@ struct spt_feed *spt_feed_get(struct spt_feed *feed)
 	return feed;
 }
 
-/**
- * spt_feed_put() - drop a reference
- * @feed: or NULL
- *
- * Context: Process context. May sleep.
- */
+/* @feed may be NULL. May sleep. */
 void spt_feed_put(struct spt_feed *feed)
 {
 	if (feed)
 		kref_put(&feed->ref, spt_feed_release);
 }
 
-/**
- * spt_feed_find() - look up a feed
- * @tag: from spt_feed_plan()
- *
- * Context: Under rcu_read_lock(), which keeps the result's memory and no more.
- * Return: the feed, or NULL if it has gone.
+/*
+ * NULL if the feed has gone. rcu_read_lock() keeps its memory, but not its pipe or its views'
+ * chunks.
  */
 struct spt_feed *spt_feed_find(u64 tag)
 {
 	return xa_load(&feeds, FIELD_GET(SPT_TAG_FEED, tag));
 }
 
-/**
- * spt_view_find() - look up the view of the current process
- * @feed: that it is in
- *
- * The child of a vfork() has a view of its own, since the reader goes by process IDs.
- *
- * Context: Under rcu_read_lock() or @feed->mutex, in a thread that has an address space.
- * Return: the view, or NULL.
+/*
+ * The current process's view, or NULL. Needs rcu_read_lock() or @feed->mutex. The child of a
+ * vfork() has a view of its own, since the reader goes by process IDs.
  */
 struct spt_view *spt_view_find(struct spt_feed *feed)
 {
@@ -236,12 +218,9 @@ bool spt_feed_plan(struct spt_feed *feed, bool may_read, struct spt_feed_state *
 	return true;
 }
 
-/**
- * spt_feed_is_current() - has the current process had no record since a plan?
- * @state: from spt_feed_plan(), since interrupts went off
- *
- * Context: Interrupts off.
- * Return: true if so.
+/*
+ * Has no record been sent for the current process since spt_feed_plan() filled in @state?
+ * Interrupts have been off since then, so the event still holds the feed.
  */
 bool spt_feed_is_current(const struct spt_feed_state *state)
 {
@@ -387,13 +366,7 @@ struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, str
 	return chunk;
 }
 
-/**
- * spt_feed_write() - send @feed->record, in the name of the current thread
- * @feed: the feed
- *
- * Context: @feed->mutex is held. May sleep, but never for the reader.
- * Return: as for spt_pipe_write().
- */
+/* Send @feed->record as the current thread's. May sleep, but never for the reader. */
 int spt_feed_write(struct spt_feed *feed)
 {
 	struct softpt_code *record = &feed->record;
@@ -412,12 +385,7 @@ int spt_feed_write(struct spt_feed *feed)
 	return err;
 }
 
-/**
- * spt_feed_fail() - code could not be sent; have spt_feed_plan() say so for a while
- * @feed: the feed
- *
- * Context: @feed->mutex is held.
- */
+/* Code could not be sent, so have spt_feed_plan() refuse for a while. */
 void spt_feed_fail(struct spt_feed *feed)
 {
 	lockdep_assert_held(&feed->mutex);

@@ -37,14 +37,12 @@ struct spt_pipe {
 	struct delayed_work close;
 };
 
-/* Our own, so that a worker that has to wait holds up nothing but other pipes' closing. */
+/* Our own, so that a worker that has to wait delays nothing but other pipes' closing. */
 static struct workqueue_struct *close_queue __ro_after_init;
 
-/**
- * spt_pipe_is_writable() - is a file the writing end of an anonymous pipe?
- * @file: any
- *
- * Return: true if so, unless it is a notification pipe, whose ring the mutex does not protect.
+/*
+ * Is @file the writing end of an anonymous pipe? A notification pipe is refused, since the mutex
+ * does not protect its ring.
  */
 bool spt_pipe_is_writable(const struct file *file)
 {
@@ -71,13 +69,7 @@ static void spt_pipe_close_work(struct work_struct *work)
 	module_put(THIS_MODULE);
 }
 
-/**
- * spt_pipe_open() - become a writer of a pipe
- * @file: that spt_pipe_is_writable() has accepted; a reference is taken
- *
- * Context: Process context. May sleep.
- * Return: the writer, or NULL if memory is short.
- */
+/* Takes a reference to @file, which spt_pipe_is_writable() has accepted. May sleep. */
 struct spt_pipe *spt_pipe_open(struct file *file)
 {
 	struct spt_pipe *pipe = kzalloc(sizeof(*pipe), GFP_KERNEL_ACCOUNT);
@@ -158,12 +150,7 @@ int spt_pipe_write(struct spt_pipe *pipe, const void *bytes, size_t size)
 	return 0;
 }
 
-/**
- * spt_pipe_close() - undo spt_pipe_open(), as soon as the pipe is not locked
- * @pipe: the writer
- *
- * Context: Process context. Does not sleep.
- */
+/* Does not sleep. A worker drops the file once the pipe is not locked. */
 void spt_pipe_close(struct spt_pipe *pipe)
 {
 	if (pipe->last)
