@@ -15,6 +15,7 @@
 #include <linux/kernel.h>
 #include <linux/log2.h>
 #include <linux/nospec.h>
+#include <linux/sched.h>
 #include <linux/string.h>
 #include <linux/types.h>
 
@@ -48,7 +49,7 @@ typedef __s64 s64;
 #define WRITE_ONCE(x, value)	(*(volatile typeof(x) *)&(x) = (value))
 #define smp_load_acquire(p)	__atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define smp_store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
-#define __packed		__attribute__((__packed__))
+#define cond_resched()		((void)0)
 #define round_up(x, to)		((((x) - 1) | ((typeof(x))(to) - 1)) + 1)
 #define roundup_pow_of_two(n)	((n) > 1 ? 2UL << (63 - __builtin_clzl((n) - 1)) : 1UL)
 #define min_t(type, a, b)	min((type)(a), (type)(b))

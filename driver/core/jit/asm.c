@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Adds fragments and pools to a tier. spt_tier_reserve() has made room for them.
+ * Adds fragments and pools to a tier. tier.c has made room for them.
  *
  * A pool has what is not worth a place among running code: constants, and an INT3 for each edge
  * that has no stub yet. So nothing lies between the end of a fragment and the start of the next,

@@ -46,7 +46,7 @@ struct spt_reloc {
 
 enum spt_mark_need {
 	SPT_MARK_VALID,		/* the last mark describes the next instruction too */
-	SPT_MARK_IMPLIED,	/* only because that follows its SPT_AT_COPIES */
+	SPT_MARK_IMPLIED,	/* only because that starts the branch after its SPT_AT_COPIES */
 	SPT_MARK_NEEDED,
 };
 

@@ -110,9 +110,11 @@ static bool is_waiting(const struct spt_block *block, u8 segment)
 static void move_code(struct spt_cache *cache, u8 segment, s64 delta)
 {
 	const struct spt_tier *cold = &cache->tiers[SPT_COLD];
-	const struct spt_reloc *reloc = cold->relocs.items, *end = reloc + cold->relocs.nr;
+	u32 i;
 
-	for (; reloc < end; reloc++) {
+	for (i = 0; i < cold->relocs.nr; i = spt_next_item(i)) {
+		const struct spt_reloc *reloc = (struct spt_reloc *)cold->relocs.items + i;
+
 		if (is_waiting(spt_block(cold, reloc->block), segment)) {
 			u8 *code = spt_area(cache, reloc->code);
 			u64 address = spt_log_load(code) + delta;
@@ -126,10 +128,11 @@ static void move_code(struct spt_cache *cache, u8 segment, s64 delta)
 static void move_summaries(struct spt_cache *cache, u8 segment, s64 delta)
 {
 	const struct spt_tier *cold = &cache->tiers[SPT_COLD];
-	struct spt_summary *exit = cold->summaries.items, *end = exit + cold->summaries.nr;
-	unsigned int i;
+	u32 index, i;
 
-	for (exit++; exit < end; exit++) {
+	for (index = 1; index < cold->summaries.nr; index = spt_next_item(index)) {
+		struct spt_summary *exit = (struct spt_summary *)cold->summaries.items + index;
+
 		if (!is_waiting(spt_block(cold, exit->block), segment))
 			continue;
 		exit->ip += delta;
@@ -159,13 +162,13 @@ void spt_cache_attach(struct spt_cache *cache, u8 segment, s64 delta)
 		move_code(cache, segment, delta);
 		move_summaries(cache, segment, delta);
 	}
-	for (i = 1; i < cold->spans.nr; i++) {
-		struct spt_span *span = spt_span(cold, i);
+	for (i = 1; i < cold->spans.nr; i = spt_next_item(i)) {
+		struct spt_page_span *span = spt_page_span(cold, i);
 
 		if (span->segment != segment)
 			continue;
 		span->page += delta >> SPT_PAGE_SHIFT;
-		spt_span_hash(cold, span);
+		spt_page_span_hash(cold, span);
 		for (index = span->block; index < span->block + span->nr; index++)
 			if (spt_block(cold, index)->state == SPT_DETACHED)
 				attach_block(cache, spt_block(cold, index), delta);

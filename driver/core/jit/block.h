@@ -149,8 +149,10 @@ static inline struct spt_exit *spt_exit(const struct spt_tier *tier, u32 index)
 	return (struct spt_exit *)tier->exits.items + index;
 }
 
-#define spt_for_each_block(tier, block) \
-	for (block = spt_block(tier, 1); block < spt_block(tier, (tier)->blocks.nr); block++)
+/* For the writer, as it may sleep. */
+#define spt_for_each_block(tier, block)						\
+	for (block = spt_block(tier, 1); block < spt_block(tier, (tier)->blocks.nr);	\
+	     block = spt_block(tier, spt_next_item(block - spt_block(tier, 0))))
 
 static inline u32 spt_block_index(const struct spt_cache *cache, const struct spt_block *block)
 {

@@ -341,7 +341,8 @@ static void emit_other(struct emitter *e, unsigned int i)
 	const struct spt_path_insn *orig = &path->insns[i];
 	bool last = i == path->nr - 1;
 	struct spt_asm *a = &e->a;
-	bool implied = a->progress == SPT_AT_COPIES && a->resumable != orig->in_leaf;
+	bool implied = a->progress == SPT_AT_COPIES && a->resumable != orig->in_leaf &&
+		       orig->insn.class >= SPT_JCC && orig->insn.class <= SPT_RET;
 	unsigned int replaced;
 
 	/* A debugger or a signal handler may change a return address that a leaf does not read. */

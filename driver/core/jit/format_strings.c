@@ -66,9 +66,9 @@ static void strings_emit(struct spt_asm *a, const struct spt_record *record)
 	if (record->advance == SPT_LOG_ENTRY_COLD && record->name & SPT_NAME_INDIRECT) {
 		ASM(a, 0x41, 0xc7, 0x43, SPT_LOG_ENTRY_COLD - sizeof(u32));  /* movl $x, y(%r11) */
 		asm_u32(a, record->name);
-	} else if (record->advance == SPT_LOG_ENTRY_MAX && !record->timed) {
+	} else if (record->advance > SPT_LOG_ENTRY_COLD && !record->timed) {
 		/* So much padding must not stick out into the guard page. */
-		asm_log_store(a, X86_REX, SPT_RAX, SPT_LOG_ENTRY_MAX - sizeof(u32));
+		asm_log_store(a, X86_REX, SPT_RAX, record->advance - sizeof(u32));
 	}
 	asm_log_name(a, record->name);
 	asm_log_advance(a, record->advance);

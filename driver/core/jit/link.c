@@ -108,7 +108,7 @@ void spt_relink_cold_tier(struct spt_cache *cache)
 	struct spt_tier *cold = &cache->tiers[SPT_COLD];
 	u32 i;
 
-	for (i = 1; i < cold->edges.nr; i++) {
+	for (i = 1; i < cold->edges.nr; i = spt_next_item(i)) {
 		const struct spt_edge *edge = spt_edge(cold, i);
 		struct spt_block *block = spt_block(cold, edge->block), *target;
 
@@ -144,5 +144,5 @@ void spt_block_invalidate(struct spt_cache *cache, struct spt_block *block)
 		block->incoming = 0;
 	}
 	block->state = SPT_DEAD;
-	tier->nr_dead++;
+	tier->nr_dead = spt_next_item(tier->nr_dead);
 }

@@ -26,6 +26,8 @@ struct slot {
 #define MAX_USED	(SLOTS * 5 / 8)
 #define MIN_USED	(SLOTS / 8)
 #define LONG_SEARCH	48
+/* Only a program that tries to gets a target so far from its first slot. It is left out. */
+#define MAX_SEARCH	256
 
 /* spt_lookup_emit_routine() computes the same. */
 static u32 target_hash(u64 ip)
@@ -123,12 +125,12 @@ static struct slot *slots_of(const struct spt_cache *cache, unsigned int subtabl
 	return (struct slot *)spt_chunk(cache, cache->lookup.subtables[subtable].chunk)->view;
 }
 
-/* How far from its first slot @ip is, or else the free slot for it. */
+/* How far from its first slot @ip is, or else the free slot for it; at most MAX_SEARCH. */
 static u32 search(const struct slot *slots, u32 hash, u64 ip)
 {
 	u32 distance;
 
-	for (distance = 0; distance < SLOTS; distance++) {
+	for (distance = 0; distance < MAX_SEARCH; distance++) {
 		u64 key = slots[(hash + distance) % SLOTS].key;
 
 		if (!key || key == -ip)
@@ -141,11 +143,12 @@ static void insert(struct spt_cache *cache, u64 ip, u64 code)
 {
 	u32 hash = target_hash(ip), subtable = subtable_of(cache, hash);
 	struct slot *slots = slots_of(cache, subtable);
-	struct slot *slot = &slots[(hash + search(slots, hash, ip)) % SLOTS];
+	u32 distance = search(slots, hash, ip);
+	struct slot *slot = &slots[(hash + distance) % SLOTS];
 	u16 *used = &cache->lookup.subtables[subtable].used;
 
 	/* A search has to end, so a slot stays free. Lookups of what is left out trap. */
-	if (!ip || *used == SLOTS - 1)
+	if (!ip || distance == MAX_SEARCH || *used == SLOTS - 1)
 		return;
 	*used += !slot->key;
 	WRITE_ONCE(slot->code, code);
@@ -160,23 +163,23 @@ void spt_targets_add(struct spt_cache *cache, struct spt_block *block)
 	insert(cache, block->ip, cache->base + block->code);
 }
 
-/* Readers are stopped. What follows the gap in its cluster is inserted again. */
+/* Readers are stopped. Later slots of the cluster move back, so that no search ends too soon. */
 void spt_targets_remove(struct spt_cache *cache, const struct spt_block *block)
 {
-	u32 hash = target_hash(block->ip), subtable = subtable_of(cache, hash), i;
+	u32 hash = target_hash(block->ip), subtable = subtable_of(cache, hash), gap, i;
 	struct slot *slots = slots_of(cache, subtable);
 
-	hash += search(slots, hash, block->ip);
-	if (slots[hash % SLOTS].code != cache->base + block->code)
+	gap = hash + search(slots, hash, block->ip);
+	if (slots[gap % SLOTS].code != cache->base + block->code)
 		return;
-	for (i = 0; i < SLOTS && slots[(hash + i) % SLOTS].key; i++) {
-		struct slot slot = slots[(hash + i) % SLOTS];
-
-		slots[(hash + i) % SLOTS] = (struct slot){};
-		cache->lookup.subtables[subtable].used--;
-		if (i)
-			insert(cache, -slot.key, slot.code);
+	for (i = gap + 1; i - gap < MAX_SEARCH && slots[i % SLOTS].key; i++) {
+		if ((i - target_hash(-slots[i % SLOTS].key)) % SLOTS >= i - gap) {
+			slots[gap % SLOTS] = slots[i % SLOTS];
+			gap = i;
+		}
 	}
+	slots[gap % SLOTS] = (struct slot){};
+	cache->lookup.subtables[subtable].used--;
 }
 
 /* Readers are stopped. Also renews all that depends on the address of the area. */

@@ -28,7 +28,7 @@ struct spt_fragment {
 enum spt_progress {
 	/* Instruction @index is next, and those before it are not in the log: */
 	SPT_AT_INSN,
-	SPT_AT_COPIES,		/* it and some after it are copied with their lengths unchanged */
+	SPT_AT_COPIES,		/* from it on they keep their lengths, at most up to a branch */
 	SPT_AT_CHANGE_TRAP,	/* an INT3 here says that the original has changed */
 	SPT_AT_SAMPLE_TRAP,	/* an INT3 here says that a sample may be due */
 

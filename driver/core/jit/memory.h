@@ -36,6 +36,14 @@ static inline void *spt_area(const struct spt_cache *cache, u32 offset)
 	return spt_chunk(cache, offset / SPT_CHUNK_SIZE)->view + offset % SPT_CHUNK_SIZE;
 }
 
+/* For a writer's loop over an array, which can have millions of items. Returns the next index. */
+static inline u32 spt_next_item(u32 index)
+{
+	if (unlikely(!(++index % 1024)))
+		cond_resched();
+	return index;
+}
+
 /* How many items a reader may use. */
 static inline u32 spt_array_published(const struct spt_array *array)
 {

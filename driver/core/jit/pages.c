@@ -10,17 +10,17 @@ static u32 *chain_head(const struct spt_tier *tier, u32 hash)
 	return (u32 *)tier->page_hash.items + (hash & (tier->page_hash.nr - 1));
 }
 
-void spt_span_hash(struct spt_tier *tier, struct spt_span *span)
+void spt_page_span_hash(struct spt_tier *tier, struct spt_page_span *span)
 {
 	u32 *head = chain_head(tier, spt_hash(span->page));
 
 	span->next = *head;
-	*head = span - spt_span(tier, 0);
+	*head = span - spt_page_span(tier, 0);
 }
 
 static void cover_page(struct spt_tier *tier, u64 page, u8 segment)
 {
-	struct spt_span *last = spt_span(tier, tier->spans.nr - 1), *span;
+	struct spt_page_span *last = spt_page_span(tier, tier->spans.nr - 1), *span;
 	u32 block = tier->blocks.nr;
 
 	for (span = last; span->nr && span->block + span->nr > block; span--)
@@ -33,9 +33,9 @@ static void cover_page(struct spt_tier *tier, u64 page, u8 segment)
 		last->nr++;
 		return;
 	}
-	span = spt_span(tier, tier->spans.nr++);
-	*span = (struct spt_span){ .page = page, .segment = segment, .nr = 1, .block = block };
-	spt_span_hash(tier, span);
+	span = spt_page_span(tier, tier->spans.nr++);
+	*span = (struct spt_page_span){ .page = page, .segment = segment, .nr = 1, .block = block };
+	spt_page_span_hash(tier, span);
 }
 
 /* A run of instructions is shorter than a page. */
@@ -67,7 +67,7 @@ void spt_pages_add(struct spt_tier *tier, const struct spt_path *path)
 		cover(tier, path->ip, path->ip + SPT_INSN_MAX, path->segment);
 }
 
-static bool has_valid_block(const struct spt_tier *tier, const struct spt_span *span)
+static bool has_valid_block(const struct spt_tier *tier, const struct spt_page_span *span)
 {
 	u32 i;
 
@@ -84,9 +84,9 @@ bool spt_pages_rehash(struct spt_cache *cache, struct spt_tier *tier, u32 size)
 
 	if (!spt_table_resize(cache, &tier->page_hash, size))
 		return false;
-	for (i = 1; i < tier->spans.nr; i++)
-		if (has_valid_block(tier, spt_span(tier, i)))
-			spt_span_hash(tier, spt_span(tier, i));
+	for (i = 1; i < tier->spans.nr; i = spt_next_item(i))
+		if (has_valid_block(tier, spt_page_span(tier, i)))
+			spt_page_span_hash(tier, spt_page_span(tier, i));
 	return true;
 }
 
@@ -115,7 +115,7 @@ static void invalidate_chain(struct spt_cache *cache, struct spt_tier *tier, u32
 			     u64 last)
 {
 	while (*link) {
-		struct spt_span *span = spt_span(tier, *link);
+		struct spt_page_span *span = spt_page_span(tier, *link);
 		u64 page = span->page;
 		u32 i;
 
@@ -154,7 +154,7 @@ void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last)
 	for (tier = cache->tiers; tier < cache->tiers + SPT_NR_TIERS; tier++) {
 		bool all = more >= tier->page_hash.nr;
 
-		for (i = 0; i < (all ? tier->page_hash.nr : more + 1); i++)
+		for (i = 0; i < (all ? tier->page_hash.nr : more + 1); i = spt_next_item(i))
 			invalidate_chain(cache, tier, chain_head(tier, all ? i : spt_hash(page + i)),
 					 first, last);
 	}

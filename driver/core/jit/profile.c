@@ -13,6 +13,8 @@
 /* The first entries of a log stand for all of it: one for so many, up to a limit. */
 #define ENTRIES_PER_SAMPLE	128
 #define MAX_SAMPLES		32
+/* The exit counters that one spt_cache_leave() has time for. */
+#define MAX_COLLECTED		2048
 /* A context adds its work to the cache's, which all CPUs share, once it is this part of that. */
 #define REPORT_SHARE		4096
 #define MIN_REPORT		2048
@@ -86,18 +88,27 @@ static u64 sample_log(struct spt_cache *cache, const struct spt_log *log, u64 wo
 	return pos > log->start ? work * cold / (pos - log->start) : 0;
 }
 
-static void collect_counters(struct spt_cache *cache, struct spt_context *context)
+/*
+ * Other CPUs may have the exits in their caches, so only some are written each time. Returns
+ * false until all counters have had their turn.
+ */
+static bool collect_counters(struct spt_cache *cache, struct spt_context *context)
 {
 	const struct spt_tier *hot = &cache->tiers[SPT_HOT];
-	u32 i, nr = min(spt_array_published(&hot->exits), SPT_EXIT_COUNTERS);
+	u32 i, nr = min(spt_array_published(&hot->exits), SPT_EXIT_COUNTERS), left = MAX_COLLECTED;
 	u32 *counters = context->data + SPT_LOG_OFFSET;
 
-	for (i = 1; i < nr; i++) {
-		struct spt_exit *exit = spt_exit(hot, i);
+	for (i = context->run.next_counter; i < nr && left; i++) {
+		u32 hits = READ_ONCE(counters[i]);
 
-		WRITE_ONCE(exit->hits, READ_ONCE(exit->hits) + READ_ONCE(counters[i]));
+		if (!hits)
+			continue;
+		add_hits(hot, i, hits);
 		counters[i] = 0;
+		left--;
 	}
+	context->run.next_counter = i < nr ? i : 0;
+	return i >= nr;
 }
 
 /* While exits are counted: drop what the context's counters have from before. */
@@ -107,6 +118,7 @@ void spt_profile_enter(const struct spt_cache *cache, struct spt_context *contex
 		return;
 	context->run.round = cache->profile.round;
 	context->run.work = 0;
+	context->run.next_counter = 0;
 	memset(context->data + SPT_LOG_OFFSET, 0, SPT_LOG_SIZE);
 }
 
@@ -127,9 +139,9 @@ void spt_profile_sample(struct spt_cache *cache, struct spt_context *context,
 	if (work < MIN_REPORT || work < READ_ONCE(profile->work) / REPORT_SHARE)
 		return;
 	if (profile->counting) {
-		if (work < spt_array_published(&cache->tiers[SPT_HOT].exits) * 16ULL)
+		if (work < spt_array_published(&cache->tiers[SPT_HOT].exits) * 16ULL ||
+		    !collect_counters(cache, context))
 			return;
-		collect_counters(cache, context);
 	} else if (cache->format.is_tally) {
 		cold_work = in_cold_code ? work : 0;
 	} else if (!trapped && log->start < log->end) {

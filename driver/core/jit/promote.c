@@ -144,10 +144,10 @@ static void learn_from_hits(struct spt_cache *cache)
 	u32 i, most = MAX_WEIGHT;
 
 	for (tier = cache->tiers; tier < end; tier++)
-		for (i = 1; i < tier->exits.nr; i++)
+		for (i = 1; i < tier->exits.nr; i = spt_next_item(i))
 			most = max(most, spt_exit(tier, i)->hits);
 	for (tier = cache->tiers; tier < end; tier++) {
-		for (i = 1; i < tier->exits.nr; i++) {
+		for (i = 1; i < tier->exits.nr; i = spt_next_item(i)) {
 			struct spt_exit *exit = spt_exit(tier, i);
 			u32 hits = exit->hits;
 

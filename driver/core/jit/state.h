@@ -34,7 +34,7 @@ struct spt_pool {
  * @insns: struct spt_block_insn
  * @fragments: struct spt_fragment, in the order of their code
  * @marks: struct spt_mark
- * @spans: struct spt_span
+ * @spans: struct spt_page_span
  * @relocs: struct spt_reloc
  * @block_hash: see block.c
  * @page_hash: for each hash of a page, the index of a span
@@ -182,6 +182,7 @@ struct spt_deferred_syscall {
  * @resumed_at: its instructions that were reported before that
  * @nr_syscalls: how many of @syscalls
  * @round: the &spt_profile.round that the context's exit counters are from
+ * @next_counter: the first of those that is yet to be collected
  * @work: not yet added to &spt_profile.work
  * @syscalls: the oldest first
  */
@@ -191,6 +192,7 @@ struct spt_run {
 	u32 resumed_at;
 	u32 nr_syscalls;
 	u32 round;
+	u32 next_counter;
 	u64 work;
 	struct spt_deferred_syscall syscalls[SPT_MAX_SYSCALLS];
 };

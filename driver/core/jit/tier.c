@@ -26,7 +26,7 @@ static const struct array_type {
 	ARRAY(insns, struct spt_block_insn),
 	ARRAY(fragments, struct spt_fragment),
 	ARRAY(marks, struct spt_mark),
-	ARRAY(spans, struct spt_span),
+	ARRAY(spans, struct spt_page_span),
 	ARRAY(relocs, struct spt_reloc),
 	ARRAY(block_hash, u32),
 	ARRAY(page_hash, u32),

@@ -9,6 +9,7 @@
 #define SIZE_SHIFT	56
 #define NEAR_TIP	(2 << 5 | SPT_PKT_TIP)
 #define FAR_TIP		(3 << 5 | SPT_PKT_TIP)
+#define FULL_TIP	(6 << 5 | SPT_PKT_TIP)
 /* A TIP's first byte has this bit, and a short TNT has not. */
 #define HAS_TIP		1
 
@@ -89,8 +90,13 @@ static noinline void copy_cold(struct copy *copy, const u8 *end, const struct sp
 			break;
 		if (name == SPT_NAME_TARGET) {
 			word = logged_target(log, c.pos);
-			if (word >> SPT_FAR_TIP_BITS)
-				break;
+			c.last = name;
+			if (unlikely(word >> SPT_FAR_TIP_BITS)) {
+				*c.out++ = FULL_TIP;
+				__builtin_memcpy(c.out, &word, sizeof(word));
+				c.out += sizeof(word);
+				continue;
+			}
 			word = (u64)SPT_TIP_FAR << SIZE_SHIFT | word << 8 | FAR_TIP;
 		} else {
 			word = words[spt_index_or_zero(name >> SPT_NAME_SHIFT, nr)];
@@ -222,7 +228,8 @@ bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log)
 		u32 name = spt_log_name(pos);
 		u64 word = spt_log_word(log, name);
 
-		if (!spt_enc_room(enc))
+		/* copy_hot() would take such a name for another, and stop at each. */
+		if (!spt_enc_room(enc) || name >> SPT_NAME_SHIFT >= log->tables[name & SPT_NAME_HOT].nr)
 			return false;
 		if (word & SPT_STRING_SLOW)
 			pos = encode_summary(enc, log, pos, slow_summary(log, name, word), first);
