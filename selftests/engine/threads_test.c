@@ -15,7 +15,7 @@
 #define THREADS		16
 #define BLOCKS		3000
 #define ROUNDS		4
-#define FILE_NAME	"/var/tmp/softpt-threads-test"
+#define FILE_NAME	"/var/tmp/threads-test-code"
 #define CODE_SIZE	((BLOCKS * JIT_CHAIN_BLOCK_BYTES / PAGE_BYTES + 1) * PAGE_BYTES)
 
 FIXTURE(threads) { };
