@@ -80,7 +80,7 @@ a_miss_gets_advice()
 {
 	recorded plain
 	refuses 1 "did you mean 'guarded'" softpt report --function=gaurded
-	refuses 1 "is inlined into '(main|other)'" softpt report --function=clip
+	refuses 1 "is inlined into '(main|other)'" softpt report --slowest=clip
 	refuses 125 "did you mean 'mostly'" record --filter=Mostly "$BUILDS/plain"
 }
 

@@ -21,12 +21,13 @@ record_both_builds()
 a_rebuild_shows_exactly_what_grew()
 {
 	record_both_builds
-	exits 0 softpt diff old.data new.data
+	exits 0 softpt diff --self old.data new.data
 	expect_eq "+16,000 5,000 21,000 0 1,000 1,000 grows" "$(sed -n 2p out | xargs)" "the first row"
 	expect_match '^ +\+100 +0 +100 +\+1 +0 +1  added$' out
 	expect_no_match ' (leaf|even|odd|dive|main)$' out
-	expect_eq "grows (+16,000, 99%) work (+16,101, 100%)" \
-		"$(grep -A 2 'innermost first' out | tail -n 2 | xargs)" "where the change lies"
+	exits 0 softpt diff old.data new.data
+	sed -n 4p out > first
+	expect_match '^ +\+16,000 +(99|100)% +5,000 +21,000  grows \(profiled.c:[0-9]+\)$' first
 	exits 0 softpt diff --fail-over=0% --function=leaf old.data new.data
 	refuses 4 'grew by 16,000 \(320\.00%\)' \
 		softpt diff --fail-over=1% --function=grows old.data new.data
@@ -49,7 +50,7 @@ a_rebuild_shows_exactly_what_grew()
 # Each of these ends early, and so would pass for an improvement.
 the_gate_wants_two_whole_runs()
 {
-	local program=$PROGS/profiled_static gate=(softpt diff --fail-over=1%)
+	local program=$PROGS/profiled_static gate=(softpt diff --fail-over=1%) run
 
 	record --lossless -o good "$program"
 	exits 139 record -o crash "$program" crash
@@ -66,6 +67,17 @@ the_gate_wants_two_whole_runs()
 	refuses 3 'filtered: unlike the other, it traces through filters' "${gate[@]}" good filtered
 	exits 0 softpt diff good crash
 	expect_match '^\(crash: the program died of SIGSEGV' out
+
+	for run in good crash snapshot; do
+		softpt report -o "$run.pprof" "$run" 2> /dev/null
+	done
+	exits 3 softpt report -o partial.pprof partial
+	exits 0 "${gate[@]}" good good.pprof
+	refuses 3 'crash.pprof: the program died of SIGSEGV' "${gate[@]}" good.pprof crash.pprof
+	refuses 3 'snapshot.pprof: it is a snapshot' "${gate[@]}" good.pprof snapshot.pprof
+	refuses 3 'partial.pprof: .*(partial|cut)' "${gate[@]}" good.pprof partial.pprof
+	exits 0 softpt report --format=timeline crash
+	expect_match '^\{"ph":"i",.*"name":"Crash: died of SIGSEGV' out
 	refuses 1 'cannot open nothing' "${gate[@]}" good nothing
 }
 
@@ -82,14 +94,14 @@ the_first_difference_is_the_programs_own()
 	expect_match '^The runs took the same branches' out
 
 	exits 0 softpt diff --first 7a 8a
-	expect_match '^The runs part in thread 1\.1, after [0-9]{2},[0-9]{3} branches' out
+	expect_match '^The runs first differ in thread 1\.1, after [0-9]{2},[0-9]{3} branches' out
 	expect_eq "choose (profiled.c:$line) called by search" "$(sed -n 2,3p out | xargs)" "where"
 	# The call needs a frame, which the compiler may count as the opening brace's.
 	expect_match "^7a .* to choose \(profiled.c:($((line - 1))|$((line + 1)))\)$" out
 	expect_match "^8a .* to choose \(profiled.c:$((line + 2))\)$" out
 }
 
-wrong_options_get_the_cure()
+wrong_options_get_the_fix()
 {
 	refuses 2 'give two recordings' softpt diff one
 	refuses 2 "--fail-over needs a number.*'1%%'" softpt diff --fail-over=1%% a b
@@ -100,5 +112,5 @@ wrong_options_get_the_cure()
 check a_rebuild_shows_exactly_what_grew
 check the_gate_wants_two_whole_runs
 check the_first_difference_is_the_programs_own
-check wrong_options_get_the_cure
+check wrong_options_get_the_fix
 finish

@@ -127,7 +127,7 @@ goroutines_keep_their_callers_among_threads()
 # The reader of the timeline holds the report up, and so makes it a long one.
 progress_shows_only_on_a_terminal()
 {
-	local slow_report='softpt report --format=timeline | { read -r; sleep 1; cat > /dev/null; }'
+	local slow_report='softpt report -f timeline -t 0 | { read -r; sleep 1; cat > /dev/null; }'
 
 	record --lossless "$CALLGRAPH" fib 20
 	script -qec "$slow_report" /dev/null > terminal

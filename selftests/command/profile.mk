@@ -4,6 +4,8 @@
 PROFILED := $(addprefix $(OUTPUT)/progs/profiled,_static _grown)
 
 $(OUTPUT)/progs/profiled $(PROFILED): PROG_FLAGS += -O2 -fcf-protection=none
+$(OUTPUT)/progs/regressed_static: PROG_FLAGS += -O2 -fcf-protection=none
+$(OUTPUT)/command_blame_test.sh: | $(OUTPUT)/progs/regressed_static
 $(OUTPUT)/progs/named: PROG_FLAGS += -static
 
 $(OUTPUT)/progs/profiled_grown: progs/profiled.c

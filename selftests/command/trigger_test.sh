@@ -22,6 +22,8 @@ a_call_saves_what_led_to_it()
 	report 0
 	expect_calls 20 'main;request'
 	expect_perf_agrees
+	exits 0 softpt report --format=timeline
+	expect_match '^\{"ph":"i",.*"name":"Trigger: flush_log was called"\}' out
 }
 
 # Requests 20, 40 and 60 sleep, in a function that the probed one jumps to.

@@ -58,7 +58,7 @@ the_trace_has_what_ftrace_saw()
 	echo nop > "$ftrace/current_tracer"
 
 	# With that many steps, the scheduler has interrupts off for longer than the driver follows.
-	softpt report --format=timeline -o timeline.json 2> err || expect_match 'left out' err
+	softpt report -f timeline -t 0 -o timeline.json 2> err || expect_match 'left out' err
 	expect_no_match 'skipped|lost when' err
 	"$PROGS/judge_by_ftrace.py" ftrace.txt timeline.json /proc/kallsyms > verdict ||
 		fail "$(< verdict)"

@@ -23,7 +23,7 @@ include ../lib/client.mk
 include record/syscalls.mk
 
 $(O)/softpt: $(OBJS) $(LIBSOFTPT)
-	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -lipt -ldw -lelf -liberty -lz -lzstd
+	$(CC) $(CFLAGS) $(LDFLAGS) -o $@ $^ -pthread -lipt -ldw -lelf -liberty -lz -lzstd -lm
 
 $(O)/%.so: %.c
 	@mkdir -p $(@D)

@@ -7,13 +7,14 @@
 #include <string.h>
 
 #include "executed.h"
+#include "image/locate.h"
 #include "inlined.h"
 
 /* The inlined functions that some code is in. */
 struct chain {
 	struct function *function;
 	struct chain *outer;
-	struct node *base, *node;	/* the last answer of node_of(tree, ) */
+	struct node *base, *node;	/* the last answer of node_of() */
 };
 
 /* A block's instructions, in slices of one chain each. */
@@ -36,6 +37,7 @@ struct level {
 struct track {
 	DECLARE_VECTOR(struct level, levels);	/* one for each of thread->calls */
 	struct node *left_caller;		/* of the call that ended last */
+	struct node *left;			/* that call's own */
 	struct function *command;		/* that the nodes are under */
 
 	u64 ns, *time_target;			/* the counter that gets the time since then */
@@ -45,6 +47,7 @@ struct inlining {
 	struct observer observer;
 	struct recording *recording;
 	struct tree tree;
+	bool everywhere;
 };
 
 static struct tree *tree_of(struct observer *self)
@@ -61,6 +64,8 @@ static struct chain *chain_of(struct functions *functions, struct scope *scope)
 	if (!scope->data) {
 		chain = zalloc(sizeof(*chain));
 		chain->function = function_inlined(functions, scope->symbol);
+		chain->function->file = scope->declared.file;
+		chain->function->line = scope->declared.line;
 		chain->outer = chain_of(functions, scope->outer);
 		scope->data = chain;
 	}
@@ -78,7 +83,7 @@ static struct node *node_of(struct tree *tree, struct node *base, struct chain *
 	return chain->node;
 }
 
-static struct slices *divide(struct block *block)
+static struct slices *divide(struct block *block, bool everywhere)
 {
 	struct functions *functions = block->function->owner;
 	struct slice found[BLOCK_MAX_INSTRUCTIONS];
@@ -88,7 +93,7 @@ static struct slices *divide(struct block *block)
 	int len = 0;
 
 	for (int i = 0; i < block->instructions; offset += block->lengths[i++]) {
-		if (offset >= source.end)
+		if (offset >= source.end && (everywhere || !is_of_distribution(block->binary)))
 			source = binary_source(block->binary, offset);
 		if (!len || found[len - 1].chain != chain_of(functions, source.scope))
 			found[len++] = (struct slice){ chain_of(functions, source.scope), 0 };
@@ -101,9 +106,9 @@ static struct slices *divide(struct block *block)
 	return slices;
 }
 
-static struct slices *slices_of(struct block *block)
+static struct slices *slices_of(struct tree *tree, struct block *block)
 {
-	return block->data ?: divide(block);
+	return block->data ?: divide(block, container_of(tree, struct inlining, tree)->everywhere);
 }
 
 static struct node *top_node(const struct track *track)
@@ -134,7 +139,7 @@ static void share_out(struct tree *tree, const struct block *block)
 /* Where a call or a system call at the end of @block counts, within the call of @base. */
 static struct node *end_of(struct tree *tree, struct block *block, struct node *base)
 {
-	const struct slices *slices = slices_of(block);
+	const struct slices *slices = slices_of(tree, block);
 
 	return node_of(tree, base, slices->at[slices->len - 1].chain);
 }
@@ -147,8 +152,10 @@ static void follow_rename(struct tree *tree, struct track *track, struct functio
 	vector_each(level, &track->levels)
 		*level = (struct level){ tree_moved(tree, level->node, top),
 					 tree_moved(tree, level->caller, top) };
-	if (track->left_caller)
+	if (track->left_caller) {
 		track->left_caller = tree_moved(tree, track->left_caller, top);
+		track->left = tree_moved(tree, track->left, top);
+	}
 }
 
 static __always_inline struct track *settle(struct observer *self, struct thread *thread)
@@ -171,7 +178,7 @@ static void run_block(struct observer *self, struct thread *thread, struct block
 		      bool taken)
 {
 	struct tree *tree = tree_of(self);
-	struct slices *slices = slices_of(block);
+	struct slices *slices = slices_of(tree, block);
 	struct track *track = settle(self, thread);
 	/* With no call, the thread is in a PLT entry and its caller is unknown. */
 	struct node *base = top_node(track) ?: tree_child(tree, tree->root, thread->command);
@@ -188,8 +195,11 @@ static void enter(struct observer *self, struct thread *thread, struct call *cal
 {
 	struct tree *tree = tree_of(self);
 	struct track *track = settle(self, thread);
-	struct node *caller = top_node(track), *node;
+	struct node *caller = top_node(track), *parent = NULL, *node;
 
+	if (call->tail && track->left_caller && track->left != track->left_caller)
+		parent = tree_jump(tree, call->site && call->site->function == track->left->function ?
+					 end_of(tree, call->site, track->left) : track->left);
 	if (call->tail && track->left_caller)
 		caller = track->left_caller;
 	else if (!caller)
@@ -197,8 +207,9 @@ static void enter(struct observer *self, struct thread *thread, struct call *cal
 			 tree_child(tree, tree->root, thread->stack.root->function);
 	else if (call->site && call->site->function == call[-1].function)
 		caller = end_of(tree, call->site, caller);
-	node = tree_child(tree, caller, call->function);
-	node->calls += call->entered && node != caller;
+	parent = parent ?: caller;
+	node = tree_child(tree, parent, call->function);
+	node->calls += call->entered && node != parent;
 	track->time_target = &node->self[TIME];
 	track->left_caller = NULL;
 	*vector_push(&track->levels) = (struct level){ node, caller };
@@ -208,6 +219,7 @@ static void leave(struct observer *self, struct thread *thread, struct call *cal
 {
 	struct track *track = settle(self, thread);
 
+	track->left = top_node(track);
 	track->left_caller = track->levels.at[--track->levels.len].caller;
 	track->time_target = track->levels.len ? &track->left_caller->self[TIME] : NULL;
 	if (how == TRANSFER_NONE)
@@ -234,8 +246,11 @@ static void release(struct observer *self, struct thread *thread)
 	free(track);
 }
 
-/* Before the replay.  This takes the blocks' @data. */
-struct inlining *inlined_begin(struct recording *recording)
+/*
+ * Before the replay.  Unless @everywhere, it leaves the distribution's files alone, and does not
+ * ask for DWARF.  This takes the blocks' @data.
+ */
+struct inlining *inlined_begin(struct recording *recording, bool everywhere)
 {
 	struct inlining *inlining = zalloc(sizeof(*inlining));
 
@@ -248,7 +263,9 @@ struct inlining *inlined_begin(struct recording *recording)
 		.release = release,
 	};
 	inlining->recording = recording;
+	inlining->everywhere = everywhere;
 	tree_init(&inlining->tree);
+	inlining->tree.is_dispensable = recording->profile.tree.is_dispensable;
 	recording_observe(recording, &inlining->observer);
 	return inlining;
 }
@@ -261,7 +278,8 @@ void inlined_end(struct inlining *inlining)
 	struct profile *profile = &recording->profile;
 	struct tree plain = profile->tree;
 
-	say_what_has_no_lines(&files);
+	if (inlining->everywhere)
+		say_what_has_no_lines(&files);
 	for_each_block(block, &recording->image.blocks)
 		if (block->data)
 			share_out(&inlining->tree, block);

@@ -5,7 +5,7 @@
 
 #include "replay/recording.h"
 
-struct inlining *inlined_begin(struct recording *recording);
+struct inlining *inlined_begin(struct recording *recording, bool everywhere);
 void inlined_end(struct inlining *inlining);
 
 #endif

@@ -10,8 +10,10 @@ void profile_init(struct profile *profile)
 static void count_children(const struct node *parent)
 {
 	for (const struct node *node = parent->children; node; node = node->sibling) {
-		node->function->calls += node->calls;
-		node->function->self[INSTRUCTIONS] += node->self[INSTRUCTIONS];
+		struct function *function = (node_is_jump(node) ? parent : node)->function;
+
+		function->calls += node->calls;
+		function->self[INSTRUCTIONS] += node->self[INSTRUCTIONS];
 		count_children(node);
 	}
 }
@@ -31,7 +33,7 @@ void profile_count_from_tree(struct profile *profile)
 static void add_children(const struct node *parent)
 {
 	for (const struct node *node = parent->children; node; node = node->sibling) {
-		struct function *function = node->function;
+		struct function *function = (node_is_jump(node) ? parent : node)->function;
 		u64 before = function->total;
 
 		function->self[TIME] += node->self[TIME];

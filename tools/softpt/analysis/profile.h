@@ -8,6 +8,11 @@
 
 #include "tree.h"
 
+struct texts {
+	char **at;
+	size_t len, room;
+};
+
 struct profile {
 	struct functions functions;
 	struct tree tree;	/* the root's children are command names, and theirs are calls */
@@ -15,7 +20,7 @@ struct profile {
 	bool timed;		/* if not, an instruction counts as a nanosecond */
 
 	/* What the run lacks, how much and where, as printable lines.  Every output shows them. */
-	DECLARE_VECTOR(char *, missing);
+	struct texts missing;
 	/* The next two are "" for a run that was traced from its exec to a successful exit. */
 	const char *failure;	/* how it failed, to follow "the program " */
 	const char *doubt;	/* why it is not known to be whole */

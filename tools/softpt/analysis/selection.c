@@ -129,7 +129,8 @@ static bool selects(struct observer *self, struct thread *thread)
 	selection->saw_thread = true;
 	if (!progress)
 		progress = thread->data[self->slot] = zalloc(sizeof(*progress));
-	inside = !selection->function.name || in_function(selection, &thread->stack, progress);
+	inside = !selection->function.name || selection->in_tree ||
+		 in_function(selection, &thread->stack, progress);
 	selection->saw_function |= progress->depth;
 	return inside && timely;
 }
@@ -159,6 +160,8 @@ void selection_begin(struct selection *selection, struct recording *recording)
 		return;
 	if (selection->function.name)
 		wanted_begin(&selection->function, &recording->image);
+	selection->in_tree = selection->function.name && selection->for_tree &&
+			     wanted_has_inlined_copies(&selection->function);
 	selection->observer = (struct observer){ .selects = selects, .release = release };
 	recording_observe(recording, &selection->observer);
 }
@@ -172,7 +175,7 @@ void selection_explain_empty(const struct selection *selection)
 		return;
 	if (!selection->saw_thread)
 		die("no such thread ran; 'softpt report --last=1' names those that ran last");
-	if (selection->function.name && !selection->saw_function)
+	if (selection->function.name && !selection->in_tree && !selection->saw_function)
 		wanted_never_ran(&selection->function, selection_cuts_trace(selection));
 	die("nothing that was chosen ran at that --time; the trace has %llu.%06llu,%llu.%06llu (%s)",
 	    first / NS_PER_S, first % NS_PER_S / 1000, last / NS_PER_S, last % NS_PER_S / 1000,

@@ -17,6 +17,11 @@ struct selection {
 	bool by_time;
 	DECLARE_VECTOR(int, tids);
 	struct wanted function;
+	/*
+	 * The output is made from the call tree.  A replay selects whole frames, so if the function
+	 * has inlined copies, selection_begin() leaves it to profile_reshape(), and sets @in_tree.
+	 */
+	bool for_tree, in_tree;
 
 	struct observer observer;
 	/* What has been seen, to say why nothing was selected. */

@@ -6,6 +6,8 @@
 
 #define FIRST_HASH_BITS	10
 
+struct function tree_jump_marker = { .symbol = "[jump]" };
+
 static size_t bucket_count(const struct tree *tree)
 {
 	return 1ULL << (64 - tree->shift);
@@ -45,16 +47,24 @@ static void grow(struct tree *tree)
 	free(old);
 }
 
+static bool has_room(const struct tree *tree, struct function *function)
+{
+	return tree->count < tree->max_count ||
+	       (tree->is_dispensable && tree->count / 2 < tree->max_count &&
+		function != &tree_jump_marker && !tree->is_dispensable(function));
+}
+
 /* For tree_child(). */
 struct node *tree_add(struct tree *tree, struct node *parent, struct function *function)
 {
+	bool jump = function == &tree_jump_marker, same_frame = jump || node_is_jump(parent);
 	struct node *node;
 
 	if (parent->depth == TREE_MAX_DEPTH) {
 		tree->too_deep = true;
 		return parent;
 	}
-	if (tree->count >= tree->max_count && parent->depth > 1) {
+	if (parent->depth > 1 && !has_room(tree, function)) {
 		tree->too_large = true;
 		return parent;
 	}
@@ -66,7 +76,8 @@ struct node *tree_add(struct tree *tree, struct node *parent, struct function *f
 		.function = function,
 		.parent = parent,
 		.sibling = parent->children,
-		.depth = parent->depth + 1,
+		.depth = parent->depth + !same_frame,
+		.jumps = same_frame || function->inlined ? parent->jumps + jump : 0,
 		.index = ++tree->count,
 	};
 	parent->children = node;

@@ -8,6 +8,8 @@
 /* Calls beyond these count as part of their caller, so that memory is bounded. */
 #define TREE_MAX_DEPTH	512
 #define TREE_MAX_NODES	500000
+/* After this many tail calls in one frame, later ones count as made by the same function. */
+#define TREE_MAX_JUMPS	3
 
 struct node {
 	struct function *function;	/* NULL for the root */
@@ -15,7 +17,8 @@ struct node {
 	struct node *same_hash;
 	u64 calls;
 	u64 self[MEASURES];
-	u32 depth;			/* 0 for the root */
+	u16 depth;			/* 0 for the root; a tail call adds nothing */
+	u16 jumps;			/* tail calls that its frame has made */
 	u32 index;			/* up to tree->count, and above its parent's */
 	struct node *children, *sibling;
 	u64 total[MEASURES];		/* set by tree_finish() */
@@ -26,8 +29,12 @@ struct tree {
 	struct node **buckets;
 	unsigned int shift;
 	u32 count, max_count;		/* of nodes, without the root */
+	/* Optional.  The functions that it says no to get nodes up to twice @max_count. */
+	bool (*is_dispensable)(struct function *function);
 	bool too_deep, too_large;	/* tree_child() has refused a node */
 };
+
+extern struct function tree_jump_marker;
 
 void tree_init(struct tree *tree);
 struct node *tree_add(struct tree *tree, struct node *parent, struct function *function);
@@ -50,6 +57,37 @@ static inline struct node *tree_child(struct tree *tree, struct node *parent,
 		if (likely(node->parent == parent && node->function == function))
 			return node;
 	return tree_add(tree, parent, function);
+}
+
+static inline bool node_is_jump(const struct node *node)
+{
+	return node->function == &tree_jump_marker;
+}
+
+/*
+ * The parent for the functions that @node ends by jumping to: a child of it that stands for no
+ * function.  Their work is @node's for --function and for softpt diff.  For a report,
+ * profile_reshape() puts them beside @node, since its frame is gone.
+ */
+static inline struct node *tree_jump(struct tree *tree, struct node *node)
+{
+	if (node->depth <= 1 || node_is_jump(node))
+		return node;
+	if (node->jumps < TREE_MAX_JUMPS)
+		return tree_child(tree, node, &tree_jump_marker);
+	while (!node_is_jump(node))
+		node = node->parent;
+	return node;
+}
+
+/* The node of the frame that @node returns to. */
+static inline const struct node *node_caller(const struct node *node)
+{
+	u16 depth = node->depth;
+
+	while (node->depth == depth)
+		node = node->parent;
+	return node;
 }
 
 #endif

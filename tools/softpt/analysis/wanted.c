@@ -48,6 +48,7 @@ static void search(struct wanted *wanted, struct binary *binary,
 void wanted_begin(struct wanted *wanted, struct image *image)
 {
 	wanted->image = image;
+	wanted->functions = image->functions;
 	wanted->pattern = pattern_of(wanted->name);
 	vector_each(binary, &wanted->image->binaries)
 		search(wanted, *binary, lookup_symbols);
@@ -76,6 +77,58 @@ static enum fit own_fit(const struct wanted *wanted, const struct function *func
 	return fit;
 }
 
+/* With no binaries, a function has only the name that reports give it. */
+void wanted_begin_in_profile(struct wanted *wanted, struct functions *functions)
+{
+	wanted->functions = functions;
+	wanted->pattern = pattern_of(wanted->name);
+	vector_each(function, functions)
+		if (!(*function)->inlined)
+			wanted->fit = max_u64(wanted->fit, own_fit(wanted, *function));
+	vector_each(function, functions)
+		if (wanted->fit && !(*function)->inlined && own_fit(wanted, *function) == wanted->fit)
+			*vector_push(&wanted->found) =
+				(struct named){ *function, symbol_family((*function)->symbol) };
+}
+
+/* If it is inlined in a file that is not the distribution's, the end of a message that says so. */
+static char *inlined_text(const struct wanted *wanted)
+{
+	char *text = NULL;
+
+	for (size_t i = 0; wanted->image && i < wanted->image->binaries.len && !text; i++) {
+		struct binary *binary = wanted->image->binaries.at[i];
+
+		if (!is_of_distribution(binary) && !binary->generated && binary_locate(binary) &&
+		    binary_file(binary))
+			text = lookup_inlined(binary_file(binary), wanted->name);
+	}
+	return text;
+}
+
+bool wanted_has_inlined_copies(const struct wanted *wanted)
+{
+	char *text = inlined_text(wanted);
+	bool found = text;
+
+	free(text);
+	return found;
+}
+
+/* Many small functions of a library end like one that has a symbol, and are not meant. */
+static bool is_copy_of_found(const struct wanted *wanted, const struct function *function)
+{
+	char *family = symbol_family(function->symbol);
+	bool found = false;
+
+	/* DWARF gives the copies of a static C++ function only the end of its name. */
+	vector_each(named, &wanted->found)
+		found |= !strcmp(named->family, family) ||
+			 !strcmp(name_proper(named->family), function->symbol);
+	free(family);
+	return found;
+}
+
 static void tell_of_alias(const struct wanted *wanted, const struct function *function)
 {
 	char *shown = symbol_family(function->symbol);
@@ -92,6 +145,8 @@ static bool matches(struct wanted *wanted, const struct function *function)
 	enum fit fit = FIT_NONE;
 	char *family = NULL;
 
+	if (function->inlined && wanted->found.len)
+		return is_copy_of_found(wanted, function);
 	vector_each(named, &wanted->found) {
 		if (named->function == function && !fit) {
 			family = must(strdup(named->family));
@@ -128,24 +183,19 @@ bool wanted_is(struct wanted *wanted, const struct function *candidate)
 static const char *advice(const struct wanted *wanted)
 {
 	struct suggestions suggestions = {};
-	const struct function *last = NULL;
+	const char *inlined = inlined_text(wanted);
 
-	vector_each(binary, &wanted->image->binaries) {
-		bool ours = (*binary)->parts.len && !is_of_distribution(*binary);
-		struct elf_file *file = ours ? open_binary(*binary) : NULL;
-		const char *inlined = file ? lookup_inlined(file, wanted->name) : NULL;
-
-		elf_file_close(file);
-		if (inlined)
-			return inlined;
-	}
-	for_each_block(block, &wanted->image->blocks) {
-		if (block->function != last && own_fit(wanted, block->function) != FIT_WHOLE)
-			suggest(&suggestions, &wanted->pattern, block->function->symbol);
-		last = block->function;
-	}
-	return suggestions_text(&suggestions) ?:
-	       wanted->fit ? "; it exists, but the trace has no call of it" :
+	if (inlined)
+		return inlined;
+	vector_each(function, wanted->functions)
+		if (((*function)->object || (*function)->total) &&
+		    own_fit(wanted, *function) != FIT_WHOLE)
+			suggest(&suggestions, &wanted->pattern, (*function)->symbol);
+	if (suggestions.len)
+		return suggestions_text(&suggestions);
+	if (!wanted->image)
+		return "; if it is inlined, profile with --inline; 'softpt report -m 0' has all names";
+	return wanted->fit ? "; it exists, but the trace has no call of it" :
 			     "; it may be inlined, and 'softpt report -m 0' has all names";
 }
 

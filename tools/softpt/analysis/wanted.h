@@ -16,7 +16,8 @@ struct named {
 struct wanted {
 	const char *name;
 
-	struct image *image;
+	struct image *image;	/* NULL for a profile that was read from a file */
+	struct functions *functions;
 	struct pattern pattern;
 	enum fit fit;		/* the best of any function in a file */
 	DECLARE_VECTOR(struct named, found);
@@ -29,6 +30,8 @@ struct wanted {
 };
 
 void wanted_begin(struct wanted *wanted, struct image *image);
+void wanted_begin_in_profile(struct wanted *wanted, struct functions *functions);
+bool wanted_has_inlined_copies(const struct wanted *wanted);
 bool wanted_is(struct wanted *wanted, const struct function *function);
 __noreturn void wanted_never_ran(const struct wanted *wanted, bool in_a_part);
 

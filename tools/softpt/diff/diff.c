@@ -1,48 +1,75 @@
 // SPDX-License-Identifier: GPL-2.0
 /* softpt diff: options, and the verdict of the gate. */
-#include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
 
+#include "analysis/reshape.h"
 #include "commands.h"
+#include "output/destination.h"
+#include "output/output.h"
 #include "run.h"
 #include "util/message.h"
 #include "util/options.h"
-#include "util/text.h"
+#include "verdict.h"
 
 #define EXIT_UNSOUND	3
 #define EXIT_GREW	4
 
-static struct diff_run runs[SIDES];
-static bool first, everywhere, gate, full_names;
-static double limit;
+static const struct diff_format {
+	const char *name, *ending;
+	void (*print)(const struct verdict *verdict);
+} formats[] = {
+	{ "text", ".txt", print_diff_text },
+	{ "markdown", ".md", print_diff_markdown },
+	{ "json", ".json", print_diff_json },
+	{ "flame", ".svg", print_diff_flame },
+};
+
+static struct input runs[SIDES];
+static struct verdict verdict;
+static const struct diff_format *chosen_format;
+static const char *output;
+static bool first, everywhere, full_names, my_code;
 
 static void add_run(const char *path)
 {
-	struct diff_run *run = &runs[!!runs[BEFORE].path];
+	struct input *run = &runs[!!runs[BEFORE].path];
 
 	if (run->path)
-		die_usage("unexpected argument '%s': give two recordings", path);
+		die_usage("unexpected argument '%s': give two recordings or profiles", path);
 	run->path = path;
-	run->name = printable(path);
+}
+
+static void set_format(const char *text)
+{
+	const char *names[ARRAY_SIZE(formats) + 1] = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		names[i] = formats[i].name;
+	chosen_format = &formats[parse_choice("--format", text, names)];
 }
 
 static void set_function(const char *name)
 {
 	for (int side = BEFORE; side < SIDES; side++)
 		select_function(&runs[side].selection, name);
+	verdict.function = printable(name);
 }
 
 static void set_limit(const char *text)
 {
-	limit = parse_percent("--fail-over", text, 1e6);
-	gate = true;
+	verdict.limit = parse_percent("--fail-over", text, 1e6);
+	verdict.gate = true;
 }
 
 static const struct option_spec specs[] = {
 	OPT_CALL(0, "fail-over", "P%", set_limit, "fail if AFTER ran over P% more instructions"),
 	OPT_CALL(0, "function", "FUNCTION", set_function, "compare only what its calls do"),
+	OPT_CALL('f', "format", "FORMAT", set_format, "text (default), markdown, json or flame"),
+	OPT_TEXT('o', "output", "FILE", &output,
+		 "write FILE instead of the standard output; a name that\n"
+		 "ends in .md, .json or .svg chooses the format"),
+	OPT_FLAG(0, "self", &verdict.only_self, "list only own instructions, of all functions"),
+	OPT_FLAG(0, "my-code", &my_code, MY_CODE_HELP),
 	OPT_FLAG(0, "first", &first, "show where the runs first took different branches"),
 	OPT_FLAG(0, "all", &everywhere, "with --first: count those in the C library too"),
 	OPT_FLAG(0, "full-names", &full_names, "show parameters and template arguments"),
@@ -59,22 +86,40 @@ static void print_statuses(void)
 
 static const struct command_line syntax = {
 	.usage = "Usage: softpt diff [OPTION]... BEFORE AFTER\n"
-		 "Compare two recordings: list the change in each function's cost and calls.\n",
+		 "Compare two profiles or recordings, and name the functions that changed.\n",
 	.options = specs,
 	.more_help = print_statuses,
 	.operand = add_run,
 };
 
-/* The output may be kept without the messages, so it has them too. */
-static void warn(const struct diff_run *run, const char *lead, const char *text)
+static void check_options(void)
 {
-	if (!isatty(STDOUT_FILENO) || !isatty(STDERR_FILENO))
-		printf("(%s: %s%s.)\n", run->name, lead, text);
-	say("%s: %s%s", run->name, lead, text);
+	const char *ending = output ? strrchr(output, '.') : NULL;
+
+	if (!runs[AFTER].path)
+		die_usage("give two recordings or profiles, the older first");
+	if (first && verdict.gate)
+		die_usage("--first counts no instructions; give --fail-over without it");
+	if (everywhere && !first)
+		die_usage("--all needs --first");
+	if (first && verdict.function)
+		die_usage("--first follows whole threads; give --function without it");
+	if (first && (chosen_format || output || verdict.only_self || my_code))
+		die_usage("--first prints text of its own; leave out --%s",
+			  chosen_format ? "format" : output ? "output" : my_code ? "my-code" : "self");
+	for (size_t i = 0; ending && !chosen_format && i < ARRAY_SIZE(formats); i++)
+		if (!strcmp(ending, formats[i].ending))
+			chosen_format = &formats[i];
+	chosen_format = chosen_format ?: formats;
+}
+
+static void warn(const struct input *run, const char *lead, const char *text)
+{
+	*vector_push(&verdict.warnings) = format("%s: %s%s", run->name, lead, text);
 }
 
 /* A run that ends early would pass for an improvement. */
-static bool is_sound(const struct diff_run *run)
+static bool is_sound(const struct input *run)
 {
 	const struct profile *profile = run->profile;
 
@@ -82,9 +127,9 @@ static bool is_sound(const struct diff_run *run)
 		warn(run, "", *line);
 	if (*profile->failure)
 		warn(run, "the program ", profile->failure);
-	if (gate && *profile->doubt)
+	if (verdict.gate && *profile->doubt)
 		warn(run, "", profile->doubt);
-	return !profile->missing.len && !(gate && (*profile->failure || *profile->doubt));
+	return !profile->missing.len && !(verdict.gate && (*profile->failure || *profile->doubt));
 }
 
 /* Whatever only one of the recordings leaves out would pass for a change. */
@@ -94,43 +139,66 @@ static bool have_same_scope(void)
 		return true;
 	for (int side = BEFORE; side < SIDES; side++)
 		warn(&runs[side], "unlike the other, it traces ", runs[side].profile->scope);
-	return !gate;
+	return !verdict.gate;
+}
+
+static void judge(void)
+{
+	const u64 *totals = verdict.comparison.sum.self;
+
+	verdict.sound = is_sound(&runs[BEFORE]);
+	verdict.sound &= is_sound(&runs[AFTER]);
+	verdict.sound &= have_same_scope();
+	if (verdict.gate && !verdict.sound)
+		verdict.failure = "it needs two whole runs that succeeded, recorded alike";
+	else if (verdict.gate && 100.0L * totals[AFTER] > (100.0L + verdict.limit) * totals[BEFORE])
+		verdict.failure = format("instructions grew by %s (%.2f%%), and the limit is %g%%",
+					 count_text(difference(totals)).s,
+					 growth_percent(&verdict.comparison), verdict.limit);
+}
+
+static void compare(void)
+{
+	struct profile *profiles[SIDES];
+
+	for (int side = BEFORE; side < SIDES; side++) {
+		runs[side].selection.for_tree = true;
+		input_open(&runs[side]);
+		verdict.names[side] = runs[side].name;
+	}
+	if (output)
+		destination_spare(output, &runs[BEFORE].status);
+	verdict.out = destination_open(output, &runs[AFTER].status);
+	runs_replay(runs);
+	for (int side = BEFORE; side < SIDES; side++)
+		profiles[side] = profile_reshape(runs[side].profile, &(struct shape){
+			.selection = &runs[side].selection, .my_code = my_code, .jumps = true });
+	compare_profiles(&verdict.comparison, profiles);
+	/* The blame is the same with and without --my-code. */
+	verdict.hint = runtime_hint(runs[AFTER].profile, true);
 }
 
 int diff_main(int argc, char **argv)
 {
-	u64 totals[SIDES] = {};
-	bool sound = true;
-
 	parse_command_line(argv, &syntax);
-	if (!runs[AFTER].path)
-		die_usage("give two recordings, the older first");
-	if (first && gate)
-		die_usage("--first counts no instructions; give --fail-over without it");
-	if (everywhere && !first)
-		die_usage("--all needs --first");
-	if (first && selection_is_made(&runs[BEFORE].selection))
-		die_usage("--first follows whole threads; give --function without it");
-
-	if (first)
-		find_first_difference(runs, everywhere, full_names);
-	else
-		compare_functions(runs, totals, full_names);
+	check_options();
 	for (int side = BEFORE; side < SIDES; side++)
-		sound &= is_sound(&runs[side]);
-	sound &= have_same_scope();
-	if (fflush(stdout) || ferror(stdout))
-		die("cannot write the comparison: %m");
+		runs[side].full_names = full_names;
 
-	if (!sound && gate)
-		say("the gate fails: it needs two whole runs that succeeded, recorded alike");
-	if (!sound)
+	verdict.out = stdout;
+	if (first)
+		find_first_difference(runs, everywhere);
+	else
+		compare();
+	judge();
+	(first ? print_diff_warnings : chosen_format->print)(&verdict);
+	destination_commit(verdict.out, output);
+
+	vector_each(warning, &verdict.warnings)
+		say("%s", *warning);
+	if (verdict.failure)
+		say("the gate fails: %s", verdict.failure);
+	if (!verdict.sound)
 		return EXIT_UNSOUND;
-	if (gate && 100.0L * totals[AFTER] > (100.0L + limit) * totals[BEFORE]) {
-		say("the gate fails: instructions grew by %s (%.2f%%), and the limit is %g%%",
-		    count_text(totals[AFTER] - totals[BEFORE]).s,
-		    100.0 * totals[AFTER] / totals[BEFORE] - 100, limit);
-		return EXIT_GREW;
-	}
-	return EXIT_SUCCESS;
+	return verdict.failure ? EXIT_GREW : EXIT_SUCCESS;
 }

@@ -59,7 +59,7 @@ struct pass {
 	u64 suspects;			/* whose chunk is still to come */
 };
 
-struct comparison {
+struct both_runs {
 	DECLARE_VECTOR(struct pair *, pairs);
 	void *by_name;
 	struct pass passes[SIDES];
@@ -70,7 +70,7 @@ static int compare_pairs(const void *a, const void *b)
 	return strcmp(((const struct pair *)a)->name, ((const struct pair *)b)->name);
 }
 
-static struct pair *pair_named(struct comparison *both, char *name)
+static struct pair *pair_named(struct both_runs *both, char *name)
 {
 	struct pair *pair = zalloc(sizeof(*pair)), **found;
 
@@ -106,7 +106,7 @@ static u64 first_unlike(const struct chunks *a, const struct chunks *b)
 }
 
 /* The first run's clock decides which thread was first.  Returns how many may have been. */
-static u64 choose_suspects(struct comparison *both)
+static u64 choose_suspects(struct both_runs *both)
 {
 	u64 earliest_end = NEVER, suspects = 0;
 
@@ -209,7 +209,7 @@ static void print_place(const struct block *block, u64 into)
 static void print_callers(const struct node *node)
 {
 	for (int i = 0; node && node->depth > 2 && i <= MAX_CALLERS; i++) {
-		node = node->parent;
+		node = node_caller(node);
 		printf("  called by %s\n", i < MAX_CALLERS ? function_label(node->function) : "...");
 	}
 }
@@ -227,7 +227,7 @@ static const char *how_text(const struct step *step)
 	return "went on to ";
 }
 
-static void print_difference(const struct diff_run runs[SIDES], const struct difference *found)
+static void print_difference(const struct input runs[SIDES], const struct difference *found)
 {
 	const struct step *a = found->steps[BEFORE], *b = found->steps[AFTER];
 	u64 same = found->pair->first * CHUNK + found->index;
@@ -239,7 +239,7 @@ static void print_difference(const struct diff_run runs[SIDES], const struct dif
 		die("%s and %s are different builds, and --first needs one; compare without it",
 		    printable(a->to->binary->name), printable(b->to->binary->name));
 
-	printf("The runs part in thread %s, after %s branches that are the same%s",
+	printf("The runs first differ in thread %s, after %s branches that are the same%s",
 	       found->pair->name, count_text(same - !!same).s, a->from ? ", in\n  " : ".\n");
 	if (a->from) {
 		print_place(a->from, block_last(a->from));
@@ -257,13 +257,25 @@ static void print_difference(const struct diff_run runs[SIDES], const struct dif
 }
 
 /* Unless @everywhere, the branches in the C library do not count. */
-void find_first_difference(struct diff_run runs[SIDES], bool everywhere, bool full_names)
+static void open_recordings(struct input runs[SIDES])
 {
-	struct comparison both = {};
+	for (int side = BEFORE; side < SIDES; side++) {
+		input_open(&runs[side]);
+		if (!runs[side].recording)
+			die("%s is a profile, which has no branches; --first needs files from 'softpt record'",
+			    runs[side].name);
+	}
+}
+
+/* The second pass stops early, so it is the first that leaves its profiles in @runs. */
+void find_first_difference(struct input runs[SIDES], bool everywhere)
+{
+	struct both_runs both = {};
 	struct difference first = {};
+	struct input again[SIDES];
 	u64 suspects;
 
-	runs_open(runs, full_names);
+	open_recordings(runs);
 	for (int side = BEFORE; side < SIDES; side++)
 		paths_observe(&both.passes[side].paths, runs[side].recording, hash_step, everywhere);
 	runs_replay(runs);
@@ -274,13 +286,14 @@ void find_first_difference(struct diff_run runs[SIDES], bool everywhere, bool fu
 		return;
 	}
 
-	runs_open(runs, full_names);
+	memcpy(again, runs, sizeof(again));
+	open_recordings(again);
 	for (int side = BEFORE; side < SIDES; side++) {
 		both.passes[side] = (struct pass){ .pairs_by_name = &both.by_name,
 						   .suspects = suspects };
-		paths_observe(&both.passes[side].paths, runs[side].recording, keep_step, everywhere);
+		paths_observe(&both.passes[side].paths, again[side].recording, keep_step, everywhere);
 	}
-	runs_replay(runs);
+	runs_replay(again);
 	for (int side = BEFORE; side < SIDES; side++)
 		end_steps(&both.passes[side].paths, side);
 	vector_each(pair, &both.pairs) {

@@ -5,37 +5,28 @@
 #include "run.h"
 #include "util/message.h"
 
-void runs_open(struct diff_run runs[SIDES], bool full_names)
+static void *replay(void *input)
 {
-	for (struct diff_run *run = runs; run < runs + SIDES; run++) {
-		run->recording = recording_open(run->path);
-		run->recording->profile.functions.full_names = full_names;
-		run->profile = run->profile ?: &run->recording->profile;
-		selection_begin(&run->selection, run->recording);
-	}
-}
-
-static void *replay(void *recording)
-{
-	recording_replay(recording);
+	input_replay(input);
 	return NULL;
 }
 
 /* Replays both at once.  It ends the command if one cannot be decoded. */
-void runs_replay(struct diff_run runs[SIDES])
+void runs_replay(struct input runs[SIDES])
 {
 	pthread_t helper;
 	int error;
 
 	/* There is one line to show progress in. */
-	runs[BEFORE].recording->progress.quiet = true;
-	error = pthread_create(&helper, NULL, replay, runs[BEFORE].recording);
+	if (runs[BEFORE].recording && runs[AFTER].recording)
+		runs[BEFORE].recording->progress.quiet = true;
+	error = pthread_create(&helper, NULL, replay, &runs[BEFORE]);
 	if (error)
 		die("cannot start a decoder: %s", strerror(error));
-	replay(runs[AFTER].recording);
+	replay(&runs[AFTER]);
 	pthread_join(helper, NULL);
 
-	for (struct diff_run *run = runs; run < runs + SIDES; run++) {
+	for (struct input *run = runs; run < runs + SIDES; run++) {
 		if (run->profile->tree.root->total[INSTRUCTIONS])
 			continue;
 		selection_explain_empty(&run->selection);

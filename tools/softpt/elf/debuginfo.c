@@ -4,6 +4,7 @@
  * /usr/lib/debug, and then, if the user asks for it, at the servers in $DEBUGINFOD_URLS.
  */
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -17,6 +18,8 @@
 
 /* libdwfl's own list of directories, with those that the user has added. */
 static char *search_path;
+/* softpt diff replays on two threads, and one must not restore the servers for the other. */
+static pthread_mutex_t environment_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool is_regular(const char *path)
 {
@@ -40,7 +43,7 @@ static int find_debuginfo(Dwfl_Module *module, void **context, const char *name,
 	struct elf_file *file = *context;
 	/* Only the link to what dwz has made several files share has no checksum. */
 	char **result = link && !crc ? &file->found_shared : &file->found_debug;
-	const char *servers = debuginfo_servers_unused() ? getenv(SERVERS) : NULL;
+	const char *servers;
 	char *opened;
 	int fd;
 
@@ -51,6 +54,8 @@ static int find_debuginfo(Dwfl_Module *module, void **context, const char *name,
 		/* The link is the file's word, and opening a device or a FIFO has effects. */
 		if (link && strchr(link, '/') && (*link != '/' || !is_regular(link)))
 			link = strrchr(link, '/') + 1;
+		pthread_mutex_lock(&environment_lock);
+		servers = debuginfo_servers_unused() ? getenv(SERVERS) : NULL;
 		/* libdwfl has no other switch, and a recorded command is to get the variable. */
 		if (servers && setenv(SERVERS, "", true))
 			die("out of memory");
@@ -58,6 +63,7 @@ static int find_debuginfo(Dwfl_Module *module, void **context, const char *name,
 						  found);
 		if (servers)
 			setenv(SERVERS, servers, true);
+		pthread_mutex_unlock(&environment_lock);
 	}
 	if (fd < 0)
 		return fd;

@@ -1,4 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <pthread.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,8 +39,9 @@ static int compare_paths(const void *a, const void *b)
 /* Equal paths are the same pointer, and last for ever.  @directory may be NULL. */
 const char *source_path(const char *directory, const char *name)
 {
+	static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 	static void *paths;
-	char *path, **found;
+	char *path, *found;
 
 	if (!name)
 		return NULL;
@@ -49,8 +51,11 @@ const char *source_path(const char *directory, const char *name)
 	else
 		path = format("%s/%s", directory, name);
 	tidy_path(path);
-	found = must(tsearch(path, &paths, compare_paths));
-	if (*found != path)
+	/* softpt diff replays two recordings at once. */
+	pthread_mutex_lock(&lock);
+	found = *(char **)must(tsearch(path, &paths, compare_paths));
+	pthread_mutex_unlock(&lock);
+	if (found != path)
 		free(path);
-	return *found;
+	return found;
 }

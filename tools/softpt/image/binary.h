@@ -43,6 +43,8 @@ struct binary {
 	bool loaded;		/* binary_contents() has set the next */
 	struct contents contents;
 	struct source_survey *sources;	/* for locate_source() */
+	char *dependencies;	/* with the next, what function_is_library() has found out */
+	u64 libc_offset;
 	DECLARE_VECTOR(struct part, parts);
 	struct elf_file *file;	/* see binary_file() */
 	struct eh_frame_table eh_frame;

@@ -22,8 +22,11 @@ enum function_role {
 	ROLE_THUNK,	/* the kernel branches and returns through it */
 };
 
+enum ownership { OWNERSHIP_UNDECIDED, OWNED_BY_USER, OWNED_BY_LIBRARY };
+
 struct function {
 	enum function_role role;
+	enum ownership ownership;	/* see function_is_library() */
 	bool unnamed;		/* @symbol is FILE+0xOFFSET */
 	bool inlined;		/* the copies within other functions, as distinct from its own code */
 
@@ -40,7 +43,7 @@ struct function {
 	u64 offset;
 	const char *object;	/* the path of a binary that has it, or NULL */
 	const char *build;	/* with @object: equal for two binaries if their code is */
-	const char *file;	/* where it is defined, or NULL; see recording_find_lines() */
+	const char *file;	/* where it is defined, or NULL; set with @ownership */
 	u32 line;
 
 	struct functions *owner;

@@ -58,6 +58,15 @@ static FILE *open_draft(const char *path, mode_t mode)
 	return fdopen(fd, "w");
 }
 
+/* Ends the command if writing @path would destroy the @recording. */
+void destination_spare(const char *path, const struct stat *recording)
+{
+	struct stat old;
+
+	if (!stat(path, &old) && same_file(&old, recording))
+		die("%s is the recording itself; choose another --output", path);
+}
+
 /* With no @path, it is the standard output. */
 FILE *destination_open(const char *path, const struct stat *recording)
 {
@@ -66,10 +75,9 @@ FILE *destination_open(const char *path, const struct stat *recording)
 
 	if (!path)
 		return stdout;
+	destination_spare(path, recording);
 	if (stat(path, &old))
 		out = open_draft(path, new_file_mode());
-	else if (same_file(&old, recording))
-		die("%s is the recording itself; choose another --output", path);
 	else if (!fstat(STDOUT_FILENO, &standard) && same_file(&old, &standard))
 		out = stdout;
 	else if (!S_ISREG(old.st_mode))

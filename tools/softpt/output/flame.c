@@ -1,10 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The call tree as a flame graph: an SVG file, with a script to zoom and search it. */
 #include <stdlib.h>
 #include <string.h>
 
-#include "output.h"
-#include "util/text.h"
+#include "flame.h"
 
 /* In pixels. */
 #define WIDTH		1200
@@ -30,27 +28,27 @@ static const char style[] =
 	".hidden { display: none }\n"
 	"input { box-sizing: border-box; width: 100%; font: 12px monospace }\n";
 
-static double pixels(const struct view *view, u64 cost)
+static double pixels(const struct flame *flame, u64 cost)
 {
-	return (WIDTH - 2.0 * MARGIN) * cost / (view->profile->tree.root->total[view->measure] ?: 1);
+	return (WIDTH - 2.0 * MARGIN) * cost / (flame->root->total[flame->measure] ?: 1);
 }
 
-static double width_of(const struct view *view, const struct node *node)
+static double width_of(const struct flame *flame, const struct node *node)
 {
-	return pixels(view, node->total[view->measure]);
+	return pixels(flame, node->total[flame->measure]);
 }
 
-static bool visible(const struct view *view, const struct node *node)
+static bool visible(const struct flame *flame, const struct node *node)
 {
-	return node && width_of(view, node) >= MIN_WIDTH && node->depth - 1 <= view->max_depth;
+	return node && width_of(flame, node) >= MIN_WIDTH && node->depth <= flame->max_depth + 1;
 }
 
-static u32 deepest(const struct view *view, const struct node *node)
+static u32 deepest(const struct flame *flame, const struct node *node)
 {
 	u32 depth = node->depth;
 
-	for (node = node->children; visible(view, node); node = node->sibling)
-		depth = max_u64(depth, deepest(view, node));
+	for (node = node->children; visible(flame, node); node = node->sibling)
+		depth = max_u64(depth, deepest(flame, node));
 	return depth;
 }
 
@@ -98,35 +96,16 @@ static void put_label(FILE *out, const char *label, double x, int y, double widt
 	fputs("</text>", out);
 }
 
-/* A name keeps its colour from one graph to the next.  Commands are grey, inlined calls blue. */
-static u32 colour(const struct node *node)
-{
-	u32 hash = 0;
-
-	if (node->depth == 1)
-		return 0xc8ccd4;
-	for (const char *c = node->function->symbol; *c; c++)
-		hash = (hash ^ (u8)*c) * 0x9e3779b1;
-	if (node->function->inlined)
-		return (130 + (hash >> 8) % 50) << 16 | (190 + (hash >> 16) % 30) << 8 | 240;
-	return (235 + (hash >> 8) % 21) << 16 | (125 + (hash >> 16) % 100) << 8 |
-	       (60 + (hash >> 24) % 50);
-}
-
-static void put_tooltip(const struct view *view, const struct node *node)
+static void put_tooltip(const struct flame *flame, const struct node *node)
 {
 	const char *label = function_label(node->function);
 	char *full_name = symbol_name(node->function->symbol, NAME_FULL);
-	FILE *out = view->out;
+	FILE *out = flame->out;
 
 	fputs("<title>", out);
 	put_xml(out, label, strlen(label));
-	fprintf(out, "\n%.1f%%, %s instructions", 100 * width_of(view, node) / (WIDTH - 2 * MARGIN),
-		count_text(node->total[INSTRUCTIONS]).s);
-	if (view->profile->timed)
-		fprintf(out, ", %s", duration_text(node->total[TIME]).s);
-	if (node->calls)
-		fprintf(out, ", %s call%s", count_text(node->calls).s, node->calls > 1 ? "s" : "");
+	fputc('\n', out);
+	flame->put_figures(flame, node);
 	if (strncmp(label, full_name, strlen(full_name))) {
 		fputc('\n', out);
 		put_xml(out, full_name, strlen(full_name));
@@ -136,51 +115,51 @@ static void put_tooltip(const struct view *view, const struct node *node)
 }
 
 /* @start is the cost of all that lies to its left. */
-static void put_box(const struct view *view, const struct node *node, u64 start, int y)
+static void put_box(const struct flame *flame, const struct node *node, u64 start, int y)
 {
 	const char *label = function_label(node->function), *proper = name_proper(label);
-	double x = MARGIN + pixels(view, start), width = width_of(view, node);
-	FILE *out = view->out;
+	double x = MARGIN + pixels(flame, start), width = width_of(flame, node);
+	FILE *out = flame->out;
 
-	fprintf(out, "<g data-start=\"%llu\" data-cost=\"%llu", start, node->total[view->measure]);
+	fprintf(out, "<g data-start=\"%llu\" data-cost=\"%llu", start, node->total[flame->measure]);
 	if (proper != label) {
 		fputs("\" data-proper=\"", out);
 		put_xml(out, proper, strlen(proper));
 	}
 	fputs("\">", out);
-	put_tooltip(view, node);
+	put_tooltip(flame, node);
 	fprintf(out, "<rect x=\"%.2f\" y=\"%d\" width=\"%.2f\" height=\"%d\" fill=\"#%06x\"/>", x, y,
-		width > 2 ? width - 0.5 : width, ROW - 1, colour(node));
+		width > 2 ? width - 0.5 : width, ROW - 1, flame->colour(flame, node));
 	put_label(out, label, x, y, width);
 	fputs("</g>\n", out);
 }
 
-static void put_children(const struct view *view, const struct node *node, u64 start, int y)
+static void put_children(const struct flame *flame, const struct node *node, u64 start, int y)
 {
-	for (node = node->children; visible(view, node); node = node->sibling) {
-		put_box(view, node, start, y);
-		put_children(view, node, start, y + ROW);
-		start += node->total[view->measure];
+	for (node = node->children; visible(flame, node); node = node->sibling) {
+		put_box(flame, node, start, y);
+		put_children(flame, node, start, y + ROW);
+		start += node->total[flame->measure];
 	}
 }
 
-static void put_heading(const struct view *view)
+static void put_heading(const struct flame *flame)
 {
-	u64 total = view->profile->tree.root->total[view->measure];
-	FILE *out = view->out;
+	FILE *out = flame->out;
 	int y = HEADING + ROW / 2;
 
-	fprintf(out, "<text x=\"%d\" y=\"26\" font-size=\"15\">Flame graph of %s %s</text>\n", MARGIN,
-		view->measure == TIME ? duration_text(total).s : count_text(total).s,
-		view->measure == TIME ? "of traced time" : "instructions");
-	fprintf(out, "<text id=\"note\" x=\"%d\" y=\"44\" fill=\"#555\">%s</text>\n", MARGIN,
-		"Click a box to zoom in");
+	fprintf(out, "<text x=\"%d\" y=\"26\" font-size=\"15\">", MARGIN);
+	put_xml(out, flame->title, strlen(flame->title));
+	fprintf(out, "</text>\n<text id=\"note\" x=\"%d\" y=\"44\" fill=\"#555\">", MARGIN);
+	put_xml(out, flame->legend, strlen(flame->legend));
+	fputs("Click a box to zoom in</text>\n", out);
 	fprintf(out, "<foreignObject x=\"%d\" y=\"10\" width=\"%d\" height=\"26\">",
 		WIDTH - MARGIN - FIELD_WIDTH, FIELD_WIDTH);
 	fputs("<input xmlns=\"http://www.w3.org/1999/xhtml\" id=\"search\" type=\"search\" ", out);
 	fputs("placeholder=\"Search\" aria-label=\"Search\"/></foreignObject>\n", out);
-	vector_each(line, &view->profile->missing) {
-		fprintf(out, "<text x=\"%d\" y=\"%d\" fill=\"#c00\">Incomplete: ", MARGIN, y);
+	vector_each(line, flame->warnings) {
+		fprintf(out, "<text x=\"%d\" y=\"%d\" fill=\"#c00\">%s", MARGIN, y,
+			flame->warning_lead);
 		put_xml(out, *line, strlen(*line));
 		fputs("</text>\n", out);
 		y += ROW;
@@ -188,12 +167,12 @@ static void put_heading(const struct view *view)
 }
 
 /* Callers are on top, so that the wide boxes are in view however deep the stacks go. */
-void print_flame_graph(const struct view *view)
+void flame_print(const struct flame *flame)
 {
-	int top = HEADING + view->profile->missing.len * ROW, height;
-	FILE *out = view->out;
+	int top = HEADING + flame->warnings->len * ROW, height;
+	FILE *out = flame->out;
 
-	height = top + deepest(view, view->profile->tree.root) * ROW + MARGIN;
+	height = top + deepest(flame, flame->root) * ROW + MARGIN;
 
 	fputs("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n", out);
 	fprintf(out, "<svg xmlns=\"http://www.w3.org/2000/svg\" width=\"%d\" height=\"%d\" ", WIDTH,
@@ -201,10 +180,10 @@ void print_flame_graph(const struct view *view)
 	fprintf(out, "viewBox=\"0 0 %d %d\" font-family=\"monospace\" font-size=\"11\" ", WIDTH,
 		height);
 	fprintf(out, "data-margin=\"%d\" data-char-width=\"%.1f\" data-cost=\"%llu\">\n", MARGIN,
-		CHAR_WIDTH, view->profile->tree.root->total[view->measure]);
+		CHAR_WIDTH, flame->root->total[flame->measure]);
 	fprintf(out, "<style>\n%s</style>\n", style);
 	fputs("<rect width=\"100%\" height=\"100%\" fill=\"white\"/>\n", out);
-	put_heading(view);
-	put_children(view, view->profile->tree.root, 0, top);
+	put_heading(flame);
+	put_children(flame, flame->root, 0, top);
 	fprintf(out, "<script><![CDATA[\n%s]]></script>\n</svg>\n", flame_script);
 }

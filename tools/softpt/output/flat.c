@@ -17,6 +17,18 @@ static int heaviest_first(const void *left, const void *right, void *view)
 	       a->inlined - b->inlined;
 }
 
+static void print_outside(const struct view *view)
+{
+	const struct node *root = view->profile->tree.root;
+	u64 cost = 0;
+
+	for (const struct node *command = root->children; command; command = command->sibling)
+		cost += command->self[view->measure];
+	if (cost)
+		fprintf(view->out, "(Outside your functions, as in start-up: %.1f%%.)\n",
+			100.0 * cost / root->total[view->measure]);
+}
+
 void print_flat(const struct view *view)
 {
 	struct functions *functions = &view->profile->functions;
@@ -49,5 +61,7 @@ void print_flat(const struct view *view)
 	if (hidden)
 		fprintf(view->out, "(Not shown: %.1f%% in %s smaller function%s; see --min-percent.)\n",
 			hidden_share, count_text(hidden).s, hidden > 1 ? "s" : "");
-	print_notes(view);
+	if (view->my_code)
+		print_outside(view);
+	print_missing(view, "(Incomplete: ", ".)");
 }

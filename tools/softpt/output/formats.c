@@ -1,9 +1,27 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <string.h>
+#include <unistd.h>
 
+#include "analysis/reshape.h"
 #include "formats.h"
+#include "pprof.h"
 #include "util/message.h"
 #include "util/options.h"
+
+/* A part of a run must not pass a gate against a whole one. */
+static void print_pprof(const struct view *view)
+{
+	const struct selection *selection = view->selection;
+	struct profile *profile = view->profile;
+
+	if (selection && selection->function.name)
+		profile->scope = format("%s, in calls of %s", profile->scope,
+					selection->function.name);
+	if (selection && selection_cuts_trace(selection))
+		profile->doubt = "it is of a part of a recording; leave out --time and --tid";
+	if (!pprof_write(view->out, profile))
+		die("cannot write the profile: %m");
+}
 
 static const struct format formats[] = {
 	{ "tree", "a call tree with counts and times", TREE, NULL, print_tree, NULL },
@@ -12,6 +30,8 @@ static const struct format formats[] = {
 	{ "flame", "a flame graph in SVG, to zoom and search", TREE, NULL, print_flame_graph,
 	  ".svg" },
 	{ "folded", "a line for each call path", TREE, NULL, print_folded, NULL },
+	{ "pprof", "a profile for pprof, 'softpt report' and 'softpt diff'", TREE, NULL, print_pprof,
+	  ".pprof" },
 	{ "callgrind", "counts for each line and call", COUNTS, callgrind_begin, print_callgrind,
 	  NULL },
 	{ "lcov", "coverage of lines, functions and branches", COUNTS, lcov_begin, print_lcov,
@@ -46,6 +66,44 @@ void formats_list(bool of_replay)
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		if (of_replay || formats[i].basis != REPLAY)
 			printf("  %-10s %s\n", formats[i].name, formats[i].help);
+}
+
+/* With --my-code a cost has no line of its own, so Callgrind's format is made from the tree. */
+const struct format *format_for_view(const struct format *format, const struct view *view)
+{
+	static const struct format by_function = {
+		"callgrind", "", TREE, NULL, print_callgrind_of_tree, NULL
+	};
+
+	return view->my_code && format->print == print_callgrind ? &by_function : format;
+}
+
+/* After the replay, if there is one.  It may be called for several formats. */
+void format_print(const struct format *format, const struct view *view)
+{
+	bool pprof = format->print == print_pprof;
+	bool has_notes = format->print == print_tree || format->print == print_flat;
+	struct view shown = *view;
+	const char *hint;
+
+	if (pprof && isatty(fileno(view->out)))
+		die("a pprof file is not text; give --output=FILE");
+	if (format->basis == TREE)
+		shown.profile = profile_reshape(view->profile, &(struct shape){
+			.selection = view->selection,
+			.my_code = view->my_code,
+			.inlined = view->inlined,
+			.jumps = pprof || format->print == print_callgrind_of_tree,
+			.order = view->measure,
+		});
+	format->print(&shown);
+
+	/* Coverage and a profile that is only stored show no names yet. */
+	hint = pprof || format->print == print_lcov ? NULL : runtime_hint(view->profile, view->my_code);
+	if (hint && has_notes)
+		fprintf(view->out, "(%s.)\n", hint);
+	else if (hint)
+		say("%c%s", tolower(*hint), hint + 1);
 }
 
 /* Tells the user what an output lacks.  Returns whether a part of the run is missing. */

@@ -19,6 +19,8 @@ struct format {
 const struct format *format_named(const char *name);
 const struct format *format_of_path(const char *path, const char *otherwise);
 void formats_list(bool of_replay);
+const struct format *format_for_view(const struct format *format, const struct view *view);
+void format_print(const struct format *format, const struct view *view);
 bool format_explain_gaps(const struct format *format, const struct profile *profile);
 
 #endif

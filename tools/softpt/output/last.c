@@ -5,6 +5,7 @@
 
 #include "analysis/signalled.h"
 #include "analysis/trail.h"
+#include "image/ownership.h"
 #include "output.h"
 #include "util/options.h"
 #include "util/text.h"
@@ -17,6 +18,7 @@ static size_t branches;		/* that were asked for, or 0 */
 static DECLARE_VECTOR(struct binary *, lineless);
 static DECLARE_VECTOR(struct crash, deaths);	/* those that are shown, the earliest first */
 static size_t more_deaths;
+static bool my_code;		/* of a library's frames, only the innermost of all is shown */
 static struct signalled_thread signalled;
 static struct trails trails;
 
@@ -54,6 +56,7 @@ static void list_deaths(const struct view *view)
 
 void last_begin(const struct view *view)
 {
+	my_code = view->my_code;
 	list_deaths(view);
 	vector_each(death, &deaths)
 		trails_follow(&trails, death->end.pid,
@@ -135,8 +138,12 @@ static void print_stack(FILE *out, const struct stack_lines *lines)
 	int number = 0;
 
 	vector_each(line, lines) {
-		struct source source = source_of(&line->spot);
+		struct source source;
 
+		if (my_code && line != lines->at && line->spot.function &&
+		    function_is_library(line->spot.function))
+			continue;
+		source = source_of(&line->spot);
 		if (line->interrupted)
 			fputs("      [a signal handler, or a call from outside the filters]\n", out);
 		for (const struct scope *in = source.scope; in && in->outer; in = in->outer) {

@@ -8,6 +8,7 @@
 #include "analysis/coverage.h"
 #include "elf/paths.h"
 #include "image/locate.h"
+#include "image/ownership.h"
 #include "output.h"
 #include "util/message.h"
 #include "util/text.h"
@@ -35,7 +36,7 @@ static DECLARE_VECTOR(const char *, roots);
 static void *choices, *local_files, *foreign_files;
 static const char *a_foreign_file;
 static u64 foreign_count;
-static bool filtered;
+static bool filtered, my_code;
 
 /* For a struct flag.  The directory need not be on this machine. */
 void lcov_add_directory(const char *path)
@@ -84,6 +85,8 @@ static const char *name_to_list(struct binary *binary, const char *path)
 {
 	const struct local_file *local = local_file(locate_source(binary, path));
 
+	if (my_code && source_is_library(path))
+		return NULL;
 	vector_each(directory, &directories)
 		if (path_is_under(path, *directory) ||
 		    (local && path_is_under(local->real, *directory)))
@@ -199,6 +202,7 @@ void print_lcov(const struct view *view)
 	struct facts facts = {};
 	u64 untold;
 
+	my_code = view->my_code;
 	vector_each(file, &files)
 		coverage_add(&facts, file, choose_source);
 	untold = facts_merge(&facts);

@@ -7,6 +7,9 @@
 
 #include "analysis/selection.h"
 
+#define MY_CODE_HELP "count the work of libraries, allocators and interpreters\n" \
+		     "as that of the nearest function of yours"
+
 struct view {
 	FILE *out;
 	struct profile *profile;
@@ -16,12 +19,13 @@ struct view {
 	double min_percent;
 	u32 max_depth;
 	u64 min_ns;
+	bool has_min_ns;		/* if not, the timeline chooses one */
+	bool my_code, inlined;		/* as in struct shape */
 };
 
-extern const char flame_script[];	/* the text of flame.js */
+const char *runtime_hint(const struct profile *profile, bool my_code);
 
 void print_missing(const struct view *view, const char *before, const char *after);
-void print_notes(const struct view *view);
 void print_tree(const struct view *view);
 void print_flame_graph(const struct view *view);
 void print_folded(const struct view *view);
@@ -29,6 +33,7 @@ void print_flat(const struct view *view);
 
 void callgrind_begin(const struct view *view);
 void print_callgrind(const struct view *view);
+void print_callgrind_of_tree(const struct view *view);
 
 void lcov_add_directory(const char *path);
 void lcov_begin(const struct view *view);

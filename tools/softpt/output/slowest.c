@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "analysis/latency.h"
+#include "analysis/own_calls.h"
 #include "output.h"
 #include "util/message.h"
 #include "util/text.h"
@@ -35,6 +36,8 @@ void slowest_begin(const struct view *view)
 {
 	latency.measure = view->profile->timed ? view->measure : INSTRUCTIONS;
 	latency_begin(&latency, view->recording);
+	if (view->my_code)
+		own_calls_filter(view->recording, &latency.observer, &latency.function);
 }
 
 static struct text time_text(const struct view *view, u64 ns)

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The call tree as a table. */
-#include <string.h>
 #include <unistd.h>
 
 #include "output.h"
@@ -23,7 +22,7 @@ static bool print_children(const struct view *view, const struct node *parent)
 	for (struct node *node = parent->children; node; node = node->sibling) {
 		char share[8];
 
-		if (percent(view, node) < view->min_percent || node->depth - 1 > view->max_depth)
+		if (percent(view, node) < view->min_percent || node->depth > view->max_depth + 1)
 			return true;
 		snprintf(share, sizeof(share), "%.1f%%", percent(view, node));
 		fprintf(view->out, ROW, share, count_text(node->total[INSTRUCTIONS]).s,
@@ -45,29 +44,11 @@ void print_missing(const struct view *view, const char *before, const char *afte
 		fprintf(view->out, "%s%s%s\n", before, *line, after);
 }
 
-static bool has_generated(const struct view *view, const struct node *parent)
-{
-	for (const struct node *node = parent->children; node; node = node->sibling)
-		if (percent(view, node) >= view->min_percent &&
-		    (!strcmp(node->function->symbol, GENERATED_NAME) || has_generated(view, node)))
-			return true;
-	return false;
-}
-
-/* What ends the tree and the flat profile. */
-void print_notes(const struct view *view)
-{
-	if (has_generated(view, view->profile->tree.root))
-		fprintf(view->out, "(To name %s code, have its runtime write a perf map, %s.)\n",
-			GENERATED_NAME, "as node does with --perf-basic-prof");
-	print_missing(view, "(Incomplete: ", ".)");
-}
-
 void print_tree(const struct view *view)
 {
 	fprintf(view->out, ROW, "Share", "Instructions", "Self", "Time", "Calls", 0, "", "Function");
 	if (print_children(view, view->profile->tree.root))
 		fputs("(Smaller or deeper calls are not shown: see --min-percent and --depth.)\n",
 		      view->out);
-	print_notes(view);
+	print_missing(view, "(Incomplete: ", ".)");
 }

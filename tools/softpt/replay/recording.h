@@ -54,6 +54,5 @@ void recording_stop(struct recording *recording);
 
 /* replay.c */
 void recording_replay(struct recording *recording);
-void recording_find_lines(struct recording *recording);
 
 #endif

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "image/locate.h"
 #include "observe.h"
 #include "util/alloc.h"
 
@@ -186,26 +185,4 @@ void recording_replay(struct recording *recording)
 	threads_exit(recording);
 	missing_describe(recording);
 	profile_finish(&recording->profile, INSTRUCTIONS);
-}
-
-/*
- * After the replay: finds where the functions that ran are defined.  It leaves out the system's
- * libraries, since reading the C library's DWARF alone takes longer than most replays.
- */
-void recording_find_lines(struct recording *recording)
-{
-	vector_each(entry, &recording->profile.functions) {
-		struct function *function = *entry;
-		struct binary *binary = function->binary;
-		struct source source;
-
-		if (!binary || !binary->parts.len || function->role == ROLE_STUB ||
-		    is_of_distribution(binary))
-			continue;
-		source = binary_source(binary, binary_part(binary, function->offset)->offset);
-		for (const struct scope *in = source.scope; in && in->outer; in = in->outer)
-			source.at = in->called_at;
-		function->file = source.at.file;
-		function->line = source.at.line;
-	}
 }

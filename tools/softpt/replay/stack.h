@@ -140,6 +140,13 @@ static __always_inline void frame_jump(struct frame *top, struct block *branch, 
 	top->site_ip = from;
 }
 
+/* The parent of the node that @top is about to get.  @caller is the node of the frame below. */
+static __always_inline struct node *frame_parent(struct stack *stack, const struct frame *top,
+						 struct node *caller)
+{
+	return top->function && top->node != caller ? tree_jump(stack->tree, top->node) : caller;
+}
+
 /*
  * As stack_transfer(), for the few cases that make up nearly all.  It leaves the stack's length to
  * the caller, and returns the new top frame; or NULL, if it has done nothing.
@@ -177,7 +184,7 @@ static __always_inline struct frame *stack_transfer_quickly(struct stack *stack,
 	if (unlikely(!to.entry && to.function->role != ROLE_STUB))
 		return NULL;
 	frame_jump(top, from->block, ip);
-	*counted = frame_enter(stack, top, top[-1].node, to);
+	*counted = frame_enter(stack, top, frame_parent(stack, top, top[-1].node), to);
 	return top;
 }
 

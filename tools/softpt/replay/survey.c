@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "image/ownership.h"
 #include "perfdata/omission.h"
 #include "recording.h"
 #include "util/alloc.h"
@@ -227,6 +228,8 @@ struct recording *recording_open(const char *path)
 
 	recording->filter = "";
 	profile_init(&recording->profile);
+	/* However many paths a runtime has, --my-code is to find the user's functions. */
+	recording->profile.tree.is_dispensable = function_is_library;
 	flow_init(&recording->flow);
 	reader_open(reader, path);
 	image->functions = &recording->profile.functions;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "record/ending.h"
+#include "perfdata/firing.h"
 #include "trigger.h"
 #include "util/message.h"
 #include "util/text.h"
@@ -165,6 +166,20 @@ static u64 needed_ns(const struct trigger *trigger, const struct history *histor
 	return need.from_ns;
 }
 
+static void note_firing(const struct trigger *trigger, struct sink *sink,
+			const struct candidate *call)
+{
+	struct firing_record record = {
+		.header = { .type = FIRING_RECORD_TYPE, .size = sizeof(record) },
+		.update = FIRING_UPDATE,
+		.event_id = sink->event_id,
+		.firing = { .ns = call->range.from_ns, .took_ns = call->took_ns, .tid = call->tid },
+	};
+
+	strncat(record.firing.function, trigger->sites.function, sizeof(record.firing.function) - 1);
+	sink_records(sink, &record, sizeof(record));
+}
+
 static void fire(struct trigger *trigger, struct recorder *recorder, const struct candidate *call)
 {
 	const char *name = trigger->sites.function;
@@ -174,6 +189,7 @@ static void fire(struct trigger *trigger, struct recorder *recorder, const struc
 	if (++trigger->snapshots < trigger->max_snapshots)
 		range.from_ns = needed_ns(trigger, &recorder->history, range.from_ns);
 	history_save(recorder, &range);
+	note_firing(trigger, recorder->sink, call);
 	if (!trigger->quiet && trigger->slower_than_ns)
 		say("snapshot %llu: %s took %s in thread %d", trigger->snapshots, name,
 		    duration_text(call->took_ns).s, call->tid);

@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What to suggest when a profile shows a runtime instead of the program that it runs. */
+#include "image/ownership.h"
+#include "image/runtime_name.h"
+#include "output.h"
+
+struct census {
+	u64 interpreter, generated;	/* their own instructions */
+	bool has_names;
+};
+
+static struct census take_census(const struct profile *profile)
+{
+	struct census census = {};
+	struct runtime_name parsed;
+
+	vector_each(entry, &profile->functions) {
+		const struct function *function = *entry;
+
+		if (!function->self[INSTRUCTIONS])
+			continue;
+		if (!strcmp(function->symbol, GENERATED_NAME))
+			census.generated += function->self[INSTRUCTIONS];
+		else if (function->object && object_is_interpreter(function->object))
+			census.interpreter += function->self[INSTRUCTIONS];
+		/* HotSpot's perf map has its interpreter, whichever methods were compiled. */
+		census.has_names |= runtime_name_parse(function->symbol, &parsed) ||
+				    !strcmp(function->symbol, "Interpreter");
+	}
+	return census;
+}
+
+/* A sentence with no full stop, or NULL. */
+const char *runtime_hint(const struct profile *profile, bool my_code)
+{
+	u64 total = profile->tree.root->total[INSTRUCTIONS];
+	struct census census = take_census(profile);
+	/* An interpreter leaves much of its work to the C library. */
+	bool interpreted = census.interpreter + census.generated > total / 3;
+
+	if (census.has_names)
+		return !interpreted || my_code ? NULL :
+		       "Much of this is the runtime's work; --my-code gives it to your functions";
+	if (census.generated > total / 100)
+		return "To name " GENERATED_NAME " code, run it again with --runtime-names, or have its runtime write a perf map";
+	if (interpreted)
+		return "This is mostly an interpreter; to see your functions in Python 3.12 or later, node or java, run it again with --runtime-names";
+	return NULL;
+}
