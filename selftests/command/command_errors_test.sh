@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # tags: default cloud(doctor_finds_a_healthy_machine)
-# The softpt command names the cause of each mistake, and softpt doctor the cure.
+# The softpt command names the cause of each mistake, and softpt doctor the fix.
 
 . "$(dirname "$0")/lib/tap.sh"
 . "$(dirname "$0")/lib/softpt.sh"
@@ -223,7 +223,7 @@ doctor_finds_a_healthy_machine()
 	expect_match "^$vendor +CPU vendor" out
 }
 
-doctor_cures_a_missing_module()
+doctor_has_a_fix_for_a_missing_module()
 {
 	exits 1 hidden /sys/bus/event_source/devices 'softpt doctor'
 	expect_match '^FAIL +module .*not loaded' out
@@ -231,13 +231,13 @@ doctor_cures_a_missing_module()
 	refuses 125 'module is not loaded' hidden /sys/bus/event_source/devices 'softpt record true'
 }
 
-doctor_cures_an_old_kernel()
+doctor_has_a_fix_for_an_old_kernel()
 {
 	exits 1 setarch --uname-2.6 softpt doctor
 	expect_match '^FAIL +kernel +2\.6.* is too old' out
 }
 
-doctor_cures_secure_boot()
+doctor_has_a_fix_for_secure_boot()
 {
 	local vars=/sys/firmware/efi/efivars
 
@@ -248,7 +248,7 @@ doctor_cures_secure_boot()
 	expect_match '-> .*mokutil --import' out
 }
 
-doctor_cures_a_locked_memory_limit()
+doctor_has_a_fix_for_a_locked_memory_limit()
 {
 	invite_nobody
 	set_sysctl perf_event_paranoid 2
@@ -272,8 +272,8 @@ check missing_and_changed_binaries_are_named
 check generated_code_is_named_and_skipped
 check a_wrecked_code_cache_is_named_and_the_trace_goes_on
 check doctor_finds_a_healthy_machine
-check doctor_cures_a_missing_module
-check doctor_cures_an_old_kernel
-check doctor_cures_secure_boot
-check doctor_cures_a_locked_memory_limit
+check doctor_has_a_fix_for_a_missing_module
+check doctor_has_a_fix_for_an_old_kernel
+check doctor_has_a_fix_for_secure_boot
+check doctor_has_a_fix_for_a_locked_memory_limit
 finish

@@ -173,6 +173,54 @@ what_enters_a_cgroup_is_attached_or_missed()
 	expect_perf_agrees
 }
 
+# On one CPU, a real-time recorder runs as soon as it is woken, and so before the newcomer goes on.
+what_enters_a_cgroup_wakes_the_recorder()
+{
+	make_cgroup
+	start inside "$cgroup" "$JOB" worker 100
+	in_background taskset -c 0 chrt --fifo 1 softpt record --cgroup="$cgroup"
+	wait_until has_attached
+	taskset -p -c 0 "$BASHPID" > /dev/null
+	mkdir "$cgroup/new"
+	at_exit "wait_until rmdir $cgroup/new"
+
+	inside "$cgroup" "$JOB" once &
+	wait $!
+	# The second has the ID of the first, whose exit the recorder learns within two rounds.
+	sleep 0.5
+	echo $(($! - 1)) > /proc/sys/kernel/ns_last_pid
+	(inside "$cgroup/new" "$JOB" once)
+	"$JOB" clone < "$cgroup/below"
+	go_and_wait
+	expect_partial 'entered the cgroup from outside, and its start'
+	expect_no_match 'exited before' said
+	expect_calls 3 'run_once;work'
+}
+
+a_trigger_fires_in_what_enters_a_cgroup()
+{
+	may_step flags 10
+	make_cgroup
+	start inside "$cgroup" "$JOB" worker 0
+	attach 1 --cgroup="$cgroup" --trigger=work
+	start "$JOB" worker 1
+	echo "$started" > "$cgroup/cgroup.procs"
+	wait_until grep -q "process $started (job) entered" said
+	go_and_wait
+	expect_match "snapshot 1: work was called in thread $started$" said
+}
+
+a_trigger_fires_once_in_each_thread_born_during_the_attach()
+{
+	may_step flags 400
+	may_step_racy cold 20000
+	start "$JOB" births 10 > born
+	attach 1 --trigger=work --max-snapshots=1000 --buffer=16K -p "$started"
+	go_and_wait
+	expect_eq "$(< born)" "$(grep -c 'work was called' said)" snapshots
+	expect_eq "$(< born)" "$(sed -n 's/.*called in thread //p' said | sort -u | wc -l)" threads
+}
+
 a_setuid_child_is_missed()
 {
 	install -o 65534 -m 4755 "$CALLGRAPH" privileged
@@ -252,6 +300,56 @@ a_stopped_recorder_does_not_freeze_a_service()
 	expect_partial 'trace was lost'
 }
 
+# Each write to a frozen file system sleeps in the kernel until it is thawed.
+a_stalled_disk_does_not_freeze_a_service()
+{
+	[[ ! -d ${SOFTPT_KERNEL-}/root/lib/modules ]] ||
+		modprobe -d "$SOFTPT_KERNEL/root" -a loop crc32c_generic ext4
+	mkfs.ext4 -q -O ^has_journal image 8M > /dev/null
+	mkdir disk
+	mount -o loop image disk
+	at_exit "umount $PWD/disk"
+
+	start taskset -c 0 "$JOB" worker 200000
+	attach 1 --buffer=16K --output=disk/perf.data -p "$started"
+	fsfreeze --freeze disk
+	at_exit "fsfreeze --unfreeze $PWD/disk 2> /dev/null"
+	touch go
+	wait_until test -e "done"
+	expect_match 'disk sleep' "/proc/$recorder/status"
+	fsfreeze --unfreeze disk
+	wait "$recorder"
+	cp disk/perf.data .
+	expect_match 'the recorder was stuck for over 2.0 s' said
+	expect_partial 'trace was lost'
+	expect_failed_gate
+}
+
+repeatable_runs_are_the_same()
+{
+	exits 0 softpt record --repeatable -o first.data "$PROGS/job_dynamic" seeded
+	expect_match 'addresses are not randomised, and the environment is empty but for PATH, HOME' err
+	expect_match 'set LD_BIND_NOW=1 PYTHONHASHSEED=0 .* preloaded' err
+	mv out first.key
+	RUN_ID=$(seq 100) record --repeatable "$PROGS/job_dynamic" seeded > second.key
+	! cmp -s first.key second.key || fail "a secret is no longer random"
+	exits 0 softpt diff --fail-over=0% first.data perf.data
+	exits 0 softpt diff --fail-over=0% perf.data first.data
+	report 0
+	expect_calls 0 '_dl_fixup'
+	# The first and the last byte of the seed, and a byte of the address.
+	expect_ge "$(sum 1 work)" $((115 + 100)) "calls of work"
+	refuses 2 'so give a command' softpt record --repeatable -p 1
+}
+
+runtimes_are_asked_for_their_names()
+{
+	NODE_OPTIONS=--mine exits 0 record --runtime-names --filter='*' printenv
+	expect_match '^PYTHONPERFSUPPORT=1$' out
+	expect_match '^NODE_OPTIONS=--perf-basic-prof.* --mine$' out
+	expect_match '^JAVA_TOOL_OPTIONS=.* -XX:\+DumpPerfMapAtExit$' out
+}
+
 ends_at_a_duration()
 {
 	start_server 1
@@ -294,6 +392,9 @@ check an_attach_takes_several_processes_and_their_children
 check a_child_with_another_tracer_is_missed
 check a_cgroup_is_recorded_with_those_below_it
 check what_enters_a_cgroup_is_attached_or_missed
+check what_enters_a_cgroup_wakes_the_recorder
+check a_trigger_fires_in_what_enters_a_cgroup
+check a_trigger_fires_once_in_each_thread_born_during_the_attach
 check a_setuid_child_is_missed
 check a_change_of_user_without_cap_sys_ptrace_is_missed
 check filters_work_after_an_attach
@@ -301,6 +402,9 @@ check filters_work_in_the_threads_of_a_child
 check context_switches_wait_for_the_recorder
 check records_that_are_lost_at_the_end_are_missed
 check a_stopped_recorder_does_not_freeze_a_service
+check a_stalled_disk_does_not_freeze_a_service
+check repeatable_runs_are_the_same
+check runtimes_are_asked_for_their_names
 check ends_at_a_duration
 check ends_at_a_size
 check ends_before_the_disk_is_full

@@ -35,3 +35,7 @@ $(OUTPUT)/make-today.txt:
 $(OUTPUT)/progs/counting: $(LIB)
 $(OUTPUT)/progs/counting: PROG_LIBS = $(LIB)
 $(OUTPUT)/progs/counting $(OUTPUT)/progs/generate: PROG_FLAGS += -static
+
+$(OUTPUT)/command_job_test.sh: | $(OUTPUT)/progs/job_dynamic
+$(OUTPUT)/progs/job_dynamic: progs/job.c
+	$(CC) $(PROG_FLAGS) $< -o $@

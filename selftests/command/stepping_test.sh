@@ -75,7 +75,7 @@ records_with_no_descriptors_to_spare()
 is_silent()
 {
 	exits 0 record "$@"
-	expect_no_match 'stepping|reason' err
+	expect_no_match 'stepping|reason|cache' err
 }
 
 says_nothing_of_ordinary_programs()
@@ -93,6 +93,21 @@ says_nothing_of_a_few_steps()
 says_nothing_if_stepping_was_asked_for()
 {
 	is_silent --engine=step "$STEPPED" plainly
+}
+
+names_a_cache_that_is_too_small()
+{
+	local fix='raise cache_mb from 1, .*echo 64 \| sudo tee /sys/module/softpt/parameters/cache_mb'
+
+	may_step cold 100
+	exits 0 record "$PROGS/sprawl"
+	expect_no_match cache err
+	set_param cache_mb 1
+	exits 0 record "$PROGS/sprawl"
+	expect_match "thrashes its code cache, which was full and emptied [0-9,]+ times; $fix" err
+	exits 0 softpt doctor --quick
+	expect_match '^note +code cache +programs have thrashed it' out
+	expect_match "-> $fix" out
 }
 
 # doctor_sees FILE TEXT: in place of the kernel's file, or of its whole directory.

@@ -136,7 +136,7 @@ a_crash_is_saved_too()
 	expect_match '#0 +parse at ' out
 }
 
-mistakes_get_a_cure()
+mistakes_get_a_fix()
 {
 	refuses 125 "has no function 'nothing'; for one in a library" \
 		record --trigger=nothing "$REQUESTS"
@@ -168,7 +168,7 @@ check a_wait_for_the_recorder_fires_nothing
 check follows_threads_and_children
 check exceptions_pass_through_a_probed_function
 check a_crash_is_saved_too
-check mistakes_get_a_cure
+check mistakes_get_a_fix
 check a_stop_holds_on_every_cpu
 check a_stop_holds_on_every_cpu --snapshot
 finish

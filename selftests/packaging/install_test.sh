@@ -19,6 +19,7 @@ opt/pt/include/softpt/uapi/softpt.h
 opt/pt/lib/libsoftpt.a
 opt/pt/lib/libsoftpt.so.0.1.0
 opt/pt/lib/pkgconfig/softpt.pc
+opt/pt/lib/softpt/fixed-seeds.so
 opt/pt/lib/softpt/perf-vendor.so
 opt/pt/lib/softpt/rr-counters.so
 opt/pt/share/man/man1/softpt.1

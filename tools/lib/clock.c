@@ -17,7 +17,7 @@ struct softpt_clock {
 	uint64_t opened_tsc;	/* has the high bits that packets lack */
 };
 
-/* One moment on a clock and on the TSC. */
+/* A clock and the TSC, read together. */
 struct reading {
 	uint64_t ns, tsc;
 };
@@ -71,7 +71,7 @@ static int measure_conversion(struct softpt_clock *clock)
 	return 0;
 }
 
-/* Any event's first page has it, if the scheduler's clock runs on the TSC. */
+/* Any event's control page has the conversion, if sched_clock() runs on the TSC. */
 static int read_perf_conversion(struct softpt_clock *clock)
 {
 	struct perf_event_mmap_page *page;
@@ -117,7 +117,7 @@ uint64_t softpt_clock_ns(const struct softpt_clock *clock, uint64_t tsc)
 {
 	const int missing = 64 - PACKET_TSC_BITS;
 
-	/* Of the values with these low bits, the nearest; they lie months apart. */
+	/* Take the nearest TSC value that has these low 56 bits: the others are months away. */
 	tsc = clock->opened_tsc + ((int64_t)((tsc - clock->opened_tsc) << missing) >> missing);
 	return clock->zero + (uint64_t)((__uint128_t)tsc * clock->mult >> clock->shift);
 }

@@ -5,7 +5,7 @@
 #include "internal.h"
 
 #define DEFAULT_DATA_SIZE (32 * KIB)
-/* The driver stores whole words, and so leaves a few bytes past the head that are no trace. */
+/* The driver stores whole words, and so leaves a few bytes past the head that are not trace. */
 #define STRAY_BYTES 32
 
 struct buffer {

@@ -5,13 +5,13 @@
 #define DEFAULT_CONFIG		(SOFTPT_PT | SOFTPT_BRANCH | SOFTPT_TSC)
 #define DEFAULT_BUFFER_SIZE	(256 * KIB)
 #define MIN_BUFFER_SIZE		(16 * KIB)
-/* With less than this free, the driver takes the buffer for full. */
+/* With less than this free, the driver treats the buffer as full. */
 #define MIN_ROOM		KIB
 #define RECORDS_SIZE		(32 * KIB)
 
 /*
- * Each context switch adds a record, so the one that flags a loss may find no room. Hence @gaps,
- * which also sees what the trace is not told of: that the event has lost its right to the thread.
+ * Each context switch adds a record, so the AUX record that flags a loss may find no room. So a
+ * SOFTPT_GAPS counter runs too. It also counts when the event loses permission to trace the thread.
  */
 struct softpt_trace {
 	int fd;
@@ -22,7 +22,7 @@ struct softpt_trace {
 	struct softpt_counters *gaps;
 	bool used;			/* @ring is not new */
 	bool started;
-	int flagged;			/* what the records have said since then */
+	int flagged;			/* the error that records have flagged since then */
 };
 
 struct aux_record {
@@ -39,7 +39,7 @@ static int renew_ring(struct softpt_trace *trace)
 		.aux_size = trace->buffer_size,
 	};
 
-	/* Only the records tell of a system call that was cut, so they grow with the buffer. */
+	/* Only a record reports a system call that was cut short, so scale their ring too. */
 	if (trace->kernel && trace->buffer_size > RECORDS_SIZE)
 		opts.data_size = trace->buffer_size;
 	trace->records_size = opts.data_size;

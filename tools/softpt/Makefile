@@ -9,7 +9,7 @@ CFLAGS ?= -O2 -g
 
 ALL_CFLAGS = -std=gnu11 -D_GNU_SOURCE -Wall -Wextra -Wno-unused-parameter -Wshadow \
 	      -Wmissing-prototypes -pthread -iquote . $(LIBSOFTPT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
-SHIMS := perf-vendor.so rr-counters.so
+SHIMS := fixed-seeds.so perf-vendor.so rr-counters.so
 OBJS := $(patsubst %.c,$(O)/%.o,$(filter-out $(SHIMS:.so=.c),$(wildcard *.c */*.c */*/*.c)))
 OBJS += $(O)/doctor/program_text.o
 # The driver's instruction decoder.

@@ -14,6 +14,12 @@
 #define KERNEL_NEEDS_ROOT	"--kernel needs CAP_SYS_ADMIN: run it with sudo, and not in a container"
 #define SHSTK_FIX		"start the program with GLIBC_TUNABLES=glibc.cpu.hwcaps=-SHSTK"
 #define SELINUX_FIX		"let its domain map and execute tmpfs files: see 'sudo audit2allow -a'"
+#define CACHE_MB_PATH		"/sys/module/softpt/parameters/cache_mb"
+
+/* A process that has to empty its full code cache this often is thrashing it. */
+#define THRASHING_FLUSHES	3
+
+char *cache_mb_fix(void);
 
 /* Locked memory for each CPU: the trace buffer if there is room, and both buffers at least. */
 #define DEFAULT_BUFFER		(4 * MIB)

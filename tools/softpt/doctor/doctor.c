@@ -13,8 +13,8 @@
 #include <sys/utsname.h>
 #include <unistd.h>
 
-#include "commands.h"
 #include "advice.h"
+#include "commands.h"
 #include "finding.h"
 #include "self_test.h"
 #include "util/alloc.h"
@@ -27,6 +27,7 @@
 #define SECURE_BOOT	"/sys/firmware/efi/efivars/SecureBoot-8be4df61-93ca-11d2-aa0d-00e098032b8c"
 #define CLOCKSOURCE	"/sys/devices/system/clocksource/clocksource0/current_clocksource"
 #define ENGINE		"/sys/module/softpt/parameters/engine"
+#define FULL_FLUSHES	"/sys/kernel/debug/softpt/full_flushes"
 
 static struct utsname uts;
 static struct softpt_pmu *pmu;
@@ -47,7 +48,7 @@ static void print_statuses(void)
 static const struct command_line syntax = {
 	.usage = "Usage: softpt doctor [OPTION]\n"
 		 "Find what keeps this user from recording, or would have programs single-stepped,\n"
-		 "and print the cure.  Then trace, count and sample a small program under both\n"
+		 "and print the fix.  Then trace, count and sample a small program under both\n"
 		 "engines, compare with the known answer, and print the slowdown.\n",
 	.options = options,
 	.more_help = print_statuses,
@@ -78,11 +79,11 @@ static void check_module(void)
 		finding(OK, "module", "loaded; its PMU is %s", softpt_pmu_name(pmu));
 	} else if (module_installed()) {
 		finding(FAIL, "module", "installed but not loaded");
-		cure("sudo modprobe softpt");
+		print_fix("sudo modprobe softpt");
 	} else {
 		finding(FAIL, "module", "not loaded, and not installed for this kernel");
-		cure("install softpt-dkms and linux-headers-$(uname -r)");
-		cure("sudo modprobe softpt");
+		print_fix("install softpt-dkms and linux-headers-$(uname -r)");
+		print_fix("sudo modprobe softpt");
 	}
 }
 
@@ -90,10 +91,10 @@ static void check_kernel(void)
 {
 	if (strverscmp(uts.release, OLDEST_KERNEL) < 0) {
 		finding(FAIL, "kernel", "%s is too old", uts.release);
-		cure("boot Linux " OLDEST_KERNEL " or later");
+		print_fix("boot Linux " OLDEST_KERNEL " or later");
 	} else if (access(PARANOID_PATH, F_OK)) {
 		finding(FAIL, "kernel", "%s has no perf events", uts.release);
-		cure("boot a kernel built with CONFIG_PERF_EVENTS");
+		print_fix("boot a kernel built with CONFIG_PERF_EVENTS");
 	} else {
 		finding(OK, "kernel", "%s", uts.release);
 	}
@@ -110,8 +111,8 @@ static void check_vendor(void)
 		return;
 	}
 	finding(NOTE, "CPU vendor", "%s: stock perf and gdb expect PT only on Intel", vendor);
-	cure("record with 'softpt record' or 'softpt perf record'");
-	cure("in gdb, first 'set record btrace cpu none'");
+	print_fix("record with 'softpt record' or 'softpt perf record'");
+	print_fix("in gdb, first 'set record btrace cpu none'");
 }
 
 /* Opens and maps the smallest trace. */
@@ -140,7 +141,7 @@ static void check_tracing(long level)
 		finding(OK, "permission", "perf_event_paranoid is %ld; this user can trace", level);
 	} else if (err == -ENOMEM) {
 		finding(FAIL, "permission", "the driver refuses this user a trace buffer");
-		cure(PERFMON_FIX);
+		print_fix(PERFMON_FIX);
 	} else {
 		finding(FAIL, "permission", "cannot trace: %s", softpt_strerror(err));
 	}
@@ -161,10 +162,10 @@ static bool check_permission(void)
 	} else if (fd == -EACCES && level > PARANOID_MAX) {
 		finding(FAIL, "permission", "perf_event_paranoid is %ld, so only root can trace",
 			level);
-		cure(PARANOID_FIX);
+		print_fix(PARANOID_FIX);
 	} else {
 		finding(FAIL, "permission", "perf_event_open is refused: %s", strerror(-fd));
-		cure("allow it in the seccomp or LSM policy; give a container CAP_PERFMON");
+		print_fix("allow it in the seccomp or LSM policy; give a container CAP_PERFMON");
 	}
 	return fd >= 0;
 }
@@ -181,14 +182,14 @@ static void check_clock(bool permitted)
 		finding(OK, "clock", "%s; perf can convert trace time", source);
 	} else {
 		finding(NOTE, "clock", "%s; 'perf record' gets no TSC conversion", source);
-		cure("record with 'softpt record', which measures its own");
-		cure("or boot with 'no-kvmclock tsc=reliable'");
+		print_fix("record with 'softpt record', which measures its own");
+		print_fix("or boot with 'no-kvmclock tsc=reliable'");
 	}
 	softpt_clock_close(clock);
 	free(line);
 }
 
-/* Root in a container usually lacks it. */
+/* Root in a container usually lacks CAP_IPC_LOCK. */
 static bool may_lock_memory(void)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
@@ -219,7 +220,7 @@ static void check_locked_memory(void)
 	finding(per_cpu > SMALLEST_BUFFERS ? NOTE : FAIL, "locked memory",
 		"%s for each CPU is too little for the default trace buffer",
 		bytes_text(per_cpu).s);
-	cure(MEMLOCK_FIX);
+	print_fix(MEMLOCK_FIX);
 }
 
 static bool secure_boot(void)
@@ -249,8 +250,8 @@ static void check_signing(void)
 		finding(OK, "Secure Boot", "%s; the kernel accepts the module's signature", state);
 	} else {
 		finding(FAIL, "Secure Boot", "%s; the kernel loads only signed modules", state);
-		cure("enrol DKMS's key and reboot: sudo mokutil --import /var/lib/dkms/mok.pub");
-		cure("on Ubuntu the key is /var/lib/shim-signed/mok/MOK.der");
+		print_fix("enrol DKMS's key and reboot: sudo mokutil --import /var/lib/dkms/mok.pub");
+		print_fix("on Ubuntu the key is /var/lib/shim-signed/mok/MOK.der");
 	}
 	free(lockdown);
 	free(enforce);
@@ -273,7 +274,7 @@ static bool file_lists(const char *path, const char *key, const char *word)
 	return found;
 }
 
-/* This program may be built without them, so look at its shell and at init too. */
+/* This program may be built without shadow stacks, so look at its shell and at init too. */
 static bool shadow_stacks_in_use(void)
 {
 	const char *tunables = getenv("GLIBC_TUNABLES") ?: "";
@@ -296,16 +297,31 @@ static void check_stepping(void)
 {
 	if (file_lists(ENGINE, "step", "")) {
 		finding(NOTE, "stepping", "the module's engine is step, which is very slow");
-		cure("echo translate | sudo tee " ENGINE);
+		print_fix("echo translate | sudo tee " ENGINE);
 	}
 	if (shadow_stacks_in_use()) {
 		finding(NOTE, "stepping", "programs have shadow stacks, and so are single-stepped");
-		cure(SHSTK_FIX);
+		print_fix(SHSTK_FIX);
 	}
 	if (read_long("/sys/fs/selinux/enforce", 0)) {
 		finding(NOTE, "stepping", "SELinux is enforcing: a confined program may be single-stepped");
-		cure(SELINUX_FIX);
+		print_fix(SELINUX_FIX);
 	}
+}
+
+/* Only root can read the machine's total.  Other users are warned by softpt record. */
+static void check_cache(void)
+{
+	u64 flushes = read_long(FULL_FLUSHES, 0);
+	char *fix;
+
+	if (flushes < THRASHING_FLUSHES)
+		return;
+	finding(NOTE, "code cache", "programs have thrashed it: %s flushes since loading",
+		count_text(flushes).s);
+	fix = cache_mb_fix();
+	print_fix(fix);
+	free(fix);
 }
 
 int doctor_main(int argc, char **argv)
@@ -314,7 +330,7 @@ int doctor_main(int argc, char **argv)
 
 	if (*operands)
 		die_usage("unexpected argument '%s'", *operands);
-	/* The self-test forks, and what is known should be out before it runs. */
+	/* The self-test forks, so nothing may be left in the buffer. */
 	setlinebuf(stdout);
 	uname(&uts);
 	loaded = !softpt_pmu_open(SOFTPT_PMU_TRACE, &pmu);
@@ -326,6 +342,7 @@ int doctor_main(int argc, char **argv)
 	check_locked_memory();
 	check_signing();
 	check_stepping();
+	check_cache();
 	if (!quick && !anything_failed())
 		self_test();
 	return anything_failed() ? EXIT_FAILURE : EXIT_SUCCESS;

@@ -19,7 +19,7 @@ void finding(enum verdict verdict, const char *topic, const char *fmt, ...)
 	putchar('\n');
 }
 
-void cure(const char *text)
+void print_fix(const char *text)
 {
 	printf("%20s -> %s\n", "", text);
 }

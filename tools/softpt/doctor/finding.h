@@ -8,7 +8,7 @@
 enum verdict { OK, NOTE, FAIL };
 
 __printf(3, 4) void finding(enum verdict verdict, const char *topic, const char *fmt, ...);
-void cure(const char *text);
+void print_fix(const char *text);
 bool anything_failed(void);
 
 #endif

@@ -27,54 +27,57 @@ void program_prepare(void)
 		die("cannot handle a signal: %m");
 }
 
-bool program_run(int fd, u64 turns, u8 *page)
+bool program_run(int fd, u64 iterations, u8 *page)
 {
-	return program_enter(fd, turns, page, getpid(), gettid()) == (u32)(turns * (2 + 1));
+	u32 sum = iterations * (2 + 1);
+
+	return program_enter(fd, iterations, page, getpid(), gettid()) == sum;
 }
 
-static void add_moved(struct path *path, const struct instruction *piece, u64 distance)
+static void add_moved(struct expected_path *path, const struct instruction *piece, u64 distance)
 {
 	for (; piece->address; piece++)
 		*vector_push(&path->steps) =
 			(struct instruction){ piece->address + distance, piece->events };
 }
 
-static void add(struct path *path, const struct instruction *piece)
+static void add(struct expected_path *path, const struct instruction *piece)
 {
 	add_moved(path, piece, 0);
 }
 
-static void add_repeat(struct path *path, u64 turns, const struct instruction *code, const u8 *page)
+static void add_repeat(struct expected_path *path, u64 iterations,
+		       const struct instruction *code, const u8 *page)
 {
 	add(path, program_generate);
-	while (turns--) {
+	while (iterations--) {
 		add(path, program_call_generated);
 		add_moved(path, code, (u64)page - code->address);
 		add(path, program_call_leaf);
-		add(path, turns ? program_loop : program_leave);
+		add(path, iterations ? program_loop : program_leave);
 	}
 }
 
-struct path program_path(u64 turns, const u8 *page)
+struct expected_path program_path(u64 iterations, const u8 *page)
 {
-	struct path path = {};
+	struct expected_path path = {};
 
 	add(&path, program_start);
-	add_repeat(&path, turns, program_add_two, page);
+	add_repeat(&path, iterations, program_add_two, page);
 	add(&path, program_raise);
 	add(&path, program_handle);
 	add(&path, program_restart);
-	add_repeat(&path, turns, program_add_one, page);
+	add_repeat(&path, iterations, program_add_one, page);
 	add(&path, program_finish);
 	return path;
 }
 
 /* For runs whose path is too long to list. */
-u64 program_length(u64 turns)
+u64 program_length(u64 iterations)
 {
-	struct path one = program_path(1, NULL), two = program_path(2, NULL);
+	struct expected_path one = program_path(1, NULL), two = program_path(2, NULL);
 
 	free(one.steps.at);
 	free(two.steps.at);
-	return one.steps.len + (turns - 1) * (two.steps.len - one.steps.len);
+	return one.steps.len + (iterations - 1) * (two.steps.len - one.steps.len);
 }

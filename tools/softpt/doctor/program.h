@@ -14,7 +14,7 @@ struct instruction {
 	u64 events;	/* a bit for each enum softpt_event that it adds to */
 };
 
-struct path {
+struct expected_path {
 	DECLARE_VECTOR(struct instruction, steps);
 };
 
@@ -25,14 +25,14 @@ extern const u8 program_text[], program_text_end[];
 void program_prepare(void);
 
 /*
- * Enables the event @fd, calls code that it generates in @page @turns times, takes a signal,
+ * Enables the event @fd, calls code that it generates in @page @iterations times, takes a signal,
  * rewrites the code, calls it as often again, and disables the event.
  * Returns false if it has computed a wrong result.
  */
-bool program_run(int fd, u64 turns, u8 *page);
+bool program_run(int fd, u64 iterations, u8 *page);
 
 /* What such a run retires while the event is enabled. */
-struct path program_path(u64 turns, const u8 *page);
-u64 program_length(u64 turns);
+struct expected_path program_path(u64 iterations, const u8 *page);
+u64 program_length(u64 iterations);
 
 #endif

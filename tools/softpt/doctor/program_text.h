@@ -5,7 +5,7 @@
 
 #include "program.h"
 
-u32 program_enter(int fd, u64 turns, u8 *page, pid_t pid, pid_t tid);
+u32 program_enter(int fd, u64 iterations, u8 *page, pid_t pid, pid_t tid);
 extern const u8 program_handler[], program_restorer[];
 extern const struct instruction program_add_two[], program_add_one[], program_start[],
 	program_raise[], program_handle[], program_restart[], program_finish[], program_generate[],

@@ -28,16 +28,16 @@
 static const struct engine {
 	const char *name;
 	u64 config;
-	u64 turns;	/* few enough for the buffers of trial.c */
+	u64 iterations;	/* few enough for the buffers of trial.c */
 } engines[] = {
 	{ "translate", SOFTPT_ENGINE_TRANSLATE, 200 },
 	{ "step", SOFTPT_ENGINE_STEP, 20 },
 };
 
-/* One at a time: with a counter beside it, a trace is written by other code than usual. */
+/* One at a time, because the driver takes another path for a trace with a counter beside it. */
 static const struct kind {
 	const char *name;
-	void (*run)(struct trial *trial, u64 turns);
+	void (*run)(struct trial *trial, u64 iterations);
 } kinds[] = {
 	{ "trace", trial_trace },
 	{ "counts", trial_count },
@@ -48,12 +48,12 @@ struct worker {
 	pthread_t thread;
 	pthread_barrier_t *start;
 	const struct kind *kind;
-	u64 turns;
+	u64 iterations;
 	struct trial trial;
 };
 
-/* Shared with the child that does the work, for its parent to say where it died. */
-static const char **doing;
+/* In memory shared with the child, so that the parent can say in which phase it died. */
+static const char **phase;
 
 static u32 pmu_type(enum softpt_pmu_kind kind)
 {
@@ -73,12 +73,12 @@ static void *work(void *arg)
 	struct worker *worker = arg;
 
 	pthread_barrier_wait(worker->start);
-	worker->kind->run(&worker->trial, worker->turns);
+	worker->kind->run(&worker->trial, worker->iterations);
 	return NULL;
 }
 
 /* @model gets the worst of the threads' results. Its page is the first of THREADS. */
-static void run_threads(struct trial *model, const struct kind *kind, u64 turns)
+static void run_threads(struct trial *model, const struct kind *kind, u64 iterations)
 {
 	struct worker workers[THREADS];
 	pthread_barrier_t start;
@@ -87,7 +87,7 @@ static void run_threads(struct trial *model, const struct kind *kind, u64 turns)
 	for (int i = 0; i < THREADS; i++) {
 		int err;
 
-		workers[i] = (struct worker){ 0, &start, kind, turns, *model };
+		workers[i] = (struct worker){ 0, &start, kind, iterations, *model };
 		workers[i].trial.page += i * PROGRAM_PAGE_SIZE;
 		err = pthread_create(&workers[i].thread, NULL, work, &workers[i]);
 		if (err)
@@ -95,19 +95,19 @@ static void run_threads(struct trial *model, const struct kind *kind, u64 turns)
 	}
 	for (int i = 0; i < THREADS; i++) {
 		pthread_join(workers[i].thread, NULL);
-		model->fault = model->fault ?: workers[i].trial.fault;
+		model->mismatch = model->mismatch ?: workers[i].trial.mismatch;
 		model->stepped |= workers[i].trial.stepped;
 	}
 	pthread_barrier_destroy(&start);
 }
 
-/* Returns whether there was none. */
-static bool report_fault(const struct engine *engine, struct trial *trial)
+/* Returns true if the trial found nothing wrong. */
+static bool report_mismatch(const struct engine *engine, struct trial *trial)
 {
-	if (!trial->fault)
+	if (!trial->mismatch)
 		return true;
-	finding(FAIL, engine->name, "%s: %s", *doing, trial->fault);
-	trial->fault = NULL;
+	finding(FAIL, engine->name, "%s: %s", *phase, trial->mismatch);
+	trial->mismatch = NULL;
 	return false;
 }
 
@@ -121,10 +121,10 @@ static struct text factor_text(double factor)
 	return text;
 }
 
-/* Returns whether all was right. */
+/* Returns whether all results were right. */
 static bool test_engine(const struct engine *engine, struct trial trial)
 {
-	double unwatched, traced, counted;
+	double untraced, traced, counted;
 	bool right = true;
 
 	/* A file capability clears it, and the driver would then withhold the generated code. */
@@ -134,44 +134,44 @@ static bool test_engine(const struct engine *engine, struct trial trial)
 	alarm(TIME_LIMIT_S);
 	trial.engine = engine->config;
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++) {
-		*doing = kinds[i].name;
-		run_threads(&trial, &kinds[i], engine->turns);
-		right &= report_fault(engine, &trial);
+		*phase = kinds[i].name;
+		run_threads(&trial, &kinds[i], engine->iterations);
+		right &= report_mismatch(engine, &trial);
 	}
 	if (!right)
 		return false;
 
-	*doing = "long runs";
-	unwatched = trial_time_unwatched(&trial);
+	*phase = "long runs";
+	untraced = trial_time_untraced(&trial);
 	traced = trial_time_traced(&trial);
 	counted = trial_time_counted(&trial);
-	if (!report_fault(engine, &trial))
+	if (!report_mismatch(engine, &trial))
 		return false;
 	finding(OK, engine->name, "exact; a loop of calls takes %sx traced, %sx counted",
-		factor_text(traced / unwatched).s, factor_text(counted / unwatched).s);
+		factor_text(traced / untraced).s, factor_text(counted / untraced).s);
 	if (trial.stepped) {
 		finding(NOTE, engine->name, "it had to single-step most of the program");
-		cure("'softpt record' names the reason, once that has cost a quarter of a second");
+		print_fix("root finds the reason in /sys/kernel/debug/softpt/fallback_reasons");
 	}
 	return true;
 }
 
-/* A fault of the driver's may kill the program, or keep it from ending. */
+/* A bug in the driver may kill the program, or keep it from ending. */
 static bool test_in_child(const struct engine *engine, const struct trial *model)
 {
 	pid_t child;
 	int status;
 
-	*doing = "setup";
+	*phase = "setup";
 	child = fork();
 	if (!child)
 		exit(test_engine(engine, *model) ? EXIT_SUCCESS : EXIT_FAILURE);
 	if (child < 0 || waitpid(child, &status, 0) < 0)
 		die("cannot run the self-test: %m");
 	if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM)
-		finding(FAIL, engine->name, "%s: no end after %d s", *doing, TIME_LIMIT_S);
+		finding(FAIL, engine->name, "%s: no end after %d s", *phase, TIME_LIMIT_S);
 	else if (WIFSIGNALED(status))
-		finding(FAIL, engine->name, "%s: the program died: %s", *doing,
+		finding(FAIL, engine->name, "%s: the program died: %s", *phase,
 			strsignal(WTERMSIG(status)));
 	return !status;
 }
@@ -236,12 +236,12 @@ void self_test(void)
 
 	if (model.page == MAP_FAILED) {
 		finding(NOTE, "self-test", "not run, as it may not generate code: %m");
-		cure("run it where SELinux's execmem is allowed, and MemoryDenyWriteExecute is off");
+		print_fix("run it where SELinux's execmem is allowed, and MemoryDenyWriteExecute is off");
 		return;
 	}
-	doing = mmap(NULL, sizeof(*doing), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
+	phase = mmap(NULL, sizeof(*phase), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
 		     -1, 0);
-	if (doing == MAP_FAILED)
+	if (phase == MAP_FAILED)
 		die("out of memory");
 	signal(SIGCHLD, SIG_DFL);
 	for (size_t i = 0; i < ARRAY_SIZE(engines); i++)

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Has the driver prove itself on this machine, under both engines. */
+/* Checks the driver's traces, counts and samples on this machine, under both engines. */
 #ifndef SOFTPT_SELF_TEST_H
 #define SOFTPT_SELF_TEST_H
 

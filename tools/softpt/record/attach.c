@@ -104,7 +104,8 @@ static enum pass_result open_threads(struct recorder *recorder, const struct pid
 			result = result ?: PASS_SAW_EXIT;
 		else if (error == EBUSY && !first)
 			continue;	/* it has inherited our events */
-		else if (first && (error == EMFILE || pids_have(&attach->targets.pids, thread->pid)))
+		else if (first && (error == EMFILE ||
+				   pids_have(&attach->targets.pids, thread->pid)))
 			events_refused(&recorder->events, thread->tid, error);
 		else
 			note_refusal(recorder, thread->pid, error);
@@ -132,7 +133,7 @@ void attach_open(struct recorder *recorder)
 		describe_omission(recorder, "threads were born faster than they could be attached");
 }
 
-/* With SIDEBAND on, so that the kernel tells of whatever changes after this look. */
+/* SIDEBAND must be on, so that the kernel reports whatever changes after we read /proc. */
 static size_t describe_all(struct recorder *recorder, const struct pids *processes)
 {
 	size_t count = 0;
@@ -171,6 +172,7 @@ size_t attach_start(struct recorder *recorder)
 	/* List them again: a child may have inherited events while those wrote no FORK record. */
 	processes = list_processes(targets);
 	count = describe_all(recorder, &processes);
+	code_write_existing(&recorder->code);
 	events_enable(&recorder->events, CGROUP_EXITS, true);
 	events_enable(&recorder->events, TRACE, true);
 	enable_probes(recorder, &processes);
@@ -209,5 +211,6 @@ void attach_newcomers(struct recorder *recorder)
 	vector_each(pid, &members)
 		if (!job_knows(&recorder->job, *pid))
 			attach_newcomer(recorder, *pid);
+	code_write_existing(&recorder->code);
 	free(members.at);
 }

@@ -70,7 +70,7 @@ static void describe_thread(struct recorder *recorder, pid_t pid, pid_t tid)
 	free(name);
 }
 
-/* The list of mappings spells a newline as a path could itself.  The link tells which it is. */
+/* /proc/PID/maps writes a newline as "\012", which a path can also hold.  map_files is exact. */
 static void restore_newlines(struct code_mapping *mapping, pid_t tid)
 {
 	char *link;
@@ -110,14 +110,14 @@ static bool describe_mappings(struct recorder *recorder, pid_t pid, pid_t tid)
 		};
 		restore_newlines(&mapping, tid);
 		finish_record(record.mmap2.path, *mapping.path ? mapping.path : "//anon");
-		code_describe(&recorder->code, &record.mmap2, tid);
+		code_add_existing(&recorder->code, &record.mmap2, tid);
 		found = true;
 	}
 	fclose(maps);
 	return found;
 }
 
-/* The threads and mappings that a process had before we attached. */
+/* The threads and mappings that a process had before we attached.  See code_add_existing(). */
 void describe_process(struct recorder *recorder, pid_t pid)
 {
 	struct pids threads = procs_threads(pid);
@@ -148,7 +148,7 @@ void describe_omission(struct recorder *recorder, const char *fmt, ...)
 	say("%s", text);
 }
 
-/* Until these are written, the file is partial for being unfinished. */
+/* It is safe to write these last: a file that is cut off before them is partial anyway. */
 void describe_omissions(struct recorder *recorder)
 {
 	struct omission_record *omission = (void *)&record;

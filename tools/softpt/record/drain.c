@@ -28,7 +28,7 @@ static void count_losses(struct recorder *recorder, const struct aux_record *aux
 				  "its user or group; record with CAP_SYS_PTRACE");
 }
 
-/* Returns whether it belongs in the file. */
+/* Corrects its time and ID, and shows it to all who follow records.  Returns whether to keep it. */
 static bool inspect_record(struct recorder *recorder, struct ring *ring,
 			   struct perf_event_header *header)
 {
@@ -55,7 +55,7 @@ static bool inspect_record(struct recorder *recorder, struct ring *ring,
 	return true;
 }
 
-/* Returns whether there were any. */
+/* Returns whether the ring had any. */
 static bool copy_records(struct recorder *recorder, struct ring *ring)
 {
 	static u64 batch[MAX_DATA_SIZE / sizeof(u64)];
@@ -93,7 +93,7 @@ void drain_write(struct recorder *recorder, struct ring *ring, const struct span
 		recorder->trace_bytes += piece->size;
 }
 
-/* perf cannot decode a packet that straddles two pieces, so one ends at a PSB or at the head. */
+/* perf cannot decode a packet that straddles two pieces, so each ends at a PSB or at the head. */
 static u64 next_piece_size(const struct span *pending)
 {
 	u64 size = min_u64(pending->size, PIECE_SIZE);
@@ -166,20 +166,20 @@ void drain_flushed(struct recorder *recorder)
 	drain(recorder);
 }
 
-/* Tracing must be off, so that the buffer holds still. */
-static void freeze(struct ring *ring, u64 buffer_size)
+/* Tracing must be off, so that the driver does not overwrite the buffer meanwhile. */
+static void copy_snapshot(struct ring *ring, u64 buffer_size)
 {
-	struct span now = ring_peek(ring), *frozen = &ring->frozen;
-	u8 *copy = frozen->parts[0].iov_base ?: zalloc(buffer_size), *to = copy;
+	struct span now = ring_peek(ring), *copied = &ring->snapshot;
+	u8 *copy = copied->parts[0].iov_base ?: zalloc(buffer_size), *to = copy;
 
-	ring->unsaved = now.size != frozen->size;
+	ring->unsaved = now.size != copied->size;
 	for (int i = 0; i < 2; to += now.parts[i++].iov_len) {
 		if (memcmp(to, now.parts[i].iov_base, now.parts[i].iov_len)) {
 			memcpy(to, now.parts[i].iov_base, now.parts[i].iov_len);
 			ring->unsaved = true;
 		}
 	}
-	*frozen = (struct span){ { { copy, now.size } }, now.offset, now.size };
+	*copied = (struct span){ { { copy, now.size } }, now.offset, now.size };
 }
 
 /* The program runs untraced while the buffers are copied, but not while they are saved. */
@@ -189,13 +189,13 @@ void drain_snapshot(struct recorder *recorder, bool resume)
 
 	events_enable(events, TRACE, false);
 	vector_each(ring, &events->rings)
-		freeze(ring, events->aux_size);
+		copy_snapshot(ring, events->aux_size);
 	events_enable(events, TRACE, resume);
 
 	drain(recorder);
 	/* Decoders drop what two snapshots have in common. */
 	vector_each(ring, &events->rings)
 		if (ring->unsaved)
-			drain_write(recorder, ring, &ring->frozen);
+			drain_write(recorder, ring, &ring->snapshot);
 	drain_end_round(recorder);
 }

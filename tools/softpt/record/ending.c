@@ -13,7 +13,7 @@
 #define STAT_FLAGS	9
 #define STAT_EXIT_CODE	52
 
-/* The thread that takes such a signal gets this flag, whether or not a core is written. */
+/* The thread that takes a core-dumping signal gets this flag, whether or not a core is written. */
 #define PF_DUMPCORE	0x200
 
 static bool dumps_core(int signal)
@@ -99,7 +99,7 @@ void crashes_inspect(struct recorder *recorder, struct aux_record *aux, const st
 	crashes_note(&recorder->crashes, aux, id->pid, id->tid, id->time);
 }
 
-/* If only the newest trace is kept, the survivors' would take the place of a crash's. */
+/* If only the newest trace is kept, save a crash's before other processes overwrite it. */
 void crashes_snapshot(struct recorder *recorder)
 {
 	while (recorder->crashes_saved < min_u64(recorder->crashes.len, MAX_CRASHES_SHOWN)) {

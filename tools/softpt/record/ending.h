@@ -10,6 +10,7 @@ struct process_end process_end_of(pid_t pid, bool is_child);
 void process_end_write(struct recorder *recorder, const struct process_end *end);
 void crashes_inspect(struct recorder *recorder, struct aux_record *aux, const struct sample_id *id);
 void crashes_snapshot(struct recorder *recorder);
-void crashes_print(const struct crashes *crashes, const struct process_end *end, const char *output);
+void crashes_print(const struct crashes *crashes, const struct process_end *end,
+		   const char *output);
 
 #endif

@@ -34,7 +34,7 @@ static int next_present_cpu(const char *list, int after)
 	return -1;
 }
 
-/* One that is offline gets events too, as it may come online. */
+/* A CPU that is offline gets events too, as it may come online. */
 static void add_cpus(struct events *events)
 {
 	char *list = read_line(PRESENT_CPUS);
@@ -130,11 +130,12 @@ void events_refused(const struct events *events, pid_t tid, int error)
 	if (error == EOPNOTSUPP && events->config & SOFTPT_LOSSLESS)
 		die("the module cannot make a thread wait on this kernel; update it, or use --lossy");
 	if (error == EMFILE)
-		die("too many open files: each thread takes two for each CPU; raise 'ulimit -Hn'");
+		die("too many open files: each thread takes two or more for each CPU; %s",
+		    "raise 'ulimit -Hn'");
 	die("cannot trace %d: %s; run 'softpt doctor'", tid, strerror(error));
 }
 
-/* A descriptor, or a negative errno.  @target is a thread, or for CGROUP_EXITS a cgroup's descriptor. */
+/* A descriptor, or a negative errno.  @target is a thread, or for CGROUP_EXITS a cgroup. */
 static int open_event(const struct events *events, int cpu, enum event_kind kind, int target)
 {
 	struct perf_event_attr attr = events->sets[kind].attr;
@@ -323,6 +324,7 @@ u64 events_listed_id(const struct events *events, u64 id, u32 type)
 	return events->sets[trace ? TRACE : SIDEBAND].ids.at[0];
 }
 
+/* An event hangs up once its thread, and all that have inherited it, have exited. */
 bool events_hung_up(const struct events *events)
 {
 	vector_each(ring, &events->rings) {
@@ -336,7 +338,7 @@ bool events_hung_up(const struct events *events)
 	return true;
 }
 
-/* Those of inherited events count as their parent's. */
+/* An inherited event's lost records count as its parent's. */
 u64 events_lost_records(const struct events *events)
 {
 	struct { u64 count, lost; } reading;

@@ -20,12 +20,12 @@ enum event_kind {
 	SIDEBAND,
 	/* Changes to the kernel's code, by any thread; one for each CPU, if the kernel is traced. */
 	PATCHES,
-	/* Exits in a cgroup, of any thread; one for each CPU.  The file has none of these. */
+	/* Exits in a cgroup, also of untraced threads; one for each CPU.  The sink gets none. */
 	CGROUP_EXITS,
 	EVENT_KINDS
 };
 
-/* What ends each of the kernel's records, given the events' sample_type. */
+/* The last bytes of each of the kernel's records, given the events' sample_type. */
 struct sample_id {
 	u32 pid, tid;
 	u64 time;
@@ -40,7 +40,7 @@ struct ring {
 	struct span pending;			/* the trace that is being copied */
 
 	/* A copy of the last snapshot, and whether that differs from the one before. */
-	struct span frozen;
+	struct span snapshot;
 	bool unsaved;
 };
 

@@ -17,7 +17,7 @@
 #include "util/alloc.h"
 #include "util/message.h"
 
-/* They differ only for a file that we cannot reach by its name. */
+/* The name and the path differ only for a file that we cannot reach by its name. */
 struct file {
 	char *name;	/* as the process's mappings have it */
 	char *path;

@@ -12,7 +12,7 @@
 
 struct process {
 	pid_t pid;
-	bool alive;	/* and traced */
+	bool alive;	/* and also traced */
 	bool in_exec;	/* it has a new name, and no code yet */
 	char name[TASK_NAME_SIZE];
 };
@@ -45,7 +45,13 @@ static struct process *begin(struct job *job, pid_t pid, const char *name)
 	return process;
 }
 
-/* One that was running before we attached. */
+static void forget(struct job *job, struct process *process)
+{
+	tdelete(process, &job->processes, compare_processes);
+	free(process);
+}
+
+/* Adds a process that was running before we attached. */
 void job_add(struct job *job, pid_t pid, bool traced)
 {
 	char *name = procs_name(pid);
@@ -101,11 +107,22 @@ static void end(struct recorder *recorder, struct process *process)
 				  "record as the user that it runs as");
 		free(name);
 	}
-	process->alive = process->in_exec = false;
-	if (!recorder->job.keeps_exited) {
-		tdelete(process, &recorder->job.processes, compare_processes);
-		free(process);
-	}
+	process->alive = false;
+	if (!recorder->job.keeps_exited)
+		forget(&recorder->job, process);
+}
+
+/*
+ * The cgroup's EXIT record follows the process's own.  Forget it then, or a newcomer that reuses
+ * its ID would pass for traced.  One that lost its events in exec is still running.
+ */
+static void end_in_cgroup(struct recorder *recorder, struct process *process)
+{
+	if (!process)
+		describe_omission(recorder, "a process entered the cgroup from outside, %s",
+				  "and exited before it could be attached");
+	else if (!process->in_exec)
+		forget(&recorder->job, process);
 }
 
 static void follow(struct recorder *recorder, const struct job_event *event)
@@ -121,9 +138,8 @@ static void follow(struct recorder *recorder, const struct job_event *event)
 		process->in_exec = false;
 	else if (event->change == JOB_EXIT && process)
 		end(recorder, process);
-	else if (event->change == JOB_CGROUP_EXIT && !process)
-		describe_omission(recorder, "a process entered the cgroup from outside, %s",
-				  "and exited before it could be attached");
+	else if (event->change == JOB_CGROUP_EXIT)
+		end_in_cgroup(recorder, process);
 }
 
 static int earliest_first(const void *left, const void *right)
@@ -133,7 +149,10 @@ static int earliest_first(const void *left, const void *right)
 	return compare_u64(a->time, b->time) ?: compare_u64(a->change, b->change);
 }
 
-/* After all rings have been read.  A process's records are in those of all CPUs that it ran on. */
+/*
+ * Call this after all rings have been read.  A process's records are spread over the rings of the
+ * CPUs that it ran on, so each waits for one more round, in case an older one is still to come.
+ */
 void job_end_round(struct recorder *recorder)
 {
 	struct job *job = &recorder->job;
@@ -172,7 +191,7 @@ static void name_survivor(const void *node, VISIT visit, void *data)
 	free(name);
 }
 
-/* The processes that are still traced, in words. */
+/* Names the processes that are still traced, for a message. */
 char *job_survivors(const struct job *job)
 {
 	size_t size;

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Follows the processes of a recording through the kernel's records, to find those that escape. */
+/* Follows the processes of a recording through the kernel's records, to find untraced ones. */
 #ifndef SOFTPT_JOB_H
 #define SOFTPT_JOB_H
 
@@ -20,7 +20,7 @@ struct job_event {
 };
 
 struct job {
-	bool keeps_exited;		/* those that have exited, to tell them from a cgroup's cgroup_exits */
+	bool keeps_exited;		/* until the cgroup's own EXIT record */
 	void *processes;	/* a tree, by ID */
 	DECLARE_VECTOR(struct job_event, queue);
 	u64 horizon;		/* the newest time of the round before: all that is older is here */

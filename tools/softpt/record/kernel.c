@@ -116,7 +116,7 @@ struct build_id kernel_build_id(void)
 	return id;
 }
 
-/* With this, stock perf decodes the recording from /proc/kcore for as long as this kernel runs. */
+/* With this mapping, stock perf decodes from /proc/kcore for as long as this kernel runs. */
 static void describe_image(struct sink *sink, const struct kernel_text *image)
 {
 	struct {

@@ -74,7 +74,7 @@ static pid_t parent_of(pid_t pid)
 	return parent;
 }
 
-/* By their parents, because /proc/PID/task/TID/children skips some while others exit. */
+/* Found by their parents, because /proc/PID/task/TID/children skips some while others exit. */
 void procs_add_descendants(struct pids *pids)
 {
 	struct pids all = numbers_in("/proc"), parents = {};

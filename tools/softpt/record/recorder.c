@@ -116,7 +116,8 @@ static void record_until_done(struct recorder *recorder)
 		crashes_snapshot(recorder);
 		slowdown_poll(&recorder->slowdown);
 		done = handle_signal(recorder) || job_has_ended(recorder) ||
-		       is_complete(recorder, false) || recorder->sink->full || recorder->sink->error;
+		       is_complete(recorder, false) ||
+		       recorder->sink->full || recorder->sink->error;
 		shown = show_progress(recorder, started, shown);
 	}
 	if (shown != started)

@@ -68,6 +68,11 @@ static const struct option_spec shared_specs[] = {
 	OPT_SIZE('b', "buffer", &record_settings.buffer, 16 * KIB, 1024 * MIB,
 		 "trace buffer for each CPU, a power of two (default 4M)"),
 	OPT_CALL('e', "engine", "ENGINE", set_engine, "step or translate (default: the module's)"),
+	OPT_FLAG(0, "repeatable", &record_settings.repeatable,
+		 "remove the usual causes of noise: random addresses,\n"
+		 "hash seeds, lazy binding and the environment"),
+	OPT_FLAG(0, "runtime-names", &record_settings.runtime_names,
+		 "have Python 3.12+, node and java name their functions"),
 	OPT_FLAG('q', "quiet", &record_settings.quiet, "print only warnings and errors"),
 	{}
 };
@@ -99,6 +104,9 @@ struct settings *settings_parse(char **argv, const struct command_line *own_synt
 
 	if (!settings->command == !attach)
 		die_usage("give either a command or -p PID or --cgroup");
+	if (attach && (settings->repeatable || settings->runtime_names))
+		die_usage("--repeatable and --runtime-names change how a command starts, %s",
+			  "so give a command");
 	if (settings->buffer & (settings->buffer - 1))
 		die_usage("--buffer must be a power of two, such as 256K or 8M");
 	if (attach && !settings->lossy && !settings->max_wait_ns)

@@ -157,7 +157,7 @@ static void watch_sources(struct recorder *recorder)
 
 	poll_set_add(watched, recorder->signals);
 	poll_set_add(watched, recorder->code.pipe);
-	/* A ring wakes all of its events.  A cgroup's never hang up, so they cover later threads. */
+	/* A ring wakes all its events.  A cgroup's never hang up, so they cover newcomers. */
 	vector_each(ring, &recorder->events.rings) {
 		vector_each(fd, &ring->fds[TRACE])
 			poll_set_add(watched, *fd);
@@ -190,7 +190,7 @@ void recorder_start(struct recorder *recorder)
 	else
 		attached = attach_prepare(&recorder->attach, &settings->targets);
 	program = attached ? format("/proc/%d/exe", attached) : workload->path;
-	recorder->end = (struct process_end){ .fate = FATE_RUNNING, .pid = attached ?: workload->pid };
+	recorder->end = (struct process_end){ FATE_RUNNING, .pid = attached ?: workload->pid };
 	poll_set_add(&recorder->watched, target_watch(recorder->end.pid));
 	catch_signals(recorder);
 

@@ -1,7 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
+#include <stdlib.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "advice.h"
 #include "clock.h"
 #include "slowdown.h"
 #include "util/message.h"
@@ -9,7 +11,7 @@
 
 #define MS 1000000ULL
 
-/* A stepped program can seem to hang, so after this much CPU time do not wait for its end. */
+/* A slowed program can seem to hang, so after this much CPU time do not wait for its end. */
 #define URGENT_CPU_NS	(5000 * MS)
 #define READING_NS	(1000 * MS)
 /* The recording opens files for as long as it runs. */
@@ -34,7 +36,16 @@ static void warn_of_steps(const struct slowdown *slowdown, u64 count)
 		say("for the reasons, record again under: " COUNT_REASONS);
 }
 
-/* Every program has a few of each, so a cause matters only if there are many, and often. */
+static void warn_of_flushes(const struct slowdown *slowdown, u64 count)
+{
+	char *fix = cache_mb_fix();
+
+	say("the program thrashes its code cache, which was full and emptied %s times; %s",
+	    count_text(count).s, fix);
+	free(fix);
+}
+
+/* Any program can have a few of each, so a cause matters only if there are many, and often. */
 static const struct {
 	u64 event;
 	u64 min_count, max_interval_ns;
@@ -42,6 +53,9 @@ static const struct {
 } causes[SLOWDOWN_CAUSES] = {
 	/* A step takes 1 to 10 us on hardware, and up to some 100 us in an emulator. */
 	[SLOWED_BY_STEPS] = { SOFTPT_FALLBACKS, 20000, MS / 2, warn_of_steps },
+	/* Translating a full cache again takes seconds. */
+	[SLOWED_BY_FLUSHES] = { SOFTPT_CACHE_FLUSHES, THRASHING_FLUSHES, 30000 * MS,
+				warn_of_flushes },
 };
 
 static void open_counter(struct slowdown *slowdown, enum slowdown_cause cause, pid_t tid)

@@ -8,7 +8,7 @@
 
 #include "events.h"
 
-enum slowdown_cause { SLOWED_BY_STEPS, SLOWDOWN_CAUSES };
+enum slowdown_cause { SLOWED_BY_STEPS, SLOWED_BY_FLUSHES, SLOWDOWN_CAUSES };
 
 struct slowdown {
 	u32 pmu_type;		/* 0 if nothing is watched */

@@ -52,7 +52,7 @@ char *target_fd_path(int fd)
 	return format("/proc/self/fd/%d", fd);
 }
 
-/* Trades an O_PATH descriptor, or -1, for one that reads.  Opening a device or a FIFO has effects. */
+/* Reopens an O_PATH descriptor for reading, if it is a file: opening a device has effects. */
 int target_read(int handle)
 {
 	char *path = target_fd_path(handle);

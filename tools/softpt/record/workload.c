@@ -8,6 +8,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "environment.h"
 #include "util/alloc.h"
 #include "util/message.h"
 #include "workload.h"
@@ -41,6 +42,15 @@ static char *search_path(const char *name)
 	cannot_run(name, ENOENT);
 }
 
+/* In the child, so that the recorder keeps its own environment. */
+static void change_environment(const struct settings *settings)
+{
+	if (settings->repeatable)
+		environment_make_repeatable(settings->quiet);
+	if (settings->runtime_names)
+		environment_add_runtime_names();
+}
+
 void workload_prepare(struct workload *workload, const struct settings *settings)
 {
 	char **argv = settings->command;
@@ -58,10 +68,15 @@ void workload_prepare(struct workload *workload, const struct settings *settings
 		workload->channel = ends[0];
 		/* If our parent ignored it, the kernel would throw the exit status away. */
 		signal(SIGCHLD, SIG_DFL);
+		/* A child that has failed has printed why. */
+		if (read(workload->channel, &go, 1) != 1)
+			exit(failure_status);
 		return;
 	}
 
 	close(ends[0]);
+	change_environment(settings);
+	send(ends[1], "", 1, MSG_NOSIGNAL);
 	if (read(ends[1], &go, 1) == 1) {
 		execvp(workload->path, argv);
 		error = errno;

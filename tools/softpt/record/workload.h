@@ -8,7 +8,8 @@
 struct workload {
 	char *path;
 	pid_t pid;
-	int channel;	/* a byte releases the child; it answers only if exec fails */
+	/* The child sends a byte when ready, waits for one, and sends errno if exec fails. */
+	int channel;
 };
 
 void workload_prepare(struct workload *workload, const struct settings *settings);

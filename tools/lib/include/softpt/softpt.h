@@ -31,7 +31,7 @@ extern "C" {
 #define SOFTPT_BOUND_AT_LOAD
 #endif
 
-/* The cause of an error that a function here has returned, and the cure if there is one. */
+/* The cause of an error that a function here has returned, and the fix if there is one. */
 const char *softpt_strerror(int error);
 
 /* Counting a region of the calling thread */

@@ -27,7 +27,8 @@ struct saved_chunk {
 
 static int compare_hashes(const void *a, const void *b)
 {
-	return compare_u64(((const struct saved_chunk *)a)->hash, ((const struct saved_chunk *)b)->hash);
+	return compare_u64(((const struct saved_chunk *)a)->hash,
+			   ((const struct saved_chunk *)b)->hash);
 }
 
 static u64 hash_bytes(const u8 *bytes)
@@ -46,7 +47,7 @@ static bool read_back(const struct chunks *chunks, u8 *bytes, u64 position)
 	return chunks->sink->ops->get_code(chunks->sink, position, bytes, SAVED_SIZE);
 }
 
-/* Returns where the recording has @bytes.  Forked processes send the same ones. */
+/* Returns the position of @bytes, which are stored once: forked processes send the same code. */
 static u64 store(struct chunks *chunks, const u8 *bytes)
 {
 	struct saved_chunk key = { .hash = hash_bytes(bytes) };
@@ -132,7 +133,7 @@ static void save_chunk(struct chunks *chunks, const struct code_space *space, st
 	write_mapping(chunks, chunk, when);
 }
 
-/* Then the file serves, and it has symbols.  The driver cannot know which files we have. */
+/* A file that has the same bytes is better, for its symbols.  The driver cannot know that we do. */
 static bool file_has(const struct chunks *chunks, const struct code_space *space,
 		     const struct softpt_code *code)
 {

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* Saves the code that the driver sends, and lays it over the kernel's mappings. */
+/*
+ * Saves the code that the driver sends, in aligned chunks of SOFTPT_CODE_SIZE bytes, and writes
+ * MMAP2 records that map the chunks over the process's own mappings.
+ */
 #ifndef SOFTPT_CHUNKS_H
 #define SOFTPT_CHUNKS_H
 
@@ -22,7 +25,8 @@ struct chunks {
 	u64 withheld[SOFTPT_CODE_DENIED + 1];	/* chunks, by reason */
 };
 
-void chunks_add(struct chunks *chunks, const struct softpt_code *code, const struct sample_id *when);
+void chunks_add(struct chunks *chunks, const struct softpt_code *code,
+		const struct sample_id *when);
 void chunks_map(struct chunks *chunks, const struct mmap2_record *mapping,
 	       struct code_file *file);
 void chunks_finish(struct chunks *chunks);

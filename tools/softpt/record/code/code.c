@@ -17,7 +17,7 @@
 #define PIPE_SIZE	(16 * MIB)
 #define BATCH		64
 
-/* Before the events are opened. */
+/* Call this before the events are opened, as they take the pipe. */
 void code_open(struct code *code, struct events *events, struct sink *sink,
 	       const struct record_clock *clock, const struct settings *settings)
 {
@@ -70,7 +70,7 @@ static bool read_pipe(struct code *code, u64 earliest)
 	return size == sizeof(batch) && tsc_to_ns(&code->conv, batch[BATCH - 1].tsc) <= code->horizon;
 }
 
-/* After the round's trace has been marked, and before its records are read. */
+/* Call this after noting each AUX head and before reading records, so that no trace lacks code. */
 void code_begin_round(struct code *code)
 {
 	u64 earliest = code->horizon;
@@ -95,7 +95,7 @@ bool code_take(struct code *code, union record *record)
 	struct code_file *file = NULL;
 	u32 type = record->header.type;
 
-	/* At once, while the process may still be there. */
+	/* Open the file at once, while /proc may still have the process. */
 	if (type == PERF_RECORD_MMAP2)
 		file = code_files_add(&code->files, &record->mmap2, when->tid, age_of(code, when));
 	else if (type != PERF_RECORD_COMM && type != PERF_RECORD_FORK && type != PERF_RECORD_EXIT)
@@ -201,17 +201,31 @@ static void describe_covered(struct code *code, const struct mmap2_record *anony
 		chunks_map(&code->chunks, text, code_files_add(&code->files, text, tid, 0));
 }
 
-/* Writes a mapping that a process had before we attached. */
-void code_describe(struct code *code, struct mmap2_record *mapping, pid_t tid)
+/*
+ * Notes a mapping that a process had before we attached.  This is quick, so that tracing can start
+ * before code_write_existing() waits for the disk.
+ */
+void code_add_existing(struct code *code, const struct mmap2_record *mapping, pid_t tid)
 {
-	struct code_file *file = code_files_add(&code->files, mapping, tid, 0);
-
-	if (!file)
-		describe_covered(code, mapping, tid);
-	chunks_map(&code->chunks, mapping, file);
+	*vector_push(&code->existing) =
+		(struct existing_mapping){ copy_of(mapping, mapping->header.size), tid };
 }
 
-/* After the last round. */
+/* Call this before the next round. */
+void code_write_existing(struct code *code)
+{
+	vector_each(old, &code->existing) {
+		struct code_file *file = code_files_add(&code->files, old->mapping, old->tid, 0);
+
+		if (!file)
+			describe_covered(code, old->mapping, old->tid);
+		chunks_map(&code->chunks, old->mapping, file);
+		free(old->mapping);
+	}
+	code->existing.len = 0;
+}
+
+/* Call this after the last round. */
 void code_finish(struct code *code)
 {
 	code->horizon = ~0ULL;

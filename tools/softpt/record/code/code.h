@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Sees that the recording's code can be found again.  The driver's pipe and each CPU's ring tell
- * of it, and a mapping means something only after the ones before, so they are put in order here.
+ * Makes sure that a decoder can find all code that ran.  The driver's pipe brings code, and each
+ * CPU's ring brings mappings.  Each depends on those before it, so they are sorted by time here.
  */
 #ifndef SOFTPT_CODE_H
 #define SOFTPT_CODE_H
@@ -13,9 +13,14 @@
 struct code_event {
 	struct sample_id when;
 	u64 serial;
-	struct softpt_code *sent;		/* or else a record */
+	struct softpt_code *sent;		/* from the driver; or else @record is set */
 	union record *record;
 	struct code_file *file;		/* of a mapping */
+};
+
+struct existing_mapping {
+	struct mmap2_record *mapping;
+	pid_t tid;
 };
 
 struct code {
@@ -23,9 +28,10 @@ struct code {
 	struct chunks chunks;
 	struct tsc_conversion conv;
 	int pipe;			/* -1 if the driver is not asked for code */
-	u64 horizon;			/* all that is older has been read */
+	u64 horizon;			/* all events older than this have been read */
 	u64 serial;
 	DECLARE_VECTOR(struct code_event, queue);
+	DECLARE_VECTOR(struct existing_mapping, existing);
 	u64 delays;			/* times that the pipe was full */
 };
 
@@ -34,7 +40,8 @@ void code_open(struct code *code, struct events *events, struct sink *sink,
 void code_begin_round(struct code *code);
 bool code_take(struct code *code, union record *record);
 bool code_end_round(struct code *code);
-void code_describe(struct code *code, struct mmap2_record *mapping, pid_t tid);
+void code_add_existing(struct code *code, const struct mmap2_record *mapping, pid_t tid);
+void code_write_existing(struct code *code);
 void code_finish(struct code *code);
 void code_save(struct code *code, struct file_sink *output);
 

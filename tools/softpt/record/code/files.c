@@ -36,7 +36,7 @@ static int compare_files(const void *left, const void *right)
 
 static bool is_anonymous(const char *path)
 {
-	/* The last is a code cache. */
+	/* The last is the driver's code cache. */
 	static const char *const prefixes[] = {
 		"//", "/dev/zero", "/anon_hugepage", "/SYSV", "/softpt (deleted)",
 	};
@@ -57,7 +57,7 @@ static bool is_jitdump(const struct code_file *file)
 	return !fnmatch(JITDUMP_PATTERN, file->name, 0);
 }
 
-/* perf looks for the file by its name then, and must not be given the ID. */
+/* perf must not see an ID that we made up for a file that it can find by name; see CONTENT_ID. */
 static bool has_private_id(const struct code_file *file)
 {
 	return file->ours && build_id_starts(&file->id, CONTENT_ID);
@@ -134,7 +134,7 @@ static void open_file(struct code_file *file, const struct mmap2_record *mapping
 	/* The driver sends the code of such a file, which may be a JIT's whole heap. */
 	if (!file->is_elf && !file->ours)
 		close_file(file);
-	/* It was written since it was mapped.  No file has this ID, so the report will refuse. */
+	/* It was written after it was mapped.  A random ID makes the report refuse it. */
 	if (file->ours && file->inode && file->id.size && age_ns > CLOCK_SLACK_NS &&
 	    ns_of(now) - file->modified < age_ns - CLOCK_SLACK_NS) {
 		file->id = random_build_id(CONTENT_ID);
@@ -178,7 +178,7 @@ static void alias_by_build_id(struct code_files *files, struct code_file *file)
 	file->alias = known;
 }
 
-/* Then the driver sends whatever code the thread runs, which tells the files that it needs. */
+/* The driver sends all code that such a thread runs, which shows which files it needs. */
 static bool has_other_root(pid_t tid)
 {
 	int root = target_open(tid, "/");

@@ -76,7 +76,7 @@ static const char *why_untrusted(const struct perf_map *map, int fd)
 	return NULL;
 }
 
-/* An empty one keeps the report from looking in /tmp. */
+/* If there is no usable map, save an empty one, so that the report does not look in /tmp. */
 static void save_map(const struct perf_map *map, struct sink *sink)
 {
 	char *name = format(PERF_MAP, map->pid), *inner = format(PERF_MAP, map->inner_pid);
@@ -97,7 +97,7 @@ static void save_map(const struct perf_map *map, struct sink *sink)
 	free(inner);
 }
 
-/* The report takes the first of a name, and an exec may have come with another user. */
+/* Newest first: the report takes the first map of a name, and an exec can change the user. */
 void perf_maps_save(const struct perf_maps *maps, struct sink *sink)
 {
 	for (size_t i = maps->len; i--;)

@@ -55,7 +55,8 @@ static void start_space(struct spaces *spaces, pid_t pid, const struct code_spac
 		return;
 	mappings_copy(&space->mappings, &parent->mappings);
 	vector_each(chunk, &parent->chunks)
-		*vector_push(&space->chunks) = memcpy(zalloc(sizeof(**chunk)), *chunk, sizeof(**chunk));
+		*vector_push(&space->chunks) =
+			memcpy(zalloc(sizeof(**chunk)), *chunk, sizeof(**chunk));
 }
 
 /* Does what a decoder does at a fork, an exec or an exit. */

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What the recording has said so far of each process's code. */
+/* Each process's code, as a decoder sees it after the records that the sink has had so far. */
 #ifndef SOFTPT_SPACES_H
 #define SOFTPT_SPACES_H
 
 #include "files.h"
 #include "util/mappings.h"
 
-/* As much as perf reads for one instruction. */
+/* As many bytes as perf reads for one instruction. */
 #define CHUNK_TAIL 16
 
 /* SOFTPT_CODE_SIZE bytes that the driver has sent. */
@@ -22,7 +22,7 @@ struct chunk {
 struct code_space {
 	pid_t pid;
 	u64 threads;
-	bool generates;
+	bool generates;				/* it has run code that is in no ELF file */
 	struct mappings mappings;		/* the file is NULL if anonymous */
 	DECLARE_VECTOR(struct chunk *, chunks);	/* by address */
 };

@@ -9,7 +9,7 @@
 
 /* Holds a PSB.  Decoders need one to start at, and one to join two snapshots by. */
 #define OVERLAP		(64 * KIB)
-/* Of one CPU's trace, beyond history->size; and of one record in the file. */
+/* The most of a CPU's trace in memory beyond history->size, and the most in one record. */
 #define MAX_IN_MEMORY	(8 * MIB)
 
 /* Goes through a CPU's pieces as scan_next() goes through one. */
@@ -106,7 +106,8 @@ static void drop_pieces(struct history *history, struct cpu_history *cpu, size_t
 	}
 	vector_drop(&cpu->pieces, count);
 	cpu->spilled -= min_u64(cpu->spilled, count);
-	while (switches + 1 < cpu->switches.len && cpu->switches.at[switches + 1].ns <= cpu->pieces.at[0].ns)
+	while (switches + 1 < cpu->switches.len &&
+	       cpu->switches.at[switches + 1].ns <= cpu->pieces.at[0].ns)
 		switches++;
 	if (switches)
 		vector_drop(&cpu->switches, switches);
@@ -128,7 +129,7 @@ static bool spill_pieces(struct history *history, struct cpu_history *cpu)
 	return true;
 }
 
-/* Forgets what no snapshot will have, given that none is of what began before @needed_ns. */
+/* Drops the trace that no snapshot will need, given that none starts before @needed_ns. */
 void history_trim(struct history *history, u64 needed_ns)
 {
 	history->needed_ns = needed_ns;
@@ -234,7 +235,7 @@ u64 history_resumed(const struct history *history, pid_t tid, u64 ns)
 	return earliest == ~0ULL ? 0 : earliest;
 }
 
-/* For how much of that time the driver held the thread up. */
+/* For how long the driver stalled the thread in that range, to translate or to wait for us. */
 u64 history_stalled_ns(const struct history *history, pid_t tid, u64 from_ns, u64 to_ns)
 {
 	u64 sum = 0;
@@ -321,7 +322,8 @@ static void save_ring(struct recorder *recorder, struct ring *ring, const struct
 		for (next = first; next < cpu->pieces.at + cpu->pieces.len; next++)
 			if (next->offset > max_u64(first->offset, cpu->saved) + MAX_IN_MEMORY)
 				break;
-		write_snapshot(recorder, ring, first, min_u64(end, next[-1].offset + next[-1].size));
+		write_snapshot(recorder, ring, first,
+			       min_u64(end, next[-1].offset + next[-1].size));
 	}
 }
 
@@ -332,7 +334,7 @@ void history_save(struct recorder *recorder, const struct time_range *range)
 	drain_end_round(recorder);
 }
 
-/* With the calls that a trigger is timing, as no later snapshot can reach back behind this one. */
+/* Includes the calls that a trigger is timing, as no later snapshot can start before this one. */
 void history_save_until(struct recorder *recorder, u64 ns)
 {
 	drain_flushed(recorder);

@@ -13,7 +13,7 @@
 struct history_piece {
 	u8 *bytes;	/* NULL if they are at @place in the spill */
 	u64 offset, size, place;
-	u64 ns;		/* its first time, or else that of the piece before */
+	u64 ns;		/* its first timestamp, or else that of the piece before */
 };
 
 /* From @ns on, the CPU ran @tid. */
@@ -26,7 +26,7 @@ struct cpu_history {
 	int cpu;
 	DECLARE_VECTOR(struct history_piece, pieces);
 	DECLARE_VECTOR(struct history_switch, switches);
-	size_t spilled;	/* how many of the first pieces are */
+	size_t spilled;	/* how many of the first pieces are in the spill file */
 	u64 saved;	/* the offset up to which the file has it */
 };
 
@@ -39,7 +39,7 @@ struct history {
 	DECLARE_VECTOR(struct cpu_history, cpus);
 };
 
-/* What a snapshot is of. */
+/* What a snapshot covers. */
 struct time_range {
 	u64 from_ns;	/* it reaches back at least this far, if the history does */
 	u64 ns;

@@ -60,8 +60,9 @@ bool scan_next(struct scan *scan)
 		if (packet.type == ppt_tsc)
 			read_time(scan, packet.payload.tsc.tsc, first);
 		if (packet.type == ppt_mnt)
-			scan->stall_ns = (__uint128_t)(packet.payload.mnt.payload & SOFTPT_MNT_TICKS) *
-					scan->conv.mult >> scan->conv.shift;
+			scan->stall_ns =
+				(__uint128_t)(packet.payload.mnt.payload & SOFTPT_MNT_TICKS) *
+				scan->conv.mult >> scan->conv.shift;
 		scan->found = packet.type == ppt_tsc || packet.type == ppt_mnt || scan->stop;
 		if (scan->found)
 			return true;

@@ -3,15 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "record/ending.h"
 #include "perfdata/firing.h"
+#include "record/ending.h"
 #include "trigger.h"
 #include "util/message.h"
 #include "util/text.h"
 
-/* Those that an exception or a longjmp has left stay open. */
+/* A call that an exception or a longjmp leaves is never seen to return. */
 #define MAX_OPEN_CALLS		65536
-/* For a thread to go on after its call.  Outside the filters, the trace will not show that. */
+/* How long to wait for trace that shows a thread resume.  Outside the filters there is none. */
 #define FILTERED_WAIT_NS	1000000000ULL
 #define MAX_WAIT_NS		60000000000ULL
 
@@ -114,7 +114,7 @@ static void read_hits(struct trigger *trigger, const struct record_clock *clock,
 			trigger->hits.at[kept++] = *hit;
 			continue;
 		}
-		if (hit->gone) {
+		if (hit->exited) {
 			end_thread(trigger, hit);
 			continue;
 		}
@@ -131,7 +131,7 @@ static void read_hits(struct trigger *trigger, const struct record_clock *clock,
 	trigger->lost += lost;
 }
 
-/* How long the call took, but for the time that the driver held its thread up. */
+/* How long the call took, less the time that the driver stalled its thread. */
 static u64 own_time(const struct history *history, const struct candidate *call)
 {
 	const struct time_range *range = &call->range;
@@ -140,6 +140,7 @@ static u64 own_time(const struct history *history, const struct candidate *call)
 	return ns - min_u64(ns, history_stalled_ns(history, call->tid, range->from_ns, range->ns));
 }
 
+/* Finds the earliest time whose trace is needed, of those that the history can still keep. */
 struct need {
 	u64 from_ns, kept_ns;
 };
@@ -227,7 +228,7 @@ bool trigger_poll(struct trigger *trigger, struct recorder *recorder, bool last)
 {
 	struct history *history = &recorder->history;
 	u64 now_ns = last ? ~0ULL : clock_trace_now(&recorder->clock);
-	size_t judged = 0;
+	size_t examined = 0;
 
 	read_hits(trigger, &recorder->clock, now_ns);
 	if (trigger->candidates.len)
@@ -236,12 +237,12 @@ bool trigger_poll(struct trigger *trigger, struct recorder *recorder, bool last)
 		if (trigger->snapshots == trigger->max_snapshots ||
 		    !examine_call(trigger, recorder, call, now_ns))
 			break;
-		/* It needs nothing more. */
+		/* So that needed_ns() no longer keeps its trace. */
 		call->range.from_ns = ~0ULL;
-		judged++;
+		examined++;
 	}
-	if (judged)
-		vector_drop(&trigger->candidates, judged);
+	if (examined)
+		vector_drop(&trigger->candidates, examined);
 
 	/* drain_flushed() may have brought one. */
 	crashes_snapshot(recorder);

@@ -50,14 +50,14 @@ static DECLARE_VECTOR(struct pin, pins);
 static size_t nr_enabled, last_thread;	/* indexes into @fds */
 static bool own_clock;
 
-/* The kernel refuses while they are in use. */
+/* The kernel refuses to remove probes that are in use. */
 static void undefine(pid_t owner)
 {
 	for (int kind = 0; kind < SITE_KINDS; kind++)
 		dprintf(definitions, "-:" GROUP "/%s\n", owner, names[kind]);
 }
 
-/* Those of a recorder that was killed do nothing, but keep their file open. */
+/* The probes of a recorder that was killed never fire, but keep their file open. */
 static void undefine_orphans(void)
 {
 	DIR *groups = opendir(TRACEFS "/events");
@@ -103,9 +103,8 @@ static int open_event(struct perf_event_attr *attr, pid_t tid, int cpu)
 {
 	int fd = softpt_event_open(attr, tid, cpu, -1);
 
-	if (fd == -EMFILE)
-		die("too many open files for the trigger; raise 'ulimit -Hn'");
-	if (fd < 0 && fd != -ESRCH && fd != -EACCES)
+	/* These are the thread's problem, which the caller reports as it does for a trace event. */
+	if (fd < 0 && fd != -ESRCH && fd != -EACCES && fd != -EMFILE)
 		die("cannot put a probe into thread %d: %s; choose another --trigger", tid,
 		    strerror(-fd));
 	if (fd >= 0)
@@ -260,7 +259,7 @@ static void note_task(const struct task_record *task, u64 ns, struct hits *hits)
 			uprobes_pin(task->pid);
 		return;
 	}
-	*vector_push(hits) = (struct hit){ .ns = ns, .tid = task->tid, .gone = true };
+	*vector_push(hits) = (struct hit){ .ns = ns, .tid = task->tid, .exited = true };
 	vector_each(pin, &pins)
 		if (pin->pid == (pid_t)task->tid)
 			unpin(pin);
@@ -283,7 +282,7 @@ u64 uprobes_read(const struct record_clock *clock, struct hits *hits)
 
 			sample = (void *)batch + at;
 			if (sample->header.type == PERF_RECORD_LOST)
-				lost += batch[at / sizeof(u64) + 2];
+				lost += ((const struct lost_record *)sample)->count;
 			else if (sample->header.type == PERF_RECORD_SAMPLE &&
 				 !is_duplicate(ring, sample))
 				*vector_push(hits) = (struct hit){

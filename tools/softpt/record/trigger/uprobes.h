@@ -17,7 +17,7 @@ struct hit {
 	u64 sp;
 	pid_t tid;
 	enum site_kind kind;
-	bool gone;	/* no hit, but the thread has exited */
+	bool exited;	/* this is no hit: the thread has exited */
 };
 
 struct hits {
