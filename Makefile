@@ -77,17 +77,16 @@ stress: export THREADS ?= multi
 stress: guest selftests
 	@TIMEOUT=$${TIMEOUT:-$$((MINUTES * 60 + 900))} tools/vm/test.py stress
 
-bench: WHERE ?= guest
-bench: export CPUS ?= 4
-bench: export MODARGS ?= cache_mb=256
+bench: WHERE ?= targets
 bench: deps-build deps-bench deps-runtimes \
 	$(if $(filter machine,$(WHERE)),tools,$(if $(filter host,$(WHERE)),,guest))
 	+@$(SUBMAKE) -C tools/bench O=$(BUILD)/tools/bench
+	$(if $(filter targets,$(WHERE)),@tools/bench/targets.py $(ARGS))
 	$(if $(filter host both,$(WHERE)),@tools/bench/bench.py $(ARGS))
 	$(if $(filter machine,$(WHERE)),@tools/bench/machine.sh $(ARGS))
 	$(if $(filter guest both,$(WHERE)), \
 		@TIMEOUT=$${TIMEOUT:-3600} tools/vm/run.sh 'tools/bench/bench.py $(ARGS)')
-	$(if $(filter report,$(WHERE))$(if $(ARGS),,$(filter guest both,$(WHERE))), \
+	$(if $(filter report,$(WHERE))$(if $(ARGS),,$(filter targets,$(WHERE))), \
 		@TIMEOUT=$${TIMEOUT:-3600} tools/bench/decoding.py $(ARGS))
 
 check: deps-build deps-vm deps-check

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# The programs that bench.py runs.
+# The programs that bench.py and targets.py run.
 
 O ?= ../../build/tools/bench
 DRIVER := ../../driver/core
@@ -9,7 +9,7 @@ CFLAGS ?= -O2 -g
 BUILD = mkdir -p $(O) && $(CC) $(CFLAGS) -Wall -D_GNU_SOURCE -o $@ $(filter %.c,$^)
 
 all: $(addprefix $(O)/,measure open_close kernel_steps hostile calls syscalls testbench.so \
-	Hot.class)
+	threads Hot.class stl.ii)
 
 $(O)/measure $(O)/open_close $(O)/kernel_steps: $(O)/%: %.c \
 		$(patsubst %,$(SELFTESTS)/lib/%.c,event recorder ring sysfs util) \
@@ -29,7 +29,13 @@ $(O)/hostile: $(wildcard hostile/*.[ch]) $(CORE) $(SELFTESTS)/lib/rng.h
 		-fno-jump-tables
 
 $(O)/%: workloads/%.c
-	$(BUILD) -pthread -fno-optimize-sibling-calls
+	$(BUILD) -pthread -fno-optimize-sibling-calls $(LDLIBS)
+
+$(O)/threads: LDLIBS := -lsqlite3
+
+# Preprocessed, since opening the headers on a guest's shared file system would be timed too.
+$(O)/stl.ii: workloads/stl.cc
+	mkdir -p $(O) && $(CXX) -E -o $@ $<
 
 $(O)/Hot.class: workloads/Hot.java
 	java -m jdk.compiler/com.sun.tools.javac.Main -d $(O) $<

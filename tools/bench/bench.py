@@ -18,10 +18,10 @@ from tools import TOOLS
 TOP = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 PROGRAMS = os.path.join(TOP, "build", "tools", "bench")
 IN_GUEST = "SOFTPT_KO" in os.environ
-# Rows that are not tools: the module's idle cost, a longer run, more threads, opening a counter,
+# Rows that are not tools: the module's idle cost, a longer run, opening a counter,
 # forged logs, and the kernel's trace. The last three run no workload.
 OWN_PROGRAM_ROWS = ["open", "hostile", "kernel"]
-EXTRA_ROWS = ["idle", "long", "threads"] + OWN_PROGRAM_ROWS
+EXTRA_ROWS = ["idle", "long"] + OWN_PROGRAM_ROWS
 WORKLOADS = workloads.ALL if IN_GUEST else workloads.ONE_THREAD
 
 
@@ -157,8 +157,6 @@ class Bench:
             self.run_tools(workload)
         if "long" in rows and "calls" in chosen:
             self.compare("calls", ["translate"], 10, turns=2)
-        if "threads" in rows and "calls" in chosen and IN_GUEST:
-            self.compare("threads", ["translate"], 1, turns=2)
         if "idle" in rows and IN_GUEST:
             for workload in sorted({"calls", "syscalls"} & set(chosen)):
                 self.run_idle(workload)

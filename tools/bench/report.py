@@ -95,7 +95,5 @@ class Report:
                 lambda name: scaled("translate", "cache", 1 << 20)(name) or None})
         self.table("Time, as a multiple of untraced, in other conditions", {
             "translate, 10 x the input": lambda name: self.slowdown(name, "translate", 10),
-            "translate, four threads":
-                lambda name: self.slowdown("threads", "translate") if name == "calls" else None,
             "module idle": lambda name: divide(self.figure(name, "loaded", "time", 1),
                                                self.figure(name, "unloaded", "time", 1))})

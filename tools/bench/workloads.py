@@ -50,7 +50,8 @@ def small_project(scratch):
                 file.write(f"int {name}{i}(int *p, int n) {{ int s = 0; "
                            f"while (n--) s += p[n] % {i + 2}; return s; }}\n")
     with open(os.path.join(path, "Makefile"), "w", encoding="ascii") as file:
-        file.write("CFLAGS = -O1\nall: a.o b.o c.o d.o\n\t@cat $^ | cksum\n")
+        file.write("CFLAGS = -O1\nOBJECTS = a.o b.o c.o d.o\n"
+                   "all: $(OBJECTS)\n\t@cat $^ | cksum\n")
     return path
 
 
@@ -73,9 +74,6 @@ def command(name, size, programs, scratch):
     def times(factor):
         return str(max(1, int(size * factor)))
 
-    def calls(threads):
-        return [os.path.join(programs, "calls"), "20" if size else "12", times(25), threads]
-
     def shell(loop, count):
         return ["bash", "-c", f"for ((i = 0; i < {times(count / 100)}; i++)); do {loop}; done"]
 
@@ -85,8 +83,7 @@ def command(name, size, programs, scratch):
         "sqlite3": lambda: ["sqlite3", ":memory:", QUERIES % int(times(500))],
         "lua": lambda: ["lua5.4", os.path.join(SOURCES, "mix.lua"), times(3)],
         "python3": lambda: ["/usr/bin/python3", "-IS", os.path.join(SOURCES, "mix.py"), times(3)],
-        "calls": lambda: calls("1"),
-        "threads": lambda: calls("4"),
+        "calls": lambda: [os.path.join(programs, "calls"), "20" if size else "12", times(25)],
         "syscalls": lambda: [os.path.join(programs, "syscalls"), times(500)],
         "luajit": lambda: ["luajit", os.path.join(SOURCES, "hot.lua"), times(50)],
         "node": lambda: ["node", os.path.join(SOURCES, "hot.js"), times(100)],
