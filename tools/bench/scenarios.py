@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The whole runs that targets.py measures in guests, and the commands that make up each."""
+"""The whole runs that targets.py measures, and the commands that make up each."""
 import os
 import shlex
 import subprocess
@@ -16,8 +16,6 @@ PREFIXES: dict[str, list[str]] = {
     "untraced": [], "softpt": RECORD, "no reuse": RECORD,
     "valgrind": tools.TOOLS["valgrind"].wrapper, "qemu": [QEMU]}
 PEERS = ["valgrind", "qemu"]
-# In the guest: a copy of the inputs on tmpfs.
-INPUTS = "/tmp/inputs"
 
 
 class Scenario(NamedTuple):
@@ -40,17 +38,17 @@ def gcc(qemu: bool) -> list[str]:
 def cc1plus(size: int, _qemu: bool) -> list[str]:
     program = subprocess.check_output(["g++", "-print-prog-name=cc1plus"], text=True).strip()
     return [program, "-quiet", "-fpreprocessed", "-O2", "-g", "-frandom-seed=1", "-o", "-",
-            f"{INPUTS}/stl.ii" if size else os.devnull]
+            "stl.ii" if size else os.devnull]
 
 
 def java(size: int, _qemu: bool) -> list[str]:
     """With -Xbatch the program waits for C1 and C2, so each run compiles the same methods."""
-    return ["/usr/bin/java", "-Xbatch", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", INPUTS,
+    return ["/usr/bin/java", "-Xbatch", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-cp", ".",
             "Hot", str(size)]
 
 
 def make(size: int, qemu: bool) -> list[str]:
-    return ["/usr/bin/make", "-Bsj2", "-C", f"{INPUTS}/project",
+    return ["/usr/bin/make", "-Bsj2", "-C", "project",
             "CC=" + shlex.join([QEMU] * qemu + gcc(qemu)),
             "OBJECTS=" + " ".join(f"{name}.o" for name in "abcd"[:max(size, 1)])]
 
@@ -60,23 +58,23 @@ def loop(count: int, body: str) -> list[str]:
 
 
 def threads(count: int) -> Scenario:
-    return Scenario(lambda size, _: [f"{INPUTS}/threads", str(count), workloads.QUERIES % size],
+    return Scenario(lambda size, _: ["./threads", str(count), workloads.QUERIES % size],
                     size=1000, waits=True)
 
 
 SCENARIOS = {
     "1 thread": threads(1),
     "16 threads": threads(16),
-    "gcc": Scenario(lambda _, qemu: [*gcc(qemu), "-O2", "-S", "-o", "-", f"{INPUTS}/small.c"]),
+    "gcc": Scenario(lambda _, qemu: [*gcc(qemu), "-O2", "-S", "-o", "-", "small.c"]),
     "python3": Scenario(lambda *_: ["/usr/bin/python3", "-c", "pass"]),
     "python3, waiting": Scenario(
         lambda *_: ["/usr/bin/python3", "-uc", "import os; os.write(1, b'\\n'); os.read(0, 1)"],
         waits=True),
-    "node": Scenario(lambda *_: ["/usr/bin/node", f"{INPUTS}/app.js"]),
+    "node": Scenario(lambda *_: ["/usr/bin/node", "app.js"]),
     "cc1plus": Scenario(cc1plus),
     "java": Scenario(java, size=20000),
     "make": Scenario(make, size=4, peer_size=1),
-    "syscalls": Scenario(lambda size, _: [f"{INPUTS}/syscalls", str(size)], size=100000),
+    "syscalls": Scenario(lambda size, _: ["./syscalls", str(size)], size=100000),
     "subshells": Scenario(lambda size, _: loop(size, "echo $(echo $i)"), size=100, peer_size=20),
     "commands": Scenario(lambda size, qemu: loop(size, f"{QEMU * qemu} /bin/echo $i"),
                          size=200, peer_size=10),
@@ -84,7 +82,7 @@ SCENARIOS = {
 
 
 def write_inputs(directory: str) -> None:
-    """Fills the directory that the guest copies to INPUTS."""
+    """Fills the directory in which the commands run."""
     subprocess.run(["cp", *(os.path.join(workloads.SOURCES, name)
                             for name in ("small.c", "app.js")),
                     *(os.path.join(PROGRAMS, name)

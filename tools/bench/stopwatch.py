@@ -2,10 +2,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """stopwatch.py JOBS: the half of targets.py that runs in a guest.
 
-Runs the commands that the JSON file JOBS lists, and prints a line of JSON for each. A command's
-time runs from its exec to its exit, or under "softpt record" to the recorder's exit, when the
-whole trace is in the file. Time in which every CPU is idle is left out. With ICOUNT=0, what
-remains is the instructions of all CPUs together: the program's, the kernel's and the recorder's.
+Runs the commands that the JSON file JOBS lists, in its directory, and prints a line of JSON for
+each. A command's time runs from its exec to its exit, or under "softpt record" to the recorder's
+exit, when the whole trace is in the file. Time in which every CPU is idle is left out. With
+ICOUNT=0, what remains is the instructions of all CPUs together, in user and kernel mode.
 """
 import json
 import os
@@ -71,7 +71,7 @@ def run(name: str, argv: list[str], module: list[str] | None, waits: bool) -> di
     set_tracing("trace", "")
     set_tracing("tracing_on", "1")
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
-                          stderr=subprocess.PIPE, cwd="/tmp") as process:
+                          stderr=subprocess.PIPE, cwd=os.path.dirname(sys.argv[1])) as process:
         assert process.stdout
         line = process.stdout.readline() if waits else b""
         alive = statistics() if waits else None

@@ -21,9 +21,21 @@ import scenarios
 import workloads
 from scenarios import PEERS, PREFIXES, SCENARIOS
 
+
+class Run(NamedTuple):
+    scenario: str
+    tool: str
+    size: int
+
+    def argv(self) -> list[str]:
+        return PREFIXES[self.tool] + SCENARIOS[self.scenario].command(self.size,
+                                                                      self.tool == "qemu")
+
+
 Figures = dict[str, float]
-# By scenario, tool and size.
-Results = dict[tuple[str, str, int], Figures]
+# With what the run printed.
+Outcome = tuple[Run, str, Figures]
+Results = dict[Run, Figures]
 
 
 class Guest(NamedTuple):
@@ -62,10 +74,8 @@ ROWS = [
     Row("subshells", "100 subshells", 4, "subshells", shows_reuse=True),
     Row("commands", "200 short commands", 2.7, "commands", shows_reuse=True),
     Row("bytes", "cache bytes for each instruction copied", 50, "python3, waiting", "bytes"),
-    Row("emulated", "100 subshells, in emulated time", 4, "subshells", guest=EMULATED,
-        shows_reuse=True),
-    Row("emulated", "200 short commands, in emulated time", 2.7, "commands", guest=EMULATED,
-        shows_reuse=True),
+    Row("emulated", "100 subshells, in emulated time", 4, "subshells", guest=EMULATED),
+    Row("emulated", "200 short commands, in emulated time", 2.7, "commands", guest=EMULATED),
     Row("real", "real CPU, five CPU-bound programs: trace", 1.6, "translate", guest=None),
     Row("real", "the same: count", 1.25, "count", guest=None),
 ]
@@ -79,6 +89,8 @@ def parse_arguments() -> argparse.Namespace:
                         help=",".join(names))
     parser.add_argument("-a", "--alone", action="store_true",
                         help="leave out the peers, and softpt with reuse=0")
+    parser.add_argument("-e", "--emulate-peers", action="store_true",
+                        help="count the peers' instructions in the guest too, which is slow")
     parser.add_argument("-v", "--verbose", action="store_true",
                         help="print each run's seconds and the module's statistics")
     return parser.parse_args()
@@ -88,17 +100,17 @@ def size_for(scenario: str, tool: str) -> int:
     return (tool in PEERS and SCENARIOS[scenario].peer_size) or SCENARIOS[scenario].size
 
 
-def runs_of(row: Row, alone: bool) -> Iterator[tuple[str, str, int]]:
-    """The scenario, tool and size of each run that a row needs."""
-    tools = ["softpt"]
-    if row.shows_reuse and not alone:
-        tools.append("no reuse")
-    if row.figure == "time" and row.guest != EMULATED and not alone:
-        tools += PEERS
-    for scenario in ["1 thread"] * (row.figure in ("blocks", "memory")) + [row.scenario]:
-        for tool in tools:
-            yield scenario, "untraced", size_for(scenario, tool)
-            yield scenario, tool, size_for(scenario, tool)
+def runs_of(rows: list[Row], tools: list[str]) -> list[Run]:
+    """What the rows need of these tools, each after the untraced run to compare it with."""
+    runs = []
+    for row in rows:
+        applies = {"softpt": True, "no reuse": row.shows_reuse,
+                   **dict.fromkeys(PEERS, row.figure == "time" and row.guest != EMULATED)}
+        for scenario in ["1 thread"] * (row.figure in ("blocks", "memory")) + [row.scenario]:
+            for tool in filter(applies.get, tools):
+                size = size_for(scenario, tool)
+                runs += [Run(scenario, "untraced", size), Run(scenario, tool, size)]
+    return list(dict.fromkeys(runs))
 
 
 def job(name: str, argv: list[str], module: list[str] | None = None,
@@ -107,7 +119,7 @@ def job(name: str, argv: list[str], module: list[str] | None = None,
     return {"name": name, "argv": argv, "module": module, "waits": waits}
 
 
-def jobs_for(runs: list[tuple[str, str, int]]) -> Iterator[dict[str, object]]:
+def jobs_for(runs: list[Run]) -> Iterator[dict[str, object]]:
     """First what reads the tools' and the programs' files into the page cache; then the runs."""
     for tool in dict.fromkeys(tool for _, tool, _ in runs):
         yield job("warm-up", [*PREFIXES[tool], "/bin/true"])
@@ -118,14 +130,13 @@ def jobs_for(runs: list[tuple[str, str, int]]) -> Iterator[dict[str, object]]:
             yield job("warm-up", ["dd", f"if={command[0]}", "of=/dev/null", "bs=1M"])
         yield job("warm-up", command)
     parameters = os.environ.get("MODARGS", "").split()
-    for name, tool, size in runs:
-        yield job(f"{name}/{tool}/{size}",
-                  PREFIXES[tool] + SCENARIOS[name].command(size, tool == "qemu"),
-                  {"softpt": parameters, "no reuse": [*parameters, "reuse=0"]}.get(tool),
-                  SCENARIOS[name].waits)
+    for run in runs:
+        yield job(f"{run.scenario}, {run.tool}", run.argv(),
+                  {"softpt": parameters, "no reuse": [*parameters, "reuse=0"]}.get(run.tool),
+                  SCENARIOS[run.scenario].waits)
 
 
-def boot(guest: Guest, runs: list[tuple[str, str, int]], scratch: str,
+def boot(guest: Guest, runs: list[Run], scratch: str,
          stopwatch: str = "tools/bench/stopwatch.py") -> "subprocess.Popen[str]":
     scenarios.write_inputs(scratch)
     with open(os.path.join(scratch, "jobs"), "w", encoding="utf-8") as file:
@@ -136,45 +147,65 @@ def boot(guest: Guest, runs: list[tuple[str, str, int]], scratch: str,
                 "APPEND": "pti=off nokaslr " + os.environ.get("APPEND", "")}
     return subprocess.Popen(
         [os.path.join(bench.TOP, "tools", "vm", "run.sh"),
-         f"cp -r {shlex.quote(scratch)} {scenarios.INPUTS} && {stopwatch} {scenarios.INPUTS}/jobs"],
+         f"cp -r {shlex.quote(scratch)} /tmp/inputs && {stopwatch} /tmp/inputs/jobs"],
         env={"MEM": "3G", "TIMEOUT": "3600", **os.environ, **settings},
         stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True)
 
 
-def measure_in(guest: Guest, runs: list[tuple[str, str, int]], verbose: bool) -> Results:
-    """The fastest counts, of a run that is listed more than once."""
-    results: Results = {}
-    outputs: dict[tuple[str, int], set[str]] = {}
+def run_in(guest: Guest, runs: list[Run]) -> Iterator[Outcome]:
     with tempfile.TemporaryDirectory(prefix="bench.", dir=os.path.dirname(bench.PROGRAMS)) as \
             scratch, boot(guest, runs, scratch) as machine:
-        for result in map(json.loads, machine.stdout or []):
-            if result["name"] == "warm-up":
-                continue
-            name, tool, size = result["name"].split("/")
-            key, figures = (name, tool, int(size)), result["figures"]
-            results[key] = min(results.get(key, figures), figures, key=lambda f: f["time"])
-            # Hot.java ends with a time of its own.
-            outputs.setdefault((name, size), set()).add(result["output"].partition("\nwarm=")[0])
-            details = [f"{what}={value:g}" for what, value in figures.items() if value and verbose]
-            print(f"bench: {name}, {tool}", *details, file=sys.stderr)
+        results = (result for result in map(json.loads, machine.stdout or [])
+                   if result["name"] != "warm-up")
+        for result, run in zip(results, runs):
+            yield run, result["output"], result["figures"]
     if machine.returncode:
         sys.exit("bench: the guest failed")
-    for (name, _), texts in outputs.items():
+
+
+def cpu_seconds() -> float:
+    """Of all children that have ended."""
+    return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
+def run_here(runs: list[Run]) -> Iterator[Outcome]:
+    with tempfile.TemporaryDirectory(prefix="softpt-bench.") as scratch:
+        scenarios.write_inputs(scratch)
+        for run in runs:
+            for _ in range(5 if run.tool == "untraced" else 1):
+                argv, before = run.argv(), cpu_seconds()
+                output = subprocess.check_output(argv, cwd=scratch, text=True)
+                yield run, output, {"time": cpu_seconds() - before}
+
+
+def collect(outcomes: Iterator[Outcome], place: str, verbose: bool) -> Results:
+    """Checks the outputs. Of a run that was repeated, the fastest counts."""
+    results: Results = {}
+    outputs: dict[tuple[str, int], set[str]] = {}
+    for run, output, figures in outcomes:
+        if verbose or run not in results:
+            print(f"bench: {place}: {run.scenario}, {run.tool}",
+                  *(f"{what}={value:g}" for what, value in figures.items() if value and verbose),
+                  file=sys.stderr)
+        results[run] = min(results.get(run, figures), figures, key=lambda f: f["time"])
+        # Hot.java ends with a time of its own.
+        outputs.setdefault((run.scenario, run.size), set()).add(output.partition("\nwarm=")[0])
+    for (scenario, _), texts in outputs.items():
         if len(texts) > 1:
-            sys.exit(f"bench: {name} did not print the same in each run")
+            sys.exit(f"bench: {scenario} did not print the same in each run")
     return results
 
 
 def figure_of(row: Row, tool: str, results: Results) -> float | None:
     size = size_for(row.scenario, tool)
-    run = results.get((row.scenario, tool, size))
+    run = results.get(Run(row.scenario, tool, size))
     if not run:
         return None
     if row.figure == "time":
-        return run["time"] / results[row.scenario, "untraced", size]["time"]
+        return run["time"] / results[Run(row.scenario, "untraced", size)]["time"]
     if row.figure == "steps":
         return run["steps"]
-    one = results.get(("1 thread", tool, size), {})
+    one = results.get(Run("1 thread", tool, size), {})
     if row.figure == "blocks":
         return run["blocks"] / one["blocks"]
     if "log_bytes" not in run:
@@ -187,9 +218,14 @@ def figure_of(row: Row, tool: str, results: Results) -> float | None:
 
 def guest_cells(guest: Guest, rows: list[Row],
                 arguments: argparse.Namespace) -> dict[Row, list[float | None]]:
-    runs = list(dict.fromkeys(run for row in rows for run in runs_of(row, arguments.alone)))
-    results = measure_in(guest, runs * (1 if guest.counts_instructions else 2), arguments.verbose)
-    return {row: [figure_of(row, tool, results) for tool in COLUMNS] for row in rows}
+    tools = ["softpt"] if arguments.alone else COLUMNS
+    here = [tool for tool in tools if tool in PEERS and not arguments.emulate_peers]
+    runs = runs_of(rows, [tool for tool in tools if tool not in here])
+    inside = collect(run_in(guest, runs * (1 if guest.counts_instructions else 2)),
+                     f"{guest.cpus} CPUs", arguments.verbose)
+    outside = collect(run_here(runs_of(rows, here)), "real CPU", arguments.verbose)
+    return {row: [figure_of(row, tool, outside if tool in here else inside) for tool in COLUMNS]
+            for row in rows}
 
 
 def real_cells(rows: list[Row], arguments: argparse.Namespace) -> dict[Row, list[float | None]]:
@@ -205,17 +241,19 @@ def real_cells(rows: list[Row], arguments: argparse.Namespace) -> dict[Row, list
     return {row: [means[row.scenario], None, *map(means.get, PEERS)] for row in rows}
 
 
-def print_table(cells: dict[Row, list[float | None]]) -> None:
+def print_table(cells: dict[Row, list[float | None]], emulate_peers: bool) -> None:
     def line(name: str, title: str, texts: list[str]) -> None:
         print(f"{name:<10}{title:<43}" + "".join(f"{text:>9}" for text in texts))
 
     print("\nTimes are multiples of untraced: in instructions, unless the row says otherwise.")
+    if not emulate_peers:
+        print("The peers' are in CPU time, on the real CPU.")
     line("", "", [COLUMNS[0], "target", "met", *COLUMNS[1:]])
     for row, (ours, *others) in cells.items():
         verdict = "unknown" if ours is None else "yes" if ours <= row.target else "NO"
         line(row.name, row.title,
              [report.number(ours), f"{row.target:g}", verdict, *map(report.number, others)])
-    print(f"This took {sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]):.0f} CPU seconds.")
+    print(f"This took {cpu_seconds():.0f} CPU seconds.")
 
 
 def main() -> None:
@@ -225,7 +263,7 @@ def main() -> None:
     for guest in dict.fromkeys(row.guest for row in chosen):
         rows = [row for row in chosen if row.guest == guest]
         cells |= guest_cells(guest, rows, arguments) if guest else real_cells(rows, arguments)
-    print_table(cells)
+    print_table(cells, arguments.emulate_peers)
 
 
 if __name__ == "__main__":
