@@ -62,7 +62,7 @@ help_is_there()
 	exits 0 softpt --version
 	expect_match '^softpt [0-9]+[.][0-9]' out
 	exits 0 softpt --help
-	for command in doctor record report diff perf; do
+	for command in doctor record profile report diff perf; do
 		exits 0 softpt "$command" --help
 		expect_match "^Usage: softpt $command" out
 	done

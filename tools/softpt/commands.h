@@ -5,6 +5,7 @@
 
 int doctor_main(int argc, char **argv);
 int record_main(int argc, char **argv);
+int profile_main(int argc, char **argv);
 int report_main(int argc, char **argv);
 int diff_main(int argc, char **argv);
 int perf_main(int argc, char **argv);

@@ -14,6 +14,7 @@ static const struct {
 } commands[] = {
 	{ "doctor", doctor_main, "check that this machine is ready to trace" },
 	{ "record", record_main, "trace a command or running processes into perf.data" },
+	{ "profile", profile_main, "profile a run of any length, and store no trace" },
 	{ "report", report_main, "show a recording as a call tree, a profile, a timeline or coverage" },
 	{ "diff", diff_main, "show what changed between two recordings" },
 	{ "perf", perf_main, "run stock perf so that it records PT on a CPU of any vendor" },
@@ -52,7 +53,7 @@ int main(int argc, char **argv)
 
 	optind = 1;
 	if (!*words)
-		die_usage("name a command: doctor, record, report, diff, perf or rr");
+		die_usage("name a command: doctor, record, profile, report, diff, perf or rr");
 
 	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
 		if (!strcmp(*words, commands[i].name)) {

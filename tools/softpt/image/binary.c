@@ -3,6 +3,7 @@
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include "elf/symbols.h"
@@ -159,8 +160,10 @@ bool binary_locate(struct binary *binary)
 	binary->path = saved_path(saved, binary->generated ? SAVED_CODE : SAVED_FILE, name,
 				  &binary->build_id);
 	binary->debug_path = saved_path(saved, SAVED_SYMBOLS, name, &binary->build_id);
-	if (binary->path)
+	if (binary->path || (binary->held_path && try_path(binary, binary->held_path)))
 		return true;
+	if (binary->problem)
+		return false;
 
 	if (binary->generated)
 		binary->problem = format("held generated code that this file lacks; report on that one");
@@ -186,6 +189,15 @@ struct contents binary_contents(struct binary *binary)
 		binary->contents = file_contents(binary->path);
 	binary->loaded = true;
 	return binary->contents;
+}
+
+/* Its file has grown. */
+void binary_unload(struct binary *binary)
+{
+	if (binary->contents.size)
+		munmap((void *)binary->contents.bytes, binary->contents.size);
+	binary->contents = (struct contents){};
+	binary->loaded = false;
 }
 
 /* Text that is the same for two binaries if their code is, wherever they were. */

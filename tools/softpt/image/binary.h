@@ -34,6 +34,8 @@ struct binary {
 	bool generated;		/* the recording's own copy of code that is in no stable file */
 	bool writable;		/* some mapping of it was that, or shared */
 
+	char *held_path;	/* of a descriptor that a live recorder has for it, or NULL */
+
 	/* After binary_locate(), one of these is set. */
 	char *path;
 	char *problem;
@@ -55,6 +57,7 @@ struct build_id binary_expected(const struct image *image, const char *name);
 struct binary *binary_mapped(struct image *image, const struct mmap2_record *mapping);
 const char *binary_build(struct binary *binary);
 struct contents binary_contents(struct binary *binary);
+void binary_unload(struct binary *binary);
 bool binary_locate(struct binary *binary);
 struct part *binary_part(struct binary *binary, u64 offset);
 s64 binary_landing_pad(struct binary *binary, u64 call_offset);

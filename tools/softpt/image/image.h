@@ -21,6 +21,8 @@ struct image {
 	struct ranges filters;
 	DECLARE_VECTOR(const char *, source_roots);	/* for locate_source() */
 	struct timespec recorded;	/* a newer file with no build ID counts as changed */
+	bool live;			/* the program is still running */
+	u64 round;			/* if so, lists of names may have grown when this does */
 };
 
 #endif

@@ -16,6 +16,8 @@
 #define JIT_CODE_LOAD	0
 #define JIT_CODE_MOVE	1
 #define MAX_NAME	1024
+/* The traced program chooses the size of its lists, and a sparse file costs it nothing. */
+#define MAX_READ	(256 * MIB)
 /* This much of the code tells apart the functions that had one address in turn. */
 #define TELLING_BYTES	64
 
@@ -51,22 +53,64 @@ struct jit_symbol {
 	size_t order;		/* in which they were written */
 };
 
+/* A perf map or a jitdump.  Live, it is read again as it grows. */
+struct list {
+	char *path;		/* NULL if there is none */
+	int fd;			/* live, once the recorder has found it; otherwise -1 */
+	u64 parsed;		/* bytes */
+};
+
 struct jit_names {
 	struct image *image;
-	int pid;
 	struct jit_names *parent;	/* names the code from before a fork */
-	struct binary *dump;
-	bool has_map, sorted;
+	int users;
+	struct list map, dump;
+	bool read, sorted;
+	u64 round;			/* of the image, when the lists were last read */
 	DECLARE_VECTOR(struct jit_symbol, symbols);
+	DECLARE_VECTOR(void *, buffers);	/* that symbols point into */
 };
+
+/* @names may be NULL, here and in the next. */
+struct jit_names *jit_names_get(struct jit_names *names)
+{
+	if (names)
+		names->users++;
+	return names;
+}
+
+static void close_list(struct list *list)
+{
+	free(list->path);
+	if (list->fd >= 0)
+		close(list->fd);
+}
+
+void jit_names_put(struct jit_names *names)
+{
+	if (!names || --names->users)
+		return;
+	jit_names_put(names->parent);
+	close_list(&names->map);
+	close_list(&names->dump);
+	vector_each(buffer, &names->buffers)
+		free(*buffer);
+	free(names->buffers.at);
+	free(names->symbols.at);
+	free(names);
+}
 
 struct jit_names *jit_names_new(struct image *image, int pid, struct jit_names *parent)
 {
 	struct jit_names *names = zalloc(sizeof(*names));
 
-	names->image = image;
-	names->pid = pid;
-	names->parent = parent;
+	*names = (struct jit_names){
+		.image = image,
+		.parent = jit_names_get(parent),
+		.users = 1,
+		.map = { .path = format(PERF_MAP, pid), .fd = -1 },
+		.dump.fd = -1,
+	};
 	return names;
 }
 
@@ -103,12 +147,38 @@ static struct contents open_list(struct jit_names *names, const char *path)
 	return list;
 }
 
+/* What @list has that has not been parsed. */
+static struct contents read_list(struct jit_names *names, struct list *list)
+{
+	struct stat status;
+	ssize_t size;
+	u8 *bytes;
+
+	if (!list->path)
+		return (struct contents){};
+	if (!names->image->live)
+		return open_list(names, list->path);
+	if (list->fd < 0)
+		list->fd = saved_take_growing(&names->image->saved, list->path);
+	if (fstat(list->fd, &status) || (u64)status.st_size <= list->parsed)
+		return (struct contents){};
+	size = min_u64(status.st_size - list->parsed, MAX_READ);
+	bytes = zalloc(size);
+	*vector_push(&names->buffers) = bytes;
+	size = pread(list->fd, bytes, size, list->parsed);
+	return (struct contents){ bytes, size < 0 ? 0 : size };
+}
+
 static void read_map(struct jit_names *names)
 {
-	char *path = format(PERF_MAP, names->pid);
-	struct contents file = open_list(names, path);
+	struct contents file = read_list(names, &names->map);
 
-	free(path);
+	/* The last line may be half written. */
+	while (names->image->live && file.size && file.bytes[file.size - 1] != '\n')
+		file.size--;
+	if (!file.size && file.bytes && names->image->live)
+		free(names->buffers.at[--names->buffers.len]);
+	names->map.parsed += file.size;
 	for (u64 at = 0, len; at < file.size; at += len + 1) {
 		const char *line = (const char *)file.bytes + at;
 		const char *end = memchr(line, '\n', file.size - at);
@@ -124,7 +194,6 @@ static void read_map(struct jit_names *names)
 		symbol.name_len = strnlen(symbol.name, len - used);
 		add(names, symbol);
 	}
-	names->has_map = true;
 }
 
 static void read_load(struct jit_names *names, const u8 *bytes, u64 size)
@@ -167,31 +236,48 @@ bool is_jitdump(const struct binary *binary)
 	return !fnmatch(JITDUMP_PATTERN, binary->name, 0);
 }
 
-/* A runtime maps its jitdump just so that the file's name gets into the recording. */
-void jit_names_use_dump(struct jit_names *names, struct binary *dump)
+/* Returns how many bytes made whole records. */
+static u64 parse_dump(struct jit_names *names, struct contents file, bool has_header)
 {
-	struct jitdump_header header;
+	struct jitdump_header header = {};
 	struct jitdump_prefix prefix;
-	struct contents file;
+	u64 at;
 
-	if (names->dump == dump)
-		return;
-	names->dump = dump;
-	file = open_list(names, dump->name);
-	if (file.size < sizeof(header))
-		return;
-	memcpy(&header, file.bytes, sizeof(header));
-	if (header.magic != JITDUMP_MAGIC)
-		return;
-	for (u64 at = header.size; at + sizeof(prefix) <= file.size; at += prefix.size) {
+	if (has_header && file.size >= sizeof(header))
+		memcpy(&header, file.bytes, sizeof(header));
+	if (has_header && header.magic != JITDUMP_MAGIC)
+		return 0;
+	for (at = header.size; at + sizeof(prefix) <= file.size; at += prefix.size) {
 		memcpy(&prefix, file.bytes + at, sizeof(prefix));
 		if (prefix.size < sizeof(prefix) || prefix.size > file.size - at)
-			return;
+			break;
 		if (prefix.id == JIT_CODE_LOAD && prefix.size >= sizeof(struct jitdump_load))
 			read_load(names, file.bytes + at, prefix.size);
 		else if (prefix.id == JIT_CODE_MOVE && prefix.size >= sizeof(struct jitdump_move))
 			read_move(names, file.bytes + at);
 	}
+	return at;
+}
+
+static void read_dump(struct jit_names *names)
+{
+	struct list *dump = &names->dump;
+	struct contents file = read_list(names, dump);
+	u64 used = parse_dump(names, file, !dump->parsed);
+
+	dump->parsed += used;
+	if (!used && file.bytes && names->image->live)
+		free(names->buffers.at[--names->buffers.len]);
+}
+
+/* A runtime maps its jitdump just so that the file's name gets into the recording. */
+void jit_names_use_dump(struct jit_names *names, struct binary *dump)
+{
+	if (names->dump.path && !strcmp(names->dump.path, dump->name))
+		return;
+	close_list(&names->dump);
+	names->dump = (struct list){ .path = must(strdup(dump->name)), .fd = -1 };
+	read_dump(names);
 }
 
 static int compare_symbols(const void *a, const void *b)
@@ -204,8 +290,13 @@ static void prepare(struct jit_names *names)
 {
 	u64 end = 0;
 
-	if (!names->has_map)
+	/* A runtime names its code before it runs it, so once in each round is enough. */
+	if (names->image->live && names->round != names->image->round)
+		read_dump(names);
+	if (!names->read || names->round != names->image->round)
 		read_map(names);
+	names->read = true;
+	names->round = names->image->round;
 	if (names->sorted)
 		return;
 	vector_sort(&names->symbols, compare_symbols);

@@ -7,6 +7,8 @@
 #include "space.h"
 
 struct jit_names *jit_names_new(struct image *image, int pid, struct jit_names *parent);
+struct jit_names *jit_names_get(struct jit_names *names);
+void jit_names_put(struct jit_names *names);
 bool is_jitdump(const struct binary *binary);
 void jit_names_use_dump(struct jit_names *names, struct binary *dump);
 bool jit_names_find(struct jit_names *names, struct place *place, struct contents code, u64 *reach);

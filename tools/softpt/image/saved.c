@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "saved.h"
-#include "util/alloc.h"
 #include "util/message.h"
 
 struct saved {
@@ -16,6 +15,11 @@ struct saved {
 	u64 size, found;
 	DECLARE_VECTOR(struct section, parts);
 	int fd;		/* of a copy, or 0 */
+};
+
+struct growing {
+	char *name;
+	int fd;
 };
 
 /* Sees each record, which is at @position.  A file with a part missing is never complete. */
@@ -105,4 +109,29 @@ bool saved_contents(struct saved_files *files, const char *name, struct contents
 	*contents = fd_contents(fd);
 	close(fd);
 	return true;
+}
+
+/* A list of names that a running process writes.  Takes @fd over. */
+void saved_add_growing(struct saved_files *files, const char *name, int fd)
+{
+	int old = saved_take_growing(files, name);
+
+	if (old >= 0)
+		close(old);
+	*vector_push(&files->growing) = (struct growing){ must(strdup(name)), fd };
+}
+
+/* Its descriptor, which is then the caller's, or -1. */
+int saved_take_growing(struct saved_files *files, const char *name)
+{
+	vector_each(file, &files->growing) {
+		int fd = file->fd;
+
+		if (strcmp(file->name, name))
+			continue;
+		free(file->name);
+		*file = files->growing.at[--files->growing.len];
+		return fd;
+	}
+	return -1;
 }

@@ -104,12 +104,14 @@ void space_copy(struct space *space, const struct space *from)
 	mappings_copy(&space->saved, &from->saved);
 	mappings_copy(&space->covered, &from->covered);
 	mappings_copy(&space->copied, &from->copied);
-	space->parent_names = from->names ?: from->parent_names;
+	space->parent_names = jit_names_get(from->names ?: from->parent_names);
 }
 
 void space_release(struct space *space)
 {
 	graph_release(&space->graph);
+	jit_names_put(space->names);
+	jit_names_put(space->parent_names);
 	mappings_free(&space->mappings);
 	mappings_free(&space->saved);
 	mappings_free(&space->covered);

@@ -169,6 +169,14 @@ struct text_poke_record {
 	u8 bytes[];
 };
 
+/* What ends each of the kernel's records, given the events' sample_type. */
+struct sample_id {
+	u32 pid, tid;
+	u64 time;
+	u32 cpu, reserved;
+	u64 id;
+};
+
 union record {
 	struct perf_event_header header;
 	struct pt_info_record pt_info;

@@ -25,14 +25,6 @@ enum event_kind {
 	EVENT_KINDS
 };
 
-/* The last bytes of each of the kernel's records, given the events' sample_type. */
-struct sample_id {
-	u32 pid, tid;
-	u64 time;
-	u32 cpu, reserved;
-	u64 id;
-};
-
 struct ring {
 	int cpu;
 	DECLARE_VECTOR(int, fds[EVENT_KINDS]);	/* the first trace event owns the buffers */

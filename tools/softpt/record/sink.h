@@ -46,6 +46,8 @@ struct sink_ops {
 	 * that is deleted or in a container.  @fd is the recorder's, so dup() it to keep it.
 	 */
 	void (*mapped_file)(struct sink *sink, const struct mmap2_record *mapping, int fd);
+	/* Optional.  Likewise, the perf map of process @pid, as soon as it has one. */
+	void (*perf_map)(struct sink *sink, pid_t pid, int fd);
 };
 
 struct sink {

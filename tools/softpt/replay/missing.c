@@ -97,17 +97,17 @@ static void describe_file(struct recording *recording)
 	u64 lost = max_u64(recording->sideband_losses, recording->final_losses);
 
 	if (reader->damage)
-		add(recording, "%s %s; the recording is partial", reader->path, reader->damage);
-	else if ((!reader->header.features[0] && !recording->decoding.snapshots) ||
+		add(recording, "%s %s; the recording is partial", recording->name, reader->damage);
+	else if ((reader->file && !reader->header.features[0] && !recording->decoding.snapshots) ||
 		 reader->header.unused.offset == FILE_UNFINISHED)
 		add(recording, "%s is partial: its recorder has not finished it; it has %s of trace",
-		    reader->path, bytes_text(recording->decoding.size).s);
+		    recording->name, bytes_text(recording->decoding.size).s);
 	/* A recorder that got to write the ending left out only what a trigger or a stop cut. */
 	if (unsaved && recording->end.fate == FATE_UNRECORDED)
 		add(recording, "%s is partial: at least %s of trace at its end was not saved",
-		    reader->path, bytes_text(unsaved).s);
+		    recording->name, bytes_text(unsaved).s);
 	vector_each(cpu, &recording->missed_cpus)
-		add(recording, "%s is partial: CPU %d was not recorded", reader->path, *cpu);
+		add(recording, "%s is partial: CPU %d was not recorded", recording->name, *cpu);
 	if (lost)
 		add(recording,
 		    "%s records of mappings and context switches were lost; threads may be mixed up",
@@ -117,7 +117,7 @@ static void describe_file(struct recording *recording)
 static void describe_omissions(struct recording *recording)
 {
 	size_t count = recording->omissions.len, shown = min_u64(count, MAX_OMISSIONS);
-	const char *path = recording->reader.path;
+	const char *path = recording->name;
 
 	for (size_t i = 0; i < shown; i++)
 		add(recording, "%s is partial: %s", path, recording->omissions.at[i]);

@@ -1,5 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* A recording: one pass finds its trace, and a second replays it in step with its records. */
+/*
+ * A recording, and the state of its replay.  Of a file, one pass finds the trace, and a second
+ * replays it in step with the records.  A live one is fed and replayed a round at a time (live.h).
+ */
 #ifndef SOFTPT_RECORDING_H
 #define SOFTPT_RECORDING_H
 
@@ -15,7 +18,8 @@
 struct recording {
 	struct profile profile;	/* what the replay makes of it */
 	struct image image;
-	struct reader reader;
+	const char *name;	/* for messages */
+	struct reader reader;	/* zero if it is live */
 	DECLARE_VECTOR(struct stream, streams);
 
 	/* How it was made, and what it lacks. */
@@ -35,6 +39,7 @@ struct recording {
 	/* The state of the replay. */
 	struct observers observers;
 	DECLARE_VECTOR(struct queued, queue);	/* records that wait for their turn */
+	u64 enqueued;
 	void *threads;				/* a search tree of those that are alive */
 	struct flow flow;
 	struct progress_line progress;
@@ -42,8 +47,14 @@ struct recording {
 };
 
 /* survey.c */
+struct recording *recording_new(const char *name);
 struct recording *recording_open(const char *path);
 struct stream *recording_stream(struct recording *recording, const struct origin *origin);
+struct stream *recording_add_stream(struct recording *recording, const struct origin *origin);
+void recording_note(struct recording *recording, const union record *record,
+		    const struct origin *origin);
+void recording_configure(struct recording *recording, const struct perf_event_attr *trace,
+			 const struct pt_info_record *info);
 
 /* missing.c */
 void missing_describe(struct recording *recording);
@@ -53,6 +64,10 @@ void recording_observe(struct recording *recording, struct observer *observer);
 void recording_stop(struct recording *recording);
 
 /* replay.c */
+void recording_enqueue(struct recording *recording, const union record *record,
+		       const struct origin *origin);
+void recording_advance(struct recording *recording, u64 until_ns);
+void recording_end(struct recording *recording);
 void recording_replay(struct recording *recording);
 
 #endif

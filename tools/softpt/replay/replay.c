@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The second pass: records in order of time, each after the trace that led up to it. */
+/* The replay: records in order of time, each after the trace that led up to it. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -10,7 +10,7 @@
 
 struct queued {
 	struct origin origin;
-	u64 position;
+	u64 serial;
 	union record *record;
 };
 
@@ -137,7 +137,7 @@ static int compare_queued(const void *left, const void *right)
 {
 	const struct queued *a = left, *b = right;
 
-	return compare_u64(a->origin.time, b->origin.time) ?: compare_u64(a->position, b->position);
+	return compare_u64(a->origin.time, b->origin.time) ?: compare_u64(a->serial, b->serial);
 }
 
 static void apply_queue(struct recording *recording, u64 until_ns)
@@ -159,30 +159,51 @@ static void apply_queue(struct recording *recording, u64 until_ns)
 	recording->queue.len = kept;
 }
 
-void recording_replay(struct recording *recording)
+/* Keeps a copy of @record until its time has come. */
+void recording_enqueue(struct recording *recording, const union record *record,
+		       const struct origin *origin)
 {
-	struct reader *reader = &recording->reader;
-	const union record *record = &reader->record;
-	u64 latest = 0, settled = 0;
+	size_t size = record->header.size;
 
-	reader_rewind(reader);
-	while (!recording->observers.stopped && reader_next(reader)) {
-		size_t size = record->header.size + 1;
+	/* The NUL behind it ends any string in it. */
+	if (matters(recording, record))
+		*vector_push(&recording->queue) = (struct queued){
+			*origin, recording->enqueued++, memcpy(zalloc(size + 1), record, size) };
+}
 
-		/* A round empties each CPU's ring, so what the last but one held is complete. */
-		if (record->header.type == RECORD_FINISHED_ROUND) {
-			apply_queue(recording, settled);
-			settled = latest;
-		} else if (matters(recording, record)) {
-			*vector_push(&recording->queue) = (struct queued){
-				reader->origin, reader->next, memcpy(zalloc(size), record, size) };
-			latest = max_u64(latest, reader->origin.time);
-		}
-	}
-	apply_queue(recording, END_OF_TIME);
-	decode_until(recording, END_OF_TIME);
+/* All records and all trace up to @until_ns must be there. */
+void recording_advance(struct recording *recording, u64 until_ns)
+{
+	apply_queue(recording, until_ns);
+	decode_until(recording, until_ns);
+}
+
+/* Replays all that is left, and finishes the profile. */
+void recording_end(struct recording *recording)
+{
+	recording_advance(recording, END_OF_TIME);
 	progress_hide(&recording->progress);
 	threads_exit(recording);
 	missing_describe(recording);
 	profile_finish(&recording->profile, INSTRUCTIONS);
+}
+
+/* Replays a file. */
+void recording_replay(struct recording *recording)
+{
+	struct reader *reader = &recording->reader;
+	u64 latest = 0, settled = 0;
+
+	reader_rewind(reader);
+	while (!recording->observers.stopped && reader_next(reader)) {
+		/* A round empties each CPU's ring, so what the last but one held is complete. */
+		if (reader->record.header.type == RECORD_FINISHED_ROUND) {
+			apply_queue(recording, settled);
+			settled = latest;
+		} else if (matters(recording, &reader->record)) {
+			recording_enqueue(recording, &reader->record, &reader->origin);
+			latest = max_u64(latest, reader->origin.time);
+		}
+	}
+	recording_end(recording);
 }

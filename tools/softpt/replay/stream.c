@@ -194,10 +194,12 @@ static void next_stretch(struct turn *turn)
 	decoder->pos = decoder->end;
 	close_gap(turn);
 	decoder_start(decoder, &turn->decoding->rates);
-	stream->finished = !window_next_stretch(window, &decoder->pos, &decoder->end);
+	stream->finished = window_is_empty(window);
+	if (!stream->finished)
+		window_next_stretch(window, &decoder->pos, &decoder->end);
 	if (!first && !stream->finished && !turn->decoding->snapshots)
 		open_gap(turn, GAP_LOST, NULL, stream->ns);
-	else if (cut || (!stream->finished && (!first || window->pieces.at[0].offset)))
+	else if (cut || (!stream->finished && (!first || window->start)))
 		lose_track(turn);
 }
 
@@ -207,7 +209,9 @@ static void feed(struct turn *turn)
 	struct decoding *decoding = turn->decoding;
 	u64 done = stream->window.done;
 
-	if (!window_read(&stream->window, &stream->decoder.pos, &stream->decoder.end))
+	if (decoding->live && window_is_empty(&stream->window))
+		stream->finished = true;
+	else if (!window_read(&stream->window, &stream->decoder.pos, &stream->decoder.end))
 		next_stretch(turn);
 	else if (!done && !decoding->snapshots && !decoder_is_at_psb(&stream->decoder))
 		open_gap(turn, GAP_CORRUPT, NULL, 0);
@@ -247,7 +251,9 @@ void stream_run(struct stream *stream, struct recording *recording, u64 until_ns
 
 	if (stream->enabled)
 		turn.thread = thread_get(recording, stream->running_pid, stream->running_tid);
-	if (!stream->window.buffer)
+	if (!stream->window.buffer && window_is_empty(&stream->window))
+		stream->finished = true;
+	else if (!stream->window.buffer)
 		next_stretch(&turn);
 	while (!stream->finished && stream->ns <= until_ns && !recording->observers.stopped) {
 		enum event event = stream->event;

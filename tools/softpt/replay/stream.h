@@ -14,6 +14,7 @@ struct decoding {
 	struct tsc_conversion conv;
 	u64 reference_tsc;	/* any TSC value from around then */
 	bool timed;
+	bool live;		/* more trace may come */
 	bool snapshots;		/* trace is missing between stretches by design */
 
 	u64 size, done;		/* bytes of trace */
@@ -26,7 +27,7 @@ struct stream {
 	int pid, tid;		/* what is running, as far as the records have been read */
 	struct window window;
 	u64 ns;			/* the time of what comes next */
-	bool finished;
+	bool finished;		/* all of its trace is decoded, as far as that has come */
 	bool in_hole;		/* what runs now is not in the trace */
 
 	struct decoder decoder;

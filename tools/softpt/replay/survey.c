@@ -32,45 +32,63 @@ struct stream *recording_stream(struct recording *recording, const struct origin
 	return NULL;
 }
 
+/* As recording_stream(), but it adds one that is missing. */
+struct stream *recording_add_stream(struct recording *recording, const struct origin *origin)
+{
+	struct stream *stream = recording_stream(recording, origin);
+
+	if (stream)
+		return stream;
+	if (recording->streams.len == MAX_STREAMS)
+		die("%s is corrupt: it has too many trace buffers", recording->name);
+	stream = vector_push(&recording->streams);
+	*stream = (struct stream){ .cpu = origin->cpu, .pid = origin->tid, .tid = origin->tid };
+	return stream;
+}
+
 static void add_trace(struct recording *recording, struct origin origin, u64 offset)
 {
 	const struct section *trace = &recording->reader.trace;
-	struct stream *stream = recording_stream(recording, &origin);
+	struct window *window = &recording_add_stream(recording, &origin)->window;
 
-	if (!stream) {
-		if (recording->streams.len == MAX_STREAMS)
-			die("%s is corrupt: it has too many trace buffers", recording->reader.path);
-		stream = vector_push(&recording->streams);
-		*stream = (struct stream){
-			.cpu = origin.cpu,
-			.pid = origin.tid,
-			.tid = origin.tid,
-			.window.fd = fileno(recording->reader.file),
-		};
-	}
-	window_add(&stream->window, (struct piece){ offset, trace->size, trace->offset },
+	window->fd = fileno(recording->reader.file);
+	window_add(window, (struct piece){ offset, trace->size, trace->offset, NULL },
 		   recording->decoding.snapshots);
 }
 
-/* "softpt record" writes one that has lost nothing for a CPU that it could not record. */
-static void add_lost(struct recording *recording)
+/* Notes what a record says of the recording as a whole. */
+void recording_note(struct recording *recording, const union record *record,
+		    const struct origin *origin)
 {
-	u64 lost = recording->reader.record.lost.count;
-
-	recording->sideband_losses += min_u64(lost, ~0U);
-	if (!lost)
-		*vector_push(&recording->missed_cpus) = recording->reader.origin.cpu;
-}
-
-static void add_update(struct recording *recording)
-{
-	const union record *record = &recording->reader.record;
-	const char *omitted = omission_text(record);
-
-	if (omitted)
-		*vector_push(&recording->omissions) = must(strdup(omitted));
-	ending_read(record, &recording->end);
-	saved_note(&recording->image.saved, record, recording->reader.next - record->header.size);
+	switch (record->header.type) {
+	case ENDING_RECORD_TYPE:
+		if (omission_text(record))
+			*vector_push(&recording->omissions) = must(strdup(omission_text(record)));
+		ending_read(record, &recording->end);
+		break;
+	case PERF_RECORD_AUX:
+		crashes_note(&recording->crashes, &record->aux, origin->pid, origin->tid, origin->time);
+		if (!(record->aux.flags & PERF_AUX_FLAG_OVERWRITE))
+			recording->announced += record->aux.size;
+		recording->gaps += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
+		recording->losses += !!(record->aux.flags & PERF_AUX_FLAG_TRUNCATED);
+		break;
+	case PERF_RECORD_MMAP2:
+		if (!(record->header.misc & PERF_RECORD_MISC_MMAP_DATA) &&
+		    (int)record->mmap2.pid >= 0)
+			binary_mapped(&recording->image, &record->mmap2);
+		break;
+	case PERF_RECORD_LOST:
+		recording->sideband_losses += min_u64(record->lost.count, ~0U);
+		/* The recorder writes a loss of nothing for a CPU that it could not record. */
+		if (!record->lost.count)
+			*vector_push(&recording->missed_cpus) = origin->cpu;
+		break;
+	case PERF_RECORD_LOST_SAMPLES:
+		if (!(record->header.misc & LOST_SAMPLES_BY_FILTER))
+			recording->final_losses += min_u64(record->lost_samples.count, ~0U);
+		break;
+	}
 }
 
 static void add_info(struct recording *recording, struct pt_info_record *info)
@@ -89,6 +107,7 @@ static void survey_record(struct recording *recording, struct survey *survey)
 	const union record *record = &reader->record;
 	struct decoding *decoding = &recording->decoding;
 
+	recording_note(recording, record, &reader->origin);
 	switch (record->header.type) {
 	case RECORD_AUXTRACE_INFO:
 		add_info(recording, &survey->info);
@@ -105,33 +124,16 @@ static void survey_record(struct recording *recording, struct survey *survey)
 		decoding->snapshots = true;
 		add_trace(recording, reader->origin, reader->trace.offset);
 		break;
-	case ENDING_RECORD_TYPE:
-		add_update(recording);
+	case SAVED_RECORD_TYPE:
+		saved_note(&recording->image.saved, record, reader->next - record->header.size);
 		break;
 	case RECORD_COMPRESSED:
 	case RECORD_COMPRESSED2:
 		die("%s is compressed; record without -z", reader->path);
 	case PERF_RECORD_AUX:
-		crashes_note(&recording->crashes, &record->aux, reader->origin.pid,
-			     reader->origin.tid, reader->origin.time);
-		if (!(record->aux.flags & PERF_AUX_FLAG_OVERWRITE))
-			recording->announced += record->aux.size;
-		recording->gaps += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);
 		if (record->aux.flags & PERF_AUX_FLAG_TRUNCATED)
 			*vector_push(&survey->losses) = (struct loss){
 				reader->origin, record->aux.offset + record->aux.size };
-		break;
-	case PERF_RECORD_MMAP2:
-		if (!(record->header.misc & PERF_RECORD_MISC_MMAP_DATA) &&
-		    (int)record->mmap2.pid >= 0)
-			binary_mapped(&recording->image, &record->mmap2);
-		break;
-	case PERF_RECORD_LOST:
-		add_lost(recording);
-		break;
-	case PERF_RECORD_LOST_SAMPLES:
-		if (!(record->header.misc & LOST_SAMPLES_BY_FILTER))
-			recording->final_losses += min_u64(record->lost_samples.count, ~0U);
 		break;
 	case PERF_RECORD_FORK:
 		survey->many_threads |= reader->origin.time != 0;
@@ -167,9 +169,10 @@ static bool has_skd007(struct reader *reader)
 	       errata.skd007;
 }
 
-static void configure(struct recording *recording, const struct pt_info_record *info)
+/* @trace is the event that made the trace. */
+void recording_configure(struct recording *recording, const struct perf_event_attr *trace,
+			 const struct pt_info_record *info)
 {
-	const struct perf_event_attr *trace = trace_attr(&recording->reader, info);
 	u64 config = trace->config, periods = info->mtc_period_bits;
 	struct decoding *decoding = &recording->decoding;
 	struct trace_rates *rates = &decoding->rates;
@@ -181,11 +184,8 @@ static void configure(struct recording *recording, const struct pt_info_record *
 		.ctc_ticks = info->tsc_ctc_d,
 		.mtc_period = periods ? (config & periods) >> __builtin_ctzll(periods) & 0xf : 0,
 		.nonturbo_ratio = info->nonturbo_ratio,
-		.skd007 = has_skd007(&recording->reader),
 	};
 	ranges_parse(&recording->image.filters, recording->filter);
-	vector_each(stream, &recording->streams)
-		decoding->size += stream->window.size;
 
 	decoding->timed = (config & info->tsc_bit) && (has_conv || rates->nonturbo_ratio);
 	recording->profile.timed = decoding->timed;
@@ -196,8 +196,6 @@ static void configure(struct recording *recording, const struct pt_info_record *
 			.shift = 30, .mult = (10ULL << 30) / rates->nonturbo_ratio };
 
 	recording->ordered = decoding->timed && has_conv;
-	vector_each(attr, &recording->reader.attrs)
-		recording->ordered &= !!(attr->sample_type & PERF_SAMPLE_TIME);
 }
 
 /* Without times, the trace of a CPU can be given to a thread only if there was just one. */
@@ -219,20 +217,31 @@ static void expect_binary(void *image, const char *name, const struct build_id *
 	binary_expect(image, name, id);
 }
 
-struct recording *recording_open(const char *path)
+/* An empty one.  It is never freed. */
+struct recording *recording_new(const char *name)
 {
 	struct recording *recording = zalloc(sizeof(*recording));
-	struct image *image = &recording->image;
-	struct reader *reader = &recording->reader;
-	struct survey survey = {};
 
+	recording->name = name;
 	recording->filter = "";
+	recording->image.functions = &recording->profile.functions;
 	profile_init(&recording->profile);
 	/* However many paths a runtime has, --my-code is to find the user's functions. */
 	recording->profile.tree.is_dispensable = function_is_library;
 	flow_init(&recording->flow);
+	return recording;
+}
+
+/* A file that is no recording ends the command. */
+struct recording *recording_open(const char *path)
+{
+	struct recording *recording = recording_new(path);
+	struct image *image = &recording->image;
+	struct reader *reader = &recording->reader;
+	struct survey survey = {};
+
 	reader_open(reader, path);
-	image->functions = &recording->profile.functions;
+	recording->name = reader->path;
 	image->saved.fd = fileno(reader->file);
 	kernel_expect(image, reader->path);
 	image->recorded = reader->status.st_mtim;
@@ -240,7 +249,12 @@ struct recording *recording_open(const char *path)
 	while (reader_next(reader))
 		survey_record(recording, &survey);
 
-	configure(recording, &survey.info);
+	recording_configure(recording, trace_attr(reader, &survey.info), &survey.info);
+	recording->decoding.rates.skd007 = has_skd007(reader);
+	vector_each(stream, &recording->streams)
+		recording->decoding.size += stream->window.size;
+	vector_each(attr, &reader->attrs)
+		recording->ordered &= !!(attr->sample_type & PERF_SAMPLE_TIME);
 	if (!recording->ordered)
 		assign_only_thread(recording, &survey);
 	vector_each(loss, &survey.losses) {
@@ -249,7 +263,6 @@ struct recording *recording_open(const char *path)
 		if (stream)
 			*vector_push(&stream->window.losses) = loss->offset;
 	}
-	recording->losses = survey.losses.len;
 	free(survey.losses.at);
 	return recording;
 }

@@ -22,7 +22,7 @@ static u8 *read_piece(const struct window *window, const struct piece *piece)
 {
 	u8 *bytes = zalloc(piece->size);
 
-	read_trace(window, bytes, piece->size, piece->file_offset);
+	read_trace(window, bytes, piece->size, piece->position);
 	return bytes;
 }
 
@@ -58,7 +58,7 @@ static void drop_overlap(const struct window *window, struct piece *last, struct
 		padding = min_u64(padding, last->size);
 		last->size -= padding;
 		*piece = (struct piece){ last->offset + last->size, piece->size - known,
-					 piece->file_offset + known };
+					 piece->position + known, NULL };
 	}
 	free(old);
 	free(bytes);
@@ -71,7 +71,7 @@ void window_add(struct window *window, struct piece piece, bool snapshot)
 
 	if (!piece.size)
 		return;
-	if (last) {
+	if (last && !piece.bytes) {
 		window->size -= last->size;
 		/* Padding must not end up inside a packet that straddles two pieces. */
 		if (piece.offset > last->offset &&
@@ -88,57 +88,63 @@ void window_add(struct window *window, struct piece piece, bool snapshot)
 		*vector_push(&window->pieces) = piece;
 }
 
-static u64 stretch_size(struct window *window)
+/* Begins a stretch with the next piece, which must exist. */
+void window_next_stretch(struct window *window, const u8 **pos, const u8 **end)
 {
-	const struct piece *piece = &window->pieces.at[window->next_piece];
-	u64 first = piece->offset, size = 0, limit = ~0ULL;
-
-	while (window->next_loss < window->losses.len &&
-	       window->losses.at[window->next_loss] <= first)
-		window->next_loss++;
-	if (window->next_loss < window->losses.len)
-		limit = window->losses.at[window->next_loss] - first;
-	for (; piece < window->pieces.at + window->pieces.len && size < limit; piece++) {
-		if (piece->offset != first + size)
-			break;
-		size += piece->size;
-	}
-	return min_u64(size, limit);
-}
-
-bool window_next_stretch(struct window *window, const u8 **pos, const u8 **end)
-{
-	if (window->next_piece == window->pieces.len) {
-		free(window->buffer);
-		window->buffer = NULL;
-		return false;
-	}
 	if (!window->buffer)
-		window->buffer = zalloc(min_u64(window->size, BUFFER_SIZE) + DECODER_SLACK);
-	window->left = stretch_size(window);
+		window->buffer = zalloc(BUFFER_SIZE + DECODER_SLACK);
+	window->start = window->pieces.at[window->next_piece].offset;
+	window->offset = window->start;
 	*pos = window->buffer;
 	*end = window->buffer;
-	return true;
 }
 
-/* Adds to what is left from @pos to @end, unless the stretch is over.  This uses up the pieces. */
+/* How much of the stretch can be left at most. */
+static u64 bytes_before_loss(struct window *window)
+{
+	while (window->next_loss < window->losses.len &&
+	       window->losses.at[window->next_loss] <= window->start)
+		window->next_loss++;
+	if (window->next_loss == window->losses.len)
+		return ~0ULL;
+	return window->losses.at[window->next_loss] - window->offset;
+}
+
+static void drop_piece(struct window *window)
+{
+	free(window->pieces.at[window->next_piece++].bytes);
+	/* Live, pieces are added for as long as the program runs. */
+	if (window->next_piece > window->pieces.len / 2) {
+		vector_drop(&window->pieces, window->next_piece);
+		window->next_piece = 0;
+	}
+}
+
+/* Adds to what is left from @pos to @end.  Returns false if no piece continues the stretch. */
 bool window_read(struct window *window, const u8 **pos, const u8 **end)
 {
-	struct piece *piece = &window->pieces.at[window->next_piece];
 	u64 kept = *end - *pos, size;
+	struct piece *piece;
 
-	if (!window->left)
+	if (window_is_empty(window) || !window->buffer)
 		return false;
-	size = min_u64(min_u64(piece->size, window->left), BUFFER_SIZE - kept);
+	piece = &window->pieces.at[window->next_piece];
+	size = min_u64(min_u64(piece->size, bytes_before_loss(window)), BUFFER_SIZE - kept);
+	if (!size || piece->offset != window->offset)
+		return false;
 	memmove(window->buffer, *pos, kept);
-	read_trace(window, window->buffer + kept, size, piece->file_offset);
+	if (piece->bytes)
+		memcpy(window->buffer + kept, piece->bytes + piece->position, size);
+	else
+		read_trace(window, window->buffer + kept, size, piece->position);
 	*pos = window->buffer;
 	*end = window->buffer + kept + size;
 	window->done += size;
-	window->left -= size;
+	window->offset += size;
 	piece->offset += size;
-	piece->file_offset += size;
+	piece->position += size;
 	piece->size -= size;
-	window->next_piece += !piece->size;
+	if (!piece->size)
+		drop_piece(window);
 	return true;
 }

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * The trace of one AUX buffer lies in pieces in the file.  Those that continue each other make a
- * stretch, of which only the part in front of the decoder is in memory.
+ * The trace of one AUX buffer comes in pieces, in a file or in memory.  Those that continue each
+ * other make a stretch.  The window is the part of it that is in front of the decoder.
  */
 #ifndef SOFTPT_WINDOW_H
 #define SOFTPT_WINDOW_H
@@ -11,7 +11,8 @@
 struct piece {
 	u64 offset;		/* as the kernel counts in the AUX buffer */
 	u64 size;
-	u64 file_offset;
+	u64 position;		/* in @bytes, or else in the file */
+	u8 *bytes;		/* the window frees them */
 };
 
 struct window {
@@ -23,12 +24,17 @@ struct window {
 	u64 size;			/* of all pieces */
 
 	u64 done;			/* bytes read of them */
-	u64 left;			/* bytes to read of the current stretch */
+	u64 start, offset;		/* AUX offsets: of the stretch, and of its next byte */
 	u8 *buffer;
 };
 
 void window_add(struct window *window, struct piece piece, bool snapshot);
-bool window_next_stretch(struct window *window, const u8 **pos, const u8 **end);
+void window_next_stretch(struct window *window, const u8 **pos, const u8 **end);
 bool window_read(struct window *window, const u8 **pos, const u8 **end);
+
+static inline bool window_is_empty(const struct window *window)
+{
+	return window->next_piece == window->pieces.len;
+}
 
 #endif

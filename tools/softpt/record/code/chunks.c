@@ -10,10 +10,10 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "chunks.h"
 #include "id_cache.h"
 #include "record/save.h"
 #include "spaces.h"
-#include "chunks.h"
 #include "util/message.h"
 #include "util/text.h"
 
@@ -152,6 +152,7 @@ static void note_generator(struct chunks *chunks, struct code_space *space)
 	if (!space->generates)
 		perf_maps_note(&chunks->perf_maps, space->pid);
 	space->generates = true;
+	perf_maps_deliver(&chunks->perf_maps, space->pid, chunks->sink);
 }
 
 /* Call this and chunks_map() in order of time. */

@@ -76,12 +76,40 @@ static const char *why_untrusted(const struct perf_map *map, int fd)
 	return NULL;
 }
 
+static int open_map(const struct perf_map *map)
+{
+	char *inner = format(PERF_MAP, map->inner_pid);
+	int fd = target_read(openat(map->tmp, map->tmp < 0 ? inner : basename(inner),
+				    O_PATH | O_NOFOLLOW | O_CLOEXEC));
+
+	free(inner);
+	return fd;
+}
+
+/* Process @pid, which has been noted, has new code.  A live sink needs its names now. */
+void perf_maps_deliver(struct perf_maps *maps, pid_t pid, struct sink *sink)
+{
+	struct perf_map *map = &maps->at[maps->len - 1];
+	int fd;
+
+	if (!sink->ops->perf_map)
+		return;
+	while (map > maps->at && map->pid != pid)
+		map--;
+	fd = map->delivered ? -1 : open_map(map);
+	if (fd < 0)
+		return;
+	map->delivered = !why_untrusted(map, fd);
+	if (map->delivered)
+		sink->ops->perf_map(sink, pid, fd);
+	close(fd);
+}
+
 /* If there is no usable map, save an empty one, so that the report does not look in /tmp. */
 static void save_map(const struct perf_map *map, struct sink *sink)
 {
 	char *name = format(PERF_MAP, map->pid), *inner = format(PERF_MAP, map->inner_pid);
-	int fd = target_read(openat(map->tmp, map->tmp < 0 ? inner : basename(inner),
-				    O_PATH | O_NOFOLLOW | O_CLOEXEC));
+	int fd = open_map(map);
 	const char *problem = fd < 0 ? NULL : why_untrusted(map, fd);
 
 	if (fd >= 0 && !problem && !save_file(sink, SAVED_FILE, name, &(struct build_id){}, fd))

@@ -13,6 +13,7 @@ struct perf_map {
 	int tmp;		/* its /tmp, or -1 if that is ours */
 	uid_t user;
 	time_t started;
+	bool delivered;		/* by perf_maps_deliver() */
 };
 
 struct perf_maps {
@@ -21,6 +22,7 @@ struct perf_maps {
 };
 
 void perf_maps_note(struct perf_maps *maps, pid_t pid);
+void perf_maps_deliver(struct perf_maps *maps, pid_t pid, struct sink *sink);
 void perf_maps_save(const struct perf_maps *maps, struct sink *sink);
 
 #endif
