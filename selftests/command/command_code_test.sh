@@ -69,8 +69,12 @@ no_code_saves_none()
 decodes_whole()
 {
 	command -v "$1" > /dev/null || skip "$1 is not installed"
-	may_step cold 20000
-	may_step instruction 2000
+	may_step cold 100
+	if [[ $1 == node || $1 == java ]]; then
+		# Their compilers run in threads of their own, so timing decides what is rewritten.
+		may_step_racy cold 20000
+		may_step_racy instruction 2000
+	fi
 	may_step unreadable 100
 	record --lossless -- "$PROGS/counting" count "$@" > output
 	report 0 --depth=1

@@ -184,7 +184,7 @@ ENGINE_VARIANTS(moment);
 FIXTURE_SETUP(moment)
 {
 	/* The instructions just before a sample, and each new place where the cache takes over. */
-	may_step("sample", 5000);
+	may_step("sample", 600);
 	may_step("cold", 100);
 }
 

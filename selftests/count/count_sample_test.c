@@ -45,8 +45,8 @@ TEST_F(sample, every_nth_event_is_sampled_where_the_single_stepper_saw_it)
 	struct sampler sampler;
 
 	region_step(&path, work_of_every_kind, 3);
-	/* The periods are too short for much code to run from the cache. */
-	may_step("sample", NR_COUNTED * ARRAY_SIZE(periods) * path.count);
+	/* A step for each sample; most events are a small part of the path. */
+	may_step("sample", NR_COUNTED * ARRAY_SIZE(periods) * path.count / 3);
 	/* A far return and an IRET in each turn. */
 	may_step("instruction", NR_COUNTED * ARRAY_SIZE(periods) * 3 * 2);
 	for (int event = 0; event < NR_COUNTED; event++) {
@@ -282,8 +282,8 @@ TEST_F(sample, each_counter_has_its_own_samples)
 {
 	struct sampler jumps, conditionals;
 
-	/* These periods are too short for any code to run from the cache. */
-	may_step("sample", 4000);
+	/* A step for each sample. */
+	may_step("sample", 600);
 	open_on_self(&jumps, variant->engine, INDIRECT_BRANCHES, 3);
 	open_on_self(&conditionals, variant->engine, CONDITIONAL_BRANCHES, 5);
 	event_enable(jumps.fd);

@@ -41,12 +41,13 @@ may_step_on_purpose()
 		may_step any 2000 ;;
 	rseq/*)
 		# Each thread starts cold, and so does the handler of each injected signal.
-		may_step cold 2000 ;;
+		may_step_racy cold 2000 ;;
 	exec/*)
-		may_step cold 2000 ;;
+		may_step cold 400 ;;
 	mm/*)
 		# These switch keys all the time, and run code that is execute-only.
-		may_step any 2000
+		may_step any 400
+		[[ $1 != mm/protection_keys ]] || may_step any 2000
 		may_step instruction unbounded
 		may_step pkey unbounded ;;
 	esac

@@ -119,8 +119,8 @@ TEST_F(memory, samples_hold_only_user_addresses)
 	struct ring ring;
 	int fd;
 
-	/* The period is too short for any code to run from the cache. */
-	may_step("sample", 6000);
+	/* A step for each sample. */
+	may_step("sample", 1600);
 	attr.exclude_kernel = 0;
 	attr.sample_period = 7;
 	attr.sample_type = PERF_SAMPLE_IP | PERF_SAMPLE_ADDR | PERF_SAMPLE_CALLCHAIN |

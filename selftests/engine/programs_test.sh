@@ -45,7 +45,7 @@ strace_sees_the_same_calls()
 hide_kernel_symbols
 check_engines_if_long run_as_untraced sort ls sqlite3 lua5.4 exceptions \
 	hello hello_static hello32 goroutines
-ENGINE=step check run_as_untraced exceptions hello hello_static
+ENGINE=step check run_as_untraced hello hello_static
 check_engines_if_long run_as_untraced python3
 check_engines strace_sees_the_same_calls
 finish

@@ -12,8 +12,8 @@ need()
 {
 	command -v "$1" > /dev/null || skip "$1 is not installed"
 	# Of many millions of instructions. Threads and handlers start cold, as does changed code.
-	may_step cold 2000
-	may_step instruction 1000
+	may_step_racy cold 2000
+	may_step_racy instruction 1000
 }
 
 # runs_as_untraced OUTPUT COMMAND...

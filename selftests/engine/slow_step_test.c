@@ -131,7 +131,7 @@ TEST_F(slow_step, a_clock_read_ends_although_each_try_meets_a_tick)
 	struct sampler sampler;
 	pthread_t delayer;
 
-	may_step("sample", 4000);
+	may_step_racy("sample", 4000);
 	attr.wakeup_events = 8;
 	sampler_open(&sampler, &attr, 0, -1, 4000);
 	pin_to_cpu(0, 0);

@@ -113,7 +113,7 @@ static void print_bounds(const struct reading *used)
 	}
 }
 
-bool fallbacks_check(bool skipped)
+bool fallbacks_check(void)
 {
 	struct reading end = take_reading(), used = end;
 	bool within;
@@ -124,8 +124,7 @@ bool fallbacks_check(bool skipped)
 			used.fallbacks[i] -= start.fallbacks[i];
 	}
 	within = is_within_bound(&used);
-	if (!skipped)
-		print_bounds(&used);
+	print_bounds(&used);
 
 	memset(allowed, 0, NR_REASONS * sizeof(*allowed));
 	start = end;

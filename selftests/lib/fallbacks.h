@@ -36,6 +36,6 @@ void fallbacks_allow(const char *reason, __u64 count, const char *file, int line
 void fallbacks_start(void);
 
 /* After each case, as root. Prints what was stepped, and returns whether that was allowed. */
-bool fallbacks_check(bool skipped);
+bool fallbacks_check(void);
 
 #endif

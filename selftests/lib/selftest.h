@@ -15,8 +15,7 @@
  */
 #define ksft_set_plan(count) (fallbacks_start(), ksft_set_plan(count))
 #define ksft_test_result_code(code, ...) \
-	ksft_test_result_code(code = fallbacks_check(code == KSFT_SKIP) ? code : KSFT_FAIL, \
-			      __VA_ARGS__)
+	ksft_test_result_code(code = fallbacks_check() ? code : KSFT_FAIL, __VA_ARGS__)
 #include "kselftest_harness.h"
 
 /* Emulated guests are slow, and the debug kernel makes them ten times slower. */

@@ -94,6 +94,9 @@ a_bound_ten_times_too_loose_fails()
 	# Small counts are noise.
 	output_gives '1 passed, 0 failed' 0 "$line bound=500 count=0" 'ok 1 a'
 	output_gives '1 passed, 1 failed' 0 "$line bound=501 count=0" 'ok 1 a'
+	output_gives '2 passed, 0 failed, 1 skipped' 0 "$line bound=900 count=0" 'ok 1 a (step)' \
+		"$line bound=900 count=0" 'ok 2 b # SKIP [any]' 'ok 3 c'
+	output_gives '1 passed, 1 failed' 0 "$line bound=900 count=0" 'ok 1 a (translate)'
 	# A case that has not run may be the one that needs it.
 	ONLY=a run_ends_with '1 passed, 0 failed' one
 	output_gives '2 passed, 0 failed' 0 "$line bound=900 count=0" 'ok 1 a' \

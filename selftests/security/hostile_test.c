@@ -298,7 +298,7 @@ TEST_F(hostile, a_sample_has_no_kernel_address_or_page_size)
 	char *page = shared_memory(PAGE_BYTES);
 	struct data_sample sample;
 
-	may_step("sample", 1000);
+	may_step("sample", 200);
 	*page = 1;
 	for (int event = LOADS; event <= STORES; event++) {
 		sample = sample_string(variant->engine, event, ADDR(page), 1);

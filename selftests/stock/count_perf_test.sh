@@ -68,8 +68,8 @@ perf_stat_takes_generic_names()
 # record EVENT [OPTION...]: on one CPU, because perf keeps a period for each.
 record()
 {
-	# These periods are too short for any code to run from the cache between samples.
-	may_step sample "${COUNTS[instructions]}"
+	# A step for each sample, at a period of 3 or more.
+	may_step sample $((COUNTS[instructions] / 3))
 	taskset -c 0 "${PERF_RECORD[@]}" -e "softcount/$1,$ENGINE/u" "${@:2}" -- "$PROGS/counted"
 }
 

@@ -18,8 +18,9 @@ may_stop()
 {
 	may_step cold $((400 + 20 * $1))
 	may_step sample $((100 + 4 * $1))
-	may_step instruction $((300 + 100 * $1))
-	may_step flags $((200 * $1))
+	# How often the breakpoint hits depends on where a signal has found the program.
+	may_step_racy instruction $((300 + 100 * $1))
+	may_step_racy flags $((200 * $1))
 }
 
 # events REGEX: prints how many the recording has.

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Judges what one test has printed: its TAP results, its skips and its bounds on steps."""
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from plan import WHOLE, Job, script_case_regex
@@ -42,10 +43,25 @@ def selects(name: str, case: str) -> bool:
     return name == case or name in case.split(".")
 
 
+def bounds_in_use(lines: list[str]) -> Iterator[re.Match[str]]:
+    """A case prints its bounds before its result. One that skips shows nothing about them, and
+    nor does one under the step engine, which has no fallbacks.
+    """
+    held = []
+    for line in lines:
+        # 32-bit code is always stepped, so the machine's C library decides that count.
+        if (bound := BOUND.match(line)) and bound[2] != "compat":
+            held.append(bound)
+        elif result := RESULT.match(line):
+            if result[3] is None and not re.search(r"\.step\.|\(step\)$", result[2]):
+                yield from held
+            held = []
+
+
 def judge_bounds(lines: list[str], verdict: Verdict) -> None:
     """A call of may_step can serve many cases, so the one that comes closest to it counts."""
     closest: dict[tuple[str, str], tuple[float, int, int]] = {}
-    for match in filter(None, map(BOUND.match, lines)):
+    for match in bounds_in_use(lines):
         call, bound, count = (match[1], match[2]), int(match[3]), int(match[4])
         seen = (bound / max(count, NOISE), bound, count)
         closest[call] = min(seen, closest.get(call, seen))
