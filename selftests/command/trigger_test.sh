@@ -74,7 +74,7 @@ a_slow_call_in_a_crowd_is_saved_whole()
 {
 	local calls=2000000 tid size
 
-	may_step flags 100000
+	may_step_racy flags 100000
 	exits 0 softpt record --trigger="request@$PROGS/crowd" --slower-than=1.5s -- \
 		sh -c "$PROGS/crowd $calls 1600; true"
 	tid=$(sed -n 's/^softpt: snapshot 1: request took .* in thread //p' err)
