@@ -39,3 +39,7 @@ $(OUTPUT)/progs/counting $(OUTPUT)/progs/generate: PROG_FLAGS += -static
 $(OUTPUT)/command_job_test.sh: | $(OUTPUT)/progs/job_dynamic
 $(OUTPUT)/progs/job_dynamic: progs/job.c
 	$(CC) $(PROG_FLAGS) $< -o $@
+
+$(OUTPUT)/action_test.sh: | $(OUTPUT)/progs/gate.sh
+$(OUTPUT)/progs/gate.sh: ../tools/action/gate.sh
+	cp $< $@
