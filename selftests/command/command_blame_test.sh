@@ -87,6 +87,9 @@ an_inlined_function_can_be_selected()
 	softpt report --inline -o inline.pprof new.data
 	exits 0 softpt diff --fail-over=0% --function=checksum old.data inline.pprof
 	expect_match '^0 instructions \(\+0.00%\), from 2,200 to 2,200$' out
+	may_step flags 300
+	exits 0 softpt record --trigger=checksum ../bench
+	expect_match 'snapshot 1: checksum was called' err
 }
 
 my_code_gets_the_work_of_libraries()

@@ -37,6 +37,9 @@ $(O)/decoder_test $(O)/errata_test: LDLIBS += -lipt
 $(O)/recording_test: | $(SANITIZED)
 $(O)/recording_test.o: UNIT_CFLAGS += -DSOFTPT='"$(SANITIZED)"' \
 	-DFORMAT2='"$(abspath ../command/format2)"'
+$(O)/blame_test $(O)/pprof_test: $(O)/made_profile.o
+$(O)/blame_test $(O)/pprof_test $(O)/thinning_test: $(O)/command.a
+$(O)/blame_test $(O)/pprof_test: LDLIBS += -ldw -lelf -liberty -lz -lzstd -lm
 $(O)/cache_test $(O)/upkeep_test: $(O)/fake_host.o $(O)/random_insn.o $(ENCODER) $(JIT)
 $(O)/execute_test: $(ENCODER) $(JIT) $(addprefix $(O)/,live_host.o more_ops.o reference.o \
 	tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)
@@ -53,6 +56,10 @@ $(TESTS) $(O)/dump_block: $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
 # Not optimised, since building it takes longer than its runs.
 $(SANITIZED):
 	$(MAKE) -C $(COMMAND) O=$(@D) CFLAGS='-g $(SANITIZE)' $@
+
+$(O)/command.a: $(SANITIZED)
+	$(RM) $@
+	$(AR) qcsT $@ $(patsubst $(COMMAND)/%.c,$(<D)/%.o,$(wildcard $(COMMAND)/*/*.c))
 
 define compile
 @mkdir -p $(@D)

@@ -60,6 +60,12 @@ static bool is_kept(const struct shape *shape, struct function *function)
 	       !(shape->my_code && function_is_library(function));
 }
 
+/* It jumps to the program, and to each function that it binds, and neither is its work. */
+static bool is_dynamic_linker(const struct function *function)
+{
+	return function->object && starts(basename(function->object), "ld-");
+}
+
 static void add_cost(struct node *to, const struct node *from)
 {
 	for (int measure = 0; measure < MEASURES; measure++)
@@ -101,8 +107,10 @@ static void copy_node(struct reshaping *reshaping, const struct node *node, stru
 			continue;
 		}
 		/* What it jumps to takes its place, but a library's work there is still its own. */
-		inner.parent = reshaping->shape->jumps && (kept || node->function->inlined) ?
-			       tree_jump(tree, copy) : at.frame;
+		inner.parent = at.frame;
+		if (reshaping->shape->jumps && (kept || node->function->inlined) &&
+		    !is_dynamic_linker(node->function))
+			inner.parent = tree_jump(tree, copy);
 		if (at.selected)
 			add_cost(copy, child);
 		copy_children(reshaping, child, inner);

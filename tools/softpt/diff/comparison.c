@@ -35,8 +35,9 @@ static struct identity identify_script(const struct runtime_name *parsed)
 	char *file = must(strndup(parsed->file, parsed->file_len));
 	char *key = format("%s%.*s %s", parsed->language, parsed->name_len, parsed->name,
 			   source_is_library(file) ? file : basename(file));
-	char *name = format("%s%.*s", parsed->language, parsed->name_len, parsed->name);
-	char *label = printable(parsed->name_len ? name : key);
+	char *name = format("%s%.*s%s", parsed->language, parsed->name_len, parsed->name,
+			    parsed->name_len ? "" : "(anonymous)");
+	char *label = printable(name);
 
 	free(file);
 	free(name);

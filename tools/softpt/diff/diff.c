@@ -125,6 +125,9 @@ static bool is_sound(const struct input *run)
 
 	vector_each(line, &profile->missing)
 		warn(run, "", *line);
+	/* The totals are right all the same, so the gate can go on. */
+	if (!first && (profile->tree.too_deep || profile->tree.too_large))
+		warn(run, "", "the deepest or the last call paths count as part of their callers");
 	if (*profile->failure)
 		warn(run, "the program ", profile->failure);
 	if (verdict.gate && *profile->doubt)
@@ -175,7 +178,7 @@ static void compare(void)
 			.selection = &runs[side].selection, .my_code = my_code, .jumps = true });
 	compare_profiles(&verdict.comparison, profiles);
 	/* The blame is the same with and without --my-code. */
-	verdict.hint = runtime_hint(runs[AFTER].profile, true);
+	verdict.hint = runtime_hint(runs[AFTER].profile, true, 1);
 }
 
 int diff_main(int argc, char **argv)

@@ -258,16 +258,8 @@ void lookup_is_ambiguous(const char *name, const char *one, const char *another)
 	    printable(name), one, another);
 }
 
-/*
- * All the code that @name stands for, which may be none: static functions, overloads, instances
- * of a template, clones and parts.  The caller frees the vector.
- */
-struct symbols lookup_functions(struct elf_file *file, const char *name)
+static struct symbols unambiguous(struct lookup lookup, const char *name)
 {
-	struct lookup lookup = lookup_symbols(file, name);
-
-	if (!lookup.fit)
-		lookup = lookup_in_dwarf(file, name);
 	for (size_t i = 1; lookup.fit == FIT_TAIL && i < lookup.found.len; i++) {
 		char *one = symbol_family(lookup.found.at[0].name);
 		char *another = symbol_family(lookup.found.at[i].name);
@@ -278,6 +270,36 @@ struct symbols lookup_functions(struct elf_file *file, const char *name)
 		free(another);
 	}
 	return lookup.found;
+}
+
+/*
+ * All the code that @name stands for, which may be none: static functions, overloads, instances
+ * of a template, clones and parts.  The caller frees the vector.
+ */
+struct symbols lookup_functions(struct elf_file *file, const char *name)
+{
+	struct lookup lookup = lookup_symbols(file, name);
+
+	return unambiguous(lookup.fit ? lookup : lookup_in_dwarf(file, name), name);
+}
+
+static void try_inlined_entry(struct scope *scope, void *context)
+{
+	struct search *search = context;
+
+	if (scope->outer &&
+	    competes(search, pattern_fit(&search->pattern, scope->symbol), scope->entry))
+		add(search, (struct symbol){ .offset = scope->entry, .name = scope->symbol },
+		    scope->symbol);
+}
+
+/* Where gdb would put breakpoints in the inlined copies of @name.  They have no size. */
+struct symbols lookup_inlined_entries(struct elf_file *file, const char *name)
+{
+	struct search search = begin(file, name);
+
+	source_each_scope(file, try_inlined_entry, &search);
+	return unambiguous(end(&search), name);
 }
 
 /* The end of a last message, after lookup_functions() has found nothing. */

@@ -18,6 +18,7 @@ char *lookup_inlined(struct elf_file *file, const char *name);
 __noreturn void lookup_is_ambiguous(const char *name, const char *one, const char *another);
 
 struct symbols lookup_functions(struct elf_file *file, const char *name);
+struct symbols lookup_inlined_entries(struct elf_file *file, const char *name);
 const char *lookup_advice(struct elf_file *file, const char *name);
 
 #endif

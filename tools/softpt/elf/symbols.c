@@ -63,13 +63,23 @@ bool build_id_read(const char *path, struct build_id *id)
 }
 
 /* The name of a file in a directory that is indexed by build ID. */
-char *build_id_path(const char *dir, const struct build_id *id, const char *suffix)
+/* In hexadecimal.  The caller frees it. */
+char *build_id_text(const struct build_id *id)
 {
-	char hex[2 * BUILD_ID_MAX + 1] = "";
+	char *hex = zalloc(2 * BUILD_ID_MAX + 2);
 
 	for (int i = 0; i < id->size; i++)
 		sprintf(hex + 2 * i, "%02x", id->bytes[i]);
-	return format("%s/.build-id/%.2s/%s%s", dir, hex, hex + 2, suffix);
+	return hex;
+}
+
+char *build_id_path(const char *dir, const struct build_id *id, const char *suffix)
+{
+	char *hex = build_id_text(id);
+	char *path = format("%s/.build-id/%.2s/%s%s", dir, hex, hex + 2, suffix);
+
+	free(hex);
+	return path;
 }
 
 /* Where the file has the code that was linked for @address.  False if that is no code. */

@@ -48,6 +48,7 @@ void elf_file_read_symbols(struct elf_file *file);
 bool elf_file_offset(const struct elf_file *file, u64 address, u64 *offset);
 bool elf_file_address(const struct elf_file *file, u64 offset, u64 *address);
 bool build_id_read(const char *path, struct build_id *id);
+char *build_id_text(const struct build_id *id);
 char *build_id_path(const char *dir, const struct build_id *id, const char *suffix);
 
 #endif

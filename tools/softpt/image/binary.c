@@ -204,7 +204,7 @@ void binary_unload(struct binary *binary)
 const char *binary_build(struct binary *binary)
 {
 	if (!binary->build)
-		binary->build = binary->build_id.size ? build_id_path("", &binary->build_id, "") :
+		binary->build = binary->build_id.size ? build_id_text(&binary->build_id) :
 							binary->name;
 	return binary->build;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "flame.h"
+#include "image/runtime_name.h"
 
 /* In pixels. */
 #define WIDTH		1200
@@ -79,14 +80,23 @@ static bool fits(const char *text, int room)
 	return room > 0 && !text[prefix_size(text, room)];
 }
 
-/* Where there is no room for its namespaces, a function's own name says the most. */
-static void put_label(FILE *out, const char *label, double x, int y, double width)
+/* Where there is no room for its namespaces or its file, a function's own name says the most. */
+static char *proper_name(const char *label)
+{
+	struct runtime_name parsed;
+
+	if (runtime_name_parse(label, &parsed) && parsed.name_len)
+		return must(strndup(parsed.name, parsed.name_len));
+	return must(strdup(name_proper(label)));
+}
+
+static void put_label(FILE *out, const char *label, const char *proper, double x, int y, double width)
 {
 	int room = (width - 6) / CHAR_WIDTH;
 
 	fprintf(out, "<text x=\"%.1f\" y=\"%d\">", x + 3, y + ROW - 5);
 	if (!fits(label, room))
-		label = name_proper(label);
+		label = proper;
 	if (fits(label, room)) {
 		put_xml(out, label, strlen(label));
 	} else if (room >= 4) {
@@ -117,12 +127,13 @@ static void put_tooltip(const struct flame *flame, const struct node *node)
 /* @start is the cost of all that lies to its left. */
 static void put_box(const struct flame *flame, const struct node *node, u64 start, int y)
 {
-	const char *label = function_label(node->function), *proper = name_proper(label);
+	const char *label = function_label(node->function);
+	char *proper = proper_name(label);
 	double x = MARGIN + pixels(flame, start), width = width_of(flame, node);
 	FILE *out = flame->out;
 
 	fprintf(out, "<g data-start=\"%llu\" data-cost=\"%llu", start, node->total[flame->measure]);
-	if (proper != label) {
+	if (strcmp(proper, label)) {
 		fputs("\" data-proper=\"", out);
 		put_xml(out, proper, strlen(proper));
 	}
@@ -130,8 +141,9 @@ static void put_box(const struct flame *flame, const struct node *node, u64 star
 	put_tooltip(flame, node);
 	fprintf(out, "<rect x=\"%.2f\" y=\"%d\" width=\"%.2f\" height=\"%d\" fill=\"#%06x\"/>", x, y,
 		width > 2 ? width - 0.5 : width, ROW - 1, flame->colour(flame, node));
-	put_label(out, label, x, y, width);
+	put_label(out, label, proper, x, y, width);
 	fputs("</g>\n", out);
+	free(proper);
 }
 
 static void put_children(const struct flame *flame, const struct node *node, u64 start, int y)

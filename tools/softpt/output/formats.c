@@ -99,7 +99,8 @@ void format_print(const struct format *format, const struct view *view)
 	format->print(&shown);
 
 	/* Coverage and a profile that is only stored show no names yet. */
-	hint = pprof || format->print == print_lcov ? NULL : runtime_hint(view->profile, view->my_code);
+	hint = pprof || format->print == print_lcov ? NULL :
+	       runtime_hint(view->profile, view->my_code, view->min_percent);
 	if (hint && has_notes)
 		fprintf(view->out, "(%s.)\n", hint);
 	else if (hint)

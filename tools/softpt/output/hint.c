@@ -30,8 +30,8 @@ static struct census take_census(const struct profile *profile)
 	return census;
 }
 
-/* A sentence with no full stop, or NULL. */
-const char *runtime_hint(const struct profile *profile, bool my_code)
+/* A sentence with no full stop, or NULL.  Unnamed code below @min_percent gets none. */
+const char *runtime_hint(const struct profile *profile, bool my_code, double min_percent)
 {
 	u64 total = profile->tree.root->total[INSTRUCTIONS];
 	struct census census = take_census(profile);
@@ -41,7 +41,7 @@ const char *runtime_hint(const struct profile *profile, bool my_code)
 	if (census.has_names)
 		return !interpreted || my_code ? NULL :
 		       "Much of this is the runtime's work; --my-code gives it to your functions";
-	if (census.generated > total / 100)
+	if (census.generated && 100.0 * census.generated >= min_percent * total)
 		return "To name " GENERATED_NAME " code, run it again with --runtime-names, or have its runtime write a perf map";
 	if (interpreted)
 		return "This is mostly an interpreter; to see your functions in Python 3.12 or later, node or java, run it again with --runtime-names";

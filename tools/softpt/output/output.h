@@ -23,7 +23,7 @@ struct view {
 	bool my_code, inlined;		/* as in struct shape */
 };
 
-const char *runtime_hint(const struct profile *profile, bool my_code);
+const char *runtime_hint(const struct profile *profile, bool my_code, double min_percent);
 
 void print_missing(const struct view *view, const char *before, const char *after);
 void print_tree(const struct view *view);

@@ -184,10 +184,14 @@ static int compare_entries(const void *a, const void *b)
 
 static struct entry *find(struct reader *reader, const struct table *table, u64 id)
 {
-	struct entry *found = !table->len ? NULL :
-		bsearch(&(struct entry){ .id = id }, table->at, table->len, sizeof(*found),
-			compare_entries);
+	struct entry *found = NULL;
 
+	/* Writers count from 1. */
+	if (id - 1 < table->len && table->at[id - 1].id == id)
+		return &table->at[id - 1];
+	if (table->len)
+		found = bsearch(&(struct entry){ .id = id }, table->at, table->len, sizeof(*found),
+				compare_entries);
 	if (!found)
 		fail(reader, DAMAGED);
 	return found;

@@ -33,7 +33,7 @@ static u64 next_round_number(u64 ns)
 
 /*
  * The event lasts at least until the next call.  If @ns is UNFINISHED, it lasts until the caller
- * has set its duration.
+ * has set its duration.  The caller adds none that it knows to be shorter than @min_ns.
  */
 struct timed_text *thinning_add(struct thinning *thinning, const char *text, u64 ns)
 {

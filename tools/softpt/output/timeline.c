@@ -176,21 +176,23 @@ static void schedule(struct observer *self, struct thread *thread, u64 ns, bool 
 	track->preempted = preempted;
 }
 
+static void name_row(const struct thread *thread, const char *kind, u64 lived_ns)
+{
+	if (lived_ns >= timeline.thinning.min_ns)
+		add_event(thread, 'M', 0, lived_ns, "\"name\":\"%s_name\",\"args\":{\"name\":%s}",
+			  kind, name_of(thread->command));
+}
+
 /* Names come last, because threads name themselves once they run. */
 static void release(struct observer *self, struct thread *thread)
 {
 	struct track *track = thread->data[self->slot];
-	const char *name;
-	u64 lived_ns;
 
 	if (!track)
 		return;
-	name = name_of(thread->command);
-	lived_ns = thread->ns - track->start_ns;
-	add_event(thread, 'M', 0, lived_ns, "\"name\":\"thread_name\",\"args\":{\"name\":%s}", name);
+	name_row(thread, "thread", thread->ns - track->start_ns);
 	if (thread->tid == thread->pid)
-		add_event(thread, 'M', 0, lived_ns, "\"name\":\"process_name\",\"args\":{\"name\":%s}",
-			  name);
+		name_row(thread, "process", thread->ns - track->start_ns);
 	/* A crash comes a little after the last instruction. */
 	*vector_push(&timeline.rows) = (struct row){
 		thread->pid, thread->tid, track->start_ns, thread->muted ? track->end_ns : ~0ULL };

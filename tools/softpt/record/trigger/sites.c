@@ -106,6 +106,9 @@ void sites_find(struct sites *sites, const char *spec, const char *program, pid_
 	search.file->name = real ?: name;
 
 	found = lookup_functions(search.file, sites->function);
+	/* An inlined copy has no return to time it by. */
+	if (!found.len && !exits)
+		found = lookup_inlined_entries(search.file, sites->function);
 	vector_each(symbol, &found) {
 		if (!symbol->cold)
 			add_site(sites, SITE_ENTRY, symbol->offset);
