@@ -142,7 +142,7 @@ static bool is_named_file(const struct binary *binary)
 }
 
 /* @reach gets how many bytes from @address on are sure to be of the same function. */
-static struct place find_place(struct space *space, const struct mapping *mapping, u64 address,
+static struct place name_place(struct space *space, const struct mapping *mapping, u64 address,
 			       u64 *reach)
 {
 	struct binary *binary = mapping->binary;
@@ -165,6 +165,21 @@ static struct place find_place(struct space *space, const struct mapping *mappin
 		*reach = min_u64(*reach, part[1].offset - offset);
 	place.function = part->function;
 	place.entry = part->entry && part->offset == offset;
+	return place;
+}
+
+/* A call is announced before its first block is read, and may need function_is_library(). */
+static struct place find_place(struct space *space, const struct mapping *mapping, u64 address,
+			       u64 *reach)
+{
+	struct place place = name_place(space, mapping, address, reach);
+
+	if (!place.function->binary) {
+		place.function->binary = mapping->binary;
+		place.function->offset = mapping_offset(mapping, address);
+		place.function->object = mapping->binary->name;
+		place.function->build = binary_build(mapping->binary);
+	}
 	return place;
 }
 
@@ -225,12 +240,6 @@ static struct block *read_block(struct graph *graph, u64 address, u8 bits, bool 
 	if (!block->instructions && !append_straddling(space, block, address))
 		return NULL;
 	block->leaves_filters = ranges_are_left_by(&space->image->filters, block, address);
-	if (!place.function->binary) {
-		place.function->binary = mapping->binary;
-		place.function->offset = block->offset;
-		place.function->object = mapping->binary->name;
-		place.function->build = binary_build(mapping->binary);
-	}
 	return block_keep(graph->blocks, block);
 }
 

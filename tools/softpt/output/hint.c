@@ -6,7 +6,7 @@
 
 struct census {
 	u64 interpreter, generated;	/* their own instructions */
-	bool has_names;
+	bool has_names, has_jvm;
 };
 
 static struct census take_census(const struct profile *profile)
@@ -23,6 +23,7 @@ static struct census take_census(const struct profile *profile)
 			census.generated += function->self[INSTRUCTIONS];
 		else if (function->object && object_is_interpreter(function->object))
 			census.interpreter += function->self[INSTRUCTIONS];
+		census.has_jvm |= function->object && strstr(function->object, "/libjvm.so");
 		/* HotSpot's perf map has its interpreter, whichever methods were compiled. */
 		census.has_names |= runtime_name_parse(function->symbol, &parsed) ||
 				    !strcmp(function->symbol, "Interpreter");
@@ -41,9 +42,12 @@ const char *runtime_hint(const struct profile *profile, bool my_code, double min
 	if (census.has_names)
 		return !interpreted || my_code ? NULL :
 		       "Much of this is the runtime's work; --my-code gives it to your functions";
+	/* The map that java writes as it exits is too late for softpt profile. */
+	if (census.has_jvm && interpreted)
+		return "This is mostly java's runtime; to see your methods, use 'softpt record --runtime-names'";
 	if (census.generated && 100.0 * census.generated >= min_percent * total)
 		return "To name " GENERATED_NAME " code, run it again with --runtime-names, or have its runtime write a perf map";
 	if (interpreted)
-		return "This is mostly an interpreter; to see your functions in Python 3.12 or later, node or java, run it again with --runtime-names";
+		return "This is mostly an interpreter; to see your functions in Python 3.12 or later, or in node, run it again with --runtime-names";
 	return NULL;
 }
