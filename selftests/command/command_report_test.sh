@@ -131,6 +131,22 @@ the_timeline_can_hide_short_calls()
 	expect_no_match ';spin$' content
 }
 
+# 392,835 calls would take over 50 MB.
+a_long_timeline_thins_itself()
+{
+	local kept all
+
+	need_long
+	record "$CALLGRAPH" fib 26
+	exits 0 softpt report --function=fib -o out.json
+	expect_ge 50000000 "$(stat -c %s out.json)" "the limit on the size"
+	expect_match 'leaves out all that took less than .*: [0-9,]+ of [0-9,]+ calls"' out.json
+	kept=$(grep -c '^{"ph":"B"' out.json)
+	all=$(sed -n 's/,//g; s/.*: \([0-9]*\) of \([0-9]*\) calls.*/\2 - \1/p' err)
+	expect_eq "$kept" $((all)) "the calls that it says it has kept"
+	expect_eq "$kept" "$(grep -c '^{"ph":"E"' out.json)" "the calls that end"
+}
+
 the_flame_graph_is_to_scale()
 {
 	record --filter=spin --filter=run_spin "$CALLGRAPH" spin 1000
@@ -190,6 +206,7 @@ check a_deep_recursion_is_folded
 check stripped_functions_are_named_by_offset
 check the_timeline_has_each_call
 check the_timeline_can_hide_short_calls
+check a_long_timeline_thins_itself
 check the_flame_graph_is_to_scale
 check names_stay_text
 check memory_stays_flat

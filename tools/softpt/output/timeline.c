@@ -227,9 +227,10 @@ void timeline_begin(const struct view *view)
 	fputs("{\"displayTimeUnit\":\"ns\",\"traceEvents\":[", view->out);
 }
 
+/* It is the process's, since a mark in a thread's row is lost among the calls. */
 static void put_mark(int pid, int tid, u64 ns, const char *text)
 {
-	char *name = json_string(text), *rest = format("\"s\":\"t\",\"name\":%s", name);
+	char *name = json_string(text), *rest = format("\"s\":\"p\",\"name\":%s", name);
 	char *event = event_text(pid, tid, 'i', ns, rest);
 
 	put_event(event);
