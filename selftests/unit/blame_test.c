@@ -82,9 +82,9 @@ static void code_is_the_users_unless_it_shows_otherwise(void)
 		{ true, "StubRoutines (1)" },
 	};
 
-	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		expect(is_library(cases[i].symbol, cases[i].object, cases[i].file) == cases[i].library,
-		       "%s is taken for %s", cases[i].symbol, cases[i].library ? "ours" : "theirs");
+	for (typeof(&cases[0]) one = cases; one < cases + ARRAY_SIZE(cases); one++)
+		expect(is_library(one->symbol, one->object, one->file) == one->library,
+		       "%s has the wrong owner", one->symbol);
 }
 
 static struct verdict verdict_on(struct profile *before, struct profile *after)

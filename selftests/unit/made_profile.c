@@ -22,7 +22,8 @@ static struct profile *new_profile(void)
 	return profile;
 }
 
-static struct node *add_call(struct profile *profile, struct node *node, const char *name, bool jump)
+static struct node *add_call(struct profile *profile, struct node *node, const char *name,
+			     bool jump)
 {
 	struct function *function = function_named(&profile->functions, name, SIZE_MAX);
 

@@ -15,7 +15,7 @@
 
 #define SMALL "10 1 main\n200 4 main;parse\n3000 8 main;parse;lib_alloc\n40000 4 main;parse;>emit"
 
-static char path[] = "/tmp/softpt-pprof-XXXXXX";
+static char *path;
 static u8 bytes[64 * KIB];
 
 static void write_profile(struct profile *profile)
@@ -66,7 +66,8 @@ static void a_profile_reads_back_the_same(void)
 		read = read_back();
 		got = profile_lines(read);
 		expect(!*problem && !strcmp(want, got), "%s:\n%s\nnot\n%s", problem, got, want);
-		expect(read->timed && read->tree.root->total[TIME] == written->tree.root->total[TIME],
+		expect(read->timed &&
+		       read->tree.root->total[TIME] == written->tree.root->total[TIME],
 		       "the time differs");
 	}
 }
@@ -258,6 +259,7 @@ int main(void)
 	};
 	int result;
 
+	path = strdupa("/tmp/softpt-pprof-XXXXXX");
 	if (close(mkstemp(path)))
 		abort();
 	result = unit_run(tests, ARRAY_SIZE(tests));

@@ -39,7 +39,7 @@ static u64 size_from(u64 min_ns)
 static void the_longest_calls_stay_in_order(void)
 {
 	for (unsigned long round = unit_rounds(50); round-- && !unit_failed();) {
-		struct thinning thinning = { .max_size = 100 + random_below(3 * CALLS * TEXT_SIZE) };
+		struct thinning thinning = { .max_size = 100 + random_below(75000) };
 		int last = -1;
 
 		for (int i = 0; i < CALLS; i++) {

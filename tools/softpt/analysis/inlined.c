@@ -198,7 +198,8 @@ static void enter(struct observer *self, struct thread *thread, struct call *cal
 	struct node *caller = top_node(track), *parent = NULL, *node;
 
 	if (call->tail && track->left_caller && track->left != track->left_caller)
-		parent = tree_jump(tree, call->site && call->site->function == track->left->function ?
+		parent = tree_jump(tree, call->site &&
+					 call->site->function == track->left->function ?
 					 end_of(tree, call->site, track->left) : track->left);
 	if (call->tail && track->left_caller)
 		caller = track->left_caller;

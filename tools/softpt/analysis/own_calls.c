@@ -19,10 +19,12 @@ struct open_calls {
 
 static bool is_shown(const struct filter *filter, struct function *function)
 {
-	return !function_is_library(function) || (filter->also && wanted_is(filter->also, function));
+	return !function_is_library(function) ||
+	       (filter->also && wanted_is(filter->also, function));
 }
 
-static void close_from(struct filter *filter, struct thread *thread, size_t depth, enum transfer how)
+static void close_from(struct filter *filter, struct thread *thread, size_t depth,
+		       enum transfer how)
 {
 	struct open_calls *open = thread->data[filter->observer.slot];
 
@@ -30,7 +32,8 @@ static void close_from(struct filter *filter, struct thread *thread, size_t dept
 		filter->hooks.leave(filter->client, thread, &open->at[open->len - 1], how);
 }
 
-static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct filter *filter = container_of(self, struct filter, observer);
 	struct open_calls *open = thread->data[self->slot] ?: zalloc(sizeof(*open));
@@ -45,7 +48,8 @@ static void enter(struct observer *self, struct thread *thread, struct call *cal
 }
 
 /* A call that ends with a jump into a library goes on until the library returns. */
-static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct filter *filter = container_of(self, struct filter, observer);
 	const struct frame *top = stack_top(&thread->stack);

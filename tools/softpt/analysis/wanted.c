@@ -86,7 +86,8 @@ void wanted_begin_in_profile(struct wanted *wanted, struct functions *functions)
 		if (!(*function)->inlined)
 			wanted->fit = max_u64(wanted->fit, own_fit(wanted, *function));
 	vector_each(function, functions)
-		if (wanted->fit && !(*function)->inlined && own_fit(wanted, *function) == wanted->fit)
+		if (wanted->fit && !(*function)->inlined &&
+		    own_fit(wanted, *function) == wanted->fit)
 			*vector_push(&wanted->found) =
 				(struct named){ *function, symbol_family((*function)->symbol) };
 }

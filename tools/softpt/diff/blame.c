@@ -13,7 +13,7 @@
 
 struct blaming {
 	struct comparison *comparison;
-	/* The user's functions.  Each library function that they call is a leaf, with its callees. */
+	/* The user's functions.  A library function that they call is a leaf, callees and all. */
 	struct paired_tree own;
 };
 
@@ -74,7 +74,8 @@ static double callers_part(const struct counts *callee, double scale)
 
 	if (!callee->calls[BEFORE] || !callee->calls[AFTER])
 		return 0;
-	part = ((double)callee->calls[AFTER] / callee->calls[BEFORE] - scale) * callee->total[BEFORE];
+	part = ((double)callee->calls[AFTER] / callee->calls[BEFORE] - scale) *
+	       callee->total[BEFORE];
 	return part * whole <= 0 ? 0 : fabs(part) < fabs(whole) ? part : whole;
 }
 

@@ -184,7 +184,8 @@ static void add_totals(const struct paired_tree *paired, const struct node *pare
 
 		add_totals(paired, node);
 		for (int side = BEFORE; side < SIDES; side++)
-			sum->total[side] = before.total[side] + counts_of(paired, node)->total[side];
+			sum->total[side] = before.total[side] +
+					   counts_of(paired, node)->total[side];
 	}
 }
 
@@ -193,7 +194,8 @@ static int most_changed_first(const void *left, const void *right)
 	const struct change *a = *(struct change **)left, *b = *(struct change **)right;
 
 	return compare_u64(llabs(difference(b->counts.self)), llabs(difference(a->counts.self))) ?:
-	       compare_u64(llabs(difference(b->counts.calls)), llabs(difference(a->counts.calls))) ?:
+	       compare_u64(llabs(difference(b->counts.calls)),
+			   llabs(difference(a->counts.calls))) ?:
 	       strcmp(a->key->symbol, b->key->symbol);
 }
 

@@ -90,7 +90,8 @@ static char *proper_name(const char *label)
 	return must(strdup(name_proper(label)));
 }
 
-static void put_label(FILE *out, const char *label, const char *proper, double x, int y, double width)
+static void put_label(FILE *out, const char *label, const char *proper, double x, int y,
+		      double width)
 {
 	int room = (width - 6) / CHAR_WIDTH;
 

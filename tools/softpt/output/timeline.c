@@ -43,7 +43,7 @@ static struct timeline {
 	const struct view *view;
 	struct observer observer;
 	struct thinning thinning;
-	/* Times count from the first, because a double cannot hold long uptimes to the nanosecond. */
+	/* Times count from this, as a double cannot hold long uptimes to the nanosecond. */
 	u64 first_ns;
 	u64 calls;
 	bool has_events;
@@ -113,7 +113,8 @@ static void begin_slices(struct thread *thread, struct track *track)
 	}
 }
 
-static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct track *track = thread->data[self->slot];
 
@@ -129,7 +130,8 @@ static void enter(struct observer *self, struct thread *thread, struct call *cal
 	timeline.calls += track->slices.len <= timeline.view->max_depth;
 }
 
-static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct track *track = thread->data[self->slot];
 	const struct slice *slice = &track->slices.at[track->slices.len - 1];

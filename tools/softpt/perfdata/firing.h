@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The trigger has fired.  As with an ending, it is an update of an event to perf, which skips it. */
+/* The trigger has fired.  As with an ending, perf takes it for an update, and skips it. */
 #ifndef SOFTPT_FIRING_H
 #define SOFTPT_FIRING_H
 

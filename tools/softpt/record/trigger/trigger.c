@@ -177,7 +177,8 @@ static void note_firing(const struct trigger *trigger, struct sink *sink,
 		.firing = { .ns = call->range.from_ns, .took_ns = call->took_ns, .tid = call->tid },
 	};
 
-	strncat(record.firing.function, trigger->sites.function, sizeof(record.firing.function) - 1);
+	strncat(record.firing.function, trigger->sites.function,
+		sizeof(record.firing.function) - 1);
 	sink_records(sink, &record, sizeof(record));
 }
 
