@@ -100,8 +100,8 @@ static char *inlined_text(const struct wanted *wanted)
 	for (size_t i = 0; wanted->image && i < wanted->image->binaries.len && !text; i++) {
 		struct binary *binary = wanted->image->binaries.at[i];
 
-		if (!is_of_distribution(binary) && !binary->generated && binary_locate(binary) &&
-		    binary_file(binary))
+		if (!is_of_distribution(binary) && !binary->kernel && !binary->generated &&
+		    binary_locate(binary) && binary_file(binary))
 			text = lookup_inlined(binary_file(binary), wanted->name);
 	}
 	return text;
