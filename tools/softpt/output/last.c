@@ -46,7 +46,7 @@ static void list_deaths(const struct view *view)
 			deaths.at[kept++] = *death;
 	more_deaths = deaths.len - kept;
 	deaths.len = kept;
-	if (end->fate != FATE_KILLED || crashes_find(&view->recording->crashes, end->pid))
+	if (end->state != PROCESS_KILLED || crashes_find(&view->recording->crashes, end->pid))
 		return;
 	*vector_push(&deaths) = (struct crash){
 		.end = *end, .ns = ~0ULL, .announced = view->recording->crashes.announced };
@@ -250,7 +250,7 @@ static size_t print_others(const struct view *view, size_t shown)
 	char *text = ending_text(end);
 
 	for (int died = 1; died >= 0; died--) {
-		if (!died && end->fate != FATE_UNRECORDED && !has_died(end->pid))
+		if (!died && end->state != PROCESS_UNRECORDED && !has_died(end->pid))
 			fprintf(view->out, "Process %d %s.\n\n", end->pid, text);
 		vector_each(trail, &trails) {
 			if (shown < MAX_THREADS && !(*trail)->shown &&

@@ -18,13 +18,13 @@ void ending_read(const union record *record, struct process_end *end)
 	if (record->header.type != ENDING_RECORD_TYPE || record->header.size < sizeof(ending))
 		return;
 	memcpy(&ending, record, sizeof(ending));
-	if (ending.update == ENDING_UPDATE && ending.end.fate <= FATE_REAPED)
+	if (ending.update == ENDING_UPDATE && ending.end.state <= PROCESS_REAPED)
 		*end = ending.end;
 }
 
 bool ending_failed(const struct process_end *end)
 {
-	return end->fate == FATE_KILLED || (end->fate == FATE_EXITED && end->code);
+	return end->state == PROCESS_KILLED || (end->state == PROCESS_EXITED && end->code);
 }
 
 /* The rest of a sentence about the process. */
@@ -32,16 +32,16 @@ char *ending_text(const struct process_end *end)
 {
 	const char *name = end->code < NSIG ? sigabbrev_np(end->code) : NULL;
 
-	switch (end->fate) {
-	case FATE_RUNNING:
+	switch (end->state) {
+	case PROCESS_RUNNING:
 		return format("was still running when the recording ended");
-	case FATE_EXITED:
+	case PROCESS_EXITED:
 		return format("exited with status %u", end->code);
-	case FATE_KILLED:
+	case PROCESS_KILLED:
 		if (!name)
 			return format("died of signal %u", end->code);
 		return format("died of SIG%s (%s)", name, sigdescr_np(end->code));
-	case FATE_REAPED:
+	case PROCESS_REAPED:
 		return format("ended, and only its parent knows how");
 	default:
 		return format("ended in a way that the recording does not say");
@@ -70,7 +70,7 @@ void crashes_note(struct crashes *crashes, const struct aux_record *aux, int pid
 		if (crash && crash->ns <= ns)
 			return;
 		*(crash ?: vector_push(crashes)) = (struct crash){
-			.end = { FATE_KILLED, signal, pid, tid },
+			.end = { PROCESS_KILLED, signal, pid, tid },
 			.address = aux->flags >> 32,
 			.ns = ns,
 			.announced = crashes->announced,

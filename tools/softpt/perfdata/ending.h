@@ -14,19 +14,19 @@
 #define ENDING_RECORD_TYPE	78			/* PERF_RECORD_EVENT_UPDATE */
 #define ENDING_UPDATE		0x646e452074706f73ULL	/* "sopt End" */
 
-enum fate {
-	FATE_UNRECORDED,	/* the recording is perf's, or is cut off */
-	FATE_RUNNING,		/* the recording ended first */
-	FATE_EXITED,
-	FATE_KILLED,
-	FATE_REAPED,		/* it ended, and its parent took the status before we could */
+enum process_state {
+	PROCESS_UNRECORDED,	/* the recording is perf's, or is cut off */
+	PROCESS_RUNNING,	/* the recording ended first */
+	PROCESS_EXITED,
+	PROCESS_KILLED,
+	PROCESS_REAPED,		/* it ended, and its parent took the status before we could */
 };
 
 /* In @tid: the signal was one thread's, and that was not the main thread. */
 #define ENDING_OTHER_THREAD	-1
 
 struct process_end {
-	u32 fate;
+	u32 state;
 	u32 code;	/* the exit status, or the signal */
 	int pid;
 	int tid;	/* the thread that got the signal, or 0 if it was the whole process's */

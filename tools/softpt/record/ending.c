@@ -59,7 +59,7 @@ static bool read_zombie(pid_t pid, u64 *flags, int *status)
 /* The process has ended.  A child is left for the caller to reap. */
 struct process_end process_end_of(pid_t pid, bool is_child)
 {
-	struct process_end end = { .fate = FATE_REAPED, .pid = pid };
+	struct process_end end = { .state = PROCESS_REAPED, .pid = pid };
 	siginfo_t child = {};
 	u64 flags = 0;
 	int status;
@@ -67,13 +67,13 @@ struct process_end process_end_of(pid_t pid, bool is_child)
 
 	/* /proc hides the status of a set-user-ID program. */
 	if (is_child && !waitid(P_PID, pid, &child, WEXITED | WNOWAIT)) {
-		end.fate = child.si_code == CLD_EXITED ? FATE_EXITED : FATE_KILLED;
+		end.state = child.si_code == CLD_EXITED ? PROCESS_EXITED : PROCESS_KILLED;
 		end.code = child.si_status;
 	} else if (seen) {
-		end.fate = WIFEXITED(status) ? FATE_EXITED : FATE_KILLED;
+		end.state = WIFEXITED(status) ? PROCESS_EXITED : PROCESS_KILLED;
 		end.code = WIFEXITED(status) ? WEXITSTATUS(status) : WTERMSIG(status);
 	}
-	if (seen && end.fate == FATE_KILLED && dumps_core(end.code))
+	if (seen && end.state == PROCESS_KILLED && dumps_core(end.code))
 		end.tid = flags & PF_DUMPCORE ? pid : ENDING_OTHER_THREAD;
 	return end;
 }
@@ -128,8 +128,8 @@ void crashes_print(const struct crashes *crashes, const struct process_end *end,
 			print_ending(crash->end.pid, crash_text(crash), "", output);
 	if (crashes->len > MAX_CRASHES_SHOWN)
 		say("%zu processes crashed in all", crashes->len);
-	if ((end->fate == FATE_KILLED || end->fate == FATE_REAPED) &&
+	if ((end->state == PROCESS_KILLED || end->state == PROCESS_REAPED) &&
 	    !crashes_find(crashes, end->pid))
 		print_ending(end->pid, ending_text(end),
-			     end->fate == FATE_REAPED ? " --last=20" : "", output);
+			     end->state == PROCESS_REAPED ? " --last=20" : "", output);
 }

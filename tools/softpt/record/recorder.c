@@ -63,10 +63,10 @@ static bool job_has_ended(struct recorder *recorder)
 {
 	const struct settings *settings = recorder->settings;
 
-	if (recorder->end.fate == FATE_RUNNING)
+	if (recorder->end.state == PROCESS_RUNNING)
 		return false;
 	/* The trace of the surviving processes would overwrite that of the crash. */
-	if (recorder->end.fate == FATE_KILLED && (settings->snapshot || settings->trigger))
+	if (recorder->end.state == PROCESS_KILLED && (settings->snapshot || settings->trigger))
 		return true;
 	if (events_hung_up(&recorder->events))
 		return true;
@@ -141,7 +141,7 @@ static void note_omissions(struct recorder *recorder, bool survivors)
 		describe_omission(recorder,
 				  "%s records of mappings and context switches were lost at the end",
 				  count_text(lost - recorder->lost_records).s);
-	if (survivors && (end->fate == FATE_EXITED || end->fate == FATE_REAPED)) {
+	if (survivors && (end->state == PROCESS_EXITED || end->state == PROCESS_REAPED)) {
 		char *names = job_survivors(&recorder->job);
 
 		describe_omission(recorder, "the recording ended after process %d, but before %s",
@@ -168,8 +168,9 @@ static void stop_recording(struct recorder *recorder)
 		crashes_snapshot(recorder);
 	/* The trace ends at the trigger or the stop, and so does not lead to a later exit. */
 	if (is_complete(recorder, true))
-		*end = (struct process_end){ .fate = FATE_RUNNING, .pid = end->pid };
-	if (recorder->history.size && (recorder->settings->snapshot || end->fate == FATE_KILLED))
+		*end = (struct process_end){ .state = PROCESS_RUNNING, .pid = end->pid };
+	if (recorder->history.size &&
+	    (recorder->settings->snapshot || end->state == PROCESS_KILLED))
 		history_save_until(recorder, ~0ULL);
 	uprobes_close();
 	note_omissions(recorder, survivors);

@@ -190,7 +190,7 @@ void recorder_start(struct recorder *recorder)
 	else
 		attached = attach_prepare(&recorder->attach, &settings->targets);
 	program = attached ? format("/proc/%d/exe", attached) : workload->path;
-	recorder->end = (struct process_end){ FATE_RUNNING, .pid = attached ?: workload->pid };
+	recorder->end = (struct process_end){ PROCESS_RUNNING, .pid = attached ?: workload->pid };
 	poll_set_add(&recorder->watched, target_watch(recorder->end.pid));
 	catch_signals(recorder);
 

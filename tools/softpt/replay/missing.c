@@ -103,7 +103,7 @@ static void describe_file(struct recording *recording)
 		add(recording, "%s is partial: its recorder has not finished it; it has %s of trace",
 		    recording->name, bytes_text(recording->decoding.size).s);
 	/* A recorder that got to write the ending left out only what a trigger or a stop cut. */
-	if (unsaved && recording->end.fate == FATE_UNRECORDED)
+	if (unsaved && recording->end.state == PROCESS_UNRECORDED)
 		add(recording, "%s is partial: at least %s of trace at its end was not saved",
 		    recording->name, bytes_text(unsaved).s);
 	vector_each(cpu, &recording->missed_cpus)
@@ -127,13 +127,13 @@ static void describe_omissions(struct recording *recording)
 
 static const char *doubt_text(const struct recording *recording)
 {
-	enum fate fate = recording->end.fate;
+	enum process_state state = recording->end.state;
 
 	if (recording->decoding.snapshots)
 		return "it is a snapshot; record without --snapshot";
-	if (fate == FATE_RUNNING)
+	if (state == PROCESS_RUNNING)
 		return "the recording ended before the program did";
-	if (fate != FATE_EXITED && fate != FATE_KILLED)
+	if (state != PROCESS_EXITED && state != PROCESS_KILLED)
 		return "it does not say how the program ended; use 'softpt record COMMAND'";
 	if (!recording->saw_exec)
 		return "the recording began after the program did; use 'softpt record COMMAND'";

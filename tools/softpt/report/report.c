@@ -182,7 +182,7 @@ static bool prepare_crash(void)
 {
 	const struct crashes *crashes = &input.recording->crashes;
 
-	if ((input.recording->end.fate == FATE_KILLED || crashes->len) &&
+	if ((input.recording->end.state == PROCESS_KILLED || crashes->len) &&
 	    chosen_format->print == print_tree && !selection_is_made(&input.selection)) {
 		last_begin(&view);
 		return true;
