@@ -22,6 +22,8 @@ a_call_saves_what_led_to_it()
 	report 0
 	expect_calls 20 'main;request'
 	expect_perf_agrees
+	exits 0 softpt report --format=timeline
+	expect_match '^\{"ph":"i",.*"name":"Trigger: flush_log was called"\}' out
 }
 
 # Requests 20, 40 and 60 sleep, in a function that the probed one jumps to.
@@ -72,7 +74,7 @@ a_slow_call_in_a_crowd_is_saved_whole()
 {
 	local calls=2000000 tid size
 
-	may_step flags 100000
+	may_step_racy flags 100000
 	exits 0 softpt record --trigger="request@$PROGS/crowd" --slower-than=1.5s -- \
 		sh -c "$PROGS/crowd $calls 1600; true"
 	tid=$(sed -n 's/^softpt: snapshot 1: request took .* in thread //p' err)
@@ -134,7 +136,7 @@ a_crash_is_saved_too()
 	expect_match '#0 +parse at ' out
 }
 
-mistakes_get_a_cure()
+mistakes_get_a_fix()
 {
 	refuses 125 "has no function 'nothing'; for one in a library" \
 		record --trigger=nothing "$REQUESTS"
@@ -166,7 +168,7 @@ check a_wait_for_the_recorder_fires_nothing
 check follows_threads_and_children
 check exceptions_pass_through_a_probed_function
 check a_crash_is_saved_too
-check mistakes_get_a_cure
+check mistakes_get_a_fix
 check a_stop_holds_on_every_cpu
 check a_stop_holds_on_every_cpu --snapshot
 finish

@@ -44,6 +44,9 @@ $(O)/execute_test $(O)/threads_test: LDLIBS += -lipt -lZydis -pthread
 $(O)/growth_test $(O)/threads_test: $(O)/host/signals.o
 $(O)/growth_test $(O)/rep_string_test: $(ENCODER) $(JIT)
 $(O)/rep_string_test: $(O)/tracee.o
+$(O)/blame_test $(O)/pprof_test: $(O)/made_profile.o
+$(O)/blame_test $(O)/pprof_test $(O)/thinning_test: $(O)/command.a
+$(O)/blame_test $(O)/pprof_test: LDLIBS += -ldw -lelf -liberty -lz -lzstd -lm
 $(O)/lib/randprog.o: UNIT_CFLAGS += -Demit_random_op=emit_more_ops
 $(O)/raw_codes_test: $(call objects,flow/raw_codes.c)
 $(O)/raw_codes_test: LDLIBS += -lpfm
@@ -56,6 +59,10 @@ $(TESTS) $(O)/dump_block: $(O)/%: $(O)/%.o $(O)/unit.o $(call objects,x86/*.c)
 # Not optimised, since building it takes longer than its runs.
 $(SANITIZED):
 	$(MAKE) -C $(COMMAND) O=$(@D) CFLAGS='-g $(SANITIZE)' $@
+
+$(O)/command.a: $(SANITIZED)
+	$(RM) $@
+	$(AR) qcsT $@ $(patsubst $(COMMAND)/%.c,$(<D)/%.o,$(wildcard $(COMMAND)/*/*.c))
 
 define compile
 @mkdir -p $(@D)

@@ -5,6 +5,7 @@
 
 #include "analysis/signalled.h"
 #include "analysis/trail.h"
+#include "image/ownership.h"
 #include "output.h"
 #include "util/options.h"
 #include "util/text.h"
@@ -17,6 +18,7 @@ static size_t branches;		/* that were asked for, or 0 */
 static DECLARE_VECTOR(struct binary *, lineless);
 static DECLARE_VECTOR(struct crash, deaths);	/* those that are shown, the earliest first */
 static size_t more_deaths;
+static bool my_code;		/* of a library's frames, only the innermost of all is shown */
 static struct signalled_thread signalled;
 static struct trails trails;
 
@@ -44,7 +46,7 @@ static void list_deaths(const struct view *view)
 			deaths.at[kept++] = *death;
 	more_deaths = deaths.len - kept;
 	deaths.len = kept;
-	if (end->fate != FATE_KILLED || crashes_find(&view->recording->crashes, end->pid))
+	if (end->state != PROCESS_KILLED || crashes_find(&view->recording->crashes, end->pid))
 		return;
 	*vector_push(&deaths) = (struct crash){
 		.end = *end, .ns = ~0ULL, .announced = view->recording->crashes.announced };
@@ -54,6 +56,7 @@ static void list_deaths(const struct view *view)
 
 void last_begin(const struct view *view)
 {
+	my_code = view->my_code;
 	list_deaths(view);
 	vector_each(death, &deaths)
 		trails_follow(&trails, death->end.pid,
@@ -135,8 +138,12 @@ static void print_stack(FILE *out, const struct stack_lines *lines)
 	int number = 0;
 
 	vector_each(line, lines) {
-		struct source source = source_of(&line->spot);
+		struct source source;
 
+		if (my_code && line != lines->at && line->spot.function &&
+		    function_is_library(line->spot.function))
+			continue;
+		source = source_of(&line->spot);
 		if (line->interrupted)
 			fputs("      [a signal handler, or a call from outside the filters]\n", out);
 		for (const struct scope *in = source.scope; in && in->outer; in = in->outer) {
@@ -243,7 +250,7 @@ static size_t print_others(const struct view *view, size_t shown)
 	char *text = ending_text(end);
 
 	for (int died = 1; died >= 0; died--) {
-		if (!died && end->fate != FATE_UNRECORDED && !has_died(end->pid))
+		if (!died && end->state != PROCESS_UNRECORDED && !has_died(end->pid))
 			fprintf(view->out, "Process %d %s.\n\n", end->pid, text);
 		vector_each(trail, &trails) {
 			if (shown < MAX_THREADS && !(*trail)->shown &&

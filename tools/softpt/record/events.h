@@ -20,17 +20,9 @@ enum event_kind {
 	SIDEBAND,
 	/* Changes to the kernel's code, by any thread; one for each CPU, if the kernel is traced. */
 	PATCHES,
-	/* Exits in a cgroup, of any thread; one for each CPU.  The file has none of these. */
+	/* Exits in a cgroup, also of untraced threads; one for each CPU.  The sink gets none. */
 	CGROUP_EXITS,
 	EVENT_KINDS
-};
-
-/* What ends each of the kernel's records, given the events' sample_type. */
-struct sample_id {
-	u32 pid, tid;
-	u64 time;
-	u32 cpu, reserved;
-	u64 id;
 };
 
 struct ring {
@@ -40,7 +32,7 @@ struct ring {
 	struct span pending;			/* the trace that is being copied */
 
 	/* A copy of the last snapshot, and whether that differs from the one before. */
-	struct span frozen;
+	struct span snapshot;
 	bool unsaved;
 };
 
