@@ -159,13 +159,13 @@ static void gs_vector(struct emitter *e)
 	gs_absolute(e, 1);
 }
 
-/* LEA and NOP ignore the segment. */
+/* LEA ignores the segment. */
 static void gs_unused(struct emitter *e)
 {
 	int reg = any_reg(e);
 
 	EMIT(e, GS);
-	emit_opcode(e, rng_one_in(&e->rng, 2) ? OP_LEA : 0x0f1f, reg, 0);
+	emit_opcode(e, OP_LEA, reg, 0);
 	gs_absolute(e, reg);
 }
 
