@@ -6,10 +6,11 @@
 #include <intel-pt.h>
 #include <stdlib.h>
 
+#include "../host/inspect.h"
 #include "flow/branches.h"
 #include "flow/counts.h"
+#include "jit/asm.h"
 #include "pt/encoder.h"
-#include "jit/block.h"
 #include "random_text.h"
 #include "unit.h"
 
@@ -31,6 +32,7 @@ static u8 *output;
 static struct spt_regs regs, native;
 static struct spt_syscall_site site;
 static u32 window;
+static struct spt_slots *slots;
 
 static void choose_ranges(void)
 {
@@ -76,6 +78,7 @@ static void start(void)
 	for (int i = 0; i < SPT_MAX_BREAKPOINTS && one_in(2); i++)
 		config.breakpoints[i] = TEXT + random_below(TEXT_SIZE);
 	random_text_start(&text, &config, one_in(2) ? 1 << 20 : 64 << 20);
+	slots = spt_slots(&thread->context);
 	if (one_in(2))
 		random_text_profile(&text);
 }
@@ -115,8 +118,8 @@ static bool enter(void)
 		demand.budget[i] = one_in(8) ? random_u64() : 1 + random_below(100);
 	if (host_enter(thread, &regs, &demand, window) != SPT_ENTERED)
 		return false;
-	window = cache->config.mode == SPT_LOG_TALLY ? SPT_RING_SIZE :
-		 cache->base + SPT_GUARD_OFFSET - cache->run.log_start;
+	/* With a tally, the log holds the counts of exits. */
+	window = cache->format.is_tally ? HOST_PAGE : host_window(thread);
 	return true;
 }
 
@@ -144,7 +147,13 @@ static void for_entries(void (*inside)(void))
 				inside();
 			/* The log is forged, or holds forged counts of exits. */
 			if (one_in(100))
-				cache->profile.logged = cache->profile.logged * 8 + (1 << 24);
+				host_age(&text.host);
+			/* The position is from another cache. */
+			if (one_in(20)) {
+				thread->position.block = random_below(2 * count_blocks(cache) + 8);
+				thread->position.index = random_below(one_in(2) ? 4 : 256);
+				thread->position.reason = random_below(SPT_STOP_BAD_BRANCH + 1);
+			}
 			if (one_in(20))
 				spt_cache_invalidate(cache, first, first + random_below(2000));
 		}
@@ -169,27 +178,42 @@ static void any_code_is_entered_and_left_with_native_registers(void)
 	for_entries(leave_at_once);
 }
 
+/* That of an exit, or just beyond the last, with any flags. */
+static u32 any_name(void)
+{
+	unsigned int tier = cache->tiers[SPT_HOT].exits.nr > 1 && one_in(2);
+
+	return random_below(cache->tiers[tier].exits.nr + 2) << SPT_NAME_SHIFT |
+	       (random_below(BIT(SPT_NAME_SHIFT)) & ~SPT_NAME_HOT) | tier;
+}
+
 /* Mostly the names of real exits, or the drain would see little but empty ones. */
+static void forge_names(u32 *names, size_t size)
+{
+	for (size_t i = 0; i < size / sizeof(u32); i++) {
+		names[i] = random_u64();
+		if (!one_in(8))
+			names[i] = any_name();
+		else if (one_in(2))
+			names[i] = one_in(2) ? random_below(8) : TEXT + random_below(TEXT_SIZE);
+	}
+}
+
 static void forge_log(void)
 {
-	u8 *log = cache->log + SPT_LOG_SIZE - window;
-
-	for (u32 at = 0; at < window; at += sizeof(u32)) {
-		u32 word = random_u64();
-
-		if (!one_in(8) && cache->exits.nr)
-			word = SPT_LOG_NAME(random_below(cache->exits.nr));
-		else if (one_in(2))
-			word = one_in(2) ? 0 : TEXT + random_below(TEXT_SIZE);
-		memcpy(log + at, &word, sizeof(word));
-	}
+	forge_names((u32 *)(host_log(thread) + (cache->format.is_tally ? 0 : SPT_LOG_SIZE - window)),
+		    window);
+	if (cache->config.ring)
+		forge_names((u32 *)&slots->ring, sizeof(slots->ring));
 }
 
 static u64 forged_pointer(void)
 {
+	u64 start = thread->context.run.log_start;
+
 	if (one_in(20))
-		return one_in(2) ? random_u64() : cache->run.log_start - 8 + random_below(window + 32);
-	return cache->run.log_start + SPT_LOG_ENTRY_MIN * random_below(window / SPT_LOG_ENTRY_MIN + 1);
+		return one_in(2) ? random_u64() : start - 8 + random_below(window + 32);
+	return start + SPT_LOG_ENTRY_MIN * random_below(window / SPT_LOG_ENTRY_MIN + 1);
 }
 
 static void check_packets(void)
@@ -216,7 +240,7 @@ static void leave_with_a_forged_log(void)
 {
 	forge_log();
 	regs.gpr[SPT_LOG_REG] = forged_pointer();
-	cache->slots->log = regs.gpr[SPT_LOG_REG];
+	slots->log = regs.gpr[SPT_LOG_REG];
 	leave(SPT_CAUSE_INTERRUPT);
 	check_packets();
 }
@@ -226,30 +250,48 @@ static void a_forged_log_yields_only_whole_packets(void)
 	for_entries(leave_with_a_forged_log);
 }
 
-/* Names a system call's exit in the slots as often as any other. Returns it, if it did. */
-static const struct spt_exit *forge_slots(void)
+/* The SYSCALL that @edge leads to, or 0. */
+static u64 syscall_of(const struct spt_edge *edge)
 {
-	u32 index = random_below(cache->exits.nr + 2);
+	if (!edge || edge->kind != SPT_EDGE_SYSCALL)
+		return 0;
+	return spt_edge_target(spt_edge_block(cache, edge), edge);
+}
 
-	random_fill(cache->slots, sizeof(*cache->slots));
-	cache->slots->log = forged_pointer();
-	if (one_in(2))
-		while (index < cache->exits.nr && !spt_exit(cache, index)->syscall)
-			index++;
+/* Names a system call's exit in the slots as often as any other. Returns its SYSCALL, or 0. */
+static u64 forge_slots(void)
+{
+	struct spt_block *block;
+	u32 name = any_name();
+
+	random_fill(slots, offsetof(struct spt_slots, ring));
+	slots->log = forged_pointer();
+	for (int left = one_in(2) ? 200 : 0; left; left--)
+		if (!syscall_of(spt_exit_edge(cache, name, &block)))
+			name = any_name();
 	if (!one_in(8))
-		cache->slots->syscall = index + 1;
-	index = cache->slots->syscall - 1;
-	return index < cache->exits.nr && spt_exit(cache, index)->syscall ? spt_exit(cache, index) :
-									    NULL;
+		slots->syscall = name;
+	return syscall_of(spt_exit_edge(cache, slots->syscall, &block));
+}
+
+/* Most of the area is unused, so this is near a fragment of code. */
+static u64 any_code_address(void)
+{
+	const struct spt_tier *tier = &cache->tiers[random_below(SPT_NR_TIERS)];
+
+	if (!tier->fragments.nr || one_in(8))
+		return cache->base - 2 + random_below(cache->extent + 4);
+	return cache->base + spt_fragment(tier, random_below(tier->fragments.nr))->code +
+	       random_below(one_in(2) ? 40 : 400);
 }
 
 static unsigned long syscalls_believed;
 
-static void check_departure(enum spt_departure departure, const struct spt_exit *named)
+static void check_departure(enum spt_departure departure, u64 named)
 {
 	if (departure == SPT_LEFT_ASTRAY ||
-	    !expect(departure == SPT_LEFT_FOR_SYSCALL && named, "exit %u of %u was believed",
-		    cache->slots->syscall, cache->exits.nr))
+	    !expect(departure == SPT_LEFT_FOR_SYSCALL && named, "the name %#x was believed",
+		    slots->syscall))
 		return;
 	expect(!memcmp(text.bytes + (site.ip - TEXT), "\x0f\x05", 2),
 	       "there is no SYSCALL at %#llx", site.ip);
@@ -258,7 +300,7 @@ static void check_departure(enum spt_departure departure, const struct spt_exit 
 
 static void leave_with_forged_slots(void)
 {
-	const struct spt_exit *named = forge_slots();
+	u64 named = forge_slots();
 
 	forge_log();
 	regs.ip = native.ip;
@@ -268,10 +310,10 @@ static void leave_with_forged_slots(void)
 /* As after a SYSCALL in the middle of a copied instruction, or an exec to such an address. */
 static void leave_in_a_system_call(void)
 {
-	const struct spt_exit *named = forge_slots();
+	u64 named = forge_slots();
 
 	forge_log();
-	regs.ip = spt_code_address(cache, random_below(cache->code_used));
+	regs.ip = any_code_address();
 	native = regs;
 	check_departure(leave(SPT_CAUSE_SYSCALL), named);
 	expect(!memcmp(&regs, &native, sizeof(regs)), "registers changed at %#llx", native.ip);
@@ -291,20 +333,20 @@ static void continue_after_system_calls(void)
 {
 	forge_log();
 	for (int left = random_below(2 * SPT_MAX_SYSCALLS); left; left--) {
-		const struct spt_exit *named = forge_slots();
-		u64 pointer = cache->run.log_start;
+		u64 named = forge_slots();
+		u64 pointer = thread->context.run.log_start;
 
-		cache->slots->log = one_in(8) ? cache->slots->log : pointer + 4 * random_below(40);
-		regs.ip = named && !one_in(8) ? named->target + 2 : native.ip;
+		slots->log = one_in(8) ? slots->log : pointer + 4 * random_below(40);
+		regs.ip = named && !one_in(8) ? named + 2 : native.ip;
 		native = regs;
 		if (!host_continue(thread, &regs, random_u64())) {
 			expect(!memcmp(&regs, &native, sizeof(regs)), "registers changed");
 			continue;
 		}
 		syscalls_continued++;
-		expect(named && native.ip == named->target + 2, "%#llx follows no SYSCALL", native.ip);
-		expect(cache->config.mode == SPT_LOG_TALLY ||
-		       regs.gpr[SPT_LOG_REG] - pointer <= cache->base + SPT_GUARD_OFFSET - pointer,
+		expect(named && native.ip == named + 2, "%#llx follows no SYSCALL", native.ip);
+		expect(cache->format.is_tally ||
+		       regs.gpr[SPT_LOG_REG] - pointer <= spt_log_limit(&thread->context) - pointer,
 		       "the log pointer has left its window");
 	}
 	leave(one_in(2) ? SPT_CAUSE_SYSCALL : SPT_CAUSE_INTERRUPT);
@@ -314,9 +356,13 @@ static void continue_after_system_calls(void)
 static void continue_in_a_warm_cache(void)
 {
 	leave(SPT_CAUSE_INTERRUPT);
-	for (u32 i = 0; i < cache->exits.nr && i < 200; i++)
-		if (spt_exit(cache, i)->syscall)
-			host_prepare(thread, spt_exit(cache, i)->target + 2);
+	for (int i = 0; i < 200; i++) {
+		struct spt_block *block;
+		u64 ip = syscall_of(spt_exit_edge(cache, any_name(), &block));
+
+		if (ip)
+			host_prepare(thread, ip + SPT_SYSCALL_INSN.len);
+	}
 	if (one_in(4) && enter())
 		continue_after_system_calls();
 }
@@ -340,13 +386,13 @@ static void leave_from_anywhere(void)
 	random_fill(&regs, sizeof(regs));
 	if (!one_in(4))
 		regs.gpr[SPT_TARGET_REG] = TEXT + random_below(TEXT_SIZE);
-	cache->slots->indirect = random_below(cache->edges.nr + 2);
-	regs.gpr[SPT_LOG_REG] = one_in(2) ? cache->run.log_start : forged_pointer();
-	regs.ip = one_in(2) ? entry + random_below(200) :
-			      spt_code_address(cache, 0) - 2 + random_below(cache->code_used + 4);
+	slots->indirect = any_name();
+	slots->target = regs.gpr[SPT_TARGET_REG];
+	regs.gpr[SPT_LOG_REG] = one_in(2) ? thread->context.run.log_start : forged_pointer();
+	regs.ip = one_in(2) ? entry + random_below(200) : any_code_address();
 	/* Among the INT3s of edges, whether those exist or not, and the constants. */
 	if (one_in(4))
-		regs.ip = spt_code_address(cache, cache->island.code + random_below(SPT_ISLAND_SIZE));
+		regs.ip = cache->base + cache->tiers[one_in(2)].pool.code + random_below(SPT_POOL_SIZE);
 	leave(one_in(2) ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT);
 }
 

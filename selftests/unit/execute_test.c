@@ -9,9 +9,8 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-#include "../host/host.h"
+#include "../host/inspect.h"
 #include "../lib/randprog.h"
-#include "jit/block.h"
 #include "more_ops.h"
 #include "unit.h"
 #include "witness.h"
@@ -62,7 +61,7 @@ static bool invalidates, unstable;
 static u64 second_segment;
 /* How often the rarer kinds of code were made. */
 static struct {
-	unsigned long sequels, landed, bets, lost_bets;
+	unsigned long continuations, lookup_blocks, guards, failed_guards;
 } shapes;
 
 static u64 now(void)
@@ -329,7 +328,7 @@ static void check_profile(bool second_run)
 	const u16 taken = BIT(SPT_COUNT_CONDITIONAL) | BIT(SPT_COUNT_TAKEN);
 	size_t nr_taken = 0, nr_seen = 0;
 
-	expect(host.cache.profile.counts_exits != second_run, "the wrong run counts its exits");
+	expect(host.cache.profile.counting != second_run, "the wrong run counts its exits");
 	for (size_t i = 0; second_run && i < reference.nr_insns; i++) {
 		if ((reference.insns[i].counts & taken) != taken)
 			continue;
@@ -355,15 +354,13 @@ static void make_up_profile(bool truly)
 
 static void count_shapes(void)
 {
-	for (u32 i = 0; i < host.cache.blocks.nr; i++) {
-		shapes.sequels += spt_block(&host.cache, i)->sequel;
-		shapes.landed += !!(spt_block(&host.cache, i)->entry & SPT_ENTRY_LANDED);
+	for_each_block(&host.cache, block) {
+		shapes.continuations += block->continuation;
+		shapes.lookup_blocks += !!(block->entry & SPT_ENTRY_LOOKUP);
 	}
-	for (u32 i = 0; i < host.cache.edges.nr; i++) {
-		const struct spt_edge *edge = spt_edge(&host.cache, i);
-
-		shapes.bets += edge->kind == SPT_EDGE_BET;
-		shapes.lost_bets += edge->kind == SPT_EDGE_BET && edge->exit;
+	for_each_edge(&host.cache, edge) {
+		shapes.guards += edge->kind == SPT_EDGE_GUARD;
+		shapes.failed_guards += edge->kind == SPT_EDGE_GUARD && edge->exit;
 	}
 }
 
@@ -406,7 +403,7 @@ static void run_twice(unsigned int features)
 	start_host(features, NULL);
 	for (int i = 0; i < 2 && !unit_failed(); i++) {
 		if (features & PROFILED)
-			host.cache.profile.logged = (host.cache.profile.logged + (1 << 24)) * 9;
+			host_age(&host);
 		run_once();
 		if (features & PROFILED)
 			check_profile(i);
@@ -485,10 +482,10 @@ static void hot_code_is_exact_in_all_its_shapes(void)
 	shapes = (typeof(shapes)){};
 	run_random_programs(TRACE | HOT);
 	run_random_programs(TRACE | COMPACT | COUNTS | CHECKED | HOT);
-	expect(shapes.landed, "no block has kept the registers of a lookup");
-	expect(shapes.sequels && shapes.bets > shapes.lost_bets && shapes.lost_bets,
-	       "%lu sequels, and %lu bets of which %lu were lost", shapes.sequels, shapes.bets,
-	       shapes.lost_bets);
+	expect(shapes.lookup_blocks, "no block has kept the registers of a lookup");
+	expect(shapes.continuations && shapes.guards > shapes.failed_guards && shapes.failed_guards,
+	       "%lu continuations, and %lu guards of which %lu failed", shapes.continuations, shapes.guards,
+	       shapes.failed_guards);
 }
 
 static void a_thread_stops_just_before_a_sample(void)
@@ -755,8 +752,8 @@ static void a_callee_that_changes_its_return_address_is_followed(void)
 		run_twice(random_of(features) | HOT);
 		munmap(code, 4096);
 	}
-	expect(shapes.lost_bets >= ARRAY_SIZE(callees), "%lu bets were lost",
-	       shapes.lost_bets);
+	expect(shapes.failed_guards >= ARRAY_SIZE(callees), "%lu guards failed",
+	       shapes.failed_guards);
 }
 
 /* Returns false if the program ends within @steps instructions of the cache. */
@@ -809,7 +806,7 @@ static void a_return_address_can_be_changed_while_a_leaf_is_interrupted(void)
 			stop_host();
 		}
 		munmap(code, 4096);
-		expect(by_pointer ? shapes.sequels : !shapes.bets, "the leaf is not a cheap one");
+		expect(by_pointer ? shapes.continuations : !shapes.guards, "the leaf is not a cheap one");
 	}
 }
 

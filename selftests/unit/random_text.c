@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "jit/block.h"
+#include "../host/inspect.h"
 #include "random_insn.h"
 #include "random_text.h"
 #include "unit.h"

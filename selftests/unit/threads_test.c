@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "../host/inspect.h"
 #include "../host/signals.h"
 #include "../lib/randprog_emit.h"
 #include "more_ops.h"

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* How a cache keeps its blocks: stale ones, colliding ones, and its bounds on space and time. */
-#include "jit/asm.h"
+#include "../host/inspect.h"
+#include "jit/scratch.h"
 #include "random_text.h"
 #include "unit.h"
 
@@ -8,6 +9,7 @@
 
 static struct random_text text;
 static struct spt_cache *const cache = &text.host.cache;
+static struct spt_tier *const cold = &text.host.cache.tiers[SPT_COLD];
 static struct spt_demand demand;
 
 /* A cache for @wanted, in a program that is all returns. */
@@ -48,7 +50,7 @@ static void a_removed_breakpoint_is_translated(void)
 	*byte = X86_INT3;
 	for (int i = 0; i < 3; i++)
 		expect(enter(UNSTABLE_TEXT) == SPT_ENTER_IN_PLACE, "an INT3 was translated");
-	expect(cache->blocks.nr == 1, "one INT3 made %u blocks", cache->blocks.nr);
+	expect(count_blocks(cache) == 1, "one INT3 made %u blocks", count_blocks(cache));
 
 	*byte = NOP;
 	expect(enter(UNSTABLE_TEXT) == SPT_ENTERED, "the NOP still runs in place");
@@ -73,7 +75,7 @@ static void a_change_to_any_byte_of_an_instruction_in_place_is_seen(void)
 static u32 jump_target(const struct spt_edge *edge)
 {
 	u32 at = edge->jump - X86_JMP_SIZE;
-	const u8 *code = spt_code(cache, at);
+	const u8 *code = spt_area(cache, at);
 	s32 distance;
 
 	memcpy(&distance, code + 1, sizeof(distance));
@@ -86,25 +88,28 @@ static bool copies_from(const struct spt_block *block, u64 first, u64 last)
 
 	for (unsigned int i = 0; i < block->nr_insns; i++)
 		if (block->ip + insns[i].offset <= last &&
-		    block->ip + insns[i].offset + insns[i].insn.len > first)
+		    block->ip + insns[i].offset + insns[i].len > first)
 			return true;
 	return false;
 }
 
 static bool leads_to_dead_code(const struct spt_edge *edge)
 {
-	u32 target = edge->exit && edge->jump ? jump_target(edge) : 0;
+	bool jumps = edge->exit && spt_edge_can_link(edge);
+	u32 target = jumps ? jump_target(edge) : 0;
+	bool dead = target;
 
-	if (spt_block(cache, edge->block)->dead)
+	if (!spt_block_is_valid(spt_edge_block(cache, edge)))
 		return false;
-	/* A live block was written over the jump, and may itself start with one. */
-	for (u32 i = 0; target && i < cache->blocks.nr; i++)
-		if (spt_block(cache, i)->code == edge->jump - X86_JMP_SIZE && !spt_block(cache, i)->dead)
-			return false;
-	for (u32 i = 0; target && i < cache->blocks.nr; i++)
-		if (spt_block(cache, i)->code == target)
-			return spt_block(cache, i)->dead;
-	return target;
+	for_each_block(cache, block) {
+		/* The block that was written over the jump may itself start with one. */
+		bool follows = block->code <= edge->jump - X86_JMP_SIZE &&
+			       block->code > edge->jump - X86_JMP_SIZE - sizeof(u32);
+
+		if (spt_block_is_valid(block) && (block->code == target || follows))
+			dead = false;
+	}
+	return dead;
 }
 
 /* Judged by a search of all blocks and all code. */
@@ -124,19 +129,16 @@ static void a_change_cuts_all_ways_to_the_blocks_that_copied_it(void)
 			enter(TEXT + random_below(TEXT_SIZE));
 		spt_cache_invalidate(cache, first, last);
 
-		for (u32 i = 0; i < cache->blocks.nr; i++) {
-			const struct spt_block *block = spt_block(cache, i);
+		for_each_block(cache, block) {
+			bool valid = spt_block_is_valid(block);
 
-			expect(block->dead || !copies_from(block, first, last), "block %u lives", i);
-			expect(!block->dead || spt_block_find(cache, block->ip) != block,
-			       "block %u is found", i);
-			if (block->dead && block->landings)
-				expect(!*spt_code(cache, spt_landing(cache, block->landings - 1)->code +
-							 spt_landing_hit(block->ip)),
-				       "block %u has its landing", i);
+			expect(!valid || !copies_from(block, first, last), "%#llx lives", block->ip);
+			expect(valid || spt_block_find_published(cache, block->ip) != block,
+			       "%#llx is found", block->ip);
 		}
-		for (u32 i = 0; i < cache->edges.nr; i++)
-			expect(!leads_to_dead_code(spt_edge(cache, i)), "edge %u is linked", i);
+		for_each_edge(cache, edge)
+			expect(!leads_to_dead_code(edge), "an edge of %#llx is linked",
+			       spt_edge_block(cache, edge)->ip);
 		random_text_stop(&text);
 	}
 }
@@ -151,16 +153,16 @@ static void a_change_looks_at_few_blocks_of_other_pages(void)
 	for (u64 i = 0; i < 4 * pages; i++)
 		enter(TEXT + i * 1024);
 	spt_cache_invalidate(cache, TEXT + 4096, TEXT + 8191);
-	expect(cache->nr_dead == 4, "a page of 4 blocks took %u with it", cache->nr_dead);
+	expect(cold->nr_dead == 4, "a page of 4 blocks took %u with it", cold->nr_dead);
 
-	for (u32 i = 0; i < cache->page_hash.capacity; i++) {
+	for (u32 i = 0; i < cold->page_hash.nr; i++) {
 		u32 length = 0;
 
-		for (u32 next = ((u32 *)cache->page_hash.items)[i]; next; length++)
-			next = ((struct spt_code_span *)cache->spans.items)[next - 1].next;
+		for (u32 next = ((u32 *)cold->page_hash.items)[i]; next; length++)
+			next = ((struct spt_span *)cold->spans.items)[next].next;
 		longest = max(longest, length);
 	}
-	expect(longest < 100, "a chain has %u of %u blocks", longest, cache->blocks.nr);
+	expect(longest < 100, "a chain has %u of %u blocks", longest, count_blocks(cache));
 	random_text_stop(&text);
 }
 
@@ -178,12 +180,12 @@ static void likely_code_is_translated_ahead_and_unlikely_code_is_not(void)
 	for (int i = 0; i < 2; i++)
 		memcpy(text.bytes + (i + 1) * 0x1006, code, 6);
 	enter(TEXT);
-	site = spt_block_find(cache, TEXT + sizeof(code));
-	expect(site && site->landings, "the return would trap");
-	expect(spt_block_find(cache, TEXT + 9), "the join would trap");
-	expect(spt_block_find(cache, TEXT + sizeof(code) + 0x20), "the call would trap");
-	expect(!spt_block_find(cache, TEXT + 3 * 0x1006), "all was translated");
-	expect(cache->exits.nr < cache->edges.nr, "each edge has an exit");
+	site = spt_block_find_published(cache, TEXT + sizeof(code));
+	expect(site && site->is_target, "the return would trap");
+	expect(spt_block_find_published(cache, TEXT + 9), "the join would trap");
+	expect(spt_block_find_published(cache, TEXT + sizeof(code) + 0x20), "the call would trap");
+	expect(!spt_block_find_published(cache, TEXT + 3 * 0x1006), "all was translated");
+	expect(cold->exits.nr < cold->edges.nr, "each edge has an exit");
 	random_text_stop(&text);
 }
 
@@ -200,8 +202,8 @@ static unsigned int chain_length(u32 hash)
 {
 	unsigned int length = 0;
 
-	for (u32 next = ((u32 *)cache->hash.items)[hash]; next; length++)
-		next = spt_block(cache, next - 1)->next;
+	for (u32 next = ((u32 *)cold->block_hash.items)[hash]; next; length++)
+		next = spt_block(cold, next)->next;
 	return length;
 }
 
@@ -212,7 +214,7 @@ static void colliding_addresses_cannot_make_a_long_chain(void)
 	start_counting();
 	text.repeats = true;
 	for (u64 ip = TEXT; colliding < 4 * SPT_MAX_CHAIN; ip++) {
-		if (spt_hash(ip) % cache->hash.capacity)
+		if (spt_hash(ip) % (cold->block_hash.nr / 2))
 			continue;
 		colliding++;
 		expect(enter(ip) == SPT_ENTERED, "no code for %#llx", ip);
@@ -238,25 +240,37 @@ static void code_at_any_regular_stride_is_all_kept(void)
 	}
 }
 
-static void each_emptying_changes_the_generation(void)
+static void a_full_cache_asks_for_a_reset_and_keeps_its_code_until_then(void)
 {
-	u32 generation;
 	u64 ip = TEXT;
+	int err;
 
-	start((struct spt_demand){ .counts = BIT(SPT_COUNT_CALLS) }, 256 << 10);
-	generation = spt_cache_generation(cache);
-	spt_cache_reset(cache, &cache->config);
-	expect(spt_cache_generation(cache) != generation && !cache->nr_flushes, "a reset");
+	start((struct spt_demand){ .counts = BIT(SPT_COUNT_CALLS) }, 1 << 20);
+	text.repeats = true;
+	while (!(err = spt_cache_translate(cache, ip, &text.thread.position)))
+		ip += 8;
+	expect(err == -ENOSPC, "the error is %d", err);
+	for (u64 earlier = TEXT; earlier < ip && !unit_failed(); earlier += 8)
+		expect(knows(earlier), "%#llx was dropped", earlier);
 
-	generation = spt_cache_generation(cache);
-	while (spt_cache_generation(cache) == generation && ip < UNSTABLE_TEXT)
-		expect(enter(ip++) == SPT_ENTERED, "no code for %#llx", ip - 1);
-	expect(cache->nr_flushes == 1 && cache->blocks.nr == 1, "a lack of memory");
+	expect(enter(ip) == SPT_ENTERED, "no code after the reset");
+	expect(text.host.nr_resets == 1 && count_blocks(cache) == 1, "%llu resets left %u blocks",
+	       text.host.nr_resets, count_blocks(cache));
+	random_text_stop(&text);
+}
 
-	generation = spt_cache_generation(cache);
-	cache->profile.logged = 1 << 30;
-	enter(ip);
-	expect(spt_cache_generation(cache) != generation && cache->nr_flushes == 2, "the profile");
+static void a_change_stops_the_readers_only_if_it_drops_code(void)
+{
+	u64 nr_stops;
+
+	start_counting();
+	enter(TEXT + 100);
+	nr_stops = text.host.nr_stops;
+	spt_cache_invalidate(cache, TEXT, TEXT + 99);
+	spt_cache_invalidate(cache, TEXT + 101, ~0ULL);
+	expect(text.host.nr_stops == nr_stops && knows(TEXT + 100), "other bytes were changed");
+	spt_cache_invalidate(cache, TEXT + 100, TEXT + 100);
+	expect(text.host.nr_stops > nr_stops && !knows(TEXT + 100), "its byte was changed");
 	random_text_stop(&text);
 }
 
@@ -269,7 +283,7 @@ static u64 window_for(struct spt_demand wanted, unsigned int nr_blocks)
 	start(wanted, 64 << 20);
 	while (nr_blocks--)
 		enter(TEXT + nr_blocks);
-	window = cache->base + SPT_GUARD_OFFSET - cache->run.log_start;
+	window = host_window(&text.thread);
 	random_text_stop(&text);
 	return window;
 }
@@ -367,7 +381,8 @@ int main(void)
 		UNIT_TEST(apx_instructions_run_in_place),
 		UNIT_TEST(colliding_addresses_cannot_make_a_long_chain),
 		UNIT_TEST(code_at_any_regular_stride_is_all_kept),
-		UNIT_TEST(each_emptying_changes_the_generation),
+		UNIT_TEST(a_full_cache_asks_for_a_reset_and_keeps_its_code_until_then),
+		UNIT_TEST(a_change_stops_the_readers_only_if_it_drops_code),
 		UNIT_TEST(the_slower_the_drain_the_smaller_the_window),
 		UNIT_TEST(the_emitter_refuses_too_many_exits_or_checked_bytes),
 		UNIT_TEST(the_emitter_stays_within_its_code_and_marks),

@@ -56,7 +56,7 @@ void bench_report(void)
 		"bytes=%llu count=%llu cache=%zu blocks=%llu copied=%llu window=%u traps=%llu misses=%llu flushes=%llu stops=%llu samples=%llu\n",
 		trace_bytes, counts.value[SPT_COUNT_INSTRUCTIONS],
 		host.in_use + SPT_CONTEXT_DATA_SIZE, host.cache.nr_translated, host.cache.nr_copied,
-		host.cache.max_window, traps, misses, host.nr_resets, host.nr_stops, samples);
+		host.cache.window.size, traps, misses, host.nr_resets, host.nr_stops, samples);
 }
 
 /* As the driver does: copy the stack into a ring, with the AUX area standing in for that. */

@@ -1,0 +1,40 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* For the tests and benchmarks that have to reach into the translator's private state. */
+#ifndef SOFTPT_HOST_INSPECT_H
+#define SOFTPT_HOST_INSPECT_H
+
+#include "host.h"
+#include "jit/marks.h"
+#include "jit/profile.h"
+
+#define for_each_tier(cache, tier) \
+	for (struct spt_tier *tier = (cache)->tiers; tier < (cache)->tiers + SPT_NR_TIERS; tier++)
+
+#define for_each_block(cache, block) \
+	for_each_tier(cache, tier_) \
+		for (struct spt_block *block = spt_block(tier_, 1); \
+		     block < spt_block(tier_, tier_->blocks.nr); block++)
+
+#define for_each_edge(cache, edge) \
+	for_each_tier(cache, tier_) \
+		for (struct spt_edge *edge = spt_edge(tier_, 1); \
+		     edge < spt_edge(tier_, tier_->edges.nr); edge++)
+
+/* Dead ones too. The first of each tier stands for none. */
+static inline u32 count_blocks(const struct spt_cache *cache)
+{
+	return cache->tiers[SPT_COLD].blocks.nr + cache->tiers[SPT_HOT].blocks.nr - SPT_NR_TIERS;
+}
+
+static inline u8 *host_log(const struct host_thread *thread)
+{
+	return (u8 *)thread->context.data + SPT_LOG_OFFSET;
+}
+
+/* The bytes of log that @thread got when it last entered the cache. */
+static inline u64 host_window(const struct host_thread *thread)
+{
+	return spt_log_limit(&thread->context) - thread->context.run.log_start;
+}
+
+#endif /* SOFTPT_HOST_INSPECT_H */
