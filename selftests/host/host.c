@@ -1,11 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <err.h>
+#include <fcntl.h>
 #include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "host.h"
 
 #define READ_WRITE	(PROT_READ | PROT_WRITE)
+/* Beyond the descriptors of a program under the test bench. */
+#define LOWEST_FD	256
 
 static struct host *host_of(struct spt_cache *cache)
 {
@@ -52,16 +56,20 @@ static u8 *reserve_area(u64 address, size_t size)
 	return start + before;
 }
 
-static u8 *map_shared(u8 *address, size_t size, int protection)
+static int create_file(size_t size)
 {
-	return mapped(mmap(address, size, protection,
-			   MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE | MAP_FIXED, -1, 0));
+	int low = memfd_create("softpt", 0), fd = fcntl(low, F_DUPFD_CLOEXEC, LOWEST_FD);
+
+	if (fd < 0 || ftruncate(fd, size))
+		err(1, "cannot create a code cache's file");
+	close(low);
+	return fd;
 }
 
-/* With no @old_size, mremap() makes a second mapping of the same shared pages. */
-static u8 *remap(void *old, size_t old_size, void *new, size_t new_size)
+static u64 map_area(const struct host *host, u64 address, size_t size)
 {
-	return mapped(mremap(old, old_size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, new));
+	return (u64)mapped(mmap(reserve_area(address, size), size, PROT_READ | PROT_EXEC,
+				MAP_SHARED | MAP_FIXED, host->area_fd, 0));
 }
 
 /* In small pages, as from vmalloc(). ASan guards the rest of the last one. */
@@ -89,7 +97,8 @@ static void *move_table(u8 *old, size_t old_size, size_t new_size)
 
 	WARN_ON_ONCE(new_size < old_size);
 	ASAN_UNPOISON_MEMORY_REGION(old, old_pages);
-	memory = remap(old, old_pages, reserve_guarded(new_size), new_pages);
+	memory = mapped(mremap(old, old_pages, new_pages, MREMAP_MAYMOVE | MREMAP_FIXED,
+			       reserve_guarded(new_size)));
 	/* Another thread may have mapped something between the guards by now. */
 	munmap(old - HOST_PAGE, HOST_PAGE);
 	munmap(old + old_pages, HOST_PAGE);
@@ -129,9 +138,7 @@ u8 *spt_host_map(struct spt_cache *cache, size_t offset, size_t size)
 	if (!charge(host, 0, size))
 		return NULL;
 	host->mapped += size;
-	remap((void *)(cache->base + offset), 0, view, size);
-	protect(view, size, READ_WRITE);
-	return view;
+	return mapped(mmap(view, size, READ_WRITE, MAP_SHARED | MAP_FIXED, host->area_fd, offset));
 }
 
 void spt_host_stop_readers(struct spt_cache *cache)
@@ -163,15 +170,15 @@ void host_start(struct host *host, const struct host_ops *ops,
 	size_t size = (max(bound, SPT_MIN_CACHE_SIZE) + SPT_CACHE_ALIGN - 1) & -(u64)SPT_CACHE_ALIGN;
 
 	*host = (struct host){
-		.cache.base = (u64)map_shared(reserve_area(address, size), size,
-					      PROT_READ | PROT_EXEC),
 		.cache.size = size,
 		.cache.has_wrgsbase = !host->lacks_wrgsbase,
 		.ops = ops,
 		.bound = bound,
+		.area_fd = create_file(size),
 		.views = reserve(0, 2 * size + HOST_PAGE),
 		.views_size = 2 * size + HOST_PAGE,
 	};
+	host->cache.base = map_area(host, address, size);
 	if (spt_cache_init(&host->cache, config))
 		errx(1, "%zu bytes are too few for a code cache", bound);
 }
@@ -186,17 +193,19 @@ void host_stop(struct host *host)
 		errx(1, "%zu bytes of tables were not given back", host->in_use - host->mapped);
 	munmap((void *)base, size);
 	munmap(host->views, host->views_size);
+	close(host->area_fd);
 }
 
 void host_relocate(struct host *host, u64 address, size_t size)
 {
 	struct spt_cache *cache = &host->cache;
-	u8 *area;
+	u64 base;
 
-	/* The shared pages and the room for their views do not grow. */
+	/* The file and the room for its views do not grow. */
 	WARN_ON_ONCE(size < cache->extent || size > host->views_size / 2);
-	area = remap((void *)cache->base, cache->size, reserve_area(address, size), size);
-	spt_cache_relocate(cache, (u64)area, size);
+	base = map_area(host, address, size);
+	munmap((void *)cache->base, cache->size);
+	spt_cache_relocate(cache, base, size);
 }
 
 int host_translate(struct host *host, u64 ip, struct spt_position *position)
@@ -218,8 +227,8 @@ int host_translate(struct host *host, u64 ip, struct spt_position *position)
 
 void host_thread_start(struct host_thread *thread, struct host *host)
 {
-	u8 *data = map_shared(reserve_guarded(SPT_CONTEXT_DATA_SIZE), SPT_CONTEXT_DATA_SIZE,
-			      READ_WRITE);
+	u8 *data = mapped(mmap(reserve_guarded(SPT_CONTEXT_DATA_SIZE), SPT_CONTEXT_DATA_SIZE,
+			       READ_WRITE, MAP_SHARED | MAP_ANONYMOUS | MAP_FIXED, -1, 0));
 
 	*thread = (struct host_thread){ .host = host, .context = { (u64)data, data } };
 }

@@ -32,6 +32,7 @@ struct host {
 	size_t mapped;		/* the part of that which is in the cache's area */
 	u64 nr_resets;		/* by host_translate() */
 	u64 nr_stops;		/* calls of spt_host_stop_readers() */
+	int area_fd;
 	u8 *views;
 	size_t views_size;
 };

@@ -26,6 +26,15 @@ static inline u32 count_blocks(const struct spt_cache *cache)
 	return cache->tiers[SPT_COLD].blocks.nr + cache->tiers[SPT_HOT].blocks.nr - SPT_NR_TIERS;
 }
 
+/* Has the next translation promote code, as if each exit had been seen @hits more times. */
+static inline void host_age(struct host *host, unsigned int hits)
+{
+	for_each_tier(&host->cache, tier)
+		for (u32 i = 1; i < tier->exits.nr; i++)
+			spt_exit(tier, i)->hits += hits;
+	host->cache.profile.due = true;
+}
+
 static inline u8 *host_log(const struct host_thread *thread)
 {
 	return (u8 *)thread->context.data + SPT_LOG_OFFSET;

@@ -147,7 +147,7 @@ static void for_entries(void (*inside)(void))
 				inside();
 			/* The log is forged, or holds forged counts of exits. */
 			if (one_in(100))
-				host_age(&text.host);
+				host_age(&text.host, random_below(4));
 			/* The position is from another cache. */
 			if (one_in(20)) {
 				thread->position.block = random_below(2 * count_blocks(cache) + 8);

@@ -125,6 +125,9 @@ static bool belongs_in_place(const struct spt_insn *insn)
 
 	if (insn->class == SPT_SYSCALL)
 		return !host.cache.has_wrgsbase;
+	/* A string or an absolute address in GS */
+	if (insn->seg == SPT_GS && registers)
+		return true;
 	/* RDGSBASE and WRGSBASE; MOV to GS; POP GS */
 	if (insn->map == 1 && insn->opcode == 0xae)
 		return registers && (insn->modrm & 0x28) == 0x08;
@@ -152,8 +155,14 @@ static bool run_in_place(void)
 
 static void leave_cache(enum spt_leave_cause cause, enum spt_departure expected)
 {
+	struct spt_profile *profile = &host.cache.profile;
 	struct spt_syscall_site site = {};
 
+	/* Exit counters are collected only after much work, and the run must not end the round. */
+	if (profile->counting) {
+		thread.context.run.work = 1 << 17;
+		profile->work = profile->rebuilt_at;
+	}
 	expect(host_leave(&thread, &tracee.regs, cause, &whole.flow, &site) == expected,
 	       "the wrong departure at %#llx", state->regs.ip);
 	if (expected == SPT_LEFT_FOR_SYSCALL)
@@ -342,13 +351,14 @@ static void check_profile(bool second_run)
 /* As if a profile had seen the whole run, or else parts of some other. */
 static void make_up_profile(bool truly)
 {
-	spt_reserve_biases(&host.cache);
+	spt_profile_start(&host.cache);
 	for (size_t i = 0; i < reference.nr_insns; i++) {
 		const struct reference_insn *insn = &reference.insns[i];
 
 		if (truly || !one_in(4))
 			spt_profile_note(&host.cache, insn->ip,
-					 truly ? insn->counts & BIT(SPT_COUNT_TAKEN) : one_in(2), 2);
+					 truly ? insn->counts & BIT(SPT_COUNT_TAKEN) : one_in(2),
+					 SPT_HOT_WEIGHT);
 	}
 }
 
@@ -403,7 +413,7 @@ static void run_twice(unsigned int features)
 	start_host(features, NULL);
 	for (int i = 0; i < 2 && !unit_failed(); i++) {
 		if (features & PROFILED)
-			host_age(&host);
+			host_age(&host, 0);
 		run_once();
 		if (features & PROFILED)
 			check_profile(i);

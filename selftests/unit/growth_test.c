@@ -3,11 +3,13 @@
  * A cache stays fast as it grows: counts the instructions and the traps that generated code takes
  * on this CPU. The program is made up as it is read, and never runs in place.
  */
+#include "../host/inspect.h"
 #include "../host/signals.h"
 #include "unit.h"
 
 #define TRAP_FLAG	0x100
 #define INT3		0xcc
+#define LEA		0x8d
 #define JRCXZ		0xe3
 
 #define DISPATCH	0x10000ULL	/* jmp *%rax */
@@ -17,7 +19,9 @@
 static struct host host;
 static struct host_thread thread;
 static struct spt_demand demand;
-/* In the last run_from(). A lookup tests each address that it compares with a JRCXZ. */
+/* The target that has a second NOP in place of its INT3. */
+static u64 changed_target;
+/* In the last run_from(). A lookup compares addresses with an LEA and then a JRCXZ. */
 static unsigned long nr_traps, nr_comparisons;
 
 static u8 byte_at(u64 ip)
@@ -28,7 +32,7 @@ static u8 byte_at(u64 ip)
 	};
 
 	if (ip >= TARGETS)
-		return ip % 2 ? INT3 : 0x90;
+		return ip % 2 && ip != changed_target + 1 ? INT3 : 0x90;
 	return ip - DISPATCH < sizeof(low) ? low[ip - DISPATCH] : INT3;
 }
 
@@ -62,13 +66,15 @@ static void stop(void)
 /* Up to an INT3 or a fault. Returns the signal. */
 static int run_in_cache(struct spt_regs *regs, bool counts)
 {
+	bool after_lea = false;
 	u64 address;
 	int signal;
 	u8 opcode;
 
 	do {
 		opcode = *(const u8 *)regs->ip;
-		nr_comparisons += counts && opcode == JRCXZ;
+		nr_comparisons += counts && after_lea && opcode == JRCXZ;
+		after_lea = opcode == LEA || ((const u8 *)regs->ip)[1] == LEA;
 		regs->flags |= counts ? TRAP_FLAG : 0;
 		signal = host_run(regs, &address);
 		regs->flags &= ~TRAP_FLAG;
@@ -165,11 +171,34 @@ static void cold_code_stays_when_hot_code_is_promoted(void)
 	}
 }
 
+/* Cold and hot targets are in different tables. */
+static void a_lookup_does_not_find_dropped_code(void)
+{
+	for (int hot = 0; hot < 2; hot++) {
+		start(one_in(2));
+		for (int turn = 0; turn < 3; turn++) {
+			for (unsigned int i = 0; i < 100; i++)
+				jump_to(TARGETS + (i << 14), false);
+			if (hot)
+				host_age(&host, SPT_HOT_WEIGHT);
+		}
+		for (unsigned int i = 0; i < 100; i++) {
+			changed_target = TARGETS + (i * 37 % 100 << 14);
+			spt_cache_invalidate(&host.cache, changed_target, changed_target + 1);
+			expect(run_from(DISPATCH, changed_target, false) == changed_target + 3,
+			       "the old code of %#llx ran", changed_target);
+		}
+		changed_target = 0;
+		stop();
+	}
+}
+
 int main(void)
 {
 	static const struct unit_test tests[] = {
 		UNIT_TEST(lookups_are_short_at_any_stride),
 		UNIT_TEST(lookups_are_short_among_very_many_targets),
+		UNIT_TEST(a_lookup_does_not_find_dropped_code),
 		UNIT_TEST(cold_code_stays_when_hot_code_is_promoted),
 	};
 

@@ -26,7 +26,7 @@ static u64 peek_at_random(struct host *host, u64 address)
 
 void random_text_profile(struct random_text *text)
 {
-	if (!spt_reserve_biases(&text->host.cache))
+	if (!spt_profile_start(&text->host.cache))
 		return;
 	for (u64 ip = TEXT; ip < TEXT + TEXT_SIZE; ip++)
 		for (int taken = 0; taken < 2; taken++)

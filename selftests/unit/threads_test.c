@@ -213,7 +213,7 @@ static void intrude(bool drops)
 	} else if (one_in(40)) {
 		pthread_mutex_lock(&writer_lock);
 		stop_readers(&host);
-		host_age(&host);
+		host_age(&host, random_below(3));
 		end_writing();
 	} else {
 		translate(one_in(2) ? ip : FILLER + (random_below(FILLER_SIZE / 2) & -8),

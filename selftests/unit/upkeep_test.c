@@ -1,7 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /* How a cache keeps its blocks: stale ones, colliding ones, and its bounds on space and time. */
 #include "../host/inspect.h"
+#include "jit/emit.h"
+#include "jit/pages.h"
 #include "jit/scratch.h"
+#include "jit/tier.h"
 #include "random_text.h"
 #include "unit.h"
 
@@ -159,7 +162,7 @@ static void a_change_looks_at_few_blocks_of_other_pages(void)
 		u32 length = 0;
 
 		for (u32 next = ((u32 *)cold->page_hash.items)[i]; next; length++)
-			next = ((struct spt_span *)cold->spans.items)[next].next;
+			next = spt_page_span(cold, next)->next;
 		longest = max(longest, length);
 	}
 	expect(longest < 100, "a chain has %u of %u blocks", longest, count_blocks(cache));
@@ -316,6 +319,7 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 /* Paths that spt_path_choose() would not make: 120 of one instruction. */
 static bool can_emit(const u8 *bytes, bool checked)
 {
+	struct spt_block *block;
 	struct spt_path *path;
 	bool emitted;
 
@@ -330,10 +334,12 @@ static bool can_emit(const u8 *bytes, bool checked)
 		spt_insn_decode(&insn->insn, bytes, SPT_INSN_MAX, SPT_MODE_64);
 		path->end_ip += insn->insn.len;
 	}
-	spt_summarize_path(cache, spt_block(cache, 0), path);
-	spt_emit_island(cache);
-	emitted = spt_emit_block(cache, 0, path);
-	expect(cache->edges.nr <= SPT_MAX_EXITS, "%u edges", cache->edges.nr);
+	spt_tier_reserve_block(cache, path);
+	spt_pool_reserve(cache, cold, SPT_MAX_EXITS, 1);
+	block = spt_block(cold, cold->blocks.nr);
+	*block = (struct spt_block){ .ip = TEXT, .nr_insns = path->nr, .checked = checked };
+	emitted = spt_emit_block(cache, block, path);
+	expect(cold->edges.nr <= 1 + SPT_MAX_EXITS, "%u edges", cold->edges.nr);
 	random_text_stop(&text);
 	return emitted;
 }
@@ -347,27 +353,24 @@ static void the_emitter_refuses_too_many_exits_or_checked_bytes(void)
 	expect(!can_emit(jz, false), "120 branches were emitted");
 }
 
-/* ASan sees a write beyond the code, and the marks have just the room that was reserved. */
+/* ASan sees a write beyond the buffer for code, or beyond the marks. */
 static void the_emitter_stays_within_its_code_and_marks(void)
 {
-	for (int marked = 0; marked < 2; marked++) {
-		struct spt_asm a;
-		u32 room;
+	static const u8 longest[SPT_INSN_MAX] = "\x65\x4c\x01\x1d";	/* add %r11, %gs:0(%rip) */
+	struct spt_asm a;
 
-		start_counting();
-		spt_asm_start(&a, cache, 0);
-		a.start = malloc(SPT_MAX_PIECE);
+	expect(!can_emit(longest, true), "a fragment is too long for its marks");
+
+	start_counting();
+	spt_asm_start(&a, cache, spt_block(cold, 1));
+	for (u32 i = 0; i <= cold->marks.capacity; i++) {
 		a.pos = a.start;
-		room = cache->marks.capacity;
-		for (u32 i = 0; i <= (marked ? room : SPT_MAX_PIECE); i++) {
-			a.state.index = marked ? i : 0;
-			asm_insn(&a, NOP, 1);
-		}
-		expect(a.overflow && a.piece->nr_marks <= room, "%u marks and %td bytes",
-		       a.piece->nr_marks, a.pos - a.start);
-		free(a.start);
-		random_text_stop(&text);
+		asm_progress(&a, SPT_AT_INSN, i % SPT_MAX_INSNS);
+		ASM(&a, NOP);
 	}
+	expect(!spt_asm_finish(&a) && cold->marks.nr <= cold->marks.capacity, "%u marks",
+	       cold->marks.nr);
+	random_text_stop(&text);
 }
 
 int main(void)

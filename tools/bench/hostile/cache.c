@@ -1,6 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Fills a cache with the longest blocks of every kind, at near and far addresses. */
 #include "hostile.h"
+#include "jit/emit.h"
+#include "jit/tier.h"
+#include "jit/window.h"
 #include "lib/rng.h"
 
 #define PIECE_SIZE	256
@@ -72,24 +75,39 @@ static u64 any_piece(void)
 	return COPY(copy) + outside + random_below(NR_PIECES) * PIECE_SIZE;
 }
 
-/* While exits are counted, all paths are long. Each side gets its exit, as if it was taken. */
-static void translate_hot(u64 ip)
+/* Each side gets its exit, as if it was taken. While exits are counted, all new code is hot. */
+static void translate(u64 ip, enum spt_tier_id id)
 {
-	u32 first = cache->edges.nr, end;
+	/* The entry of a lookup has the longest string. */
+	struct spt_position position = { .ip = ip, .reason = SPT_STOP_LOOKUP };
+	struct spt_tier *tier = &cache->tiers[id];
+	u32 first = tier->edges.nr;
 
-	/* A landing has the longest string. */
-	cache->run.miss.ip = ip;
-	cache->run.miss.edge = SPT_BY_LOOKUP;
-	cache->profile.counts_exits = true;
-	spt_cache_translate(cache, ip);
-	cache->profile.counts_exits = false;
-	for (end = cache->edges.nr; first < end && spt_reserve_step(cache); first++)
-		if (!spt_edge(cache, first)->exit)
-			spt_emit_stub(cache, first);
-	cache->max_window = spt_window_for_time(cache);
+	cache->profile.counting = id == SPT_HOT;
+	host_translate(&host, ip, &position);
+	cache->profile.counting = false;
+	for (; first < tier->edges.nr && spt_tier_reserve_exit(cache, id); first++)
+		if (!spt_edge(tier, first)->exit)
+			spt_emit_stub(cache, spt_edge(tier, first));
+	spt_window_update(cache);
+	spt_tier_publish(tier);
 }
 
-/* A cache with about @nr_blocks blocks, among them one for each return address. */
+static void fill_tier(enum spt_tier_id id, unsigned int nr_blocks)
+{
+	const struct spt_tier *tier = &cache->tiers[id];
+
+	while (tier->blocks.nr < nr_blocks) {
+		u32 first = tier->summaries.nr, end;
+
+		translate(any_piece(), id);
+		for (end = tier->summaries.nr; first < end && cache->format.packets; first++)
+			for (unsigned int i = 0; i < summary_at(tier, first)->nr_calls; i++)
+				translate(summary_at(tier, first)->calls[i], id);
+	}
+}
+
+/* A cache with about @nr_blocks blocks, half of them hot, and one for each return address. */
 void cache_build(const struct spt_cache_config *config, unsigned int nr_blocks)
 {
 	static const struct host_ops ops = { read_text };
@@ -99,14 +117,9 @@ void cache_build(const struct spt_cache_config *config, unsigned int nr_blocks)
 	host_start(&host, &ops, config, SPT_MAX_CACHE_SIZE, HOST_FAR);
 	host_thread_start(&thread, &host);
 
-	while (cache->blocks.nr < nr_blocks) {
-		u32 first = cache->exits.nr, end;
-
-		translate_hot(any_piece());
-		for (end = cache->exits.nr; first < end; first++)
-			for (unsigned int i = 0; i < spt_exit(cache, first)->nr_calls; i++)
-				translate_hot(spt_exit(cache, first)->calls[i]);
-	}
+	fill_tier(SPT_COLD, nr_blocks / 2);
+	spt_profile_start(cache);
+	fill_tier(SPT_HOT, nr_blocks / 2);
 }
 
 void cache_free(void)

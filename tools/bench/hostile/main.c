@@ -111,15 +111,21 @@ static void evict(const void *memory, size_t size)
 /* Quickly, just what a drain reads most; @thoroughly, also the code and the page tables. */
 static void chill(bool thoroughly)
 {
+	size_t window = cache->window.size;
+	const u8 *log = host_log(&thread) + SPT_LOG_SIZE - window;
+
 	for (size_t i = 0; thoroughly && i < SWEEP_SIZE; i += LINE)
 		((volatile u8 *)sweep)[i]++;
-	for (size_t i = SPT_LOG_SIZE - cache->max_window; i < SPT_LOG_SIZE; i += sizeof(u32)) {
-		u32 index = *(u32 *)(cache->log + i) / SPT_LOG_NAME(1) % spt_exits_in_reach(cache);
+	for (size_t i = 0; i < window; i += sizeof(u32)) {
+		u32 name = *(const u32 *)(log + i), index = name >> SPT_NAME_SHIFT;
+		const struct spt_tier *tier = &cache->tiers[name & SPT_NAME_HOT];
 
-		evict(spt_exit(cache, index), 1);
-		evict((u64 *)cache->words.items + index, 1);
+		if (index < tier->summaries.nr)
+			evict(summary_at(tier, index), 1);
+		if (index < tier->words.nr)
+			evict((u64 *)tier->words.items + index, 1);
 	}
-	evict(cache->log + SPT_LOG_SIZE - cache->max_window, cache->max_window);
+	evict(log, window);
 	asm volatile("mfence" ::: "memory");
 }
 
@@ -135,15 +141,30 @@ static const struct spt_block *any_long_block(void)
 {
 	const struct spt_block *block;
 
-	do
-		block = spt_block(cache, random_below(cache->blocks.nr));
-	while (block->nr_insns < spt_config_max_insns(&cache->config) / 2 || block->sequel);
+	do {
+		const struct spt_tier *tier = &cache->tiers[random_below(SPT_NR_TIERS)];
+
+		block = spt_block(tier, random_below(tier->blocks.nr));
+	} while (block->nr_insns < cache->format.max_insns / 2 || block->continuation);
 	return block;
+}
+
+/* The last byte of @block at which its exit has not begun. */
+static u64 late_address(const struct spt_block *block)
+{
+	const struct spt_tier *tier = &cache->tiers[block->tier];
+	const struct spt_fragment *fragment = spt_fragment_at(tier, block->code);
+	const struct spt_mark *mark = spt_mark(tier, fragment[1].marks - 1);
+
+	while (mark[-1].progress > SPT_AT_COPIES)
+		mark--;
+	return cache->base + block->code + mark->offset - 1;
 }
 
 static void enter_at(struct spt_regs *regs, u64 ip)
 {
 	regs->ip = ip;
+	cache->profile.due = false;
 	spt_flow_resume(&flow, ip, SPT_MODE_64, 1);
 	if (host_enter(&thread, regs, &demand,
 		       spt_cache_window(&cache->config, &demand)) != SPT_ENTERED)
@@ -154,7 +175,6 @@ static void enter_at(struct spt_regs *regs, u64 ip)
 static u64 time_once(struct attack attack, bool thoroughly)
 {
 	const struct spt_block *block = any_long_block();
-	const struct spt_mark *mark = spt_marks(cache, spt_piece(cache, block->piece));
 	u64 next_ip = any_long_block()->ip, start;
 	struct spt_syscall_site site;
 	struct spt_regs regs = {};
@@ -162,15 +182,14 @@ static u64 time_once(struct attack attack, bool thoroughly)
 	spt_enc_set_output(&encoder, aux, demand.room);
 	enter_at(&regs, block->ip);
 	forge_log(attack);
-	while (mark->progress != SPT_AT_INSN || mark->index < block->nr_insns - 2)
-		mark++;
-	regs.ip = spt_code_address(cache, block->code + mark->offset);
-	regs.gpr[SPT_LOG_REG] = cache->slots->log;
+	regs.ip = late_address(block);
+	regs.gpr[SPT_LOG_REG] = spt_slots(&thread.context)->log;
 	chill(thoroughly);
 
 	now_ns();
 	start = now_ns();
-	if (host_leave(&thread, &regs, SPT_CAUSE_INTERRUPT, &flow, &site) != SPT_LEFT_INSIDE)
+	if (host_leave(&thread, &regs, SPT_CAUSE_INTERRUPT, &flow, &site) != SPT_LEFT_INSIDE &&
+	    !(cache->format.has_tips && attack.kinds & BIT_ULL(KIND_BEYOND_TABLE)))
 		errx(1, "the log was not drained to its end");
 	enter_at(&regs, next_ip);
 	return now_ns() - start;
@@ -208,6 +227,8 @@ static u64 worst_ns(void)
 		for (unsigned int kind = 0; i >= NR_KINDS && i % 2 && kind < NR_KINDS; kind++)
 			if (kind & SPT_EXIT_SLOW)
 				kinds &= ~BIT_ULL(kind);
+		if (i >= NR_KINDS && i % 4 > 1 && cache->format.has_tips)
+			kinds &= ~BIT_ULL(KIND_BEYOND_TABLE);
 		tries[i].attack = (struct attack){ kinds & all, random_below(3) };
 		if (tries[i].attack.kinds)
 			tries[i].ns = median_ns(tries[i].attack, false);
@@ -237,7 +258,7 @@ int main(int argc, char **argv)
 		printf("%-30s", setups[i].name);
 		for (size_t j = 0; j < ARRAY_SIZE(sizes); j++) {
 			set_up(setups[i].features, sizes[j]);
-			printf("%5llu us, %6u B", (worst_ns() + 500) / 1000, cache->max_window);
+			printf("%5llu us, %6u B", (worst_ns() + 500) / 1000, cache->window.size);
 			cache_free();
 		}
 		putchar('\n');
