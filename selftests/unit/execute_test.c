@@ -262,8 +262,7 @@ static bool run_for_a_while(void)
 		thread.position = (struct spt_position){};
 	host_prepare(&thread, tracee.regs.ip);
 	if (one_in(2))
-		window = (cache->config.mode == SPT_LOG_STRINGS ? SPT_LOG_ENTRY_MAX :
-								  SPT_LOG_ENTRY_FULL) +
+		window = (cache->format.has_tips ? SPT_LOG_ENTRY_MAX : SPT_LOG_ENTRY_FULL) +
 			 SPT_LOG_ENTRY_MIN * random_below(16);
 
 	if (sampled < SPT_NR_COUNTS)
