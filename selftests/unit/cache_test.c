@@ -315,6 +315,7 @@ static void leave_in_a_system_call(void)
 	forge_log();
 	regs.ip = any_code_address();
 	native = regs;
+	native.gs_base = thread->gs_base;
 	check_departure(leave(SPT_CAUSE_SYSCALL), named);
 	expect(!memcmp(&regs, &native, sizeof(regs)), "registers changed at %#llx", native.ip);
 }

@@ -135,7 +135,7 @@ static void lookups_are_short_at_any_stride(void)
 {
 	static const u64 strides[] = { 16, 64, 4096, 16384, 65536, 1 << 20, 1 << 24 };
 
-	for (size_t i = 0; i < ARRAY_SIZE(strides); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(strides) && !unit_failed(); i++)
 		check_lookups(one_in(2) ? TARGETS : 0x555555554000, strides[i], 2000);
 	for (unsigned long left = unit_rounds(3); left && !unit_failed(); left--)
 		check_lookups(TARGETS, 2 * (1 + random_below(1000)) << random_below(16), 2000);

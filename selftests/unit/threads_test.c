@@ -19,6 +19,8 @@
 
 #define NR_RUNNERS	4
 #define NR_PASSES	24
+#define SMALL_CACHE	(1 << 20)
+#define LARGE_CACHE	(256 << 20)
 #define ALL_COUNTS	(BIT(SPT_NR_COUNTS) - 1)
 /* From here on there is code that nobody runs, as much as the intruder asks for. */
 #define FILLER		0x100000000000ULL
@@ -297,6 +299,23 @@ static void choose_setup(unsigned long round)
 	};
 }
 
+static void add_filler(u64 index)
+{
+	host_translate(&host, FILLER + 64 * index, &(struct spt_position){});
+}
+
+/* Find out how much fits, and then add a little less. */
+static void nearly_fill(void)
+{
+	u64 most = 0;
+
+	while (!host.nr_resets)
+		add_filler(most++);
+	for (u64 i = 2 + random_below(20); i < most; i++)
+		add_filler(i);
+	host.nr_resets = 0;
+}
+
 static void run_round(size_t bound, bool drops)
 {
 	static const struct host_ops ops = { read_program, NULL, stop_readers };
@@ -308,6 +327,8 @@ static void run_round(size_t bound, bool drops)
 	spt_cache_config_init(&config, &runners->witness.demand, false);
 	host.lacks_wrgsbase = one_in(5);
 	host_start(&host, &ops, &config, bound, one_in(2) ? HOST_FAR : 0);
+	if (bound == SMALL_CACHE)
+		nearly_fill();
 	for (runner = runners; runner < runners + NR_RUNNERS; runner++) {
 		host_thread_start(&runner->thread, &host);
 		runner->rng = random_u64();
@@ -361,17 +382,17 @@ static unsigned long run_program(size_t bound, bool drops)
 
 static void threads_are_exact_while_code_is_added_and_promoted(void)
 {
-	run_program(256 << 20, false);
+	run_program(LARGE_CACHE, false);
 }
 
 static void threads_are_exact_while_code_is_dropped(void)
 {
-	run_program(256 << 20, true);
+	run_program(LARGE_CACHE, true);
 }
 
 static void threads_are_exact_in_a_cache_that_fills_up(void)
 {
-	expect(run_program(1 << 20, false), "the cache never filled up");
+	expect(run_program(SMALL_CACHE, false), "the cache never filled up");
 }
 
 int main(void)
