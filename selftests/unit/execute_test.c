@@ -96,6 +96,8 @@ static bool catch_up(const struct spt_regs *regs)
 	if (expect(found, "wrong registers at %#llx, after instruction %u at %#llx", regs->ip,
 		   state->retired, state->regs.ip))
 		state = found;
+	else
+		reference_explain(&reference, state, regs);
 	return found;
 }
 
@@ -414,6 +416,9 @@ static void run_twice(unsigned int features)
 		if (features & PROFILED)
 			host_age(&host, 0);
 		run_once();
+		/* An edge has no counter until it has been linked. */
+		if (features & PROFILED && !i)
+			run_once();
 		if (features & PROFILED)
 			check_profile(i);
 	}
@@ -528,7 +533,9 @@ static void move_cache(void)
 
 static void a_relocated_cache_keeps_its_code(void)
 {
-	static const unsigned int features[] = { TRACE, ONE_COUNT | SAMPLED, COUNTS | CHECKED };
+	static const unsigned int features[] = {
+		TRACE | COLD, ONE_COUNT | SAMPLED | COLD, TRACE | HOT, COUNTS | CHECKED,
+	};
 	struct randprog random;
 
 	more_ops = GS_OPS;
@@ -541,8 +548,8 @@ static void a_relocated_cache_keeps_its_code(void)
 		nr_blocks = host.cache.nr_translated;
 		move_cache();
 		run_once();
-		/* An interrupt in checked code makes a block. */
-		expect(features[i] & CHECKED || host.cache.nr_translated < nr_blocks * 3 / 2,
+		/* Hot code is made anew, and an interrupt in checked code makes a block. */
+		expect(!(features[i] & COLD) || host.cache.nr_translated < nr_blocks * 3 / 2,
 		       "%llu blocks became %llu", nr_blocks, host.cache.nr_translated);
 		stop_host();
 		randprog_destroy(&random);

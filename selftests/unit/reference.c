@@ -154,3 +154,19 @@ const struct reference_state *reference_find(const struct reference *reference,
 			return state;
 	return NULL;
 }
+
+void reference_explain(const struct reference *reference, const struct reference_state *from,
+		       const struct spt_regs *regs)
+{
+	const struct reference_state *state = from;
+
+	while (state->regs.ip != regs->ip)
+		if (++state == reference->states + reference->nr_states)
+			return;
+	printf("# after instruction %u, the flags are %#llx and the GS base is %#llx; got %#llx, %#llx\n",
+	       state->retired, state->regs.flags, state->regs.gs_base, regs->flags, regs->gs_base);
+	for (unsigned int i = 0; i < SPT_NR_REGS; i++)
+		if (state->regs.gpr[i] != regs->gpr[i])
+			printf("# register %u is %#llx; got %#llx\n", i, state->regs.gpr[i],
+			       regs->gpr[i]);
+}

@@ -53,6 +53,10 @@ const struct reference_state *reference_find(const struct reference *reference,
 					     const struct reference_state *from,
 					     const struct spt_regs *regs);
 
+/* If it found none: prints how @regs differ from the next state at their IP. */
+void reference_explain(const struct reference *reference, const struct reference_state *from,
+		       const struct spt_regs *regs);
+
 /* Copies up to @size bytes of the code at @ip. Returns how many there are. */
 size_t program_read(const struct program *program, u64 ip, u8 *bytes, size_t size);
 
