@@ -41,6 +41,7 @@ enum {
 	CALL_STACK	= BIT(16),
 	RING		= BIT(17),	/* the one count allows that */
 	NO_WRGSBASE	= BIT(18),	/* the cache may not use it */
+	INSTRUCTIONS	= BIT(19),	/* are the one count */
 };
 
 static struct program program;
@@ -321,6 +322,8 @@ static void choose_setup(unsigned int features)
 	};
 	while (features & SOME_BRANCHES && !(setup.branch_filter & 0xff))
 		setup.branch_filter = random_u64() & random_u64() & SPT_BRANCH_ANY;
+	if (features & INSTRUCTIONS)
+		setup.counts = BIT(SPT_COUNT_INSTRUCTIONS);
 	if (features & RING)
 		setup.counts = BIT(random_below(SPT_COUNT_TAKEN + 1));
 	for (; features & FILTERS && setup.ranges.nr < SPT_MAX_RANGES; setup.ranges.nr++) {
@@ -708,6 +711,29 @@ static void a_block_that_is_just_a_system_call_is_traced(void)
 	munmap(code, sizeof(loops));
 }
 
+/* A countdown copy leaves by the block's own branch, which has prefixes at some alignments. */
+static void a_branch_can_be_taken_just_before_a_sample(void)
+{
+	const size_t size = 64;
+	u8 *code = mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC,
+			MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	program = (struct program){ code, size, (u64)code };
+	for (size_t nr_nops = 0; nr_nops < sizeof(u64); nr_nops++) {
+		/* cmp %eax, %eax; jz to the RET at the end */
+		const u8 branch[] = { 0x39, 0xc0, 0x74, size - nr_nops - 5 };
+
+		memset(code, NOP, size);
+		memcpy(code + nr_nops, branch, sizeof(branch));
+		code[size - 1] = 0xc3;
+		start_host(INSTRUCTIONS | SAMPLED | COLD, NULL);
+		for (int i = 0; i < 6 && !unit_failed(); i++)
+			run_once();
+		stop_host();
+	}
+	munmap(code, size);
+}
+
 #define CODE(bytes)	{ (const u8 *)bytes, sizeof(bytes) - 1 }
 
 struct code {
@@ -905,6 +931,7 @@ int main(void)
 		UNIT_TEST(any_mix_of_sinks_is_exact),
 		UNIT_TEST(hot_code_is_exact_in_all_its_shapes),
 		UNIT_TEST(a_thread_stops_just_before_a_sample),
+		UNIT_TEST(a_branch_can_be_taken_just_before_a_sample),
 		UNIT_TEST(a_callee_that_changes_its_return_address_is_followed),
 		UNIT_TEST(a_return_address_can_be_changed_while_a_leaf_is_interrupted),
 		UNIT_TEST(a_filter_can_start_at_a_system_call),

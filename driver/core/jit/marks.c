@@ -46,7 +46,10 @@ static struct spt_place place_in_code(const struct spt_cache *cache, const struc
 
 	insns = spt_block_insns(cache, place.block);
 	offset -= mark->offset;
-	for (index = mark->index; index < place.block->nr_insns - 1U && offset >= insns[index].len;)
+	/* A branch ends the copies. It is longer now, and a countdown copy jumps past its prefixes. */
+	index = mark->index;
+	while (index < place.block->nr_insns - 1U && insns[index].transfer == SPT_FLOW_NONE &&
+	       offset >= insns[index].len)
 		offset -= insns[index++].len;
 	place.mark.progress = SPT_AT_INSN;
 	place.mark.index = index;
