@@ -61,6 +61,7 @@ void spt_cached_request(struct spt_translation *request, const struct pt_regs *r
 	request->miss.ip = regs->ip;
 	request->miss.also = deferred->missed_ip;
 	request->miss.position = deferred->position;
+	request->miss.trapped = deferred->missed;
 	request->miss.flushed = false;
 	request->smm = spt_mm_get();
 	if (!request->smm) {
@@ -328,6 +329,7 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 	struct spt_syscall_site syscall;
 	enum spt_departure departure;
 	struct spt_regs state;
+	bool countdown = lease->cache->config.countdown;
 	u64 now = rdtsc();
 
 	/* Code that goes to a system call has restored it, and the call may have changed it since. */
@@ -367,6 +369,8 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 	} else if (trap == SPT_TRAP_INT3) {
 		spt_flow_translating(spt_run_flow(), now);
 		deferred->overhead_since = now;
+		/* With a countdown, most traps are for samples. */
+		deferred->missed = !countdown;
 	} else if (trap != SPT_TRAP_OTHER) {
 		spt_flow_time(spt_run_flow(), now, false);
 	}

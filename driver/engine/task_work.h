@@ -25,6 +25,7 @@ struct spt_prepared {
  * @cache_ip: where in the cache the thread entered the kernel, or 0
  * @native_ip: the program's address that corresponds to it
  * @position: where it left the cache, or was about to enter it
+ * @missed: it has trapped there for lack of code
  * @log_fault: from spt_mm_begin_log_fault(), if its log has run full; or NULL
  * @ready: it can then go back into the cache as it is
  * @prepared: left by the work itself
@@ -41,6 +42,7 @@ struct spt_deferred {
 	u64 cache_ip;
 	u64 native_ip;
 	struct spt_position position;
+	bool missed;
 	struct spt_mm *log_fault;
 	bool ready;
 	struct spt_prepared prepared;

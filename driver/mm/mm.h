@@ -31,6 +31,7 @@ struct spt_lease {
  * @ip: where the thread goes on
  * @also: another address that is worth translating, or 0
  * @position: where it last left the cache
+ * @trapped: that was by a trap, so the cache is unlikely to be ready
  * @flushed: set if a full cache had to be emptied for this
  */
 struct spt_miss {
@@ -38,6 +39,7 @@ struct spt_miss {
 	u64 ip;
 	u64 also;
 	struct spt_position position;
+	bool trapped;
 	bool flushed;
 };
 

@@ -16,7 +16,7 @@ ENGINE_FIXTURE(memory);
 #define POISON		0x5ec2e75ec2e75ec2ULL
 #define CGROUP		"/sys/fs/cgroup/softpt-memory-test"
 #define MAX_MAPPINGS	64
-#define TABLE_BYTES	KIB(128)
+#define CHUNK_BYTES	KIB(64)
 
 /* Leaves a pattern in the free pages that this CPU hands out next. */
 static void poison_free_pages(void)
@@ -151,11 +151,12 @@ static long inspect_own_cache(void *unused)
 		size_t count = mapped_runs(&parts[part], runs, MAX_MAPPINGS);
 
 		for (size_t i = 0; i < count; i++) {
-			/* The lookup table comes first. Code has bytes that look like anything. */
-			size_t data = runs[i].writable ? runs[i].size : i ? 0 : TABLE_BYTES;
+			/* The second chunk is a lookup table. Code has bytes that look like anything. */
+			size_t data = runs[i].writable ? runs[i].size : i ? 0 : CHUNK_BYTES;
+			const __u8 *start = runs[i].start + (runs[i].writable ? 0 : CHUNK_BYTES);
 
 			if (has_poison(runs[i].start, runs[i].size) ||
-			    has_kernel_pointer((__u64 *)runs[i].start, data))
+			    has_kernel_pointer((const __u64 *)start, data))
 				return -1;
 			checked += !!data;
 		}

@@ -62,6 +62,17 @@ static inline bool spt_mapping_has_cache(const struct spt_mapping *mapping)
 	return mapping->sources->caches[mapping->slot];
 }
 
+/* Each entry to the cache asks. Most of a configuration is address filters, and seldom in use. */
+static inline bool spt_mapping_has_config(const struct spt_mapping *mapping,
+					  const struct spt_cache_config *config)
+{
+	const struct spt_cache_config *own = &mapping->cache.config;
+	size_t skip = spt_ranges_filter(&own->ranges) || spt_ranges_filter(&config->ranges) ?
+		      0 : offsetofend(struct spt_cache_config, ranges);
+
+	return !memcmp((const void *)own + skip, (const void *)config + skip, sizeof(*own) - skip);
+}
+
 static inline bool spt_mapping_is_usable(const struct spt_mapping *mapping)
 {
 	/* Pairs with spt_mapping_install(). */

@@ -14,7 +14,8 @@
 #include "size.h"
 
 /* A program that has this much to spare under a limit runs watched too. */
-#define MIN_BUDGET	SZ_2M
+#define SPARE		SZ_2M
+#define MIN_BUDGET	(SPARE - SZ_256K)
 
 /* What capable() would say, without auditing or marking the task. */
 static bool may_lock_any_amount(void)
@@ -30,7 +31,7 @@ static bool may_lock_any_amount(void)
  * to be there before. The answer changes as the program maps memory and sets its limits.
  *
  * Context: Does not sleep.
- * Return: a number of bytes, at least 2 MiB; or SIZE_MAX.
+ * Return: a number of bytes, at least MIN_BUDGET; or SIZE_MAX.
  */
 size_t spt_address_budget(size_t mapped)
 {
@@ -42,7 +43,7 @@ size_t spt_address_budget(size_t mapped)
 	if (rlimit(RLIMIT_AS) != RLIM_INFINITY)
 		return MIN_BUDGET;
 	/* mlockall(MCL_CURRENT) compares total_vm with this limit. */
-	if (own + MIN_BUDGET <= lockable && !may_lock_any_amount())
+	if (own + SPARE <= lockable && !may_lock_any_amount())
 		return lockable - own;
 	/* After MCL_FUTURE, mlock_future_ok() counts our own mmap() against it. */
 	if (current->mm->def_flags & VM_LOCKED && !may_lock_any_amount())

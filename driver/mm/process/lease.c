@@ -11,8 +11,7 @@ static struct spt_mapping *find_usable(struct spt_mm *smm, const struct spt_cach
 	unsigned int i;
 
 	spt_for_each_mapping(smm, i, mapping)
-		if (spt_mapping_is_usable(mapping) &&
-		    !memcmp(&mapping->cache.config, config, sizeof(*config)))
+		if (spt_mapping_is_usable(mapping) && spt_mapping_has_config(mapping, config))
 			return mapping;
 	return NULL;
 }

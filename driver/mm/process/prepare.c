@@ -148,8 +148,9 @@ static int make_usable(struct spt_mm *smm, struct spt_mapping *mapping, struct a
 		if (spt_mapping_has_cache(mapping) &&
 		    mapping->cache.extent > mapping->area.end - mapping->area.code)
 			return make_room(smm, NULL, attempt, -ENOSPC);
-		err = spt_mapping_install(mapping, &attempt->miss->config);
+		/* First, so that reclaim for this thread's page tables waits for other processes. */
 		list_lru_add_obj(&spt_mm_lru, &smm->lru);
+		err = spt_mapping_install(mapping, &attempt->miss->config);
 		/* The other caches may have the memory. */
 		if (err == -ENOMEM && smm->account.bytes > smm->account.limit / 2)
 			err = -ENOSPC;
@@ -284,7 +285,7 @@ int spt_mm_prepare(struct spt_mm *smm, struct spt_miss *miss)
 
 	might_sleep();
 
-	if (is_ready(miss))
+	if (!miss->trapped && is_ready(miss))
 		return 0;
 	/* Only reclaim in the cgroup where it was made would find it in spt_mm_lru. */
 	if (smm->reuse.peer.memcg != spt_current_memcg()) {

@@ -87,8 +87,7 @@ struct spt_mapping *spt_mm_find_cache(struct spt_mm *smm, const struct spt_cache
 	lockdep_assert_held(&smm->lock);
 
 	spt_for_each_mapping(smm, i, mapping)
-		if (spt_mapping_has_cache(mapping) &&
-		    !memcmp(&mapping->cache.config, config, sizeof(*config)))
+		if (spt_mapping_has_cache(mapping) && spt_mapping_has_config(mapping, config))
 			return mapping;
 	return NULL;
 }

@@ -14,6 +14,7 @@ void spt_sources_init(struct spt_sources *sources, struct spt_account *account,
 	sources->account = account;
 	sources->changes = changes;
 	xa_init_flags(&sources->pages, XA_FLAGS_ACCOUNT);
+	INIT_LIST_HEAD(&sources->unverified);
 	INIT_LIST_HEAD(&sources->segments);
 }
 
@@ -24,6 +25,11 @@ bool spt_may_copy_from(struct vm_area_struct *vma)
 
 	return vma && (vma->vm_flags & needed) == needed && !(vma->vm_flags & VM_IO) &&
 	       !vma_pkey(vma);
+}
+
+static u64 mix(u64 hash, u64 word)
+{
+	return rol64((hash ^ word) * GOLDEN_RATIO_64, 31);
 }
 
 /*
@@ -37,32 +43,25 @@ u64 spt_hash_page(struct page *page)
 	unsigned int i;
 	u64 hash = 0;
 
-	for (i = 0; i < PAGE_SIZE / sizeof(*words); i += 2) {
-		hash = rol64((hash ^ words[i]) * GOLDEN_RATIO_64, 31);
-		hash = rol64((hash ^ words[i + 1]) * GOLDEN_RATIO_64, 31);
-	}
+	for (i = 0; i < PAGE_SIZE / sizeof(*words); i += 4)
+		hash = mix(mix(mix(mix(hash, words[i]), words[i + 1]), words[i + 2]), words[i + 3]);
 	kunmap_local(words);
 	return hash;
 }
 
-/* Find or make the record for @address, and have the notifier report it from now on. */
-struct spt_page *spt_page_watch(struct spt_sources *sources, u64 address)
+/* Make the record for @address. The notifier reports that page from now on. */
+struct spt_page *spt_page_add(struct spt_sources *sources, u64 address)
 {
-	struct spt_page *page = xa_load(&sources->pages, address >> PAGE_SHIFT);
+	struct spt_page *page = spt_account_kzalloc(sources->account, sizeof(*page));
 
-	if (!page) {
-		page = spt_account_kzalloc(sources->account, sizeof(*page));
-		if (!page)
-			return NULL;
-		page->address = address;
-		if (xa_insert(&sources->pages, spt_page_index(page), page, SPT_GFP & ~__GFP_ZERO)) {
-			spt_page_free(sources, page);
-			return NULL;
-		}
-	}
-	if (page->kind == SPT_PAGE_UNUSED)
-		xa_set_mark(&sources->pages, spt_page_index(page), SPT_PAGE_WATCHED);
-	return page;
+	if (!page)
+		return NULL;
+	page->address = address;
+	INIT_LIST_HEAD(&page->unverified);
+	if (!xa_insert(&sources->pages, spt_page_index(page), page, SPT_GFP & ~__GFP_ZERO))
+		return page;
+	spt_page_free(sources, page);
+	return NULL;
 }
 
 /* For the notifier, which has no lock: may a cache have code from @span? */
@@ -71,7 +70,7 @@ bool spt_sources_overlap(struct spt_sources *sources, struct spt_span span)
 	unsigned long index = span.start >> PAGE_SHIFT;
 
 	return span.start < span.end &&
-	       xa_find(&sources->pages, &index, (span.end - 1) >> PAGE_SHIFT, SPT_PAGE_WATCHED);
+	       xa_find(&sources->pages, &index, (span.end - 1) >> PAGE_SHIFT, XA_PRESENT);
 }
 
 static void make_unused(struct spt_sources *sources, struct spt_page *page)
@@ -81,6 +80,7 @@ static void make_unused(struct spt_sources *sources, struct spt_page *page)
 	spt_anon_release(&page->anon, sources->account);
 	page->kind = SPT_PAGE_UNUSED;
 	page->faulted = false;
+	list_del_init(&page->unverified);
 	if (!segment)
 		return;
 	page->segment = NULL;
@@ -96,8 +96,6 @@ static void make_unused(struct spt_sources *sources, struct spt_page *page)
 /* @page is not in @sources->pages, and no cache has code from it. Its segment may go with it. */
 void spt_page_free(struct spt_sources *sources, struct spt_page *page)
 {
-	if (sources->last_read == page)
-		sources->last_read = NULL;
 	make_unused(sources, page);
 	spt_account_kfree(sources->account, page, sizeof(*page));
 }
@@ -122,15 +120,13 @@ void spt_page_drop(struct spt_sources *sources, struct spt_page *page)
 		return;
 	}
 	make_unused(sources, page);
-	xa_clear_mark(&sources->pages, index, SPT_PAGE_WATCHED);
-	xa_clear_mark(&sources->pages, index, SPT_PAGE_UNVERIFIED);
 	xa_clear_mark(&sources->pages, index, SPT_PAGE_RETRY);
 }
 
 /* Let no thread run until spt_sources_refresh() has compared @page. Readers are stopped. */
 void spt_page_doubt(struct spt_sources *sources, struct spt_page *page)
 {
-	xa_set_mark(&sources->pages, spt_page_index(page), SPT_PAGE_UNVERIFIED);
+	list_move_tail(&page->unverified, &sources->unverified);
 	spt_gate_close(spt_sources_gate(sources), SPT_GATE_UNVERIFIED);
 }
 
@@ -151,10 +147,9 @@ void spt_sources_clear(struct spt_sources *sources)
 	unsigned long index;
 
 	xa_for_each(&sources->pages, index, page) {
-		spt_page_free(sources, xa_erase(&sources->pages, index));
+		spt_page_free(sources, page);
 		cond_resched();
 	}
-	/* A failed insertion can leave empty nodes. */
 	xa_destroy(&sources->pages);
 	while ((segment = list_first_entry_or_null(&sources->segments, struct spt_segment, link)))
 		spt_page_free(sources, list_first_entry(&segment->pages, struct spt_page, link));

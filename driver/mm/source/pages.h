@@ -10,10 +10,8 @@
 #include "sources.h"
 #include "watch.h"
 
-/* Marks in &spt_sources.pages. */
-#define SPT_PAGE_WATCHED	XA_MARK_0	/* the notifier has to report it */
-#define SPT_PAGE_UNVERIFIED	XA_MARK_1	/* it has, and the page is yet to be compared */
-#define SPT_PAGE_RETRY		XA_MARK_2	/* it is checked until the next try is due */
+/* Marks a page in &spt_sources.pages that is checked until the next try to protect it is due. */
+#define SPT_PAGE_RETRY		XA_MARK_0
 
 enum spt_page_kind {
 	SPT_PAGE_UNUSED,	/* no cache has code from it */
@@ -48,6 +46,7 @@ struct spt_segment {
  * @origin: of its VMA, when it was last judged
  * @segment: that an SPT_PAGE_FILE is in
  * @link: in that segment's list
+ * @unverified: in that list of the sources, or empty
  * @hash: of an SPT_PAGE_FILE's bytes
  * @anon: for an anonymous page. It outlasts the code, to remember the back-off.
  * @kind: an enum spt_page_kind
@@ -58,6 +57,7 @@ struct spt_page {
 	struct spt_code_origin origin;
 	struct spt_segment *segment;
 	struct list_head link;
+	struct list_head unverified;
 	u64 hash;
 	struct spt_anon_page anon;
 	u8 kind;
@@ -82,7 +82,7 @@ static inline struct spt_gate *spt_sources_gate(const struct spt_sources *source
 /* pages.c */
 bool spt_may_copy_from(struct vm_area_struct *vma);
 u64 spt_hash_page(struct page *page);
-struct spt_page *spt_page_watch(struct spt_sources *sources, u64 address);
+struct spt_page *spt_page_add(struct spt_sources *sources, u64 address);
 void spt_page_free(struct spt_sources *sources, struct spt_page *page);
 void spt_page_drop(struct spt_sources *sources, struct spt_page *page);
 void spt_page_doubt(struct spt_sources *sources, struct spt_page *page);

@@ -55,7 +55,7 @@ static struct spt_page *open_page(struct spt_sources *sources, u64 address)
 	vma = vma_lookup(current->mm, address);
 	if (!spt_may_copy_from(vma))
 		return NULL;
-	page = spt_page_watch(sources, address);
+	page = page ?: spt_page_add(sources, address);
 	if (!page)
 		return fail(sources, SPT_NO_ROOM, address);
 	/* The notifier reports each invalidation that begins from now on, but none before. */
@@ -73,12 +73,13 @@ static struct spt_page *open_page(struct spt_sources *sources, u64 address)
 /* Copy @size bytes that lie in one page. Returns its record, or NULL. */
 static struct spt_page *read_in_page(struct spt_sources *sources, u64 ip, u8 *bytes, size_t size)
 {
-	struct spt_page *page = sources->last_read;
+	struct spt_page **recent = &sources->recent[(ip >> PAGE_SHIFT) % ARRAY_SIZE(sources->recent)];
 	u64 address = ip & PAGE_MASK;
+	struct spt_page *page;
 
-	if (!page || page->address != address)
-		page = open_page(sources, address);
-	sources->last_read = page;
+	if (!*recent || (*recent)->address != address)
+		*recent = open_page(sources, address);
+	page = *recent;
 	if (!page)
 		return NULL;
 	if (copy_from_user_nofault(bytes, u64_to_user_ptr(ip), size))
@@ -141,7 +142,7 @@ int spt_sources_translate(struct spt_sources *sources, struct spt_cache *cache, 
 	int err;
 
 	sources->obstacle.kind = SPT_NO_OBSTACLE;
-	sources->last_read = NULL;
+	memset(sources->recent, 0, sizeof(sources->recent));
 	err = spt_cache_translate(cache, ip, position);
 	met = sources->obstacle;
 	/* One that only kept code from being translated ahead can wait for its own miss. */

@@ -118,16 +118,15 @@ static struct spt_obstacle verify_pages(struct spt_sources *sources, bool may_wa
 {
 	enum spt_obstacle_kind kind;
 	struct spt_page *page;
-	unsigned long index;
 
-	xa_for_each_marked(&sources->pages, index, page, SPT_PAGE_UNVERIFIED) {
+	while ((page = list_first_entry_or_null(&sources->unverified, struct spt_page, unverified))) {
 		kind = compare(sources, page);
 		if (kind == SPT_PAGE_ABSENT || (kind == SPT_PAGE_IN_FLIGHT && may_wait))
 			return (struct spt_obstacle){ kind, page->address };
 		if (kind)
 			spt_page_drop(sources, page);
 		else
-			xa_clear_mark(&sources->pages, index, SPT_PAGE_UNVERIFIED);
+			list_del_init(&page->unverified);
 		cond_resched();
 	}
 	spt_gate_open(spt_sources_gate(sources), SPT_GATE_UNVERIFIED);

@@ -116,19 +116,23 @@ int spt_segment_add_page(struct spt_sources *sources, struct spt_page *page,
 static void move_page(struct spt_sources *sources, struct spt_page *page, s64 delta)
 {
 	struct spt_page *old;
+	bool valid;
 
 	page->address += delta;
-	old = xa_load(&sources->pages, spt_page_index(page));
-	/* The miss that has led here has left a record. */
-	if (old && old->kind == SPT_PAGE_UNUSED)
-		spt_page_free(sources, xa_erase(&sources->pages, spt_page_index(page)));
-	if (xa_insert(&sources->pages, spt_page_index(page), page, SPT_GFP & ~__GFP_ZERO)) {
+	old = xa_store(&sources->pages, spt_page_index(page), page, SPT_GFP & ~__GFP_ZERO);
+	if (xa_is_err(old)) {
 		spt_sources_invalidate(sources, spt_page_span(page));
 		spt_page_free(sources, page);
 		return;
 	}
-	xa_set_mark(&sources->pages, spt_page_index(page), SPT_PAGE_WATCHED);
 	spt_page_doubt(sources, page);
+	if (!old)
+		return;
+	/* The miss that has led here has left an unused record. With any other, two codes clash. */
+	valid = old->kind == SPT_PAGE_UNUSED;
+	spt_page_free(sources, old);
+	if (!valid)
+		spt_page_drop(sources, page);
 }
 
 /* Bring back what an earlier process has translated from @vma's file. mmap_lock is held. */
@@ -168,7 +172,7 @@ void spt_sources_detach(struct spt_sources *sources)
 		if (sources->caches[i])
 			spt_cache_detach(sources->caches[i]);
 	xa_for_each(&sources->pages, index, page) {
-		xa_erase(&sources->pages, index);
+		list_del_init(&page->unverified);
 		page->faulted = false;
 		if (page->segment && page->segment->id)
 			page->segment->detached = true;
@@ -176,7 +180,7 @@ void spt_sources_detach(struct spt_sources *sources)
 			spt_page_free(sources, page);
 		cond_resched();
 	}
-	sources->last_read = NULL;
+	xa_destroy(&sources->pages);
 }
 
 /* A detached segment whose file has changed stays, since its blocks still have its ID. */

@@ -41,7 +41,8 @@ struct spt_obstacle {
  * @changes: the notifier's reports
  * @caches: those that have such code; the others are NULL
  * @pages: by page number, a struct spt_page. The notifier looks them up under RCU.
- * @last_read: one of those, or NULL
+ * @recent: some of those that the current translation has opened, by page number; or NULL
+ * @unverified: those that are yet to be compared with what was translated
  * @segments: each struct spt_segment
  * @segment_ids: a bit for each &spt_origin.segment that is in use
  * @obstacle: the first that the current translation has met
@@ -54,7 +55,8 @@ struct spt_sources {
 	struct spt_changes *changes;
 	struct spt_cache *caches[SPT_MAX_CACHES];
 	struct xarray pages;
-	struct spt_page *last_read;
+	struct spt_page *recent[8];
+	struct list_head unverified;
 	struct list_head segments;
 	DECLARE_BITMAP(segment_ids, SPT_MAX_SEGMENTS + 1);
 	struct spt_obstacle obstacle;
