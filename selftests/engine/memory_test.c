@@ -48,6 +48,12 @@ static bool has_five_levels(void)
 	return page == high;
 }
 
+/* The lookup table has the program's addresses negated. */
+static bool is_mapped(__u64 address)
+{
+	return !msync((void *)(address & -PAGE_BYTES), PAGE_BYTES, MS_ASYNC);
+}
+
 static bool has_kernel_pointer(const __u64 *words, size_t size)
 {
 	__u64 direct_map = has_five_levels() ? 0xff11000000000000 : 0xffff888000000000;
@@ -58,7 +64,7 @@ static bool has_kernel_pointer(const __u64 *words, size_t size)
 	for (size_t i = 0; i < size / sizeof(*words); i++) {
 		/* Wherever KASLR may put the direct map and vmalloc; then text and modules. */
 		if ((words[i] >= direct_map && words[i] < 0xffffff0000000000 &&
-		     words[i] != canary) ||
+		     words[i] != canary && !is_mapped(-words[i])) ||
 		    (words[i] >= 0xffffffff81000000 && words[i] < 0xffffffffc2000000)) {
 			fprintf(stderr, "# word %#zx is %#llx\n", i, words[i]);
 			return true;
