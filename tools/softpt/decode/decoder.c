@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "packet.h"
+#include "segments.h"
 #include "walk.h"
 #include "../../../driver/uapi/softpt.h"
 
@@ -241,7 +242,7 @@ static enum event obey(struct decoder *decoder, struct graph *graph, struct runs
 		decoder->skip_fup = false;
 		decoder->after_overflow = true;
 		decoder->last_ip = 0;
-		decoder->bottom = decoder->top;
+		decoder->top = 0;
 		return EVENT_OVERFLOW;
 	case ppt_mode:
 		take_mode(decoder, &packet->payload.mode);
@@ -318,7 +319,12 @@ static enum event step(struct decoder *decoder, struct graph *graph, struct runs
 		return EVENT_NEED_INPUT;
 	if (decoder->on && !decoder->adrift && !decoder->interrupted && !decoder->in_psb &&
 	    !decoder->due && !decoder->item_size) {
-		event = walk_branches(decoder, graph, runs, decoder->clock.tsc != decoder->tsc);
+		bool one = decoder->clock.tsc != decoder->tsc;
+
+		if (runs->segments && runs->detail == RUNS_LONG && !one)
+			event = segments_walk(decoder, graph, runs);
+		else
+			event = walk_branches(decoder, graph, runs, one);
 		if (event == EVENT_TIME)
 			decoder->due = decoder->clock.tsc;
 		else if (event)
@@ -355,13 +361,13 @@ enum event decoder_next(struct decoder *decoder, struct graph *graph, struct run
 		decoder->adrift = true;
 		decoder->was_adrift = true;
 		decoder->tnt = NO_TNT;
-		decoder->bottom = decoder->top;
+		decoder->top = 0;
 	} else if (event == EVENT_BAD_PACKET || event == EVENT_MISMATCH) {
 		disable(decoder);
 		decoder->synced = false;
 		decoder->item_size = 0;
 		decoder->skip_fup = false;
-		decoder->bottom = decoder->top;
+		decoder->top = 0;
 		decoder->in_psb = false;
 	}
 	/* The time that comes with an overflow is that of its end. */

@@ -13,11 +13,22 @@
 /* This much of the input must be readable behind its end. */
 #define DECODER_SLACK 16
 
+/* The CPU keeps this many return addresses.  The decoder drops older ones now and then. */
+#define RETURNS_DEPTH	64
+#define RETURNS_ROOM	256
+#define RETURNS_SLACK	8
+#define NO_MARK		(~0U)
+
 /* Blocks of one function with no call or return between them. */
 struct run {
-	const struct vertex *first, *last;
+	const struct vertex *first;
+	union {
+		const struct vertex *last;
+		const struct segment *segment;
+	};
 	u32 instructions;
 	bool taken;		/* with RUNS_SINGLE */
+	bool is_segment;	/* it stands for the runs of @segment */
 };
 
 enum run_detail {
@@ -31,6 +42,7 @@ struct runs {
 	struct run *next, *end;
 	u64 instructions;
 	enum run_detail detail;
+	struct segments *segments;	/* if not NULL, RUNS_LONG can have segments */
 	struct vertex cut;	/* the part of a block that ran before an interrupt */
 };
 
@@ -77,8 +89,10 @@ struct decoder {
 	u64 last_ip;
 	u64 tnt;		/* pending bits from the top down, and then a stop bit */
 	u32 idle;		/* blocks since the last packet */
-	u64 top, bottom;	/* of @returns, which is a ring */
-	u64 returns[64];
+	/* Return addresses, for compressed returns. */
+	u32 top;		/* how many there are */
+	u32 mark;		/* an earlier @top, or NO_MARK once a return has gone below that */
+	u64 returns[RETURNS_ROOM + RETURNS_SLACK];
 };
 
 void decoder_start(struct decoder *decoder, const struct trace_rates *rates);

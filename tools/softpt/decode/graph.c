@@ -152,6 +152,7 @@ void graph_forget(struct graph *graph, u64 start, u64 end)
 			vertex->end = VERTEX_BLANK;
 			vertex->function = NULL;
 		}
+		graph->epoch = 0;
 		tdelete(page, &graph->pages, compare_pages);
 		free(page);
 	}

@@ -7,9 +7,6 @@
 /* Direct jumps use no trace, so one that closes a loop would keep the decoder busy for ever. */
 #define MAX_IDLE_BLOCKS 1000000
 
-#define LONG_TNT	0xa302
-#define TIP		0x0d
-
 /* A copy of what changes with each block, which the compiler keeps in registers. */
 struct walker {
 	const u8 *pos;
@@ -29,23 +26,12 @@ static __always_inline u64 load(const u8 *bytes)
 	return word;
 }
 
-/* Of the packet that starts with @byte, or 0 unless it is a TIP with an address. */
-static __always_inline unsigned int tip_size(u8 byte)
-{
-	static const u8 sizes[256] = {
-		[1 << 5 | TIP] = 3, [2 << 5 | TIP] = 5, [3 << 5 | TIP] = 7, [4 << 5 | TIP] = 7,
-		[6 << 5 | TIP] = 9,
-	};
-
-	return sizes[byte];
-}
-
 static __always_inline void close_run(struct walker *w, const struct vertex *last, bool taken)
 {
 	w->run->last = last;
 	w->run->instructions = w->instructions;
-	if (w->detail == RUNS_SINGLE)
-		w->run->taken = taken;
+	w->run->taken = w->detail == RUNS_SINGLE && taken;
+	w->run->is_segment = false;
 	w->runs->instructions += w->instructions;
 	w->instructions = 0;
 	w->run++;
@@ -73,7 +59,8 @@ static __always_inline bool move(struct walker *w, struct vertex *to, bool taken
 
 static __always_inline void push_return(struct decoder *decoder, const struct vertex *call)
 {
-	decoder->returns[++decoder->top % ARRAY_SIZE(decoder->returns)] = call->address + call->size;
+	*returns_room(decoder) = call->address + call->size;
+	decoder->top++;
 }
 
 /* As move(), for a block that needs no packet. */
@@ -190,14 +177,15 @@ static __always_inline enum event walk(struct decoder *decoder, struct graph *gr
 				continue;
 			break;
 		} else if (at->end == BLOCK_RETURN && w.tnt != NO_TNT) {
-			if (unlikely(decoder->top == decoder->bottom && decoder->was_adrift)) {
+			if (unlikely(!decoder->top && decoder->was_adrift)) {
 				event = EVENT_RETURN_UNKNOWN;
 				break;
 			}
-			if (unlikely(decoder->top == decoder->bottom || !take_bit(&w)))
+			if (unlikely(!decoder->top || !take_bit(&w)))
 				goto mismatch;
-			to = graph_vertex(graph, decoder->returns[decoder->top-- %
-								  ARRAY_SIZE(decoder->returns)], at->bits);
+			if (decoder->top == decoder->mark)
+				decoder->mark = NO_MARK;
+			to = graph_vertex(graph, decoder->returns[--decoder->top], at->bits);
 			room = move(&w, to, false, true);
 		} else if (likely(at->end != VERTEX_BLANK)) {
 			/* Hardware may hold a TIP back until its TNT packet is full. */
@@ -225,11 +213,8 @@ static __always_inline enum event walk(struct decoder *decoder, struct graph *gr
 	}
 out:
 	decoder->idle = idle;
-	if (last) {
-		decoder->branched = true;
-		decoder->unproven = false;
-		decoder->after_mode = false;
-	}
+	if (last)
+		walk_has_branched(decoder);
 	return finish(&w, decoder, last, event);
 mismatch:
 	event = EVENT_MISMATCH;

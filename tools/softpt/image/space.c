@@ -191,7 +191,7 @@ struct place space_place(struct space *space, u64 address)
 	u64 reach;
 
 	if (!mapping)
-		return (struct place){};
+		return (struct place){ .address = address };
 	place = find_place(space, mapping, address, &reach);
 	place.generated = !is_elf(mapping->binary) || mappings_at(&space->copied, address);
 	return place;

@@ -1,24 +1,45 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* What a thread did.  Call flow_time() or flow_settle() before turning to another. */
+/*
+ * What a thread did, as steps that change its stack and the profile.  Runs wait until the trace next
+ * gives the time, so that the time between two readings can be shared out among them.
+ */
 #ifndef SOFTPT_FLOW_H
 #define SOFTPT_FLOW_H
 
 #include "decode/decoder.h"
 #include "thread.h"
 
-/* What has run since the trace last gave the time. */
-struct flow {
-	struct run *queue;
-	struct runs runs;
+struct run_list {
+	const struct run *first, *end;
+	u64 instructions;
+	bool watched;		/* observers need more than the profile, so none is a segment */
+	bool single;		/* each is one block */
 };
 
-void flow_init(struct flow *flow);
-struct runs *flow_runs(struct recording *recording);
-void flow_interrupt(struct thread *thread, u64 at, u8 bits);
-void flow_leave(struct thread *thread);
-void flow_resume(struct thread *thread);
-void flow_time(struct thread *thread, u64 ns, u64 stalled_ns);
-void flow_settle(struct thread *thread);
+enum flow_kind {
+	FLOW_TIME,		/* it is @ns now, and the last @stalled_ns of that went to the driver */
+	FLOW_SETTLE,		/* the runs cannot wait for a reading */
+	FLOW_INTERRUPT,		/* it has entered the kernel before the instruction at @place */
+	FLOW_LEAVE,		/* by a system call, or a branch out of the address filters */
+	FLOW_RESUME,
+};
+
+/* What the thread has run since its last step, and what came after that. */
+struct flow_step {
+	enum flow_kind kind;
+	u8 bits;		/* the mode at @place */
+	struct thread *thread;
+	struct run_list runs;
+	u64 ns, stalled_ns;
+	struct place place;
+	struct function **last;	/* if not NULL, it gets the function that ran last */
+};
+
+void flow_step(const struct flow_step *step);
 void flow_end(struct thread *thread, enum ending why);
+
+/* For runs.c. */
+void flow_arrive(struct thread *thread, struct place to);
+void flow_observe_transfer(struct thread *thread, enum transfer how);
 
 #endif

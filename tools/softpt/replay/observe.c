@@ -17,6 +17,8 @@ void recording_observe(struct recording *recording, struct observer *observer)
 		all->selector = observer;
 	all->calls |= observer->enter || observer->leave;
 	all->records |= !!observer->record;
+	all->in_order |= all->calls || all->blocks || all->selector || all->records ||
+			 observer->schedule;
 	observer->slot = all->count;
 	all->at[all->count++] = observer;
 }

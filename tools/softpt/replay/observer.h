@@ -79,6 +79,7 @@ struct observers {
 	struct observer *selector;
 	bool counts, blocks, calls, records;
 	u64 block_tail;		/* while more trace than this is left, @blocks is off */
+	bool in_order;		/* a hook needs each step to be taken at once */
 	bool stopped;
 };
 

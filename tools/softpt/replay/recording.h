@@ -7,10 +7,10 @@
 #define SOFTPT_RECORDING_H
 
 #include "analysis/profile.h"
-#include "flow.h"
 #include "observer.h"
 #include "perfdata/ending.h"
 #include "perfdata/reader.h"
+#include "pipeline.h"
 #include "progress.h"
 #include "stream.h"
 #include "util/alloc.h"
@@ -41,7 +41,7 @@ struct recording {
 	DECLARE_VECTOR(struct queued, queue);	/* records that wait for their turn */
 	u64 enqueued;
 	void *threads;				/* a search tree of those that are alive */
-	struct flow flow;
+	struct pipeline pipeline;
 	struct progress_line progress;
 	bool saw_exec;				/* before any instruction */
 };

@@ -78,11 +78,11 @@ static void apply_timed(struct recording *recording, const union record *record,
 		if (!out)
 			run_thread(stream, origin->pid, origin->tid);
 		else if (thread && stream && stream->in_hole)
-			flow_end(thread, END_GAP);
+			stream_lose_thread(thread);
 		break;
 	case PERF_RECORD_AUX:
 		if (thread && (record->aux.flags & PERF_AUX_FLAG_TRUNCATED))
-			flow_end(thread, END_GAP);
+			stream_lose_thread(thread);
 		break;
 	case PERF_RECORD_EXIT:
 		thread = thread_find(recording, record->task.tid);
@@ -97,6 +97,10 @@ static void apply(struct recording *recording, const union record *record,
 {
 	bool exec = record->header.misc & PERF_RECORD_MISC_COMM_EXEC;
 
+	/* These two are frequent, and change nothing that a step reads. */
+	if (record->header.type != PERF_RECORD_SWITCH &&
+	    record->header.type != PERF_RECORD_ITRACE_START)
+		pipeline_drain(&recording->pipeline);
 	if (record->header.type == PERF_RECORD_COMM && exec && !recording->profile.tree.count)
 		recording->saw_exec = true;
 	notify(recording, record, record, origin);
@@ -176,6 +180,7 @@ void recording_advance(struct recording *recording, u64 until_ns)
 {
 	apply_queue(recording, until_ns);
 	decode_until(recording, until_ns);
+	pipeline_drain(&recording->pipeline);
 }
 
 /* Replays all that is left, and finishes the profile. */
@@ -183,6 +188,7 @@ void recording_end(struct recording *recording)
 {
 	recording_advance(recording, END_OF_TIME);
 	progress_hide(&recording->progress);
+	pipeline_finish(&recording->pipeline);
 	threads_exit(recording);
 	missing_describe(recording);
 	profile_finish(&recording->profile, INSTRUCTIONS);

@@ -27,7 +27,6 @@ enum transfer {
 struct frame {
 	struct function *function;
 	struct node *node;
-	u64 id;			/* unique in the process; a tail call gives it a new one */
 	struct block *site;	/* with @site_ip and @tail, as in struct call */
 	u64 site_ip;
 	u64 call_site;		/* the address of the call, or 0 if none was seen */
@@ -40,6 +39,7 @@ struct frame {
 	bool returned;		/* such a handler, on its way to sigreturn */
 	bool linked;		/* entered from the PLT, so it may be the dynamic linker */
 	bool set_jump;		/* it has called setjmp */
+	u64 id;			/* unique in the process; a tail call gives it a new one */
 };
 
 struct frames {
@@ -130,6 +130,18 @@ static __always_inline bool frame_enter(struct stack *stack, struct frame *top,
 	return top->node != parent && (to.entry || (top->call_site && !top->tail && !top->linked));
 }
 
+/* The @top frame is new.  If the tree is full, it is a call of its function but not @of_node. */
+static __always_inline bool frame_is_call(const struct frame *top, bool of_node)
+{
+	return of_node || (top->entered && !top->hidden);
+}
+
+static __always_inline void frame_count_call(const struct frame *top, bool of_node)
+{
+	top->node->calls += of_node;
+	top->function->calls += frame_is_call(top, of_node);
+}
+
 /* @top gives way to another function, through the jump at @from in @branch. */
 static __always_inline void frame_jump(struct frame *top, struct block *branch, u64 from)
 {
@@ -176,12 +188,13 @@ static __always_inline struct frame *stack_transfer_quickly(struct stack *stack,
 		*counted = frame_enter(stack, top + 1, top->node, to);
 		return top + 1;
 	}
-	if (unlikely(from->end == BLOCK_FAR_CALL || top->returned || top->internal ||
-		     top == frames->at || top->function->role == ROLE_SWITCH))
+	if (unlikely(from->end == BLOCK_FAR_CALL))
 		return NULL;
 	if (top->function == to.function)
 		return top;
-	if (unlikely(!to.entry && to.function->role != ROLE_STUB))
+	if (unlikely(top->returned || top->internal || top == frames->at ||
+		     top->function->role == ROLE_SWITCH ||
+		     (from->end > BLOCK_CALL && !to.entry && to.function->role != ROLE_STUB)))
 		return NULL;
 	frame_jump(top, from->block, ip);
 	*counted = frame_enter(stack, top, frame_parent(stack, top, top[-1].node), to);

@@ -1,5 +1,4 @@
 // SPDX-License-Identifier: GPL-2.0
-#include "flow.h"
 #include "observe.h"
 #include "stream.h"
 
@@ -41,6 +40,33 @@ static u64 stalled_ns(const struct turn *turn)
 	return (__uint128_t)turn->stream->decoder.stalled * conv->mult >> conv->shift;
 }
 
+static void add_step(struct turn *turn, struct flow_step step)
+{
+	step.thread = turn->thread;
+	pipeline_add(&step);
+}
+
+static void add_time(struct turn *turn)
+{
+	add_step(turn, (struct flow_step){ .kind = FLOW_TIME, .ns = turn->stream->ns,
+					   .stalled_ns = stalled_ns(turn) });
+}
+
+/* Runs can wait for a reading only while their thread is the one being decoded. */
+static void settle(struct thread *thread)
+{
+	if (thread && thread->recording->pipeline.runs.instructions)
+		pipeline_add(&(struct flow_step){ .kind = FLOW_SETTLE, .thread = thread });
+}
+
+/* Trace of the thread is missing here. */
+void stream_lose_thread(struct thread *thread)
+{
+	settle(thread);
+	pipeline_drain(&thread->recording->pipeline);
+	flow_end(thread, END_GAP);
+}
+
 static void enable(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
@@ -48,20 +74,18 @@ static void enable(struct turn *turn)
 	close_gap(turn);
 	bind_thread(turn);
 	if (stream->in_hole)
-		flow_end(turn->thread, END_GAP);
+		stream_lose_thread(turn->thread);
 	stream->in_hole = false;
 	if (turn->decoding->timed)
-		flow_time(turn->thread, stream->ns, stalled_ns(turn));
-	flow_resume(turn->thread);
+		add_time(turn);
+	add_step(turn, (struct flow_step){ .kind = FLOW_RESUME });
 }
 
 static void note_function(struct turn *turn)
 {
-	if (!turn->thread)
-		return;
-	flow_settle(turn->thread);
-	if (turn->thread->last)
-		turn->stream->function = turn->thread->last->function;
+	if (turn->thread)
+		add_step(turn, (struct flow_step){ .kind = FLOW_SETTLE,
+						   .last = &turn->stream->function });
 }
 
 static void disable(struct turn *turn)
@@ -75,7 +99,7 @@ static void lose_track(struct turn *turn)
 {
 	note_function(turn);
 	if (turn->thread && !turn->stream->in_hole)
-		flow_end(turn->thread, END_GAP);
+		stream_lose_thread(turn->thread);
 	turn->stream->in_hole = true;
 	if (!turn->stream->decoder.on)
 		disable(turn);
@@ -86,6 +110,7 @@ static void open_gap(struct turn *turn, enum gap_cause cause, struct binary *bin
 	struct stream *stream = turn->stream;
 
 	lose_track(turn);
+	pipeline_drain(&turn->recording->pipeline);
 	gap_open(&turn->decoding->gaps, &stream->gap, &(struct gap_tally){
 		.cause = cause,
 		.binary = binary,
@@ -139,7 +164,7 @@ static void set_time(struct turn *turn)
 	stream->ns = ns;
 	decoding->first_ns = min_u64(decoding->first_ns ?: ns, ns);
 	if (turn->thread && !stream->in_hole)
-		flow_time(turn->thread, ns, stalled_ns(turn));
+		add_time(turn);
 }
 
 static void handle_event(struct turn *turn, enum event event)
@@ -159,13 +184,17 @@ static void handle_event(struct turn *turn, enum event event)
 	case EVENT_DISABLE:
 		close_gap(turn);
 		if (!stream->in_hole)
-			flow_leave(turn->thread);
+			add_step(turn, (struct flow_step){ .kind = FLOW_LEAVE });
 		disable(turn);
 		break;
 	case EVENT_INTERRUPT:
-		flow_interrupt(turn->thread, stream->decoder.event_ip, stream->decoder.ip_bits);
+		add_step(turn, (struct flow_step){
+			.kind = FLOW_INTERRUPT,
+			.place = space_place(&turn->thread->process->space, stream->decoder.event_ip),
+			.bits = stream->decoder.ip_bits,
+		});
 		if (stream->decoder.on)
-			flow_resume(turn->thread);
+			add_step(turn, (struct flow_step){ .kind = FLOW_RESUME });
 		else
 			disable(turn);
 		break;
@@ -227,14 +256,14 @@ static void decode(struct turn *turn)
 	enum event event;
 
 	/* Runs that wait together have to be of one kind. */
-	if (all->block_tail && !turn->recording->flow.runs.instructions)
+	if (all->block_tail && !turn->recording->pipeline.runs.instructions)
 		all->blocks = stream->window.size - offset_of(stream) <= all->block_tail ||
 			      (turn->thread && observe_needs_blocks(turn->thread));
-	event = decoder_next(&stream->decoder, graph, flow_runs(turn->recording));
+	event = decoder_next(&stream->decoder, graph, pipeline_runs(turn->recording));
 	if (event == EVENT_NEED_INPUT) {
 		feed(turn);
 	} else if (event == EVENT_FULL) {
-		flow_settle(turn->thread);
+		settle(turn->thread);
 	} else if (event == EVENT_OVERFLOW) {
 		/* The gap began at the last time before it. */
 		open_gap(turn, GAP_LOST, NULL, stream->ns);
@@ -264,6 +293,5 @@ void stream_run(struct stream *stream, struct recording *recording, u64 until_ns
 		else
 			decode(&turn);
 	}
-	if (turn.thread)
-		flow_settle(turn.thread);
+	settle(turn.thread);
 }

@@ -38,6 +38,7 @@ struct stream {
 	struct open_gap gap;
 };
 
+void stream_lose_thread(struct thread *thread);
 void stream_run(struct stream *stream, struct recording *recording, u64 until_ns);
 
 #endif

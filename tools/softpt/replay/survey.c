@@ -228,7 +228,7 @@ struct recording *recording_new(const char *name)
 	profile_init(&recording->profile);
 	/* However many paths a runtime has, --my-code is to find the user's functions. */
 	recording->profile.tree.is_dispensable = function_is_library;
-	flow_init(&recording->flow);
+	pipeline_init(&recording->pipeline);
 	return recording;
 }
 

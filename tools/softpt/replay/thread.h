@@ -68,6 +68,10 @@ struct thread {
 	u64 paused_ns;
 	bool in_kernel;
 	struct user_place user;
+
+	/* As the decoder knows it, which can be ahead of all the above: see pipeline.h. */
+	bool interrupted;
+	u64 interrupted_at;
 };
 
 struct thread *thread_get(struct recording *recording, int pid, int tid);

@@ -2,9 +2,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "alloc.h"
 #include "message.h"
+
+#define HUGE_PAGE (2 * MIB)
 
 void *must(void *allocated)
 {
@@ -42,4 +45,15 @@ void sort(void *items, size_t len, size_t size, int (*compare)(const void *, con
 {
 	if (len)
 		qsort(items, len, size, compare);
+}
+
+/* For a large table that is read at random and never freed.  Huge pages spare it TLB misses. */
+void *zalloc_table(size_t size)
+{
+	void *table = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
+			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	table = (void *)ROUND_UP((unsigned long)must(table == MAP_FAILED ? NULL : table), HUGE_PAGE);
+	madvise(table, size, MADV_HUGEPAGE);
+	return table;
 }

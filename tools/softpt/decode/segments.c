@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0
+#include <stdint.h>
+#include <string.h>
+
+#include "segments.h"
+#include "util/alloc.h"
+#include "walk.h"
+
+#define SLOT_BITS	16
+#define ARENA_SIZE	(32 * MIB)
+/* A slot's key has the graph's epoch above the 48 bits of a pointer. */
+#define EPOCH_SHIFT	48
+#define EPOCHS		(1ULL << (64 - EPOCH_SHIFT))
+/* While the cache does not pay, this much is walked without it each time. */
+#define SKIPPED_BYTES	(2 * SEGMENT_BYTES)
+
+struct segment_slot {
+	u64 bytes[SEGMENT_WORDS];
+	u64 from;			/* 0 if the slot is free */
+	struct vertex *to;
+	const struct segment *segment;
+	u32 last_ip;			/* its low half, if @has_tip */
+	u16 instructions;
+	u8 size;			/* how many of @bytes it takes */
+	u8 calls : 7, has_tip : 1;
+} __aligned(64);
+
+struct segments *segments_new(void)
+{
+	struct segments *segments = zalloc(sizeof(*segments));
+
+	segments->slots = zalloc_table(sizeof(*segments->slots) << SLOT_BITS);
+	segments->arena = zalloc_table(ARENA_SIZE);
+	segments->first_epoch = 1;
+	return segments;
+}
+
+/* No run may refer to a segment any longer. */
+void segments_clear(struct segments *segments)
+{
+	memset(segments->slots, 0, sizeof(*segments->slots) << SLOT_BITS);
+	segments->first_epoch = segments->last_epoch + 1;
+	segments->used = 0;
+	segments->full = false;
+}
+
+struct key {
+	u64 bytes[SEGMENT_WORDS];
+	u64 from, hash;
+};
+
+static __always_inline void make_key(struct key *key, const u8 *pos, const struct vertex *from,
+				     u64 epoch)
+{
+	static const u64 primes[SEGMENT_WORDS] = {
+		0xc2b2ae3d27d4eb4f, 0x165667b19e3779f9, 0x85ebca77c2b2ae63, 0x27d4eb2f165667c5,
+	};
+
+	key->from = (unsigned long)from | epoch << EPOCH_SHIFT;
+	key->hash = key->from * 0x9e3779b97f4a7c15;
+#pragma GCC unroll 4
+	for (int i = 0; i < SEGMENT_WORDS; i++) {
+		memcpy(&key->bytes[i], pos + 8 * i, 8);
+		key->hash += key->bytes[i] * primes[i];
+	}
+}
+
+/* A key may be in either of two slots. */
+static __always_inline struct segment_slot *slot_of(const struct segments *segments,
+						    const struct key *key, int way)
+{
+	return &segments->slots[key->hash >> (64 - SLOT_BITS) ^ way];
+}
+
+static __always_inline bool has_key(const struct segment_slot *slot, const struct key *key)
+{
+	u64 difference = slot->from ^ key->from;
+
+#pragma GCC unroll 4
+	for (int i = 0; i < SEGMENT_WORDS; i++)
+		difference |= slot->bytes[i] ^ key->bytes[i];
+	return !difference;
+}
+
+/*
+ * What a TIP means depends on the last one's address.  That is no part of a key, so a segment
+ * starts and ends only where the upper half of it is that of the vertex.
+ */
+static bool is_between_segments(const struct decoder *decoder)
+{
+	return decoder->tnt == NO_TNT && decoder->bits == decoder->ip_bits &&
+	       !((decoder->last_ip ^ decoder->ip) >> 32);
+}
+
+/* Returns the vertex at which there are no more hits. */
+static struct vertex *follow_hits(struct decoder *decoder, struct graph *graph, struct runs *runs)
+{
+	struct vertex *at = graph_vertex(graph, decoder->ip, decoder->ip_bits);
+	const struct segments *segments = runs->segments;
+	const u8 *pos = decoder->pos, *last = decoder->end - SEGMENT_BYTES;
+	struct run *run = runs->next;
+	u32 last_ip = decoder->last_ip;
+	u64 epoch = graph->epoch, instructions = 0;
+
+	for (; pos <= last && run < runs->end; run++) {
+		const struct segment_slot *slot;
+		struct key key;
+
+		make_key(&key, pos, at, epoch);
+		slot = slot_of(segments, &key, 0);
+		if (unlikely(!has_key(slot, &key))) {
+			slot = slot_of(segments, &key, 1);
+			if (!has_key(slot, &key))
+				break;
+		}
+		*run = (struct run){ .first = at, .segment = slot->segment,
+				     .instructions = slot->instructions, .is_segment = true };
+		/* Copying all of them needs no branch. */
+		memcpy(returns_room(decoder), slot->segment->returns, sizeof(slot->segment->returns));
+		decoder->top += slot->calls;
+		instructions += slot->instructions;
+		last_ip = slot->has_tip ? slot->last_ip : last_ip;
+		pos += slot->size;
+		at = slot->to;
+	}
+	if (run == runs->next)
+		return at;
+	admission_hits(&runs->segments->admission, run - runs->next);
+	runs->next = run;
+	runs->instructions += instructions;
+	decoder->pos = pos;
+	decoder->ip = at->address;
+	decoder->last_ip = at->address >> 32 << 32 | last_ip;
+	decoder->idle = 0;
+	walk_has_branched(decoder);
+	return at;
+}
+
+/* The state before a walk that may become a segment. */
+struct start {
+	struct key key;
+	const u8 *pos;
+	const struct run *run;
+	u64 instructions;
+};
+
+/* Returns the size of the shortest TIP among whole TNT, TIP and PAD packets, or 0. */
+static unsigned int shortest_tip(const u8 *pos, const u8 *end)
+{
+	unsigned int shortest = 0;
+
+	for (unsigned int size; pos < end; pos += size ?: *pos == (u8)LONG_TNT ? 8 : 1) {
+		size = tip_size(*pos);
+		if (size && (!shortest || size < shortest))
+			shortest = size;
+	}
+	return shortest;
+}
+
+/* Makes a segment of the walk since @start, if that can be one and has come often enough. */
+static void add_segment(struct decoder *decoder, struct graph *graph, struct runs *runs,
+			const struct start *start)
+{
+	struct segments *segments = runs->segments;
+	struct segment_slot *slot = slot_of(segments, &start->key, 0);
+	struct segment_slot *other = slot_of(segments, &start->key, 1);
+	struct segment *segment = (void *)segments->arena + segments->used;
+	u64 count = runs->next - start->run, calls = decoder->top - decoder->mark;
+	u64 instructions = runs->instructions - start->instructions;
+	size_t size = sizeof(*segment) + count * sizeof(struct run);
+	unsigned int tip;
+
+	/* If both are taken, a bit that is as good as random chooses. */
+	if (slot->from && (!other->from || segments->used & 64))
+		slot = other;
+	if (!admission_miss(&segments->admission, start->key.hash, slot->from) || !count ||
+	    !is_between_segments(decoder) || decoder->mark == NO_MARK || calls > RETURNS_SLACK ||
+	    instructions > UINT16_MAX)
+		return;
+	tip = shortest_tip(start->pos, decoder->pos);
+	segments->full |= segments->used + size > ARENA_SIZE;
+	/* A TIP of three bytes depends on more than the upper half of the last address. */
+	if (tip == 3 || segments->full)
+		return;
+
+	segments->used += size;
+	segment->count = count;
+	memcpy(segment->returns, decoder->returns + decoder->mark, calls * sizeof(u64));
+	memcpy(segment->runs, start->run, count * sizeof(struct run));
+	*slot = (struct segment_slot){
+		.from = start->key.from,
+		.to = graph_vertex(graph, decoder->ip, decoder->ip_bits),
+		.segment = segment,
+		.last_ip = decoder->last_ip,
+		.instructions = instructions,
+		.size = decoder->pos - start->pos,
+		.calls = calls,
+		.has_tip = !!tip,
+	};
+	memcpy(slot->bytes, start->key.bytes, sizeof(slot->bytes));
+}
+
+/* Walks at most @size bytes without the cache. */
+static enum event walk_some(struct decoder *decoder, struct graph *graph, struct runs *runs,
+			    u64 size)
+{
+	const u8 *end = decoder->end;
+	enum event event;
+
+	decoder->end = decoder->pos + min_u64(size, end - decoder->pos);
+	event = walk_branches(decoder, graph, runs, false);
+	decoder->end = end;
+	return event;
+}
+
+/* Returns false if the graph can have no entries for now. */
+static bool has_epoch(struct segments *segments, struct graph *graph)
+{
+	if (graph->epoch >= segments->first_epoch)
+		return true;
+	if (segments->last_epoch + 1 - segments->first_epoch == EPOCHS) {
+		segments->full = true;
+		return false;
+	}
+	graph->epoch = ++segments->last_epoch;
+	return true;
+}
+
+/* As walk_branches(), but some of the runs are segments.  The runs must be RUNS_LONG. */
+enum event segments_walk(struct decoder *decoder, struct graph *graph, struct runs *runs)
+{
+	struct segments *segments = runs->segments;
+
+	if (!has_epoch(segments, graph))
+		return walk_branches(decoder, graph, runs, false);
+	for (;;) {
+		bool tries = is_between_segments(decoder) && admission_tries(&segments->admission);
+		struct vertex *at = NULL;
+		struct start start;
+		enum event event;
+
+		if (tries)
+			at = follow_hits(decoder, graph, runs);
+		if (runs->next == runs->end)
+			return EVENT_NONE;
+		if (decoder->end - decoder->pos < SEGMENT_BYTES)
+			return walk_branches(decoder, graph, runs, false);
+
+		start.pos = decoder->pos;
+		start.run = runs->next;
+		start.instructions = runs->instructions;
+		decoder->mark = decoder->top;
+		event = walk_some(decoder, graph, runs, tries ? SEGMENT_BYTES : SKIPPED_BYTES);
+		if (event || decoder->pos == start.pos || runs->next == runs->end)
+			return event;
+		if (tries) {
+			make_key(&start.key, start.pos, at, graph->epoch);
+			add_segment(decoder, graph, runs, &start);
+		}
+	}
+}

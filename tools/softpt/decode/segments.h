@@ -1,0 +1,37 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A cache of what the decoder made of some bytes of trace, starting at some vertex.  Programs spend
+ * their time in loops, so the same bytes come again and again.  A hit takes the place of some twenty
+ * branches of the decoder's own, which the CPU predicts no better than the program's.
+ */
+#ifndef SOFTPT_SEGMENTS_H
+#define SOFTPT_SEGMENTS_H
+
+#include "decoder.h"
+#include "util/admission.h"
+
+#define SEGMENT_WORDS	4
+#define SEGMENT_BYTES	(SEGMENT_WORDS * 8)
+
+/* The runs that whole TNT and TIP packets led to.  It does not change until segments_clear(). */
+struct segment {
+	u64 returns[RETURNS_SLACK];	/* of the calls that no compressed return has matched */
+	u32 count;
+	struct run runs[];
+};
+
+struct segments {
+	struct segment_slot *slots;
+	struct admission admission;
+	u8 *arena;
+	size_t used;
+	/* Graphs take the next as they change.  Older ones than @first_epoch have no entries. */
+	u64 first_epoch, last_epoch;
+	bool full;			/* it takes no more entries until segments_clear() */
+};
+
+struct segments *segments_new(void);
+void segments_clear(struct segments *segments);
+enum event segments_walk(struct decoder *decoder, struct graph *graph, struct runs *runs);
+
+#endif
