@@ -34,6 +34,9 @@ $(O)/decoder_test: $(O)/random_flow.o $(O)/hardware_trace.o $(ENCODER) $(DECODER
 $(O)/errata_test: $(DECODER) $(O)/command/image/ranges.o
 $(O)/decoder_test $(O)/errata_test: $(O)/libipt_flow.o
 $(O)/decoder_test $(O)/errata_test: LDLIBS += -lipt
+OF_COMMAND := $(addprefix $(O)/,names_test reader_test replay_test stack_test)
+$(OF_COMMAND): $(O)/command.a
+$(OF_COMMAND): LDLIBS += -lipt -ldw -lelf -liberty -lz -lzstd
 $(O)/recording_test: | $(SANITIZED)
 $(O)/recording_test.o: UNIT_CFLAGS += -DSOFTPT='"$(SANITIZED)"' \
 	-DFORMAT2='"$(abspath ../command/format2)"'

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 
 import tools
 import workloads
@@ -44,6 +45,22 @@ def cpu_time(command, repeats=1):
     return min(times)
 
 
+def elapsed_time(commands, repeats=1):
+    """Until all have ended, when they start together and share two CPUs."""
+    cpus = sorted(os.sched_getaffinity(0))[:2]
+    times = []
+    for _ in range(repeats):
+        start = time.monotonic()
+        running = [subprocess.Popen(command, stdout=subprocess.DEVNULL,
+                                    preexec_fn=lambda: os.sched_setaffinity(0, cpus))
+                   for command in commands]
+        for process in running:
+            if process.wait():
+                sys.exit(f"bench: {shlex.join(process.args[:2])} failed")
+        times.append(time.monotonic() - start)
+    return min(times)
+
+
 def record(command, scratch):
     """In a guest, which can write only in the checkout."""
     script, path = os.path.join(scratch, "record.sh"), os.path.join(scratch, "perf.data")
@@ -68,11 +85,18 @@ def measure(arguments, scratch):
               os.devnull, *command]
     # The test bench has no recorder, whose work is to write the trace in pieces of this size.
     save = ["dd", f"if={recording}", f"of={scratch}/copy", f"bs={PIECE}", "status=none"]
+    # softpt profile needs the module. So its three parts run side by side here: the program, a
+    # copy of the trace as the recorder makes one, and the decoder, up to the finished file.
+    profile = [traced, ["dd", f"if={recording}", "of=/dev/null", f"bs={PIECE}", "status=none"],
+               [SOFTPT, "report", "-o", f"{scratch}/bench.pprof", recording]]
     return os.path.getsize(recording), {
         "traced run": cpu_time(traced, arguments.repeats),
         "saving the trace": cpu_time(save, arguments.repeats),
         "softpt report": cpu_time([SOFTPT, "report", recording], arguments.repeats),
+        "softpt report --format=flat":
+            cpu_time([SOFTPT, "report", "--format=flat", recording], arguments.repeats),
         "perf script --itrace=e": cpu_time(["perf", "script", "--itrace=e", "-i", recording]),
+        "run and profile, elapsed on 2 CPUs": elapsed_time(profile, arguments.repeats),
         "callgrind": cpu_time(tools.TOOLS["callgrind"].wrapper + command),
     }
 
@@ -88,6 +112,8 @@ def main():
     print(f"{'perf script / report':<38}"
           f"{times['perf script --itrace=e'] / times['softpt report']:8.1f}")
     print(f"{'callgrind / (run + saving + report)':<38}{times['callgrind'] / ours:8.1f}")
+    print(f"{'callgrind / (run and profile)':<38}"
+          f"{times['callgrind'] / times['run and profile, elapsed on 2 CPUs']:8.1f}")
 
 
 if __name__ == "__main__":

@@ -47,7 +47,8 @@ static const char *symbol_of(const struct walk *walk, const struct scope *scope)
 {
 	const char *symbol = symbol_at(walk, scope->entry);
 
-	return origin_of(walk, !scope->outer && starts(symbol, "_Z") && !starts(scope->symbol, "_Z") ?
+	return origin_of(walk,
+			 !scope->outer && starts(symbol, "_Z") && !starts(scope->symbol, "_Z") ?
 			 symbol : scope->symbol);
 }
 

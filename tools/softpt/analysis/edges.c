@@ -52,7 +52,8 @@ static void close_left(struct track *track)
 	track->left = false;
 }
 
-static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct edges *edges = container_of(self, struct edges, observer);
 	struct track *track = thread->data[self->slot] ?: zalloc(sizeof(*track));
@@ -77,7 +78,8 @@ static void enter(struct observer *self, struct thread *thread, struct call *cal
 	edge->calls += call->site ? how != TRANSFER_NONE : call->entered;
 }
 
-static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct track *track = thread->data[self->slot];
 

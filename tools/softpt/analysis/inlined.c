@@ -174,8 +174,8 @@ static __always_inline struct track *settle(struct observer *self, struct thread
 	return track;
 }
 
-static void run_block(struct observer *self, struct thread *thread, struct block *block, u64 address,
-		      bool taken)
+static void run_block(struct observer *self, struct thread *thread, struct block *block,
+		      u64 address, bool taken)
 {
 	struct tree *tree = tree_of(self);
 	struct slices *slices = slices_of(tree, block);
@@ -191,7 +191,8 @@ static void run_block(struct observer *self, struct thread *thread, struct block
 	track->time_target = &slices->ns;
 }
 
-static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct tree *tree = tree_of(self);
 	struct track *track = settle(self, thread);
@@ -216,7 +217,8 @@ static void enter(struct observer *self, struct thread *thread, struct call *cal
 	*vector_push(&track->levels) = (struct level){ node, caller };
 }
 
-static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct track *track = settle(self, thread);
 

@@ -155,7 +155,8 @@ static void begin_call(struct latency *latency, struct thread *thread, const str
 	count_call(tracker, tracker->path);
 }
 
-static void enter(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void enter(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct latency *latency = latency_of(self);
 	struct tracker *tracker = catch_up(latency, thread, thread->ns);
@@ -189,7 +190,8 @@ static bool is_replaced(const struct stack *stack, const struct call *call)
 	       stack_top(stack)->id > call->id;
 }
 
-static void leave(struct observer *self, struct thread *thread, struct call *call, enum transfer how)
+static void leave(struct observer *self, struct thread *thread, struct call *call,
+		  enum transfer how)
 {
 	struct latency *latency = latency_of(self);
 	struct tracker *tracker = catch_up(latency, thread, thread->ns);

@@ -25,8 +25,8 @@ void profile_count_from_tree(struct profile *profile)
 		(*function)->calls = 0;
 		(*function)->self[INSTRUCTIONS] = 0;
 	}
-	for (struct node *command = profile->tree.root->children; command; command = command->sibling)
-		count_children(command);
+	for (struct node *node = profile->tree.root->children; node; node = node->sibling)
+		count_children(node);
 }
 
 /* In a recursion, the outermost call has the total of all. */
@@ -50,8 +50,8 @@ void profile_finish(struct profile *profile, enum measure order)
 		(*function)->total = 0;
 		(*function)->self[TIME] = 0;
 	}
-	for (struct node *command = profile->tree.root->children; command; command = command->sibling)
-		add_children(command);
+	for (struct node *node = profile->tree.root->children; node; node = node->sibling)
+		add_children(node);
 	/* The tree has no node for PLT entries, nor for what is too deep. */
 	vector_each(function, &profile->functions)
 		(*function)->total = max_u64((*function)->total, (*function)->self[INSTRUCTIONS]);

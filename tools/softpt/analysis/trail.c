@@ -140,8 +140,8 @@ static struct walker *walker_of(struct observer *self, struct thread *thread)
 	return walker;
 }
 
-static void run_block(struct observer *self, struct thread *thread, struct block *block, u64 address,
-		      bool taken)
+static void run_block(struct observer *self, struct thread *thread, struct block *block,
+		      u64 address, bool taken)
 {
 	struct walker *walker = walker_of(self, thread);
 

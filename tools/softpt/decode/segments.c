@@ -116,7 +116,7 @@ static struct vertex *follow_hits(struct decoder *decoder, struct graph *graph, 
 		*run = (struct run){ .first = at, .segment = slot->segment,
 				     .instructions = slot->instructions, .is_segment = true };
 		/* Copying all of them needs no branch. */
-		memcpy(returns_room(decoder), slot->segment->returns, sizeof(slot->segment->returns));
+		memcpy(returns_room(decoder), slot->segment->returns, RETURNS_SLACK * sizeof(u64));
 		decoder->top += slot->calls;
 		instructions += slot->instructions;
 		last_ip = slot->has_tip ? slot->last_ip : last_ip;

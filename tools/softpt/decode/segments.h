@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
  * A cache of what the decoder made of some bytes of trace, starting at some vertex.  Programs spend
- * their time in loops, so the same bytes come again and again.  A hit takes the place of some twenty
- * branches of the decoder's own, which the CPU predicts no better than the program's.
+ * their time in loops, so the same bytes come again and again.  A hit takes the place of some
+ * twenty of the decoder's branches, which the CPU predicts no better than the program's.
  */
 #ifndef SOFTPT_SEGMENTS_H
 #define SOFTPT_SEGMENTS_H

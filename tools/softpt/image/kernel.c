@@ -115,7 +115,8 @@ void kernel_use_vmlinux(struct image *image, const char *path)
 
 	if (!file)
 		die("cannot read %s: %s", path, errno == ENOEXEC ? "not an ELF file" : strerror(errno));
-	if (!kernel_is_known(image) || strcmp(image->kernel.at[0].mapping.binary->name, KERNEL_NAME))
+	if (!kernel_is_known(image) ||
+	    strcmp(image->kernel.at[0].mapping.binary->name, KERNEL_NAME))
 		die("--vmlinux needs a recording of the kernel; make one with 'softpt record --kernel'");
 	if (!id.size)
 		die("the recording lacks the kernel's build ID, so %s cannot be checked; %s", path,

@@ -23,7 +23,7 @@ struct delivery {
 	void *bytes;
 	u64 size;
 	int number;		/* a CPU or a descriptor */
-	u64 offset;		/* in the CPU's trace, or the time up to which a round is complete */
+	u64 offset;		/* in the CPU's trace, or a round's complete_ns */
 };
 
 /* Calls an operation of the sink that gets a copy, if there is one and it has that. */
@@ -145,7 +145,7 @@ static void on_open(struct sink *sink, const struct session *session)
 		self->copy->sink.event_id = sink->event_id;
 	forward(self, open, session);
 	self->live.attr = session->sets[TRACE].attr;
-	/* Otherwise glibc gives the pieces' memory back after each round, and faults it in again. */
+	/* Otherwise glibc frees the pieces' pages after each round, and faults them in again. */
 	mallopt(M_TRIM_THRESHOLD, 64 * MIB);
 	mallopt(M_MMAP_THRESHOLD, 4 * MIB);
 	error = pthread_create(&self->decoder, NULL, decode, self);

@@ -24,7 +24,8 @@ struct effects *effects_new(void)
 static bool is_context(const struct context *context, const struct context *below,
 		       const struct frame *frame)
 {
-	return context->below == below && !memcmp(&context->frame, frame, offsetof(struct frame, id));
+	return context->below == below &&
+	       !memcmp(&context->frame, frame, offsetof(struct frame, id));
 }
 
 static const struct context *intern(struct effects *effects, const struct context *below,
@@ -32,9 +33,9 @@ static const struct context *intern(struct effects *effects, const struct contex
 {
 	u64 key = ((unsigned long)below * 31 + (unsigned long)frame->node) * 1021 + frame->site_ip +
 		  frame->resume_at;
-	struct context **bucket = &effects->buckets[key * 0x9e3779b97f4a7c15 >> (64 - CONTEXT_BITS)];
-	struct context *context;
+	struct context **bucket, *context;
 
+	bucket = &effects->buckets[key * 0x9e3779b97f4a7c15 >> (64 - CONTEXT_BITS)];
 	for (context = *bucket; context; context = context->same_hash)
 		if (is_context(context, below, frame))
 			return context;
@@ -60,8 +61,10 @@ const struct context *effects_context(struct effects *effects, const struct fram
 		const struct context *hint = effects->path[effects->known];
 		const struct frame *frame = &frames->at[effects->known];
 
-		context = hint && is_context(hint, context, frame) ? hint :
-								     intern(effects, context, frame);
+		if (hint && is_context(hint, context, frame))
+			context = hint;
+		else
+			context = intern(effects, context, frame);
 		if (!context)
 			return NULL;
 		effects->path[effects->known] = context;

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A cache of what a segment did to a stack: the stack that it left, and what it cost in which nodes.
+ * A cache of what a segment did to a stack: the stack that it left, and its cost in each node.
  * A hit only counts itself, and effects_clear() multiplies that out.
  */
 #ifndef SOFTPT_EFFECTS_H
@@ -57,7 +57,8 @@ void effects_clear(struct effects *effects);
 
 static inline u64 effect_hash(const struct context *before, const struct segment *segment)
 {
-	return (unsigned long)before * 0x9e3779b97f4a7c15 + (unsigned long)segment * 0xc2b2ae3d27d4eb4f;
+	return (unsigned long)before * 0x9e3779b97f4a7c15 +
+	       (unsigned long)segment * 0xc2b2ae3d27d4eb4f;
 }
 
 static inline struct effect *effects_find(struct effects *effects, const struct context *before,

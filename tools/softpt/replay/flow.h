@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * What a thread did, as steps that change its stack and the profile.  Runs wait until the trace next
- * gives the time, so that the time between two readings can be shared out among them.
+ * What a thread did, as steps that change its stack and the profile.  Runs wait until the trace
+ * next gives the time, so that the time between two readings can be shared out among them.
  */
 #ifndef SOFTPT_FLOW_H
 #define SOFTPT_FLOW_H
@@ -17,7 +17,7 @@ struct run_list {
 };
 
 enum flow_kind {
-	FLOW_TIME,		/* it is @ns now, and the last @stalled_ns of that went to the driver */
+	FLOW_TIME,		/* it is @ns now, and the driver took the last @stalled_ns */
 	FLOW_SETTLE,		/* the runs cannot wait for a reading */
 	FLOW_INTERRUPT,		/* it has entered the kernel before the instruction at @place */
 	FLOW_LEAVE,		/* by a system call, or a branch out of the address filters */

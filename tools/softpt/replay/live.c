@@ -40,8 +40,10 @@ static void add_record(struct live *live, const union record *record)
 	struct origin origin = origin_of(record);
 
 	if (record->header.type == RECORD_AUXTRACE_INFO) {
-		recording->filter = must(strndup(record->pt_info.filter, record->pt_info.filter_len));
-		recording_configure(recording, &live->attr, &record->pt_info);
+		const struct pt_info_record *info = &record->pt_info;
+
+		recording->filter = must(strndup(info->filter, info->filter_len));
+		recording_configure(recording, &live->attr, info);
 	}
 	/* A switch can be replayed before the CPU has any trace. */
 	if (origin.time)

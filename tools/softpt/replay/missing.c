@@ -100,7 +100,8 @@ static void describe_file(struct recording *recording)
 		add(recording, "%s %s; the recording is partial", recording->name, reader->damage);
 	else if ((reader->file && !reader->header.features[0] && !recording->decoding.snapshots) ||
 		 reader->header.unused.offset == FILE_UNFINISHED)
-		add(recording, "%s is partial: its recorder has not finished it; it has %s of trace",
+		add(recording,
+		    "%s is partial: its recorder has not finished it; it has %s of trace",
 		    recording->name, bytes_text(recording->decoding.size).s);
 	/* A recorder that got to write the ending left out only what a trigger or a stop cut. */
 	if (unsaved && recording->end.state == PROCESS_UNRECORDED)
@@ -109,9 +110,8 @@ static void describe_file(struct recording *recording)
 	vector_each(cpu, &recording->missed_cpus)
 		add(recording, "%s is partial: CPU %d was not recorded", recording->name, *cpu);
 	if (lost)
-		add(recording,
-		    "%s records of mappings and context switches were lost; threads may be mixed up",
-		    count_text(lost).s);
+		add(recording, "%s records of mappings and context switches were lost; %s",
+		    count_text(lost).s, "threads may be mixed up");
 }
 
 static void describe_omissions(struct recording *recording)
@@ -148,9 +148,11 @@ static void describe_run(struct recording *recording)
 	if (ending_failed(&recording->end))
 		profile->failure = ending_text(&recording->end);
 	else if (recording->crashes.len)
-		profile->failure = format("had a process that %s", crash_text(recording->crashes.at));
+		profile->failure = format("had a process that %s",
+					  crash_text(recording->crashes.at));
 	/* A rebuild moves the ranges of a filter, so they cannot be compared. */
-	profile->scope = format("%s%s", *recording->filter ? "through filters" : "the whole program",
+	profile->scope = format("%s%s",
+				*recording->filter ? "through filters" : "the whole program",
 				recording->has_kernel ? ", and the kernel" : "");
 }
 

@@ -16,7 +16,7 @@ enum pause {
 	PAUSE_SYSCALL,		/* made by the instruction at thread->last_ip */
 	PAUSE_INTERRUPT,	/* or a fault, before the instruction at thread->last_ip */
 	PAUSE_FILTER,		/* it has left the address filters */
-	PAUSE_KERNEL,		/* it has gone from kernel code that is traced to some that is not */
+	PAUSE_KERNEL,		/* it has gone from traced kernel code to untraced */
 };
 
 /* Every hook is optional, and costs nothing unless some observer has it. */
@@ -26,8 +26,8 @@ struct observer {
 	/* Keep the @runs and @taken of each block.  This is far cheaper than the hook below. */
 	bool counts;
 	/* The thread runs @block, which is at @address in its process. */
-	void (*block)(struct observer *self, struct thread *thread, struct block *block, u64 address,
-		      bool taken);
+	void (*block)(struct observer *self, struct thread *thread, struct block *block,
+		      u64 address, bool taken);
 	/* Unless 0, it needs that only for about this many bytes at the end of each CPU's trace. */
 	u64 block_tail;
 	/* And for these threads. */
@@ -48,9 +48,9 @@ struct observer {
 	void (*resume)(struct observer *self, struct thread *thread, u64 paused_ns);
 
 	/*
-	 * What a thread does while this says no is left out of the profile, the counts and the hooks
-	 * above.  It is asked whenever the stack changes or the trace gives the time.  One observer
-	 * can have it.
+	 * What a thread does while this says no is left out of the profile, the counts and the
+	 * hooks above.  It is asked whenever the stack changes or the trace gives the time.  One
+	 * observer can have it.
 	 */
 	bool (*selects)(struct observer *self, struct thread *thread);
 	/* The thread was selected until now. */

@@ -119,8 +119,8 @@ void pipeline_drain(struct pipeline *pipeline)
 static void submit(struct pipeline *pipeline)
 {
 	if (!pipeline->has_thread) {
-		pipeline->has_thread = !pthread_create(&pipeline->thread, NULL, take_batches, pipeline);
-		pipeline->alone = !pipeline->has_thread;
+		pipeline->alone = pthread_create(&pipeline->thread, NULL, take_batches, pipeline);
+		pipeline->has_thread = !pipeline->alone;
 	}
 	if (pipeline->alone)
 		pipeline_drain(pipeline);
@@ -174,7 +174,8 @@ static void tend_caches(struct pipeline *pipeline)
 
 static bool caches_need_care(const struct pipeline *pipeline)
 {
-	return pipeline->segments ? pipeline->segments->full : pipeline->instructions >= CACHE_AFTER;
+	return pipeline->segments ? pipeline->segments->full :
+				    pipeline->instructions >= CACHE_AFTER;
 }
 
 /* Gives @step the runs that wait, and takes it now or later. */

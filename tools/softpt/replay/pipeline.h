@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Takes steps from the decoder to the flow.  Where only the profile is wanted, a second thread takes
- * the steps, while the first goes on decoding.
+ * Takes steps from the decoder to the flow.  Where only the profile is wanted, a second thread
+ * takes the steps, while the first goes on decoding.
  *
  * The two share no lock for that.  The second has the stacks, the call tree and the functions'
  * counts to itself, and only reads mappings and vertices.  So the first calls pipeline_drain()

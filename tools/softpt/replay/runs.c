@@ -112,7 +112,8 @@ static void show_block(struct thread *thread, const struct run *run)
 }
 
 /* Keeps the thread's time, count and last block up to date, for the observers' hooks. */
-static void follow_watched(struct thread *thread, const struct run_list *runs, struct shares *shares)
+static void follow_watched(struct thread *thread, const struct run_list *runs,
+			   struct shares *shares)
 {
 	const struct run *last = runs->end - 1;
 	struct frame *top;
@@ -158,7 +159,8 @@ static __always_inline bool follow_plain(struct thread *thread, const struct run
 
 		charge_run(top, run, take_share(shares, run->instructions));
 		if (charges)
-			charges[i] = (struct charge){ .node = top->node, .function = run->first->function,
+			charges[i] = (struct charge){ .node = top->node,
+						      .function = run->first->function,
 						      .instructions = run->instructions };
 		if (!to) {
 			set_last(thread, run->last);
@@ -178,7 +180,8 @@ static __always_inline bool follow_plain(struct thread *thread, const struct run
 		frame_count_call(top, counted);
 		if (charges) {
 			charges[i].called_node = counted ? top->node : NULL;
-			charges[i].called_function = frame_is_call(top, counted) ? top->function : NULL;
+			charges[i].called_function =
+				frame_is_call(top, counted) ? top->function : NULL;
 		}
 	}
 	stack->frames.len = top + 1 - stack->frames.at;

@@ -51,10 +51,10 @@ static void lend(struct stack *stack)
 static void enter(struct stack *stack, struct place to)
 {
 	struct frame *top = stack_top(stack), *below = stack->frames.len > 1 ? top - 1 : NULL;
+	struct node *caller = below ? below->node : stack->root;
 
 	frame_jump(top, stack->branch, stack->branch_ip);
-	stack->counted = frame_enter(stack, top,
-				     frame_parent(stack, top, below ? below->node : stack->root), to);
+	stack->counted = frame_enter(stack, top, frame_parent(stack, top, caller), to);
 	stack->fresh_id = top->id;
 	if (below && to.function->role == ROLE_SETJMP)
 		below->set_jump = true;

@@ -190,7 +190,8 @@ static void handle_event(struct turn *turn, enum event event)
 	case EVENT_INTERRUPT:
 		add_step(turn, (struct flow_step){
 			.kind = FLOW_INTERRUPT,
-			.place = space_place(&turn->thread->process->space, stream->decoder.event_ip),
+			.place = space_place(&turn->thread->process->space,
+					     stream->decoder.event_ip),
 			.bits = stream->decoder.ip_bits,
 		});
 		if (stream->decoder.on)

@@ -67,7 +67,8 @@ void recording_note(struct recording *recording, const union record *record,
 		ending_read(record, &recording->end);
 		break;
 	case PERF_RECORD_AUX:
-		crashes_note(&recording->crashes, &record->aux, origin->pid, origin->tid, origin->time);
+		crashes_note(&recording->crashes, &record->aux, origin->pid, origin->tid,
+			     origin->time);
 		if (!(record->aux.flags & PERF_AUX_FLAG_OVERWRITE))
 			recording->announced += record->aux.size;
 		recording->gaps += !!(record->aux.flags & PERF_AUX_FLAG_PARTIAL);

@@ -53,7 +53,8 @@ void *zalloc_table(size_t size)
 	void *table = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
 			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
-	table = (void *)ROUND_UP((unsigned long)must(table == MAP_FAILED ? NULL : table), HUGE_PAGE);
+	must(table == MAP_FAILED ? NULL : table);
+	table = (void *)ROUND_UP((unsigned long)table, HUGE_PAGE);
 	madvise(table, size, MADV_HUGEPAGE);
 	return table;
 }
