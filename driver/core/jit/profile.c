@@ -7,12 +7,15 @@
  * A tally has no log, and must cause no faults. So for a short while its hot tier is filled with
  * code that counts each exit instead.
  */
+#include "../pt/strings.h"
 #include "format.h"
 #include "profile.h"
 
 /* The first entries of a log stand for all of it: one for so many, up to a limit. */
 #define ENTRIES_PER_SAMPLE	128
 #define MAX_SAMPLES		32
+/* The rest of a cold entry beside packet strings is padding, which stands for no work. */
+#define COLD_STRING_WORK	16
 /* The exit counters that one spt_cache_leave() has time for. */
 #define MAX_COLLECTED		2048
 /* A context adds its work to the cache's, which all CPUs share, once it is this part of that. */
@@ -70,11 +73,12 @@ static void add_hits(const struct spt_tier *tier, u32 index, u32 hits)
 		WRITE_ONCE(exit->hits, READ_ONCE(exit->hits) + hits);
 }
 
-/* Returns the part of @work that was in cold code, to judge by the samples. */
-static u64 sample_log(struct spt_cache *cache, const struct spt_log *log, u64 work)
+/* Takes padding off @work, and returns the part that was in cold code, to judge by the samples. */
+static u64 sample_log(struct spt_cache *cache, const struct spt_log *log, u64 *work)
 {
-	u32 size, samples = 0, cold = 0;
+	u32 size, sampled, samples = 0, cold = 0;
 	const u8 *pos = log->start;
+	u64 cold_work;
 
 	do {
 		u32 name = spt_log_name(pos);
@@ -84,8 +88,17 @@ static u64 sample_log(struct spt_cache *cache, const struct spt_log *log, u64 wo
 		cold += name & SPT_NAME_HOT ? 0 : size;
 		pos += size;
 	} while (size && pos < log->end && ++samples < MAX_SAMPLES &&
-		 (u64)(pos - log->start) * ENTRIES_PER_SAMPLE < work);
-	return pos > log->start ? work * cold / (pos - log->start) : 0;
+		 (u64)(pos - log->start) * ENTRIES_PER_SAMPLE < *work);
+	sampled = pos - log->start;
+	if (!sampled)
+		return 0;
+
+	cold_work = *work * cold / sampled;
+	*work -= cold_work;
+	if (cache->format.has_tips)
+		cold_work /= SPT_LOG_ENTRY_COLD / COLD_STRING_WORK;
+	*work += cold_work;
+	return cold_work;
 }
 
 /*
@@ -145,7 +158,7 @@ void spt_profile_sample(struct spt_cache *cache, struct spt_context *context,
 	} else if (cache->format.is_tally) {
 		cold_work = in_cold_code ? work : 0;
 	} else if (!trapped && log->start < log->end) {
-		cold_work = sample_log(cache, log, work);
+		cold_work = sample_log(cache, log, &work);
 	} else {
 		return;
 	}

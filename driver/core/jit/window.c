@@ -17,6 +17,7 @@
 #define FETCH_NS		20	/* a cache line, from anywhere in a large array */
 #define STREAM_NS		(FETCH_NS / SPT_LOG_STREAM_RATIO)	/* or all of a small one */
 #define SLOW_EXIT_NS		250	/* the summary of an exit that has no string */
+#define COLD_ENTRY_NS		25	/* a cold packet string, and a change from hot ones and back */
 #define SYSCALL_NS		500	/* a system call that the run went on after */
 #define LAST_BRANCHES_NS	12000	/* the instructions of the entries that a branch stack finds */
 /* For each entry and each sink that reads it: */
@@ -79,7 +80,7 @@ static u64 worst_drain_ns(const struct spt_cache *cache, u64 size)
 		return ns + fetch_ns(entries, cold + hot, STREAM_NS);
 
 	/* An entry is either hot or cold, and a cold one takes the place of several. */
-	ns = max(ns, size / SPT_LOG_ENTRY_COLD * 2 * WORD_NS +
+	ns = max(ns, size / SPT_LOG_ENTRY_COLD * COLD_ENTRY_NS +
 		     fetch_ns(size / SPT_LOG_ENTRY_COLD, cold, FETCH_NS));
 	return ns + fetch_ns(entries, hot, STREAM_NS) +
 	       min_t(u64, size / SPT_LOG_ENTRY_MAX, window->slow) * SLOW_EXIT_NS;
