@@ -167,7 +167,7 @@ u64 spt_host_peek(struct spt_cache *cache, u64 address)
 void host_start(struct host *host, const struct host_ops *ops,
 		const struct spt_cache_config *config, size_t bound, u64 address)
 {
-	size_t size = (max(bound, SPT_MIN_CACHE_SIZE) + SPT_CACHE_ALIGN - 1) & -(u64)SPT_CACHE_ALIGN;
+	size_t size = round_up(max(bound, SPT_MIN_CACHE_SIZE), SPT_CACHE_ALIGN);
 
 	*host = (struct host){
 		.cache.size = size,

@@ -11,12 +11,14 @@
 	for (struct spt_tier *tier = (cache)->tiers; tier < (cache)->tiers + SPT_NR_TIERS; tier++)
 
 #define for_each_block(cache, block) \
-	for_each_tier(cache, tier_) \
+	for (struct spt_tier *tier_ = (cache)->tiers; tier_ < (cache)->tiers + SPT_NR_TIERS; \
+	     tier_++) \
 		for (struct spt_block *block = spt_block(tier_, 1); \
 		     block < spt_block(tier_, tier_->blocks.nr); block++)
 
 #define for_each_edge(cache, edge) \
-	for_each_tier(cache, tier_) \
+	for (struct spt_tier *tier_ = (cache)->tiers; tier_ < (cache)->tiers + SPT_NR_TIERS; \
+	     tier_++) \
 		for (struct spt_edge *edge = spt_edge(tier_, 1); \
 		     edge < spt_edge(tier_, tier_->edges.nr); edge++)
 

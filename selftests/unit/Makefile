@@ -17,6 +17,8 @@ JIT := $(call objects,jit/*.c) $(O)/host/host.o
 ENCODER := $(call objects,flow/*.c pt/*.c)
 DECODER := $(patsubst $(COMMAND)/%.c,$(O)/command/%.o,$(wildcard $(COMMAND)/decode/*.c)) \
 	$(O)/command/util/alloc.o $(O)/command/util/message.o
+# These compare a run in a cache with one in place.
+ON_CPU := $(addprefix $(O)/,attach_test execute_test threads_test)
 SANITIZED := $(O)/sanitized/softpt
 TESTS := $(patsubst %.c,$(O)/%,$(wildcard *_test.c))
 
@@ -41,9 +43,10 @@ $(O)/recording_test: | $(SANITIZED)
 $(O)/recording_test.o: UNIT_CFLAGS += -DSOFTPT='"$(SANITIZED)"' \
 	-DFORMAT2='"$(abspath ../command/format2)"'
 $(O)/cache_test $(O)/upkeep_test: $(O)/random_text.o $(O)/random_insn.o $(ENCODER) $(JIT)
-$(O)/execute_test $(O)/threads_test: $(ENCODER) $(JIT) $(addprefix $(O)/,more_ops.o \
+$(ON_CPU): $(ENCODER) $(JIT) $(addprefix $(O)/,more_ops.o \
 	reference.o tracee.o witness.o zydis_view.o lib/randprog.o lib/randprog_ops.o)
-$(O)/execute_test $(O)/threads_test: LDLIBS += -lipt -lZydis -pthread
+$(ON_CPU): LDLIBS += -lipt -lZydis -pthread
+$(O)/attach_test $(O)/execute_test: $(O)/stepped_run.o
 $(O)/growth_test $(O)/threads_test: $(O)/host/signals.o
 $(O)/growth_test $(O)/rep_string_test: $(ENCODER) $(JIT)
 $(O)/rep_string_test: $(O)/tracee.o

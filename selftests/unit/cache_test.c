@@ -201,8 +201,9 @@ static void forge_names(u32 *names, size_t size)
 
 static void forge_log(void)
 {
-	forge_names((u32 *)(host_log(thread) + (cache->format.is_tally ? 0 : SPT_LOG_SIZE - window)),
-		    window);
+	size_t start = cache->format.is_tally ? 0 : SPT_LOG_SIZE - window;
+
+	forge_names((u32 *)(host_log(thread) + start), window);
 	if (cache->config.ring)
 		forge_names((u32 *)&slots->ring, sizeof(slots->ring));
 }
@@ -393,7 +394,8 @@ static void leave_from_anywhere(void)
 	regs.ip = one_in(2) ? entry + random_below(200) : any_code_address();
 	/* Among the INT3s of edges, whether those exist or not, and the constants. */
 	if (one_in(4))
-		regs.ip = cache->base + cache->tiers[one_in(2)].pool.code + random_below(SPT_POOL_SIZE);
+		regs.ip = cache->base + cache->tiers[one_in(2)].pool.code +
+			  random_below(SPT_POOL_SIZE);
 	leave(one_in(2) ? SPT_CAUSE_TRAP : SPT_CAUSE_INTERRUPT);
 }
 

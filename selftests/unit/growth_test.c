@@ -49,7 +49,7 @@ static void start(bool traces)
 	static const struct host_ops ops = { read_program };
 	struct spt_cache_config config;
 
-	demand = traces ? (struct spt_demand){ .packets = true, .retcomp = true, .room = 16 << 20 } :
+	demand = traces ? (struct spt_demand){ .packets = true, .room = 16 << 20 } :
 			  (struct spt_demand){ .counts = BIT(SPT_COUNT_INSTRUCTIONS) };
 	spt_cache_config_init(&config, &demand, false);
 	host_start(&host, &ops, &config, 256 << 20, HOST_FAR);
@@ -97,8 +97,8 @@ static u64 run_from(u64 ip, u64 value, bool counts)
 		int signal = run_in_cache(&regs, counts);
 
 		nr_traps += signal == SIGTRAP;
-		if (!expect(host_leave(&thread, &regs, host_leave_cause(signal), &no_sinks, &site) ==
-			    SPT_LEFT_INSIDE, "astray at %#llx", regs.ip))
+		if (!expect(host_leave(&thread, &regs, host_leave_cause(signal), &no_sinks,
+				       &site) == SPT_LEFT_INSIDE, "astray at %#llx", regs.ip))
 			break;
 	}
 	return regs.ip;

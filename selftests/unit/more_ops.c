@@ -82,7 +82,9 @@ static void gs_absolute(struct emitter *e, int reg)
 
 static int any_memory_op(struct emitter *e)
 {
-	static const int ops[] = { OP_ADD, OP_LOAD, OP_STORE, 0x31 /* XOR */, 0x0fb1 /* CMPXCHG */ };
+	static const int ops[] = {
+		OP_ADD, OP_LOAD, OP_STORE, 0x31 /* XOR */, 0x0fb1 /* CMPXCHG */,
+	};
 
 	return rng_pick(&e->rng, ops);
 }

@@ -31,7 +31,8 @@ void random_text_profile(struct random_text *text)
 	for (u64 ip = TEXT; ip < TEXT + TEXT_SIZE; ip++)
 		for (int taken = 0; taken < 2; taken++)
 			if (!one_in(3))
-				spt_profile_note(&text->host.cache, ip, taken, 1 + random_below(20));
+				spt_profile_note(&text->host.cache, ip, taken,
+						 1 + random_below(20));
 }
 
 /* Those that make the most code, marks or trace for their size. */

@@ -163,7 +163,7 @@ void reference_explain(const struct reference *reference, const struct reference
 	while (state->regs.ip != regs->ip)
 		if (++state == reference->states + reference->nr_states)
 			return;
-	printf("# after instruction %u, the flags are %#llx and the GS base is %#llx; got %#llx, %#llx\n",
+	printf("# after instruction %u, the flags and GS are %#llx, %#llx; got %#llx, %#llx\n",
 	       state->retired, state->regs.flags, state->regs.gs_base, regs->flags, regs->gs_base);
 	for (unsigned int i = 0; i < SPT_NR_REGS; i++)
 		if (state->regs.gpr[i] != regs->gpr[i])

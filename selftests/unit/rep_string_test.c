@@ -100,7 +100,8 @@ static void check_all_strings(void)
 	tracee_call(&tracee, 0, 0);
 	for (unsigned int i = 0; i < 2 * ARRAY_SIZE(segments) * ARRAY_SIZE(repeats); i++)
 		for (unsigned int j = 0; j < ARRAY_SIZE(sizes) * ARRAY_SIZE(opcodes); j++)
-			check_string(sprintf((char *)shared->code, "%s%s%s%s%c", i % 2 ? "\x67" : "",
+			check_string(sprintf((char *)shared->code, "%s%s%s%s%c",
+					     i % 2 ? "\x67" : "",
 					     segments[i / 2 % ARRAY_SIZE(segments)],
 					     repeats[i / 2 / ARRAY_SIZE(segments)],
 					     sizes[j % ARRAY_SIZE(sizes)],

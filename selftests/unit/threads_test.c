@@ -64,8 +64,9 @@ static size_t read_program(struct host *unused, u64 ip, u8 *bytes, size_t size,
 {
 	if (ip - FILLER >= FILLER_SIZE)
 		return program_read(&program, ip, bytes, size);
+	/* add; jz; call *%rax; ret */
 	for (size_t i = 0; i < size; i++)
-		bytes[i] = "\x48\x01\xc0\x74\x08\xff\xd0\xc3"[(ip + i) % 8];	/* add; jz; call; ret */
+		bytes[i] = "\x48\x01\xc0\x74\x08\xff\xd0\xc3"[(ip + i) % 8];
 	return size;
 }
 
@@ -276,7 +277,8 @@ static void record_passes(struct runner *runner)
 
 	nr = reference->nr_insns;
 	reference->nr_insns *= NR_PASSES;
-	reference->insns = reallocarray(reference->insns, nr * NR_PASSES, sizeof(*reference->insns));
+	reference->insns = reallocarray(reference->insns, nr * NR_PASSES,
+					sizeof(*reference->insns));
 	for (size_t i = nr; i < reference->nr_insns; i++)
 		reference->insns[i] = reference->insns[i % nr];
 	for (int pass = 1; pass < NR_PASSES; pass++)

@@ -135,7 +135,8 @@ static void a_change_cuts_all_ways_to_the_blocks_that_copied_it(void)
 		for_each_block(cache, block) {
 			bool valid = spt_block_is_valid(block);
 
-			expect(!valid || !copies_from(block, first, last), "%#llx lives", block->ip);
+			expect(!valid || !copies_from(block, first, last), "%#llx lives",
+			       block->ip);
 			expect(valid || spt_block_find_published(cache, block->ip) != block,
 			       "%#llx is found", block->ip);
 		}
@@ -301,7 +302,8 @@ static void the_slower_the_drain_the_smaller_the_window(void)
 		{ .packets = true, .compact = true },
 		{ .packets = true, .counts = 1 },
 		{ .packets = true, .counts = 1, .ranges = &filter },
-		{ .packets = true, .counts = 1, .ranges = &filter, .time = true, .fine_time = true },
+		{ .packets = true, .counts = 1, .ranges = &filter,
+		  .time = true, .fine_time = true },
 	};
 	u64 last = SPT_LOG_SIZE + 1;
 

@@ -9,7 +9,7 @@ CFLAGS ?= -O2 -g
 BUILD = mkdir -p $(O) && $(CC) $(CFLAGS) -Wall -D_GNU_SOURCE -o $@ $(filter %.c,$^)
 
 all: $(addprefix $(O)/,measure open_close kernel_steps hostile calls syscalls testbench.so \
-	threads Hot.class stl.ii)
+	replay threads Hot.class stl.ii)
 
 $(O)/measure $(O)/open_close $(O)/kernel_steps: $(O)/%: %.c \
 		$(patsubst %,$(SELFTESTS)/lib/%.c,event recorder ring sysfs util) \

@@ -46,7 +46,7 @@ static struct spt_place place_in_code(const struct spt_cache *cache, const struc
 
 	insns = spt_block_insns(cache, place.block);
 	offset -= mark->offset;
-	/* A branch ends the copies. It is longer now, and a countdown copy jumps past its prefixes. */
+	/* A branch ends the copies. It has grown, and a countdown copy jumps past its prefix. */
 	index = mark->index;
 	while (index < place.block->nr_insns - 1U && insns[index].transfer == SPT_FLOW_NONE &&
 	       offset >= insns[index].len)

@@ -17,7 +17,7 @@
 #define FETCH_NS		20	/* a cache line, from anywhere in a large array */
 #define STREAM_NS		(FETCH_NS / SPT_LOG_STREAM_RATIO)	/* or all of a small one */
 #define SLOW_EXIT_NS		250	/* the summary of an exit that has no string */
-#define COLD_ENTRY_NS		25	/* a cold packet string, and a change from hot ones and back */
+#define COLD_ENTRY_NS		25	/* a cold string, with a change of loops and back */
 #define SYSCALL_NS		500	/* a system call that the run went on after */
 #define LAST_BRANCHES_NS	12000	/* the instructions of the entries that a branch stack finds */
 /* For each entry and each sink that reads it: */

@@ -13,7 +13,8 @@ make -s -C "$bench" O="$out" "$out/testbench.so" "$out/replay"
 env LD_PRELOAD="$out/testbench.so" SOFTPT_BENCH="$mode" SOFTPT_BENCH_CALLS="$out/cost.calls" "$@" \
 	200>&1 >/dev/null
 valgrind -q --tool=callgrind --toggle-collect=spt_cache_translate \
-	--callgrind-out-file="$out/cost.callgrind" "$out/replay" <"$out/cost.calls" >"$out/cost.sizes"
+	--callgrind-out-file="$out/cost.callgrind" "$out/replay" \
+	<"$out/cost.calls" >"$out/cost.sizes"
 read -r blocks copied bytes mapped <"$out/cost.sizes"
 total=$(sed -n 's/^totals: //p' "$out/cost.callgrind")
 

@@ -79,7 +79,8 @@ int main(void)
 			read_data(&config, sizeof(config), &call);
 			host_start(&host, &ops, &config, 256 << 20, HOST_FAR);
 		} else if (call.type == CALL_MEMORY) {
-			read_data(add_page(call.address), HOST_PAGE - call.address % HOST_PAGE, &call);
+			read_data(add_page(call.address), HOST_PAGE - call.address % HOST_PAGE,
+				  &call);
 		} else if (host.ops) {
 			read_data(&position, sizeof(position), &call);
 			host_translate(&host, call.address, &position);
