@@ -10,17 +10,13 @@
 #define for_each_tier(cache, tier) \
 	for (struct spt_tier *tier = (cache)->tiers; tier < (cache)->tiers + SPT_NR_TIERS; tier++)
 
-#define for_each_block(cache, block) \
-	for (struct spt_tier *tier_ = (cache)->tiers; tier_ < (cache)->tiers + SPT_NR_TIERS; \
-	     tier_++) \
-		for (struct spt_block *block = spt_block(tier_, 1); \
-		     block < spt_block(tier_, tier_->blocks.nr); block++)
+#define for_each_block(tier, block) \
+	for (struct spt_block *block = spt_block(tier, 1); \
+	     block < spt_block(tier, (tier)->blocks.nr); block++)
 
-#define for_each_edge(cache, edge) \
-	for (struct spt_tier *tier_ = (cache)->tiers; tier_ < (cache)->tiers + SPT_NR_TIERS; \
-	     tier_++) \
-		for (struct spt_edge *edge = spt_edge(tier_, 1); \
-		     edge < spt_edge(tier_, tier_->edges.nr); edge++)
+#define for_each_edge(tier, edge) \
+	for (struct spt_edge *edge = spt_edge(tier, 1); edge < spt_edge(tier, (tier)->edges.nr); \
+	     edge++)
 
 /* Dead ones too. The first of each tier stands for none. */
 static inline u32 count_blocks(const struct spt_cache *cache)

@@ -333,13 +333,15 @@ static void make_up_profile(bool truly)
 
 void count_shapes(void)
 {
-	for_each_block(&host.cache, block) {
-		shapes.continuations += block->continuation;
-		shapes.lookup_blocks += !!(block->entry & SPT_ENTRY_LOOKUP);
-	}
-	for_each_edge(&host.cache, edge) {
-		shapes.guards += edge->kind == SPT_EDGE_GUARD;
-		shapes.failed_guards += edge->kind == SPT_EDGE_GUARD && edge->exit;
+	for_each_tier(&host.cache, tier) {
+		for_each_block(tier, block) {
+			shapes.continuations += block->continuation;
+			shapes.lookup_blocks += !!(block->entry & SPT_ENTRY_LOOKUP);
+		}
+		for_each_edge(tier, edge) {
+			shapes.guards += edge->kind == SPT_EDGE_GUARD;
+			shapes.failed_guards += edge->kind == SPT_EDGE_GUARD && edge->exit;
+		}
 	}
 }
 

@@ -104,15 +104,31 @@ static bool leads_to_dead_code(const struct spt_edge *edge)
 
 	if (!spt_block_is_valid(spt_edge_block(cache, edge)))
 		return false;
-	for_each_block(cache, block) {
-		/* The block that was written over the jump may itself start with one. */
-		bool follows = block->code <= edge->jump - X86_JMP_SIZE &&
-			       block->code > edge->jump - X86_JMP_SIZE - sizeof(u32);
+	for_each_tier(cache, tier) {
+		for_each_block(tier, block) {
+			/* The block that was written over the jump may itself start with one. */
+			bool follows = block->code <= edge->jump - X86_JMP_SIZE &&
+				       block->code > edge->jump - X86_JMP_SIZE - sizeof(u32);
 
-		if (spt_block_is_valid(block) && (block->code == target || follows))
-			dead = false;
+			if (spt_block_is_valid(block) && (block->code == target || follows))
+				dead = false;
+		}
 	}
 	return dead;
+}
+
+static void check_dropped(struct spt_tier *tier, u64 first, u64 last)
+{
+	for_each_block(tier, block) {
+		bool valid = spt_block_is_valid(block);
+
+		expect(!valid || !copies_from(block, first, last), "%#llx lives", block->ip);
+		expect(valid || spt_block_find_published(cache, block->ip) != block,
+		       "%#llx is found", block->ip);
+	}
+	for_each_edge(tier, edge)
+		expect(!leads_to_dead_code(edge), "an edge of %#llx is linked",
+		       spt_edge_block(cache, edge)->ip);
 }
 
 /* Judged by a search of all blocks and all code. */
@@ -132,17 +148,8 @@ static void a_change_cuts_all_ways_to_the_blocks_that_copied_it(void)
 			enter(TEXT + random_below(TEXT_SIZE));
 		spt_cache_invalidate(cache, first, last);
 
-		for_each_block(cache, block) {
-			bool valid = spt_block_is_valid(block);
-
-			expect(!valid || !copies_from(block, first, last), "%#llx lives",
-			       block->ip);
-			expect(valid || spt_block_find_published(cache, block->ip) != block,
-			       "%#llx is found", block->ip);
-		}
-		for_each_edge(cache, edge)
-			expect(!leads_to_dead_code(edge), "an edge of %#llx is linked",
-			       spt_edge_block(cache, edge)->ip);
+		for_each_tier(cache, tier)
+			check_dropped(tier, first, last);
 		random_text_stop(&text);
 	}
 }
