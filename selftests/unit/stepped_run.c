@@ -110,8 +110,10 @@ static bool run_in_place(void)
 	spt_insn_decode(&insn, bytes, program_read(&program, before.ip, bytes, sizeof(bytes)),
 			SPT_MODE_64);
 	taken = spt_insn_taken(&insn, before.flags, before.gpr[SPT_RCX]);
-	if (!tracee_step(&tracee))
-		return false;
+	do {
+		if (!tracee_step(&tracee))
+			return false;
+	} while (insn.flags & SPT_INSN_REP && tracee.regs.ip == before.ip);
 	spt_flow_retire(&whole.flow, spt_flow_classify(&insn, taken), before.ip, tracee.regs.ip,
 			SPT_MODE_64);
 	nr_in_place += !belongs_in_place(&insn);
