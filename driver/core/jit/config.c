@@ -109,6 +109,8 @@ void spt_format_init(struct spt_format *format, const struct spt_cache_config *c
 		.has_words = mode == SPT_LOG_STRINGS ||
 			     (mode == SPT_LOG_ALL && !config->call_stacks),
 		.has_tips = mode == SPT_LOG_STRINGS,
+		.may_skim = !config->countdown && !counts_log &&
+			    (mode != SPT_LOG_TALLY || config->tally < SPT_COUNT_LOADS),
 		.is_tally = mode == SPT_LOG_TALLY,
 	};
 	format->entry_ns = spt_worst_entry_ns(format, config);

@@ -16,6 +16,11 @@ static u64 tnt_bits(const struct spt_cache *cache, const struct spt_block *block
 	const struct spt_block_insn *end = insn + edge->nr_insns - indirect;
 	u64 tnt = 1;
 
+	/* A cold path follows no branch, and has an edge for each conditional one. */
+	if (block->tier == SPT_COLD) {
+		tnt <<= edge - spt_block_edges(cache, block);
+		return edge->kind == SPT_EDGE_SIDE ? tnt << 1 | 1 : tnt;
+	}
 	for (; insn < end; insn++) {
 		unsigned int transfer = insn->transfer;
 

@@ -107,7 +107,8 @@ static u8 *emit_with_base(struct spt_asm *a, const struct spt_path_insn *orig, e
 	else if (insn->rex & SPT_REX_B)
 		copy[insn->rex_off + 1] |= 0x20;
 	asm_progress(a, SPT_AT_INSN, a->index + 1);
-	if (!(BIT(reg) & SPT_LOOKUP_REGS))
+	/* A cold path does not know which registers its next instructions use. */
+	if (!(BIT(reg) & SPT_LOOKUP_REGS) || a->block->tier == SPT_COLD)
 		asm_give_back(a, reg);
 	return copy;
 }

@@ -7,6 +7,7 @@
  * twice: it goes straight on, up to a jump, a call, or a place that a branch leads to.
  */
 #include "../pt/strings.h"
+#include "../x86/skim.h"
 #include "emit.h"
 #include "profile.h"
 #include "scratch.h"
@@ -60,7 +61,7 @@ static bool mask_leaves_out_pkru(const struct spt_path *path)
 
 	return path->nr >= 2 &&
 	       next[-2].bytes[0] == 0xb8 &&				/* mov $x, %eax */
-	       !(next[-2].insn.imm & XSTATE_PKRU) &&
+	       !(spt_log_load(next[-2].bytes + 1) & XSTATE_PKRU) &&
 	       next[-1].bytes[0] == 0x31 && next[-1].bytes[1] == 0xd2;	/* xor %edx, %edx */
 }
 
@@ -384,16 +385,11 @@ static void read_text(struct spt_cache *cache, struct spt_text *text, u64 ip)
 	text->size = spt_host_read(cache, ip, text->bytes, size, &text->origin);
 }
 
-/* Read and decode the instruction at the end of the path. Returns as spt_insn_decode() does. */
-static __always_inline int fetch(struct walk *walk, struct spt_path_insn *orig, u64 ip)
+/* Returns as spt_insn_decode() does. */
+static int decode(const struct spt_text *text, struct spt_path_insn *orig, u64 ip)
 {
-	struct spt_text *text = walk->text;
 	u64 offset = ip - text->ip;
 
-	if (unlikely(offset > text->size || text->size - offset < SPT_INSN_MAX)) {
-		read_text(walk->cache, text, ip);
-		offset = 0;
-	}
 	orig->ip = ip;
 	orig->verbatim = false;
 	orig->taken = false;
@@ -458,35 +454,115 @@ static bool is_verbatim(const struct spt_insn *insn)
 	       !(insn->regs & BIT(SPT_LOG_REG)) && insn->seg != SPT_GS && !may_affect_slots(insn);
 }
 
+static void add_record(struct spt_path *path, unsigned int index)
+{
+	static const u8 transfers[SPT_IN_PLACE + 1] = {
+		[SPT_JCC]		= SPT_FLOW_NOT_TAKEN,
+		[SPT_LOOP]		= SPT_FLOW_NOT_TAKEN,
+		[SPT_JMP]		= SPT_FLOW_JUMP,
+		[SPT_JMP_INDIRECT]	= SPT_FLOW_JUMP_INDIRECT,
+		[SPT_CALL]		= SPT_FLOW_CALL,
+		[SPT_CALL_INDIRECT]	= SPT_FLOW_CALL_INDIRECT,
+		[SPT_RET]		= SPT_FLOW_RETURN,
+	};
+	const struct spt_path_insn *orig = &path->insns[index];
+	unsigned int transfer = transfers[orig->insn.class];
+
+	path->records[index] = (struct spt_block_insn){
+		.transfer = transfer == SPT_FLOW_NOT_TAKEN && orig->taken ? SPT_FLOW_TAKEN : transfer,
+		.loads = !!(orig->insn.flags & SPT_INSN_LOAD),
+		.stores = !!(orig->insn.flags & SPT_INSN_STORE),
+		.len = orig->insn.len,
+		.offset = orig->ip - path->ip,
+	};
+}
+
+/*
+ * Most instructions of a cold path need no decoding. Add as many such as the text has. Returns
+ * false if the path ends with them.
+ */
+static noinline bool skim_insns(struct walk *walk)
+{
+	struct spt_path *path = walk->path;
+	struct spt_path_insn *orig = &path->insns[path->nr];
+	struct spt_block_insn *record = &path->records[path->nr];
+	const struct spt_block_insn *end = &path->records[walk->max_insns];
+	const u8 *bytes = walk->text->bytes + (path->end_ip - walk->text->ip);
+	const u8 *last = walk->text->bytes + walk->text->size - SPT_INSN_MAX;
+	u64 ip = path->end_ip;
+	bool goes_on = true;
+
+	while (bytes <= last) {
+		unsigned int len = spt_insn_skim(bytes, SPT_LOG_REG);
+
+		if (!len)
+			break;
+		orig->ip = ip;
+		orig->insn.len = len;
+		orig->insn.class = SPT_PLAIN;
+		orig->verbatim = true;
+		orig->in_leaf = false;
+		__builtin_memcpy(orig->bytes, bytes, SPT_INSN_BUFFER);
+		*record = (struct spt_block_insn){ .len = len, .offset = ip - path->ip };
+		orig++;
+		bytes += len;
+		ip += len;
+		if (++record == end || at_join(walk, ip)) {
+			goes_on = false;
+			break;
+		}
+	}
+	path->nr = record - path->records;
+	path->end_ip = ip;
+	return goes_on;
+}
+
 static int add_insns(struct walk *walk)
 {
 	const struct spt_cache_config *config = &walk->cache->config;
 	bool has_stops = config->breakpoints[0] || config->ranges.nr;
-	const struct spt_origin *origin = &walk->text->origin;
+	bool skims = walk->straight && !has_stops && walk->cache->format.may_skim;
+	struct spt_text *text = walk->text;
 	struct spt_path *path = walk->path;
 
 	while (!has_stops || !config_stops_at(walk, path->end_ip)) {
-		struct spt_path_insn *orig = &path->insns[path->nr];
-		int err = fetch(walk, orig, path->end_ip);
+		u64 offset = path->end_ip - text->ip;
+		unsigned int index = path->nr;
+		struct spt_path_insn *orig;
+		bool goes_on = true;
+		int err;
 
-		if (!path->nr) {
-			if (err == -ENODATA)
-				return -EFAULT;
+		if (offset > text->size || text->size - offset < SPT_INSN_MAX)
+			read_text(walk->cache, text, path->end_ip);
+		if (!index)
 			take_origin(walk);
-		}
-		if (err || origin->unstable != path->checked ||
-		    (origin->segment != path->segment && !path->profiled))
+		if (text->origin.unstable != path->checked ||
+		    (text->origin.segment != path->segment && !path->profiled))
 			break;
+		if (skims && !path->checked) {
+			if (!skim_insns(walk))
+				break;
+			if (path->nr > index && text->ip + text->size - path->end_ip < SPT_INSN_MAX)
+				continue;
+			index = path->nr;
+		}
+
+		orig = &path->insns[index];
+		err = decode(text, orig, path->end_ip);
+		if (err)
+			return !index && err == -ENODATA ? -EFAULT : 0;
 		if (is_verbatim(&orig->insn) && !path->checked) {
 			orig->verbatim = true;
 			path->nr++;
 			path->end_ip += orig->insn.len;
 			if (path->frames.nr)
 				spt_frames_step(path);
-		} else if (!add_other(walk, orig)) {
-			break;
+		} else {
+			goes_on = add_other(walk, orig);
 		}
-		if (path->nr >= walk->max_insns || (walk->straight && at_join(walk, path->end_ip)))
+		add_record(path, index);
+		if (!goes_on || path->nr >= walk->max_insns ||
+		    (walk->straight && at_join(walk, path->end_ip)))
 			break;
 	}
 	return 0;

@@ -25,7 +25,7 @@ struct spt_text {
 /**
  * struct spt_path_insn - an instruction, as it was when we read it
  * @ip: its address
- * @insn: decoded
+ * @insn: decoded; in a cold path, of a @verbatim one perhaps only the length and the class
  * @bytes: its code
  * @verbatim: it is no branch, and needs no change to run in the cache
  * @taken: the path follows it to its target
@@ -86,6 +86,7 @@ enum spt_heat {
  * @profiled: it follows the profile
  * @frames: at its end
  * @insns: in the order in which they run
+ * @records: what the block will keep of them
  *
  * The caller of spt_path_choose() sets the first three.
  */
@@ -106,6 +107,7 @@ struct spt_path {
 	bool profiled;
 	struct spt_frames frames;
 	struct spt_path_insn insns[SPT_MAX_INSNS];
+	struct spt_block_insn records[SPT_MAX_INSNS];
 };
 
 static inline u64 spt_address_after(const struct spt_path_insn *orig)

@@ -69,6 +69,7 @@ struct spt_format_ops;
  * @sees_all: blocks outside the address filters leave a record too
  * @has_words: each exit has a word
  * @has_tips: the entry after an indirect branch has to supply its TIP
+ * @may_skim: all that cold code needs to know of a plain instruction is its length
  * @is_tally: SPT_LOG_REG holds a count, and there is no log
  */
 struct spt_format {
@@ -80,6 +81,7 @@ struct spt_format {
 	bool sees_all;
 	bool has_words;
 	bool has_tips;
+	bool may_skim;
 	bool is_tally;
 };
 

@@ -119,14 +119,11 @@ static bool reserve_code(struct spt_cache *cache, enum spt_tier_id id, u32 size)
 	return true;
 }
 
-/* The drain masks the names of hot words, so their array has a power of two. */
-static bool reserve_words(struct spt_cache *cache, enum spt_tier_id id)
+/* The drain masks the names of packet strings, so the array has a power of two. */
+static bool reserve_words(struct spt_cache *cache, struct spt_array *words)
 {
-	struct spt_array *words = &cache->tiers[id].words;
-
 	return likely(words->nr + 2 <= words->capacity) ||
-	       spt_array_grow(cache, words, id == SPT_HOT ? max(2 * words->capacity, 4U) :
-							    words->nr + 2);
+	       spt_array_grow(cache, words, max(2 * words->capacity, 4U));
 }
 
 static __always_inline bool reserve_exits(struct spt_cache *cache, enum spt_tier_id id,
@@ -134,7 +131,7 @@ static __always_inline bool reserve_exits(struct spt_cache *cache, enum spt_tier
 {
 	struct spt_tier *tier = &cache->tiers[id];
 
-	return spt_array_reserve(cache, &tier->exits, 2) && reserve_words(cache, id) &&
+	return spt_array_reserve(cache, &tier->exits, 2) && reserve_words(cache, &tier->words) &&
 	       spt_array_reserve(cache, &tier->summaries, 2) &&
 	       spt_array_reserve(cache, &tier->fragments, 5) &&
 	       spt_array_reserve(cache, &tier->marks, EXIT_MARKS + more_marks) &&

@@ -206,20 +206,11 @@ static bool fall_through(struct spt_cache *cache, const struct spt_pending *bran
 
 static struct spt_block *start_block(struct spt_cache *cache, const struct spt_path *path)
 {
-	static const u8 transfers[SPT_IN_PLACE + 1] = {
-		[SPT_JCC]		= SPT_FLOW_NOT_TAKEN,
-		[SPT_LOOP]		= SPT_FLOW_NOT_TAKEN,
-		[SPT_JMP]		= SPT_FLOW_JUMP,
-		[SPT_JMP_INDIRECT]	= SPT_FLOW_JUMP_INDIRECT,
-		[SPT_CALL]		= SPT_FLOW_CALL,
-		[SPT_CALL_INDIRECT]	= SPT_FLOW_CALL_INDIRECT,
-		[SPT_RET]		= SPT_FLOW_RETURN,
-	};
-	const struct spt_path_insn *orig = path->insns, *end = orig + path->nr;
 	const struct spt_cache_config *config = &cache->config;
 	struct spt_tier *tier = &cache->tiers[path->tier];
 	struct spt_block *block = spt_block(tier, tier->blocks.nr);
-	struct spt_block_insn *insn = (struct spt_block_insn *)tier->insns.items + tier->insns.nr;
+	struct spt_block_insn *insns = (struct spt_block_insn *)tier->insns.items + tier->insns.nr;
+	unsigned int i, nr = path->nr;
 
 	*block = (struct spt_block){
 		.ip = path->ip,
@@ -235,17 +226,8 @@ static struct spt_block *start_block(struct spt_cache *cache, const struct spt_p
 		.pinned = path->tier == SPT_HOT || !path->segment || path->checked ||
 			  config->ranges.nr || config->breakpoints[0],
 	};
-	for (; orig < end; orig++) {
-		unsigned int transfer = transfers[orig->insn.class];
-
-		*insn++ = (struct spt_block_insn){
-			.transfer = transfer + (orig->taken && transfer == SPT_FLOW_NOT_TAKEN),
-			.loads = !!(orig->insn.flags & SPT_INSN_LOAD),
-			.stores = !!(orig->insn.flags & SPT_INSN_STORE),
-			.len = orig->insn.len,
-			.offset = orig->ip - path->ip,
-		};
-	}
+	for (i = 0; i < nr; i++)
+		insns[i] = path->records[i];
 	tier->insns.nr += path->nr;
 	if (path->tier == SPT_HOT)
 		spt_jump_table_add_region(cache, block);

@@ -33,39 +33,91 @@ u64 spt_string_make(enum spt_tip tip, u64 ip, u64 tnt)
 	return size << SIZE_SHIFT | (packets[0] & (BIT_ULL(8 * size) - 1));
 }
 
-/* A copy in progress: the next entry, the next byte of trace, and the last name that was taken. */
+/* A copy in progress: the next entry, the next byte of trace, and the last entry that was taken. */
 struct copy {
 	const u8 *pos;
 	u8 *out;
-	u32 last;
+	const u8 *last;
 };
 
-static __always_inline u8 *put_string(u8 *out, u64 word)
+/* A table of words. Its size is a power of two, and those that are not in use are zero. */
+struct words {
+	const u8 *start;
+	size_t mask;
+};
+
+static __always_inline struct words words_of(const struct spt_exit_table *table)
 {
-	__builtin_memcpy(out, &word, sizeof(word));
-	return out + (word >> SIZE_SHIFT);
+	return (struct words){ (const u8 *)table->words,
+			       (roundup_pow_of_two(table->nr) - 1) << SPT_NAME_SHIFT };
 }
 
-/* The hot loop of tracing. The table's size is a power of two, and its unused words are zero. */
-static noinline void copy_hot(struct copy *copy, const u8 *end, const struct spt_exit_table *table)
+/* Returns false, with nothing done, if the exit called @name has no string. */
+static __always_inline bool put_string(u8 **out, struct words words, u32 name)
 {
-	size_t mask = (roundup_pow_of_two(table->nr) - 1) << SPT_NAME_SHIFT;
-	const u8 *words = (const u8 *)table->words, *pos = copy->pos;
+	u64 word = READ_ONCE(*(const u64 *)(words.start + (name & words.mask)));
+
+	if (unlikely(word & SPT_STRING_SLOW))
+		return false;
+	__builtin_memcpy(*out, &word, sizeof(word));
+	*out += word >> SIZE_SHIFT;
+	return true;
+}
+
+static __always_inline u8 *put_tip(u8 *out, u64 ip)
+{
+	bool far = !(ip >> SPT_FAR_TIP_BITS);
+
+	*out = far ? FAR_TIP : FULL_TIP;
+	__builtin_memcpy(out + 1, &ip, sizeof(ip));
+	return out + (far ? SPT_TIP_FAR : 1 + sizeof(ip));
+}
+
+/* The hot loop of tracing. Takes the entries that start before @end, up to one with no string. */
+static noinline void copy_entries(struct copy *copy, const u8 *end, const struct spt_log *log)
+{
+	const struct words hot = words_of(&log->tables[SPT_HOT]);
+	const struct words cold = words_of(&log->tables[SPT_COLD]);
+	const u8 *pos = copy->pos, *last = copy->last;
 	u8 *out = copy->out;
 
-#pragma GCC unroll 8
-	for (; pos < end; pos += SPT_LOG_ENTRY_MIN) {
+	while (pos < end) {
 		u32 name = spt_log_name(pos);
-		u64 word = READ_ONCE(*(const u64 *)(words + (name & mask)));
+		unsigned int i;
 
-		if (unlikely(!(name & SPT_NAME_HOT)) || unlikely(word & SPT_STRING_SLOW))
+		if (name & SPT_NAME_HOT) {
+			const u8 *first = pos;
+
+			/* In fours, with no look at the end between them. */
+			while (pos + 3 * SPT_LOG_ENTRY_MIN < end) {
+#pragma GCC unroll 4
+				for (i = 0; i < 4; i++, pos += SPT_LOG_ENTRY_MIN) {
+					name = spt_log_name(pos);
+					if (unlikely(!(name & SPT_NAME_HOT)) ||
+					    !put_string(&out, hot, name))
+						goto stopped;
+				}
+			}
+stopped:
+			if (pos == first) {
+				if (!put_string(&out, hot, name))
+					break;
+				pos += SPT_LOG_ENTRY_MIN;
+			}
+			last = pos - SPT_LOG_ENTRY_MIN;
+			continue;
+		}
+		if (name & SPT_NAME_TARGET) {
+			if (pos + SPT_LOG_ENTRY_COLD > log->end)
+				break;
+			out = put_tip(out, spt_log_load(pos + SPT_LOG_ENTRY_COLD - sizeof(u64)));
+		} else if (!put_string(&out, cold, name)) {
 			break;
-		out = put_string(out, word);
+		}
+		last = pos;
+		pos += SPT_LOG_ENTRY_COLD;
 	}
-	if (pos != copy->pos)
-		copy->last = spt_log_name(pos - SPT_LOG_ENTRY_MIN);
-	copy->pos = pos;
-	copy->out = out;
+	*copy = (struct copy){ pos, out, last };
 }
 
 /* The address in an SPT_NAME_TARGET entry. */
@@ -74,39 +126,6 @@ static __always_inline u64 logged_target(const struct spt_log *log, const u8 *po
 	const u8 *end = pos + SPT_LOG_ENTRY_COLD;
 
 	return end <= log->end ? spt_log_load(end - sizeof(u64)) : 0;
-}
-
-static noinline void copy_cold(struct copy *copy, const u8 *end, const struct spt_log *log)
-{
-	const u64 *words = log->tables[SPT_COLD].words;
-	size_t nr = log->tables[SPT_COLD].nr;
-	struct copy c = *copy;
-
-	for (; c.pos < end; c.pos += SPT_LOG_ENTRY_COLD) {
-		u32 name = spt_log_name(c.pos);
-		u64 word;
-
-		if (name & SPT_NAME_HOT)
-			break;
-		if (name == SPT_NAME_TARGET) {
-			word = logged_target(log, c.pos);
-			c.last = name;
-			if (unlikely(word >> SPT_FAR_TIP_BITS)) {
-				*c.out++ = FULL_TIP;
-				__builtin_memcpy(c.out, &word, sizeof(word));
-				c.out += sizeof(word);
-				continue;
-			}
-			word = (u64)SPT_TIP_FAR << SIZE_SHIFT | word << 8 | FAR_TIP;
-		} else {
-			word = words[spt_index_or_zero(name >> SPT_NAME_SHIFT, nr)];
-			if (word & SPT_STRING_SLOW)
-				break;
-		}
-		c.out = put_string(c.out, word);
-		c.last = name;
-	}
-	*copy = c;
 }
 
 static const struct spt_summary *slow_summary(const struct spt_log *log, u32 name, u64 word)
@@ -149,7 +168,7 @@ static const u8 *copy_strings(struct spt_encoder *enc, const struct spt_log *log
 {
 	/* The decoder is at this entry already, so it has had the TIP that @word may start with. */
 	unsigned int tip = !(word & HAS_TIP) ? 0 : (u8)word == FAR_TIP ? SPT_TIP_FAR : SPT_TIP_NEAR;
-	struct copy copy = { .pos = pos + entry_size(name), .last = name };
+	struct copy copy = { .pos = pos + entry_size(name), .last = pos };
 	struct spt_stream *s = &enc->stream;
 	const u8 *limit;
 
@@ -162,23 +181,19 @@ static const u8 *copy_strings(struct spt_encoder *enc, const struct spt_log *log
 	spt_put(s, word >> 8 * tip, (word >> SIZE_SHIFT) - tip);
 
 	limit = min(enc->psb_at, enc->end);
-	for (copy.out = s->pos; copy.pos != pos && copy.pos < log->end && copy.out < limit;) {
-		/* So little of the log that the loops need not watch their output. */
+	for (copy.out = s->pos; copy.pos >= pos && copy.pos < log->end && copy.out < limit;) {
+		/* So little of the log that the loop need not watch its output. */
 		size_t size = ((limit - copy.out) / 8 + 24) * SPT_LOG_ENTRY_MIN;
-		const u8 *end = copy.pos + min_t(size_t, size, log->end - copy.pos);
 
-		pos = copy.pos;
-		if (spt_log_name(pos) & SPT_NAME_HOT)
-			copy_hot(&copy, end, &log->tables[SPT_HOT]);
-		else
-			copy_cold(&copy, end, log);
+		pos = copy.pos + min_t(size_t, size, log->end - copy.pos);
+		copy_entries(&copy, pos, log);
 	}
 	s->pos = copy.out;
 
 	spt_forget_returns(s, enc->returns);
 	enc->ip = entry_ip(log, copy.pos);
 	s->last_ip = enc->ip ^ ONLY_REGION;
-	if (copy.last & SPT_NAME_INDIRECT)
+	if (spt_log_name(copy.last) & SPT_NAME_INDIRECT)
 		spt_put_ip(s, SPT_PKT_TIP, enc->ip);
 	return copy.pos;
 }
@@ -228,7 +243,7 @@ bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log)
 		u32 name = spt_log_name(pos);
 		u64 word = spt_log_word(log, name);
 
-		/* copy_hot() would take such a name for another, and stop at each. */
+		/* copy_entries() would take such a name for another, and stop at each. */
 		if (!spt_enc_room(enc) || name >> SPT_NAME_SHIFT >= log->tables[name & SPT_NAME_HOT].nr)
 			return false;
 		if (word & SPT_STRING_SLOW)

@@ -28,7 +28,7 @@
  */
 #define SPT_LOG_ENTRY_COLD	64
 /* An entry of that size which names no exit. It ends with the target of the branch before it. */
-#define SPT_NAME_TARGET		0
+#define SPT_NAME_TARGET		4U
 
 /* As many TNT bits as fit in a word beside SPT_TIP_NEAR. */
 #define SPT_MAX_TNT_AFTER_TIP	12
