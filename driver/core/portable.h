@@ -49,6 +49,7 @@ typedef __s64 s64;
 #define WRITE_ONCE(x, value)	(*(volatile typeof(x) *)&(x) = (value))
 #define smp_load_acquire(p)	__atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define smp_store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
+#define OPTIMIZER_HIDE_VAR(x)	__asm__("" : "+r"(x))
 #define cond_resched()		((void)0)
 #define round_up(x, to)		((((x) - 1) | ((typeof(x))(to) - 1)) + 1)
 #define roundup_pow_of_two(n)	((n) > 1 ? 2UL << (63 - __builtin_clzl((n) - 1)) : 1UL)

@@ -107,6 +107,7 @@ struct spt_sink;
  * @interrupt: see spt_flow_interrupt()
  * @ptwrite: see spt_flow_ptwrite()
  * @drain: take all that retired in a code cache. Returns false if the log makes no sense.
+ * @syscall: do all of spt_flow_drain_syscall() for a short log, or else nothing and return false
  *
  * In the kernel, all are called with interrupts off. jit/window.c has the time that a
  * drain may take for each entry.
@@ -121,6 +122,7 @@ struct spt_sink_ops {
 	void (*interrupt)(struct spt_sink *sink, u64 tsc);
 	void (*ptwrite)(struct spt_sink *sink, u64 ip, u64 payload, unsigned int size, u64 tsc);
 	bool (*drain)(struct spt_sink *sink, const struct spt_log *log);
+	bool (*syscall)(struct spt_sink *sink, const struct spt_log *log, u64 tsc);
 };
 
 /**

@@ -69,6 +69,16 @@ static void fetch_strings(const struct spt_log *log)
 							     hot->nr)]);
 }
 
+static __always_inline void prefetch_log(const struct spt_log *log)
+{
+	if (log->end - log->start <= SPT_SHORT_LOG)
+		return;
+	if (log->find_stretch)
+		fetch_strings(log);
+	else
+		fetch_exits(log);
+}
+
 /**
  * spt_flow_drain() - report a whole log
  * @flow: the flow
@@ -82,15 +92,35 @@ bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log)
 	struct spt_sink *sink;
 	bool sound = true;
 
-	/* The CPU overlaps the misses of a few entries by itself. */
-	if (log->end - log->start > SPT_CACHE_LINE) {
-		if (log->find_stretch)
-			fetch_strings(log);
-		else
-			fetch_exits(log);
-	}
+	prefetch_log(log);
 	for (sink = flow->sinks; sink; sink = sink->next)
 		if (sink->ops->drain)
 			sound &= sink->ops->drain(sink, log);
+	return sound;
+}
+
+static noinline bool report_syscall(struct spt_sink *sink, const struct spt_log *log, u64 tsc)
+{
+	const struct spt_sink_ops *ops = sink->ops;
+
+	if (ops->drain && !ops->drain(sink, log))
+		return false;
+	if (ops->retire)
+		ops->retire(sink, SPT_SYSCALL_INSN, log->last_target, 0, SPT_MODE_64);
+	if (ops->resume)
+		ops->resume(sink, log->last_target + SPT_SYSCALL_INSN.len, SPT_MODE_64, tsc);
+	return true;
+}
+
+/* Likewise, and then the SYSCALL at @log->last_target, which returned at the time @tsc. */
+bool spt_flow_drain_syscall(struct spt_flow *flow, const struct spt_log *log, u64 tsc)
+{
+	struct spt_sink *sink;
+	bool sound = true;
+
+	prefetch_log(log);
+	for (sink = flow->sinks; sink; sink = sink->next)
+		if (!sink->ops->syscall || !sink->ops->syscall(sink, log, tsc))
+			sound &= report_syscall(sink, log, tsc);
 	return sound;
 }

@@ -51,6 +51,13 @@ struct spt_ring {
 /* Fetching so many lines in order takes no longer than fetching one at random. */
 #define SPT_LOG_STREAM_RATIO	3
 
+/* The CPU overlaps the misses of so much log by itself. */
+#define SPT_SHORT_LOG		256
+
+/* A SYSCALL with no prefix, which is the only kind that an exit leads to. */
+#define SPT_SYSCALL_INSN ((struct spt_retired){ \
+	.counts = BIT(SPT_COUNT_INSTRUCTIONS), .len = 2, .transfer = SPT_FLOW_KERNEL })
+
 /* One instruction of a block, at @offset from the block's IP. A block has no far branches. */
 struct spt_block_insn {
 	u32 transfer : 3;
@@ -144,6 +151,7 @@ _Static_assert(sizeof(struct spt_summary) == SPT_CACHE_LINE, "a drain fetches on
  * @insns: the array that &spt_summary.insns indexes
  * @nr: how many exits
  * @nr_summaries: how many of @summaries
+ * @mask: turns any name into the offset of a word. Those of no exit are zero.
  */
 struct spt_exit_table {
 	const u64 *words;
@@ -151,6 +159,7 @@ struct spt_exit_table {
 	const struct spt_block_insn *insns;
 	u32 nr;
 	u32 nr_summaries;
+	size_t mask;
 };
 
 /**
@@ -347,5 +356,6 @@ spt_log_read(const struct spt_log *log, const u8 **pos, struct spt_stretch *stre
 u64 spt_branches_pack(u8 transfers);
 u64 spt_counts_pack(const struct spt_summary *exit);
 bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log);
+bool spt_flow_drain_syscall(struct spt_flow *flow, const struct spt_log *log, u64 tsc);
 
 #endif /* SOFTPT_FLOW_LOG_H */

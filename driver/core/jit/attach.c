@@ -71,6 +71,7 @@ void spt_cache_detach(struct spt_cache *cache)
 	}
 	spt_table_resize(cache, &cold->block_hash, cold->block_hash.nr);
 	spt_table_resize(cache, &cold->page_hash, cold->page_hash.nr);
+	cache->all_detached = true;
 	spt_targets_rebuild(cache);
 }
 
@@ -158,6 +159,7 @@ void spt_cache_attach(struct spt_cache *cache, u8 segment, s64 delta)
 	u32 i, index;
 
 	spt_host_stop_readers(cache);
+	cache->all_detached = false;
 	if (delta) {
 		move_code(cache, segment, delta);
 		move_summaries(cache, segment, delta);

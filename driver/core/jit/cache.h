@@ -121,6 +121,7 @@ struct spt_position {
  * @chunks: a struct spt_chunk for each part of the area that has memory
  * @lookup: the tables that indirect branches go through
  * @window: what can be drained in time
+ * @all_detached: no block has been made or attached since spt_cache_detach()
  * @scratch: the writer's working space
  * @profile: how the program's branches go
  *
@@ -140,6 +141,7 @@ struct spt_cache {
 	struct spt_array chunks;
 	struct spt_lookup lookup;
 	struct spt_window window;
+	bool all_detached;
 	struct spt_scratch *scratch;
 	struct spt_profile profile;
 };
@@ -173,10 +175,6 @@ enum spt_departure {
 	SPT_LEFT_FOR_SYSCALL,	/* they already were; see struct spt_syscall_site */
 	SPT_LEFT_ASTRAY,	/* the program wrecked the cache; some of its way is unknown */
 };
-
-/* A SYSCALL with no prefix, which is the only kind that an exit leads to. */
-#define SPT_SYSCALL_INSN ((struct spt_retired){ \
-	.counts = BIT(SPT_COUNT_INSTRUCTIONS), .len = 2, .transfer = SPT_FLOW_KERNEL })
 
 /* The thread jumped out to the two-byte SYSCALL at @ip, and may have executed it. */
 struct spt_syscall_site {

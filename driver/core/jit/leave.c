@@ -37,6 +37,7 @@ static void open_log(struct departure *d)
 		table->insns = tier->insns.items;
 		/* In this order, as spt_tier_publish() has the opposite. */
 		table->nr = spt_array_published(&tier->exits);
+		table->mask = (roundup_pow_of_two(table->nr) - 1) << SPT_NAME_SHIFT;
 		table->nr_summaries = spt_array_published(&tier->summaries);
 	}
 	if (run->resumed_at) {
@@ -189,7 +190,7 @@ static u64 leave_inside(struct departure *d, struct spt_place place)
 	return restore_regs(d, place.mark);
 }
 
-static bool report_log(struct departure *d, struct spt_flow *flow, u64 first, u64 pointer)
+static __always_inline bool find_entries(struct departure *d, u64 first, u64 pointer)
 {
 	struct spt_log *log = &d->log;
 
@@ -197,7 +198,7 @@ static bool report_log(struct departure *d, struct spt_flow *flow, u64 first, u6
 		return false;
 	d->context->run.work += (u32)log->tally / TALLY_PER_WORK +
 				(log->end - log->start) * (spt_log_has_words(log) ? 1 : SUMMARY_COST);
-	return spt_flow_drain(flow, log);
+	return true;
 }
 
 /* Report the calls that spt_cache_continue() put off, each after the code that led to it. */
@@ -209,11 +210,10 @@ static bool report_syscalls(struct departure *d, struct spt_flow *flow)
 	for (call = run->syscalls; call < run->syscalls + run->nr_syscalls; call++) {
 		d->log.last_target = call->ip;
 		d->log.tail.next = call->ip;
-		if (!report_log(d, flow, call->log_start, call->log_end))
+		if (!find_entries(d, call->log_start, call->log_end) ||
+		    !spt_flow_drain_syscall(flow, &d->log, call->time))
 			return false;
 		d->log.resumed.nr = 0;
-		spt_flow_retire(flow, SPT_SYSCALL_INSN, call->ip, 0, SPT_MODE_64);
-		spt_flow_resume(flow, call->ip + SPT_SYSCALL_INSN.len, SPT_MODE_64, call->time);
 	}
 	return true;
 }
@@ -268,7 +268,8 @@ enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_context *
 		return SPT_LEFT_ASTRAY;
 	}
 
-	if (!sound || !report_log(&d, flow, context->run.log_start, pointer))
+	if (!sound || !find_entries(&d, context->run.log_start, pointer) ||
+	    !spt_flow_drain(flow, &d.log))
 		return SPT_LEFT_ASTRAY;
 	spt_profile_sample(cache, context, &d.log, d.trapped, in_cold_code);
 	return departure;

@@ -14,6 +14,7 @@
 
 #define DIRECTORY	SPT_LOOKUP_HEADER
 #define DIRECTORY_EIGHTH (DIRECTORY + SPT_MAX_SUBTABLES * sizeof(u64))
+#define MIXERS_QUARTER	(SPT_JUMP_TABLE_HALF + sizeof(u64))
 
 /* A target's negated address, or 0 if the slot is free, and the address of its code. */
 struct slot {
@@ -29,30 +30,42 @@ struct slot {
 /* Only a program that tries to gets a target so far from its first slot. It is left out. */
 #define MAX_SEARCH	256
 
-/* spt_lookup_emit_routine() computes the same. */
+/*
+ * emit_hash() computes the same. A mere sum of shifted addresses would pile up those of some
+ * strides, so a random number from a table is added for each 64 KiB.
+ */
 static u32 target_hash(u64 ip)
 {
-	return (u32)ip + 9 * (u32)(ip >> 8) + (u32)(ip >> 16) + (u32)(ip >> 24);
+	u32 high = (u32)(ip >> 16) + (u32)(ip >> 24) + (u32)(ip >> 32);
+
+	return (u32)ip + 9 * (u32)(ip >> 8) + high + spt_hash((u8)high);
 }
 
-/* Add the four bytes at @offset in the target to ECX, by way of EAX. */
-static void emit_add_part(struct spt_asm *a, unsigned int offset)
+/* mov %gs:target+offset, %reg, for EAX or ECX */
+static void emit_load_part(struct spt_asm *a, enum spt_reg reg, unsigned int offset)
 {
-	ASM(a, X86_GS, X86_MOV_LOAD, 0x04, SIB_ABSOLUTE);	/* mov %gs:x, %eax */
+	ASM(a, X86_GS, X86_MOV_LOAD, MODRM(0, reg, RM_SIB), SIB_ABSOLUTE);
 	asm_u32(a, SPT_SLOT(target) + offset);
-	asm_add(a, SPT_RCX, SPT_RAX);
 }
 
 /* Point RAX at the first slot for the target. */
 static void emit_hash(struct spt_asm *a)
 {
 	spt_asm_slot(a, X86_MOV_STORE, SPT_TARGET_REG, SPT_SLOT(target));
-	ASM(a, X86_GS, X86_MOV_LOAD, 0x04, SIB_ABSOLUTE);	/* mov %gs:target+1, %eax */
-	asm_u32(a, SPT_SLOT(target) + 1);
-	ASM(a, X86_LEA, 0x0c, 0xc2);				/* lea (%rdx,%rax,8), %ecx */
-	ASM(a, X86_LEA, 0x0c, 0x01);				/* lea (%rcx,%rax), %ecx */
-	emit_add_part(a, 2);
-	emit_add_part(a, 3);
+	emit_load_part(a, SPT_RCX, 2);
+	emit_load_part(a, SPT_RAX, 3);
+	asm_add(a, SPT_RCX, SPT_RAX);
+	emit_load_part(a, SPT_RAX, 4);
+	asm_add(a, SPT_RCX, SPT_RAX);
+	ASM(a, X86_REX_W, X86_MOV_LOAD, 0x05);			/* mov x(%rip), %rax */
+	asm_relative(a, MIXERS_QUARTER);
+	ASM(a, 0x88, 0xc8);					/* mov %cl, %al */
+	ASM(a, X86_MOV_LOAD, 0x04, 0x85, 0, 0, 0, 0);		/* mov (,%rax,4), %eax */
+	asm_add(a, SPT_RCX, SPT_RAX);
+	emit_load_part(a, SPT_RAX, 1);
+	ASM(a, X86_LEA, 0x04, 0xc0);				/* lea (%rax,%rax,8), %eax */
+	asm_add(a, SPT_RCX, SPT_RAX);
+	asm_add(a, SPT_RCX, SPT_TARGET_REG);
 	ASM(a, X86_LEA, 0x0c, 0xcd, 0, 0, 0, 0);		/* lea (,%rcx,8), %ecx */
 	ASM(a, X86_LEA, 0x0c, 0x09);				/* lea (%rcx,%rcx), %ecx */
 	ASM(a, X86_GS, X86_MOV_STORE, 0x0c, SIB_ABSOLUTE);	/* mov %ecx, %gs:hash */
@@ -69,8 +82,11 @@ static void emit_hash(struct spt_asm *a)
 bool spt_lookup_emit_routine(struct spt_cache *cache)
 {
 	struct spt_lookup *lookup = &cache->lookup;
+	u32 i, *mixers = spt_area(cache, SPT_HASH_MIXERS);
 	struct spt_asm a;
 
+	for (i = 0; i < 256; i++)
+		mixers[i] = spt_hash(i);
 	spt_asm_start(&a, cache, spt_block(&cache->tiers[SPT_COLD], 0));
 	asm_progress(&a, SPT_IN_LOOKUP, 0);
 	a.borrowed = BIT(SPT_TARGET_REG);
@@ -183,14 +199,13 @@ void spt_targets_remove(struct spt_cache *cache, const struct spt_block *block)
 }
 
 /* Readers are stopped. Also renews all that depends on the address of the area. */
-void spt_targets_rebuild(struct spt_cache *cache)
+static void clear_targets(struct spt_cache *cache)
 {
 	struct spt_lookup *lookup = &cache->lookup;
 	u64 *directory = spt_area(cache, DIRECTORY);
-	struct spt_block *block;
-	struct spt_tier *tier;
 	unsigned int i;
 
+	*(u64 *)spt_area(cache, MIXERS_QUARTER) = (cache->base + SPT_HASH_MIXERS) / sizeof(u32);
 	*(u64 *)spt_area(cache, DIRECTORY_EIGHTH) = (cache->base + DIRECTORY) / sizeof(u64);
 	for (i = 0; i < SPT_MAX_SUBTABLES; i++)
 		directory[i] = cache->base + (u64)SPT_CHUNK_SIZE *
@@ -200,6 +215,17 @@ void spt_targets_rebuild(struct spt_cache *cache)
 			memset(slots_of(cache, i), 0, SPT_CHUNK_SIZE);
 		lookup->subtables[i].used = 0;
 	}
+}
+
+/* Likewise, and put in the targets that are current. */
+void spt_targets_rebuild(struct spt_cache *cache)
+{
+	struct spt_block *block;
+	struct spt_tier *tier;
+
+	clear_targets(cache);
+	if (cache->all_detached)
+		return;
 	for (tier = cache->tiers; tier < cache->tiers + SPT_NR_TIERS; tier++)
 		spt_for_each_block(tier, block)
 			if (block->is_target && spt_block_is_current(cache, block))

@@ -10,7 +10,8 @@
 /* The first chunk starts with what lookup.c and rep.c keep at fixed offsets. Cold code follows. */
 #define SPT_LOOKUP_HEADER	0
 #define SPT_REP_STRINGS		0x840
-#define SPT_FIRST_CODE		0x1380
+#define SPT_HASH_MIXERS		0x1400
+#define SPT_FIRST_CODE		0x1800
 
 enum spt_chunk_use {
 	SPT_CHUNK_COLD = SPT_COLD,

@@ -10,7 +10,7 @@
 
 static const u8 opcodes[] = { 0xa4, 0xa5, 0xa6, 0xa7, 0xaa, 0xab, 0xac, 0xad, 0xae, 0xaf };
 
-_Static_assert(SPT_REP_STRINGS + NR_FORMS * sizeof(u64) <= SPT_FIRST_CODE, "they fit the header");
+_Static_assert(SPT_REP_STRINGS + NR_FORMS * sizeof(u64) <= SPT_HASH_MIXERS, "they fit the header");
 
 /* All have this length. A prefix that means nothing stands in for one that is not needed. */
 #define FORM_LEN	5

@@ -418,6 +418,7 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip, struct spt_position *po
 	if (spt_tier_is_mostly_dead(&cache->tiers[SPT_COLD]))
 		return -ESTALE;
 
+	cache->all_detached = false;
 	cache->scratch->text.size = 0;
 	cache->scratch->ahead.nr = 0;
 	err = recheck_in_place(cache, ip) ?: resolve(cache, &branch) ?: translate_ahead(cache);

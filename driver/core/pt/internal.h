@@ -21,6 +21,7 @@ void spt_enc_ptwrite(struct spt_encoder *enc, u64 ip, u64 payload, unsigned int 
 
 /* strings.c */
 bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log);
+bool spt_enc_short_syscall(struct spt_encoder *enc, const struct spt_log *log, u64 tsc);
 
 /* drain.c */
 struct spt_stretch;

@@ -73,6 +73,11 @@ static bool spt_enc_sink_drain(struct spt_sink *sink, const struct spt_log *log)
 	return spt_enc_drain(to_encoder(sink), log);
 }
 
+static bool spt_enc_sink_syscall(struct spt_sink *sink, const struct spt_log *log, u64 tsc)
+{
+	return spt_enc_short_syscall(to_encoder(sink), log, tsc);
+}
+
 static const struct spt_sink_ops ops_with_branches = {
 	.resume		= spt_enc_sink_resume,
 	.retire		= spt_enc_sink_retire,
@@ -82,6 +87,7 @@ static const struct spt_sink_ops ops_with_branches = {
 	.interrupt	= spt_enc_sink_interrupt,
 	.ptwrite	= spt_enc_sink_ptwrite,
 	.drain		= spt_enc_sink_drain,
+	.syscall	= spt_enc_sink_syscall,
 };
 
 /* With branch=0 the trace must not depend on whether an engine runs for some other sink. */

@@ -10,6 +10,9 @@
 #define NEAR_TIP	(2 << 5 | SPT_PKT_TIP)
 #define FAR_TIP		(3 << 5 | SPT_PKT_TIP)
 #define FULL_TIP	(6 << 5 | SPT_PKT_TIP)
+#define MODE_64		0x0199
+/* At most, for the packets of a system call and of its exit. */
+#define SYSCALL_BYTES	128
 /* A TIP's first byte has this bit, and a short TNT has not. */
 #define HAS_TIP		1
 
@@ -40,23 +43,13 @@ struct copy {
 	const u8 *last;
 };
 
-/* A table of words. Its size is a power of two, and those that are not in use are zero. */
-struct words {
-	const u8 *start;
-	size_t mask;
-};
-
-static __always_inline struct words words_of(const struct spt_exit_table *table)
-{
-	return (struct words){ (const u8 *)table->words,
-			       (roundup_pow_of_two(table->nr) - 1) << SPT_NAME_SHIFT };
-}
-
 /* Returns false, with nothing done, if the exit called @name has no string. */
-static __always_inline bool put_string(u8 **out, struct words words, u32 name)
+static __always_inline bool put_string(u8 **out, const u8 *words, size_t mask, u32 name)
 {
-	u64 word = READ_ONCE(*(const u64 *)(words.start + (name & words.mask)));
+	u64 word = *(const u64 *)(words + (name & mask));
 
+	/* A forged name may be of a word that is being added. READ_ONCE() makes slower code. */
+	OPTIMIZER_HIDE_VAR(word);
 	if (unlikely(word & SPT_STRING_SLOW))
 		return false;
 	__builtin_memcpy(*out, &word, sizeof(word));
@@ -66,58 +59,68 @@ static __always_inline bool put_string(u8 **out, struct words words, u32 name)
 
 static __always_inline u8 *put_tip(u8 *out, u64 ip)
 {
-	bool far = !(ip >> SPT_FAR_TIP_BITS);
-
-	*out = far ? FAR_TIP : FULL_TIP;
 	__builtin_memcpy(out + 1, &ip, sizeof(ip));
-	return out + (far ? SPT_TIP_FAR : 1 + sizeof(ip));
+	if (unlikely(ip >> SPT_FAR_TIP_BITS)) {
+		*out = FULL_TIP;
+		return out + 1 + sizeof(ip);
+	}
+	*out = FAR_TIP;
+	return out + SPT_TIP_FAR;
+}
+
+/* Take the entry at *@pos if it is hot and has a string. */
+static __always_inline bool put_hot(u8 **out, const u8 **pos, const u8 *words, size_t mask)
+{
+	u32 name = spt_log_name(*pos);
+
+	if (unlikely(!(name & SPT_NAME_HOT)) || !put_string(out, words, mask, name))
+		return false;
+	*pos += SPT_LOG_ENTRY_MIN;
+	return true;
 }
 
 /* The hot loop of tracing. Takes the entries that start before @end, up to one with no string. */
-static noinline void copy_entries(struct copy *copy, const u8 *end, const struct spt_log *log)
+static __always_inline void copy_entries(struct copy *copy, const u8 *end,
+					 const struct spt_log *log)
 {
-	const struct words hot = words_of(&log->tables[SPT_HOT]);
-	const struct words cold = words_of(&log->tables[SPT_COLD]);
-	const u8 *pos = copy->pos, *last = copy->last;
+	const u8 *hot = (const u8 *)log->tables[SPT_HOT].words;
+	const u8 *cold = (const u8 *)log->tables[SPT_COLD].words;
+	size_t hot_mask = log->tables[SPT_HOT].mask, cold_mask = log->tables[SPT_COLD].mask;
+	const u8 *pos = copy->pos, *last = copy->last, *fours = end - 3 * SPT_LOG_ENTRY_MIN;
 	u8 *out = copy->out;
 
 	while (pos < end) {
 		u32 name = spt_log_name(pos);
-		unsigned int i;
 
-		if (name & SPT_NAME_HOT) {
-			const u8 *first = pos;
-
-			/* In fours, with no look at the end between them. */
-			while (pos + 3 * SPT_LOG_ENTRY_MIN < end) {
-#pragma GCC unroll 4
-				for (i = 0; i < 4; i++, pos += SPT_LOG_ENTRY_MIN) {
-					name = spt_log_name(pos);
-					if (unlikely(!(name & SPT_NAME_HOT)) ||
-					    !put_string(&out, hot, name))
-						goto stopped;
-				}
-			}
-stopped:
-			if (pos == first) {
-				if (!put_string(&out, hot, name))
-					break;
-				pos += SPT_LOG_ENTRY_MIN;
-			}
+		if (!(name & (SPT_NAME_HOT | SPT_NAME_TARGET))) {
+			if (!put_string(&out, cold, cold_mask, name))
+				break;
+		} else if (name & SPT_NAME_HOT) {
+			if (!put_string(&out, hot, hot_mask, name))
+				break;
+			pos += SPT_LOG_ENTRY_MIN;
+			while (pos < fours && put_hot(&out, &pos, hot, hot_mask) &&
+			       put_hot(&out, &pos, hot, hot_mask) &&
+			       put_hot(&out, &pos, hot, hot_mask) &&
+			       put_hot(&out, &pos, hot, hot_mask))
+				;
 			last = pos - SPT_LOG_ENTRY_MIN;
 			continue;
-		}
-		if (name & SPT_NAME_TARGET) {
-			if (pos + SPT_LOG_ENTRY_COLD > log->end)
-				break;
+		} else if (pos + SPT_LOG_ENTRY_COLD <= log->end) {
 			out = put_tip(out, spt_log_load(pos + SPT_LOG_ENTRY_COLD - sizeof(u64)));
-		} else if (!put_string(&out, cold, name)) {
+		} else {
 			break;
 		}
 		last = pos;
 		pos += SPT_LOG_ENTRY_COLD;
 	}
 	*copy = (struct copy){ pos, out, last };
+}
+
+/* On its own, the loop has all the registers. */
+static noinline void copy_many(struct copy *copy, const u8 *end, const struct spt_log *log)
+{
+	copy_entries(copy, end, log);
 }
 
 /* The address in an SPT_NAME_TARGET entry. */
@@ -159,6 +162,14 @@ static size_t entry_size(u32 name)
 	return name & SPT_NAME_HOT ? SPT_LOG_ENTRY_MIN : SPT_LOG_ENTRY_COLD;
 }
 
+/* The decoder is at its entry already, so it has had the TIP that @word may start with. */
+static __always_inline void put_first_string(struct spt_stream *s, u64 word)
+{
+	unsigned int tip = !(word & HAS_TIP) ? 0 : (u8)word == FAR_TIP ? SPT_TIP_FAR : SPT_TIP_NEAR;
+
+	spt_put(s, word >> 8 * tip, (word >> SIZE_SHIFT) - tip);
+}
+
 /*
  * Copy the entry at @pos, which has @name and @word, and then more until a PSB is due or the room
  * ends, or up to one that has no string. Brings the decoder to the next entry, and returns that.
@@ -166,8 +177,6 @@ static size_t entry_size(u32 name)
 static const u8 *copy_strings(struct spt_encoder *enc, const struct spt_log *log, const u8 *pos,
 			      u32 name, u64 word)
 {
-	/* The decoder is at this entry already, so it has had the TIP that @word may start with. */
-	unsigned int tip = !(word & HAS_TIP) ? 0 : (u8)word == FAR_TIP ? SPT_TIP_FAR : SPT_TIP_NEAR;
 	struct copy copy = { .pos = pos + entry_size(name), .last = pos };
 	struct spt_stream *s = &enc->stream;
 	const u8 *limit;
@@ -178,7 +187,7 @@ static const u8 *copy_strings(struct spt_encoder *enc, const struct spt_log *log
 	if (!enc->on || s->pos >= enc->psb_at)
 		spt_enc_resume(enc, enc->ip, SPT_MODE_64);
 	spt_flush_tnt(s);
-	spt_put(s, word >> 8 * tip, (word >> SIZE_SHIFT) - tip);
+	put_first_string(s, word);
 
 	limit = min(enc->psb_at, enc->end);
 	for (copy.out = s->pos; copy.pos >= pos && copy.pos < log->end && copy.out < limit;) {
@@ -186,7 +195,7 @@ static const u8 *copy_strings(struct spt_encoder *enc, const struct spt_log *log
 		size_t size = ((limit - copy.out) / 8 + 24) * SPT_LOG_ENTRY_MIN;
 
 		pos = copy.pos + min_t(size_t, size, log->end - copy.pos);
-		copy_entries(&copy, pos, log);
+		copy_many(&copy, pos, log);
 	}
 	s->pos = copy.out;
 
@@ -254,4 +263,73 @@ bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log)
 			pos = copy_strings(enc, log, pos, name, word);
 	}
 	return pos;
+}
+
+/* Can the decoder take a short log of strings with no PSB, change of state or look at the room? */
+static bool can_take_at_once(const struct spt_encoder *enc, const struct spt_log *log)
+{
+	const struct spt_stream *s = &enc->stream;
+
+	return log->find_stretch && !log->resumed.nr && enc->on && !enc->translating &&
+	       !s->nr_tnt && !spt_region((s->last_ip ^ enc->ip) & ~ONLY_REGION) &&
+	       (size_t)(log->end - log->start) - 1 < SPT_SHORT_LOG &&
+	       s->pos + 2 * SPT_SHORT_LOG + SYSCALL_BYTES < min(enc->psb_at, enc->end);
+}
+
+/**
+ * spt_enc_short_syscall() - write the packets for a short log and the system call at its end
+ * @enc: the encoder
+ * @log: as for spt_flow_drain_syscall()
+ * @tsc: likewise
+ *
+ * A program that makes many calls spends more time on their packets than on anything else, so
+ * this does in one go what the drain, spt_enc_retire() and spt_enc_resume() would.
+ *
+ * Return: false, with nothing written, if the case is not the usual one.
+ */
+bool spt_enc_short_syscall(struct spt_encoder *enc, const struct spt_log *log, u64 tsc)
+{
+	struct spt_stream s = { .pos = enc->stream.pos };
+	struct copy copy = { .pos = log->start };
+	const struct spt_summary *exit = NULL;
+	u64 word;
+	u32 name;
+
+	if (!can_take_at_once(enc, log))
+		return false;
+	name = spt_log_name(copy.pos);
+	word = spt_log_word(log, name);
+	if (!(word & SPT_STRING_SLOW)) {
+		put_first_string(&s, word);
+		copy = (struct copy){ copy.pos + entry_size(name), s.pos, copy.pos };
+		copy_entries(&copy, log->end, log);
+		s.pos = copy.out;
+		if (copy.pos < log->end) {
+			name = spt_log_name(copy.pos);
+			word = spt_log_word(log, name);
+		}
+	}
+	if (copy.pos < log->end) {
+		exit = slow_summary(log, name, word);
+		if (!exit->syscall || !exit->timed || copy.pos + SPT_LOG_ENTRY_FULL != log->end)
+			return false;
+		if (copy.last && spt_log_name(copy.last) & SPT_NAME_INDIRECT)
+			s.pos = put_tip(s.pos, exit->ip);
+		spt_put_short_tnts(&s, BIT_ULL(exit->nr_tnt) | exit->tnt);
+	}
+	enc->stream.pos = s.pos;
+	spt_forget_returns(&enc->stream, enc->returns);
+
+	if (exit) {
+		enc->clock.now = spt_log_load(log->end - sizeof(u64));
+		spt_timing_advance(enc, exit->last == SPT_FLOW_NONE);
+	}
+	*enc->stream.pos++ = SPT_PKT_TIP_PGD;
+	enc->clock.now = tsc;
+	spt_timing_advance(enc, true);
+	enc->ip = log->last_target + SPT_SYSCALL_INSN.len;
+	enc->stream.last_ip = enc->ip ^ ONLY_REGION;
+	spt_put(&enc->stream, MODE_64, 2);
+	spt_put_ip(&enc->stream, SPT_PKT_TIP_PGE, enc->ip);
+	return true;
 }
