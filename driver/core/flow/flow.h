@@ -107,7 +107,7 @@ struct spt_sink;
  * @interrupt: see spt_flow_interrupt()
  * @ptwrite: see spt_flow_ptwrite()
  * @drain: take all that retired in a code cache. Returns false if the log makes no sense.
- * @syscall: do all of spt_flow_drain_syscall() for a short log, or else nothing and return false
+ * @syscall: a quicker way to do all of spt_sink_drain_syscall()
  *
  * In the kernel, all are called with interrupts off. jit/window.c has the time that a
  * drain may take for each entry.

@@ -99,7 +99,8 @@ bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log)
 	return sound;
 }
 
-static noinline bool report_syscall(struct spt_sink *sink, const struct spt_log *log, u64 tsc)
+/* Report @log, and the SYSCALL at its @last_target, which returned at the time @tsc. */
+bool spt_sink_drain_syscall(struct spt_sink *sink, const struct spt_log *log, u64 tsc)
 {
 	const struct spt_sink_ops *ops = sink->ops;
 
@@ -112,7 +113,7 @@ static noinline bool report_syscall(struct spt_sink *sink, const struct spt_log 
 	return true;
 }
 
-/* Likewise, and then the SYSCALL at @log->last_target, which returned at the time @tsc. */
+/* Likewise, to all sinks. */
 bool spt_flow_drain_syscall(struct spt_flow *flow, const struct spt_log *log, u64 tsc)
 {
 	struct spt_sink *sink;
@@ -120,7 +121,7 @@ bool spt_flow_drain_syscall(struct spt_flow *flow, const struct spt_log *log, u6
 
 	prefetch_log(log);
 	for (sink = flow->sinks; sink; sink = sink->next)
-		if (!sink->ops->syscall || !sink->ops->syscall(sink, log, tsc))
-			sound &= report_syscall(sink, log, tsc);
+		sound &= sink->ops->syscall ? sink->ops->syscall(sink, log, tsc) :
+					      spt_sink_drain_syscall(sink, log, tsc);
 	return sound;
 }

@@ -356,6 +356,7 @@ spt_log_read(const struct spt_log *log, const u8 **pos, struct spt_stretch *stre
 u64 spt_branches_pack(u8 transfers);
 u64 spt_counts_pack(const struct spt_summary *exit);
 bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log);
+bool spt_sink_drain_syscall(struct spt_sink *sink, const struct spt_log *log, u64 tsc);
 bool spt_flow_drain_syscall(struct spt_flow *flow, const struct spt_log *log, u64 tsc);
 
 #endif /* SOFTPT_FLOW_LOG_H */

@@ -9,7 +9,7 @@
 #include "scratch.h"
 
 /* The least chance for which a stub is made, to a block that exists. */
-#define WORTH_A_LINK	(SPT_CERTAIN / 16)
+#define WORTH_A_LINK	(SPT_CERTAIN / 64)
 /* In sixteenths. Compilers move what seldom runs out of the way, and some calls never return. */
 #define NEAR_TAKEN	7
 #define FAR_TAKEN	2

@@ -7,8 +7,8 @@
 
 /* The chance of a branch that a thread has taken. */
 #define SPT_CERTAIN		1024U
-/* The least for which a block is made. A trap costs about as much as three. */
-#define SPT_WORTH_A_BLOCK	(SPT_CERTAIN / 4)
+/* The least for which a block is made. A trap costs about as much as two. */
+#define SPT_WORTH_A_BLOCK	(SPT_CERTAIN / 3)
 
 enum spt_pending_kind {
 	SPT_BY_HOST,	/* spt_cache_enter() */

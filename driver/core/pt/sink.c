@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Sets up an encoder as a sink of retired flow. */
+#include "../flow/log.h"
 #include "internal.h"
 
 static struct spt_encoder *to_encoder(struct spt_sink *sink)
@@ -75,7 +76,12 @@ static bool spt_enc_sink_drain(struct spt_sink *sink, const struct spt_log *log)
 
 static bool spt_enc_sink_syscall(struct spt_sink *sink, const struct spt_log *log, u64 tsc)
 {
-	return spt_enc_short_syscall(to_encoder(sink), log, tsc);
+	struct spt_encoder *enc = to_encoder(sink);
+
+	if (spt_enc_short_syscall(enc, log, tsc))
+		return true;
+	/* The call has packets of its own, even after an empty log. */
+	return (!enc->on || spt_enc_room(enc)) && spt_sink_drain_syscall(sink, log, tsc);
 }
 
 static const struct spt_sink_ops ops_with_branches = {
