@@ -47,8 +47,8 @@ typedef __s64 s64;
 #define noinline		__attribute__((__noinline__))
 #define READ_ONCE(x)		(*(const volatile typeof(x) *)&(x))
 #define WRITE_ONCE(x, value)	(*(volatile typeof(x) *)&(x) = (value))
-#define smp_load_acquire(p)	__atomic_load_n(p, __ATOMIC_ACQUIRE)
-#define smp_store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)
+#define smp_load_acquire(p)	__atomic_load_n(p, __ATOMIC_ACQUIRE)	/* as in C11 */
+#define smp_store_release(p, v)	__atomic_store_n(p, v, __ATOMIC_RELEASE)	/* likewise */
 #define OPTIMIZER_HIDE_VAR(x)	__asm__("" : "+r"(x))
 #define cond_resched()		((void)0)
 #define round_up(x, to)		((((x) - 1) | ((typeof(x))(to) - 1)) + 1)

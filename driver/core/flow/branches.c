@@ -103,7 +103,8 @@ static void spt_branches_retire(struct spt_sink *sink, struct spt_retired insn, 
 }
 
 /* Instruction @i of @stretch, which may be no branch. A cache has no far ones. */
-static __always_inline struct spt_branch branch_at(const struct spt_stretch *stretch, unsigned int i)
+static __always_inline struct spt_branch branch_at(const struct spt_stretch *stretch,
+						   unsigned int i)
 {
 	struct spt_block_insn insn = spt_stretch_insn(stretch, i);
 
@@ -228,7 +229,8 @@ static void follow_stretch(struct spt_branches *branches, const struct spt_stret
 		follow_calls(branches, branch_at(stretch, i));
 }
 
-static __always_inline void follow_exit(struct spt_branches *branches, const struct spt_summary *exit,
+static __always_inline void follow_exit(struct spt_branches *branches,
+					const struct spt_summary *exit,
 					const struct spt_stretch *stretch)
 {
 	unsigned int i;

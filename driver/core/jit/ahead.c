@@ -76,7 +76,8 @@ void spt_ahead_add(struct spt_cache *cache, const struct spt_block *block,
 		chance = path->profiled ? seen_side(cache, branch, &reach) :
 					  guess_side(branch, &reach);
 		push(ahead, (struct spt_pending){ spt_edge_target(block, edge),
-						  spt_ref(block->tier, index), chance, SPT_BY_EDGE });
+						  spt_ref(block->tier, index), chance,
+						  SPT_BY_EDGE });
 	}
 
 	if (block->tier == SPT_HOT) {

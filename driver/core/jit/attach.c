@@ -81,7 +81,8 @@ static bool stays_in_region(const struct spt_cache *cache, const struct spt_bloc
 	const struct spt_edge *edge = spt_block_edges(cache, block), *end = edge + block->nr_edges;
 
 	for (; edge < end; edge++)
-		if (edge->kind != SPT_EDGE_INDIRECT && spt_region(ip + edge->distance) != spt_region(ip))
+		if (edge->kind != SPT_EDGE_INDIRECT &&
+		    spt_region(ip + edge->distance) != spt_region(ip))
 			return false;
 	return true;
 }

@@ -108,9 +108,10 @@ u32 spt_countdown_emit_entry(struct spt_asm *a)
 void spt_countdown_emit_check(struct spt_asm *a, u16 counts)
 {
 	bool had_rcx = a->borrowed & BIT(SPT_RCX);
+	const struct spt_retired insn = { .counts = counts };
 	unsigned int index = a->index;
 
-	if (!spt_may_count((struct spt_retired){ .counts = counts }, counted(a->cache)))
+	if (!spt_may_count(insn, counted(a->cache)))
 		return;
 	if (a->cache->format.is_tally) {
 		emit_skip_if_due(a, events_before(a->cache, a->block, index), 1);

@@ -185,9 +185,10 @@ static void emit_compare_rcx(struct spt_asm *a, u64 value)
 static void emit_guard(struct emitter *e, const struct spt_path_insn *orig, u64 expected)
 {
 	const struct spt_path *path = e->path;
-	struct spt_edge *edge = add_edge(e, SPT_EDGE_GUARD, orig - path->insns, orig->ip - path->ip);
 	struct spt_asm *a = &e->a;
+	struct spt_edge *edge;
 
+	edge = add_edge(e, SPT_EDGE_GUARD, orig - path->insns, orig->ip - path->ip);
 	asm_borrow(a, SPT_RCX);
 	if (orig->insn.class == SPT_RET)
 		emit_load_return(a, SPT_RCX);
@@ -353,7 +354,7 @@ static void emit_other(struct emitter *e, unsigned int i)
 	if (path->checked && (!i || ends_check(orig - 1)))
 		emit_check(a, path, i);
 	if (e->countdown_copy)
-		spt_countdown_emit_check(a, spt_insn_counts(spt_block_insns(a->cache, a->block)[i]));
+		spt_countdown_emit_check(a, spt_insn_counts(path->records[i]));
 	replaced = provide_regs(a, &orig->insn);
 	if (!last || path->end != SPT_EDGE_INDIRECT)
 		emit_insn(e, orig, last ? path->end_ip : orig[1].ip);

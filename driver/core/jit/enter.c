@@ -102,7 +102,8 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_contex
 	run->log_start = spt_log_limit(context) - min(window, READ_ONCE(cache->window.size));
 	if (cache->config.countdown)
 		in_copy = spt_countdown_start(cache, context, block, index, demand);
-	offset = index ? spt_resume_point(cache, block, index, in_copy, &native_log_reg) : block->code;
+	offset = index ? spt_resume_point(cache, block, index, in_copy, &native_log_reg) :
+			 block->code;
 	if (WARN_ON_ONCE(!offset))
 		return SPT_ENTER_UNKNOWN;
 

@@ -98,10 +98,12 @@ static void stop_at_insn(struct departure *d, struct spt_place place)
 		return;
 	}
 	/* The host steps the instruction that a sample may be due at. */
-	if (d->trapped && place.mark.progress == SPT_AT_SAMPLE_TRAP && index < place.block->nr_insns)
+	if (d->trapped && place.mark.progress == SPT_AT_SAMPLE_TRAP &&
+	    index < place.block->nr_insns)
 		index++;
 	/* Go on there, or each interrupt and each sample would make a block that starts there. */
-	set_position(d, SPT_STOP_RESUMABLE, insn_ip(d->cache, place.block, index), place.block, index);
+	set_position(d, SPT_STOP_RESUMABLE, insn_ip(d->cache, place.block, index), place.block,
+		     index);
 }
 
 static void stop_at_edge(struct departure *d, struct spt_place place)
@@ -197,7 +199,7 @@ static __always_inline bool find_entries(struct departure *d, u64 first, u64 poi
 	if (!d->cache->format.ops->find_entries(d->context, first, pointer, log))
 		return false;
 	d->context->run.work += (u32)log->tally / TALLY_PER_WORK +
-				(log->end - log->start) * (spt_log_has_words(log) ? 1 : SUMMARY_COST);
+		(log->end - log->start) * (spt_log_has_words(log) ? 1 : SUMMARY_COST);
 	return true;
 }
 

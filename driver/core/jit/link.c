@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Links edges to blocks, which readers may see at any time; and unlinks them, which they may not. */
+/* Links edges to blocks while readers run, and unlinks them while they are stopped. */
 #include "link.h"
 #include "lookup.h"
 #include "profile.h"

@@ -24,7 +24,7 @@ struct slot {
 
 #define SLOTS		(SPT_CHUNK_SIZE / sizeof(struct slot))
 /* The table doubles when a subtable is so full; or sooner, if a search gets so long. */
-#define MAX_USED	(SLOTS * 5 / 8)
+#define MAX_USED	(SLOTS / 2)
 #define MIN_USED	(SLOTS / 8)
 #define LONG_SEARCH	48
 /* Only a program that tries to gets a target so far from its first slot. It is left out. */
@@ -120,11 +120,11 @@ bool spt_lookup_emit_routine(struct spt_cache *cache)
 /* Go to the address in SPT_TARGET_REG. The routine starts by borrowing RCX, in nine bytes. */
 void spt_lookup_emit(struct spt_asm *a)
 {
-	const unsigned int borrow_size = 9;
+	unsigned int borrow_size = a->borrowed & BIT(SPT_RCX) ? 0 : 9;
 
 	asm_progress(a, SPT_IN_LOOKUP, 0);
 	if (a->block->tier == SPT_COLD) {
-		asm_jump(a, a->cache->lookup.routine - (a->borrowed & BIT(SPT_RCX) ? 0 : borrow_size));
+		asm_jump(a, a->cache->lookup.routine - borrow_size);
 		return;
 	}
 	asm_borrow(a, SPT_RCX);

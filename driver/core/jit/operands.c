@@ -64,7 +64,8 @@ static bool emit_long_operand(struct spt_asm *a, const struct spt_path_insn *ori
 	if ((insn->opcode != X86_MOV_LOAD && insn->opcode != X86_MOV_STORE) || reg != SPT_RAX ||
 	    insn->op_bytes < 4 || insn->seg != SPT_NO_REG)
 		return false;
-	ASM(a, insn->op_bytes == 8 ? X86_REX_W : X86_REX, insn->opcode == X86_MOV_LOAD ? 0xa1 : 0xa3);
+	ASM(a, insn->op_bytes == 8 ? X86_REX_W : X86_REX,
+	    insn->opcode == X86_MOV_LOAD ? 0xa1 : 0xa3);
 	spt_asm_address(a, rip_operand(orig));
 	return true;
 }
@@ -136,7 +137,8 @@ bool spt_can_emit_gs_operand(const struct spt_insn *insn)
 {
 	/* Strings, XLAT and the moves with an absolute address have no ModRM to change. */
 	if (!(insn->flags & SPT_INSN_MEM))
-		return insn->class != SPT_PLAIN || !(insn->flags & (SPT_INSN_LOAD | SPT_INSN_STORE));
+		return insn->class != SPT_PLAIN ||
+		       !(insn->flags & (SPT_INSN_LOAD | SPT_INSN_STORE));
 	/* POP takes its address late, and some of map 2 have a second address. */
 	if (insn->encoding == SPT_LEGACY &&
 	    (insn->map ? insn->map == 2 && insn->opcode == 0xf8 : insn->opcode == X86_POP_MEM))

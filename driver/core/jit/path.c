@@ -468,8 +468,10 @@ static void add_record(struct spt_path *path, unsigned int index)
 	const struct spt_path_insn *orig = &path->insns[index];
 	unsigned int transfer = transfers[orig->insn.class];
 
+	if (transfer == SPT_FLOW_NOT_TAKEN && orig->taken)
+		transfer = SPT_FLOW_TAKEN;
 	path->records[index] = (struct spt_block_insn){
-		.transfer = transfer == SPT_FLOW_NOT_TAKEN && orig->taken ? SPT_FLOW_TAKEN : transfer,
+		.transfer = transfer,
 		.loads = !!(orig->insn.flags & SPT_INSN_LOAD),
 		.stores = !!(orig->insn.flags & SPT_INSN_STORE),
 		.len = orig->insn.len,

@@ -111,7 +111,8 @@ static void fade_biases(struct spt_cache *cache)
 	struct spt_bias *bias;
 	u32 i;
 
-	if (biases_needed(cache) > biases->nr && spt_table_resize(cache, biases, biases_needed(cache)))
+	if (biases_needed(cache) > biases->nr &&
+	    spt_table_resize(cache, biases, biases_needed(cache)))
 		return;
 	for (i = 0, bias = biases->items; i < biases->nr; i++, bias++) {
 		bias->taken = (bias->taken + 7) / 8;

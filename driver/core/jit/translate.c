@@ -120,7 +120,7 @@ static bool begin_unpublished(struct spt_cache *cache, const struct spt_pending 
 {
 	struct spt_unpublished *new = &cache->scratch->unpublished;
 
-	*new = (struct spt_unpublished){ .branch = *branch, .target = spt_block_ref(cache, target) };
+	*new = (struct spt_unpublished){ *branch, spt_block_ref(cache, target) };
 	if (target->in_place)
 		return true;
 	if (target->tier == SPT_HOT)
@@ -243,7 +243,8 @@ static int add_block(struct spt_cache *cache, const struct spt_pending *branch,
 	struct spt_block *block;
 	bool falls_in;
 
-	if (!spt_tier_reserve_block(cache, path) || !reserve_link(cache, branch, plan, path->tier, true))
+	if (!spt_tier_reserve_block(cache, path) ||
+	    !reserve_link(cache, branch, plan, path->tier, true))
 		return -ENOSPC;
 	if (!path->continuation && spt_block_chain_full(tier, path->ip))
 		return -ESTALE;
@@ -411,7 +412,8 @@ int spt_cache_translate(struct spt_cache *cache, u64 ip, struct spt_position *po
 	if (READ_ONCE(cache->profile.due) || spt_tier_is_mostly_dead(&cache->tiers[SPT_HOT]))
 		spt_promote(cache);
 	branch = missed_branch(cache, ip, position);
-	if (position->reason == SPT_STOP_CHANGED || (position->ip == ip && spt_position_missed(position)))
+	if (position->reason == SPT_STOP_CHANGED ||
+	    (position->ip == ip && spt_position_missed(position)))
 		position->reason = SPT_STOP_NONE;
 	if (branch.kind == SPT_BY_HOST && spt_cache_knows(cache, ip, position))
 		return 0;

@@ -84,6 +84,12 @@ static bool spt_enc_sink_syscall(struct spt_sink *sink, const struct spt_log *lo
 	return (!enc->on || spt_enc_room(enc)) && spt_sink_drain_syscall(sink, log, tsc);
 }
 
+/* The window takes no account of a trace without branches. It has only a time to lose here. */
+static bool spt_enc_sink_syscall_time(struct spt_sink *sink, const struct spt_log *log, u64 tsc)
+{
+	return !spt_enc_room(to_encoder(sink)) || spt_sink_drain_syscall(sink, log, tsc);
+}
+
 static const struct spt_sink_ops ops_with_branches = {
 	.resume		= spt_enc_sink_resume,
 	.retire		= spt_enc_sink_retire,
@@ -100,6 +106,7 @@ static const struct spt_sink_ops ops_with_branches = {
 static const struct spt_sink_ops ops_without_branches = {
 	.resume		= spt_enc_sink_resume,
 	.ptwrite	= spt_enc_sink_ptwrite,
+	.syscall	= spt_enc_sink_syscall_time,
 };
 
 /*

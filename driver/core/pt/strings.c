@@ -253,7 +253,8 @@ bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log)
 		u64 word = spt_log_word(log, name);
 
 		/* copy_entries() would take such a name for another, and stop at each. */
-		if (!spt_enc_room(enc) || name >> SPT_NAME_SHIFT >= log->tables[name & SPT_NAME_HOT].nr)
+		if (!spt_enc_room(enc) ||
+		    name >> SPT_NAME_SHIFT >= log->tables[name & SPT_NAME_HOT].nr)
 			return false;
 		if (word & SPT_STRING_SLOW)
 			pos = encode_summary(enc, log, pos, slow_summary(log, name, word), first);

@@ -7,7 +7,10 @@
 #define M0	(M | SPT_SKIM_DIGIT_0)
 
 /* ADD, OR, ADC, SBB, AND, SUB, XOR and CMP have the same six forms. */
-#define ARITHMETIC(op)	[op ... op + 3] = M, [op + 4] = N | 1, [op + 5] = N | 4
+#define ARITHMETIC(op) \
+	[(op) ... (op) + 3] = M, \
+	[(op) + 4] = N | 1, \
+	[(op) + 5] = N | 4
 
 const u8 spt_skim_forms[512] = {
 	ARITHMETIC(0x00), ARITHMETIC(0x08), ARITHMETIC(0x10), ARITHMETIC(0x18),
