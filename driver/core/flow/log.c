@@ -64,9 +64,13 @@ static void fetch_strings(const struct spt_log *log)
 		fetch_table(hot->words, hot->nr * sizeof(u64));
 		return;
 	}
-	for (pos = log->start; pos < log->end; pos += SPT_LOG_ENTRY_MIN)
-		(void)READ_ONCE(hot->words[spt_index_or_zero(spt_log_name(pos) >> SPT_NAME_SHIFT,
-							     hot->nr)]);
+	for (pos = log->start; pos < log->end;) {
+		u32 name = spt_log_name(pos);
+
+		(void)READ_ONCE(*((const u8 *)hot->words + (name & hot->mask)));
+		pos += SPT_LOG_ENTRY_COLD -
+		       (name & SPT_NAME_HOT) * (SPT_LOG_ENTRY_COLD - SPT_LOG_ENTRY_MIN);
+	}
 }
 
 static __always_inline void prefetch_log(const struct spt_log *log)

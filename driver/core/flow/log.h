@@ -34,6 +34,15 @@ enum spt_tier_id { SPT_COLD, SPT_HOT, SPT_NR_TIERS };
 #define SPT_LOG_ENTRY_FULL	20	/* with a time and a target */
 #define SPT_LOG_ENTRY_MAX	124	/* the most that an 8-bit displacement covers */
 
+/*
+ * The strings of hot code are few, so all can be fetched at once. Those of cold code are many, and
+ * each may miss the CPU's caches. A cold entry among hot ones also makes the drain change loops
+ * twice. So cold entries are padded until they cost about as much for each byte as hot ones, and
+ * do not shrink the window. Only the name is written, and the last entry may stick out of the log.
+ * The entry of an indirect exit also ends with its name.
+ */
+#define SPT_LOG_ENTRY_COLD	64
+
 /* An exit's name is the offset of its word in its tier's table, with these in the low bits. */
 #define SPT_NAME_HOT		1U
 #define SPT_NAME_INDIRECT	2U	/* it ends with a branch that needs a TIP */

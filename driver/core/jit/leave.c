@@ -220,6 +220,20 @@ static bool report_syscalls(struct departure *d, struct spt_flow *flow)
 	return true;
 }
 
+/* The profile reads one part of a run's log. The last may well be the same each time. */
+static void choose_sample(struct departure *d)
+{
+	const struct spt_run *run = &d->context->run;
+	const struct spt_deferred_syscall *call;
+
+	if (!run->nr_syscalls)
+		return;
+	call = &run->syscalls[spt_hash(READ_ONCE(d->cache->profile.work)) % run->nr_syscalls];
+	if (call->log_end - call->log_start > (size_t)(d->log.end - d->log.start) / 4)
+		d->cache->format.ops->find_entries(d->context, call->log_start, call->log_end,
+						   &d->log);
+}
+
 /**
  * spt_cache_leave() - make registers native, and report all that retired in the cache
  * @cache: the one that the thread entered
@@ -273,6 +287,7 @@ enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_context *
 	if (!sound || !find_entries(&d, context->run.log_start, pointer) ||
 	    !spt_flow_drain(flow, &d.log))
 		return SPT_LEFT_ASTRAY;
+	choose_sample(&d);
 	spt_profile_sample(cache, context, &d.log, d.trapped, in_cold_code);
 	return departure;
 }

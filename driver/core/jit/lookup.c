@@ -36,9 +36,9 @@ struct slot {
  */
 static u32 target_hash(u64 ip)
 {
-	u32 high = (u32)(ip >> 16) + (u32)(ip >> 24) + (u32)(ip >> 32);
+	u8 high = (ip >> 16) + (ip >> 24) + (ip >> 32);
 
-	return (u32)ip + 9 * (u32)(ip >> 8) + high + spt_hash((u8)high);
+	return (u32)ip + 9 * (u32)(ip >> 8) + (u32)(ip >> 16) + spt_hash(high);
 }
 
 /* mov %gs:target+offset, %reg, for EAX or ECX */
@@ -61,6 +61,7 @@ static void emit_hash(struct spt_asm *a)
 	asm_relative(a, MIXERS_QUARTER);
 	ASM(a, 0x88, 0xc8);					/* mov %cl, %al */
 	ASM(a, X86_MOV_LOAD, 0x04, 0x85, 0, 0, 0, 0);		/* mov (,%rax,4), %eax */
+	emit_load_part(a, SPT_RCX, 2);
 	asm_add(a, SPT_RCX, SPT_RAX);
 	emit_load_part(a, SPT_RAX, 1);
 	ASM(a, X86_LEA, 0x04, 0xc0);				/* lea (%rax,%rax,8), %eax */

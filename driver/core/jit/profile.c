@@ -27,7 +27,7 @@
 #define WORK_PER_BLOCK		512	/* to look at each block, several times over */
 #define WORK_PER_INSN		256	/* to translate an instruction */
 /* It also waits until cold code has had this part of the whole run. */
-#define COLD_SHARE		64
+#define COLD_SHARE		256
 /* The hot tier is made anew each time that the run has become so many times as long. */
 #define REBUILD_FACTOR		8
 
@@ -59,8 +59,10 @@ static bool promotion_is_due(const struct spt_cache *cache, u64 work, u64 cold_w
 		return work > profile->rebuilt_at * REBUILD_FACTOR + cost ||
 		       cold_work > profile->rebuilt_at / REBUILD_FACTOR + cost;
 	}
-	return cold_work > cost + work / COLD_SHARE ||
-	       (profile->biases.nr && spt_rebuild_is_due(cache));
+	if (!profile->biases.nr)
+		return cold_work > cost;
+	/* The tables are there now, and the program has shown that it runs for long. */
+	return cold_work > cost / 3 + work / COLD_SHARE || spt_rebuild_is_due(cache);
 }
 
 static void add_hits(const struct spt_tier *tier, u32 index, u32 hits)
@@ -139,7 +141,7 @@ void spt_profile_enter(const struct spt_cache *cache, struct spt_context *contex
  * spt_profile_sample() - learn from the end of a run
  * @cache: the cache
  * @context: with the work of the run added
- * @log: its last part
+ * @log: a part of it
  * @trapped: it ended with a trap, so its log is likely to be of code that runs just once
  * @in_cold_code: it was interrupted in such code
  */

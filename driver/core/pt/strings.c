@@ -11,6 +11,8 @@
 #define FAR_TIP		(3 << 5 | SPT_PKT_TIP)
 #define FULL_TIP	(6 << 5 | SPT_PKT_TIP)
 #define MODE_64		0x0199
+/* The most log that spt_enc_short_syscall() takes, so that trying it first costs little. */
+#define SYSCALL_LOG	1024
 /* At most, for the packets of a system call and of its exit. */
 #define SYSCALL_BYTES	128
 /* A TIP's first byte has this bit, and a short TNT has not. */
@@ -273,8 +275,8 @@ static bool can_take_at_once(const struct spt_encoder *enc, const struct spt_log
 
 	return log->find_stretch && !log->resumed.nr && enc->on && !enc->translating &&
 	       !s->nr_tnt && !spt_region((s->last_ip ^ enc->ip) & ~ONLY_REGION) &&
-	       (size_t)(log->end - log->start) - 1 < SPT_SHORT_LOG &&
-	       s->pos + 2 * SPT_SHORT_LOG + SYSCALL_BYTES < min(enc->psb_at, enc->end);
+	       (size_t)(log->end - log->start) - 1 < SYSCALL_LOG &&
+	       s->pos + 2 * (log->end - log->start) + SYSCALL_BYTES < min(enc->psb_at, enc->end);
 }
 
 /**

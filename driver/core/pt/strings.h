@@ -19,15 +19,7 @@
 /* There is no string. The low half of the word is the index of a summary. */
 #define SPT_STRING_SLOW		BIT_ULL(63)
 
-/*
- * The words of hot code are few, so all can be fetched at once. Those of cold code are many, and
- * each may miss the CPU's caches. A cold entry among hot ones also makes the drain change loops
- * twice. So cold entries are padded until they cost about as much for each byte as hot ones, and
- * do not shrink the window. Only the name is written, and the last entry may stick out of the log.
- * The entry of an indirect exit also ends with its name.
- */
-#define SPT_LOG_ENTRY_COLD	64
-/* An entry of that size which names no exit. It ends with the target of the branch before it. */
+/* An entry of SPT_LOG_ENTRY_COLD bytes that names no exit. It ends with a branch target. */
 #define SPT_NAME_TARGET		4U
 
 /* As many TNT bits as fit in a word beside SPT_TIP_NEAR. */
