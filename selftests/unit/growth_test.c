@@ -125,8 +125,7 @@ static void check_lookups(u64 first, u64 stride, unsigned int nr_targets)
 		misses += nr_traps - 1;
 	}
 	expect(total >= nr_samples, "the comparisons are not being counted");
-	/* Each probe of the hash table has two: for a free slot, and for the target. */
-	expect(total <= 2 * 3 * nr_samples && most <= 2 * 16 && !misses,
+	expect(total <= 3 * nr_samples && most <= 16 && !misses,
 	       "%u targets at a stride of %llu: %.1f comparisons, at most %lu; %lu misses",
 	       nr_targets, stride, (double)total / nr_samples, most, misses);
 	stop();

@@ -26,47 +26,42 @@ struct slot {
 /* The table doubles when a subtable is so full; or sooner, if a search gets so long. */
 #define MAX_USED	(SLOTS / 2)
 #define MIN_USED	(SLOTS / 8)
-#define LONG_SEARCH	48
+#define LONG_SEARCH	16
 /* Only a program that tries to gets a target so far from its first slot. It is left out. */
 #define MAX_SEARCH	256
 
+/* A table of random numbers. Each of bytes 1 to 4 of a target starts at its own place in it. */
+#define HASHED_BYTES	4
+#define NR_MIXERS	(256 + HASHED_BYTES + 1)
+
 /*
- * emit_hash() computes the same. A mere sum of shifted addresses would pile up those of some
- * strides, so a random number from a table is added for each 64 KiB.
+ * emit_hash() computes the same. It is tabulation hashing, as the routine can only add, and a sum
+ * of shifted addresses would pile up those of some strides.
  */
-static u32 target_hash(u64 ip)
+static u32 target_hash(const struct spt_cache *cache, u64 ip)
 {
-	u8 high = (ip >> 16) + (ip >> 24) + (ip >> 32);
+	const u32 *mixers = spt_area(cache, SPT_HASH_MIXERS);
 
-	return (u32)ip + 9 * (u32)(ip >> 8) + (u32)(ip >> 16) + spt_hash(high);
-}
-
-/* mov %gs:target+offset, %reg, for EAX or ECX */
-static void emit_load_part(struct spt_asm *a, enum spt_reg reg, unsigned int offset)
-{
-	ASM(a, X86_GS, X86_MOV_LOAD, MODRM(0, reg, RM_SIB), SIB_ABSOLUTE);
-	asm_u32(a, SPT_SLOT(target) + offset);
+	return (u32)ip + mixers[(u8)(ip >> 8) + 1] + mixers[(u8)(ip >> 16) + 2] +
+	       mixers[(u8)(ip >> 24) + 3] + mixers[(u8)(ip >> 32) + 4];
 }
 
 /* Point RAX at the first slot for the target. */
 static void emit_hash(struct spt_asm *a)
 {
+	unsigned int i;
+
 	spt_asm_slot(a, X86_MOV_STORE, SPT_TARGET_REG, SPT_SLOT(target));
-	emit_load_part(a, SPT_RCX, 2);
-	emit_load_part(a, SPT_RAX, 3);
-	asm_add(a, SPT_RCX, SPT_RAX);
-	emit_load_part(a, SPT_RAX, 4);
-	asm_add(a, SPT_RCX, SPT_RAX);
-	ASM(a, X86_REX_W, X86_MOV_LOAD, 0x05);			/* mov x(%rip), %rax */
-	asm_relative(a, MIXERS_QUARTER);
-	ASM(a, 0x88, 0xc8);					/* mov %cl, %al */
-	ASM(a, X86_MOV_LOAD, 0x04, 0x85, 0, 0, 0, 0);		/* mov (,%rax,4), %eax */
-	emit_load_part(a, SPT_RCX, 2);
-	asm_add(a, SPT_RCX, SPT_RAX);
-	emit_load_part(a, SPT_RAX, 1);
-	ASM(a, X86_LEA, 0x04, 0xc0);				/* lea (%rax,%rax,8), %eax */
-	asm_add(a, SPT_RCX, SPT_RAX);
-	asm_add(a, SPT_RCX, SPT_TARGET_REG);
+	for (i = 1; i <= HASHED_BYTES; i++) {
+		ASM(a, X86_REX_W, X86_MOV_LOAD, 0x05);		/* mov x(%rip), %rax */
+		asm_relative(a, MIXERS_QUARTER);
+		ASM(a, X86_GS, 0x8a, 0x04, SIB_ABSOLUTE);	/* mov %gs:target+i, %al */
+		asm_u32(a, SPT_SLOT(target) + i);
+		ASM(a, X86_MOV_LOAD, 0x04, 0x85);		/* mov 4*i(,%rax,4), %eax */
+		asm_u32(a, i * sizeof(u32));
+		/* lea (%rdx,%rax), %ecx; later with %rcx */
+		ASM(a, X86_LEA, 0x0c, MODRM(0, SPT_RAX, i == 1 ? SPT_TARGET_REG : SPT_RCX));
+	}
 	ASM(a, X86_LEA, 0x0c, 0xcd, 0, 0, 0, 0);		/* lea (,%rcx,8), %ecx */
 	ASM(a, X86_LEA, 0x0c, 0x09);				/* lea (%rcx,%rcx), %ecx */
 	ASM(a, X86_GS, X86_MOV_STORE, 0x0c, SIB_ABSOLUTE);	/* mov %ecx, %gs:hash */
@@ -86,7 +81,7 @@ bool spt_lookup_emit_routine(struct spt_cache *cache)
 	u32 i, *mixers = spt_area(cache, SPT_HASH_MIXERS);
 	struct spt_asm a;
 
-	for (i = 0; i < 256; i++)
+	for (i = 0; i < NR_MIXERS; i++)
 		mixers[i] = spt_hash(i);
 	spt_asm_start(&a, cache, spt_block(&cache->tiers[SPT_COLD], 0));
 	asm_progress(&a, SPT_IN_LOOKUP, 0);
@@ -158,7 +153,7 @@ static u32 search(const struct slot *slots, u32 hash, u64 ip)
 
 static void insert(struct spt_cache *cache, u64 ip, u64 code)
 {
-	u32 hash = target_hash(ip), subtable = subtable_of(cache, hash);
+	u32 hash = target_hash(cache, ip), subtable = subtable_of(cache, hash);
 	struct slot *slots = slots_of(cache, subtable);
 	u32 distance = search(slots, hash, ip);
 	struct slot *slot = &slots[(hash + distance) % SLOTS];
@@ -183,14 +178,14 @@ void spt_targets_add(struct spt_cache *cache, struct spt_block *block)
 /* Readers are stopped. Later slots of the cluster move back, so that no search ends too soon. */
 void spt_targets_remove(struct spt_cache *cache, const struct spt_block *block)
 {
-	u32 hash = target_hash(block->ip), subtable = subtable_of(cache, hash), gap, i;
+	u32 hash = target_hash(cache, block->ip), subtable = subtable_of(cache, hash), gap, i;
 	struct slot *slots = slots_of(cache, subtable);
 
 	gap = hash + search(slots, hash, block->ip);
 	if (slots[gap % SLOTS].code != cache->base + block->code)
 		return;
 	for (i = gap + 1; i - gap < MAX_SEARCH && slots[i % SLOTS].key; i++) {
-		if ((i - target_hash(-slots[i % SLOTS].key)) % SLOTS >= i - gap) {
+		if ((i - target_hash(cache, -slots[i % SLOTS].key)) % SLOTS >= i - gap) {
 			slots[gap % SLOTS] = slots[i % SLOTS];
 			gap = i;
 		}
@@ -265,7 +260,7 @@ bool spt_targets_init(struct spt_cache *cache)
 /* Make room for @ip. Returns false if there is none to be had. */
 bool spt_targets_reserve(struct spt_cache *cache, u64 ip)
 {
-	u32 hash = target_hash(ip), subtable = subtable_of(cache, hash);
+	u32 hash = target_hash(cache, ip), subtable = subtable_of(cache, hash);
 	u32 used = cache->lookup.subtables[subtable].used, nr = cache->lookup.nr_subtables;
 
 	if (used < MIN_USED ||

@@ -106,7 +106,8 @@ u32 spt_resume_point(const struct spt_cache *cache, const struct spt_block *bloc
 			continue;
 		/* Some mark follows the copies, if only that of the exit. */
 		while (mark->progress == SPT_AT_COPIES && at < index &&
-		       insns[at].transfer == SPT_FLOW_NONE && offset + insns[at].len < mark[1].offset)
+		       insns[at].transfer == SPT_FLOW_NONE &&
+		       offset + insns[at].len < mark[1].offset)
 			offset += insns[at++].len;
 		if (at == index) {
 			*native_log_reg = mark->log_reg == SPT_LOG_REG_NATIVE;

@@ -11,7 +11,7 @@
 #define SPT_LOOKUP_HEADER	0
 #define SPT_REP_STRINGS		0x840
 #define SPT_HASH_MIXERS		0x1400
-#define SPT_FIRST_CODE		0x1800
+#define SPT_FIRST_CODE		0x1840
 
 enum spt_chunk_use {
 	SPT_CHUNK_COLD = SPT_COLD,

@@ -156,6 +156,7 @@ void spt_cache_invalidate(struct spt_cache *cache, u64 first, u64 last)
 
 		for (i = 0; i < (all ? tier->page_hash.nr : more + 1); i = spt_next_item(i))
 			invalidate_chain(cache, tier,
-					 chain_head(tier, all ? i : spt_hash(page + i)), first, last);
+					 chain_head(tier, all ? i : spt_hash(page + i)),
+					 first, last);
 	}
 }

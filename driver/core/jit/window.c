@@ -19,7 +19,7 @@
 #define SLOW_EXIT_NS		250	/* the summary of an exit that has no string */
 #define COLD_ENTRY_NS		25	/* a cold string, with a change of loops and back */
 #define SYSCALL_NS		500	/* a system call that the run went on after */
-#define LAST_BRANCHES_NS	12000	/* the instructions of the entries that a branch stack finds */
+#define LAST_BRANCHES_NS	12000	/* the instructions of the entries in a branch stack */
 /* For each entry and each sink that reads it: */
 #define WORD_NS			2	/* its word */
 #define SUMMARY_NS		7	/* a few fields of its summary */
