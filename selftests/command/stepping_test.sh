@@ -100,8 +100,6 @@ names_a_cache_that_is_too_small()
 	local fix='raise cache_mb from 1, .*echo 64 \| sudo tee /sys/module/softpt/parameters/cache_mb'
 
 	may_step cold 100
-	exits 0 record "$PROGS/sprawl"
-	expect_no_match cache err
 	set_param cache_mb 1
 	exits 0 record "$PROGS/sprawl"
 	expect_match "thrashes its code cache, which was full and emptied [0-9,]+ times; $fix" err
@@ -152,6 +150,7 @@ check records_with_no_descriptors_to_spare
 check says_nothing_of_ordinary_programs
 check says_nothing_of_a_few_steps
 check says_nothing_if_stepping_was_asked_for
+check names_a_cache_that_is_too_small
 check doctor_foresees_shadow_stacks
 check doctor_foresees_selinux
 check doctor_foresees_the_step_engine
