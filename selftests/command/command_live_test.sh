@@ -71,6 +71,20 @@ no_trace_and_no_binary_is_needed()
 	expect_calls 1 'named;(run;)?generated;one'
 }
 
+# Lines are read at the end.  The first program lasts until the recorder has opened it.
+a_program_may_be_overwritten_once_it_has_run()
+{
+	cp "$CALLGRAPH" program
+	softpt profile --format=lcov --source=/ -o info -- sh -c \
+		"./program server 10; cp $PROGS/profiled_static program; ./program threads" &
+	wait_until test -e ready
+	wait_until sh -c "ls -l /proc/$!/fd | grep -q memfd:softpt"
+	touch go
+	wait $!
+	expect_match '^FNDA:1,run_server$' info
+	expect_match '^FNDA:3000,grows$' info
+}
+
 a_jitdump_names_code_as_it_is_written()
 {
 	exits 0 softpt profile --save-trace=perf.data -- "$PROGS/jitdump"
@@ -121,6 +135,7 @@ check a_profile_equals_the_report_of_its_recording
 check generated_code_has_the_same_counts
 check an_attached_profile_has_the_same_counts
 check no_trace_and_no_binary_is_needed
+check a_program_may_be_overwritten_once_it_has_run
 check a_jitdump_names_code_as_it_is_written
 check other_formats_equal_those_of_a_report
 check the_status_is_the_commands_and_the_profile_has_it

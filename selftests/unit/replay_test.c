@@ -21,7 +21,7 @@
 #define BASE		(0x7f0100000000ULL - CODE_SIZE / 2)
 #define TSC_BIT		(1 << 10)
 
-enum { NEW_CODE = 1, NOISE = 2, MIGRATE = 4, HASTE = 8 };
+enum { NEW_CODE = 1, NOISE = 2, MIGRATE = 4, HASTE = 8, COUNT_BLOCKS = 16 };
 enum op_kind { SKIP_NEXT, CALL, INDIRECT_CALL, TAIL_CALL, RETURN };
 
 /* Some NOPs, and then a branch. */
@@ -48,7 +48,7 @@ static struct live live;
 static DECLARE_VECTOR(struct recording *, recordings);
 static int code_fd, versions;
 static unsigned int features;
-static u64 now, choices, instructions, own[FUNCTIONS], calls[FUNCTIONS];
+static u64 now, choices, instructions, taken, own[FUNCTIONS], calls[FUNCTIONS];
 static struct sums truth;
 
 static void add_record(void *record, u32 type, u16 misc, size_t size)
@@ -259,7 +259,9 @@ static u64 run(int function, u64 callers, u64 return_to)
 		retire(function, path, 1);
 		switch (op->kind) {
 		case SKIP_NEXT:
-			put_bit(skips_nops = choose(3));
+			skips_nops = choose(3);
+			put_bit(skips_nops);
+			taken += skips_nops;
 			if (skips_nops && op + 1 < last) {
 				skips_nops = false;
 				op++;
@@ -288,6 +290,7 @@ static void begin(void)
 		.header = { RECORD_AUXTRACE_INFO, 0, sizeof(info) },
 		.conv = { .mult = 1 }, .has_conv = true, .tsc_bit = TSC_BIT,
 	};
+	static struct observer counter = { .counts = true };
 	int map = memfd_create("map", 0);
 
 	live = (struct live){ .attr = { .config = TSC_BIT, .exclude_kernel = true } };
@@ -296,6 +299,8 @@ static void begin(void)
 	live.recording->decoding.reference_tsc = 1;
 	/* A machine with one CPU tests the second thread too. */
 	live.recording->pipeline.alone = false;
+	if (features & COUNT_BLOCKS)
+		recording_observe(live.recording, &counter);
 	live_add_records(&live, &info, sizeof(info));
 	for (int function = 0; function < FUNCTIONS; function++)
 		dprintf(map, "%llx %x %d\n", start_of(function), FUNCTION_SIZE, function);
@@ -304,6 +309,7 @@ static void begin(void)
 	code_fd = memfd_create("code", 0);
 	now = 1000;
 	instructions = 0;
+	taken = 0;
 	truth = (struct sums){};
 	memset(own, 0, sizeof(own));
 	memset(calls, 0, sizeof(calls));
@@ -425,6 +431,18 @@ static void a_thread_keeps_its_stack_among_cpus_and_rounds(void)
 	replay(MIGRATE | HASTE | NOISE);
 }
 
+static void blocks_and_taken_branches_are_counted_exactly(void)
+{
+	replay(COUNT_BLOCKS | NEW_CODE | NOISE);
+	for_each_block(block, &live.recording->image.blocks) {
+		own[atoi(block->function->symbol)] -= block->runs * block->instructions;
+		taken -= block->taken;
+	}
+	for (int function = 0; function < FUNCTIONS; function++)
+		expect(!own[function], "function %d is off by %lld", function, own[function]);
+	expect(!taken, "the taken branches are off by %lld", taken);
+}
+
 int main(void)
 {
 	static const struct unit_test tests[] = {
@@ -432,6 +450,7 @@ int main(void)
 		UNIT_TEST(a_program_with_random_branches_is_counted_exactly),
 		UNIT_TEST(code_that_is_replaced_is_decoded_afresh),
 		UNIT_TEST(a_thread_keeps_its_stack_among_cpus_and_rounds),
+		UNIT_TEST(blocks_and_taken_branches_are_counted_exactly),
 	};
 
 	return unit_run(tests, ARRAY_SIZE(tests));

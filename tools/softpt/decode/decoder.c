@@ -321,7 +321,7 @@ static enum event step(struct decoder *decoder, struct graph *graph, struct runs
 	    !decoder->due && !decoder->item_size) {
 		bool one = decoder->clock.tsc != decoder->tsc;
 
-		if (runs->segments && runs->detail == RUNS_LONG && !one)
+		if (runs->segments && runs->detail != RUNS_SINGLE && !one)
 			event = segments_walk(decoder, graph, runs);
 		else
 			event = walk_branches(decoder, graph, runs, one);

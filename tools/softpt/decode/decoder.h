@@ -42,7 +42,7 @@ struct runs {
 	struct run *next, *end;
 	u64 instructions;
 	enum run_detail detail;
-	struct segments *segments;	/* if not NULL, RUNS_LONG can have segments */
+	struct segments *segments;	/* if not NULL, some runs are segments */
 	struct vertex cut;	/* the part of a block that ran before an interrupt */
 };
 

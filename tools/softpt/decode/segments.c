@@ -8,6 +8,9 @@
 
 #define SLOT_BITS	16
 #define ARENA_SIZE	(32 * MIB)
+#define MAX_BLOCKS	512
+#define MAX_SEGMENT_SIZE \
+	(sizeof(struct segment) + MAX_BLOCKS * (sizeof(struct run) + sizeof(struct counted_block)))
 /* A slot's key has the graph's epoch above the 48 bits of a pointer. */
 #define EPOCH_SHIFT	48
 #define EPOCHS		(1ULL << (64 - EPOCH_SHIFT))
@@ -18,12 +21,29 @@ struct segment_slot {
 	u64 bytes[SEGMENT_WORDS];
 	u64 from;			/* 0 if the slot is free */
 	struct vertex *to;
-	const struct segment *segment;
+	struct segment *segment;
 	u32 last_ip;			/* its low half, if @has_tip */
 	u16 instructions;
 	u8 size;			/* how many of @bytes it takes */
 	u8 calls : 7, has_tip : 1;
 } __aligned(64);
+
+/* A vertex does not outlast its process, but a block does. */
+struct counted_block {
+	struct block *block;
+	bool taken;
+};
+
+static struct counted_block *blocks_of(struct segment *segment)
+{
+	return (void *)(segment->runs + segment->count);
+}
+
+static size_t size_of(const struct segment *segment)
+{
+	return sizeof(*segment) + segment->count * sizeof(struct run) +
+	       segment->blocks * sizeof(struct counted_block);
+}
 
 struct segments *segments_new(void)
 {
@@ -35,9 +55,26 @@ struct segments *segments_new(void)
 	return segments;
 }
 
+/* Adds the hits so far to the counts of the blocks. */
+void segments_count(struct segments *segments)
+{
+	for (size_t at = 0; at < segments->used;) {
+		struct segment *segment = (void *)segments->arena + at;
+		const struct counted_block *counted = blocks_of(segment);
+
+		for (u32 i = 0; i < segment->blocks; i++) {
+			counted[i].block->runs += segment->hits;
+			counted[i].block->taken += counted[i].taken * segment->hits;
+		}
+		segment->hits = 0;
+		at += size_of(segment);
+	}
+}
+
 /* No run may refer to a segment any longer. */
 void segments_clear(struct segments *segments)
 {
+	segments_count(segments);
 	memset(segments->slots, 0, sizeof(*segments->slots) << SLOT_BITS);
 	segments->first_epoch = segments->last_epoch + 1;
 	segments->used = 0;
@@ -99,6 +136,7 @@ static struct vertex *follow_hits(struct decoder *decoder, struct graph *graph, 
 	const struct segments *segments = runs->segments;
 	const u8 *pos = decoder->pos, *last = decoder->end - SEGMENT_BYTES;
 	struct run *run = runs->next;
+	bool counted = runs->detail == RUNS_COUNTED;
 	u32 last_ip = decoder->last_ip;
 	u64 epoch = graph->epoch, instructions = 0;
 
@@ -118,6 +156,8 @@ static struct vertex *follow_hits(struct decoder *decoder, struct graph *graph, 
 		/* Copying all of them needs no branch. */
 		memcpy(returns_room(decoder), slot->segment->returns, RETURNS_SLACK * sizeof(u64));
 		decoder->top += slot->calls;
+		if (counted)
+			slot->segment->hits++;
 		instructions += slot->instructions;
 		last_ip = slot->has_tip ? slot->last_ip : last_ip;
 		pos += slot->size;
@@ -139,6 +179,7 @@ static struct vertex *follow_hits(struct decoder *decoder, struct graph *graph, 
 /* The state before a walk that may become a segment. */
 struct start {
 	struct key key;
+	const struct vertex *at;
 	const u8 *pos;
 	const struct run *run;
 	u64 instructions;
@@ -157,6 +198,30 @@ static unsigned int shortest_tip(const u8 *pos, const u8 *end)
 	return shortest;
 }
 
+/* Walks the bytes since @start again, a block at a time.  Returns false if they are too many. */
+static bool list_blocks(const struct decoder *decoder, struct graph *graph,
+			const struct start *start, struct segment *segment)
+{
+	struct run single[MAX_BLOCKS];
+	struct runs runs = { .next = single, .end = single + MAX_BLOCKS, .detail = RUNS_SINGLE };
+	struct decoder again = {
+		.pos = start->pos,
+		.end = decoder->pos,
+		.tnt = NO_TNT,
+		.ip = start->at->address,
+		.last_ip = start->at->address,
+		.ip_bits = start->at->bits,
+		.bits = start->at->bits,
+	};
+
+	walk_branches(&again, graph, &runs, false);
+	segment->blocks = runs.next - single;
+	for (u32 i = 0; i < segment->blocks; i++)
+		blocks_of(segment)[i] =
+			(struct counted_block){ single[i].last->block, single[i].taken };
+	return runs.next < runs.end;
+}
+
 /* Makes a segment of the walk since @start, if that can be one and has come often enough. */
 static void add_segment(struct decoder *decoder, struct graph *graph, struct runs *runs,
 			const struct start *start)
@@ -167,7 +232,6 @@ static void add_segment(struct decoder *decoder, struct graph *graph, struct run
 	struct segment *segment = (void *)segments->arena + segments->used;
 	u64 count = runs->next - start->run, calls = decoder->top - decoder->mark;
 	u64 instructions = runs->instructions - start->instructions;
-	size_t size = sizeof(*segment) + count * sizeof(struct run);
 	unsigned int tip;
 
 	/* If both are taken, a bit that is as good as random chooses. */
@@ -175,16 +239,18 @@ static void add_segment(struct decoder *decoder, struct graph *graph, struct run
 		slot = other;
 	if (!admission_miss(&segments->admission, start->key.hash, slot->from) || !count ||
 	    !is_between_segments(decoder) || decoder->mark == NO_MARK || calls > RETURNS_SLACK ||
-	    instructions > UINT16_MAX)
+	    count > MAX_BLOCKS || instructions > UINT16_MAX)
 		return;
 	tip = shortest_tip(start->pos, decoder->pos);
-	segments->full |= segments->used + size > ARENA_SIZE;
+	segments->full |= segments->used + MAX_SEGMENT_SIZE > ARENA_SIZE;
 	/* A TIP of three bytes depends on more than the upper half of the last address. */
 	if (tip == 3 || segments->full)
 		return;
 
-	segments->used += size;
-	segment->count = count;
+	*segment = (struct segment){ .count = count };
+	if (runs->detail == RUNS_COUNTED && !list_blocks(decoder, graph, start, segment))
+		return;
+	segments->used += size_of(segment);
 	memcpy(segment->returns, decoder->returns + decoder->mark, calls * sizeof(u64));
 	memcpy(segment->runs, start->run, count * sizeof(struct run));
 	*slot = (struct segment_slot){
@@ -226,7 +292,7 @@ static bool has_epoch(struct segments *segments, struct graph *graph)
 	return true;
 }
 
-/* As walk_branches(), but some of the runs are segments.  The runs must be RUNS_LONG. */
+/* As walk_branches(), but some of the runs are segments.  Not for RUNS_SINGLE. */
 enum event segments_walk(struct decoder *decoder, struct graph *graph, struct runs *runs)
 {
 	struct segments *segments = runs->segments;
@@ -235,12 +301,11 @@ enum event segments_walk(struct decoder *decoder, struct graph *graph, struct ru
 		return walk_branches(decoder, graph, runs, false);
 	for (;;) {
 		bool tries = is_between_segments(decoder) && admission_tries(&segments->admission);
-		struct vertex *at = NULL;
 		struct start start;
 		enum event event;
 
 		if (tries)
-			at = follow_hits(decoder, graph, runs);
+			start.at = follow_hits(decoder, graph, runs);
 		if (runs->next == runs->end)
 			return EVENT_NONE;
 		if (decoder->end - decoder->pos < SEGMENT_BYTES)
@@ -254,7 +319,7 @@ enum event segments_walk(struct decoder *decoder, struct graph *graph, struct ru
 		if (event || decoder->pos == start.pos || runs->next == runs->end)
 			return event;
 		if (tries) {
-			make_key(&start.key, start.pos, at, graph->epoch);
+			make_key(&start.key, start.pos, start.at, graph->epoch);
 			add_segment(decoder, graph, runs, &start);
 		}
 	}

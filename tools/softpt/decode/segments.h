@@ -13,10 +13,12 @@
 #define SEGMENT_WORDS	4
 #define SEGMENT_BYTES	(SEGMENT_WORDS * 8)
 
-/* The runs that whole TNT and TIP packets led to.  It does not change until segments_clear(). */
+/* The runs that whole TNT and TIP packets led to.  It lasts until segments_clear(). */
 struct segment {
 	u64 returns[RETURNS_SLACK];	/* of the calls that no compressed return has matched */
+	u64 hits;			/* with RUNS_COUNTED */
 	u32 count;
+	u32 blocks;			/* if so, this many struct counted_block follow the runs */
 	struct run runs[];
 };
 
@@ -31,6 +33,7 @@ struct segments {
 };
 
 struct segments *segments_new(void);
+void segments_count(struct segments *segments);
 void segments_clear(struct segments *segments);
 enum event segments_walk(struct decoder *decoder, struct graph *graph, struct runs *runs);
 

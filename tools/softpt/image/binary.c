@@ -113,7 +113,8 @@ static char *objection(const struct binary *binary, const char *path)
 	if (binary->build_id.size)
 		changed = compare_ids(&binary->build_id, &id);
 	else
-		changed = !vdso && is_newer(&status, binary->image->recorded);
+		changed = !vdso && !binary->held_path &&
+			  is_newer(&status, binary->image->recorded);
 	if (!changed)
 		return NULL;
 	if (vdso)
@@ -256,6 +257,12 @@ struct elf_file *binary_open(const struct binary *binary)
 {
 	struct elf_file *file = binary->path ? elf_file_open(binary->path) : NULL;
 
+	/* It has been overwritten in place since binary_locate(). */
+	if (file && binary->held_path && file->build_id.size &&
+	    !build_id_equal(&file->build_id, &binary->build_id)) {
+		elf_file_close(file);
+		return NULL;
+	}
 	if (file) {
 		file->name = binary->name;
 		file->debug_path = binary->debug_path;

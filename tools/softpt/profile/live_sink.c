@@ -1,10 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <malloc.h>
 #include <search.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/sendfile.h>
 #include <unistd.h>
 
 #include "live_sink.h"
@@ -13,6 +15,9 @@
 
 /* The recorder waits while this much is queued.  The decoder may be working on as much again. */
 #define MAX_QUEUED	(4 * MIB)
+/* Of each binary that is copied, and of all. */
+#define MAX_COPY	(16 * MIB)
+#define MAX_COPIES	(128 * MIB)
 /* No code has position 0, and the file must not pass for an ELF file. */
 #define CODE_START	64
 
@@ -220,6 +225,27 @@ static int compare_texts(const void *a, const void *b)
 	return strcmp(a, b);
 }
 
+/*
+ * A test suite may overwrite a program in place as soon as that has exited, which is before the
+ * decoder has read it.  So the decoder gets a copy, unless the file is large or the system's.
+ */
+static int keep_file(struct live_sink *self, const char *path, int fd)
+{
+	struct stat status;
+	int copy;
+
+	if (starts(path, "/usr/") || !fnmatch(JITDUMP_PATTERN, path, 0) || fstat(fd, &status) ||
+	    (u64)status.st_size > min_u64(MAX_COPY, MAX_COPIES - self->copied_bytes))
+		return keep_open(fd);
+	copy = memfd_create("softpt", MFD_CLOEXEC);
+	if (sendfile(copy, fd, &(off_t){ 0 }, status.st_size) != status.st_size) {
+		close(copy);
+		return keep_open(fd);
+	}
+	self->copied_bytes += status.st_size;
+	return copy;
+}
+
 /* Every process maps the C library, and a round can have thousands of processes. */
 static void on_mapped_file(struct sink *sink, const struct mmap2_record *mapping, int fd)
 {
@@ -237,7 +263,7 @@ static void on_mapped_file(struct sink *sink, const struct mmap2_record *mapping
 	add(&self->round, (struct delivery){
 		.kind = MAPPED_FILE,
 		.bytes = copy_of(mapping, mapping->header.size),
-		.number = keep_open(fd),
+		.number = keep_file(self, mapping->path, fd),
 	});
 }
 

@@ -26,6 +26,7 @@ struct live_sink {
 	/* The recorder's thread's. */
 	struct deliveries round;
 	void *sent_files;		/* a search tree of names and build IDs */
+	u64 copied_bytes;		/* of those files */
 	int code_fd;			/* has the generated code; -1 until there is any */
 	u64 code_size;
 	struct build_id code_id;

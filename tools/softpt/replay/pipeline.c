@@ -193,7 +193,7 @@ void pipeline_add(struct flow_step *step)
 		.watched = is_watched(&recording->observers),
 		.single = runs->detail == RUNS_SINGLE,
 	};
-	if (!step->runs.watched && runs->detail == RUNS_LONG)
+	if (!step->runs.watched)
 		pipeline->instructions += runs->instructions;
 	if (!can_wait(step) || caches_need_care(pipeline)) {
 		pipeline_drain(pipeline);
@@ -227,6 +227,8 @@ void pipeline_finish(struct pipeline *pipeline)
 		pthread_join(pipeline->thread, NULL);
 		pipeline->has_thread = false;
 	}
-	if (pipeline->effects)
+	if (pipeline->segments) {
+		segments_count(pipeline->segments);
 		effects_clear(pipeline->effects);
+	}
 }
