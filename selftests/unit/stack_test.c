@@ -12,7 +12,7 @@
 static struct profile profile;
 static struct image image = { .functions = &profile.functions };
 static struct space space = { .image = &image };
-static struct parked parked, taken;
+static struct stacks waiting, taken;
 static u64 last_id;
 static struct stack stack;
 
@@ -31,11 +31,11 @@ static void begin(const char *name)
 	if (!profile.tree.root)
 		profile_init(&profile);
 	stack_release(&stack);
-	parked_release(&parked);
-	parked_release(&taken);
-	parked = (struct parked){};
-	taken = (struct parked){};
-	stack = (struct stack){ .tree = &profile.tree, .last_id = &last_id, .parked = &parked,
+	stacks_release(&waiting);
+	stacks_release(&taken);
+	waiting = (struct stacks){};
+	taken = (struct stacks){};
+	stack = (struct stack){ .tree = &profile.tree, .last_id = &last_id, .waiting = &waiting,
 				.taken = &taken, .space = &space };
 	stack_set_command(&stack, at("command", 0).function);
 	stack_transfer(&stack, TRANSFER_RESUME, 0, at(name, 0));

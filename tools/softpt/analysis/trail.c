@@ -93,10 +93,10 @@ static void note_stray(struct thread *thread, struct walker *walker)
 	const struct frames *last;
 
 	walker->bottom_id = stack_top(stack)->id;
-	if (!stack->parked->len || stack_top(stack)->tail ||
+	if (!stack->waiting->len || stack_top(stack)->tail ||
 	    walker->branch->function->role != ROLE_PLAIN)
 		return;
-	last = &stack->parked->at[stack->parked->len - 1];
+	last = &stack->waiting->at[stack->waiting->len - 1];
 	if (last->at[last->len - 1].function != walker->branch->function)
 		return;
 	list_frames(&walker->abandoned, thread, last, walker->branch_ip);

@@ -5,7 +5,7 @@
 #include "stack.h"
 #include "util/alloc.h"
 
-#define MAX_PARKED	256
+#define MAX_WAITING	256
 
 static void copy_frames(struct frames *to, const struct frames *from)
 {
@@ -14,36 +14,36 @@ static void copy_frames(struct frames *to, const struct frames *from)
 		*vector_push(to) = *frame;
 }
 
-static struct frames unpark(struct parked *parked, struct frames *entry)
+static struct frames take_out(struct stacks *list, struct frames *entry)
 {
 	struct frames frames = *entry;
 
-	parked->len--;
-	memmove(entry, entry + 1, (parked->at + parked->len - entry) * sizeof(*entry));
+	list->len--;
+	memmove(entry, entry + 1, (list->at + list->len - entry) * sizeof(*entry));
 	return frames;
 }
 
 /* Takes @frames over. */
-static void add_parked(struct parked *parked, struct frames *frames)
+static void add_stack(struct stacks *list, struct frames *frames)
 {
-	if (parked->len == MAX_PARKED)
-		free(unpark(parked, parked->at).at);
-	*vector_push(parked) = *frames;
+	if (list->len == MAX_WAITING)
+		free(take_out(list, list->at).at);
+	*vector_push(list) = *frames;
 	*frames = (struct frames){};
 }
 
-static void add_copy(struct parked *list, const struct frames *frames)
+static void add_copy(struct stacks *list, const struct frames *frames)
 {
 	struct frames copy = {};
 
 	copy_frames(&copy, frames);
-	add_parked(list, &copy);
+	add_stack(list, &copy);
 }
 
 /* The thread may sleep in the scheduler while another runs the code that it has left. */
 static void lend(struct stack *stack)
 {
-	add_copy(stack->parked, &stack->frames);
+	add_copy(stack->waiting, &stack->frames);
 	stack->lent = true;
 	stack->guess.len = 0;
 }
@@ -134,11 +134,11 @@ void stack_follow_root(struct stack *stack)
 	}
 }
 
-static void park(struct stack *stack)
+static void suspend(struct stack *stack)
 {
 	/* Without a call in it, nothing can return to it. */
 	if (stack->frames.len > 1 && !stack->lent)
-		add_parked(stack->parked, &stack->frames);
+		add_stack(stack->waiting, &stack->frames);
 	stack->frames.len = 0;
 	stack->guess.len = 0;
 	stack->lent = false;
@@ -148,19 +148,19 @@ static void park(struct stack *stack)
  * Of several stacks that fit, a scheduler most likely picked the one that waited longest.  If a
  * later return shows otherwise, that one goes back to waiting as it was.
  */
-static bool resume_parked(struct stack *stack, struct place to, bool guessing)
+static bool resume_waiting(struct stack *stack, struct place to, bool guessing)
 {
-	vector_each(entry, stack->parked) {
+	vector_each(entry, stack->waiting) {
 		struct frames frames = *entry, whole;
 
 		if (!pop_call(&frames, to) && !pop_to_function(&frames, to, true))
 			continue;
-		whole = unpark(stack->parked, entry);
+		whole = take_out(stack->waiting, entry);
 		if (stack->guess.len) {
 			copy_frames(&stack->frames, &stack->guess);
 			guessing = true;
 		}
-		park(stack);
+		suspend(stack);
 		if (guessing) {
 			copy_frames(&stack->guess, &whole);
 			add_copy(stack->taken, &whole);
@@ -176,7 +176,7 @@ static bool resume_parked(struct stack *stack, struct place to, bool guessing)
 /* The guess was wrong, and the right stack no longer waits: it has been mistaken for another. */
 static bool resume_taken(struct stack *stack, struct place to)
 {
-	const struct parked *taken = stack->taken;
+	const struct stacks *taken = stack->taken;
 
 	for (size_t i = taken->len; stack->guess.len && i--;) {
 		struct frames frames = taken->at[i];
@@ -192,7 +192,7 @@ static bool resume_taken(struct stack *stack, struct place to)
 
 static void start_stack(struct stack *stack, struct place to)
 {
-	park(stack);
+	suspend(stack);
 	push(stack, (struct frame){}, to);
 }
 
@@ -201,8 +201,8 @@ static void switch_stack(struct stack *stack, struct place to)
 	if (stack->frames.len > 1 && stack_top(stack)[-1].function->role == ROLE_RESTACK &&
 	    pop_call(&stack->frames, to))
 		return;
-	park(stack);
-	if (!resume_parked(stack, to, true))
+	suspend(stack);
+	if (!resume_waiting(stack, to, true))
 		start_stack(stack, to);
 }
 
@@ -212,7 +212,7 @@ static bool find_frame(struct stack *stack, struct place to)
 	struct frames *frames = &stack->frames;
 
 	return pop_thrower(stack, to) || pop_to_function(frames, to, true) ||
-	       pop_call(frames, to) || resume_parked(stack, to, false) ||
+	       pop_call(frames, to) || resume_waiting(stack, to, false) ||
 	       resume_taken(stack, to) || pop_to_function(frames, to, false);
 }
 
@@ -257,7 +257,7 @@ static void follow_return(struct stack *stack, u64 from, struct place to)
 
 	/* Go has a signal handler make its goroutine call the scheduler. */
 	if (top->interjected && stack->guess.len && !to.entry && to.address != top->resume_at &&
-	    (resume_parked(stack, to, true) || resume_taken(stack, to)))
+	    (resume_waiting(stack, to, true) || resume_taken(stack, to)))
 		return;
 	if (top->function->role == ROLE_SWITCH && !top->internal) {
 		switch_stack(stack, to);
@@ -303,7 +303,7 @@ void stack_transfer(struct stack *stack, enum transfer how, u64 from, struct pla
 	struct frame *top = stack_top(stack);
 
 	if (!top) {
-		park(stack);
+		suspend(stack);
 		push(stack, (struct frame){}, to);
 		return;
 	}
@@ -353,9 +353,9 @@ void stack_release(struct stack *stack)
 	free(stack->guess.at);
 }
 
-void parked_release(struct parked *parked)
+void stacks_release(struct stacks *list)
 {
-	vector_each(frames, parked)
+	vector_each(frames, list)
 		free(frames->at);
-	free(parked->at);
+	free(list->at);
 }

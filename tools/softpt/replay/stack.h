@@ -48,7 +48,7 @@ struct frames {
 };
 
 /* Stacks that a process has switched away from, oldest first. */
-struct parked {
+struct stacks {
 	struct frames *at;
 	size_t len, room;
 };
@@ -64,11 +64,11 @@ struct stack {
 	struct tree *tree;
 	struct node *root;	/* the node of the thread's command */
 	u64 *last_id;		/* of any frame in the process */
-	struct parked *parked;
-	struct parked *taken;	/* copies of those that the process was guessed to switch to */
+	struct stacks *waiting;
+	struct stacks *taken;	/* copies of those that the process was guessed to switch to */
 	struct space *space;
-	struct frames guess;	/* as it was parked, since a switch may have been to another like it */
-	bool lent;		/* a copy is parked already */
+	struct frames guess;	/* as it waited, since a switch may have been to another like it */
+	bool lent;		/* a copy waits already */
 	struct block *branch;	/* the source of the transfer in hand */
 	u64 branch_ip;
 	u64 fresh_id;		/* of the frame that it made, if any */
@@ -102,7 +102,7 @@ bool stack_returns_to(const struct stack *stack, struct place to);
 void stack_leave_filter(struct stack *stack, enum transfer how);
 void stack_follow_root(struct stack *stack);
 void stack_release(struct stack *stack);
-void parked_release(struct parked *parked);
+void stacks_release(struct stacks *list);
 
 /* kernel_stack.c */
 void kernel_stack_begin(struct stack *stack, u64 from);

@@ -42,7 +42,7 @@ static struct thread *thread_new(struct recording *recording, int pid, int tid,
 		.command = sibling ? sibling->command :
 			   function_named(&profile->functions, "[unknown]", SIZE_MAX),
 		.stack = {
-			.parked = &process->parked,
+			.waiting = &process->waiting,
 			.taken = &process->taken,
 			.space = &process->space,
 			.tree = &profile->tree,
@@ -139,8 +139,8 @@ void thread_exit(struct thread *thread, enum ending why)
 	tdelete(thread, &recording->threads, compare_threads);
 	if (!--process->threads) {
 		space_release(&process->space);
-		parked_release(&process->parked);
-		parked_release(&process->taken);
+		stacks_release(&process->waiting);
+		stacks_release(&process->taken);
 		free(process);
 	}
 	stack_release(&thread->stack);

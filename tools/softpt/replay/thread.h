@@ -32,7 +32,7 @@ struct call {
 struct process {
 	int threads;
 	struct space space;
-	struct parked parked, taken;
+	struct stacks waiting, taken;
 	u64 last_frame_id;
 };
 
