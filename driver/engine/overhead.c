@@ -6,6 +6,7 @@
  */
 #include <linux/percpu.h>
 #include <asm/msr.h>
+#include <asm/tsc.h>
 
 #include "overhead.h"
 
