@@ -479,6 +479,33 @@ static void add_record(struct spt_path *path, unsigned int index)
 	};
 }
 
+/* If there is a Jcc forwards at @bytes that the path has room for, add it. Returns its length. */
+static __always_inline unsigned int skim_branch(struct walk *walk, struct spt_path_insn *orig,
+						const u8 *bytes, u64 ip)
+{
+	unsigned int len = 2;
+	u8 opcode = bytes[0];
+	s32 distance = (s8)bytes[1];
+
+	if (opcode == 0x0f && (bytes[1] & 0xf0) == 0x80) {
+		len = 6;
+		opcode = bytes[1];
+		__builtin_memcpy(&distance, bytes + 2, sizeof(distance));
+	} else if ((opcode & 0xf0) != 0x70) {
+		return 0;
+	}
+	if (distance <= 0 || walk->path->nr_sides == walk->max_sides)
+		return 0;
+	walk->path->nr_sides++;
+	walk->join = min(walk->join, ip + len + distance);
+	orig->insn.class = SPT_JCC;
+	orig->insn.opcode = opcode;
+	orig->insn.imm = distance;
+	orig->verbatim = false;
+	orig->taken = false;
+	return len;
+}
+
 /*
  * Most instructions of a cold path need no decoding. Add as many such as the text has. Returns
  * false if the path ends with them.
@@ -496,16 +523,24 @@ static noinline bool skim_insns(struct walk *walk)
 
 	while (bytes <= last) {
 		unsigned int len = spt_insn_skim(bytes, SPT_LOG_REG);
+		enum spt_transfer transfer = SPT_FLOW_NONE;
 
-		if (!len)
-			break;
+		if (len) {
+			orig->insn.class = SPT_PLAIN;
+			orig->verbatim = true;
+		} else {
+			len = skim_branch(walk, orig, bytes, ip);
+			if (!len)
+				break;
+			transfer = SPT_FLOW_NOT_TAKEN;
+		}
 		orig->ip = ip;
 		orig->insn.len = len;
-		orig->insn.class = SPT_PLAIN;
-		orig->verbatim = true;
 		orig->in_leaf = false;
 		__builtin_memcpy(orig->bytes, bytes, SPT_INSN_BUFFER);
-		*record = (struct spt_block_insn){ .len = len, .offset = ip - path->ip };
+		*record = (struct spt_block_insn){
+			.transfer = transfer, .len = len, .offset = ip - path->ip,
+		};
 		orig++;
 		bytes += len;
 		ip += len;

@@ -25,7 +25,8 @@ struct spt_text {
 /**
  * struct spt_path_insn - an instruction, as it was when we read it
  * @ip: its address
- * @insn: decoded; in a cold path, of a @verbatim one perhaps only the length and the class
+ * @insn: decoded. If skim_insns() added it, just the length, the class, and of a Jcc the opcode
+ *	and the displacement
  * @bytes: its code
  * @verbatim: it is no branch, and needs no change to run in the cache
  * @taken: the path follows it to its target

@@ -11,7 +11,10 @@
 #include "format.h"
 #include "profile.h"
 
-/* The first entries of a log stand for all of it: one for so many, up to a limit. */
+/*
+ * The first entries of a log stand for all of it: one for so many, up to a limit.
+ * A short one is taken whole, as between system calls it is the same code each time.
+ */
 #define ENTRIES_PER_SAMPLE	128
 #define MAX_SAMPLES		32
 /* The rest of a cold entry beside packet strings is padding, which stands for no work. */
@@ -23,7 +26,7 @@
 #define MIN_REPORT		2048
 
 /* Cold code loses about an instruction for each unit of work. A promotion costs these: */
-#define PROMOTION_WORK		(4 << 20)
+#define PROMOTION_WORK		(3 << 20)
 #define WORK_PER_BLOCK		512	/* to look at each block, several times over */
 #define WORK_PER_INSN		256	/* to translate an instruction */
 /* It also waits until cold code has had this part of the whole run. */
@@ -90,7 +93,8 @@ static u64 sample_log(struct spt_cache *cache, const struct spt_log *log, u64 *w
 		cold += name & SPT_NAME_HOT ? 0 : size;
 		pos += size;
 	} while (size && pos < log->end && ++samples < MAX_SAMPLES &&
-		 (u64)(pos - log->start) * ENTRIES_PER_SAMPLE < *work);
+		 ((u64)(pos - log->start) * ENTRIES_PER_SAMPLE < *work ||
+		  log->end - log->start < MIN_REPORT));
 	sampled = pos - log->start;
 	if (!sampled)
 		return 0;

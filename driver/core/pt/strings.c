@@ -11,8 +11,8 @@
 #define FAR_TIP		(3 << 5 | SPT_PKT_TIP)
 #define FULL_TIP	(6 << 5 | SPT_PKT_TIP)
 #define MODE_64		0x0199
-/* The most log that spt_enc_short_syscall() takes, so that trying it first costs little. */
-#define SYSCALL_LOG	1024
+/* The most log that spt_enc_short_syscall() takes, so that a PSB is not put off for long. */
+#define SYSCALL_LOG	512
 /* At most, for the packets of a system call and of its exit. */
 #define SYSCALL_BYTES	128
 /* A TIP's first byte has this bit, and a short TNT has not. */
@@ -276,7 +276,8 @@ static bool can_take_at_once(const struct spt_encoder *enc, const struct spt_log
 	return log->find_stretch && !log->resumed.nr && enc->on && !enc->translating &&
 	       !s->nr_tnt && !spt_region((s->last_ip ^ enc->ip) & ~ONLY_REGION) &&
 	       (size_t)(log->end - log->start) - 1 < SYSCALL_LOG &&
-	       s->pos + 2 * (log->end - log->start) + SYSCALL_BYTES < min(enc->psb_at, enc->end);
+	       s->pos < enc->psb_at &&
+	       s->pos + 2 * (log->end - log->start) + SYSCALL_BYTES < enc->end;
 }
 
 /**
