@@ -54,7 +54,7 @@ unsigned int spt_worst_entry_ns(const struct spt_format *format,
 		return format->has_tips ? WORD_NS : WORD_NS * (2 + config->branch_stacks);
 	ns = SUMMARY_NS * (format->sees_all + config->branch_stacks);
 	if (!format->packets)
-		return ns + config->call_stacks * 2 * SUMMARY_NS;
+		return ns + config->call_stacks * 3 * SUMMARY_NS;
 	/* A summary has room for the calls of the encoder or of a call stack, not both. */
 	ns += config->call_stacks * SPT_MAX_SAMPLED_INSNS * SUMMARY_NS;
 	if (spt_ranges_filter(&config->ranges))
