@@ -65,7 +65,7 @@ static bool promotion_is_due(const struct spt_cache *cache, u64 work, u64 cold_w
 	if (!profile->biases.nr)
 		return cold_work > cost;
 	/* The tables are there now, and the program has shown that it runs for long. */
-	return cold_work > cost / 3 + work / COLD_SHARE || spt_rebuild_is_due(cache);
+	return cold_work > cost / 2 + work / COLD_SHARE || spt_rebuild_is_due(cache);
 }
 
 static void add_hits(const struct spt_tier *tier, u32 index, u32 hits)

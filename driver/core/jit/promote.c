@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * The writer's part of the profile. It turns the hits of exits into a bias for each branch, and
- * promotes the cold blocks whose first branch is hot: the branches to them trap once more, and
- * get hot code. The cold code stays, for the rest of the program and for the next process.
+ * promotes the cold blocks that run and whose first branch is hot: the branches to them trap once
+ * more, and get hot code. The cold code stays, for the rest of the program and the next process.
  */
 #include "link.h"
 #include "lookup.h"
@@ -139,6 +139,7 @@ static void learn_from_exit(struct spt_cache *cache, const struct spt_tier *tier
 	}
 }
 
+/* The hits stay, for take_hits(). */
 static void learn_from_hits(struct spt_cache *cache)
 {
 	const struct spt_tier *tier, *end = cache->tiers + SPT_NR_TIERS;
@@ -154,7 +155,6 @@ static void learn_from_hits(struct spt_cache *cache)
 
 			if (!hits)
 				continue;
-			exit->hits = 0;
 			learn_from_exit(cache, tier, exit,
 					max_t(u64, (u64)hits * MAX_WEIGHT / most,
 					      min_t(u32, hits, MIN_SCALED)));
@@ -183,20 +183,42 @@ static bool first_branch_is_hot(const struct spt_cache *cache, const struct spt_
 	return false;
 }
 
-/* Only when the hot tier is empty can a block go back to being the current one. */
-static void classify_blocks(struct spt_cache *cache, bool may_demote)
+static void promote_if_hot(struct spt_cache *cache, struct spt_block *block)
+{
+	if (block->state != SPT_LIVE || !first_branch_is_hot(cache, block))
+		return;
+	block->state = SPT_PROMOTED;
+	spt_unlink_incoming(cache, block);
+	if (block->is_target)
+		spt_targets_remove(cache, block);
+}
+
+/* Only a cold block that was seen to run is worth a look. Clears all hits. */
+static void take_hits(struct spt_cache *cache, struct spt_tier *tier)
+{
+	u32 i;
+
+	for (i = 1; i < tier->exits.nr; i = spt_next_item(i)) {
+		struct spt_exit *exit = spt_exit(tier, i);
+
+		if (!exit->hits)
+			continue;
+		exit->hits = 0;
+		if (tier == &cache->tiers[SPT_COLD])
+			promote_if_hot(cache, spt_block(tier, exit->block));
+	}
+}
+
+/* The hot tier is empty, so a block that is no longer hot can be the current one again. */
+static void classify_blocks(struct spt_cache *cache)
 {
 	struct spt_block *block;
 
 	spt_for_each_block(&cache->tiers[SPT_COLD], block) {
-		if (block->state != SPT_LIVE && !(block->state == SPT_PROMOTED && may_demote))
-			continue;
-		if (!first_branch_is_hot(cache, block)) {
+		if (block->state == SPT_PROMOTED && !first_branch_is_hot(cache, block))
 			block->state = SPT_LIVE;
-		} else if (block->state == SPT_LIVE) {
-			block->state = SPT_PROMOTED;
-			spt_unlink_incoming(cache, block);
-		}
+		else if (cache->format.is_tally)	/* its cold code has no hits */
+			promote_if_hot(cache, block);
 	}
 }
 
@@ -218,17 +240,21 @@ void spt_promote(struct spt_cache *cache)
 	if (rebuild && !first && tally == profile->counting)
 		fade_biases(cache);
 	learn_from_hits(cache);
-	if (rebuild) {
-		/* A tally's first code counts nothing: most of it is a program's start. */
-		profile->counting = tally && !profile->counting;
-		profile->rebuilt_at = profile->work;
-		profile->round++;
-		spt_drop_hot_tier(cache);
-	}
+	take_hits(cache, &cache->tiers[SPT_COLD]);
+	take_hits(cache, &cache->tiers[SPT_HOT]);
+	if (!rebuild)
+		return;
+
+	profile->rebuilt_at = profile->work;
+	if (first && !tally)
+		return;
+	/* A tally's first code counts nothing: most of it is a program's start. */
+	profile->counting = tally && !profile->counting;
+	profile->round++;
+	spt_drop_hot_tier(cache);
 	if (!profile->counting) {
-		classify_blocks(cache, rebuild);
-		if (rebuild && !first)
-			spt_relink_cold_tier(cache);
+		classify_blocks(cache);
+		spt_relink_cold_tier(cache);
 	}
 	spt_targets_rebuild(cache);
 }

@@ -81,17 +81,21 @@ static __always_inline bool put_hot(u8 **out, const u8 **pos, const u8 *words, s
 	return true;
 }
 
-/* The hot loop of tracing. Takes the entries that start before @end, up to one with no string. */
-static __always_inline void copy_entries(struct copy *copy, const u8 *end,
+/*
+ * The hot loop of tracing. Takes entries up to one with no string, or until the trace has reached
+ * @limit, which it may pass by five strings.
+ */
+static __always_inline void copy_entries(struct copy *copy, const u8 *limit,
 					 const struct spt_log *log)
 {
 	const u8 *hot = (const u8 *)log->tables[SPT_HOT].words;
 	const u8 *cold = (const u8 *)log->tables[SPT_COLD].words;
 	size_t hot_mask = log->tables[SPT_HOT].mask, cold_mask = log->tables[SPT_COLD].mask;
-	const u8 *pos = copy->pos, *last = copy->last, *fours = end - 3 * SPT_LOG_ENTRY_MIN;
+	const u8 *pos = copy->pos, *last = copy->last, *end = log->end;
+	const u8 *fours = end - 3 * SPT_LOG_ENTRY_MIN;
 	u8 *out = copy->out;
 
-	while (pos < end) {
+	while (pos < end && out < limit) {
 		u32 name = spt_log_name(pos);
 
 		if (!(name & (SPT_NAME_HOT | SPT_NAME_TARGET))) {
@@ -101,14 +105,15 @@ static __always_inline void copy_entries(struct copy *copy, const u8 *end,
 			if (!put_string(&out, hot, hot_mask, name))
 				break;
 			pos += SPT_LOG_ENTRY_MIN;
-			while (pos < fours && put_hot(&out, &pos, hot, hot_mask) &&
+			while (pos < fours && out < limit &&
+			       put_hot(&out, &pos, hot, hot_mask) &&
 			       put_hot(&out, &pos, hot, hot_mask) &&
 			       put_hot(&out, &pos, hot, hot_mask) &&
 			       put_hot(&out, &pos, hot, hot_mask))
 				;
 			last = pos - SPT_LOG_ENTRY_MIN;
 			continue;
-		} else if (pos + SPT_LOG_ENTRY_COLD <= log->end) {
+		} else if (pos + SPT_LOG_ENTRY_COLD <= end) {
 			out = put_tip(out, spt_log_load(pos + SPT_LOG_ENTRY_COLD - sizeof(u64)));
 		} else {
 			break;
@@ -120,9 +125,9 @@ static __always_inline void copy_entries(struct copy *copy, const u8 *end,
 }
 
 /* On its own, the loop has all the registers. */
-static noinline void copy_many(struct copy *copy, const u8 *end, const struct spt_log *log)
+static noinline void copy_many(struct copy *copy, const u8 *limit, const struct spt_log *log)
 {
-	copy_entries(copy, end, log);
+	copy_entries(copy, limit, log);
 }
 
 /* The address in an SPT_NAME_TARGET entry. */
@@ -181,7 +186,6 @@ static const u8 *copy_strings(struct spt_encoder *enc, const struct spt_log *log
 {
 	struct copy copy = { .pos = pos + entry_size(name), .last = pos };
 	struct spt_stream *s = &enc->stream;
-	const u8 *limit;
 
 	/* After a direct branch to another region, a PSB+ gives the decoder a new last IP. */
 	if (spt_region((s->last_ip ^ enc->ip) & ~ONLY_REGION))
@@ -191,14 +195,8 @@ static const u8 *copy_strings(struct spt_encoder *enc, const struct spt_log *log
 	spt_flush_tnt(s);
 	put_first_string(s, word);
 
-	limit = min(enc->psb_at, enc->end);
-	for (copy.out = s->pos; copy.pos >= pos && copy.pos < log->end && copy.out < limit;) {
-		/* So little of the log that the loop need not watch its output. */
-		size_t size = ((limit - copy.out) / 8 + 24) * SPT_LOG_ENTRY_MIN;
-
-		pos = copy.pos + min_t(size_t, size, log->end - copy.pos);
-		copy_many(&copy, pos, log);
-	}
+	copy.out = s->pos;
+	copy_many(&copy, min(enc->psb_at, enc->end), log);
 	s->pos = copy.out;
 
 	spt_forget_returns(s, enc->returns);
@@ -306,7 +304,7 @@ bool spt_enc_short_syscall(struct spt_encoder *enc, const struct spt_log *log, u
 	if (!(word & SPT_STRING_SLOW)) {
 		put_first_string(&s, word);
 		copy = (struct copy){ copy.pos + entry_size(name), s.pos, copy.pos };
-		copy_entries(&copy, log->end, log);
+		copy_entries(&copy, enc->end, log);
 		s.pos = copy.out;
 		if (copy.pos < log->end) {
 			name = spt_log_name(copy.pos);
