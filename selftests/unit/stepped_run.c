@@ -20,7 +20,6 @@ static struct witness probe;
 /* Where the program is, by its registers. */
 static const struct reference_state *state;
 unsigned long nr_probes, nr_samples;
-static unsigned long nr_in_place;
 /* The count that is sampled, or SPT_NR_COUNTS. */
 static enum spt_count sampled;
 static bool invalidates, unstable;
@@ -83,15 +82,16 @@ static void probe_interrupt(const struct reference_state *entered)
 	nr_probes++;
 }
 
-/* Apart from far returns, IRET and POPF, which are rare enough. */
 static bool belongs_in_place(const struct spt_insn *insn)
 {
 	bool registers = !(insn->flags & SPT_INSN_MEM);
 
+	if (insn->class == SPT_FAR_RET || insn->class == SPT_IRET || insn->class == SPT_POPF)
+		return true;
 	if (insn->class == SPT_SYSCALL)
 		return !host.cache.has_wrgsbase;
-	/* A string or an absolute address in GS */
-	if (insn->seg == SPT_GS && registers)
+	/* A string, an absolute address or a POP in GS */
+	if (insn->seg == SPT_GS && (registers || (!insn->map && insn->opcode == 0x8f)))
 		return true;
 	/* RDGSBASE and WRGSBASE; MOV to GS; POP GS */
 	if (insn->map == 1 && insn->opcode == 0xae)
@@ -100,7 +100,7 @@ static bool belongs_in_place(const struct spt_insn *insn)
 }
 
 /* The step engine's job. Returns false if the instruction faults. */
-static bool run_in_place(void)
+static bool run_in_place(bool is_sample)
 {
 	struct spt_regs before = tracee.regs;
 	u8 bytes[SPT_INSN_MAX];
@@ -116,7 +116,7 @@ static bool run_in_place(void)
 	} while (insn.flags & SPT_INSN_REP && tracee.regs.ip == before.ip);
 	spt_flow_retire(&whole.flow, spt_flow_classify(&insn, taken), before.ip, tracee.regs.ip,
 			SPT_MODE_64);
-	nr_in_place += !belongs_in_place(&insn);
+	expect(is_sample || belongs_in_place(&insn), "%s ran in place", hex(bytes, insn.len));
 	return true;
 }
 
@@ -204,8 +204,7 @@ static void stay_until_a_sample(unsigned int steps)
 	    insn.class == SPT_PUSHF)
 		return;
 	spt_flow_resume(&whole.flow, tracee.regs.ip, SPT_MODE_64, now());
-	if (run_in_place())
-		nr_in_place -= !belongs_in_place(&insn);
+	run_in_place(true);
 	nr_samples++;
 }
 
@@ -242,7 +241,7 @@ static bool run_for_a_while(void)
 	else if (result == SPT_ENTERED)
 		stay_in_cache(random_below(one_in(2) ? 30 : 1000));
 	else if (!expect(result == SPT_ENTER_IN_PLACE, "no code for %#llx", tracee.regs.ip) ||
-		 !run_in_place())
+		 !run_in_place(false))
 		return false;
 	return !unit_failed() && catch_up(&tracee.regs);
 }
@@ -253,7 +252,6 @@ void run_once(void)
 
 	witness_start(&whole, &setup, &reference, 0);
 	state = reference.states;
-	nr_in_place = 0;
 	tracee_call(&tracee, program.entry, program.gs_base);
 	while (run_for_a_while())
 		;
@@ -265,9 +263,6 @@ void run_once(void)
 	expect(state->retired == reference.nr_insns, "it ended after %u of %zu instructions",
 	       state->retired, reference.nr_insns);
 	expect(!memcmp(result, reference.result, program.result_size), "the result differs");
-	/* Only far returns, IRET and POPF are for the step engine. */
-	expect(nr_in_place <= 1 + reference.nr_insns / 20, "%lu of %zu instructions ran in place",
-	       nr_in_place, reference.nr_insns);
 	witness_check(&whole, &program, reference.nr_insns);
 }
 
