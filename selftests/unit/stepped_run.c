@@ -89,7 +89,10 @@ static bool belongs_in_place(const struct spt_insn *insn)
 	if (insn->class == SPT_FAR_RET || insn->class == SPT_IRET || insn->class == SPT_POPF)
 		return true;
 	if (insn->class == SPT_SYSCALL)
-		return !host.cache.has_wrgsbase;
+		return !host.cache.has_wrgsbase || unstable;
+	/* An operand in GS needs a register, and these two are the last choice. */
+	if (insn->seg == SPT_GS && insn->regs & BIT(SPT_RSI) && insn->regs & BIT(SPT_RDI))
+		return true;
 	/* A string, an absolute address or a POP in GS */
 	if (insn->seg == SPT_GS && (registers || (!insn->map && insn->opcode == 0x8f)))
 		return true;
