@@ -158,8 +158,10 @@ static int make_usable(struct spt_mm *smm, struct spt_mapping *mapping, struct a
 	err = err ?: spt_context_provide(mapping);
 	if (err == -ENOSPC)
 		return make_room(smm, NULL, attempt, err);
-	if (err == -ENOMEM && !mapping->nr_contexts)
+	if (err == -ENOMEM && !mapping->nr_contexts) {
+		spt_mapping_release(mapping);
 		return note_failure(&smm->failures, err);
+	}
 	if (!err && smm->failures.nr)
 		WRITE_ONCE(smm->failures.nr, 0);
 	return err;
@@ -300,5 +302,7 @@ int spt_mm_prepare(struct spt_mm *smm, struct spt_miss *miss)
 		if (err == -EAGAIN)
 			err = wait_between_tries(smm, &attempt);
 	}
+	if (tries && (err == -ENOMEM || spt_gate_is_closed(&smm->gate, SPT_GATE_DEAD)))
+		spt_mm_unmap_unused(smm);
 	return err;
 }

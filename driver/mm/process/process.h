@@ -139,6 +139,7 @@ void spt_mm_drop_copies(struct spt_span span);
 /* remap.c */
 bool spt_mm_area_fits(const struct spt_mm *smm, const struct spt_cache *cache);
 int spt_mm_remap(struct spt_mm *smm, struct spt_mapping *mapping);
+void spt_mm_unmap_unused(struct spt_mm *smm);
 
 /* shrinker.c */
 int spt_shrinker_init(void);

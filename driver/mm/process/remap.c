@@ -50,12 +50,9 @@ static void update_mapped(struct spt_mm *smm)
 	WRITE_ONCE(smm->mapped, mapped);
 }
 
-static int replace_areas(struct spt_mm *smm, struct spt_mapping *mapping, unsigned long withdrawn,
-			 size_t size)
+static int unmap_areas(struct spt_mm *smm, unsigned long withdrawn)
 {
-	size_t data_size = spt_contexts_in(size) * (size_t)SPT_CONTEXT_SIZE;
 	unsigned int i;
-	int err = 0;
 
 	for_each_set_bit(i, &withdrawn, SPT_MAX_CACHES) {
 		struct spt_area *area = &smm->mappings[i]->area;
@@ -64,14 +61,18 @@ static int replace_areas(struct spt_mm *smm, struct spt_mapping *mapping, unsign
 		if (area->end && (wait_var_event_killable(&smm->nr_log_faults,
 							  !atomic_read(&smm->nr_log_faults)) ||
 				  !spt_area_unmap(area)))
-			err = -EINTR;
+			return -EINTR;
 	}
-	if (!err) {
-		err = spt_area_map(&mapping->area, data_size, size - data_size);
-		if (err)
-			spt_area_unmap(&mapping->area);
-	}
-	update_mapped(smm);
+	return 0;
+}
+
+static int map_area(struct spt_area *area, size_t size)
+{
+	size_t data_size = spt_contexts_in(size) * (size_t)SPT_CONTEXT_SIZE;
+	int err = spt_area_map(area, data_size, size - data_size);
+
+	if (err)
+		spt_area_unmap(area);
 	return err;
 }
 
@@ -94,7 +95,9 @@ static int remap_locked(struct spt_mm *smm, struct spt_mapping *mapping)
 	if (!withdrawn)
 		return 0;
 
-	err = replace_areas(smm, mapping, withdrawn, size) ?: mutex_lock_killable(&smm->lock);
+	err = unmap_areas(smm, withdrawn) ?: map_area(&mapping->area, size);
+	update_mapped(smm);
+	err = err ?: mutex_lock_killable(&smm->lock);
 	if (err)
 		return err;
 	WRITE_ONCE(mapping->state, SPT_MAPPED);
@@ -119,4 +122,22 @@ int spt_mm_remap(struct spt_mm *smm, struct spt_mapping *mapping)
 	err = remap_locked(smm, mapping);
 	mutex_unlock(&smm->vma_lock);
 	return err;
+}
+
+/* Remove the VMAs that no cache is in, whose page tables reclaim cannot free. Sleeps likewise. */
+void spt_mm_unmap_unused(struct spt_mm *smm)
+{
+	const struct spt_mapping *mapping;
+	unsigned long withdrawn = 0;
+	unsigned int i;
+
+	if (mutex_lock_killable(&smm->vma_lock))
+		return;
+	/* Only the holder of vma_lock takes a mapping out of this state. */
+	spt_for_each_mapping(smm, i, mapping)
+		if (READ_ONCE(mapping->state) == SPT_WITHDRAWN)
+			withdrawn |= BIT(i);
+	unmap_areas(smm, withdrawn);
+	update_mapped(smm);
+	mutex_unlock(&smm->vma_lock);
 }

@@ -16,11 +16,13 @@
  * struct search - for an spt_mm to free
  * @optional: the allocation has __GFP_NORETRY, as all of ours do. It gets no caches that are
  *	in use, or processes would destroy each other's as they make them.
- * @own_is_busy: that of the current process was passed over, as a thread is translating into it
+ * @any_is_busy: one was passed over, as a thread is translating into it
+ * @own_is_busy: that was the current process's
  * @found: the result, locked and with a reference, or NULL
  */
 struct search {
 	bool optional;
+	bool any_is_busy;
 	bool own_is_busy;
 	struct spt_mm *found;
 };
@@ -49,6 +51,7 @@ static enum lru_status spt_shrinker_pick(struct list_head *item, SPT_LRU_WALK_PA
 	if (search->optional && is_in_use(smm))
 		return LRU_ROTATE;
 	if (!mutex_trylock(&smm->lock)) {
+		search->any_is_busy = true;
 		search->own_is_busy |= READ_ONCE(smm->mm) == current->mm;
 		return LRU_ROTATE;
 	}
@@ -85,11 +88,14 @@ static unsigned long spt_shrinker_scan(struct shrinker *unused, struct shrink_co
 		return free_caches(search.found);
 
 	/*
-	 * Give a translation time to end before the OOM killer is called, but let no process delay
-	 * another. It may need a lock that our caller holds, so we cannot wait for its end.
+	 * Give a translation time to end before the OOM killer is called. It may need a lock that our
+	 * caller holds, so we cannot wait for its end. Another process's gets only this CPU, in case
+	 * it has been preempted, so that no process can make another sleep.
 	 */
 	if (search.own_is_busy && !search.optional)
 		usleep_range(1000, 2000);
+	else if (search.any_is_busy && !search.optional)
+		yield();
 	return SHRINK_STOP;
 }
 
