@@ -53,14 +53,16 @@ checkpatch()
 check_checkpatch()
 {
 	local user='^(selftests/|tools/|driver/core/portable\.h)' status=0 all
-	local compat='^driver/compat(\.h$|/)'
+	local compat='^driver/compat(\.h$|/)' shrinker='^driver/mm/process/shrinker\.c$'
 	# These checks recommend macros and functions that only the kernel has.
 	local ignore=PREFER_DEFINED_ATTRIBUTE_MACRO,PREFER_FALLTHROUGH,VOLATILE,STRCPY,STRNCPY
 	# A program may well expect ENOSYS.
 	ignore+=,ENOSYS
 
 	all=$(sources '\.[ch]$')
-	sed -E "\,$user|$compat,d" <<<"$all" | checkpatch || status=1
+	sed -E "\,$user|$compat|$shrinker,d" <<<"$all" | checkpatch || status=1
+	# Reclaim may not wait for another process, and has no other way to let it run.
+	sed -E "\,$shrinker,!d" <<<"$all" | checkpatch --ignore YIELD || status=1
 	# These files know the kernel's version and its entry code.
 	sed -E "\,$compat,!d" <<<"$all" |
 		checkpatch --ignore LINUX_VERSION_CODE,CONSTANT_COMPARISON,ENOSYS || status=1

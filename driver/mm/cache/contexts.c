@@ -40,7 +40,7 @@ struct spt_context *spt_context_get(struct spt_mapping *mapping)
 		/* A process with one thread is no reason to forget what a busy one likes. */
 		if (nr > 1)
 			__this_cpu_write(last_index, index);
-		if (READ_ONCE(mapping->last_used) != jiffies)
+		if (time_is_before_jiffies(READ_ONCE(mapping->last_used)))
 			WRITE_ONCE(mapping->last_used, jiffies);
 		return &pooled->context;
 	}
