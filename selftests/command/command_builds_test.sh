@@ -103,7 +103,7 @@ coverage_counts_calls()
 	expect_all_calls
 }
 
-folded_twins_have_both_names_and_no_coverage()
+folded_functions_have_both_names_and_no_coverage()
 {
 	local name
 
@@ -204,7 +204,7 @@ check a_miss_gets_advice
 check coverage_counts_calls plain
 check coverage_counts_calls lto
 check coverage_counts_calls zstd
-check folded_twins_have_both_names_and_no_coverage
+check folded_functions_have_both_names_and_no_coverage
 check dropped_code_has_no_lines
 check sources_are_found_after_a_prefix_map
 check a_bundle_has_the_other_files split4

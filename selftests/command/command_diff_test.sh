@@ -86,7 +86,7 @@ the_first_difference_is_the_programs_own()
 {
 	local line run
 
-	line=$(grep -n 'the runs part here' "$PROGS/profiled.c.txt" | cut -d : -f 1)
+	line=$(grep -n 'the runs differ here' "$PROGS/profiled.c.txt" | cut -d : -f 1)
 	for run in 7a 7b 8a; do
 		record --lossless -o "$run" "$PROGS/profiled" search "$run"
 	done

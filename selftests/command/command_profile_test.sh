@@ -187,7 +187,7 @@ every_format_says_what_is_missing()
 	expect_match '^# Incomplete: ' out
 }
 
-wrong_options_get_the_cure()
+wrong_options_get_the_fix()
 {
 	refuses 2 '--inline is for the formats tree, flat' softpt report --inline -f lcov
 	refuses 2 'leave out --by=time' softpt report --by=time -f callgrind
@@ -204,5 +204,5 @@ check optimised_coverage_never_contradicts_gcov
 check genhtml_reads_the_coverage
 check coverage_says_what_it_lacks
 check every_format_says_what_is_missing
-check wrong_options_get_the_cure
+check wrong_options_get_the_fix
 finish

@@ -145,7 +145,7 @@ cut_to()
 	sed -n "s/^Slowest $1: //p" out
 }
 
-the_spread_is_exact()
+the_percentiles_are_exact()
 {
 	local usual extra
 
@@ -232,7 +232,7 @@ the_parts_add_up()
 	expect_eq "$(sum 3 fib)" "$(sum 3 '.*')" "instructions of fib alone"
 }
 
-mistakes_get_a_cure()
+mistakes_get_a_fix()
 {
 	served
 	refuses 1 "no function 'requests' ran; did you mean 'request'" \
@@ -256,12 +256,12 @@ check a_crash_of_a_grandchild_leads_the_report --snapshot --buffer=256K
 check a_handler_that_aborts_hides_nothing
 check the_thread_that_got_the_signal_is_found
 check any_recording_has_an_end
-check the_spread_is_exact
+check the_percentiles_are_exact
 check the_callee_that_did_more_is_named
 check the_sleep_is_named
 check translating_is_left_out
 check a_timeline_can_be_cut_to_one_call
 check a_timeline_shows_sleep
 check the_parts_add_up
-check mistakes_get_a_cure
+check mistakes_get_a_fix
 finish

@@ -118,7 +118,7 @@ ASM_FUNCTION(increment_guarded,
 	     SAVE_REGISTERS FILL_REGISTERS "stc; adcq $1, guarded(%rip)\n" CHECK_REGISTERS("1f")
 	     "mov guarded(%rip), %rax; 1:" RESTORE_REGISTERS "ret");
 
-SCENARIO(fault, instruction_is_retried_once_the_handler_has_cured_it)
+SCENARIO(fault, instruction_is_retried_once_the_handler_has_fixed_it)
 {
 	/* A handler starts cold. */
 	may_step("cold", 2 * 3);

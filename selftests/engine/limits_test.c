@@ -16,10 +16,10 @@
 #include "lib/work.h"
 #include "lib/workloads.h"
 
-#define SPARE		MIB(2)
+#define MARGIN		MIB(2)
 #define CHILDREN	(getenv("LONG") ? 200 : 30)
 #define TURNS		10000
-/* Their translations need a few chunks of code, and more than SPARE. */
+/* Their translations need a few chunks of code, and more than MARGIN. */
 #define SOME_BLOCKS	2000
 #define MANY_BLOCKS	20000
 
@@ -108,8 +108,8 @@ static int run_in_cgroup(child_fn program, void *arg, bool watched)
 	return child_finish(&child);
 }
 
-/* Whether @program runs translated with SPARE more than it needs unwatched. */
-static bool fits_with_the_spare(child_fn program, void *arg)
+/* Whether @program runs translated with MARGIN more than it needs unwatched. */
+static bool fits_with_the_margin(child_fn program, void *arg)
 {
 	char limit[32];
 	__u64 need;
@@ -121,7 +121,7 @@ static bool fits_with_the_spare(child_fn program, void *arg)
 		need = keyed_number(TEST_CGROUP "/memory.peak", "");
 		REQUIRE(test_cgroup_create());
 	}
-	snprintf(limit, sizeof(limit), "%llu", need + SPARE);
+	snprintf(limit, sizeof(limit), "%llu", need + MARGIN);
 	MUST(write_text(TEST_CGROUP "/memory.max", limit));
 	write_text(TEST_CGROUP "/memory.swap.max", "0");
 	/* So that one death ends the run. */
@@ -146,7 +146,7 @@ TEST_F(cgroup, python_is_not_killed)
 	may_lose_caches(1);
 	/* Its start asks the CPU for its features. */
 	may_step("instruction", 200);
-	EXPECT_TRUE(fits_with_the_spare(run_python, NULL));
+	EXPECT_TRUE(fits_with_the_margin(run_python, NULL));
 }
 
 TEST_F(cgroup, many_sleeping_children_are_not_killed)
@@ -154,7 +154,7 @@ TEST_F(cgroup, many_sleeping_children_are_not_killed)
 	may_lose_caches(CHILDREN);
 	/* They all wake at once, and few get a cache for their exit. Each loop is 2 * TURNS long. */
 	may_step_racy("memory", CHILDREN * TURNS / 5);
-	EXPECT_TRUE(fits_with_the_spare(have_sleeping_children, NULL));
+	EXPECT_TRUE(fits_with_the_margin(have_sleeping_children, NULL));
 }
 
 TEST_F(cgroup, a_program_that_grows_after_its_cache_is_not_killed)
@@ -163,8 +163,8 @@ TEST_F(cgroup, a_program_that_grows_after_its_cache_is_not_killed)
 
 	may_lose_caches(1);
 	bulky_chain(MANY_BLOCKS);
-	EXPECT_TRUE(fits_with_the_spare(grow_after_the_cache, cache_bytes));
-	EXPECT_LT(SPARE, *cache_bytes);
+	EXPECT_TRUE(fits_with_the_margin(grow_after_the_cache, cache_bytes));
+	EXPECT_LT(MARGIN, *cache_bytes);
 }
 
 static void expect_to_shrink(struct __test_metadata *_metadata, const char *file, const char *text)
@@ -232,10 +232,10 @@ TEST(half_of_the_address_space_limit_can_be_allocated)
 
 static void limit_address_space_to(size_t more)
 {
-	set_limit(RLIMIT_AS, KIB(keyed_number("/proc/self/status", "VmSize:")) + more + SPARE);
+	set_limit(RLIMIT_AS, KIB(keyed_number("/proc/self/status", "VmSize:")) + more + MARGIN);
 }
 
-TEST(all_of_the_address_space_limit_but_the_spare_can_be_allocated)
+TEST(all_of_the_address_space_limit_but_the_margin_can_be_allocated)
 {
 	limit_address_space_to(MIB(50));
 	watch(0, "translate", "instructions");
@@ -243,7 +243,7 @@ TEST(all_of_the_address_space_limit_but_the_spare_can_be_allocated)
 	EXPECT_TRUE(can_allocate(MIB(50)));
 }
 
-TEST(the_spare_address_space_is_enough_however_much_code_has_run)
+TEST(the_margin_of_address_space_is_enough_however_much_code_has_run)
 {
 	bulky_chain(2 * MANY_BLOCKS);
 	limit_address_space_to(MIB(50));
@@ -261,8 +261,8 @@ TEST(a_large_cache_makes_way_when_the_limit_is_lowered)
 	own = KIB(keyed_number("/proc/self/status", "VmSize:"));
 	watch(0, "translate", "instructions");
 	ASSERT_EQ(2 * MANY_BLOCKS, jit_call(JIT_AREA, 0));
-	ASSERT_LT(own + SPARE, KIB(keyed_number("/proc/self/status", "VmSize:")));
-	set_limit(RLIMIT_AS, own + MIB(50) + SPARE);
+	ASSERT_LT(own + MARGIN, KIB(keyed_number("/proc/self/status", "VmSize:")));
+	set_limit(RLIMIT_AS, own + MIB(50) + MARGIN);
 	EXPECT_TRUE(can_allocate(MIB(50)));
 	EXPECT_TRUE(has_a_cache());
 }
@@ -271,7 +271,7 @@ TEST(a_large_cache_makes_way_when_the_limit_is_lowered)
 TEST(an_unprivileged_process_can_lock_its_memory)
 {
 	bulky_chain(3 * MANY_BLOCKS);
-	ASSERT_GT(MIB(8) - SPARE, KIB(keyed_number("/proc/self/status", "VmSize:")));
+	ASSERT_GT(MIB(8) - MARGIN, KIB(keyed_number("/proc/self/status", "VmSize:")));
 	set_limit(RLIMIT_MEMLOCK, MIB(8));
 	watch(0, "translate", "instructions");
 	drop_privileges(0);

@@ -27,7 +27,7 @@
 static char module_start[24], module_end[24], spared_start[24], spared_end[24];
 
 /*
- * By default the kernel spares single pages and allocations that may sleep. The range picks
+ * By default the kernel exempts single pages and allocations that may sleep. The range picks
  * those that have the module on their stack.
  */
 static const struct {
@@ -57,7 +57,7 @@ struct saved {
 };
 
 /* Leave alone a function of the kernel's that mishandles a failure; see testing.rst. */
-static void spare(const char *function)
+static void exempt(const char *function)
 {
 	FILE *symbols = fopen("/proc/kallsyms", "r");
 	char line[1024], name[512];
@@ -76,13 +76,13 @@ static void spare(const char *function)
 }
 
 /* Returns false if the kernel cannot inject faults. */
-static bool aim_at(struct saved *saved, __u64 start, __u64 end, const char *spared)
+static bool aim_at(struct saved *saved, __u64 start, __u64 end, const char *exempted)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++) {
 		if (read_text(settings[i].path, saved->values[i], sizeof(saved->values[i])))
 			return false;
 	}
-	spare(spared);
+	exempt(exempted);
 	snprintf(module_start, sizeof(module_start), "%#llx", start);
 	snprintf(module_end, sizeof(module_end), "%#llx", end);
 	for (size_t i = 0; i < ARRAY_SIZE(settings); i++)

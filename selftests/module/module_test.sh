@@ -21,7 +21,7 @@ has_written_since()
 }
 
 # A stray trap flag would kill the busy process at once, and the sleeping one when it wakes.
-unloading_waits_for_events_and_spares_their_tasks()
+unloading_waits_for_events_and_leaves_their_tasks_alive()
 {
 	local busy sleeping recorder bytes
 
@@ -101,7 +101,7 @@ bad_parameter_values_are_refused()
 }
 
 hide_kernel_symbols
-check_engines unloading_waits_for_events_and_spares_their_tasks
+check_engines unloading_waits_for_events_and_leaves_their_tasks_alive
 check name_follows_the_cpu
 check name_can_be_chosen
 check name_that_is_taken_fails_the_load

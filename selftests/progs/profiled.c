@@ -88,7 +88,7 @@ static __apart void *work(void *unused)
 
 static __apart void choose(int round, int chosen)
 {
-	if (round == chosen)	/* the runs part here */
+	if (round == chosen)	/* the runs differ here */
 		leaf();
 	sink++;
 }

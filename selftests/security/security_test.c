@@ -112,7 +112,7 @@ static bool has_marker(const struct recorder *rec)
 }
 
 /* The first call takes on the identity; later ones run the marker, and say if it was translated. */
-static long victim(void *identity)
+static long tracee(void *identity)
 {
 	static bool started;
 	struct mapping cache;
@@ -133,9 +133,9 @@ static void call(struct child *child)
 	REQUIRE(child_wait(child));
 }
 
-static void start_victim(struct child *child, const struct identity *identity)
+static void start_tracee(struct child *child, const struct identity *identity)
 {
-	child_start(child, victim, (void *)identity);
+	child_start(child, tracee, (void *)identity);
 	call(child);
 }
 
@@ -163,8 +163,8 @@ TEST_F(security, own_tasks_and_cpus_follow_perfs_rules)
 	struct perf_event_attr both_modes = trace_attr(engine, NULL);
 	struct child own, hidden;
 
-	start_victim(&own, &owner);
-	start_victim(&hidden, &undumpable);
+	start_tracee(&own, &owner);
+	start_tracee(&hidden, &undumpable);
 	become((void *)&owner);
 	/* Level 3 is Debian's addition; elsewhere it is the same as 2. */
 	EXPECT_OPEN(paranoid < 3 ? 0 : passive_errno(0, -1), 0, -1);
@@ -181,7 +181,7 @@ static void expect_others(struct __test_metadata *_metadata, const struct identi
 	struct child children[ARRAY_SIZE(others)];
 
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++)
-		start_victim(&children[i], &others[i]);
+		start_tracee(&children[i], &others[i]);
 	become((void *)identity);
 	for (size_t i = 0; i < ARRAY_SIZE(others); i++) {
 		EXPECT_OPEN(error ?: passive_errno(children[i].pid, -1), children[i].pid, -1);
@@ -232,8 +232,8 @@ TEST_F(security, per_cpu_event_neither_traces_nor_steps_nor_stalls_other_tasks)
 	struct recorder rec;
 
 	for (size_t i = 0; i < ARRAY_SIZE(children); i++)
-		start_victim(&children[i], i < ARRAY_SIZE(others) ? &others[i] : &undumpable);
-	start_victim(&own, &owner);
+		start_tracee(&children[i], i < ARRAY_SIZE(others) ? &others[i] : &undumpable);
+	start_tracee(&own, &owner);
 	if (sysconf(_SC_NPROCESSORS_ONLN) < 2)
 		SKIP(return, "[one-cpu] the owner needs a CPU of its own");
 	pin_to_cpu(0, 1);

@@ -138,7 +138,7 @@ struct perf_event_attr random_attr(uint64_t *rng, bool may_stall, int code_fd)
 	return attr;
 }
 
-/* Ranges of this program, which the victims run too, and now and then nonsense. */
+/* Ranges of this program, which the tracees run too, and now and then nonsense. */
 void random_filter(uint64_t *rng, char *text, size_t size)
 {
 	static const char *const actions[] = { "filter", "filter", "filter", "stop" };

@@ -38,7 +38,7 @@ static struct slot {
 } slots[SLOTS];
 
 static struct sequence {
-	volatile struct victim *victims[2];
+	volatile struct tracee *tracees[2];
 	pid_t pids[2];
 	int cpu;
 	int code[2];		/* the pipe for code_fd */
@@ -302,17 +302,17 @@ static void let_it_exec(void)
 }
 
 /* A new thread takes long to start, so it mostly needs an event that it will write through. */
-static volatile struct victim *start_a_spinner(void)
+static volatile struct tracee *start_a_spinner(void)
 {
 	for (struct slot *slot = slots; slot < slots + SLOTS; slot++) {
-		volatile struct victim *victim = seq.victims[slot->pid == seq.pids[1]];
+		volatile struct tracee *tracee = seq.tracees[slot->pid == seq.pids[1]];
 
-		if (slot->fd < 0 || !slot->inherited || slot->pid != victim->tids[0] ||
+		if (slot->fd < 0 || !slot->inherited || slot->pid != tracee->tids[0] ||
 		    !one_in((slot->traces && slot->redirected ? 1 : 30) * (roams ? 1 : 4)))
 			continue;
 		ioctl(slot->fd, PERF_EVENT_IOC_ENABLE, 0);
-		victim_order(victim, seq.cpu < 0 ? sched_getcpu() + roams : seq.cpu);
-		return victim;
+		tracee_order(tracee, seq.cpu < 0 ? sched_getcpu() + roams : seq.cpu);
+		return tracee;
 	}
 	return NULL;
 }
@@ -328,7 +328,7 @@ static void stir(void)
 	if (seq.go >= 0)
 		let_it_exec();
 	else if (one_in(12))
-		victim_order(seq.victims[one_in(2)], CHORE);
+		tracee_order(seq.tracees[one_in(2)], CHORE);
 }
 
 /* A second thread makes the calls that change none of our own records. */
@@ -371,17 +371,17 @@ static void set_scene(int index)
 
 	move_to_cpu(roams && one_in(8) ? rng_below(&rng, board->cpus) : index);
 	seq = (struct sequence) {
-		.victims[0] = &board->victims[2 * index],
-		.victims[1] = &board->victims[2 * index + 1],
+		.tracees[0] = &board->tracees[2 * index],
+		.tracees[1] = &board->tracees[2 * index + 1],
 		.cpu = one_in(4) ? -1 : (index + distance) % board->cpus,
 		.go = -1,
 		.ring_size = PAGE_BYTES + (PAGE_BYTES << rng_below(&rng, 3)),
 		.aux_size = PAGE_BYTES << rng_below(&rng, one_in(4) ? 7 : 3),
 	};
 	if (roams && one_in(8))
-		seq.victims[0] = &board->victims[rng_below(&rng, VICTIMS)];
-	seq.pids[0] = one_in(12) ? fork_to_exec() : seq.victims[0]->tids[one_in(16)];
-	seq.pids[1] = seq.victims[1]->tids[0];
+		seq.tracees[0] = &board->tracees[rng_below(&rng, TRACEES)];
+	seq.pids[0] = one_in(12) ? fork_to_exec() : seq.tracees[0]->tids[one_in(16)];
+	seq.pids[1] = seq.tracees[1]->tids[0];
 	if (roams && one_in(8))
 		seq.pids[1] = one_in(3) ? 0 : -1;
 	seq.steady = seq.pids[1] < 0 && !flock(hotplug_lock, LOCK_SH | LOCK_NB);
@@ -416,7 +416,7 @@ static void run_sequence(int index)
 	set_scene(index);
 	raced = one_in(4) && !pthread_create(&racer, NULL, race, (void *)rng_next(&rng));
 	for (int rounds = 1 + rng_below(&rng, 12); rounds && !board->hands_off; rounds--) {
-		volatile struct victim *spinning;
+		volatile struct tracee *spinning;
 
 		for (int n = 2 + rng_below(&rng, roams ? 8 : 24); n; n--)
 			call(rng_pick(&rng, building));

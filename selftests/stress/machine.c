@@ -95,7 +95,7 @@ void run_reloader(int index, uint64_t rng)
 	}
 }
 
-/* Takes the caches away from under their threads, for the machine or for the victims' cgroup. */
+/* Takes the caches away from under their threads, for the machine or for the tracees' cgroup. */
 void run_reclaimer(int index, uint64_t rng)
 {
 	char bytes[16];

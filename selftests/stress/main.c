@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * stresser SECONDS [TALLY]...: races random sequences of perf calls against what can happen to a
- * task and to the module. It fails if a victim computes a wrong result or dies, or if anything
+ * task and to the module. It fails if a tracee computes a wrong result or dies, or if anything
  * hangs; the rest is for the kernel's own checks to find. On a slow machine it runs on until each
  * TALLY is above zero. SEED fixes each process's choices, not their timing.
  */
@@ -29,7 +29,7 @@ static struct process {
 	bool expendable;	/* we kill it at random, and so may the OOM killer */
 	pid_t pid;
 	__u64 due;		/* when it has to be gone, or 0 */
-} processes[VICTIMS + FUZZERS + WATCHERS + 4];
+} processes[TRACEES + FUZZERS + WATCHERS + 4];
 
 static size_t nr_processes;
 static uint64_t rng;
@@ -115,33 +115,33 @@ static size_t reap(void)
 /* Killing a fuzzer also frees whoever waits for room in a buffer that it will never read. */
 static void harass(void)
 {
-	pid_t victim = processes[rng_below(&rng, VICTIMS)].pid;
+	pid_t tracee = processes[rng_below(&rng, TRACEES)].pid;
 
-	kill(victim, SIGUSR1);
+	kill(tracee, SIGUSR1);
 	tally(SIGNALS, 1);
 	if (rng_one_in(&rng, 20)) {
-		kill(victim, SIGSTOP);
+		kill(tracee, SIGSTOP);
 		usleep(rng_below(&rng, 5000));
-		kill(victim, SIGCONT);
+		kill(tracee, SIGCONT);
 	}
 	if (rng_one_in(&rng, 50)) {
-		expect_to_end(&processes[rng_below(&rng, VICTIMS + FUZZERS)], SIGKILL);
+		expect_to_end(&processes[rng_below(&rng, TRACEES + FUZZERS)], SIGKILL);
 		tally(KILLS, 1);
 	}
 	/* One that has stalled itself would keep the module from unloading. */
 	if (board->hands_off && rng_one_in(&rng, 20))
-		expect_to_end(&processes[VICTIMS + rng_below(&rng, FUZZERS)], SIGKILL);
+		expect_to_end(&processes[TRACEES + rng_below(&rng, FUZZERS)], SIGKILL);
 }
 
-/* Once the fuzzers are gone, each victim must get through its chore and exit. */
+/* Once the fuzzers are gone, each tracee must get through its chore and exit. */
 static void wind_down(void)
 {
 	board->finish = true;
 	for (size_t i = 0; i < nr_processes; i++)
 		expect_to_end(&processes[i], processes[i].body == run_fuzzer ? SIGKILL : 0);
 	while (reap()) {
-		for (int i = 0; i < VICTIMS; i++)
-			victim_order(&board->victims[i], CHORE);
+		for (int i = 0; i < TRACEES; i++)
+			tracee_order(&board->tracees[i], CHORE);
 		usleep(10000);
 	}
 }
@@ -198,17 +198,17 @@ int main(int argc, char **argv)
 	rng = rng_seed();
 	printf("SEED=%lu\n", rng);
 	MUST(write_text("/proc/self/oom_score_adj", "-500"));
-	/* A victim may be signalled before it has a handler. */
+	/* A tracee may be signalled before it has a handler. */
 	signal(SIGUSR1, SIG_IGN);
 	board = shared_memory(sizeof(*board));
 	board->cpus = sysconf(_SC_NPROCESSORS_CONF);
 	board->kernel = !pmu_cap("user_only");
 	publish_types();
-	victims_prepare(rng);
+	tracees_prepare(rng);
 	attrs_prepare();
 	machine_prepare();
 
-	add("victim", run_victim, VICTIMS, true);
+	add("tracee", run_tracee, TRACEES, true);
 	add("fuzzer", run_fuzzer, FUZZERS, true);
 	add("watcher", run_watcher, WATCHERS, true);
 	add("hog", run_memory_hog, 1, true);

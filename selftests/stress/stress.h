@@ -19,7 +19,7 @@
 #define ROAMERS		2
 #define WATCHERS	2
 /* Each fuzzer has two, which wait for orders. The watchers' come last, and never rest. */
-#define VICTIMS		(2 * FUZZERS + WATCHERS)
+#define TRACEES		(2 * FUZZERS + WATCHERS)
 
 enum tally {
 	OPENS, SEQUENCES, MAPS, FILTERS, IOCTLS, TRACE_BYTES, SAMPLE_BYTES, MEMBERS,
@@ -34,13 +34,13 @@ struct board {
 	bool hands_off;			/* fuzzers close their events, and open no more */
 	bool finish;
 	bool kernel;			/* the module has kernel=1 */
-	bool has_cgroup;		/* the victims are in TEST_CGROUP */
-	struct victim {
+	bool has_cgroup;		/* the tracees are in TEST_CGROUP */
+	struct tracee {
 		pid_t tids[2];		/* the process, and the latest thread or child it made */
 		sem_t ordered;
 		int order;
 		bool spinning;
-	} victims[VICTIMS];
+	} tracees[TRACEES];
 	__u64 tallies[NR_TALLIES];
 };
 
@@ -52,12 +52,12 @@ static inline void tally(enum tally what, __u64 amount)
 }
 
 /* Run once, while the module is loaded and nothing is traced. */
-void victims_prepare(uint64_t seed);
+void tracees_prepare(uint64_t seed);
 void attrs_prepare(void);
 void machine_prepare(void);
 
 /* Each is the body of a process. It exits with 0 once the board says to finish. */
-void run_victim(int index, uint64_t seed);
+void run_tracee(int index, uint64_t seed);
 void run_fuzzer(int index, uint64_t seed);
 void run_watcher(int index, uint64_t seed);
 void run_hotplug(int index, uint64_t seed);
@@ -74,9 +74,9 @@ static inline void move_to_cpu(int cpu)
 	sched_setaffinity(0, sizeof(only), &only);
 }
 
-/* Has a victim do a CHORE, or start a thread or a child that spins on the CPU @order. */
+/* Has a tracee do a CHORE, or start a thread or a child that spins on the CPU @order. */
 #define CHORE	(-1)
-void victim_order(volatile struct victim *victim, int order);
+void tracee_order(volatile struct tracee *tracee, int order);
 
 /* Random arguments: mostly valid, so that they get somewhere. */
 struct perf_event_attr random_attr(uint64_t *rng, bool may_stall, int code_fd);
@@ -89,7 +89,7 @@ static inline __u64 random_number(uint64_t *rng)
 	return rng_next(rng) >> rng_below(rng, 64);
 }
 
-/* One of a victim's chores. */
+/* One of a tracee's chores. */
 void make_varied_calls(uint64_t *rng);
 
 /* No CPU goes offline while a process has this descriptor under flock(). A kill unlocks it. */

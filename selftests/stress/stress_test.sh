@@ -32,7 +32,7 @@ survives_races()
 	echo -1 > "$paranoid"
 	set_param engine translate
 	set_param cache_mb 1
-	# Its victims run 32-bit code and are sampled, and their caches are taken away.
+	# Its tracees run 32-bit code and are sampled, and their caches are taken away.
 	may_step any unbounded
 	set -o pipefail
 	"$SELFTESTS/stresser" $((${MINUTES:-0} ? MINUTES * 60 : 15)) "${wanted[@]}" 2>&1 |

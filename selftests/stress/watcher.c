@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Few of a fuzzer's events last long. A watcher opens plain ones on a victim and its children,
+ * Few of a fuzzer's events last long. A watcher opens plain ones on a tracee and its children,
  * and leaves them be, so that the engines are running when the races happen.
  */
 #include <sys/mman.h>
@@ -73,7 +73,7 @@ void run_watcher(int index, uint64_t rng)
 	};
 
 	while (!board->finish) {
-		pid_t pid = board->victims[2 * FUZZERS + rng_below(&rng, WATCHERS)].tids[0];
+		pid_t pid = board->tracees[2 * FUZZERS + rng_below(&rng, WATCHERS)].tids[0];
 
 		if (!board->hands_off && pid)
 			(rng_one_in(&rng, board->kernel ? 4 : 2) ? count : trace)(attr, pid, &rng);

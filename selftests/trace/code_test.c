@@ -13,8 +13,8 @@
 #include "lib/test_cgroup.h"
 #include "lib/unprivileged.h"
 
-#define TILES		700
-#define AREA_SIZE	(TILES * SOFTPT_CODE_SIZE)
+#define CHUNKS		700
+#define AREA_SIZE	(CHUNKS * SOFTPT_CODE_SIZE)
 
 /* Each takes 4 bytes, and the number of instructions that its name says. */
 #define FOUR		"\x90\x90\x90\xc3"
@@ -28,7 +28,7 @@ struct session {
 	struct {
 		struct softpt_code *at;
 		size_t count, capacity;
-	} tiles;
+	} chunks;
 
 	/* After decoding. */
 	size_t generated, errors, overflows;
@@ -58,12 +58,12 @@ static void session_open(struct session *s, const struct trace_options *options,
 	open_event(s, options, pid);
 }
 
-static void read_tiles(struct session *s)
+static void read_chunks(struct session *s)
 {
-	struct softpt_code tile;
+	struct softpt_code chunk;
 
-	while (read(s->pipe[0], &tile, sizeof(tile)) == sizeof(tile))
-		APPEND(&s->tiles, tile);
+	while (read(s->pipe[0], &chunk, sizeof(chunk)) == sizeof(chunk))
+		APPEND(&s->chunks, chunk);
 }
 
 static void finish_call(struct session *s, struct child *child)
@@ -72,7 +72,7 @@ static void finish_call(struct session *s, struct child *child)
 
 	while (!fds[0].revents) {
 		poll(fds, ARRAY_SIZE(fds), -1);
-		read_tiles(s);
+		read_chunks(s);
 	}
 	REQUIRE(child_wait(child));
 }
@@ -91,7 +91,7 @@ static void decode(struct session *s)
 {
 	struct pt_config config = { sizeof(config), s->rec.trace.at,
 				    s->rec.trace.at + s->rec.trace.count };
-	struct softpt_code *tile = s->tiles.at, *end = tile + s->tiles.count;
+	struct softpt_code *chunk = s->chunks.at, *end = chunk + s->chunks.count;
 	struct pt_insn_decoder *decoder = pt_insn_alloc_decoder(&config);
 	__u8 *area = calloc(1, AREA_SIZE + PAGE_BYTES);
 	struct pt_event event;
@@ -106,10 +106,10 @@ static void decode(struct session *s)
 		} else if (status & pts_event_pending) {
 			status = pt_insn_event(decoder, &event, sizeof(event));
 			s->overflows += event.type == ptev_overflow;
-			for (; event.type == ptev_enabled && tile < end &&
-			     (tile->tsc << 8) <= (event.tsc << 8); tile++)
-				if (tile->address - ADDR(JIT_AREA) < AREA_SIZE)
-					memcpy(area + tile->address - ADDR(JIT_AREA), tile->bytes,
+			for (; event.type == ptev_enabled && chunk < end &&
+			     (chunk->tsc << 8) <= (event.tsc << 8); chunk++)
+				if (chunk->address - ADDR(JIT_AREA) < AREA_SIZE)
+					memcpy(area + chunk->address - ADDR(JIT_AREA), chunk->bytes,
 					       SOFTPT_CODE_SIZE);
 		} else {
 			insn.ip = 0;
@@ -125,7 +125,7 @@ static void session_close(struct session *s)
 {
 	recorder_stop(&s->rec);
 	recorder_close(&s->rec);
-	read_tiles(s);
+	read_chunks(s);
 	decode(s);
 }
 
@@ -137,14 +137,15 @@ static void record(struct session *s, const struct trace_options *options, struc
 	session_close(s);
 }
 
-static size_t tiles_with(const struct session *s, __u32 withheld)
+static size_t chunks_with(const struct session *s, __u32 withheld)
 {
 	static const __u8 zeroes[SOFTPT_CODE_SIZE];
+	struct softpt_code *end = s->chunks.at + s->chunks.count;
 	size_t count = 0;
 
-	for (struct softpt_code *tile = s->tiles.at; tile < s->tiles.at + s->tiles.count; tile++)
-		count += tile->withheld == withheld &&
-			 !withheld == !!memcmp(tile->bytes, zeroes, sizeof(zeroes));
+	for (struct softpt_code *chunk = s->chunks.at; chunk < end; chunk++)
+		count += chunk->withheld == withheld &&
+			 !withheld == !!memcmp(chunk->bytes, zeroes, sizeof(zeroes));
 	return count;
 }
 
@@ -158,7 +159,7 @@ ENGINE_VARIANTS(code);
 FIXTURE_SETUP(code) {
 	jit_map(AREA_SIZE, PROT_RWX);
 	memcpy(JIT_AREA, FOUR, 4);
-	/* One for each tile that changes, while the blocks that came from it are dropped. */
+	/* One for each chunk that changes, while the blocks that came from it are dropped. */
 	may_step("cold", 100);
 }
 
@@ -192,9 +193,9 @@ TEST_F(code, is_sent_again_when_it_is_rewritten) {
 		record(&self->s, OPTIONS(), &self->child);
 		EXPECT_EQ(0, self->s.errors);
 		EXPECT_EQ(10 * (4 + 2 + 4 + 3 + 2 + 4), self->s.generated);
-		ASSERT_EQ(6, self->s.tiles.count);
-		EXPECT_EQ(self->child.pid, self->s.tiles.at[0].pid);
-		EXPECT_EQ(self->child.pid, self->s.tiles.at[0].tid);
+		ASSERT_EQ(6, self->s.chunks.count);
+		EXPECT_EQ(self->child.pid, self->s.chunks.at[0].pid);
+		EXPECT_EQ(self->child.pid, self->s.chunks.at[0].tid);
 		EXPECT_EQ(0, child_finish(&self->child));
 	}
 }
@@ -261,7 +262,7 @@ TEST_F(code, of_files_is_not_sent) {
 	child_start(&self->child, stay_in_files, NULL);
 	record(&self->s, OPTIONS(), &self->child);
 	EXPECT_EQ(0, self->s.errors);
-	EXPECT_EQ(0, self->s.tiles.count);
+	EXPECT_EQ(0, self->s.chunks.count);
 }
 
 TEST_F(code, that_is_execute_only_is_withheld) {
@@ -269,9 +270,9 @@ TEST_F(code, that_is_execute_only_is_withheld) {
 	MUST(mprotect(JIT_AREA, AREA_SIZE, PROT_EXEC));
 	child_start(&self->child, call_once, NULL);
 	record(&self->s, OPTIONS(), &self->child);
-	ASSERT_EQ(1, self->s.tiles.count);
-	EXPECT_EQ(1, tiles_with(&self->s, SOFTPT_CODE_UNREADABLE));
-	EXPECT_EQ(ADDR(JIT_AREA), self->s.tiles.at[0].address);
+	ASSERT_EQ(1, self->s.chunks.count);
+	EXPECT_EQ(1, chunks_with(&self->s, SOFTPT_CODE_UNREADABLE));
+	EXPECT_EQ(ADDR(JIT_AREA), self->s.chunks.at[0].address);
 }
 
 static long hide_and_call(void *unused)
@@ -288,11 +289,11 @@ TEST_F(code, of_an_undumpable_process_is_withheld_from_its_owner) {
 	drop_privileges(1ULL << CAP_SYS_ADMIN | 1ULL << CAP_IPC_LOCK);
 	child_start(&self->child, hide_and_call, NULL);
 	record(&self->s, OPTIONS(), &self->child);
-	ASSERT_EQ(1, self->s.tiles.count);
-	EXPECT_EQ(1, tiles_with(&self->s, SOFTPT_CODE_DENIED));
+	ASSERT_EQ(1, self->s.chunks.count);
+	EXPECT_EQ(1, chunks_with(&self->s, SOFTPT_CODE_DENIED));
 }
 
-static long call_tiles(void *count)
+static long call_chunks(void *count)
 {
 	for (long i = 0; i < (long)count; i++)
 		jit_call(memcpy(JIT_AREA + i * SOFTPT_CODE_SIZE, FOUR, 4), 0);
@@ -303,7 +304,7 @@ TEST_F(code, makes_a_lossless_thread_wait_for_the_pipe) {
 	__u64 stalls = statistic("stalls");
 
 	may_step("any", 100);
-	child_start(&self->child, call_tiles, (void *)10);
+	child_start(&self->child, call_chunks, (void *)10);
 	session_open(&self->s, OPTIONS(.terms = "lossless"), self->child.pid, PAGE_BYTES);
 	child_go(&self->child);
 	while (statistic("stalls") == stalls)
@@ -318,7 +319,7 @@ TEST_F(code, keeps_a_thread_waiting_no_longer_than_max_wait_ms) {
 	__u64 stalls = statistic("stalls");
 
 	may_step("any", 100);
-	child_start(&self->child, call_tiles, (void *)10);
+	child_start(&self->child, call_chunks, (void *)10);
 	open_pipe(&self->s, PAGE_BYTES);
 	self->s.max_wait_ms = 100;
 	open_event(&self->s, OPTIONS(.terms = "lossless"), self->child.pid);
@@ -330,18 +331,18 @@ TEST_F(code, keeps_a_thread_waiting_no_longer_than_max_wait_ms) {
 
 TEST_F(code, that_cannot_be_sent_leaves_a_gap) {
 	may_step("any", 100);
-	child_start(&self->child, call_tiles, (void *)10);
+	child_start(&self->child, call_chunks, (void *)10);
 	session_open(&self->s, OPTIONS(), self->child.pid, PAGE_BYTES);
 	child_run(&self->child, 1);
-	read_tiles(&self->s);
-	ASSERT_EQ(3, self->s.tiles.count);
+	read_chunks(&self->s);
+	ASSERT_EQ(3, self->s.chunks.count);
 	/* Until the driver tries again. */
-	while (self->s.tiles.count == 3) {
+	while (self->s.chunks.count == 3) {
 		child_run(&self->child, 1);
-		read_tiles(&self->s);
+		read_chunks(&self->s);
 	}
 	session_close(&self->s);
-	EXPECT_LT(0, self->s.tiles.at[3].delays);
+	EXPECT_LT(0, self->s.chunks.at[3].delays);
 	EXPECT_LT(0, self->s.overflows);
 	EXPECT_EQ(0, self->s.errors);
 }
@@ -370,19 +371,19 @@ TEST_F(code, of_a_shared_mapping_is_sent_even_if_that_cannot_be_written) {
 	EXPECT_EQ(3, self->s.generated);
 }
 
-/* The first two tiles are forgotten by the time that they change. */
+/* The first two chunks are forgotten by the time that they change. */
 static long outgrow_the_bound(void *unused)
 {
 	char path[] = "/tmp/code-XXXXXX";
 
-	call_tiles((void *)TILES);
+	call_chunks((void *)CHUNKS);
 	jit_call(memcpy(JIT_AREA + SOFTPT_CODE_SIZE + 4, THREE, 4), 0);
 	jit_call(memcpy(JIT_AREA + SOFTPT_CODE_SIZE, THREE, 4), 0);
 	map_file(path, TWO, MAP_PRIVATE);
 	jit_call(JIT_AREA, 0);
 	unlink(path);
 	/* All are sent again, or still run from blocks that equal what was sent. */
-	for (long i = PAGE_BYTES / SOFTPT_CODE_SIZE; i < TILES; i++)
+	for (long i = PAGE_BYTES / SOFTPT_CODE_SIZE; i < CHUNKS; i++)
 		jit_call(JIT_AREA + i * SOFTPT_CODE_SIZE, 0);
 	return 0;
 }
@@ -390,7 +391,7 @@ static long outgrow_the_bound(void *unused)
 TEST_F(code, beyond_the_bound_on_memory_is_sent_again_even_from_a_file) {
 	char *cache_mb = param_get("cache_mb");
 
-	may_step("any", 2 * TILES);
+	may_step("any", 2 * CHUNKS);
 	child_start(&self->child, outgrow_the_bound, NULL);
 	MUST(param_set("cache_mb", "1"));
 	session_open(&self->s, OPTIONS(.terms = "lossless"), self->child.pid, MIB(1));
@@ -399,9 +400,9 @@ TEST_F(code, beyond_the_bound_on_memory_is_sent_again_even_from_a_file) {
 	finish_call(&self->s, &self->child);
 	session_close(&self->s);
 	EXPECT_EQ(0, self->s.errors + self->s.overflows);
-	EXPECT_EQ(TILES * 4 + 3 + 3 + 2 + (TILES - 4) * 4, self->s.generated);
+	EXPECT_EQ(CHUNKS * 4 + 3 + 3 + 2 + (CHUNKS - 4) * 4, self->s.generated);
 	if (!strcmp(variant->engine, "step"))
-		EXPECT_LE(2 * TILES - 4, tiles_with(&self->s, 0));
+		EXPECT_LE(2 * CHUNKS - 4, chunks_with(&self->s, 0));
 }
 
 static long relay_to_a_full_socket(void *session)
@@ -535,11 +536,11 @@ static long open_first_event(void *session)
 	return MUST(event_open(&attr, 0, -1, -1));
 }
 
-/* The first call makes the driver's copy of the tile. Later ones need only the pipe's pages. */
+/* The first call makes the driver's copy of the chunk. Later ones need only the pipe's pages. */
 static long rewrite_often(void *unused)
 {
 	static int calls;
-	int turns = calls++ ? TILES : 1;
+	int turns = calls++ ? CHUNKS : 1;
 
 	for (int i = 0; i < turns; i++)
 		jit_call(memcpy(JIT_AREA, i % 2 ? FOUR : TWO, 4), 0);

@@ -58,7 +58,7 @@ static bool has_payloads(const struct bytes *trace, bool with_fup)
 }
 
 /* The signal that ends write_payloads() without softpt, or 0. */
-static int native_fate(void)
+static int native_signal(void)
 {
 	return cpu_executes_ptwrite() ? 0 : SIGILL;
 }
@@ -129,7 +129,7 @@ TEST_F(ptwrite, bad_operand_is_a_segmentation_fault) {
 
 TEST_F(ptwrite, is_left_to_the_cpu_if_the_event_lacks_ptw) {
 	trace_function(&self->run, OPTIONS(), write_payloads, NULL);
-	EXPECT_EQ(native_fate(), WTERMSIG(self->run.status));
+	EXPECT_EQ(native_signal(), WTERMSIG(self->run.status));
 	EXPECT_EQ(0, flow_events_of_type(&self->run.flow, ptev_ptwrite));
 }
 
@@ -140,7 +140,7 @@ TEST_F(ptwrite, is_left_to_the_cpu_in_an_untraced_thread) {
 	recorder_open(&self->run.rec, OPTIONS(.terms = "ptw"), 0);
 	event_enable(self->run.rec.fd);
 	child_go(&child);
-	EXPECT_EQ(native_fate(), WTERMSIG(child_finish(&child)));
+	EXPECT_EQ(native_signal(), WTERMSIG(child_finish(&child)));
 }
 
 TEST_HARNESS_MAIN

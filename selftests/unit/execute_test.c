@@ -288,7 +288,7 @@ static void a_return_address_can_be_changed_while_a_leaf_is_interrupted(void)
 
 /*
  * A ring of pieces of code, each at a line between two regions of 4 GiB, and in more regions
- * than can have lanes. Each crosses its line by a direct jump, and goes on by an indirect one.
+ * than can have views. Each crosses its line by a direct jump, and goes on by an indirect one.
  */
 static u8 *write_hop(u8 *line, u64 next)
 {

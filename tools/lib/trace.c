@@ -127,7 +127,7 @@ int softpt_trace_start(struct softpt_trace *trace)
 }
 
 /* Consumes the records. Returns 0 if they show no loss. */
-static int judge_records(const struct softpt_trace *trace)
+static int check_records(const struct softpt_trace *trace)
 {
 	uint64_t records[32], flags = 0;
 	size_t total = 0;
@@ -166,7 +166,7 @@ int softpt_trace_stop(struct softpt_trace *trace, const uint8_t **packets, size_
 	*packets = parts[0].iov_base;
 	if (trace->buffer_size - *size < MIN_ROOM)
 		return -ENOBUFS;
-	trace->flagged = trace->flagged ?: judge_records(trace);
+	trace->flagged = trace->flagged ?: check_records(trace);
 	return trace->flagged ?: err;
 }
 

@@ -9,7 +9,10 @@
 #include "branches.h"
 #include "log.h"
 
-/* Enough for the longjmp()s and signal handlers of one run, and a bound on a forged log. */
+/*
+ * How many open calls one run may search for returns that skip some. That is enough for its
+ * longjmp()s and signal handlers, and bounds the work for a forged log.
+ */
 #define PATIENCE	(8 * SPT_BRANCH_SLOTS)
 
 _Static_assert(SPT_FLOW_RETURN < 8, "&spt_summary.transfers has a bit for each near branch");
@@ -287,12 +290,9 @@ static const struct spt_sink_ops calls_ops = {
 	.drain	= drain_calls,
 };
 
-/**
- * spt_branches_init() - start with no branches
- * @branches: the sink. Each run needs spt_flow_add() and spt_branches_demand().
- * @filter: a part of SPT_BRANCH_ANY, or SPT_BRANCH_CALL_STACK
- *
- * Context: Any.
+/*
+ * Starts with no branches. @filter is a part of SPT_BRANCH_ANY, or SPT_BRANCH_CALL_STACK. Each run
+ * needs spt_flow_add() and spt_branches_demand().
  */
 void spt_branches_init(struct spt_branches *branches, u16 filter)
 {

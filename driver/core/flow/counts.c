@@ -99,13 +99,7 @@ static const struct spt_sink_ops counts_ops = {
 	.drain	= spt_counts_drain,
 };
 
-/**
- * spt_counts_init() - start counting from zero
- * @counts: the sink, which must be added to a flow afterwards
- * @wanted: a bit for each enum spt_count that will be read
- *
- * Context: Any.
- */
+/* Starts from zero. @wanted has a bit for each enum spt_count that will be read. */
 void spt_counts_init(struct spt_counts *counts, u16 wanted)
 {
 	*counts = (struct spt_counts){ .sink.ops = &counts_ops, .wanted = wanted };

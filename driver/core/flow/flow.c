@@ -27,14 +27,7 @@ static const struct {
 	[SPT_INT3]		= { 0, SPT_FLOW_KERNEL },
 };
 
-/**
- * spt_flow_classify() - what an instruction will have done once it retires
- * @insn: the instruction
- * @taken: whether it branches; matters for conditional branches only
- *
- * Context: Any.
- * Return: its counts and its kind of transfer.
- */
+/* The counts and the kind of transfer of @insn. @taken matters only for a conditional branch. */
 struct spt_retired spt_flow_classify(const struct spt_insn *insn, bool taken)
 {
 	struct spt_retired retired = {
@@ -54,13 +47,7 @@ struct spt_retired spt_flow_classify(const struct spt_insn *insn, bool taken)
 	return retired;
 }
 
-/**
- * spt_flow_add() - have a sink get all further reports
- * @flow: the flow
- * @sink: a sink that is in no flow that is still in use
- *
- * Context: Any.
- */
+/* @sink gets all further reports. It must be in no other flow that is still in use. */
 void spt_flow_add(struct spt_flow *flow, struct spt_sink *sink)
 {
 	if (WARN_ON_ONCE(!sink->ops || flow->sinks == sink))
@@ -69,15 +56,7 @@ void spt_flow_add(struct spt_flow *flow, struct spt_sink *sink)
 	flow->sinks = sink;
 }
 
-/**
- * spt_flow_resume() - the thread is about to run in user mode
- * @flow: the flow
- * @ip: its first instruction
- * @mode: of that instruction
- * @tsc: now
- *
- * Context: Any.
- */
+/* The thread is about to run the user-mode instruction at @ip. @tsc is now. */
 void spt_flow_resume(struct spt_flow *flow, u64 ip, enum spt_mode mode, u64 tsc)
 {
 	struct spt_sink *sink;
@@ -87,15 +66,9 @@ void spt_flow_resume(struct spt_flow *flow, u64 ip, enum spt_mode mode, u64 tsc)
 			sink->ops->resume(sink, ip, mode, tsc);
 }
 
-/**
- * spt_flow_retire() - one instruction has completed
- * @flow: the flow
- * @insn: from spt_flow_classify()
- * @ip: its address
- * @next: where the thread goes on; means nothing after an SPT_FLOW_KERNEL
- * @next_mode: the mode there
- *
- * Context: Any, after spt_flow_resume().
+/*
+ * The instruction at @ip has completed, some time after spt_flow_resume(). The thread goes on at
+ * @next in @next_mode; after an SPT_FLOW_KERNEL, @next means nothing.
  */
 void spt_flow_retire(struct spt_flow *flow, struct spt_retired insn, u64 ip, u64 next,
 		     enum spt_mode next_mode)
@@ -107,13 +80,9 @@ void spt_flow_retire(struct spt_flow *flow, struct spt_retired insn, u64 ip, u64
 			sink->ops->retire(sink, insn, ip, next, next_mode);
 }
 
-/**
- * spt_flow_time() - what is reported next happens at this time
- * @flow: the flow
- * @tsc: the time
- * @exact: without it, a sink may drop the time or round it down if little has passed
- *
- * Context: Any.
+/*
+ * What is reported next happens at @tsc. Unless @exact, a sink may drop that time or round it down
+ * if little has passed.
  */
 void spt_flow_time(struct spt_flow *flow, u64 tsc, bool exact)
 {
@@ -124,12 +93,9 @@ void spt_flow_time(struct spt_flow *flow, u64 tsc, bool exact)
 			sink->ops->time(sink, tsc, exact);
 }
 
-/**
- * spt_flow_translating() - the thread has to wait for code to be translated or linked
- * @flow: the flow
- * @tsc: since when; it lasts until spt_flow_resume(), or until the thread loses its CPU
- *
- * Context: Any, after spt_flow_resume().
+/*
+ * From @tsc on, the thread waits for code to be translated or linked. Call it after
+ * spt_flow_resume(). The wait lasts until the next one, or until the thread loses its CPU.
  */
 void spt_flow_translating(struct spt_flow *flow, u64 tsc)
 {
@@ -140,13 +106,9 @@ void spt_flow_translating(struct spt_flow *flow, u64 tsc)
 			sink->ops->translating(sink, tsc);
 }
 
-/**
- * spt_flow_held() - the driver has kept the thread from running, perhaps on other CPUs
- * @flow: the flow
- * @since: since when
- * @tsc: now
- *
- * Context: Any, just before spt_flow_resume().
+/*
+ * The driver has kept the thread from running from @since until @tsc, which is now, perhaps on
+ * other CPUs. Call it just before spt_flow_resume().
  */
 void spt_flow_held(struct spt_flow *flow, u64 since, u64 tsc)
 {
@@ -157,13 +119,7 @@ void spt_flow_held(struct spt_flow *flow, u64 since, u64 tsc)
 			sink->ops->held(sink, since, tsc);
 }
 
-/**
- * spt_flow_interrupt() - the kernel took over before the next instruction
- * @flow: the flow
- * @tsc: exactly when
- *
- * Context: Any.
- */
+/* The kernel took over before the next instruction, exactly at @tsc. */
 void spt_flow_interrupt(struct spt_flow *flow, u64 tsc)
 {
 	struct spt_sink *sink;
@@ -173,15 +129,9 @@ void spt_flow_interrupt(struct spt_flow *flow, u64 tsc)
 			sink->ops->interrupt(sink, tsc);
 }
 
-/**
- * spt_flow_ptwrite() - a PTWRITE is about to retire
- * @flow: the flow
- * @ip: its address
- * @payload: its operand
- * @size: of the operand: 4 or 8
- * @tsc: exactly when
- *
- * Context: Any, before spt_flow_retire() for the same instruction.
+/*
+ * The PTWRITE at @ip is about to retire, exactly at @tsc. Its operand @payload has @size bytes,
+ * 4 or 8. Call it before spt_flow_retire() for the same instruction.
  */
 void spt_flow_ptwrite(struct spt_flow *flow, u64 ip, u64 payload, unsigned int size, u64 tsc)
 {

@@ -57,7 +57,7 @@ static inline bool spt_may_count(struct spt_retired insn, enum spt_count count)
 	       (count == SPT_COUNT_TAKEN && insn.counts & BIT(SPT_COUNT_CONDITIONAL));
 }
 
-/* Each takes its share of the time that a drain has. */
+/* Branch and call stacks in one flow. Each adds to the time that a drain keeps interrupts off. */
 #define SPT_MAX_STACKS	2
 
 /**

@@ -83,13 +83,9 @@ static __always_inline void prefetch_log(const struct spt_log *log)
 		fetch_exits(log);
 }
 
-/**
- * spt_flow_drain() - report a whole log
- * @flow: the flow
- * @log: recorded for a &struct spt_demand that has the needs of all sinks of @flow
- *
- * Context: Any, after spt_flow_resume().
- * Return: false if a sink found that the log makes no sense.
+/*
+ * Reports all of @log, after spt_flow_resume(). It must have been recorded for a demand that has
+ * the needs of all sinks of @flow. Returns false if a sink finds it invalid.
  */
 bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log)
 {

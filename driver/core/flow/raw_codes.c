@@ -100,13 +100,9 @@ static u16 kind_of(struct spt_cpu_model cpu)
 	return UNKNOWN;
 }
 
-/**
- * spt_raw_code_count() - find the count that a CPU's own PMU would give for a code
- * @cpu: which CPU
- * @config: of a PERF_TYPE_RAW event. With a modifier, such as a counter mask, it matches nothing.
- *
- * Context: Any.
- * Return: an enum spt_count or spt_derived_count, or -ENOENT.
+/*
+ * The enum spt_count or spt_derived_count that @cpu's own PMU would give for the PERF_TYPE_RAW code
+ * @config, or -ENOENT. A code with a modifier, such as a counter mask, matches nothing.
  */
 int spt_raw_code_count(struct spt_cpu_model cpu, u64 config)
 {

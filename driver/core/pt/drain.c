@@ -220,13 +220,10 @@ static bool drain_summaries(struct spt_encoder *enc, const struct spt_log *log)
 	return true;
 }
 
-/**
- * spt_enc_drain() - write the packets for a whole log
- * @enc: the encoder
- * @log: no longer than spt_cache_window() allowed for the room that @enc has
- *
- * Context: Any.
- * Return: false if the log makes no sense, or needs more room than an honest one can.
+/*
+ * Writes the packets for all of @log, which is no longer than spt_cache_window() allowed for the
+ * room that @enc has. Returns false if the log is invalid, or needs more room, as only a forged
+ * one can.
  */
 bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log)
 {

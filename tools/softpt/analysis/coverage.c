@@ -80,7 +80,7 @@ static bool has_symbol(const struct part *part, const char *symbol)
 }
 
 /* Of two identical functions GCC makes one an alias, whose DWARF stays and has no address. */
-static void find_twin(const struct walk *walk, const struct scope *scope)
+static void mark_folded_alias(const struct walk *walk, const struct scope *scope)
 {
 	struct part *part = binary_part(walk->file->binary, scope->entry);
 
@@ -97,7 +97,7 @@ static void add_function(struct walk *walk, struct fact fact, u64 entry)
 	fact.kind = FACT_LINE;
 	fact.offset = 0;
 	fact.statement = true;
-	fact.untold = is_ambiguous(walk, entry, binary_source(walk->file->binary, entry).folded);
+	fact.unknown = is_ambiguous(walk, entry, binary_source(walk->file->binary, entry).folded);
 	*vector_push(walk->facts) = fact;
 	fact.kind = FACT_FUNCTION;
 	*vector_push(walk->facts) = fact;
@@ -119,7 +119,7 @@ static void add_scope(struct scope *scope, void *context)
 	scope->compilation->ran |= executed_at(walk->file, scope->entry).runs;
 	if (scope->outer)
 		must(tsearch(scope, &walk->entries, compare_entries));
-	find_twin(walk, scope);
+	mark_folded_alias(walk, scope);
 	/* Go did not always say where a function is declared. */
 	if (!at.file && !scope->outer)
 		at = binary_source(walk->file->binary, scope->entry).at;
@@ -239,7 +239,7 @@ static void add_row(struct walk *walk, const struct source_row *row)
 	};
 
 	if (is_ambiguous(walk, row->offset, row->folded)) {
-		fact.untold = true;
+		fact.unknown = true;
 		*vector_push(walk->facts) = fact;
 		return;
 	}
@@ -278,7 +278,7 @@ static void visit_row(const struct source_row *found, void *context)
 }
 
 /* Where paths join, a row that has been reached may belong to one that was never taken. */
-static void doubt_joins(struct walk *walk, size_t first)
+static void check_joins(struct walk *walk, size_t first)
 {
 	joins_finish(&walk->joins);
 	for (struct fact *row = walk->facts->at + first; row < walk->facts->at + walk->facts->len;
@@ -309,7 +309,7 @@ void coverage_add(struct facts *facts, const struct executed_file *file,
 		return;
 	joins_begin(&walk.joins, file);
 	source_each_row(elf, visit_row, &walk);
-	doubt_joins(&walk, first);
+	check_joins(&walk, first);
 	joins_release(&walk.joins);
 	tdestroy(walk.entries, keep);
 	facts_add_branches(facts, &walk.branches);

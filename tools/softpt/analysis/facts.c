@@ -156,11 +156,11 @@ static struct fact sum_of_rows(const struct fact *row, const struct fact *end)
 	u64 with_code = 0, busiest = 0, without_code = 0;
 	struct fact sum = *row;
 
-	for (sum.untold = false; row < end; row++) {
-		sum.untold |= row->untold;
-		if (!row->untold) {
+	for (sum.unknown = false; row < end; row++) {
+		sum.unknown |= row->unknown;
+		if (!row->unknown) {
 			has_statement |= row->statement;
-			sum.untold |= row->merged || (row->runs && !marks_statements(row->scope));
+			sum.unknown |= row->merged || (row->runs && !marks_statements(row->scope));
 			if (row->statement && row->runs && !row->merged)
 				*(row->doubtful ? &perhaps : &reached) = true;
 			busiest = max_u64(busiest, row->runs);
@@ -172,8 +172,8 @@ static struct fact sum_of_rows(const struct fact *row, const struct fact *end)
 	}
 	reached |= perhaps && with_code;
 	sum.runs = reached ? max_u64(with_code, without_code) : 0;
-	sum.untold |= sum.incomplete || perhaps || !has_statement;
-	sum.untold &= !reached;
+	sum.unknown |= sum.incomplete || perhaps || !has_statement;
+	sum.unknown &= !reached;
 	sum.statement = has_statement;
 	return sum;
 }
@@ -187,11 +187,11 @@ static struct fact sum_of(const struct fact *first, const struct fact *end)
 	sum.runs = 0;
 	sum.taken = 0;
 	for (; first < end; first++) {
-		sum.runs += first->untold ? 0 : first->runs;
+		sum.runs += first->unknown ? 0 : first->runs;
 		sum.taken += first->taken;
-		sum.untold |= first->untold || first->incomplete;
+		sum.unknown |= first->unknown || first->incomplete;
 	}
-	sum.untold &= !sum.runs;
+	sum.unknown &= !sum.runs;
 	return sum;
 }
 
@@ -229,8 +229,8 @@ static void reconcile_functions(struct file_facts file)
 		while (line > file.lines && line[-1].at.line >= first->at.line)
 			line_ran |= (--line)->runs;
 		for (struct fact *function = first; function < end; function++) {
-			function->untold |= called != line_ran;
-			listed |= !function->untold;
+			function->unknown |= called != line_ran;
+			listed |= !function->unknown;
 		}
 		line_ran &= !listed;
 	}
@@ -250,12 +250,12 @@ static void reconcile_branches(struct file_facts file)
 		for (const struct fact *other = branch; other < end; other++)
 			evaluated |= other->runs;
 		for (; branch < end; branch++)
-			branch->untold = line->untold || evaluated != !!line->runs;
+			branch->unknown = line->unknown || evaluated != !!line->runs;
 	}
 }
 
 /* lcov knows a function by its name, and lambdas that exist only inlined are all operator(). */
-static void tell_namesakes_apart(struct file_facts file)
+static void make_names_unique(struct file_facts file)
 {
 	for (struct fact *first = file.functions; first < file.branches; first++) {
 		const char *symbol = first->symbol;
@@ -277,7 +277,7 @@ u64 facts_merge(struct facts *facts)
 {
 	struct file_facts file;
 	size_t kept = 0;
-	u64 untold = 0;
+	u64 unknown = 0;
 
 	vector_sort(facts, compare_facts);
 	for (file = file_from(facts, facts->at); file.end > file.functions;
@@ -292,13 +292,13 @@ u64 facts_merge(struct facts *facts)
 	     file = file_from(facts, file.end)) {
 		reconcile_functions(file);
 		reconcile_branches(file);
-		tell_namesakes_apart(file);
+		make_names_unique(file);
 	}
 	vector_each(fact, facts) {
-		untold += fact->untold && fact->kind == FACT_LINE && fact->statement;
-		if (!fact->untold)
+		unknown += fact->unknown && fact->kind == FACT_LINE && fact->statement;
+		if (!fact->unknown)
 			facts->at[kept++] = *fact;
 	}
 	facts->len = kept;
-	return untold;
+	return unknown;
 }

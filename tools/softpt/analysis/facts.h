@@ -23,10 +23,10 @@ struct fact {
 	bool shared;		/* the row is in a part that all copies call */
 	bool statement;
 	bool merged;		/* @runs may be those of another line with the same code */
-	bool doubtful;		/* @runs holds only if code of that line ran too */
+	bool doubtful;		/* @runs is valid only if code of that line ran too */
 	bool cloned;		/* the function is a clone, made for some of its callers */
 	bool incomplete;	/* a copy that has no fact may have run */
-	bool untold;		/* it may have run, and @runs says nothing */
+	bool unknown;		/* it may have run, and @runs says nothing */
 };
 
 struct facts {

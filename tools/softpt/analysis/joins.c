@@ -38,7 +38,7 @@ static bool can_fall(const struct block *one)
 	       one->end != BLOCK_RETURN;
 }
 
-/* Notes the ways within @symbol and out of it. */
+/* Notes the arcs within @symbol and out of it. */
 void joins_add(struct joins *joins, const struct part *symbol)
 {
 	const struct binary *binary = joins->file->binary;
@@ -56,9 +56,9 @@ void joins_add(struct joins *joins, const struct part *symbol)
 		struct executed ran = executed_at(joins->file, at);
 
 		if (falls && !fell && ran.runs)
-			*vector_push(&joins->ways) = (struct way){ at, true, false };
+			*vector_push(&joins->arcs) = (struct arc){ at, true, false };
 		if (one->end == BLOCK_JUMP || one->end == BLOCK_CONDITIONAL)
-			*vector_push(&joins->ways) = (struct way){
+			*vector_push(&joins->arcs) = (struct arc){
 				.to = at + one->size + one->displacement,
 				.taken = one->end == BLOCK_JUMP ? ran.runs : ran.taken,
 			};
@@ -68,17 +68,17 @@ void joins_add(struct joins *joins, const struct part *symbol)
 	}
 }
 
-static int compare_ways(const void *left, const void *right)
+static int compare_arcs(const void *left, const void *right)
 {
-	const struct way *a = left, *b = right;
+	const struct arc *a = left, *b = right;
 
 	return compare_u64(a->to, b->to) ?: a->falls - b->falls;
 }
 
-static bool has_way(const struct joins *joins, u64 to, bool falls)
+static bool has_arc(const struct joins *joins, u64 to, bool falls)
 {
-	return joins->ways.len && bsearch(&(struct way){ .to = to, .falls = falls }, joins->ways.at,
-					  joins->ways.len, sizeof(struct way), compare_ways);
+	return joins->arcs.len && bsearch(&(struct arc){ .to = to, .falls = falls }, joins->arcs.at,
+					  joins->arcs.len, sizeof(struct arc), compare_arcs);
 }
 
 /* Where the basic block at @start ends, or 0 if it ends in a conditional branch. */
@@ -90,7 +90,7 @@ static u64 plain_end(const struct joins *joins, u64 start)
 		at += draft.block.size;
 		if (draft.block.end == BLOCK_CONDITIONAL)
 			return 0;
-		if (!can_fall(&draft.block) || has_way(joins, at, false))
+		if (!can_fall(&draft.block) || has_arc(joins, at, false))
 			return at;
 	}
 	return 0;
@@ -99,12 +99,12 @@ static u64 plain_end(const struct joins *joins, u64 start)
 /* After the last joins_add(). */
 void joins_finish(struct joins *joins)
 {
-	vector_sort(&joins->ways, compare_ways);
-	vector_each(way, &joins->ways) {
+	vector_sort(&joins->arcs, compare_arcs);
+	vector_each(arc, &joins->arcs) {
 		/* A jump to the start of a symbol is a tail call. */
-		if (!way->taken && executed_at(joins->file, way->to).runs &&
-		    binary_part(joins->file->binary, way->to)->offset != way->to)
-			spans_add(&joins->common_ends, way->to, plain_end(joins, way->to), joins);
+		if (!arc->taken && executed_at(joins->file, arc->to).runs &&
+		    binary_part(joins->file->binary, arc->to)->offset != arc->to)
+			spans_add(&joins->common_ends, arc->to, plain_end(joins, arc->to), joins);
 	}
 	spans_index(&joins->common_ends);
 }
@@ -112,10 +112,10 @@ void joins_finish(struct joins *joins)
 /* Whether the instruction before @offset could have led there, and only jumps did. */
 bool joins_never_fell_to(const struct joins *joins, u64 offset)
 {
-	return has_way(joins, offset, true);
+	return has_arc(joins, offset, true);
 }
 
-/* Whether @offset is in a block that decides nothing, and to which some way was never taken. */
+/* Whether @offset is in a block that decides nothing, and to which some arc was never taken. */
 bool joins_in_common_end(const struct joins *joins, u64 offset)
 {
 	u64 end = 0;
@@ -125,6 +125,6 @@ bool joins_in_common_end(const struct joins *joins, u64 offset)
 
 void joins_release(struct joins *joins)
 {
-	free(joins->ways.at);
+	free(joins->arcs.at);
 	free(joins->common_ends.at);
 }

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The places in a binary that ran although one of the ways to them was never taken. */
+/* The places in a binary that ran although one of the arcs to them was never taken. */
 #ifndef SOFTPT_JOINS_H
 #define SOFTPT_JOINS_H
 
@@ -13,12 +13,12 @@ struct joins {
 	size_t size;
 	int bits;
 	u64 last_symbol;
-	DECLARE_VECTOR(struct way, ways);
+	DECLARE_VECTOR(struct arc, arcs);
 	struct spans common_ends;
 };
 
-/* To the start of a basic block. */
-struct way {
+/* As in gcov: a jump or a fall-through, to the start of a basic block. */
+struct arc {
 	u64 to;
 	bool falls, taken;
 };

@@ -101,7 +101,7 @@ static void keep_if_slow(struct latency *latency, const struct measured_call *ca
 /* The median is known only at the end, so keep calls from all along for one to be near it. */
 static void keep_if_sampled(struct latency *latency, const struct measured_call *call)
 {
-	if (latency->spreads[TIME].count % latency->sample_step)
+	if (latency->histograms[TIME].count % latency->sample_step)
 		return;
 	if (latency->sampled.len == SAMPLED_CALLS) {
 		for (size_t i = 0; i < SAMPLED_CALLS; i += 2) {
@@ -128,7 +128,7 @@ static void end_call(struct latency *latency, struct tracker *tracker, bool seen
 		keep_if_slow(latency, call);
 		keep_if_sampled(latency, call);
 		for (int measure = 0; measure < MEASURES; measure++)
-			spread_add(&latency->spreads[measure], call->total[measure]);
+			histogram_add(&latency->histograms[measure], call->total[measure]);
 	} else {
 		latency->partial++;
 	}

@@ -3,8 +3,8 @@
 #ifndef SOFTPT_LATENCY_H
 #define SOFTPT_LATENCY_H
 
+#include "histogram.h"
 #include "selection.h"
-#include "spread.h"
 
 #define SLOWEST_CALLS	3
 #define SAMPLED_CALLS	256
@@ -29,7 +29,7 @@ struct measured_call {
 struct latency {
 	struct wanted function;
 	struct tree paths;	/* its root is the function's; a leaf can be a kind of waiting */
-	struct spread spreads[MEASURES];
+	struct histogram histograms[MEASURES];
 	DECLARE_VECTOR(struct measured_call, slowest);	/* the slowest first */
 	DECLARE_VECTOR(struct measured_call, sampled);	/* at even steps */
 	enum measure measure;				/* what makes a call slow */

@@ -15,7 +15,7 @@ struct reshaping {
 /* Where a node of the old tree goes in the new one. */
 struct position {
 	struct node *parent;	/* if it is kept */
-	struct node *heir;	/* gets its cost if it is not */
+	struct node *cost_target;	/* gets its cost if it is not */
 	struct node *frame;	/* the @parent of the function that it may be inlined into */
 	bool selected;
 };
@@ -87,7 +87,7 @@ static void copy_node(struct reshaping *reshaping, const struct node *node, stru
 	bool chosen = wanted && !command && wanted_is(wanted, node->function);
 	bool kept = command || chosen || is_kept(reshaping->shape, node->function);
 	struct tree *tree = &reshaping->to->tree;
-	struct node *copy = at.heir;
+	struct node *copy = at.cost_target;
 
 	if (kept)
 		copy = tree_child(tree, at.parent, copy_of(reshaping, node->function));

@@ -5,15 +5,15 @@
 #include <string.h>
 
 #include "selection.h"
-#include "util/duration.h"
 #include "util/message.h"
+#include "util/options.h"
 #include "util/options.h"
 #include "util/text.h"
 
 #define NS_PER_S 1000000000ULL
 
 /* Where a thread is, as far as --function goes. */
-struct progress {
+struct nesting {
 	size_t depth;		/* 1 more than that of the function's frame, or 0 outside it */
 	u64 id, bottom_id;	/* of that frame, and of the outermost */
 };
@@ -87,31 +87,31 @@ static bool in_time(struct selection *selection, const struct thread *thread)
 
 /* What the function has handed over to with a tail call is still its work. */
 static bool in_function(struct selection *selection, const struct stack *stack,
-			struct progress *progress)
+			struct nesting *nesting)
 {
 	const struct frames *frames = &stack->frames;
 	size_t depth = frames->len - 1;
 
-	if (progress->depth && progress->depth <= frames->len) {
-		const struct frame *frame = &frames->at[progress->depth - 1];
+	if (nesting->depth && nesting->depth <= frames->len) {
+		const struct frame *frame = &frames->at[nesting->depth - 1];
 
-		if (frame->id == progress->id || (frame->tail && frame->id == stack->fresh_id)) {
-			progress->id = frame->id;
+		if (frame->id == nesting->id || (frame->tail && frame->id == stack->fresh_id)) {
+			nesting->id = frame->id;
 			return true;
 		}
 	}
-	progress->depth = 0;
+	nesting->depth = 0;
 	if (!frames->len)
 		return false;
 
 	/* Only the top frame can be new, unless this is another stack. */
-	if (frames->at[0].id != progress->bottom_id)
+	if (frames->at[0].id != nesting->bottom_id)
 		depth = 0;
-	progress->bottom_id = frames->at[0].id;
+	nesting->bottom_id = frames->at[0].id;
 	for (; depth < frames->len; depth++) {
 		if (wanted_is(&selection->function, frames->at[depth].function)) {
-			progress->depth = depth + 1;
-			progress->id = frames->at[depth].id;
+			nesting->depth = depth + 1;
+			nesting->id = frames->at[depth].id;
 			return true;
 		}
 	}
@@ -121,17 +121,17 @@ static bool in_function(struct selection *selection, const struct stack *stack,
 static bool selects(struct observer *self, struct thread *thread)
 {
 	struct selection *selection = container_of(self, struct selection, observer);
-	struct progress *progress = thread->data[self->slot];
+	struct nesting *nesting = thread->data[self->slot];
 	bool timely = in_time(selection, thread), inside;
 
 	if (!in_threads(selection, thread))
 		return false;
 	selection->saw_thread = true;
-	if (!progress)
-		progress = thread->data[self->slot] = zalloc(sizeof(*progress));
+	if (!nesting)
+		nesting = thread->data[self->slot] = zalloc(sizeof(*nesting));
 	inside = !selection->function.name || selection->in_tree ||
-		 in_function(selection, &thread->stack, progress);
-	selection->saw_function |= progress->depth;
+		 in_function(selection, &thread->stack, nesting);
+	selection->saw_function |= nesting->depth;
 	return inside && timely;
 }
 

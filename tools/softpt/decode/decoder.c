@@ -73,7 +73,7 @@ static enum event enable(struct decoder *decoder, bool by_fup)
 static void disable(struct decoder *decoder)
 {
 	decoder->on = false;
-	decoder->adrift = false;
+	decoder->no_code = false;
 	decoder->interrupted = false;
 	decoder->unproven = false;
 	decoder->after_mode = false;
@@ -83,7 +83,7 @@ static void disable(struct decoder *decoder)
 
 static enum event mismatch(struct decoder *decoder)
 {
-	decoder->event_ip = decoder->on && !decoder->adrift ? decoder->ip : decoder->last_ip;
+	decoder->event_ip = decoder->on && !decoder->no_code ? decoder->ip : decoder->last_ip;
 	return EVENT_MISMATCH;
 }
 
@@ -93,7 +93,7 @@ static enum event look_for_code(struct decoder *decoder, struct graph *graph)
 	if (!graph_fill(graph, graph_vertex(graph, decoder->last_ip, decoder->bits)))
 		return decoder->clock.tsc == decoder->tsc ? EVENT_NONE : EVENT_TIME;
 	go_to(decoder, decoder->last_ip);
-	decoder->adrift = false;
+	decoder->no_code = false;
 	return EVENT_FOUND;
 }
 
@@ -121,10 +121,10 @@ static enum event take_psbend(struct decoder *decoder, struct graph *graph)
 	bool had_fup = decoder->in_psb && decoder->psb_had_fup, was_in_psb = decoder->in_psb;
 
 	decoder->in_psb = false;
-	decoder->was_adrift = decoder->adrift;
+	decoder->missed_calls = decoder->no_code;
 	if (had_fup && !decoder->on)
 		return enable(decoder, true);
-	if (had_fup && decoder->adrift)
+	if (had_fup && decoder->no_code)
 		return look_for_code(decoder, graph);
 	/* The end of the flow is missing, as the OVF that comes next will say. */
 	if (was_in_psb && !had_fup && decoder->on && !decoder->unproven) {
@@ -137,7 +137,7 @@ static enum event take_psbend(struct decoder *decoder, struct graph *graph)
 /* Erratum SKD010: the FUP behind an OVF can be missing, and with it the calls since then. */
 static enum event resume_at_tip(struct decoder *decoder)
 {
-	decoder->was_adrift = true;
+	decoder->missed_calls = true;
 	return enable(decoder, false);
 }
 
@@ -171,15 +171,15 @@ static enum event take_exit(struct decoder *decoder, struct graph *graph, struct
 		return has_ip ? resume_at_tip(decoder) : EVENT_NONE;
 	if (!decoder->on)
 		return disables ? EVENT_NONE : mismatch(decoder);
-	if (decoder->adrift && !disables) {
+	if (decoder->no_code && !disables) {
 		decoder->interrupted = false;
 		return has_ip ? look_for_code(decoder, graph) : EVENT_NONE;
 	}
 	if (!disables && (!has_ip || !decoder->interrupted))
 		return mismatch(decoder);
-	if (!decoder->adrift && decoder->interrupted)
+	if (!decoder->no_code && decoder->interrupted)
 		event = take_interrupt(decoder, graph, runs, disables);
-	else if (!decoder->adrift)
+	else if (!decoder->no_code)
 		event = walk_to_exit(decoder, graph, runs, has_ip ? &decoder->last_ip : NULL);
 	if (event != EVENT_DISABLE && event != EVENT_INTERRUPT)
 		return event;
@@ -218,7 +218,7 @@ static enum event obey(struct decoder *decoder, struct graph *graph, struct runs
 	switch (packet->type) {
 	case ppt_tnt_8:
 	case ppt_tnt_64:
-		if (decoder->adrift || decoder->after_overflow || !packet->payload.tnt.bit_size)
+		if (decoder->no_code || decoder->after_overflow || !packet->payload.tnt.bit_size)
 			return EVENT_NONE;
 		return mismatch(decoder);
 	case ppt_tip:
@@ -265,7 +265,7 @@ static enum event obey(struct decoder *decoder, struct graph *graph, struct runs
 static enum event take_packet(struct decoder *decoder, struct graph *graph, struct runs *runs,
 			      const struct pt_packet *packet)
 {
-	bool walks = decoder->on && !decoder->adrift &&
+	bool walks = decoder->on && !decoder->no_code &&
 		     (packet->type == ppt_tip || packet->type == ppt_tip_pgd);
 	enum event event = obey(decoder, graph, runs, packet);
 
@@ -317,7 +317,7 @@ static enum event step(struct decoder *decoder, struct graph *graph, struct runs
 		return EVENT_FULL;
 	if (!decoder->synced && !find_psb(decoder))
 		return EVENT_NEED_INPUT;
-	if (decoder->on && !decoder->adrift && !decoder->interrupted && !decoder->in_psb &&
+	if (decoder->on && !decoder->no_code && !decoder->interrupted && !decoder->in_psb &&
 	    !decoder->due && !decoder->item_size) {
 		bool one = decoder->clock.tsc != decoder->tsc;
 
@@ -358,8 +358,8 @@ enum event decoder_next(struct decoder *decoder, struct graph *graph, struct run
 	if (event == EVENT_NEED_INPUT || event == EVENT_FULL)
 		return event;
 	if (event == EVENT_NO_CODE || event == EVENT_RETURN_UNKNOWN) {
-		decoder->adrift = true;
-		decoder->was_adrift = true;
+		decoder->no_code = true;
+		decoder->missed_calls = true;
 		decoder->tnt = NO_TNT;
 		decoder->top = 0;
 	} else if (event == EVENT_BAD_PACKET || event == EVENT_MISMATCH) {

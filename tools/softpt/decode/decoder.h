@@ -52,12 +52,12 @@ enum event {
 	EVENT_FULL,		/* so is the room for runs */
 	EVENT_TIME,
 	EVENT_ENABLE,		/* from now on, decoder_next() needs a graph */
-	EVENT_DISABLE,		/* by the last instruction, or while adrift */
+	EVENT_DISABLE,		/* by the last instruction, or in unknown code */
 	EVENT_INTERRUPT,	/* before @event_ip; tracing may be off now */
 	EVENT_OVERFLOW,		/* tracing is off */
-	EVENT_NO_CODE,		/* at @event_ip; it is adrift until a packet leads to known code */
-	EVENT_RETURN_UNKNOWN,	/* again: a return to a call that was made meanwhile */
-	EVENT_FOUND,		/* no longer adrift */
+	EVENT_NO_CODE,		/* at @event_ip; nothing is followed until known code is reached */
+	EVENT_RETURN_UNKNOWN,	/* a return to a call that was made in unknown code */
+	EVENT_FOUND,		/* back in known code */
 	EVENT_BAD_PACKET,	/* after these two, tracing is off until the next PSB */
 	EVENT_MISMATCH,		/* the packets do not fit the code at @event_ip */
 };
@@ -77,7 +77,9 @@ struct decoder {
 	u64 last_tsc;		/* of a TSC packet */
 	u64 tsc_step;		/* to that one, while no branch has followed it */
 	u64 held;		/* what an MNT packet has said, for the next EVENT_ENABLE */
-	bool synced, in_psb, psb_had_fup, after_overflow, adrift, was_adrift;
+	bool synced, in_psb, psb_had_fup, after_overflow;
+	bool no_code;		/* between EVENT_NO_CODE or EVENT_RETURN_UNKNOWN and EVENT_FOUND */
+	bool missed_calls;	/* since the last PSB, so @returns may lack some */
 	bool unproven;		/* a FUP has turned tracing on, and no branch has followed */
 	bool after_mode;	/* a MODE.Exec has come, and no branch has followed */
 	bool aborted;		/* the next interrupt is the abort of a transaction */

@@ -14,7 +14,7 @@
 /* A slot's key has the graph's epoch above the 48 bits of a pointer. */
 #define EPOCH_SHIFT	48
 #define EPOCHS		(1ULL << (64 - EPOCH_SHIFT))
-/* While the cache does not pay, this much is walked without it each time. */
+/* While the cache misses too often, this much is walked without it each time. */
 #define SKIPPED_BYTES	(2 * SEGMENT_BYTES)
 
 struct segment_slot {

@@ -177,7 +177,7 @@ static __always_inline enum event walk(struct decoder *decoder, struct graph *gr
 				continue;
 			break;
 		} else if (at->end == BLOCK_RETURN && w.tnt != NO_TNT) {
-			if (unlikely(!decoder->top && decoder->was_adrift)) {
+			if (unlikely(!decoder->top && decoder->missed_calls)) {
 				event = EVENT_RETURN_UNKNOWN;
 				break;
 			}

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Which of the user's functions account for a change.  A function answers for its own
+ * Which of the user's functions account for a change.  A function accounts for its own
  * instructions, for the libraries that it calls, and for how often it calls the user's other
- * functions.  It does not answer for how often it is called itself, nor for what a call of
+ * functions.  It does not account for how often it is called itself, nor for what a call of
  * another of the user's functions costs.  So the parts add up to the whole, with none counted
  * twice.
  */
@@ -34,7 +34,7 @@ static void add_path(struct paired_tree *own, struct node *user, struct node *at
 		add_path(own, user, at, child, side);
 }
 
-/* @scale is how many times the old cost the callers have already answered for. */
+/* @scale is how many times the old cost the callers have already accounted for. */
 static double excess(const u64 costs[SIDES], double scale)
 {
 	return difference(costs) - (scale - 1) * costs[BEFORE];
@@ -47,7 +47,7 @@ static bool is_only_in(const struct node *node, enum side side)
 }
 
 /*
- * A function that is new or gone answers for itself, unless its caller's other work has changed
+ * A function that is new or gone accounts for itself, unless its caller's other work has changed
  * about as much the other way.  Then the code has only moved: it was renamed, split or inlined.
  */
 static void find_moved_code(const struct paired_tree *own, const struct node *node, double scale,
@@ -92,7 +92,7 @@ static void blame_node(struct blaming *blaming, const struct node *node, double 
 	const struct counts *counts = counts_of(&blaming->own, node);
 	bool one_sided = !counts->total[BEFORE] || !counts->total[AFTER], moved[SIDES];
 	/* The callers of what --function selects have no instructions. */
-	bool answers = node->parent && (counts->self[BEFORE] || counts->self[AFTER]);
+	bool accountable = node->parent && (counts->self[BEFORE] || counts->self[AFTER]);
 	double blame = excess(counts->self, scale);
 
 	find_moved_code(&blaming->own, node, scale, moved);
@@ -103,10 +103,11 @@ static void blame_node(struct blaming *blaming, const struct node *node, double 
 		double part = excess(callee->total, scale);
 
 		if (!change_of(child)->library && both) {
-			part = answers ? callers_part(callee, scale) : 0;
+			part = accountable ? callers_part(callee, scale) : 0;
 			blame_node(blaming, child, scale + part / callee->total[BEFORE]);
 		} else if (!change_of(child)->library &&
-			   (!answers || (!one_sided && is_only_in(child, side) && !moved[side]))) {
+			   (!accountable ||
+			    (!one_sided && is_only_in(child, side) && !moved[side]))) {
 			part = 0;
 			blame_node(blaming, child, scale);
 		}

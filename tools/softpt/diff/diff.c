@@ -11,7 +11,7 @@
 #include "util/options.h"
 #include "verdict.h"
 
-#define EXIT_UNSOUND	3
+#define EXIT_INCOMPARABLE	3
 #define EXIT_GREW	4
 
 static const struct diff_format {
@@ -119,7 +119,7 @@ static void warn(const struct input *run, const char *lead, const char *text)
 }
 
 /* A run that ends early would pass for an improvement. */
-static bool is_sound(const struct input *run)
+static bool is_whole_run(const struct input *run)
 {
 	const struct profile *profile = run->profile;
 
@@ -149,10 +149,10 @@ static void judge(void)
 {
 	const u64 *totals = verdict.comparison.sum.self;
 
-	verdict.sound = is_sound(&runs[BEFORE]);
-	verdict.sound &= is_sound(&runs[AFTER]);
-	verdict.sound &= have_same_scope();
-	if (verdict.gate && !verdict.sound)
+	verdict.comparable = is_whole_run(&runs[BEFORE]);
+	verdict.comparable &= is_whole_run(&runs[AFTER]);
+	verdict.comparable &= have_same_scope();
+	if (verdict.gate && !verdict.comparable)
 		verdict.failure = "it needs two whole runs that succeeded, recorded alike";
 	else if (verdict.gate && 100.0L * totals[AFTER] > (100.0L + verdict.limit) * totals[BEFORE])
 		verdict.failure = format("instructions grew by %s (%.2f%%), and the limit is %g%%",
@@ -170,7 +170,7 @@ static void compare(void)
 		verdict.names[side] = runs[side].name;
 	}
 	if (output)
-		destination_spare(output, &runs[BEFORE].status);
+		destination_check(output, &runs[BEFORE].status);
 	verdict.out = destination_open(output, &runs[AFTER].status);
 	runs_replay(runs);
 	for (int side = BEFORE; side < SIDES; side++)
@@ -201,7 +201,7 @@ int diff_main(int argc, char **argv)
 		say("%s", *warning);
 	if (verdict.failure)
 		say("the gate fails: %s", verdict.failure);
-	if (!verdict.sound)
-		return EXIT_UNSOUND;
+	if (!verdict.comparable)
+		return EXIT_INCOMPARABLE;
 	return verdict.failure ? EXIT_GREW : EXIT_SUCCESS;
 }

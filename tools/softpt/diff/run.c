@@ -14,17 +14,17 @@ static void *replay(void *input)
 /* Replays both at once.  It ends the command if one cannot be decoded. */
 void runs_replay(struct input runs[SIDES])
 {
-	pthread_t helper;
+	pthread_t thread;
 	int error;
 
 	/* There is one line to show progress in. */
 	if (runs[BEFORE].recording && runs[AFTER].recording)
 		runs[BEFORE].recording->progress.quiet = true;
-	error = pthread_create(&helper, NULL, replay, &runs[BEFORE]);
+	error = pthread_create(&thread, NULL, replay, &runs[BEFORE]);
 	if (error)
 		die("cannot start a decoder: %s", strerror(error));
 	replay(&runs[AFTER]);
-	pthread_join(helper, NULL);
+	pthread_join(thread, NULL);
 
 	for (struct input *run = runs; run < runs + SIDES; run++) {
 		if (run->profile->tree.root->total[INSTRUCTIONS])

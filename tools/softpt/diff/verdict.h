@@ -8,7 +8,7 @@
 #include "comparison.h"
 #include "util/text.h"
 
-/* Of a list, so many rows are shown to people. */
+/* The most rows of a list in the text and Markdown formats. */
 #define MAX_ROWS	10
 #define MAX_CAUSES	3
 
@@ -23,7 +23,7 @@ struct verdict {
 
 	struct texts warnings;		/* each about one of the runs, which it names */
 	const char *hint;		/* or NULL */
-	bool sound;			/* the runs can be compared */
+	bool comparable;		/* both runs are whole, and were recorded alike */
 	bool gate;
 	double limit;			/* in percent */
 	const char *failure;		/* why the gate fails, or NULL */

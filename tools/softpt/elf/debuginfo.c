@@ -51,7 +51,7 @@ static int find_debuginfo(Dwfl_Module *module, void **context, const char *name,
 		*found = must(strdup(file->debug_path));
 		fd = open(*found, O_RDONLY | O_CLOEXEC);
 	} else {
-		/* The link is the file's word, and opening a device or a FIFO has effects. */
+		/* The link is untrusted, and opening a device or a FIFO has side effects. */
 		if (link && strchr(link, '/') && (*link != '/' || !is_regular(link)))
 			link = strrchr(link, '/') + 1;
 		pthread_mutex_lock(&environment_lock);

@@ -162,7 +162,7 @@ const char *name_proper(const char *name)
 
 	while (*(name += name_span(name, ":/"))) {
 		name += strspn(name, ":/");
-		/* That would be true of every closure, and says nothing. */
+		/* Skip a last part such as {{closure}}, which names no function. */
 		if (is_word(*name) || *name == '~')
 			proper = strncmp(name, "operator()", strlen("operator()")) ? name : proper;
 	}

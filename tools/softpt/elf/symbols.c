@@ -62,7 +62,6 @@ bool build_id_read(const char *path, struct build_id *id)
 	return found;
 }
 
-/* The name of a file in a directory that is indexed by build ID. */
 /* In hexadecimal.  The caller frees it. */
 char *build_id_text(const struct build_id *id)
 {

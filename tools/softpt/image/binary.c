@@ -90,7 +90,7 @@ static bool is_newer(const struct stat *status, struct timespec time)
 }
 
 /* Why @path cannot stand for @binary, or NULL. */
-static char *objection(const struct binary *binary, const char *path)
+static char *why_unusable(const struct binary *binary, const char *path)
 {
 	bool vdso = !strcmp(binary->name, VDSO_NAME), is_elf, changed;
 	struct elf_file *file = elf_file_open(path);
@@ -124,7 +124,7 @@ static char *objection(const struct binary *binary, const char *path)
 
 static bool try_path(struct binary *binary, const char *path)
 {
-	char *problem = objection(binary, path);
+	char *problem = why_unusable(binary, path);
 
 	if (!problem)
 		binary->path = must(strdup(path));

@@ -19,7 +19,7 @@
 /* The traced program chooses the size of its lists, and a sparse file costs it nothing. */
 #define MAX_READ	(256 * MIB)
 /* This much of the code tells apart the functions that had one address in turn. */
-#define TELLING_BYTES	64
+#define COMPARED_BYTES	64
 
 struct jitdump_header {
 	u32 magic, version, size;
@@ -324,14 +324,14 @@ static size_t count_up_to(const struct jit_names *names, u64 address)
 }
 
 /* A jitdump's times are of another clock than the trace's, but it has the code to compare. */
-static u64 likeness(const struct jit_symbol *symbol, u64 address, struct contents code)
+static u64 matching_bytes(const struct jit_symbol *symbol, u64 address, struct contents code)
 {
 	u64 skip = address - symbol->start, same = 0;
-	u64 size = min_u64(min_u64(code.size, symbol->size - skip), TELLING_BYTES);
+	u64 size = min_u64(min_u64(code.size, symbol->size - skip), COMPARED_BYTES);
 
 	while (symbol->code && same < size && symbol->code[skip + same] == code.bytes[same])
 		same++;
-	return same && same == size ? TELLING_BYTES : same;
+	return same && same == size ? COMPARED_BYTES : same;
 }
 
 /* Names @place, where @code is, if it can.  Lowers @reach to where another name may begin. */
@@ -354,7 +354,7 @@ bool jit_names_find(struct jit_names *names, struct place *place, struct content
 
 			if (address - symbol->start >= symbol->size)
 				continue;
-			like = likeness(symbol, address, code);
+			like = matching_bytes(symbol, address, code);
 			if (!best || (compare_u64(like, best_likeness) ?:
 				      compare_u64(symbol->order, best->order)) > 0) {
 				best = symbol;

@@ -13,7 +13,7 @@
 #include "util/message.h"
 
 /* The image or a module.  Offsets in its binary count from its start, or are those in vmlinux. */
-struct piece_of_kernel {
+struct kernel_object {
 	struct mapping mapping;
 	u8 *bytes;		/* as patched so far */
 };
@@ -53,7 +53,7 @@ static void add_copy(struct image *image, const char *kcore_path, const char *ka
 			struct kcore_segment found = kcore_find(&kcore, text);
 
 			if (found.size && found.offset < file.size)
-				*vector_push(&image->kernel) = (struct piece_of_kernel){
+				*vector_push(&image->kernel) = (struct kernel_object){
 					{ found.address, min_u64(found.size, file.size - found.offset), 0,
 					  { binary_of(image, text) } },
 					(u8 *)file.bytes + found.offset };
@@ -140,7 +140,7 @@ bool kernel_is_known(struct image *image)
 }
 
 /* A later module may lie where an earlier one's last function was thought to reach. */
-static const struct piece_of_kernel *find(struct image *image, u64 address)
+static const struct kernel_object *find(struct image *image, u64 address)
 {
 	load(image);
 	for (size_t i = image->kernel.len; i--;)
@@ -151,7 +151,7 @@ static const struct piece_of_kernel *find(struct image *image, u64 address)
 
 const struct mapping *kernel_mapping(struct image *image, u64 address)
 {
-	const struct piece_of_kernel *piece = find(image, address);
+	const struct kernel_object *piece = find(image, address);
 
 	return piece ? &piece->mapping : NULL;
 }
@@ -159,7 +159,7 @@ const struct mapping *kernel_mapping(struct image *image, u64 address)
 /* As space_code(). */
 struct contents kernel_code(struct image *image, u64 address)
 {
-	const struct piece_of_kernel *piece = find(image, address);
+	const struct kernel_object *piece = find(image, address);
 	u64 skip;
 
 	if (!piece)
@@ -172,7 +172,7 @@ struct contents kernel_code(struct image *image, u64 address)
 /* Returns whether any code that we have is different now. */
 bool kernel_patch(struct image *image, const struct text_poke_record *poke)
 {
-	const struct piece_of_kernel *piece = find(image, poke->address);
+	const struct kernel_object *piece = find(image, poke->address);
 	const u8 *fresh = poke->bytes + poke->old_size;
 	u64 skip;
 

@@ -12,7 +12,7 @@
 struct image;
 
 struct kernel_code {
-	struct piece_of_kernel *at;
+	struct kernel_object *at;
 	size_t len, room;
 	char *perfs_folder;
 	bool loaded;

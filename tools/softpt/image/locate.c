@@ -100,7 +100,7 @@ static bool applies(const struct move *move, const struct recorded *file)
 }
 
 /* Keeps @move if it finds at least half of the files that it applies to. */
-static void judge(struct source_survey *survey, struct move move)
+static void score_move(struct source_survey *survey, struct move move)
 {
 	size_t tries = 0;
 
@@ -127,7 +127,7 @@ static void find_moves(struct source_survey *survey, const char *root)
 
 			if ((len ? file->path[len - 1] == '/' : *file->path != '/') &&
 			    try_move(&move, file))
-				judge(survey, move);
+				score_move(survey, move);
 		}
 	}
 }

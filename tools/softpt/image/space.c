@@ -168,7 +168,7 @@ static struct place name_place(struct space *space, const struct mapping *mappin
 	return place;
 }
 
-/* A call is announced before its first block is read, and may need function_is_library(). */
+/* Observers hear of a call before its first block is read, and may need function_is_library(). */
 static struct place find_place(struct space *space, const struct mapping *mapping, u64 address,
 			       u64 *reach)
 {

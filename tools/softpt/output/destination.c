@@ -59,7 +59,7 @@ static FILE *open_draft(const char *path, mode_t mode)
 }
 
 /* Ends the command if writing @path would destroy the @recording. */
-void destination_spare(const char *path, const struct stat *recording)
+void destination_check(const char *path, const struct stat *recording)
 {
 	struct stat old;
 
@@ -75,7 +75,7 @@ FILE *destination_open(const char *path, const struct stat *recording)
 
 	if (!path)
 		return stdout;
-	destination_spare(path, recording);
+	destination_check(path, recording);
 	if (stat(path, &old))
 		out = open_draft(path, new_file_mode());
 	else if (!fstat(STDOUT_FILENO, &standard) && same_file(&old, &standard))

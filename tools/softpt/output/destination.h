@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-void destination_spare(const char *path, const struct stat *recording);
+void destination_check(const char *path, const struct stat *recording);
 FILE *destination_open(const char *path, const struct stat *recording);
 void destination_commit(FILE *out, const char *path);
 

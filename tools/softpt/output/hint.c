@@ -4,14 +4,14 @@
 #include "image/runtime_name.h"
 #include "output.h"
 
-struct census {
+struct usage {
 	u64 interpreter, generated;	/* their own instructions */
 	bool has_names, has_jvm;
 };
 
-static struct census take_census(const struct profile *profile)
+static struct usage measure_usage(const struct profile *profile)
 {
-	struct census census = {};
+	struct usage usage = {};
 	struct runtime_name parsed;
 
 	vector_each(entry, &profile->functions) {
@@ -20,32 +20,32 @@ static struct census take_census(const struct profile *profile)
 		if (!function->self[INSTRUCTIONS])
 			continue;
 		if (!strcmp(function->symbol, GENERATED_NAME))
-			census.generated += function->self[INSTRUCTIONS];
+			usage.generated += function->self[INSTRUCTIONS];
 		else if (function->object && object_is_interpreter(function->object))
-			census.interpreter += function->self[INSTRUCTIONS];
-		census.has_jvm |= function->object && strstr(function->object, "/libjvm.so");
+			usage.interpreter += function->self[INSTRUCTIONS];
+		usage.has_jvm |= function->object && strstr(function->object, "/libjvm.so");
 		/* HotSpot's perf map has its interpreter, whichever methods were compiled. */
-		census.has_names |= runtime_name_parse(function->symbol, &parsed) ||
-				    !strcmp(function->symbol, "Interpreter");
+		usage.has_names |= runtime_name_parse(function->symbol, &parsed) ||
+				   !strcmp(function->symbol, "Interpreter");
 	}
-	return census;
+	return usage;
 }
 
 /* A sentence with no full stop, or NULL.  Unnamed code below @min_percent gets none. */
 const char *runtime_hint(const struct profile *profile, bool my_code, double min_percent)
 {
 	u64 total = profile->tree.root->total[INSTRUCTIONS];
-	struct census census = take_census(profile);
+	struct usage usage = measure_usage(profile);
 	/* An interpreter leaves much of its work to the C library. */
-	bool interpreted = census.interpreter + census.generated > total / 3;
+	bool interpreted = usage.interpreter + usage.generated > total / 3;
 
-	if (census.has_names)
+	if (usage.has_names)
 		return !interpreted || my_code ? NULL :
 		       "Much of this is the runtime's work; --my-code gives it to your functions";
 	/* The map that java writes as it exits is too late for softpt profile. */
-	if (census.has_jvm && interpreted)
+	if (usage.has_jvm && interpreted)
 		return "This is mostly java's runtime; to see your methods, use 'softpt record --runtime-names'";
-	if (census.generated && 100.0 * census.generated >= min_percent * total)
+	if (usage.generated && 100.0 * usage.generated >= min_percent * total)
 		return "To name " GENERATED_NAME " code, run it again with --runtime-names, or have its runtime write a perf map";
 	if (interpreted)
 		return "This is mostly an interpreter; to see your functions in Python 3.12 or later, or in node, run it again with --runtime-names";

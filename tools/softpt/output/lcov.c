@@ -38,7 +38,7 @@ static const char *a_foreign_file;
 static u64 foreign_count;
 static bool filtered, my_code;
 
-/* For a struct flag.  The directory need not be on this machine. */
+/* For --source.  The directory need not be on this machine. */
 void lcov_add_directory(const char *path)
 {
 	char *real = realpath(path, NULL);
@@ -200,16 +200,16 @@ void print_lcov(const struct view *view)
 {
 	struct executed_files files = executed_files(&view->recording->image);
 	struct facts facts = {};
-	u64 untold;
+	u64 unknown;
 
 	my_code = view->my_code;
 	vector_each(file, &files)
 		coverage_add(&facts, file, choose_source);
-	untold = facts_merge(&facts);
+	unknown = facts_merge(&facts);
 	explain_omissions(&files);
-	if (untold)
+	if (unknown)
 		say("left out %s of the lines, as optimised code does not tell if they ran; %s",
-		    count_text(untold).s, "a build with -O0 has them all");
+		    count_text(unknown).s, "a build with -O0 has them all");
 	if (!facts.len)
 		die("no source line to report%s",
 		    directories.len ? " under --source; leave that out to see the files" : "");

@@ -36,7 +36,7 @@ struct table {
 	size_t len, room;
 };
 
-struct reader {
+struct parser {
 	gzFile file;
 	struct profile *profile;
 	const char *problem;
@@ -52,53 +52,53 @@ struct reader {
 	u64 sums[MAX_TYPES], instructions_of_functions;
 };
 
-static bool fail(struct reader *reader, const char *problem)
+static bool fail(struct parser *parser, const char *problem)
 {
-	reader->problem = reader->problem ?: problem;
+	parser->problem = parser->problem ?: problem;
 	return false;
 }
 
 /* Appends it to the buffer, as it is. */
-static bool read_varint(struct reader *reader, u64 *value)
+static bool read_varint(struct parser *parser, u64 *value)
 {
-	size_t start = reader->buffer.len;
+	size_t start = parser->buffer.len;
 
-	for (int byte = 0x80; byte & 0x80; *vector_push(&reader->buffer) = byte) {
-		byte = gzgetc(reader->file);
-		if (byte < 0 || reader->buffer.len - start == MAX_VARINT_SIZE)
+	for (int byte = 0x80; byte & 0x80; *vector_push(&parser->buffer) = byte) {
+		byte = gzgetc(parser->file);
+		if (byte < 0 || parser->buffer.len - start == MAX_VARINT_SIZE)
 			return false;
 	}
-	return pb_take_varint(&(struct pb_input){ .at = reader->buffer.at + start,
-						  .left = reader->buffer.len - start }, value);
+	return pb_take_varint(&(struct pb_input){ .at = parser->buffer.at + start,
+						  .left = parser->buffer.len - start }, value);
 }
 
 /* Reads a field of the outermost message, which lasts until the next call. */
-static bool read_field(struct reader *reader, struct pb_field *field)
+static bool read_field(struct parser *parser, struct pb_field *field)
 {
-	struct pb_message *buffer = &reader->buffer;
+	struct pb_message *buffer = &parser->buffer;
 	u64 key, size;
 	int error;
 
 	buffer->len = 0;
-	if (reader->problem)
+	if (parser->problem)
 		return false;
-	if (!read_varint(reader, &key)) {
-		gzerror(reader->file, &error);
-		return buffer->len || error ? fail(reader, DAMAGED) : false;
+	if (!read_varint(parser, &key)) {
+		gzerror(parser->file, &error);
+		return buffer->len || error ? fail(parser, DAMAGED) : false;
 	}
-	if (!read_varint(reader, &size) || ((key & 7) != WIRE_VARINT && (key & 7) != WIRE_BYTES))
-		return fail(reader, DAMAGED);
+	if (!read_varint(parser, &size) || ((key & 7) != WIRE_VARINT && (key & 7) != WIRE_BYTES))
+		return fail(parser, DAMAGED);
 	if ((key & 7) == WIRE_BYTES) {
 		if (size > MAX_FIELD_SIZE ||
-		    gzread(reader->file, buffer->at + buffer->len, size) != (int)size)
-			return fail(reader, DAMAGED);
+		    gzread(parser->file, buffer->at + buffer->len, size) != (int)size)
+			return fail(parser, DAMAGED);
 		buffer->len += size;
 	}
 	return pb_take_field(&(struct pb_input){ .at = buffer->at, .left = buffer->len }, field);
 }
 
 /* The last field of that @number in @message, or else an empty one. */
-static struct pb_field field_of(struct reader *reader, struct pb_input message, u32 number)
+static struct pb_field field_of(struct parser *parser, struct pb_input message, u32 number)
 {
 	struct pb_field field, found = {};
 
@@ -106,75 +106,75 @@ static struct pb_field field_of(struct reader *reader, struct pb_input message, 
 		if (field.number == number)
 			found = field;
 	if (message.malformed)
-		fail(reader, DAMAGED);
+		fail(parser, DAMAGED);
 	return found;
 }
 
-static u64 number_of(struct reader *reader, struct pb_input message, u32 number)
+static u64 number_of(struct parser *parser, struct pb_input message, u32 number)
 {
-	return field_of(reader, message, number).value;
+	return field_of(parser, message, number).value;
 }
 
-static const char *string_at(struct reader *reader, u64 index)
+static const char *string_at(struct parser *parser, u64 index)
 {
-	if (index < reader->strings.len)
-		return reader->strings.at[index];
-	fail(reader, DAMAGED);
+	if (index < parser->strings.len)
+		return parser->strings.at[index];
+	fail(parser, DAMAGED);
 	return "";
 }
 
-static const char *string_of(struct reader *reader, struct pb_input message, u32 number)
+static const char *string_of(struct parser *parser, struct pb_input message, u32 number)
 {
-	return string_at(reader, number_of(reader, message, number));
+	return string_at(parser, number_of(parser, message, number));
 }
 
-static void add_entry(struct reader *reader, struct table *table, struct pb_input message)
+static void add_entry(struct parser *parser, struct table *table, struct pb_input message)
 {
 	*vector_push(table) = (struct entry){
-		.id = number_of(reader, message, FUNCTION_ID),
+		.id = number_of(parser, message, FUNCTION_ID),
 		.message = { .at = memcpy(zalloc(message.left + 1), message.at, message.left),
 			     .left = message.left },
 	};
 }
 
-static void add_string(struct reader *reader, struct pb_input bytes)
+static void add_string(struct parser *parser, struct pb_input bytes)
 {
 	char *raw = must(strndup((const char *)bytes.at, bytes.left));
 
-	*vector_push(&reader->strings) = printable(raw);
+	*vector_push(&parser->strings) = printable(raw);
 	free(raw);
 }
 
-static void add_to_tables(struct reader *reader, struct pb_field *field)
+static void add_to_tables(struct parser *parser, struct pb_field *field)
 {
 	switch (field->number) {
 	case PROFILE_SAMPLE_TYPE:
-		*vector_push(&reader->types) = number_of(reader, field->bytes, VALUE_TYPE_NAME);
+		*vector_push(&parser->types) = number_of(parser, field->bytes, VALUE_TYPE_NAME);
 		break;
 	case PROFILE_MAPPING:
-		add_entry(reader, &reader->mappings, field->bytes);
+		add_entry(parser, &parser->mappings, field->bytes);
 		break;
 	case PROFILE_LOCATION:
-		add_entry(reader, &reader->locations, field->bytes);
+		add_entry(parser, &parser->locations, field->bytes);
 		break;
 	case PROFILE_FUNCTION:
-		add_entry(reader, &reader->functions, field->bytes);
+		add_entry(parser, &parser->functions, field->bytes);
 		break;
 	case PROFILE_STRING:
-		add_string(reader, field->bytes);
+		add_string(parser, field->bytes);
 		break;
 	case PROFILE_COMMENT:
 		for (u64 index; pb_take_varint(&field->bytes, &index);)
-			*vector_push(&reader->comments) = index;
+			*vector_push(&parser->comments) = index;
 		break;
 	default:
 		return;
 	}
-	reader->tables_size += reader->buffer.len + sizeof(struct entry);
-	if (reader->tables_size > MAX_TABLES_SIZE || reader->comments.len > MAX_COMMENTS)
-		fail(reader, TOO_LARGE);
-	if (reader->types.len > MAX_TYPES)
-		fail(reader, FOREIGN);
+	parser->tables_size += parser->buffer.len + sizeof(struct entry);
+	if (parser->tables_size > MAX_TABLES_SIZE || parser->comments.len > MAX_COMMENTS)
+		fail(parser, TOO_LARGE);
+	if (parser->types.len > MAX_TYPES)
+		fail(parser, FOREIGN);
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -182,7 +182,7 @@ static int compare_entries(const void *a, const void *b)
 	return compare_u64(((const struct entry *)a)->id, ((const struct entry *)b)->id);
 }
 
-static struct entry *find(struct reader *reader, const struct table *table, u64 id)
+static struct entry *find(struct parser *parser, const struct table *table, u64 id)
 {
 	struct entry *found = NULL;
 
@@ -193,66 +193,66 @@ static struct entry *find(struct reader *reader, const struct table *table, u64 
 		found = bsearch(&(struct entry){ .id = id }, table->at, table->len, sizeof(*found),
 				compare_entries);
 	if (!found)
-		fail(reader, DAMAGED);
+		fail(parser, DAMAGED);
 	return found;
 }
 
 /* pprof's own readers take values for signed, and a difference of two files has negative ones. */
-static void add_count(struct reader *reader, u64 *sum, u64 count)
+static void add_count(struct parser *parser, u64 *sum, u64 count)
 {
 	if (count > INT64_MAX - *sum)
-		fail(reader, DAMAGED);
+		fail(parser, DAMAGED);
 	else
 		*sum += count;
 }
 
-static void make_function(struct reader *reader, struct entry *entry)
+static void make_function(struct parser *parser, struct entry *entry)
 {
-	struct functions *functions = &reader->profile->functions;
-	const char *symbol = string_of(reader, entry->message, FUNCTION_SYMBOL);
-	const char *file = string_of(reader, entry->message, FUNCTION_FILE);
-	u64 instructions = number_of(reader, entry->message, FUNCTION_INSTRUCTIONS);
-	struct function *function = number_of(reader, entry->message, FUNCTION_INLINED) ?
+	struct functions *functions = &parser->profile->functions;
+	const char *symbol = string_of(parser, entry->message, FUNCTION_SYMBOL);
+	const char *file = string_of(parser, entry->message, FUNCTION_FILE);
+	u64 instructions = number_of(parser, entry->message, FUNCTION_INSTRUCTIONS);
+	struct function *function = number_of(parser, entry->message, FUNCTION_INLINED) ?
 				    function_inlined(functions, symbol) :
 				    function_named(functions, symbol, strlen(symbol));
 
-	reader->profile->inlined |= function->inlined;
+	parser->profile->inlined |= function->inlined;
 	function->file = *file ? file : NULL;
-	function->line = number_of(reader, entry->message, FUNCTION_LINE);
-	function->unnamed = number_of(reader, entry->message, FUNCTION_UNNAMED);
-	if (number_of(reader, entry->message, FUNCTION_LIBRARY))
+	function->line = number_of(parser, entry->message, FUNCTION_LINE);
+	function->unnamed = number_of(parser, entry->message, FUNCTION_UNNAMED);
+	if (number_of(parser, entry->message, FUNCTION_LIBRARY))
 		function->ownership = OWNED_BY_LIBRARY;
-	add_count(reader, &function->calls, number_of(reader, entry->message, FUNCTION_CALLS));
-	add_count(reader, &function->self[INSTRUCTIONS], instructions);
-	add_count(reader, &reader->instructions_of_functions, instructions);
+	add_count(parser, &function->calls, number_of(parser, entry->message, FUNCTION_CALLS));
+	add_count(parser, &function->self[INSTRUCTIONS], instructions);
+	add_count(parser, &parser->instructions_of_functions, instructions);
 	entry->function = function;
 }
 
-static void resolve_location(struct reader *reader, struct entry *location)
+static void resolve_location(struct parser *parser, struct entry *location)
 {
-	struct pb_input line = field_of(reader, location->message, LOCATION_LINE).bytes;
-	u64 mapping_id = number_of(reader, location->message, LOCATION_MAPPING);
-	struct entry *named = find(reader, &reader->functions,
-				   number_of(reader, line, LINE_FUNCTION));
-	struct entry *mapping = mapping_id ? find(reader, &reader->mappings, mapping_id) : NULL;
+	struct pb_input line = field_of(parser, location->message, LOCATION_LINE).bytes;
+	u64 mapping_id = number_of(parser, location->message, LOCATION_MAPPING);
+	struct entry *named = find(parser, &parser->functions,
+				   number_of(parser, line, LINE_FUNCTION));
+	struct entry *mapping = mapping_id ? find(parser, &parser->mappings, mapping_id) : NULL;
 
 	if (!named)
 		return;
 	location->function = named->function;
-	location->tail_call = number_of(reader, location->message, LOCATION_TAIL_CALL);
+	location->tail_call = number_of(parser, location->message, LOCATION_TAIL_CALL);
 	if (mapping) {
-		named->function->object = string_of(reader, mapping->message, MAPPING_FILE);
-		named->function->build = string_of(reader, mapping->message, MAPPING_BUILD_ID);
+		named->function->object = string_of(parser, mapping->message, MAPPING_FILE);
+		named->function->build = string_of(parser, mapping->message, MAPPING_BUILD_ID);
 	}
 }
 
-static void read_comments(struct reader *reader)
+static void read_comments(struct parser *parser)
 {
-	struct profile *profile = reader->profile;
+	struct profile *profile = parser->profile;
 	bool ours = false, whole = false;
 
-	vector_each(index, &reader->comments) {
-		const char *text = string_at(reader, *index);
+	vector_each(index, &parser->comments) {
+		const char *text = string_at(parser, *index);
 
 		if (starts(text, COMMENT_MISSING))
 			*vector_push(&profile->missing) = (char *)text + strlen(COMMENT_MISSING);
@@ -268,68 +268,68 @@ static void read_comments(struct reader *reader)
 		ours |= starts(text, COMMENT_SCOPE);
 	}
 	if (!ours)
-		fail(reader, FOREIGN);
+		fail(parser, FOREIGN);
 	if (!whole && !profile->missing.len && !*profile->failure && !*profile->doubt)
 		profile->doubt = "it does not say how the run ended; profile again";
 }
 
-static void read_tables(struct reader *reader)
+static void read_tables(struct parser *parser)
 {
 	struct pb_field field;
 
-	while (read_field(reader, &field))
-		add_to_tables(reader, &field);
-	read_comments(reader);
-	if (reader->problem)
+	while (read_field(parser, &field))
+		add_to_tables(parser, &field);
+	read_comments(parser);
+	if (parser->problem)
 		return;
-	vector_sort(&reader->mappings, compare_entries);
-	vector_sort(&reader->functions, compare_entries);
-	vector_sort(&reader->locations, compare_entries);
-	vector_each(function, &reader->functions)
-		make_function(reader, function);
-	vector_each(location, &reader->locations)
-		resolve_location(reader, location);
+	vector_sort(&parser->mappings, compare_entries);
+	vector_sort(&parser->functions, compare_entries);
+	vector_sort(&parser->locations, compare_entries);
+	vector_each(function, &parser->functions)
+		make_function(parser, function);
+	vector_each(location, &parser->locations)
+		resolve_location(parser, location);
 }
 
 /* Returns MAX_TYPES if the samples have no such value. */
-static size_t column_of(struct reader *reader, const char *type)
+static size_t column_of(struct parser *parser, const char *type)
 {
-	vector_each(index, &reader->types)
-		if (!strcmp(string_at(reader, *index), type))
-			return index - reader->types.at;
+	vector_each(index, &parser->types)
+		if (!strcmp(string_at(parser, *index), type))
+			return index - parser->types.at;
 	return MAX_TYPES;
 }
 
-/* Fills reader->path and @values.  Returns false if the sample is not valid. */
-static bool parse_sample(struct reader *reader, struct pb_input sample, u64 values[MAX_TYPES])
+/* Fills parser->path and @values.  Returns false if the sample is not valid. */
+static bool parse_sample(struct parser *parser, struct pb_input sample, u64 values[MAX_TYPES])
 {
 	struct pb_field field;
 	size_t count = 0;
 	u64 number;
 
-	reader->path.len = 0;
+	parser->path.len = 0;
 	while (pb_take_field(&sample, &field)) {
 		while (field.number == SAMPLE_LOCATION && pb_take_varint(&field.bytes, &number))
-			*vector_push(&reader->path) = find(reader, &reader->locations, number);
+			*vector_push(&parser->path) = find(parser, &parser->locations, number);
 		while (field.number == SAMPLE_VALUE && pb_take_varint(&field.bytes, &number)) {
-			if (count == reader->types.len)
+			if (count == parser->types.len)
 				return false;
-			add_count(reader, &reader->sums[count], number);
+			add_count(parser, &parser->sums[count], number);
 			values[count++] = number;
 		}
 		sample.malformed |= field.bytes.malformed;
 	}
-	return !sample.malformed && !reader->problem && reader->path.len &&
-	       count == reader->types.len;
+	return !sample.malformed && !parser->problem && parser->path.len &&
+	       count == parser->types.len;
 }
 
-static struct node *node_of_path(struct reader *reader)
+static struct node *node_of_path(struct parser *parser)
 {
-	struct tree *tree = &reader->profile->tree;
+	struct tree *tree = &parser->profile->tree;
 	struct node *node = tree->root;
 
-	for (size_t i = reader->path.len; i--;) {
-		const struct entry *location = reader->path.at[i];
+	for (size_t i = parser->path.len; i--;) {
+		const struct entry *location = parser->path.at[i];
 		struct node *parent = location->tail_call ? tree_jump(tree, node) : node;
 		struct node *child = tree_child(tree, parent, location->function);
 
@@ -339,35 +339,35 @@ static struct node *node_of_path(struct reader *reader)
 	return node;
 }
 
-static void read_samples(struct reader *reader)
+static void read_samples(struct parser *parser)
 {
-	size_t instructions = column_of(reader, TYPE_INSTRUCTIONS);
-	size_t calls = column_of(reader, TYPE_CALLS), time = column_of(reader, TYPE_TIME);
+	size_t instructions = column_of(parser, TYPE_INSTRUCTIONS);
+	size_t calls = column_of(parser, TYPE_CALLS), time = column_of(parser, TYPE_TIME);
 	u64 values[MAX_TYPES + 1] = {};
 	struct pb_field field;
 
 	if (instructions == MAX_TYPES)
-		fail(reader, FOREIGN);
-	reader->profile->timed = time != MAX_TYPES;
-	if (gzrewind(reader->file))
-		fail(reader, DAMAGED);
-	while (read_field(reader, &field)) {
+		fail(parser, FOREIGN);
+	parser->profile->timed = time != MAX_TYPES;
+	if (gzrewind(parser->file))
+		fail(parser, DAMAGED);
+	while (read_field(parser, &field)) {
 		struct node *node;
 
 		if (field.number != PROFILE_SAMPLE)
 			continue;
-		if (!parse_sample(reader, field.bytes, values)) {
-			fail(reader, DAMAGED);
+		if (!parse_sample(parser, field.bytes, values)) {
+			fail(parser, DAMAGED);
 			return;
 		}
-		node = node_of_path(reader);
+		node = node_of_path(parser);
 		node->calls += values[calls];
 		node->self[INSTRUCTIONS] += values[instructions];
-		node->self[TIME] += values[reader->profile->timed ? time : instructions];
+		node->self[TIME] += values[parser->profile->timed ? time : instructions];
 	}
 	/* pprof drops our fields when it merges or filters files. */
-	if (!reader->problem && reader->instructions_of_functions != reader->sums[instructions])
-		profile_count_from_tree(reader->profile);
+	if (!parser->problem && parser->instructions_of_functions != parser->sums[instructions])
+		profile_count_from_tree(parser->profile);
 }
 
 static void free_table(struct table *table)
@@ -379,28 +379,28 @@ static void free_table(struct table *table)
 
 const char *pprof_read(struct profile *profile, const char *path)
 {
-	struct reader reader = { .file = gzopen(path, "rbe"), .profile = profile };
+	struct parser parser = { .file = gzopen(path, "rbe"), .profile = profile };
 
-	if (!reader.file)
+	if (!parser.file)
 		return format("cannot be read: %m");
-	reader.buffer.room = MAX_FIELD_SIZE + 2 * MAX_VARINT_SIZE;
-	reader.buffer.at = must(malloc(reader.buffer.room));
-	read_tables(&reader);
-	read_samples(&reader);
-	if (!reader.problem)
+	parser.buffer.room = MAX_FIELD_SIZE + 2 * MAX_VARINT_SIZE;
+	parser.buffer.at = must(malloc(parser.buffer.room));
+	read_tables(&parser);
+	read_samples(&parser);
+	if (!parser.problem)
 		profile_finish(profile, INSTRUCTIONS);
 
 	/* The profile points into the strings, which therefore stay. */
-	gzclose(reader.file);
-	free_table(&reader.mappings);
-	free_table(&reader.locations);
-	free_table(&reader.functions);
-	free(reader.strings.at);
-	free(reader.types.at);
-	free(reader.comments.at);
-	free(reader.path.at);
-	free(reader.buffer.at);
-	return reader.problem;
+	gzclose(parser.file);
+	free_table(&parser.mappings);
+	free_table(&parser.locations);
+	free_table(&parser.functions);
+	free(parser.strings.at);
+	free(parser.types.at);
+	free(parser.comments.at);
+	free(parser.path.at);
+	free(parser.buffer.at);
+	return parser.problem;
 }
 
 /* Writers begin with the sample types or the empty string; a recording begins with "PERF". */

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* --slowest: the spread of a function's calls, and what set the slowest apart from the median. */
+/* --slowest: the percentiles of a function's calls, and what set the slowest apart. */
 #include <stdlib.h>
 
 #include "analysis/latency.h"
@@ -8,7 +8,7 @@
 #include "util/message.h"
 #include "util/text.h"
 
-#define SPREAD_ROW	"%-12s %15s %15s %15s\n"
+#define SUMMARY_ROW	"%-12s %15s %15s %15s\n"
 #define ROW		"%9s %9s %14s %14s %9s %9s  %*s%s\n"
 #define NS_PER_S	1000000000ULL
 /* A path is shown if it has this much of what the call took beyond the median. */
@@ -45,24 +45,26 @@ static struct text time_text(const struct view *view, u64 ns)
 	return view->profile->timed ? duration_text(ns) : (struct text){ "-" };
 }
 
-static void print_spreads(const struct view *view)
+static void print_histograms(const struct view *view)
 {
-	const struct spread *time = &latency.spreads[TIME], *count = &latency.spreads[INSTRUCTIONS];
+	const struct histogram *time = &latency.histograms[TIME];
+	const struct histogram *count = &latency.histograms[INSTRUCTIONS];
 
-	fprintf(view->out, "%s: %s call%s\n\n" SPREAD_ROW,
+	fprintf(view->out, "%s: %s call%s\n\n" SUMMARY_ROW,
 		function_label(latency.paths.root->function), count_text(time->count).s,
 		time->count == 1 ? "" : "s", "", "Median", "p99", "Maximum");
-	fprintf(view->out, SPREAD_ROW, "Time", time_text(view, spread_percentile(time, 50)).s,
-		time_text(view, spread_percentile(time, 99)).s,
-		time_text(view, spread_percentile(time, 100)).s);
-	fprintf(view->out, SPREAD_ROW, "Instructions", count_text(spread_percentile(count, 50)).s,
-		count_text(spread_percentile(count, 99)).s,
-		count_text(spread_percentile(count, 100)).s);
+	fprintf(view->out, SUMMARY_ROW, "Time", time_text(view, histogram_percentile(time, 50)).s,
+		time_text(view, histogram_percentile(time, 99)).s,
+		time_text(view, histogram_percentile(time, 100)).s);
+	fprintf(view->out, SUMMARY_ROW, "Instructions",
+		count_text(histogram_percentile(count, 50)).s,
+		count_text(histogram_percentile(count, 99)).s,
+		count_text(histogram_percentile(count, 100)).s);
 }
 
 static const struct measured_call *median_call(void)
 {
-	u64 median = spread_percentile(&latency.spreads[latency.measure], 50);
+	u64 median = histogram_percentile(&latency.histograms[latency.measure], 50);
 	const struct measured_call *best = latency.sampled.at;
 
 	vector_each(call, &latency.sampled)
@@ -155,7 +157,7 @@ void print_slowest(const struct view *view)
 		die("no call of '%s' both begins and ends in the trace; for a snapshot, raise --buffer",
 		    printable(latency.function.name));
 
-	print_spreads(view);
+	print_histograms(view);
 	if (latency.held_ns)
 		fprintf(view->out, "(Times leave out %s that softpt spent translating, or waiting for its recorder.)\n",
 			duration_text(latency.held_ns).s);

@@ -78,7 +78,7 @@ static void put_event(const char *text)
 	timeline.has_events = true;
 }
 
-/* @lasts_ns decides whether it outlives the thinning.  Returns the event if it is being kept. */
+/* Events with a short @lasts_ns are dropped first.  Returns the event if it is being kept. */
 static __printf(5, 6) struct timed_text *add_event(const struct thread *thread, char phase, u64 ns,
 						   u64 lasts_ns, const char *fmt, ...)
 {

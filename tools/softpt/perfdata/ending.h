@@ -39,7 +39,7 @@ struct ending_record {
 	struct process_end end;
 };
 
-/* Of those, so many are shown, and get a snapshot. */
+/* Only the first crashes are shown, and get a snapshot. */
 #define MAX_CRASHES_SHOWN 8
 
 struct crash {

@@ -21,7 +21,7 @@ static const enum feature features[] = {
 	FEATURE_CMDLINE, FEATURE_EVENT_DESC, FEATURE_AUXTRACE,
 };
 
-/* The file has this name until the command runs, so that a false start replaces nothing. */
+/* The file has this name until the command runs, so that a failed start replaces nothing. */
 static char *draft;
 
 static void remove_draft(void)

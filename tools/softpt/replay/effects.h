@@ -10,7 +10,7 @@
 #include "stack.h"
 
 #define EFFECT_BITS		16
-/* Deeper stacks go without the cache, since finding the context of one can take a step a frame. */
+/* Deeper stacks bypass the cache, since finding a context can take a lookup for each frame. */
 #define MAX_CONTEXT_DEPTH	1024
 
 /* A stack, which is kept once: equal stacks are the same pointer.  Its frames have no IDs. */

@@ -85,7 +85,7 @@ static bool begins_system_call(const struct function *function)
 }
 
 /* The jump that seemed to end the function only led to a kprobe's slot, or to its cold part. */
-static bool take_back(struct stack *stack, struct place to)
+static bool restore_frame(struct stack *stack, struct place to)
 {
 	if (stack->strayed.function != to.function || stack->strayed_depth != stack->frames.len)
 		return false;
@@ -95,11 +95,12 @@ static bool take_back(struct stack *stack, struct place to)
 }
 
 /* Control is in the middle of a function, which no call or jump that was seen has led to. */
-static void land(struct stack *stack, struct kernel_branch by, struct place to)
+static void enter_midway(struct stack *stack, struct kernel_branch by, struct place to)
 {
 	if (by.how == TRANSFER_RETURN && pop_call(stack, to))
 		return;
-	if (pop_to_function(stack, to.function) || (by.how == TRANSFER_RESUME && take_back(stack, to)))
+	if (pop_to_function(stack, to.function) ||
+	    (by.how == TRANSFER_RESUME && restore_frame(stack, to)))
 		return;
 	/* Its caller is among the frames, or else a later return leads there. */
 	if (begins_system_call(to.function))
@@ -139,7 +140,7 @@ void kernel_stack_transfer(struct stack *stack, enum transfer how, u64 from, str
 		stack->thunk.how = TRANSFER_NONE;
 	}
 	if (!has_frames(stack)) {
-		if (to.entry || !take_back(stack, to))
+		if (to.entry || !restore_frame(stack, to))
 			push(stack, by, to);
 		return;
 	}
@@ -157,7 +158,7 @@ void kernel_stack_transfer(struct stack *stack, enum transfer how, u64 from, str
 		if (to.function != current)
 			tail_call(stack, by, to);
 	} else {
-		land(stack, by, to);
+		enter_midway(stack, by, to);
 	}
 }
 

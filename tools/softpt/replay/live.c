@@ -13,7 +13,7 @@ void live_begin(struct live *live)
 	recording->decoding.live = true;
 	recording->decoding.reference_tsc = __rdtsc();
 	recording->image.live = true;
-	/* The recorder has the terminal's line. */
+	/* The recorder prints its own progress line. */
 	recording->progress.quiet = true;
 	live->recording = recording;
 }

@@ -161,7 +161,7 @@ static bool can_wait(const struct flow_step *step)
 }
 
 /* No step or run may be waiting, since those can refer to segments. */
-static void tend_caches(struct pipeline *pipeline)
+static void maintain_caches(struct pipeline *pipeline)
 {
 	if (!pipeline->segments) {
 		pipeline->segments = segments_new();
@@ -200,7 +200,7 @@ void pipeline_add(struct flow_step *step)
 		flow_step(step);
 		start_runs(pipeline, batch->runs);
 		if (caches_need_care(pipeline))
-			tend_caches(pipeline);
+			maintain_caches(pipeline);
 		return;
 	}
 

@@ -41,10 +41,10 @@ static void add_copy(struct stacks *list, const struct frames *frames)
 }
 
 /* The thread may sleep in the scheduler while another runs the code that it has left. */
-static void lend(struct stack *stack)
+static void copy_to_waiting(struct stack *stack)
 {
 	add_copy(stack->waiting, &stack->frames);
-	stack->lent = true;
+	stack->copied = true;
 	stack->guess.len = 0;
 }
 
@@ -58,8 +58,8 @@ static void enter(struct stack *stack, struct place to)
 	stack->fresh_id = top->id;
 	if (below && to.function->role == ROLE_SETJMP)
 		below->set_jump = true;
-	if (below && to.function->role == ROLE_YIELD && !stack->lent)
-		lend(stack);
+	if (below && to.function->role == ROLE_YIELD && !stack->copied)
+		copy_to_waiting(stack);
 }
 
 static void push(struct stack *stack, struct frame frame, struct place to)
@@ -137,11 +137,11 @@ void stack_follow_root(struct stack *stack)
 static void suspend(struct stack *stack)
 {
 	/* Without a call in it, nothing can return to it. */
-	if (stack->frames.len > 1 && !stack->lent)
+	if (stack->frames.len > 1 && !stack->copied)
 		add_stack(stack->waiting, &stack->frames);
 	stack->frames.len = 0;
 	stack->guess.len = 0;
-	stack->lent = false;
+	stack->copied = false;
 }
 
 /*

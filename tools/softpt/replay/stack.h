@@ -68,7 +68,7 @@ struct stack {
 	struct stacks *taken;	/* copies of those that the process was guessed to switch to */
 	struct space *space;
 	struct frames guess;	/* as it waited, since a switch may have been to another like it */
-	bool lent;		/* a copy waits already */
+	bool copied;		/* @waiting has a copy already */
 	struct block *branch;	/* the source of the transfer in hand */
 	u64 branch_ip;
 	u64 fresh_id;		/* of the frame that it made, if any */

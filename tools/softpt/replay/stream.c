@@ -135,7 +135,7 @@ static void miss_code(struct turn *turn)
 }
 
 /* More of the last gap, which its cause still explains. */
-static void drift_again(struct turn *turn)
+static void reopen_gap(struct turn *turn)
 {
 	struct stream *stream = turn->stream;
 
@@ -177,7 +177,7 @@ static void handle_event(struct turn *turn, enum event event)
 		enable(turn);
 		break;
 	case EVENT_TIME:
-		/* Nothing tells where a thread that is adrift gives way to another. */
+		/* In unknown code, nothing shows where one thread ends and the next begins. */
 		if (stream->in_hole && turn->thread)
 			bind_thread(turn);
 		break;
@@ -203,7 +203,7 @@ static void handle_event(struct turn *turn, enum event event)
 		miss_code(turn);
 		break;
 	case EVENT_RETURN_UNKNOWN:
-		drift_again(turn);
+		reopen_gap(turn);
 		break;
 	case EVENT_BAD_PACKET:
 	case EVENT_MISMATCH:

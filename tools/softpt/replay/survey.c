@@ -81,7 +81,7 @@ void recording_note(struct recording *recording, const union record *record,
 		break;
 	case PERF_RECORD_LOST:
 		recording->sideband_losses += min_u64(record->lost.count, ~0U);
-		/* The recorder writes a loss of nothing for a CPU that it could not record. */
+		/* The recorder writes a count of 0 for a CPU that it could not record. */
 		if (!record->lost.count)
 			*vector_push(&recording->missed_cpus) = origin->cpu;
 		break;

@@ -14,7 +14,7 @@
 #define MISSES_TO_EVICT		10
 /* A miss wastes about what this many hits save. */
 #define MISS_COST		4
-/* With more debt than that, only one in TRY_EVERY is looked up. */
+/* While misses have cost more than this, only one in TRY_EVERY is looked up. */
 #define MAX_DEBT		256
 #define TRY_EVERY		8
 

@@ -47,7 +47,7 @@ void sort(void *items, size_t len, size_t size, int (*compare)(const void *, con
 		qsort(items, len, size, compare);
 }
 
-/* For a large table that is read at random and never freed.  Huge pages spare it TLB misses. */
+/* For a large table that is read at random and never freed.  Huge pages save TLB misses. */
 void *zalloc_table(size_t size)
 {
 	void *table = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,

@@ -1,21 +1,21 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /* The quantiles of any number of values, in fixed memory.  A zeroed one is empty. */
-#ifndef SOFTPT_SPREAD_H
-#define SOFTPT_SPREAD_H
+#ifndef SOFTPT_HISTOGRAM_H
+#define SOFTPT_HISTOGRAM_H
 
 #include "util/types.h"
 
 /* Values share a bucket if they agree in this many bits after their first. */
-#define SPREAD_BITS 10
+#define HISTOGRAM_BITS 10
 
-struct spread {
+struct histogram {
 	u64 count;
 	struct {
 		u64 count, largest;
-	} buckets[64 << SPREAD_BITS];
+	} buckets[64 << HISTOGRAM_BITS];
 };
 
-void spread_add(struct spread *spread, u64 value);
-u64 spread_percentile(const struct spread *spread, int percent);
+void histogram_add(struct histogram *histogram, u64 value);
+u64 histogram_percentile(const struct histogram *histogram, int percent);
 
 #endif

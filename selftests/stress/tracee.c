@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A victim does chores whose results it knows, and aborts if one comes out wrong. */
+/* A tracee does chores whose results it knows, and aborts if one comes out wrong. */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/hw_breakpoint.h>
@@ -25,18 +25,18 @@ static char family[32];
 
 static struct randprog programs[PROGRAMS];
 static struct randprog_state results[PROGRAMS];
-static volatile struct victim *self;
+static volatile struct tracee *self;
 static uint64_t rng;
 
-void victims_prepare(uint64_t seed)
+void tracees_prepare(uint64_t seed)
 {
 	for (int i = 0; i < PROGRAMS; i++) {
 		MUST(randprog_create(&programs[i], seed + i));
 		randprog_run(&programs[i]);
 		results[i] = *programs[i].state;
 	}
-	for (int i = 0; i < VICTIMS; i++)
-		MUST(sem_init((sem_t *)&board->victims[i].ordered, true, 0));
+	for (int i = 0; i < TRACEES; i++)
+		MUST(sem_init((sem_t *)&board->tracees[i].ordered, true, 0));
 	/* By descriptor, as nobody may have no way to its directory. */
 	snprintf(clean_start, sizeof(clean_start), "/proc/self/fd/%ld",
 		 MUST(open(prog_path("clean_start"), O_RDONLY)));
@@ -82,7 +82,7 @@ static void expect_success(pid_t pid)
 	self->tids[1] = pid;
 	status = wait_for(pid);
 	if (status && status != SIGKILL)
-		die("a victim's child ended with wait status %#x", status);
+		die("a tracee's child ended with wait status %#x", status);
 }
 
 static void fork_and_compute(void)
@@ -176,7 +176,7 @@ static void write_beside_running_code(void)
 	REQUIRE(!pthread_join(thread, NULL));
 }
 
-/* A victim generates code, so only another program's children take over caches. */
+/* A tracee generates code, so only another program's children take over caches. */
 static void run_a_family(void)
 {
 	pid_t pid = fork();
@@ -263,7 +263,7 @@ static void *spin_on_a_cpu(void *cpu)
 	return NULL;
 }
 
-/* Either inherits the events that the victim has now. */
+/* Either inherits the events that the tracee has now. */
 static void start_a_spinner(long cpu)
 {
 	pthread_t thread;
@@ -279,20 +279,20 @@ static void start_a_spinner(long cpu)
 	}
 }
 
-void victim_order(volatile struct victim *victim, int order)
+void tracee_order(volatile struct tracee *tracee, int order)
 {
-	sem_t *ordered = (sem_t *)&victim->ordered;
+	sem_t *ordered = (sem_t *)&tracee->ordered;
 
-	victim->order = order;
+	tracee->order = order;
 	/* It has not got round to the last one. */
 	if (!sem_trywait(ordered))
 		order = CHORE;
 	sem_post(ordered);
-	for (int i = 0; i < 50 && order != CHORE && !victim->spinning; i++)
+	for (int i = 0; i < 50 && order != CHORE && !tracee->spinning; i++)
 		usleep(1000);
 }
 
-void run_victim(int index, uint64_t seed)
+void run_tracee(int index, uint64_t seed)
 {
 	static void (*const chores[])(void) = {
 		compile_and_run, compile_and_run, switch_to_32_bits,
@@ -302,7 +302,7 @@ void run_victim(int index, uint64_t seed)
 	};
 
 	rng = seed;
-	self = &board->victims[index];
+	self = &board->tracees[index];
 	self->tids[0] = self->tids[1] = getpid();
 	self->spinning = false;
 	if (board->has_cgroup)
