@@ -181,6 +181,121 @@ static void coroutines_keep_their_own_stacks(void)
 	expect_frames("body yield");
 }
 
+/* As in progs/waiters.go: two kinds of goroutine, which can wait at the same two places. */
+struct goroutine {
+	const char *body, *step;
+	enum { UNSTARTED, RECEIVING, SLEEPING, AWAKE, DONE } state;
+	int steps;
+	size_t thread;		/* that it last ran on */
+};
+
+static void yield_in(const char *name, u64 offset)
+{
+	call(offset, name);
+	call(10, "runtime.mcall");
+	call(10, "schedule");
+}
+
+static void switch_to(const char *name, u64 offset)
+{
+	call(10, "gogo");
+	go(TRANSFER_INDIRECT, 10, name, offset);
+}
+
+static void begin_step(struct goroutine *goroutine)
+{
+	if (goroutine->steps == 2) {
+		yield_in("exit", 30);
+		goroutine->state = DONE;
+		return;
+	}
+	call(10 + 10 * goroutine->steps, goroutine->step);
+	call(10, "wait");
+	yield_in("receive", 10);
+	goroutine->state = RECEIVING;
+}
+
+static void end_step(struct goroutine *goroutine)
+{
+	char frames[64];
+
+	return_to("wait", 20);
+	return_to(goroutine->step, 10);
+	snprintf(frames, sizeof(frames), "%s %s", goroutine->body, goroutine->step);
+	expect_frames(frames);
+	return_to(goroutine->body, 10 + 10 * goroutine->steps++);
+	begin_step(goroutine);
+}
+
+static void advance(struct goroutine *goroutine)
+{
+	switch (goroutine->state) {
+	case UNSTARTED:
+		switch_to(goroutine->body, 0);
+		begin_step(goroutine);
+		break;
+	case RECEIVING:
+		switch_to("receive", 15);
+		return_to("wait", 10);
+		call(20, "sleep");
+		goroutine->state = SLEEPING;
+		break;
+	case SLEEPING:
+		if (one_in(2)) {
+			end_step(goroutine);
+			break;
+		}
+		/* Its thread has lost its turn. */
+		call(10, "runtime.mcall");
+		call(10, "schedule");
+		goroutine->state = AWAKE;
+		break;
+	case AWAKE:
+		switch_to("sleep", 15);
+		end_step(goroutine);
+		break;
+	case DONE:
+		break;
+	}
+}
+
+static void run_random_schedule(void)
+{
+	struct goroutine goroutines[6];
+	struct stack threads[ARRAY_SIZE(goroutines)];
+	bool asleep[ARRAY_SIZE(threads)] = {};
+
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
+		goroutines[i] = (struct goroutine){ i % 2 ? "first" : "second",
+						    i % 2 ? "firstStep" : "secondStep" };
+		begin("schedule");
+		threads[i] = stack;
+		stack = (struct stack){};
+	}
+	for (int turn = 0; turn < 100 && !unit_failed(); turn++) {
+		struct goroutine *next = &goroutines[random_below(ARRAY_SIZE(goroutines))];
+
+		if (next->state != SLEEPING) {
+			do
+				next->thread = random_below(ARRAY_SIZE(threads));
+			while (asleep[next->thread]);
+		}
+		stack = threads[next->thread];
+		advance(next);
+		threads[next->thread] = stack;
+		asleep[next->thread] = next->state == SLEEPING;
+	}
+	stack = (struct stack){};
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		stack_release(&threads[i]);
+}
+
+static void goroutines_keep_their_callers_in_any_schedule(void)
+{
+	for (unsigned long left = unit_rounds(300); left && !unit_failed(); left--)
+		run_random_schedule();
+}
+
 static void a_caller_that_was_not_seen_is_not_guessed(void)
 {
 	begin("inner");
@@ -273,6 +388,7 @@ int main(void)
 		UNIT_TEST(longjmp_lands_in_the_frame_that_called_setjmp),
 		UNIT_TEST(a_signal_handler_nests_and_returns),
 		UNIT_TEST(coroutines_keep_their_own_stacks),
+		UNIT_TEST(goroutines_keep_their_callers_in_any_schedule),
 		UNIT_TEST(a_caller_that_was_not_seen_is_not_guessed),
 		UNIT_TEST(a_return_can_skip_frames),
 		UNIT_TEST(frames_beyond_the_depth_of_the_tree_still_return),

@@ -173,12 +173,12 @@ static bool resume_waiting(struct stack *stack, struct place to, bool guessing)
 	return false;
 }
 
-/* The guess was wrong, and the right stack no longer waits: it has been mistaken for another. */
+/* The right stack no longer waits: it has been mistaken for another. */
 static bool resume_taken(struct stack *stack, struct place to)
 {
 	const struct stacks *taken = stack->taken;
 
-	for (size_t i = taken->len; stack->guess.len && i--;) {
+	for (size_t i = taken->len; i--;) {
 		struct frames frames = taken->at[i];
 
 		if (pop_call(&frames, to)) {
@@ -213,7 +213,8 @@ static bool find_frame(struct stack *stack, struct place to)
 
 	return pop_thrower(stack, to) || pop_to_function(frames, to, true) ||
 	       pop_call(frames, to) || resume_waiting(stack, to, false) ||
-	       resume_taken(stack, to) || pop_to_function(frames, to, false);
+	       (stack->guess.len && resume_taken(stack, to)) ||
+	       pop_to_function(frames, to, false);
 }
 
 /* Unlike a return that does not fit, a jump says nothing against the last switch. */
@@ -272,7 +273,9 @@ static void follow_return(struct stack *stack, u64 from, struct place to)
 		stack->frames.len--;
 		follow_indirect(stack, from, to);
 	} else if (!pop_call(&stack->frames, to) && !find_frame(stack, to)) {
-		start_stack(stack, to);
+		/* After wrong guesses, the last switch may have found no stack to guess. */
+		if (!resume_taken(stack, to))
+			start_stack(stack, to);
 	}
 }
 
