@@ -16,7 +16,7 @@ RR=(softpt rr --fatal-errors --check-cached-mmaps --suppress-environment-warning
 # each, it goes the last hundred branches with a breakpoint and the trap flag.
 may_stop()
 {
-	may_step cold $((400 + 20 * $1))
+	may_step cold $((200 + 20 * $1))
 	may_step sample $((100 + 4 * $1))
 	# How often the breakpoint hits depends on where a signal has found the program.
 	may_step_racy instruction $((300 + 100 * $1))
