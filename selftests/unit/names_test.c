@@ -98,9 +98,9 @@ static void some_names_tell_how_the_stack_moves(void)
 static int map_text(struct dl_phdr_info *info, size_t size, void *space)
 {
 	static struct binary binary = { .image = &image, .name = "self", .path = "/proc/self/exe" };
+	const Elf64_Phdr *part;
 
-	for (const Elf64_Phdr *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum;
-	     part++)
+	for (part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++)
 		if (part->p_type == PT_LOAD && (part->p_flags & PF_X))
 			space_map(space, (struct mapping){ info->dlpi_addr + part->p_vaddr,
 							   part->p_memsz, part->p_offset,

@@ -194,7 +194,8 @@ void spt_enc_exit(struct spt_encoder *enc, const struct spt_summary *exit,
 	end_stretch(enc, stretch, exit->last, after);
 }
 
-static bool drain_summaries(struct spt_encoder *enc, const struct spt_log *log)
+/* Write the packets for all entries of @log. Returns false as spt_enc_sink_drain() does. */
+bool spt_enc_drain_summaries(struct spt_encoder *enc, const struct spt_log *log)
 {
 	unsigned int first = log->resumed.nr;
 	const u8 *pos = log->start;
@@ -217,22 +218,5 @@ static bool drain_summaries(struct spt_encoder *enc, const struct spt_log *log)
 		if (enc->on && !(spt_log_peek(log, pos)->ops & SPT_EXIT_SLOW))
 			encode_summaries(enc, log, &pos);
 	}
-	return true;
-}
-
-/*
- * Writes the packets for all of @log, which is no longer than spt_cache_window() allowed for the
- * room that @enc has. Returns false if the log is invalid, or needs more room, as only a forged
- * one can.
- */
-bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log)
-{
-	if (!log->packets)
-		return true;
-	if (!(log->find_stretch ? spt_enc_drain_strings(enc, log) : drain_summaries(enc, log)))
-		return false;
-	if (log->tail.nr)
-		spt_enc_insns(enc, &log->tail, log->start < log->end ? 0 : log->resumed.nr);
-	enc->ip = log->tail.next;
 	return true;
 }

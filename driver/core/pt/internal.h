@@ -29,6 +29,6 @@ struct spt_summary;
 void spt_enc_insns(struct spt_encoder *enc, const struct spt_stretch *stretch, unsigned int first);
 void spt_enc_exit(struct spt_encoder *enc, const struct spt_summary *exit,
 		  const struct spt_stretch *stretch);
-bool spt_enc_drain(struct spt_encoder *enc, const struct spt_log *log);
+bool spt_enc_drain_summaries(struct spt_encoder *enc, const struct spt_log *log);
 
 #endif /* SOFTPT_PT_INTERNAL_H */

@@ -69,9 +69,23 @@ static void spt_enc_sink_ptwrite(struct spt_sink *sink, u64 ip, u64 payload, uns
 	spt_enc_ptwrite(to_encoder(sink), ip, payload, size);
 }
 
+/*
+ * Writes the packets for all of @log, which is no longer than spt_cache_window() allowed for the
+ * room that the encoder has. Returns false if the log is invalid, or needs more room, as only a
+ * forged one can.
+ */
 static bool spt_enc_sink_drain(struct spt_sink *sink, const struct spt_log *log)
 {
-	return spt_enc_drain(to_encoder(sink), log);
+	struct spt_encoder *enc = to_encoder(sink);
+
+	if (!log->packets)
+		return true;
+	if (!(log->find_stretch ? spt_enc_drain_strings(enc, log) : spt_enc_drain_summaries(enc, log)))
+		return false;
+	if (log->tail.nr)
+		spt_enc_insns(enc, &log->tail, log->start < log->end ? 0 : log->resumed.nr);
+	enc->ip = log->tail.next;
+	return true;
 }
 
 static bool spt_enc_sink_syscall(struct spt_sink *sink, const struct spt_log *log, u64 tsc)

@@ -242,7 +242,7 @@ static const u8 *encode_rest(struct spt_encoder *enc, const struct spt_log *log,
 	return pos;
 }
 
-/* Write the packets for all entries of @log. Returns false as spt_enc_drain() does. */
+/* Write the packets for all entries of @log. Returns false as spt_enc_sink_drain() does. */
 bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log)
 {
 	unsigned int first = log->resumed.nr;
