@@ -293,6 +293,7 @@ static void spt_on_user_return(struct user_return_notifier *notifier)
 void spt_boundary_sched_out(void)
 {
 	unsigned int ticks;
+	u64 since;
 
 	spt_log_fault_unhide();
 	if (!__this_cpu_read(boundary_cpu.registered))
@@ -301,7 +302,10 @@ void spt_boundary_sched_out(void)
 	spt_set_busy(true);
 	spt_clients_sched_out();
 	spt_set_busy(false);
-	spt_overhead_forget();
+	/* Preempted between its task work and user mode, the thread is still waiting because of us. */
+	since = spt_overhead_forget();
+	if (since && task_is_running(current) && spt_task_work_try_queue(spt_on_task_work))
+		spt_task_work_deferred()->overhead_since = since;
 	spt_signals_reset_starvation();
 	ticks = spt_vdso_swap_ticks(0);
 	if (ticks && spt_task_work_try_queue(spt_on_task_work))

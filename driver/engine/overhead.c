@@ -71,8 +71,8 @@ void spt_overhead_report(struct spt_flow *flow, u64 now)
 	cpu->since = 0;
 }
 
-/* Keep the current thread's delay from being reported for the next thread on this CPU. */
-void spt_overhead_forget(void)
+/* Keep the current thread's delay from being reported for the next. Returns its start, or 0. */
+u64 spt_overhead_forget(void)
 {
-	__this_cpu_write(overhead_cpu.since, 0);
+	return __this_cpu_xchg(overhead_cpu.since, 0);
 }

@@ -11,6 +11,6 @@ void spt_overhead_note_preemption(struct spt_deferred *deferred);
 void spt_overhead_save(const struct spt_deferred *deferred, u64 since);
 void spt_overhead_extend(struct spt_deferred *deferred);
 void spt_overhead_report(struct spt_flow *flow, u64 now);
-void spt_overhead_forget(void);
+u64 spt_overhead_forget(void);
 
 #endif /* SOFTPT_ENGINE_OVERHEAD_H */
