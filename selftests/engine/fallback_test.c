@@ -305,12 +305,14 @@ static const char *joined(const char *prefix, const char *name)
 TEST_F(reason, is_counted_under_its_name)
 {
 	__u64 before[NR_REASONS], total_before = statistic("fallbacks"), sum = 0;
+	bool no_memory = !strcmp(variant->name, "memory");
 	int events[NR_REASONS], total, counter;
 	struct child child;
 
-	may_step(variant->name, 100 * PROVOKED);
+	/* With no cache, the child's way to its function and back is stepped too. */
+	may_step(variant->name, (no_memory ? 20 : 5) * PROVOKED);
 	child_start(&child, variant->provoke, NULL);
-	if (!strcmp(variant->name, "memory"))
+	if (no_memory)
 		MUST(prlimit(child.pid, RLIMIT_AS, &(struct rlimit) { PAGE_BYTES, PAGE_BYTES }, NULL));
 	for (size_t i = 0; i < NR_REASONS; i++) {
 		before[i] = statistic(joined("fallback_reasons/", reasons[i]));
