@@ -187,8 +187,9 @@ memory_stays_flat()
 		at_exit "echo $(sed 's/.*\[\(.*\)\].*/\1/' "$huge") > $huge"
 		echo never > "$huge"
 	fi
-	short=$(peak_kib 14000)
-	long=$(peak_kib 140000)
+	# The decoder sets up its caches after two million instructions, so both runs are longer.
+	short=$(peak_kib 150000)
+	long=$(peak_kib 450000)
 	expect_ge $(($(stat -c %s perf.data) - $(stat -c %s perf.data.old))) $((3 << 19)) "extra trace"
 	expect_ge $((short + 768)) "$long" "KiB for a short run, plus 768, against a long one"
 }
