@@ -214,11 +214,13 @@ hidden()
 
 doctor_finds_a_healthy_machine()
 {
-	local vendor=note
+	local vendor=note checks="module kernel CPU permission clock locked Secure"
 
 	grep -q GenuineIntel /proc/cpuinfo && vendor=ok
+	# An earlier test in this guest may have thrashed the code cache on purpose.
+	(($(< "$STATISTICS/full_flushes") < 3)) || checks+=" code"
 	exits 0 softpt doctor --quick
-	expect_eq "module kernel CPU permission clock locked Secure" \
+	expect_eq "$checks" \
 		"$(awk '/^(ok|note)/ { print $2 }' out | xargs)" "the checks"
 	expect_match "^$vendor +CPU vendor" out
 }

@@ -202,7 +202,7 @@ TEST(code_cache_is_charged_to_the_memory_cgroup)
 	struct trace_options options = { .engine = "translate", .snapshot = true };
 	struct recorder rec;
 	struct child child;
-	__u64 before;
+	__u64 before, protections;
 
 	if (write_text("/sys/fs/cgroup/cgroup.subtree_control", "+memory"))
 		SKIP(return, "no memory controller in a version 2 cgroup hierarchy");
@@ -213,14 +213,17 @@ TEST(code_cache_is_charged_to_the_memory_cgroup)
 	child_go(&child);
 	ASSERT_TRUE(child_wait(&child) && !child.result);
 	before = keyed_number(CGROUP "/memory.current", "");
+	protections = statistic("protections");
 
 	recorder_open(&rec, &options, child.pid);
 	event_enable(rec.fd);
 	ASSERT_TRUE(record_call(&rec, &child));
 	EXPECT_GT(statistic("cache_bytes"), MIB(1));
+	/* cache_bytes includes the program's own pages that are held, which have their charge. */
+	protections = statistic("protections") - protections;
 	/* The kernel charges in batches of 256 KiB, so some may have been paid in advance. */
 	EXPECT_GE(keyed_number(CGROUP "/memory.current", "") + KIB(512),
-		  before + statistic("cache_bytes"));
+		  before + statistic("cache_bytes") - protections * PAGE_BYTES);
 	recorder_free(&rec);
 	EXPECT_EQ(0, child_finish(&child));
 	WAIT_UNTIL(!rmdir(CGROUP));

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* puppet ACTION...: does each action in turn, in a function of the same name. */
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -54,6 +55,32 @@ NOINLINE void threads(void)
 		pthread_join(ids[i], NULL);
 }
 
+static int started, finished;
+
+static void *in_busy_thread(void *unused)
+{
+	while (!__atomic_load_n(&started, __ATOMIC_ACQUIRE))
+		sched_yield();
+	in_thread(NULL);
+	__atomic_add_fetch(&finished, 1, __ATOMIC_RELEASE);
+	return NULL;
+}
+
+/*
+ * When a thread is in in_thread(), none is in a system call that a stop would restart. gdb takes
+ * such a restart for a gap, with hardware too.
+ */
+NOINLINE void busy_threads(void)
+{
+	pthread_t id;
+
+	for (int i = 0; i < THREADS; i++)
+		pthread_create(&id, NULL, in_busy_thread, NULL);
+	__atomic_store_n(&started, 1, __ATOMIC_RELEASE);
+	while (__atomic_load_n(&finished, __ATOMIC_ACQUIRE) < THREADS)
+		sched_yield();
+}
+
 NOINLINE void forks(void)
 {
 	if (!fork()) {
@@ -104,8 +131,9 @@ static const struct action {
 	const char *name;
 	void (*run)(void);
 } actions[] = {
-	ACTION(early), ACTION(churn), ACTION(threads), ACTION(forks), ACTION(signals),
-	ACTION(ptwrites), ACTION(naps), ACTION(nudges), ACTION(waits), ACTION(last), {}
+	ACTION(early), ACTION(churn), ACTION(threads), ACTION(busy_threads), ACTION(forks),
+	ACTION(signals), ACTION(ptwrites), ACTION(naps), ACTION(nudges), ACTION(waits),
+	ACTION(last), {}
 };
 
 static long now_ns(void)

@@ -74,7 +74,7 @@ stops_at_a_watchpoint()
 
 records_each_thread()
 {
-	debug threads <<-'END'
+	debug busy_threads <<-'END'
 		break *in_thread
 		continue
 		delete

@@ -248,6 +248,8 @@ TEST_F(loss, bounded_wait_ends_in_a_flagged_loss_and_begins_again_once_the_reade
 	EXPECT_EQ(0, child_finish(&child));
 }
 
+#define COMM_BYTES	24
+
 /* Each turn writes a PERF_RECORD_COMM. Returns how often the thread slept meanwhile. */
 static long rename_often(void *turns)
 {
@@ -269,7 +271,7 @@ static __u64 unread_records(void)
 static void start_renaming(__u64 config1)
 {
 	start_with_fields("translate", config1, &(struct trace_options) { ONLY(shuffle) },
-			  rename_often, KIB(48) / 24);
+			  rename_often, KIB(48) / COMM_BYTES);
 }
 
 static void wait_for_half_a_ring(void)
@@ -280,10 +282,15 @@ static void wait_for_half_a_ring(void)
 /* A thread that polled would fill the ring with its context switches. */
 TEST(thread_sleeps_until_the_data_ring_is_read)
 {
+	__u64 unread;
+
 	start_renaming(SOFTPT_WAIT_RECORDS);
 	wait_for_half_a_ring();
+	unread = unread_records();
 	usleep(500000);
-	EXPECT_GT(rec.ring.page->data_size / 2 + 1024, unread_records());
+	EXPECT_EQ(unread, unread_records());
+	/* The driver looks at the ring between runs, and a run can make 65 system calls. */
+	EXPECT_GT(rec.ring.page->data_size / 2 + 65 * COMM_BYTES + 256, unread);
 	recorder_drain(&rec);
 	ASSERT_TRUE(child_wait(&child));
 	EXPECT_GT(15, child.result);
