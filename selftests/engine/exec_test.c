@@ -15,9 +15,8 @@ static void watch_children(void)
 {
 	struct perf_event_attr attr = event_attr(COUNT_PMU, "translate", "instructions");
 
-	/* Each program starts cold, and asks the CPU for its features. */
+	/* Each program starts cold. */
 	may_step("cold", 20);
-	may_step("instruction", 600);
 	attr.inherit = 1;
 	attr.enable_on_exec = 1;
 	MUST(event_open(&attr, 0, -1, -1));

@@ -391,7 +391,6 @@ static long outgrow_the_bound(void *unused)
 TEST_F(code, beyond_the_bound_on_memory_is_sent_again_even_from_a_file) {
 	char *cache_mb = param_get("cache_mb");
 
-	may_step("any", 2 * CHUNKS);
 	child_start(&self->child, outgrow_the_bound, NULL);
 	MUST(param_set("cache_mb", "1"));
 	session_open(&self->s, OPTIONS(.terms = "lossless"), self->child.pid, MIB(1));
