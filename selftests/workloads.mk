@@ -27,7 +27,7 @@ $(OUTPUT)/kernel/x86:
 	mv $@.new $@
 
 $(OUTPUT)/kernel/rseq:
-	$(KERNEL_MAKE) $(addprefix $@.new/,librseq.so basic_test basic_percpu_ops_test param_test)
+	$(KERNEL_MAKE) $(addprefix $@.new/,librseq.so basic_test param_test)
 	mv $@.new $@
 
 $(OUTPUT)/kernel/exec:

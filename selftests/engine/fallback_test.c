@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 // tags: default per-kernel
 /* The translate engine steps only what it has to, and then says why. */
+#include <fcntl.h>
 #include <linux/hw_breakpoint.h>
 #include <sys/prctl.h>
 #include <sys/ptrace.h>
@@ -12,6 +13,7 @@
 #include "lib/sampler.h"
 #include "lib/scenario.h"
 #include "lib/selftest.h"
+#include "lib/test_module.h"
 #include "lib/unprivileged.h"
 #include "lib/watch.h"
 #include "lib/work.h"
@@ -268,6 +270,19 @@ ASM_FUNCTION(loop_with_key_0_read_only,
 	     "mov $100, %ecx; 1: loop 1b\n"
 	     "and $~2, %eax; wrpkru; ret");
 
+#define SHSTK_MODULE	"softpt_test_shstk"
+#define SHSTK_ENABLED	"/sys/kernel/debug/" SHSTK_MODULE "/enabled"
+
+static long run_with_a_shadow_stack(void *unused)
+{
+	int fd = MUST(open(SHSTK_ENABLED, O_WRONLY));
+
+	MUST(write(fd, "1", 1));
+	loop64(0);
+	MUST(write(fd, "0", 1));
+	return close(fd);
+}
+
 FIXTURE(reason) { };
 
 FIXTURE_VARIANT(reason) {
@@ -284,15 +299,27 @@ FIXTURE_VARIANT_ADD(reason, sample) { "sample", take_samples };
 FIXTURE_VARIANT_ADD(reason, unreadable) { "unreadable", run_execute_only_code, true };
 FIXTURE_VARIANT_ADD(reason, memory) { "memory", loop64 };
 FIXTURE_VARIANT_ADD(reason, notsc) { "notsc", read_no_tsc_while_timed };
+FIXTURE_VARIANT_ADD(reason, shstk) { "shstk", run_with_a_shadow_stack };
 FIXTURE_VARIANT_ADD(reason, pkey) { "pkey", loop_with_key_0_read_only, true };
 
 FIXTURE_SETUP(reason)
 {
 	if (variant->needs_keys && pkey_alloc(0, 0) < 0)
 		SKIP(return, "[kvm] no protection keys");
+	if (variant->provoke != run_with_a_shadow_stack)
+		return;
+	if (!test_module_load(SHSTK_MODULE))
+		SKIP(return, NO_TEST_MODULES);
+	if (access(SHSTK_ENABLED, F_OK)) {
+		test_module_unload(SHSTK_MODULE);
+		SKIP(return, "[any] this kernel is built without user shadow stacks");
+	}
 }
 
-FIXTURE_TEARDOWN(reason) { }
+FIXTURE_TEARDOWN(reason)
+{
+	test_module_unload(SHSTK_MODULE);
+}
 
 static const char *joined(const char *prefix, const char *name)
 {

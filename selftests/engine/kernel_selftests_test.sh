@@ -18,7 +18,7 @@ is_long()
 	if [[ $ENGINE == step ]]; then
 		[[ ! $1 =~ $traps ]]
 	else
-		[[ $1 =~ _32$|syscall_numbering|basic_percpu_ops|ldt_gdt|sysret_ss_attrs|nx_stack ]] ||
+		[[ $1 =~ _32$|syscall_numbering|ldt_gdt|sysret_ss_attrs|nx_stack ]] ||
 			[[ $1 =~ protection_keys|execveat|load_address.*000000$ ]]
 	fi
 }
@@ -79,12 +79,8 @@ passes_traced()
 	! is_long "$1" || need_long
 	if is_emulated; then
 		case $1 in
-		x86/syscall_arg_fault_32)
-			skip "[tcg] SYSCALL in 32-bit code crashes a TCG guest, traced or not" ;;
 		x86/mov_ss_trap_*)
 			skip "[tcg] a watchpoint hit during a step crashes a TCG guest" ;;
-		rseq/basic_percpu_ops_test)
-			skip "[tcg] its 20 million system calls take too long, traced or not" ;;
 		esac
 	fi
 	[[ -x $test ]] || fail "$test was not built"
@@ -109,7 +105,6 @@ for test in "$KERNEL_TESTS"/x86/*_{32,64}; do
 	check_engines passes_traced "x86/${test##*/}"
 done
 check_engines passes_traced rseq/basic_test
-check_engines passes_traced rseq/basic_percpu_ops_test
 # Each kind of per-CPU operation, with yields and then signals injected into its critical section.
 for kind in s l b m i; do
 	check_engines passes_traced rseq/param_test -T $kind -t 3 -r 50 -7 -1 -m 3 -y -k

@@ -294,26 +294,4 @@ SCENARIO(transparency, only_the_programs_own_rdtsc_traps_when_it_asks_for_that)
 	read_time_stamp(0);
 }
 
-/* Enables a shadow stack, makes calls, and disables it. Returns arch_prctl()'s error. */
-ASM_FUNCTION(call_on_shadow_stack,
-	     "mov $158, %eax; mov $0x5001, %edi; mov $1, %esi; syscall; test %eax, %eax; jnz 3f\n"
-	     "mov $100, %edx; lea 2f(%rip), %r8\n"
-	     "1: call 2f; call *%r8; dec %edx; jnz 1b\n"
-	     "mov $158, %eax; mov $0x5002, %edi; syscall\n"
-	     "3: ret; 2: ret");
-
-static void use_shadow_stack(void)
-{
-	REQUIRE(call_on_shadow_stack(0) == 0);
-}
-
-TEST_F(transparency, shadow_stack_accepts_every_return)
-{
-	/* Both traced runs step the 600 instructions that have a shadow stack. */
-	may_step("shstk", 2 * 610);
-	if (call_on_shadow_stack(0))
-		SKIP(return, "[!user_shstk] this CPU or kernel has no user shadow stacks");
-	EXPECT_TRUE(behaves_as_untraced(variant->engine, use_shadow_stack));
-}
-
 TEST_HARNESS_MAIN

@@ -23,7 +23,6 @@ traits()
 		[[ $SOFTPT_KERNEL != */kernel-debug ]] || echo debug
 		[ "$(nproc --all)" != 1 ] || echo one-cpu
 		grep -ow kvm-clock /sys/devices/system/clocksource/*/available_clocksource
-		grep -m 1 -ow user_shstk /proc/cpuinfo
 	fi
 	echo ${LONG:+long} ${ICOUNT:+icount}
 }
