@@ -327,7 +327,7 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 	struct cached_cpu *cpu = this_cpu_ptr(&cached_cpu);
 	struct spt_lease *lease = &cpu->lease;
 	struct spt_syscall_site syscall;
-	enum spt_departure departure;
+	enum spt_leave_result result;
 	struct spt_regs state;
 	bool countdown = lease->cache->config.countdown;
 	u64 now = rdtsc();
@@ -344,8 +344,8 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 		cause = SPT_CAUSE_SYSCALL;
 
 	spt_get_gprs(&state, regs);
-	departure = spt_cache_leave(lease->cache, lease->context, &state, cause, spt_run_flow(),
-				    &syscall, &cpu->position);
+	result = spt_cache_leave(lease->cache, lease->context, &state, cause, spt_run_flow(),
+				 &syscall, &cpu->position);
 	deferred->position = cpu->position;
 	if (cause != SPT_CAUSE_SYSCALL && state.ip != regs->ip) {
 		deferred->cache_ip = regs->ip;
@@ -364,7 +364,7 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 	}
 	spt_lease_end(lease);
 
-	if (departure == SPT_LEFT_FOR_SYSCALL) {
+	if (result == SPT_LEFT_FOR_SYSCALL) {
 		retire_syscall(regs, &syscall);
 	} else if (trap == SPT_TRAP_INT3) {
 		spt_flow_translating(spt_run_flow(), now);
@@ -374,7 +374,7 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 	} else if (trap != SPT_TRAP_OTHER) {
 		spt_flow_time(spt_run_flow(), now, false);
 	}
-	return departure != SPT_LEFT_ASTRAY;
+	return result != SPT_LEFT_CORRUPT;
 }
 
 /* handle_invalid_op() and the like read the IP for si_addr before they call the die notifier. */

@@ -66,7 +66,7 @@ void spt_overhead_report(struct spt_flow *flow, u64 now)
 	struct overhead_cpu *cpu = this_cpu_ptr(&overhead_cpu);
 
 	if (cpu->since)
-		spt_flow_held(flow, cpu->since, now);
+		spt_flow_overhead(flow, cpu->since, now);
 	cpu->warming_until = cpu->since && cpu->missed ? now + WARM_UP_TICKS : 0;
 	cpu->since = 0;
 }

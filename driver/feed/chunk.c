@@ -123,26 +123,26 @@ static bool reader_has(u64 tag, const struct code *code)
 {
 	struct spt_span span = { code->address, code->address + code->size };
 	struct spt_feed *feed;
-	struct spt_view *view;
+	struct spt_image *image;
 	struct spt_chunk *chunk;
 	unsigned long flags;
 	bool has;
 
 	rcu_read_lock();
 	feed = spt_feed_find(tag);
-	view = feed ? spt_view_find(feed) : NULL;
+	image = feed ? spt_image_find(feed) : NULL;
 	has = feed && !is_wanted(feed, code->origin);
-	if (view) {
-		raw_spin_lock_irqsave(&view->lock, flags);
-		chunk = view->emptying ? NULL :
-		       xa_load(&view->chunks, code->address / SOFTPT_CODE_SIZE);
-		/* A cache with another tag may outlive the view, or go to another process. */
+	if (image) {
+		raw_spin_lock_irqsave(&image->lock, flags);
+		chunk = image->emptying ? NULL :
+		       xa_load(&image->chunks, code->address / SOFTPT_CODE_SIZE);
+		/* A cache with another tag may outlive the image, or go to another process. */
 		if (chunk)
-			has = (!code->for_cache || view->number == FIELD_GET(SPT_TAG_VIEW, tag)) &&
+			has = (!code->for_cache || image->number == FIELD_GET(SPT_TAG_IMAGE, tag)) &&
 			      chunk_has(chunk, code);
-		else if (spt_spans_overlap(span, view->forgotten))
+		else if (spt_spans_overlap(span, image->forgotten))
 			has = false;
-		raw_spin_unlock_irqrestore(&view->lock, flags);
+		raw_spin_unlock_irqrestore(&image->lock, flags);
 	}
 	rcu_read_unlock();
 	return has;
@@ -169,8 +169,8 @@ static void drop_outdated_copies(struct spt_chunk *chunk, const struct softpt_co
 static int replace_chunk(struct spt_feed *feed, const struct code *code)
 {
 	struct softpt_code *record = &feed->record;
-	struct spt_view *view;
-	struct spt_chunk *chunk = spt_feed_provide_chunk(feed, code->address, &view);
+	struct spt_image *image;
+	struct spt_chunk *chunk = spt_feed_provide_chunk(feed, code->address, &image);
 	int err;
 
 	if (!chunk)
@@ -178,9 +178,9 @@ static int replace_chunk(struct spt_feed *feed, const struct code *code)
 	/* Another thread was first. */
 	if (chunk_has(chunk, code))
 		return 0;
-	raw_spin_lock_irq(&view->lock);
+	raw_spin_lock_irq(&image->lock);
 	chunk->valid = false;
-	raw_spin_unlock_irq(&view->lock);
+	raw_spin_unlock_irq(&image->lock);
 
 	record->address = code->address;
 	record->withheld = code->withheld;
@@ -195,13 +195,13 @@ static int replace_chunk(struct spt_feed *feed, const struct code *code)
 	if (err)
 		return err;
 
-	raw_spin_lock_irq(&view->lock);
-	WRITE_ONCE(view->changed_at, record->tsc);
+	raw_spin_lock_irq(&image->lock);
+	WRITE_ONCE(image->changed_at, record->tsc);
 	memcpy(chunk->bytes, record->bytes, SOFTPT_CODE_SIZE);
 	chunk->inode = code->origin.inode;
 	chunk->withheld = code->withheld;
 	chunk->valid = true;
-	raw_spin_unlock_irq(&view->lock);
+	raw_spin_unlock_irq(&image->lock);
 	return 0;
 }
 

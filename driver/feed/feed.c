@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Feeds and their views: their lifetimes and their memory. */
+/* Feeds and their images: their lifetimes and their memory. */
 #include <linux/bitfield.h>
 #include <linux/file.h>
 #include <linux/fs_struct.h>
@@ -12,7 +12,7 @@
 
 /* The most that a chunk takes: where chunks lie far apart, or each is in a process of its own. */
 #define CHUNK_COST	(SOFTPT_CODE_SIZE + sizeof(struct spt_chunk) + sizeof(struct xa_node) + \
-			 sizeof(struct spt_view))
+			 sizeof(struct spt_image))
 #define RETRY_JIFFIES	2
 
 static_assert(sizeof(struct softpt_code) <= PAGE_SIZE, "a record is written whole or not at all");
@@ -23,55 +23,55 @@ static DEFINE_XARRAY_ALLOC1(feeds);
 static DEFINE_MUTEX(open_mutex);
 
 /* The reader keeps its copies, and prefers them to any file. So remember where they are. */
-static void forget_chunks(struct spt_feed *feed, struct spt_view *view)
+static void forget_chunks(struct spt_feed *feed, struct spt_image *image)
 {
 	struct spt_chunk *chunk;
 	unsigned long index;
 
-	raw_spin_lock_irq(&view->lock);
-	view->forgotten = view->sent;
-	view->emptying = true;
-	raw_spin_unlock_irq(&view->lock);
+	raw_spin_lock_irq(&image->lock);
+	image->forgotten = image->sent;
+	image->emptying = true;
+	raw_spin_unlock_irq(&image->lock);
 
-	xa_for_each(&view->chunks, index, chunk) {
+	xa_for_each(&image->chunks, index, chunk) {
 		feed->bytes -= CHUNK_COST;
 		kfree(chunk->bytes);
 		kfree(chunk);
 		cond_resched();
 	}
-	xa_destroy(&view->chunks);
-	list_move_tail(&view->link, &feed->empty);
+	xa_destroy(&image->chunks);
+	list_move_tail(&image->link, &feed->empty);
 
-	raw_spin_lock_irq(&view->lock);
-	view->emptying = false;
-	raw_spin_unlock_irq(&view->lock);
+	raw_spin_lock_irq(&image->lock);
+	image->emptying = false;
+	raw_spin_unlock_irq(&image->lock);
 }
 
 static void forget_oldest_chunks(struct spt_feed *feed)
 {
 	if (!list_empty(&feed->by_age))
-		forget_chunks(feed, list_first_entry(&feed->by_age, struct spt_view, link));
+		forget_chunks(feed, list_first_entry(&feed->by_age, struct spt_image, link));
 }
 
-static void drop_view(struct spt_feed *feed, struct spt_view *view)
+static void drop_image(struct spt_feed *feed, struct spt_image *image)
 {
-	forget_chunks(feed, view);
-	xa_erase(&feed->views, view->tgid);
-	list_del(&view->link);
-	kfree_rcu(view, rcu);
+	forget_chunks(feed, image);
+	xa_erase(&feed->images, image->tgid);
+	list_del(&image->link);
+	kfree_rcu(image, rcu);
 }
 
 static void spt_feed_release(struct kref *ref)
 {
 	struct spt_feed *feed = container_of(ref, struct spt_feed, ref);
-	struct spt_view *view;
+	struct spt_image *image;
 	unsigned long tgid;
 
 	if (feed->id)
 		xa_erase(&feeds, feed->id);
-	xa_for_each(&feed->views, tgid, view)
-		drop_view(feed, view);
-	xa_destroy(&feed->views);
+	xa_for_each(&feed->images, tgid, image)
+		drop_image(feed, image);
+	xa_destroy(&feed->images);
 	put_pid_ns(feed->pid_ns);
 	mem_cgroup_put(feed->memcg);
 	/* An event holds the module too, and spt_task_work_exit() waits for a task work. */
@@ -101,7 +101,7 @@ static struct spt_feed *create_feed(struct file *file)
 	feed->limit = spt_cache_limit();
 	feed->retry_at = jiffies;
 	mutex_init(&feed->mutex);
-	xa_init_flags(&feed->views, XA_FLAGS_ACCOUNT);
+	xa_init_flags(&feed->images, XA_FLAGS_ACCOUNT);
 	INIT_LIST_HEAD(&feed->by_age);
 	INIT_LIST_HEAD(&feed->empty);
 	return feed;
@@ -174,7 +174,7 @@ void spt_feed_put(struct spt_feed *feed)
 }
 
 /*
- * NULL if the feed has gone. rcu_read_lock() keeps its memory, but not its pipe or its views'
+ * NULL if the feed has gone. rcu_read_lock() keeps its memory, but not its pipe or its images'
  * chunks.
  */
 struct spt_feed *spt_feed_find(u64 tag)
@@ -183,15 +183,15 @@ struct spt_feed *spt_feed_find(u64 tag)
 }
 
 /*
- * The current process's view, or NULL. Needs rcu_read_lock() or @feed->mutex. The child of a
- * vfork() has a view of its own, since the reader goes by process IDs.
+ * The current process's image, or NULL. Needs rcu_read_lock() or @feed->mutex. The child of a
+ * vfork() has an image of its own, since the reader goes by process IDs.
  */
-struct spt_view *spt_view_find(struct spt_feed *feed)
+struct spt_image *spt_image_find(struct spt_feed *feed)
 {
-	struct spt_view *view = xa_load(&feed->views, current->tgid);
+	struct spt_image *image = xa_load(&feed->images, current->tgid);
 
-	return view && view->mm_id == current->mm->context.ctx_id &&
-	       view->start_time == current->group_leader->start_time ? view : NULL;
+	return image && image->mm_id == current->mm->context.ctx_id &&
+	       image->start_time == current->group_leader->start_time ? image : NULL;
 }
 
 /**
@@ -205,15 +205,15 @@ struct spt_view *spt_view_find(struct spt_feed *feed)
  */
 bool spt_feed_plan(struct spt_feed *feed, bool may_read, struct spt_feed_state *state)
 {
-	const struct spt_view *view;
+	const struct spt_image *image;
 
 	if (time_before(jiffies, READ_ONCE(feed->retry_at)))
 		return false;
 	rcu_read_lock();
-	view = spt_view_find(feed);
+	image = spt_image_find(feed);
 	state->tag = FIELD_PREP(SPT_TAG_FEED, feed->id) | FIELD_PREP(SPT_TAG_DENIED, !may_read) |
-		     FIELD_PREP(SPT_TAG_VIEW, view ? view->number : 0);
-	state->changed_at = view ? READ_ONCE(view->changed_at) : 0;
+		     FIELD_PREP(SPT_TAG_IMAGE, image ? image->number : 0);
+	state->changed_at = image ? READ_ONCE(image->changed_at) : 0;
 	rcu_read_unlock();
 	return true;
 }
@@ -224,110 +224,110 @@ bool spt_feed_plan(struct spt_feed *feed, bool may_read, struct spt_feed_state *
  */
 bool spt_feed_is_current(const struct spt_feed_state *state)
 {
-	const struct spt_view *view;
+	const struct spt_image *image;
 	u64 changed_at;
 
 	rcu_read_lock();
-	view = spt_view_find(spt_feed_find(state->tag));
-	changed_at = view ? READ_ONCE(view->changed_at) : 0;
+	image = spt_image_find(spt_feed_find(state->tag));
+	changed_at = image ? READ_ONCE(image->changed_at) : 0;
 	rcu_read_unlock();
 	return changed_at == state->changed_at;
 }
 
-/* What @tag was before its process had a view. */
+/* What @tag was before its process had an image. */
 u64 spt_feed_first_tag(u64 tag)
 {
-	return tag & ~SPT_TAG_VIEW;
+	return tag & ~SPT_TAG_IMAGE;
 }
 
 /* What @tag, from an earlier plan for the current thread, would be now. */
 u64 spt_feed_current_tag(u64 tag)
 {
-	const struct spt_view *view;
+	const struct spt_image *image;
 	struct spt_feed *feed;
 
 	rcu_read_lock();
 	feed = spt_feed_find(tag);
-	view = feed ? spt_view_find(feed) : NULL;
-	if (view)
-		tag = spt_feed_first_tag(tag) | FIELD_PREP(SPT_TAG_VIEW, view->number);
+	image = feed ? spt_image_find(feed) : NULL;
+	if (image)
+		tag = spt_feed_first_tag(tag) | FIELD_PREP(SPT_TAG_IMAGE, image->number);
 	rcu_read_unlock();
 	return tag;
 }
 
-static bool has_exited(const struct spt_view *view)
+static bool has_exited(const struct spt_image *image)
 {
 	const struct task_struct *leader;
 	bool exited;
 
 	rcu_read_lock();
-	leader = pid_task(find_pid_ns(view->tgid, &init_pid_ns), PIDTYPE_TGID);
-	exited = !leader || leader->start_time != view->start_time;
+	leader = pid_task(find_pid_ns(image->tgid, &init_pid_ns), PIDTYPE_TGID);
+	exited = !leader || leader->start_time != image->start_time;
 	rcu_read_unlock();
 	return exited;
 }
 
-/* Called for each new view. It looks at two, so those of dead processes cannot pile up. */
-static void reap_empty_views(struct spt_feed *feed)
+/* Called for each new image. It looks at two, so those of dead processes cannot pile up. */
+static void reap_empty_images(struct spt_feed *feed)
 {
-	struct spt_view *view;
+	struct spt_image *image;
 	unsigned int i;
 
 	for (i = 0; i < 2 && !list_empty(&feed->empty); i++) {
-		view = list_first_entry(&feed->empty, struct spt_view, link);
-		if (has_exited(view))
-			drop_view(feed, view);
+		image = list_first_entry(&feed->empty, struct spt_image, link);
+		if (has_exited(image))
+			drop_image(feed, image);
 		else
-			list_move_tail(&view->link, &feed->empty);
+			list_move_tail(&image->link, &feed->empty);
 	}
 }
 
-static struct spt_view *add_view(struct spt_feed *feed)
+static struct spt_image *add_image(struct spt_feed *feed)
 {
-	struct spt_view *view = xa_load(&feed->views, current->tgid);
+	struct spt_image *image = xa_load(&feed->images, current->tgid);
 
-	if (view)
-		drop_view(feed, view);
-	reap_empty_views(feed);
-	view = kmalloc(sizeof(*view), SPT_GFP);
-	if (!view)
+	if (image)
+		drop_image(feed, image);
+	reap_empty_images(feed);
+	image = kmalloc(sizeof(*image), SPT_GFP);
+	if (!image)
 		return NULL;
-	feed->last_view = feed->last_view % FIELD_MAX(SPT_TAG_VIEW) + 1;
-	view->number = feed->last_view;
-	view->tgid = current->tgid;
-	view->start_time = current->group_leader->start_time;
-	view->mm_id = current->mm->context.ctx_id;
-	raw_spin_lock_init(&view->lock);
-	xa_init_flags(&view->chunks, XA_FLAGS_ACCOUNT);
-	if (xa_insert(&feed->views, view->tgid, view, SPT_GFP & ~__GFP_ZERO)) {
-		kfree(view);
+	feed->last_image = feed->last_image % FIELD_MAX(SPT_TAG_IMAGE) + 1;
+	image->number = feed->last_image;
+	image->tgid = current->tgid;
+	image->start_time = current->group_leader->start_time;
+	image->mm_id = current->mm->context.ctx_id;
+	raw_spin_lock_init(&image->lock);
+	xa_init_flags(&image->chunks, XA_FLAGS_ACCOUNT);
+	if (xa_insert(&feed->images, image->tgid, image, SPT_GFP & ~__GFP_ZERO)) {
+		kfree(image);
 		return NULL;
 	}
-	view->sent.start = U64_MAX;
-	list_add_tail(&view->link, &feed->empty);
-	return view;
+	image->sent.start = U64_MAX;
+	list_add_tail(&image->link, &feed->empty);
+	return image;
 }
 
-static struct spt_chunk *add_chunk(struct spt_feed *feed, struct spt_view *view, unsigned long index)
+static struct spt_chunk *add_chunk(struct spt_feed *feed, struct spt_image *image, unsigned long index)
 {
 	struct spt_span span = { index * SOFTPT_CODE_SIZE, (index + 1) * SOFTPT_CODE_SIZE };
 	struct spt_chunk *chunk = kmalloc(sizeof(*chunk), SPT_GFP);
 
 	if (!chunk)
 		return NULL;
-	if (spt_spans_overlap(span, view->forgotten)) {
+	if (spt_spans_overlap(span, image->forgotten)) {
 		/* Caches may have copies of any of its bytes, and we no longer know of which. */
 		chunk->withheld = SPT_CHUNK_UNKNOWN;
 		bitmap_fill(chunk->copied, SOFTPT_CODE_SIZE);
 	}
 	chunk->bytes = kmalloc(SOFTPT_CODE_SIZE, SPT_GFP);
-	if (!chunk->bytes || xa_insert(&view->chunks, index, chunk, SPT_GFP & ~__GFP_ZERO)) {
+	if (!chunk->bytes || xa_insert(&image->chunks, index, chunk, SPT_GFP & ~__GFP_ZERO)) {
 		kfree(chunk->bytes);
 		kfree(chunk);
 		return NULL;
 	}
-	view->sent.start = min(view->sent.start, span.start);
-	view->sent.end = max(view->sent.end, span.end);
+	image->sent.start = min(image->sent.start, span.start);
+	image->sent.end = max(image->sent.end, span.end);
 	feed->bytes += CHUNK_COST;
 	return chunk;
 }
@@ -336,14 +336,14 @@ static struct spt_chunk *add_chunk(struct spt_feed *feed, struct spt_view *view,
  * spt_feed_provide_chunk() - find or make a chunk of the current process
  * @feed: that it is for
  * @address: in the chunk
- * @view: gets the view that it is in
+ * @image: gets the image that it is in
  *
  * To make room it forgets other chunks, perhaps this process's.
  *
  * Context: @feed->mutex is held. May sleep.
  * Return: the chunk, or NULL if memory is short.
  */
-struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, struct spt_view **view)
+struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, struct spt_image **image)
 {
 	unsigned long index = address / SOFTPT_CODE_SIZE;
 	struct spt_chunk *chunk = NULL;
@@ -355,12 +355,12 @@ struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, str
 		forget_oldest_chunks(feed);
 
 	payer = set_active_memcg(feed->memcg);
-	*view = spt_view_find(feed) ?: add_view(feed);
-	if (*view)
-		chunk = xa_load(&(*view)->chunks, index) ?: add_chunk(feed, *view, index);
+	*image = spt_image_find(feed) ?: add_image(feed);
+	if (*image)
+		chunk = xa_load(&(*image)->chunks, index) ?: add_chunk(feed, *image, index);
 	set_active_memcg(payer);
 	if (chunk)
-		list_move_tail(&(*view)->link, &feed->by_age);
+		list_move_tail(&(*image)->link, &feed->by_age);
 	else
 		forget_oldest_chunks(feed);
 	return chunk;

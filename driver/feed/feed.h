@@ -2,11 +2,11 @@
 /*
  * Gives a trace's reader the code that it can find in no file.
  *
- * A *feed* is the pipe to one reader. For each process it has a *view*: a copy of the *chunks* of
+ * A *feed* is the pipe to one reader. For each process it has an *image*: a copy of the *chunks* of
  * code that the reader was sent. No engine runs such code unless it equals its chunk. The step
  * engine compares each instruction. The translator compares what it reads, and before a chunk
- * changes, the blocks that were made from it go. A cache's configuration has the view's *tag*,
- * so a cache that was filled for another view, or for none, is not used.
+ * changes, the blocks that were made from it go. A cache's configuration has the image's *tag*,
+ * so a cache that was filled for another image, or for none, is not used.
  *
  * A user can hold the pipe's mutex without end, so it is only ever tried. If the translator,
  * which holds its process's lock, finds it locked, the instruction goes to the step engine. There
@@ -25,9 +25,9 @@
 struct spt_feed;
 
 /**
- * struct spt_feed_state - a feed's view of the current process, at one moment
- * @tag: names the feed and the view; 0 if nobody wants code
- * @changed_at: the TSC in the view's newest record, or 0
+ * struct spt_feed_state - a feed's image of the current process, at one moment
+ * @tag: names the feed and the image; 0 if nobody wants code
+ * @changed_at: the TSC in the image's newest record, or 0
  */
 struct spt_feed_state {
 	u64 tag;

@@ -15,7 +15,7 @@
 
 /* The parts of a tag. */
 #define SPT_TAG_FEED	GENMASK_ULL(63, 32)
-#define SPT_TAG_VIEW	GENMASK_ULL(31, 1)	/* 0 until the process has one */
+#define SPT_TAG_IMAGE	GENMASK_ULL(31, 1)	/* 0 until the process has one */
 #define SPT_TAG_DENIED	BIT_ULL(0)		/* the event may not read the process's memory */
 
 /* Differs from &softpt_code.withheld of any record. */
@@ -38,7 +38,7 @@ struct spt_chunk {
 };
 
 /**
- * struct spt_view - what one reader knows of one process; lookups find it under RCU
+ * struct spt_image - what one reader knows of one process; lookups find it under RCU
  * @link: in one of the feed's two lists
  * @tgid: of the process
  * @start_time: of the process, whose ID may be used again
@@ -53,7 +53,7 @@ struct spt_chunk {
  * @emptying: @chunks is being freed, and must not be looked at
  * @chunks: by address / SOFTPT_CODE_SIZE
  */
-struct spt_view {
+struct spt_image {
 	struct list_head link;
 	pid_t tgid;
 	u64 start_time;
@@ -76,17 +76,17 @@ struct spt_view {
  * @pipe: our end of it, which holds the module
  * @inode: of that pipe; only for comparing
  * @pid_ns: the reader's
- * @memcg: the reader's, which pays for the views and for the pipe's pages
+ * @memcg: the reader's, which pays for the images and for the pipe's pages
  * @root: the reader's; only for comparing
  * @limit: on @bytes; cache_mb when it was made
  * @retry_at: sending has failed, so nothing is traced before this jiffy
  * @rcu: frees it
  * @mutex: for the rest. Its holder waits for no lock that a user can hold.
- * @views: by thread group ID
- * @by_age: the views that have chunks, the one that changed last at the end
+ * @images: by thread group ID
+ * @by_age: the images that have chunks, the one that changed last at the end
  * @empty: the others, which are kept while their processes live
  * @bytes: of memory that those in @by_age have
- * @last_view: the newest one's number
+ * @last_image: the newest one's number
  * @record: the one that is being sent
  */
 struct spt_feed {
@@ -102,18 +102,18 @@ struct spt_feed {
 	struct rcu_head rcu;
 
 	struct mutex mutex;
-	struct xarray views;
+	struct xarray images;
 	struct list_head by_age;
 	struct list_head empty;
 	size_t bytes;
-	u32 last_view;
+	u32 last_image;
 	struct softpt_code record;
 };
 
 /* feed.c */
 struct spt_feed *spt_feed_find(u64 tag);
-struct spt_view *spt_view_find(struct spt_feed *feed);
-struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, struct spt_view **view);
+struct spt_image *spt_image_find(struct spt_feed *feed);
+struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, struct spt_image **image);
 int spt_feed_write(struct spt_feed *feed);
 void spt_feed_fail(struct spt_feed *feed);
 

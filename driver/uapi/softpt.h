@@ -57,7 +57,7 @@
 #define SOFTPT_AUX_FLAG_DENIED		_BITULL(23)
 
 /* The payload of an MNT packet: the driver has held the thread up for so many TSC ticks. */
-#define SOFTPT_MNT_HELD			(_ULL(0x5350) << 48)
+#define SOFTPT_MNT_OVERHEAD			(_ULL(0x5350) << 48)
 #define SOFTPT_MNT_TICKS		(_BITULL(48) - 1)
 
 /*

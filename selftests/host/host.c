@@ -128,17 +128,17 @@ void *spt_host_resize(struct spt_cache *cache, void *memory, size_t old_size, si
 	return NULL;
 }
 
-/* A view lies at twice its offset, so that a write across its end faults. */
+/* An alias lies at twice its offset, so that a write across its end faults. */
 u8 *spt_host_map(struct spt_cache *cache, size_t offset, size_t size)
 {
 	struct host *host = host_of(cache);
-	u8 *view = host->views + 2 * offset + HOST_PAGE;
+	u8 *alias = host->aliases + 2 * offset + HOST_PAGE;
 
 	WARN_ON_ONCE(!size || (offset | size) % HOST_PAGE || offset + size > cache->size);
 	if (!charge(host, 0, size))
 		return NULL;
 	host->mapped += size;
-	return mapped(mmap(view, size, READ_WRITE, MAP_SHARED | MAP_FIXED, host->area_fd, offset));
+	return mapped(mmap(alias, size, READ_WRITE, MAP_SHARED | MAP_FIXED, host->area_fd, offset));
 }
 
 void spt_host_stop_readers(struct spt_cache *cache)
@@ -175,8 +175,8 @@ void host_start(struct host *host, const struct host_ops *ops,
 		.ops = ops,
 		.bound = bound,
 		.area_fd = create_file(size),
-		.views = reserve(0, 2 * size + HOST_PAGE),
-		.views_size = 2 * size + HOST_PAGE,
+		.aliases = reserve(0, 2 * size + HOST_PAGE),
+		.aliases_size = 2 * size + HOST_PAGE,
 	};
 	host->cache.base = map_area(host, address, size);
 	if (spt_cache_init(&host->cache, config))
@@ -192,7 +192,7 @@ void host_stop(struct host *host)
 	if (host->in_use != host->mapped)
 		errx(1, "%zu bytes of tables were not given back", host->in_use - host->mapped);
 	munmap((void *)base, size);
-	munmap(host->views, host->views_size);
+	munmap(host->aliases, host->aliases_size);
 	close(host->area_fd);
 }
 
@@ -201,8 +201,8 @@ void host_relocate(struct host *host, u64 address, size_t size)
 	struct spt_cache *cache = &host->cache;
 	u64 base;
 
-	/* The file and the room for its views do not grow. */
-	WARN_ON_ONCE(size < cache->extent || size > host->views_size / 2);
+	/* The file and the room for its aliases do not grow. */
+	WARN_ON_ONCE(size < cache->extent || size > host->aliases_size / 2);
 	base = map_area(host, address, size);
 	munmap((void *)cache->base, cache->size);
 	spt_cache_relocate(cache, base, size);
@@ -263,9 +263,9 @@ bool host_continue(struct host_thread *thread, struct spt_regs *regs, u64 time)
 	return true;
 }
 
-enum spt_departure host_leave(struct host_thread *thread, struct spt_regs *regs,
-			      enum spt_leave_cause cause, struct spt_flow *flow,
-			      struct spt_syscall_site *site)
+enum spt_leave_result host_leave(struct host_thread *thread, struct spt_regs *regs,
+				 enum spt_leave_cause cause, struct spt_flow *flow,
+				 struct spt_syscall_site *site)
 {
 	if (regs->gs_base == thread->context.base)
 		regs->gs_base = thread->gs_base;

@@ -33,8 +33,8 @@ struct host {
 	u64 nr_resets;		/* by host_translate() */
 	u64 nr_stops;		/* calls of spt_host_stop_readers() */
 	int area_fd;
-	u8 *views;
-	size_t views_size;
+	u8 *aliases;
+	size_t aliases_size;
 };
 
 struct host_thread {
@@ -68,9 +68,9 @@ void host_thread_stop(struct host_thread *thread);
 enum spt_enter_result host_enter(struct host_thread *thread, struct spt_regs *regs,
 				 const struct spt_demand *demand, u32 window);
 bool host_continue(struct host_thread *thread, struct spt_regs *regs, u64 time);
-enum spt_departure host_leave(struct host_thread *thread, struct spt_regs *regs,
-			      enum spt_leave_cause cause, struct spt_flow *flow,
-			      struct spt_syscall_site *site);
+enum spt_leave_result host_leave(struct host_thread *thread, struct spt_regs *regs,
+				 enum spt_leave_cause cause, struct spt_flow *flow,
+				 struct spt_syscall_site *site);
 
 /* For a cache with one thread: translate @ip if need be. Returns 0 or -EFAULT. */
 int host_prepare(struct host_thread *thread, u64 ip);

@@ -123,16 +123,16 @@ static bool enter(void)
 	return true;
 }
 
-static enum spt_departure leave(enum spt_leave_cause cause)
+static enum spt_leave_result leave(enum spt_leave_cause cause)
 {
-	enum spt_departure departure = host_leave(thread, &regs, cause, &flow, &site);
+	enum spt_leave_result result = host_leave(thread, &regs, cause, &flow, &site);
 
 	spt_enc_interrupt(&enc);
 	/* Whatever the log says, only the program's instructions are reported. */
 	for (unsigned int age = 0; age < spt_branches_count(&branches); age++)
 		expect(spt_branches_get(&branches, age)->from - TEXT < TEXT_SIZE,
 		       "%#llx is no instruction", spt_branches_get(&branches, age)->from);
-	return departure;
+	return result;
 }
 
 /* Calls @inside for threads that have entered caches of all kinds. */
@@ -288,10 +288,10 @@ static u64 any_code_address(void)
 
 static unsigned long syscalls_believed;
 
-static void check_departure(enum spt_departure departure, u64 named)
+static void check_departure(enum spt_leave_result result, u64 named)
 {
-	if (departure == SPT_LEFT_ASTRAY ||
-	    !expect(departure == SPT_LEFT_FOR_SYSCALL && named, "the name %#x was believed",
+	if (result == SPT_LEFT_CORRUPT ||
+	    !expect(result == SPT_LEFT_FOR_SYSCALL && named, "the name %#x was believed",
 		    slots->syscall))
 		return;
 	expect(!memcmp(text.bytes + (site.ip - TEXT), "\x0f\x05", 2),

@@ -391,15 +391,15 @@ static void replay(unsigned int wanted)
 			make_program();
 			switch_in(start_of(0));
 			/* As if they had run out of room. */
-			if (pipeline->segments && one_in(2)) {
+			if (pipeline->sequences && one_in(2)) {
 				end_round();
-				pipeline->segments->full = one_in(2);
+				pipeline->sequences->full = one_in(2);
 				pipeline->effects->full = one_in(2);
 			}
 		}
 	}
 	end_round();
-	expect(pipeline->segments && pipeline->segments->last_epoch && pipeline->effects,
+	expect(pipeline->sequences && pipeline->sequences->last_epoch && pipeline->effects,
 	       "the caches were not used");
 	expect(pipeline->submitted || (features & HASTE), "the second thread was not used");
 	live_end(&live);
@@ -413,7 +413,7 @@ static void replay(unsigned int wanted)
 static void a_program_that_repeats_itself_is_counted_exactly(void)
 {
 	replay(0);
-	expect(live.recording->pipeline.segments->used, "there are no segments");
+	expect(live.recording->pipeline.sequences->used, "there are no sequences");
 }
 
 static void a_program_with_random_branches_is_counted_exactly(void)

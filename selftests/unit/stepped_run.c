@@ -70,13 +70,13 @@ static void probe_interrupt(const struct reference_state *entered)
 	struct host_thread copy = thread;
 	struct spt_regs regs = tracee.regs;
 	struct spt_syscall_site site;
-	enum spt_departure departure;
+	enum spt_leave_result result;
 
 	witness_start(&probe, &setup, &reference, entered->retired);
 	spt_flow_resume(&probe.flow, entered->regs.ip, SPT_MODE_64, 1);
 	copy.host = &host_copy;
-	departure = host_leave(&copy, &regs, SPT_CAUSE_INTERRUPT, &probe.flow, &site);
-	if (expect(departure != SPT_LEFT_ASTRAY, "astray at %#llx", tracee.regs.ip) &&
+	result = host_leave(&copy, &regs, SPT_CAUSE_INTERRUPT, &probe.flow, &site);
+	if (expect(result != SPT_LEFT_CORRUPT, "astray at %#llx", tracee.regs.ip) &&
 	    catch_up(&regs))
 		witness_check(&probe, &program, state->retired);
 	nr_probes++;
@@ -123,7 +123,7 @@ static bool run_in_place(bool is_sample)
 	return true;
 }
 
-static void leave_cache(enum spt_leave_cause cause, enum spt_departure expected)
+static void leave_cache(enum spt_leave_cause cause, enum spt_leave_result expected)
 {
 	struct spt_profile *profile = &host.cache.profile;
 	struct spt_syscall_site site = {};
@@ -134,7 +134,7 @@ static void leave_cache(enum spt_leave_cause cause, enum spt_departure expected)
 		profile->work = profile->rebuilt_at;
 	}
 	expect(host_leave(&thread, &tracee.regs, cause, &whole.flow, &site) == expected,
-	       "the wrong departure at %#llx", state->regs.ip);
+	       "the wrong result at %#llx", state->regs.ip);
 	if (expected == SPT_LEFT_FOR_SYSCALL)
 		expect(site.ip == state->regs.ip && site.sp == state->regs.gpr[SPT_RSP],
 		       "the system call at %#llx is put at %#llx", state->regs.ip, site.ip);

@@ -143,7 +143,7 @@ static void stay_in_cache(struct runner *runner, struct spt_regs *regs)
 	expect(signal != SIGSEGV ||
 	       spt_cache_log_full(&host.cache, &thread->context, address, regs->gpr[SPT_R11]),
 	       "the code at %#llx faults at %#llx", regs->ip, address);
-	expect(host_leave(thread, regs, host_leave_cause(signal), flow, &site) != SPT_LEFT_ASTRAY,
+	expect(host_leave(thread, regs, host_leave_cause(signal), flow, &site) != SPT_LEFT_CORRUPT,
 	       "astray at %#llx", regs->ip);
 	if (signal == SIGSYS)
 		spt_flow_retire(flow, SPT_SYSCALL_INSN, site.ip, regs->ip, SPT_MODE_64);

@@ -105,27 +105,27 @@ static void spt_branches_retire(struct spt_sink *sink, struct spt_retired insn, 
 	branches->last = (struct spt_branch){ ip, next, insn.len, kind };
 }
 
-/* Instruction @i of @stretch, which may be no branch. A cache has no far ones. */
-static __always_inline struct spt_branch branch_at(const struct spt_stretch *stretch,
+/* Instruction @i of @slice, which may be no branch. A cache has no far ones. */
+static __always_inline struct spt_branch branch_at(const struct spt_slice *slice,
 						   unsigned int i)
 {
-	struct spt_block_insn insn = spt_stretch_insn(stretch, i);
+	struct spt_block_insn insn = spt_slice_insn(slice, i);
 
 	return (struct spt_branch){
-		.from = spt_stretch_ip(stretch, i),
-		.to = spt_stretch_next(stretch, i),
+		.from = spt_slice_ip(slice, i),
+		.to = spt_slice_next(slice, i),
 		.len = insn.len,
 		.kind = insn.transfer,
 	};
 }
 
-static void keep_stretch(struct spt_branches *branches, const struct spt_stretch *stretch,
-			 unsigned int first)
+static void keep_slice(struct spt_branches *branches, const struct spt_slice *slice,
+		       unsigned int first)
 {
 	unsigned int i;
 
-	for (i = first; i < stretch->nr; i++) {
-		struct spt_branch branch = branch_at(stretch, i);
+	for (i = first; i < slice->nr; i++) {
+		struct spt_branch branch = branch_at(slice, i);
 
 		keep(branches, branch, branches->filter >> branch.kind & 1);
 	}
@@ -170,12 +170,12 @@ static void find_forwards(struct finds *finds, const struct spt_log *log, u16 fi
 	finds->first = nr - finds->nr;
 }
 
-static bool has_wanted(const struct spt_branches *branches, const struct spt_stretch *stretch)
+static bool has_wanted(const struct spt_branches *branches, const struct spt_slice *slice)
 {
 	unsigned int i, kinds = 0;
 
-	for (i = 0; i < stretch->nr; i++)
-		kinds |= BIT(stretch->insns[i].transfer);
+	for (i = 0; i < slice->nr; i++)
+		kinds |= BIT(slice->insns[i].transfer);
 	return kinds & branches->filter;
 }
 
@@ -184,20 +184,20 @@ static void drain_ring(struct spt_branches *branches, const struct spt_log *log)
 	/* With no branch to report twice, the first block may have written no entry. */
 	unsigned int first = has_wanted(branches, &log->resumed) ? log->resumed.nr : 0;
 	u32 i = log->nr_ring - min(log->nr_ring, SPT_BRANCH_DEPTH);
-	struct spt_stretch stretch;
+	struct spt_slice slice;
 
 	for (; i < log->nr_ring; i++) {
-		spt_log_read_ring(log, i, &stretch);
-		keep_stretch(branches, &stretch, i ? 0 : first);
+		spt_log_read_ring(log, i, &slice);
+		keep_slice(branches, &slice, i ? 0 : first);
 	}
-	keep_stretch(branches, &log->tail, i ? 0 : first);
+	keep_slice(branches, &log->tail, i ? 0 : first);
 }
 
 static bool drain_last_branches(struct spt_sink *sink, const struct spt_log *log)
 {
 	struct spt_branches *branches = to_branches(sink);
 	const u8 *pos = log->start;
-	struct spt_stretch stretch;
+	struct spt_slice slice;
 	struct finds finds;
 	unsigned int i;
 
@@ -215,26 +215,26 @@ static bool drain_last_branches(struct spt_sink *sink, const struct spt_log *log
 		u32 offset = finds.offset[i % ARRAY_SIZE(finds.offset)];
 
 		pos = log->start + offset;
-		if (!spt_log_read(log, &pos, &stretch))
+		if (!spt_log_read(log, &pos, &slice))
 			return false;
-		keep_stretch(branches, &stretch, offset ? 0 : log->resumed.nr);
+		keep_slice(branches, &slice, offset ? 0 : log->resumed.nr);
 	}
-	keep_stretch(branches, &log->tail, log->start < log->end ? 0 : log->resumed.nr);
+	keep_slice(branches, &log->tail, log->start < log->end ? 0 : log->resumed.nr);
 	return true;
 }
 
-static void follow_stretch(struct spt_branches *branches, const struct spt_stretch *stretch,
-			   unsigned int first)
+static void follow_slice(struct spt_branches *branches, const struct spt_slice *slice,
+			 unsigned int first)
 {
 	unsigned int i;
 
-	for (i = first; i < stretch->nr; i++)
-		follow_calls(branches, branch_at(stretch, i));
+	for (i = first; i < slice->nr; i++)
+		follow_calls(branches, branch_at(slice, i));
 }
 
 static __always_inline void follow_exit(struct spt_branches *branches,
 					const struct spt_summary *exit,
-					const struct spt_stretch *stretch)
+					const struct spt_slice *slice)
 {
 	unsigned int i;
 
@@ -243,13 +243,13 @@ static __always_inline void follow_exit(struct spt_branches *branches,
 
 		keep(branches, (struct spt_branch){
 			.from = exit->ip + exit->open[i].from,
-			.to = last ? stretch->next : exit->ip + exit->open[i].to,
+			.to = last ? slice->next : exit->ip + exit->open[i].to,
 			.len = exit->open_len[i] & ~SPT_OPEN_CALL_IS_LAST,
 			.kind = last ? exit->last : SPT_FLOW_CALL,
 		}, true);
 	}
 	if (exit->last == SPT_FLOW_RETURN)
-		close_calls(branches, stretch->next);
+		close_calls(branches, slice->next);
 }
 
 static bool drain_calls(struct spt_sink *sink, const struct spt_log *log)
@@ -260,21 +260,21 @@ static bool drain_calls(struct spt_sink *sink, const struct spt_log *log)
 
 	take_last(branches);
 	for (; pos < log->end; first = 0) {
-		struct spt_stretch stretch;
-		const struct spt_summary *exit = spt_log_read(log, &pos, &stretch);
+		struct spt_slice slice;
+		const struct spt_summary *exit = spt_log_read(log, &pos, &slice);
 
 		if (!exit)
 			return false;
 		if (unlikely(first || log->packets)) {
-			/* A copy, so that @stretch can stay in registers. */
-			const struct spt_stretch rest = stretch;
+			/* A copy, so that @slice can stay in registers. */
+			const struct spt_slice rest = slice;
 
-			follow_stretch(branches, &rest, first);
+			follow_slice(branches, &rest, first);
 		} else {
-			follow_exit(branches, exit, &stretch);
+			follow_exit(branches, exit, &slice);
 		}
 	}
-	follow_stretch(branches, &log->tail, first);
+	follow_slice(branches, &log->tail, first);
 	return true;
 }
 

@@ -29,12 +29,12 @@ static void add_insn(struct spt_counts *counts, u16 kinds, s64 amount)
 		counts->value[__builtin_ctz(bits)] += amount;
 }
 
-static void add_stretch(struct spt_counts *counts, const struct spt_stretch *stretch, s64 amount)
+static void add_slice(struct spt_counts *counts, const struct spt_slice *slice, s64 amount)
 {
 	unsigned int i;
 
-	for (i = 0; i < stretch->nr; i++)
-		add_insn(counts, spt_insn_counts(spt_stretch_insn(stretch, i)), amount);
+	for (i = 0; i < slice->nr; i++)
+		add_insn(counts, spt_insn_counts(spt_slice_insn(slice, i)), amount);
 }
 
 /* Sums the words of some entries in the 16-bit lanes of two registers. Returns the next entry. */
@@ -80,7 +80,7 @@ static bool spt_counts_drain(struct spt_sink *sink, const struct spt_log *log)
 	const u8 *pos = log->start;
 
 	/* Packet strings are made only if nobody counts. */
-	if (!counts->wanted || log->find_stretch)
+	if (!counts->wanted || log->find_slice)
 		return true;
 	counts->value[log->tallied] += log->tally;
 	while (pos < log->end) {
@@ -89,8 +89,8 @@ static bool spt_counts_drain(struct spt_sink *sink, const struct spt_log *log)
 		else
 			pos = add_batch(counts, log, pos, false);
 	}
-	add_stretch(counts, &log->tail, 1);
-	add_stretch(counts, &log->resumed, -1);
+	add_slice(counts, &log->tail, 1);
+	add_slice(counts, &log->resumed, -1);
 	return true;
 }
 

@@ -110,13 +110,13 @@ void spt_flow_translating(struct spt_flow *flow, u64 tsc)
  * The driver has kept the thread from running from @since until @tsc, which is now, perhaps on
  * other CPUs. Call it just before spt_flow_resume().
  */
-void spt_flow_held(struct spt_flow *flow, u64 since, u64 tsc)
+void spt_flow_overhead(struct spt_flow *flow, u64 since, u64 tsc)
 {
 	struct spt_sink *sink;
 
 	for (sink = flow->sinks; sink; sink = sink->next)
-		if (sink->ops->held)
-			sink->ops->held(sink, since, tsc);
+		if (sink->ops->overhead)
+			sink->ops->overhead(sink, since, tsc);
 }
 
 /* The kernel took over before the next instruction, exactly at @tsc. */

@@ -103,7 +103,7 @@ struct spt_sink;
  * @retire: see spt_flow_retire()
  * @time: see spt_flow_time()
  * @translating: see spt_flow_translating()
- * @held: see spt_flow_held()
+ * @overhead: see spt_flow_overhead()
  * @interrupt: see spt_flow_interrupt()
  * @ptwrite: see spt_flow_ptwrite()
  * @drain: take all that retired in a code cache. Returns false if the log makes no sense.
@@ -118,7 +118,7 @@ struct spt_sink_ops {
 		       enum spt_mode next_mode);
 	void (*time)(struct spt_sink *sink, u64 tsc, bool exact);
 	void (*translating)(struct spt_sink *sink, u64 tsc);
-	void (*held)(struct spt_sink *sink, u64 since, u64 tsc);
+	void (*overhead)(struct spt_sink *sink, u64 since, u64 tsc);
 	void (*interrupt)(struct spt_sink *sink, u64 tsc);
 	void (*ptwrite)(struct spt_sink *sink, u64 ip, u64 payload, unsigned int size, u64 tsc);
 	bool (*drain)(struct spt_sink *sink, const struct spt_log *log);
@@ -151,7 +151,7 @@ void spt_flow_retire(struct spt_flow *flow, struct spt_retired insn, u64 ip, u64
 		     enum spt_mode next_mode);
 void spt_flow_time(struct spt_flow *flow, u64 tsc, bool exact);
 void spt_flow_translating(struct spt_flow *flow, u64 tsc);
-void spt_flow_held(struct spt_flow *flow, u64 since, u64 tsc);
+void spt_flow_overhead(struct spt_flow *flow, u64 since, u64 tsc);
 void spt_flow_interrupt(struct spt_flow *flow, u64 tsc);
 void spt_flow_ptwrite(struct spt_flow *flow, u64 ip, u64 payload, unsigned int size, u64 tsc);
 

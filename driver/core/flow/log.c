@@ -77,7 +77,7 @@ static __always_inline void prefetch_log(const struct spt_log *log)
 {
 	if (log->end - log->start <= SPT_SHORT_LOG)
 		return;
-	if (log->find_stretch)
+	if (log->find_slice)
 		fetch_strings(log);
 	else
 		fetch_exits(log);
@@ -90,13 +90,13 @@ static __always_inline void prefetch_log(const struct spt_log *log)
 bool spt_flow_drain(struct spt_flow *flow, const struct spt_log *log)
 {
 	struct spt_sink *sink;
-	bool sound = true;
+	bool valid = true;
 
 	prefetch_log(log);
 	for (sink = flow->sinks; sink; sink = sink->next)
 		if (sink->ops->drain)
-			sound &= sink->ops->drain(sink, log);
-	return sound;
+			valid &= sink->ops->drain(sink, log);
+	return valid;
 }
 
 /* Report @log, and the SYSCALL at its @last_target, which returned at the time @tsc. */
@@ -117,11 +117,11 @@ bool spt_sink_drain_syscall(struct spt_sink *sink, const struct spt_log *log, u6
 bool spt_flow_drain_syscall(struct spt_flow *flow, const struct spt_log *log, u64 tsc)
 {
 	struct spt_sink *sink;
-	bool sound = true;
+	bool valid = true;
 
 	prefetch_log(log);
 	for (sink = flow->sinks; sink; sink = sink->next)
-		sound &= sink->ops->syscall ? sink->ops->syscall(sink, log, tsc) :
+		valid &= sink->ops->syscall ? sink->ops->syscall(sink, log, tsc) :
 					      spt_sink_drain_syscall(sink, log, tsc);
-	return sound;
+	return valid;
 }

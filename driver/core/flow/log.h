@@ -172,7 +172,7 @@ struct spt_exit_table {
 };
 
 /**
- * struct spt_stretch - the instructions that retired in one pass through a block
+ * struct spt_slice - the instructions that retired in one pass through a block
  * @insns: those of the block
  * @ip: of the block
  * @next: where the thread went on
@@ -182,7 +182,7 @@ struct spt_exit_table {
  * @side: the last is a conditional branch that went the other way than @insns says
  * @traced: the block lies inside the address filters of a trace
  */
-struct spt_stretch {
+struct spt_slice {
 	const struct spt_block_insn *insns;
 	u64 ip;
 	u64 next;
@@ -197,9 +197,9 @@ struct spt_stretch {
  * @start: the first entry
  * @end: where the entries end
  * @tables: by enum spt_tier_id
- * @find_stretch: NULL unless the words are packet strings, whose exits have no summaries. It
- *	fills in a stretch for any name, with no @next if the exit is an indirect one.
- * @cache: for @find_stretch
+ * @find_slice: NULL unless the words are packet strings, whose exits have no summaries. It
+ *	fills in a slice for any name, with no @next if the exit is an indirect one.
+ * @cache: for @find_slice
  * @last_target: where the last entry led
  * @resumed: if the thread entered in mid-block, the instructions before that point. The
  *	first entry, or else @tail, includes them, but they were reported earlier.
@@ -214,11 +214,11 @@ struct spt_log {
 	const u8 *start;
 	const u8 *end;
 	struct spt_exit_table tables[SPT_NR_TIERS];
-	void (*find_stretch)(const struct spt_log *log, u32 name, struct spt_stretch *stretch);
+	void (*find_slice)(const struct spt_log *log, u32 name, struct spt_slice *slice);
 	const struct spt_cache *cache;
 	u64 last_target;
-	struct spt_stretch resumed;
-	struct spt_stretch tail;
+	struct spt_slice resumed;
+	struct spt_slice tail;
 	u64 tally;
 	const struct spt_ring *ring;
 	u32 nr_ring;
@@ -287,64 +287,64 @@ static inline u16 spt_insn_counts(struct spt_block_insn insn)
 	       insn.stores << SPT_COUNT_STORES;
 }
 
-/* Instruction @i of @stretch, as it retired. */
-static inline struct spt_block_insn spt_stretch_insn(const struct spt_stretch *stretch,
-						     unsigned int i)
+/* Instruction @i of @slice, as it retired. */
+static inline struct spt_block_insn spt_slice_insn(const struct spt_slice *slice,
+						   unsigned int i)
 {
-	struct spt_block_insn insn = stretch->insns[i];
+	struct spt_block_insn insn = slice->insns[i];
 
-	if (stretch->side && i == stretch->nr - 1)
+	if (slice->side && i == slice->nr - 1)
 		insn.transfer ^= SPT_FLOW_TAKEN ^ SPT_FLOW_NOT_TAKEN;
 	return insn;
 }
 
-static inline u64 spt_stretch_ip(const struct spt_stretch *stretch, unsigned int i)
+static inline u64 spt_slice_ip(const struct spt_slice *slice, unsigned int i)
 {
-	return stretch->ip + stretch->insns[i].offset;
+	return slice->ip + slice->insns[i].offset;
 }
 
 /* Where instruction @i led. */
-static inline u64 spt_stretch_next(const struct spt_stretch *stretch, unsigned int i)
+static inline u64 spt_slice_next(const struct spt_slice *slice, unsigned int i)
 {
-	return i + 1 < stretch->nr ? spt_stretch_ip(stretch, i + 1) : stretch->next;
+	return i + 1 < slice->nr ? spt_slice_ip(slice, i + 1) : slice->next;
 }
 
-/* All of the stretch of @exit but its @time, and the @next of an indirect one. */
-static __always_inline void spt_log_stretch(const struct spt_log *log,
-					    const struct spt_summary *exit,
-					    struct spt_stretch *stretch)
+/* All of the slice of @exit but its @time, and the @next of an indirect one. */
+static __always_inline void spt_log_slice(const struct spt_log *log,
+					  const struct spt_summary *exit,
+					  struct spt_slice *slice)
 {
-	stretch->insns = log->tables[exit->tier].insns + exit->insns;
-	stretch->ip = exit->ip;
-	stretch->next = exit->target;
-	stretch->nr = exit->nr_insns;
-	stretch->side = exit->side;
-	stretch->traced = exit->traced;
+	slice->insns = log->tables[exit->tier].insns + exit->insns;
+	slice->ip = exit->ip;
+	slice->next = exit->target;
+	slice->nr = exit->nr_insns;
+	slice->side = exit->side;
+	slice->traced = exit->traced;
 }
 
 /* What entry @index of @log->ring stands for, if that has not been overwritten. */
 static inline void spt_log_read_ring(const struct spt_log *log, u32 index,
-				     struct spt_stretch *stretch)
+				     struct spt_slice *slice)
 {
 	u32 slot = index % SPT_RING_SLOTS;
 	const struct spt_summary *exit = spt_log_summary(log, READ_ONCE(log->ring->names[slot]));
 
-	spt_log_stretch(log, exit, stretch);
-	stretch->time = 0;
+	spt_log_slice(log, exit, slice);
+	slice->time = 0;
 	if (exit->indirect)
-		stretch->next = READ_ONCE(log->ring->targets[slot]);
+		slice->next = READ_ONCE(log->ring->targets[slot]);
 }
 
 /**
  * spt_log_read() - take one entry from a log whose exits all have summaries
  * @log: the log
  * @pos: an entry before @log->end; moves past it
- * @stretch: gets what the entry stands for
+ * @slice: gets what the entry stands for
  *
  * Return: the summary of its exit, or NULL if the entry runs past the end of the log.
  */
 static __always_inline const struct spt_summary *
-spt_log_read(const struct spt_log *log, const u8 **pos, struct spt_stretch *stretch)
+spt_log_read(const struct spt_log *log, const u8 **pos, struct spt_slice *slice)
 {
 	const struct spt_summary *exit = spt_log_peek(log, *pos);
 	const u8 *end = *pos + SPT_LOG_ENTRY_MIN + exit->extra;
@@ -353,12 +353,12 @@ spt_log_read(const struct spt_log *log, const u8 **pos, struct spt_stretch *stre
 		return NULL;
 	*pos = end;
 
-	spt_log_stretch(log, exit, stretch);
-	stretch->time = exit->timed ? spt_log_load(end - (1 + exit->has_target) * sizeof(u64)) : 0;
+	spt_log_slice(log, exit, slice);
+	slice->time = exit->timed ? spt_log_load(end - (1 + exit->has_target) * sizeof(u64)) : 0;
 	if (exit->has_target)
-		stretch->next = spt_log_load(end - sizeof(u64));
+		slice->next = spt_log_load(end - sizeof(u64));
 	else if (exit->indirect)
-		stretch->next = end < log->end ? spt_log_peek(log, end)->ip : log->last_target;
+		slice->next = end < log->end ? spt_log_peek(log, end)->ip : log->last_target;
 	return exit;
 }
 

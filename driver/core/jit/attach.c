@@ -30,7 +30,7 @@ static void demote_all(struct spt_cache *cache)
 }
 
 /**
- * spt_cache_relocate() - the area has moved, with the same views
+ * spt_cache_relocate() - the area has moved, with the same aliases
  * @cache: the cache
  * @base: as in &struct spt_cache
  * @size: likewise; at least @cache->extent

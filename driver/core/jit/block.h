@@ -228,10 +228,10 @@ static inline bool spt_block_may_be_stale(const struct spt_block *block)
 }
 
 /* The first @nr instructions of @block, with no @next. */
-static inline struct spt_stretch spt_block_stretch(const struct spt_cache *cache,
-						   const struct spt_block *block, unsigned int nr)
+static inline struct spt_slice spt_block_slice(const struct spt_cache *cache,
+					       const struct spt_block *block, unsigned int nr)
 {
-	return (struct spt_stretch){
+	return (struct spt_slice){
 		.insns = spt_block_insns(cache, block),
 		.ip = block->ip,
 		.nr = nr,
@@ -240,15 +240,15 @@ static inline struct spt_stretch spt_block_stretch(const struct spt_cache *cache
 }
 
 /* The instructions that retire on the way to @edge. */
-static inline struct spt_stretch spt_edge_stretch(const struct spt_cache *cache,
-						  const struct spt_block *block,
-						  const struct spt_edge *edge)
+static inline struct spt_slice spt_edge_slice(const struct spt_cache *cache,
+					      const struct spt_block *block,
+					      const struct spt_edge *edge)
 {
-	struct spt_stretch stretch = spt_block_stretch(cache, block, edge->nr_insns);
+	struct spt_slice slice = spt_block_slice(cache, block, edge->nr_insns);
 
-	stretch.next = spt_edge_target(block, edge);
-	stretch.side = edge->kind == SPT_EDGE_SIDE;
-	return stretch;
+	slice.next = spt_edge_target(block, edge);
+	slice.side = edge->kind == SPT_EDGE_SIDE;
+	return slice;
 }
 
 /* Did a thread trap for want of a link? */

@@ -78,7 +78,7 @@ struct spt_cache_config {
 /**
  * struct spt_context - what one running thread needs besides the cache
  * @base: its address in the program; page-aligned, at any distance from the cache
- * @data: the host's view of its first SPT_CONTEXT_DATA_SIZE bytes, which the program can write
+ * @data: the host's alias of its first SPT_CONTEXT_DATA_SIZE bytes, which the program can write
  * @run: private
  *
  * The host sets the first two and zeroes the rest. A context serves one cache, and keeps nothing of
@@ -170,10 +170,10 @@ enum spt_leave_cause {
 	SPT_CAUSE_SYSCALL,	/* a system call, which may have been an exec */
 };
 
-enum spt_departure {
+enum spt_leave_result {
 	SPT_LEFT_INSIDE,	/* the registers are native again */
 	SPT_LEFT_FOR_SYSCALL,	/* they already were; see struct spt_syscall_site */
-	SPT_LEFT_ASTRAY,	/* the program wrecked the cache; some of its way is unknown */
+	SPT_LEFT_CORRUPT,	/* the program wrecked the cache; some of its way is unknown */
 };
 
 /* The thread jumped out to the two-byte SYSCALL at @ip, and may have executed it. */
@@ -192,7 +192,7 @@ void *spt_host_resize(struct spt_cache *cache, void *memory, size_t old_size, si
 
 /*
  * Give the program whole, zeroed pages at @offset in the area, where it had none. Returns a
- * writable view of them that lasts until spt_cache_destroy(), or NULL at the bound.
+ * writable alias of them that lasts until spt_cache_destroy(), or NULL at the bound.
  */
 u8 *spt_host_map(struct spt_cache *cache, size_t offset, size_t size);
 
@@ -228,10 +228,10 @@ enum spt_enter_result spt_cache_enter(struct spt_cache *cache, struct spt_contex
 				      const struct spt_demand *demand, u32 window);
 bool spt_cache_continue(struct spt_cache *cache, struct spt_context *context,
 			struct spt_regs *regs, u64 time);
-enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_context *context,
-				   struct spt_regs *regs, enum spt_leave_cause cause,
-				   struct spt_flow *flow, struct spt_syscall_site *site,
-				   struct spt_position *position);
+enum spt_leave_result spt_cache_leave(struct spt_cache *cache, struct spt_context *context,
+				      struct spt_regs *regs, enum spt_leave_cause cause,
+				      struct spt_flow *flow, struct spt_syscall_site *site,
+				      struct spt_position *position);
 bool spt_cache_log_full(const struct spt_cache *cache, const struct spt_context *context,
 			u64 address, u64 r11);
 u64 spt_cache_rep_string(const struct spt_cache *cache, const struct spt_insn *insn,

@@ -132,7 +132,7 @@ void spt_countdown_emit_check(struct spt_asm *a, u16 counts)
 /* Borrow RCX, and make the slot right for a thread that leaves by @edge. */
 void spt_countdown_emit_exit(struct spt_asm *a, const struct spt_edge *edge)
 {
-	struct spt_stretch stretch = spt_edge_stretch(a->cache, a->block, edge);
+	struct spt_slice slice = spt_edge_slice(a->cache, a->block, edge);
 	int unused = events_from(a->cache, a->block, 0);
 	enum spt_count count = counted(a->cache);
 	unsigned int i;
@@ -140,8 +140,8 @@ void spt_countdown_emit_exit(struct spt_asm *a, const struct spt_edge *edge)
 	asm_borrow(a, SPT_RCX);
 	if (a->cache->format.is_tally)
 		return;
-	for (i = 0; i < stretch.nr; i++)
-		unused -= spt_insn_counts(spt_stretch_insn(&stretch, i)) >> count & 1;
+	for (i = 0; i < slice.nr; i++)
+		unused -= spt_insn_counts(spt_slice_insn(&slice, i)) >> count & 1;
 	/* spt_cache_continue() leaves the slot as it is. */
 	if (edge->kind == SPT_EDGE_SYSCALL && spt_may_count(SPT_SYSCALL_INSN, count))
 		unused--;

@@ -64,7 +64,7 @@ static void emit_syscall(struct spt_asm *a, const struct spt_edge *edge)
 	asm_set_slot(a, SPT_SLOT(syscall), edge->exit);
 	asm_borrow(a, SPT_RCX);
 	spt_asm_slot(a, X86_MOV_STORE, SPT_LOG_REG, SPT_SLOT(log));
-	set_log_reg(a, SPT_LOG_REG_SPARE);
+	set_log_reg(a, SPT_LOG_REG_SCRATCH);
 	spt_asm_slot(a, X86_MOV_LOAD, SPT_LOG_REG, SPT_SLOT(self));
 	spt_asm_slot(a, X86_MOV_LOAD, SPT_RCX, SPT_SLOT(gs_base));
 	ASM(a, 0xf3, 0x48, 0x0f, 0xae, 0xd9);			/* wrgsbase %rcx */

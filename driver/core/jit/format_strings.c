@@ -115,13 +115,13 @@ static u32 strings_last_indirect(const struct spt_context *context, u64 pointer)
 	return spt_log_name(log.end - sizeof(u32));
 }
 
-static void find_stretch(const struct spt_log *log, u32 name, struct spt_stretch *stretch)
+static void find_slice(const struct spt_log *log, u32 name, struct spt_slice *slice)
 {
 	struct spt_block *block;
 	const struct spt_edge *edge = spt_exit_edge(log->cache, name, &block);
 
-	*stretch = edge ? spt_edge_stretch(log->cache, block, edge) :
-			  spt_block_stretch(log->cache, block, 0);
+	*slice = edge ? spt_edge_slice(log->cache, block, edge) :
+			  spt_block_slice(log->cache, block, 0);
 }
 
 static bool strings_find_entries(const struct spt_context *context, u64 first, u64 pointer,
@@ -130,7 +130,7 @@ static bool strings_find_entries(const struct spt_context *context, u64 first, u
 	/* The padding of a cold entry may stick out. */
 	if (pointer - spt_log_limit(context) < SPT_LOG_ENTRY_COLD)
 		pointer = spt_log_limit(context);
-	log->find_stretch = find_stretch;
+	log->find_slice = find_slice;
 	return spt_log_find_entries(context, first, pointer, log);
 }
 

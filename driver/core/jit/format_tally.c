@@ -14,13 +14,13 @@ static unsigned int tally_shift(const struct spt_cache_config *config)
 static u32 tally_advance(const struct spt_cache *cache, const struct spt_edge *edge)
 {
 	const struct spt_cache_config *config = &cache->config;
-	struct spt_stretch stretch = spt_edge_stretch(cache, spt_edge_block(cache, edge), edge);
+	struct spt_slice slice = spt_edge_slice(cache, spt_edge_block(cache, edge), edge);
 	unsigned int i, events = 0, transfers = 0;
 
 	if (config->tally == SPT_COUNT_INSTRUCTIONS && !config->ring)
-		return stretch.nr << tally_shift(config);
-	for (i = 0; i < stretch.nr; i++) {
-		struct spt_block_insn insn = spt_stretch_insn(&stretch, i);
+		return slice.nr << tally_shift(config);
+	for (i = 0; i < slice.nr; i++) {
+		struct spt_block_insn insn = spt_slice_insn(&slice, i);
 
 		events += spt_insn_counts(insn) >> config->tally & 1;
 		transfers |= BIT(insn.transfer);

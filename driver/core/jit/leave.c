@@ -10,7 +10,7 @@
 #define TALLY_PER_WORK	4
 
 /* One call of spt_cache_leave(). */
-struct departure {
+struct leave_state {
 	struct spt_cache *cache;
 	struct spt_context *context;
 	struct spt_regs *regs;
@@ -19,7 +19,7 @@ struct departure {
 	struct spt_log log;
 };
 
-static void open_log(struct departure *d)
+static void open_log(struct leave_state *d)
 {
 	const struct spt_cache *cache = d->cache;
 	const struct spt_run *run = &d->context->run;
@@ -45,11 +45,11 @@ static void open_log(struct departure *d)
 
 		/* If that block logs nothing, the next one that does must be reported in full. */
 		if (block->traced || cache->format.sees_all)
-			log->resumed = spt_block_stretch(cache, block, run->resumed_at);
+			log->resumed = spt_block_slice(cache, block, run->resumed_at);
 	}
 }
 
-static void set_position(struct departure *d, enum spt_stop_reason reason, u64 ip,
+static void set_position(struct leave_state *d, enum spt_stop_reason reason, u64 ip,
 			 const struct spt_block *block, unsigned int index)
 {
 	*d->position = (struct spt_position){
@@ -61,7 +61,7 @@ static void set_position(struct departure *d, enum spt_stop_reason reason, u64 i
 }
 
 /* Returns the log pointer. */
-static u64 restore_regs(struct departure *d, struct spt_mark mark)
+static u64 restore_regs(struct leave_state *d, struct spt_mark mark)
 {
 	const struct spt_slots *slots = spt_slots(d->context);
 	unsigned int borrowed = spt_mark_borrowed(mark);
@@ -86,12 +86,12 @@ static u64 insn_ip(const struct spt_cache *cache, const struct spt_block *block,
 	return block->ip + spt_block_insns(cache, block)[index].offset;
 }
 
-static void stop_at_insn(struct departure *d, struct spt_place place)
+static void stop_at_insn(struct leave_state *d, struct spt_place place)
 {
 	unsigned int index = place.mark.index;
 
 	d->log.last_target = place.block->ip;
-	d->log.tail = spt_block_stretch(d->cache, place.block, index);
+	d->log.tail = spt_block_slice(d->cache, place.block, index);
 	d->regs->ip = insn_ip(d->cache, place.block, index);
 	if (d->trapped && place.mark.progress == SPT_AT_CHANGE_TRAP) {
 		set_position(d, SPT_STOP_CHANGED, d->regs->ip, NULL, 0);
@@ -106,7 +106,7 @@ static void stop_at_insn(struct departure *d, struct spt_place place)
 		     index);
 }
 
-static void stop_at_edge(struct departure *d, struct spt_place place)
+static void stop_at_edge(struct leave_state *d, struct spt_place place)
 {
 	const struct spt_edge *edge = spt_block_edges(d->cache, place.block) + place.mark.index;
 
@@ -115,14 +115,14 @@ static void stop_at_edge(struct departure *d, struct spt_place place)
 	d->log.last_target = d->regs->ip;
 	if (place.mark.progress == SPT_AT_EXIT) {
 		d->log.last_target = place.block->ip;
-		d->log.tail = spt_edge_stretch(d->cache, place.block, edge);
+		d->log.tail = spt_edge_slice(d->cache, place.block, edge);
 	}
 	if (d->trapped)
 		set_position(d, SPT_STOP_EDGE, d->regs->ip, place.block, place.mark.index);
 }
 
 /* The indirect edge that the thread is in, or by its own account has just left; or NULL. */
-static const struct spt_edge *indirect_edge(struct departure *d, struct spt_place place)
+static const struct spt_edge *indirect_edge(struct leave_state *d, struct spt_place place)
 {
 	const struct spt_edge *edge = NULL;
 	struct spt_block *block;
@@ -146,7 +146,7 @@ static bool is_canonical(u64 address)
  * A branch to any other address faults at its own, as after a smashed stack. Go back before
  * it. Returns the log pointer as it was then.
  */
-static u64 take_back(struct departure *d, const struct spt_edge *edge, struct spt_mark mark)
+static u64 take_back(struct leave_state *d, const struct spt_edge *edge, struct spt_mark mark)
 {
 	const struct spt_block *block = spt_edge_block(d->cache, edge);
 	u64 pointer = restore_regs(d, mark);
@@ -154,7 +154,7 @@ static u64 take_back(struct departure *d, const struct spt_edge *edge, struct sp
 	if (mark.progress == SPT_IN_LOOKUP)
 		pointer -= d->cache->format.ops->advance(d->cache, edge);
 	d->log.last_target = block->ip;
-	d->log.tail = spt_block_stretch(d->cache, block, edge->nr_insns - 1);
+	d->log.tail = spt_block_slice(d->cache, block, edge->nr_insns - 1);
 	d->regs->gpr[SPT_RSP] -= (s64)edge->distance;
 	d->regs->ip = insn_ip(d->cache, block, d->log.tail.nr);
 	set_position(d, SPT_STOP_BAD_BRANCH, d->regs->ip, NULL, 0);
@@ -162,7 +162,7 @@ static u64 take_back(struct departure *d, const struct spt_edge *edge, struct sp
 }
 
 /* Make the registers native, and put in the log how the run ended. Returns the log pointer. */
-static u64 leave_inside(struct departure *d, struct spt_place place)
+static u64 leave_inside(struct leave_state *d, struct spt_place place)
 {
 	const struct spt_edge *edge = indirect_edge(d, place);
 	struct spt_regs *regs = d->regs;
@@ -192,7 +192,7 @@ static u64 leave_inside(struct departure *d, struct spt_place place)
 	return restore_regs(d, place.mark);
 }
 
-static __always_inline bool find_entries(struct departure *d, u64 first, u64 pointer)
+static __always_inline bool find_entries(struct leave_state *d, u64 first, u64 pointer)
 {
 	struct spt_log *log = &d->log;
 
@@ -204,7 +204,7 @@ static __always_inline bool find_entries(struct departure *d, u64 first, u64 poi
 }
 
 /* Report the calls that spt_cache_continue() put off, each after the code that led to it. */
-static bool report_syscalls(struct departure *d, struct spt_flow *flow)
+static bool report_syscalls(struct leave_state *d, struct spt_flow *flow)
 {
 	const struct spt_run *run = &d->context->run;
 	const struct spt_deferred_syscall *call;
@@ -221,7 +221,7 @@ static bool report_syscalls(struct departure *d, struct spt_flow *flow)
 }
 
 /* The profile reads one part of a run's log. The last may well be the same each time. */
-static void choose_sample(struct departure *d)
+static void choose_sample(struct leave_state *d)
 {
 	const struct spt_run *run = &d->context->run;
 	const struct spt_deferred_syscall *call;
@@ -250,44 +250,44 @@ static void choose_sample(struct departure *d)
  * program, so they are left alone.
  *
  * Context: A reader. With spt_cache_enter(), it takes at most SPT_MAX_LEAVE_NS.
- * Return: how the thread left. After SPT_LEFT_ASTRAY the sinks may have got any part of the
+ * Return: how the thread left. After SPT_LEFT_CORRUPT the sinks may have got any part of the
  * log, or none.
  */
-enum spt_departure spt_cache_leave(struct spt_cache *cache, struct spt_context *context,
-				   struct spt_regs *regs, enum spt_leave_cause cause,
-				   struct spt_flow *flow, struct spt_syscall_site *site,
-				   struct spt_position *position)
+enum spt_leave_result spt_cache_leave(struct spt_cache *cache, struct spt_context *context,
+				      struct spt_regs *regs, enum spt_leave_cause cause,
+				      struct spt_flow *flow, struct spt_syscall_site *site,
+				      struct spt_position *position)
 {
-	struct departure d = { cache, context, regs, position, cause == SPT_CAUSE_TRAP };
-	enum spt_departure departure;
-	bool sound, in_cold_code = false;
+	struct leave_state d = { cache, context, regs, position, cause == SPT_CAUSE_TRAP };
+	enum spt_leave_result result;
+	bool valid, in_cold_code = false;
 	u64 pointer;
 
 	position->reason = SPT_STOP_NONE;
 	open_log(&d);
-	sound = report_syscalls(&d, flow);
+	valid = report_syscalls(&d, flow);
 
 	if (cause != SPT_CAUSE_SYSCALL && spt_cache_contains(cache, regs->ip - d.trapped)) {
 		struct spt_place place = spt_place_at(cache, regs->ip - d.trapped - cache->base);
 
-		departure = SPT_LEFT_INSIDE;
+		result = SPT_LEFT_INSIDE;
 		in_cold_code = !d.trapped && (!place.block || place.block->tier == SPT_COLD);
 		pointer = leave_inside(&d, place);
 		d.log.tail.next = regs->ip;
 	} else if (spt_find_syscall(cache, context, &site->ip)) {
-		departure = SPT_LEFT_FOR_SYSCALL;
+		result = SPT_LEFT_FOR_SYSCALL;
 		site->sp = READ_ONCE(spt_slots(context)->sp);
 		pointer = READ_ONCE(spt_slots(context)->log);
 		d.log.last_target = site->ip;
 		d.log.tail.next = site->ip;
 	} else {
-		return SPT_LEFT_ASTRAY;
+		return SPT_LEFT_CORRUPT;
 	}
 
-	if (!sound || !find_entries(&d, context->run.log_start, pointer) ||
+	if (!valid || !find_entries(&d, context->run.log_start, pointer) ||
 	    !spt_flow_drain(flow, &d.log))
-		return SPT_LEFT_ASTRAY;
+		return SPT_LEFT_CORRUPT;
 	choose_sample(&d);
 	spt_profile_sample(cache, context, &d.log, d.trapped, in_cold_code);
-	return departure;
+	return result;
 }

@@ -134,7 +134,7 @@ static unsigned int subtable_of(const struct spt_cache *cache, u32 hash)
 
 static struct slot *slots_of(const struct spt_cache *cache, unsigned int subtable)
 {
-	return (struct slot *)spt_chunk(cache, cache->lookup.subtables[subtable].chunk)->view;
+	return (struct slot *)spt_chunk(cache, cache->lookup.subtables[subtable].chunk)->alias;
 }
 
 /* How far from its first slot @ip is, or else the free slot for it; at most MAX_SEARCH. */

@@ -41,7 +41,7 @@ enum spt_progress {
 enum spt_log_reg {
 	SPT_LOG_REG_OURS,	/* the program's value is in its slot */
 	SPT_LOG_REG_NATIVE,	/* the log pointer is in its slot */
-	SPT_LOG_REG_SPARE,	/* both are */
+	SPT_LOG_REG_SCRATCH,	/* both are */
 };
 
 /**

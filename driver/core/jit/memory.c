@@ -59,19 +59,19 @@ bool spt_table_resize(struct spt_cache *cache, struct spt_array *table, u32 nr)
 	return true;
 }
 
-/* Add @nr free chunks, with one view, at the end of the area. */
+/* Add @nr free chunks, with one alias, at the end of the area. */
 static bool map_chunks(struct spt_cache *cache, u32 nr)
 {
 	size_t size = nr * SPT_CHUNK_SIZE, offset = cache->extent;
-	u8 *view;
+	u8 *alias;
 
 	if (offset + size > cache->size || !spt_array_reserve(cache, &cache->chunks, nr))
 		return false;
-	view = spt_host_map(cache, offset, size);
-	if (!view)
+	alias = spt_host_map(cache, offset, size);
+	if (!alias)
 		return false;
-	for (; nr; nr--, view += SPT_CHUNK_SIZE)
-		*spt_chunk(cache, cache->chunks.nr++) = (struct spt_chunk){ view, SPT_CHUNK_FREE };
+	for (; nr; nr--, alias += SPT_CHUNK_SIZE)
+		*spt_chunk(cache, cache->chunks.nr++) = (struct spt_chunk){ alias, SPT_CHUNK_FREE };
 	spt_array_publish(&cache->chunks);
 	WRITE_ONCE(cache->extent, offset + size);
 	return true;
@@ -90,7 +90,7 @@ int spt_chunk_take(struct spt_cache *cache, u32 lowest, enum spt_chunk_use use)
 	return i;
 }
 
-/* Likewise for two in a row, with one view. The first has an even index. */
+/* Likewise for two in a row, with one alias. The first has an even index. */
 int spt_chunk_take_pair(struct spt_cache *cache, enum spt_chunk_use use)
 {
 	u32 i = round_up(cache->chunks.nr, 2);

@@ -22,7 +22,7 @@ enum spt_chunk_use {
 };
 
 struct spt_chunk {
-	u8 *view;
+	u8 *alias;
 	enum spt_chunk_use use;
 };
 
@@ -31,10 +31,10 @@ static inline struct spt_chunk *spt_chunk(const struct spt_cache *cache, u32 ind
 	return (struct spt_chunk *)cache->chunks.items + index;
 }
 
-/* The host's view of the byte at @offset in the area. It is valid to the end of the chunk. */
+/* The host's alias of the byte at @offset in the area. It is valid to the end of the chunk. */
 static inline void *spt_area(const struct spt_cache *cache, u32 offset)
 {
-	return spt_chunk(cache, offset / SPT_CHUNK_SIZE)->view + offset % SPT_CHUNK_SIZE;
+	return spt_chunk(cache, offset / SPT_CHUNK_SIZE)->alias + offset % SPT_CHUNK_SIZE;
 }
 
 /* For a writer's loop over an array, which can have millions of items. Returns the next index. */

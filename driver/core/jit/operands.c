@@ -75,16 +75,16 @@ static bool emit_long_operand(struct spt_asm *a, const struct spt_path_insn *ori
  * borrowed, and may be so already. No instruction with a ModRM operand in memory implies the
  * others.
  */
-static unsigned int spare_regs(const struct spt_insn *insn)
+static unsigned int unused_regs(const struct spt_insn *insn)
 {
 	return (SPT_LOOKUP_REGS & ~spt_insn_regs_used(insn)) ?:
 	       (BIT(SPT_RSI) | BIT(SPT_RDI)) & ~insn->regs;
 }
 
-static enum spt_reg borrow_spare(struct spt_asm *a, const struct spt_insn *insn)
+static enum spt_reg borrow_unused(struct spt_asm *a, const struct spt_insn *insn)
 {
-	unsigned int spare = spare_regs(insn) ?: BIT(SPT_RBP);
-	enum spt_reg reg = __builtin_ctz((spare & a->borrowed) ?: spare);
+	unsigned int unused = unused_regs(insn) ?: BIT(SPT_RBP);
+	enum spt_reg reg = __builtin_ctz((unused & a->borrowed) ?: unused);
 
 	asm_borrow(a, reg);
 	return reg;
@@ -149,7 +149,7 @@ bool spt_can_emit_gs_operand(const struct spt_insn *insn)
 		return false;
 	if (insn->encoding == SPT_EVEX && insn->modrm >> 6 == 1)
 		return false;
-	return insn->len < SPT_INSN_MAX && spare_regs(insn) &&
+	return insn->len < SPT_INSN_MAX && unused_regs(insn) &&
 	       !(insn->flags & SPT_INSN_RIPREL && insn->addr_bytes == 4);
 }
 
@@ -174,7 +174,7 @@ static bool is_prefix(u8 byte)
 
 static void emit_gs_operand(struct spt_asm *a, const struct spt_path_insn *orig)
 {
-	enum spt_reg reg = borrow_spare(a, &orig->insn);
+	enum spt_reg reg = borrow_unused(a, &orig->insn);
 	u8 *copy;
 
 	emit_gs_address(a, orig, reg);
@@ -204,7 +204,7 @@ void spt_emit_plain(struct spt_asm *a, const struct spt_path_insn *orig)
 	} else if (!relative) {
 		asm_copy_insn(a, orig);
 	} else if (!emit_low_operand(a, orig) && !emit_long_operand(a, orig)) {
-		enum spt_reg reg = borrow_spare(a, insn);
+		enum spt_reg reg = borrow_unused(a, insn);
 
 		asm_mov_address(a, reg, rip_operand(orig));
 		emit_with_base(a, orig, reg);

@@ -124,17 +124,17 @@ static void learn_from_exit(struct spt_cache *cache, const struct spt_tier *tier
 			    const struct spt_exit *exit, unsigned int weight)
 {
 	const struct spt_block *block = spt_block(tier, exit->block);
-	struct spt_stretch stretch;
+	struct spt_slice slice;
 	unsigned int i;
 
 	if (exit->edge == SPT_NO_EDGE)
 		return;
-	stretch = spt_edge_stretch(cache, block, spt_edge(tier, block->edges + exit->edge));
-	for (i = 0; i < stretch.nr; i++) {
-		enum spt_transfer transfer = spt_stretch_insn(&stretch, i).transfer;
+	slice = spt_edge_slice(cache, block, spt_edge(tier, block->edges + exit->edge));
+	for (i = 0; i < slice.nr; i++) {
+		enum spt_transfer transfer = spt_slice_insn(&slice, i).transfer;
 
 		if (transfer != SPT_FLOW_NONE)
-			spt_profile_note(cache, spt_stretch_ip(&stretch, i),
+			spt_profile_note(cache, spt_slice_ip(&slice, i),
 					 transfer != SPT_FLOW_NOT_TAKEN, weight);
 	}
 }

@@ -28,11 +28,11 @@ static void add_call(const struct spt_cache *cache, struct spt_summary *exit, u6
 
 /* The same decisions as spt_enc_retire(), ahead of time, for instruction @i. */
 static void add_branch(const struct spt_cache *cache, struct spt_summary *exit,
-		       const struct spt_stretch *stretch, unsigned int i)
+		       const struct spt_slice *slice, unsigned int i)
 {
-	struct spt_block_insn insn = spt_stretch_insn(stretch, i);
-	u64 after = spt_stretch_ip(stretch, i) + insn.len;
-	bool last = i == stretch->nr - 1;
+	struct spt_block_insn insn = spt_slice_insn(slice, i);
+	u64 after = spt_slice_ip(slice, i) + insn.len;
+	bool last = i == slice->nr - 1;
 
 	switch (insn.transfer) {
 	case SPT_FLOW_NOT_TAKEN:
@@ -41,7 +41,7 @@ static void add_branch(const struct spt_cache *cache, struct spt_summary *exit,
 		break;
 	case SPT_FLOW_CALL:
 		/* To a decoder, a call to the next instruction is a mere jump. */
-		if (spt_stretch_next(stretch, i) != after)
+		if (spt_slice_next(slice, i) != after)
 			add_call(cache, exit, after);
 		else if (last)
 			exit->last = SPT_FLOW_JUMP;
@@ -67,14 +67,14 @@ static void add_branch(const struct spt_cache *cache, struct spt_summary *exit,
 }
 
 /* A return that is not the last instruction goes back to a call on the path. */
-static void find_open_calls(struct spt_summary *exit, const struct spt_stretch *stretch)
+static void find_open_calls(struct spt_summary *exit, const struct spt_slice *slice)
 {
 	unsigned int i, nr = 0;
 
-	for (i = 0; i < stretch->nr; i++) {
-		struct spt_block_insn insn = stretch->insns[i];
-		s64 to = spt_stretch_next(stretch, i) - stretch->ip;
-		bool last = i == stretch->nr - 1;
+	for (i = 0; i < slice->nr; i++) {
+		struct spt_block_insn insn = slice->insns[i];
+		s64 to = spt_slice_next(slice, i) - slice->ip;
+		bool last = i == slice->nr - 1;
 		bool calls = insn.transfer == SPT_FLOW_CALL_INDIRECT ||
 			     (insn.transfer == SPT_FLOW_CALL && to != insn.offset + insn.len);
 
@@ -107,17 +107,17 @@ struct spt_summary *spt_summarize(struct spt_cache *cache, const struct spt_bloc
 {
 	struct spt_array *summaries = &cache->tiers[block->tier].summaries;
 	struct spt_summary *exit = (struct spt_summary *)summaries->items + summaries->nr++;
-	const struct spt_stretch stretch = spt_edge_stretch(cache, block, edge);
+	const struct spt_slice slice = spt_edge_slice(cache, block, edge);
 	const struct spt_cache_config *config = &cache->config;
 	unsigned int i;
 
 	*exit = (struct spt_summary){
 		.ip = block->ip,
-		.nr_insns = stretch.nr,
+		.nr_insns = slice.nr,
 		.traced = block->traced,
 		.insns = block->insns,
-		.target = stretch.next,
-		.side = stretch.side,
+		.target = slice.next,
+		.side = slice.side,
 		/* A ring takes a target from SPT_TARGET_REG, which a guard does not set. */
 		.indirect = edge->kind == SPT_EDGE_INDIRECT ||
 			    (edge->kind == SPT_EDGE_PREDICTED && !config->ring),
@@ -126,18 +126,18 @@ struct spt_summary *spt_summarize(struct spt_cache *cache, const struct spt_bloc
 		.block = edge->block,
 		.timed = timed,
 	};
-	for (i = 0; i < stretch.nr; i++) {
-		struct spt_block_insn insn = spt_stretch_insn(&stretch, i);
+	for (i = 0; i < slice.nr; i++) {
+		struct spt_block_insn insn = spt_slice_insn(&slice, i);
 
 		if (cache->format.sees_all)
 			add_counts(exit, insn);
 		exit->transfers |= BIT(insn.transfer);
 		exit->last = insn.transfer;
 		if (block->traced && insn.transfer != SPT_FLOW_NONE)
-			add_branch(cache, exit, &stretch, i);
+			add_branch(cache, exit, &slice, i);
 	}
 	if (config->call_stacks && !cache->format.packets)
-		find_open_calls(exit, &stretch);
+		find_open_calls(exit, &slice);
 	lay_out_entry(config, exit);
 	return exit;
 }

@@ -102,7 +102,7 @@ void spt_drop_hot_tier(struct spt_cache *cache)
 	spt_window_resize(cache);
 }
 
-/* A fragment does not straddle chunks, as the host's views of them are apart. */
+/* A fragment does not straddle chunks, as the host's aliases of them are apart. */
 static bool reserve_code(struct spt_cache *cache, enum spt_tier_id id, u32 size)
 {
 	struct spt_tier *tier = &cache->tiers[id];

@@ -20,13 +20,13 @@
 #define HOT_ALIGNMENT		16
 
 /**
- * struct plan - what a pending branch needs
+ * struct choice - what a pending branch needs
  * @target: the block that it can lead to, or NULL if one has to be made
  * @heat: which tier that is for
  * @entry: its SPT_ENTRY_*, if it is hot
  * @jump_table: it is a lookup, and a hot block would get an entry in the jump table
  */
-struct plan {
+struct choice {
 	struct spt_block *target;
 	enum spt_heat heat;
 	u8 entry;
@@ -61,7 +61,7 @@ static void publish(struct spt_cache *cache)
 }
 
 /* Returns false if @branch needs nothing. */
-static bool make_plan(struct spt_cache *cache, const struct spt_pending *branch, struct plan *plan)
+static bool choose_target(struct spt_cache *cache, const struct spt_pending *branch, struct choice *choice)
 {
 	struct spt_block *cold = spt_block_find(&cache->tiers[SPT_COLD], branch->ip, SPT_ENTRY_ANY);
 	const struct spt_edge *edge = NULL;
@@ -71,7 +71,7 @@ static bool make_plan(struct spt_cache *cache, const struct spt_pending *branch,
 		if (edge->linked)
 			return false;
 	}
-	*plan = (struct plan){ .target = cold, .heat = SPT_MAKE_COLD };
+	*choice = (struct choice){ .target = cold, .heat = SPT_MAKE_COLD };
 	if (!cache->profile.biases.nr || (cold && cold->in_place))
 		return true;
 
@@ -81,26 +81,26 @@ static bool make_plan(struct spt_cache *cache, const struct spt_pending *branch,
 
 		if (slot == SPT_JUMP_PRESENT)
 			return false;
-		plan->jump_table = slot == SPT_JUMP_FREE;
-		if (plan->jump_table && tip != SPT_TIP_FAR)
-			plan->entry = SPT_ENTRY_LOOKUP | (tip ? SPT_ENTRY_TIP : 0);
+		choice->jump_table = slot == SPT_JUMP_FREE;
+		if (choice->jump_table && tip != SPT_TIP_FAR)
+			choice->entry = SPT_ENTRY_LOOKUP | (tip ? SPT_ENTRY_TIP : 0);
 	} else if (edge && edge->kind == SPT_EDGE_PREDICTED && cache->format.has_tips) {
 		/* Nothing but the block itself could supply the TIP. */
-		plan->entry = SPT_ENTRY_TIP;
-		plan->heat = SPT_MAKE_HOT;
+		choice->entry = SPT_ENTRY_TIP;
+		choice->heat = SPT_MAKE_HOT;
 	}
 	/* The host fills the slots, and the drain skips the TIP of a log's first entry. */
-	plan->target = spt_block_find(&cache->tiers[SPT_HOT], branch->ip,
-				      branch->kind == SPT_BY_HOST ? SPT_ENTRY_ANY : plan->entry);
-	if (plan->target || plan->heat == SPT_MAKE_HOT)
+	choice->target = spt_block_find(&cache->tiers[SPT_HOT], branch->ip,
+					branch->kind == SPT_BY_HOST ? SPT_ENTRY_ANY : choice->entry);
+	if (choice->target || choice->heat == SPT_MAKE_HOT)
 		return true;
 
 	if (cold && spt_block_is_current(cache, cold))
-		plan->target = cold;
+		choice->target = cold;
 	else if (cold || cache->profile.counting)
-		plan->heat = SPT_MAKE_HOT;
+		choice->heat = SPT_MAKE_HOT;
 	else if (branch->kind == SPT_BY_HOST || (branch->from & 1) == SPT_HOT)
-		plan->heat = SPT_ASK_PROFILE;
+		choice->heat = SPT_ASK_PROFILE;
 	return true;
 }
 
@@ -116,7 +116,7 @@ static void align_hot_code(struct spt_cache *cache)
  * @target has no code yet and gets it next. Returns false if the room was not enough.
  */
 static bool begin_unpublished(struct spt_cache *cache, const struct spt_pending *branch,
-			      const struct plan *plan, struct spt_block *target, bool adjacent)
+			      const struct choice *choice, struct spt_block *target, bool adjacent)
 {
 	struct spt_unpublished *new = &cache->scratch->unpublished;
 
@@ -134,7 +134,7 @@ static bool begin_unpublished(struct spt_cache *cache, const struct spt_pending 
 		new->side_jump = edge->jump;
 		return spt_emit_stub(cache, edge);
 	}
-	if (!plan->jump_table || target->tier == SPT_COLD)
+	if (!choice->jump_table || target->tier == SPT_COLD)
 		return true;
 	new->entry = cache->tiers[SPT_HOT].code_used;
 	return spt_jump_table_emit_entry(cache, target, branch->view, adjacent);
@@ -142,7 +142,7 @@ static bool begin_unpublished(struct spt_cache *cache, const struct spt_pending 
 
 /* Make the room that @branch needs outside the block of @tier that it will lead to. */
 static bool reserve_link(struct spt_cache *cache, const struct spt_pending *branch,
-			 const struct plan *plan, enum spt_tier_id tier, bool tier_has_room)
+			 const struct choice *choice, enum spt_tier_id tier, bool tier_has_room)
 {
 	enum spt_tier_id needed = tier;
 
@@ -150,23 +150,23 @@ static bool reserve_link(struct spt_cache *cache, const struct spt_pending *bran
 		return true;
 	if (branch->kind == SPT_BY_EDGE)
 		needed = branch->from & 1;
-	else if (!plan->jump_table || tier == SPT_COLD)
+	else if (!choice->jump_table || tier == SPT_COLD)
 		return spt_targets_reserve(cache, branch->ip);
 	return (needed == tier && tier_has_room) || spt_tier_reserve_exit(cache, needed);
 }
 
 static int connect(struct spt_cache *cache, const struct spt_pending *branch,
-		   const struct plan *plan)
+		   const struct choice *choice)
 {
-	const struct spt_block *target = plan->target;
+	const struct spt_block *target = choice->target;
 	u32 ref = spt_block_ref(cache, target);
 
 	if (target->in_place || branch->kind == SPT_BY_HOST)
 		return 0;
 	publish(cache);
-	if (!reserve_link(cache, branch, plan, target->tier, false))
+	if (!reserve_link(cache, branch, choice, target->tier, false))
 		return -ENOSPC;
-	if (!begin_unpublished(cache, branch, plan, spt_block_at(cache, ref), false))
+	if (!begin_unpublished(cache, branch, choice, spt_block_at(cache, ref), false))
 		return -EOVERFLOW;
 	return 0;
 }
@@ -236,7 +236,7 @@ static struct spt_block *start_block(struct spt_cache *cache, const struct spt_p
 
 /* Make a block of the path in the scratch space, right behind the way to it. */
 static int add_block(struct spt_cache *cache, const struct spt_pending *branch,
-		     const struct plan *plan)
+		     const struct choice *choice)
 {
 	const struct spt_path *path = &cache->scratch->path;
 	struct spt_tier *tier = &cache->tiers[path->tier];
@@ -244,7 +244,7 @@ static int add_block(struct spt_cache *cache, const struct spt_pending *branch,
 	bool falls_in;
 
 	if (!spt_tier_reserve_block(cache, path) ||
-	    !reserve_link(cache, branch, plan, path->tier, true))
+	    !reserve_link(cache, branch, choice, path->tier, true))
 		return -ENOSPC;
 	if (!path->continuation && spt_block_chain_full(tier, path->ip))
 		return -ESTALE;
@@ -255,7 +255,7 @@ static int add_block(struct spt_cache *cache, const struct spt_pending *branch,
 	falls_in = fall_through(cache, branch, block);
 	if (!falls_in) {
 		publish(cache);
-		if (!begin_unpublished(cache, branch, plan, block, true))
+		if (!begin_unpublished(cache, branch, choice, block, true))
 			return -EOVERFLOW;
 		fall_through(cache, branch, block);
 	}
@@ -275,20 +275,20 @@ static int add_block(struct spt_cache *cache, const struct spt_pending *branch,
 	return 0;
 }
 
-static int choose_path(struct spt_cache *cache, u64 ip, const struct plan *plan, bool continuation)
+static int choose_path(struct spt_cache *cache, u64 ip, const struct choice *choice, bool continuation)
 {
 	struct spt_path *path = &cache->scratch->path;
 
 	path->ip = ip;
-	path->entry = plan->entry;
+	path->entry = choice->entry;
 	path->continuation = continuation;
-	return spt_path_choose(cache, path, plan->heat);
+	return spt_path_choose(cache, path, choice->heat);
 }
 
 /* Past a predicted branch, a block of its own can still predict the returns of the open calls. */
 static int add_continuations(struct spt_cache *cache, u32 chance)
 {
-	const struct plan plan = {
+	const struct choice choice = {
 		.heat = SPT_MAKE_HOT,
 		.entry = cache->format.has_tips ? SPT_ENTRY_TIP : 0,
 	};
@@ -303,9 +303,9 @@ static int add_continuations(struct spt_cache *cache, u32 chance)
 		};
 
 		if (path->end != SPT_EDGE_PREDICTED || !path->frames.nr ||
-		    choose_path(cache, branch.ip, &plan, true) || spt_path_in_place(path))
+		    choose_path(cache, branch.ip, &choice, true) || spt_path_in_place(path))
 			break;
-		err = add_block(cache, &branch, &plan);
+		err = add_block(cache, &branch, &choice);
 	}
 	return err == -EOVERFLOW ? err : 0;
 }
@@ -314,20 +314,20 @@ static int add_continuations(struct spt_cache *cache, u32 chance)
 static int resolve(struct spt_cache *cache, const struct spt_pending *branch)
 {
 	const struct spt_path *path = &cache->scratch->path;
-	struct plan plan;
+	struct choice choice;
 	int err;
 
-	/* The plan has to see the last link, unless this branch starts in the code behind that. */
+	/* choose_target() has to see the last link, unless this branch starts in the code behind that. */
 	if (!ends_with(cache, &cache->tiers[branch->from & 1], branch) ||
 	    branch->from == cache->scratch->unpublished.branch.from)
 		publish(cache);
-	if (!make_plan(cache, branch, &plan))
+	if (!choose_target(cache, branch, &choice))
 		return 0;
-	if (plan.target)
-		return connect(cache, branch, &plan);
+	if (choice.target)
+		return connect(cache, branch, &choice);
 	if (branch->chance < SPT_WORTH_A_BLOCK)
 		return 0;
-	err = choose_path(cache, branch->ip, &plan, false) ?: add_block(cache, branch, &plan);
+	err = choose_path(cache, branch->ip, &choice, false) ?: add_block(cache, branch, &choice);
 	if (err || path->end != SPT_EDGE_PREDICTED)
 		return err;
 	return add_continuations(cache, branch->chance);
@@ -362,12 +362,12 @@ static int recheck_in_place(struct spt_cache *cache, u64 ip)
 {
 	struct spt_block *block = spt_block_find(&cache->tiers[SPT_COLD], ip, SPT_ENTRY_ANY);
 	const struct spt_path *path = &cache->scratch->path;
-	const struct plan plan = { .heat = SPT_MAKE_COLD };
+	const struct choice choice = { .heat = SPT_MAKE_COLD };
 	int err;
 
 	if (!block || !spt_block_may_be_stale(block))
 		return 0;
-	err = choose_path(cache, ip, &plan, false);
+	err = choose_path(cache, ip, &choice, false);
 	if (!err && !(spt_path_in_place(path) && path->checked))
 		spt_block_invalidate(cache, block);
 	return err;

@@ -113,43 +113,43 @@ static void arrive_by_log(struct spt_encoder *enc, u64 ip)
 }
 
 /* Bring the decoder to instruction @first. Returns false if there is only a time to write. */
-static bool begin_stretch(struct spt_encoder *enc, const struct spt_stretch *stretch,
-			  unsigned int first)
+static bool begin_slice(struct spt_encoder *enc, const struct spt_slice *slice,
+			unsigned int first)
 {
-	if (!stretch->traced || first >= stretch->nr) {
-		if (stretch->time)
-			spt_enc_time(enc, stretch->time, true);
+	if (!slice->traced || first >= slice->nr) {
+		if (slice->time)
+			spt_enc_time(enc, slice->time, true);
 		return false;
 	}
-	arrive_by_log(enc, first ? spt_stretch_ip(stretch, first) : stretch->ip);
+	arrive_by_log(enc, first ? spt_slice_ip(slice, first) : slice->ip);
 	return true;
 }
 
 /* The last instruction, which is the one that the time belongs to. */
-static void end_stretch(struct spt_encoder *enc, const struct spt_stretch *stretch,
-			enum spt_transfer transfer, u64 after)
+static void end_slice(struct spt_encoder *enc, const struct spt_slice *slice,
+		      enum spt_transfer transfer, u64 after)
 {
-	if (stretch->time)
-		spt_enc_time(enc, stretch->time, transfer == SPT_FLOW_NONE);
-	spt_enc_retire(enc, transfer, after, stretch->next, SPT_MODE_64);
+	if (slice->time)
+		spt_enc_time(enc, slice->time, transfer == SPT_FLOW_NONE);
+	spt_enc_retire(enc, transfer, after, slice->next, SPT_MODE_64);
 }
 
 /* Part of a block has no summary, so take its instructions one by one, from number @first. */
-void spt_enc_insns(struct spt_encoder *enc, const struct spt_stretch *stretch, unsigned int first)
+void spt_enc_insns(struct spt_encoder *enc, const struct spt_slice *slice, unsigned int first)
 {
 	struct spt_block_insn insn;
 	unsigned int i;
 
-	if (!begin_stretch(enc, stretch, first))
+	if (!begin_slice(enc, slice, first))
 		return;
-	for (i = first; i < stretch->nr - 1; i++) {
-		insn = stretch->insns[i];
+	for (i = first; i < slice->nr - 1; i++) {
+		insn = slice->insns[i];
 		if (insn.transfer != SPT_FLOW_NONE)
-			spt_enc_retire(enc, insn.transfer, spt_stretch_ip(stretch, i) + insn.len,
-				       spt_stretch_ip(stretch, i + 1), SPT_MODE_64);
+			spt_enc_retire(enc, insn.transfer, spt_slice_ip(slice, i) + insn.len,
+				       spt_slice_ip(slice, i + 1), SPT_MODE_64);
 	}
-	insn = spt_stretch_insn(stretch, i);
-	end_stretch(enc, stretch, insn.transfer, spt_stretch_ip(stretch, i) + insn.len);
+	insn = spt_slice_insn(slice, i);
+	end_slice(enc, slice, insn.transfer, spt_slice_ip(slice, i) + insn.len);
 }
 
 /*
@@ -157,12 +157,12 @@ void spt_enc_insns(struct spt_encoder *enc, const struct spt_stretch *stretch, u
  * taken out of the summary and encoded in full, so the cost does not grow with the block.
  */
 void spt_enc_exit(struct spt_encoder *enc, const struct spt_summary *exit,
-		  const struct spt_stretch *stretch)
+		  const struct spt_slice *slice)
 {
 	unsigned int nr_calls = exit->nr_calls, own_tnt = 0;
 	u64 after = 0;
 
-	if (!begin_stretch(enc, stretch, 0)) {
+	if (!begin_slice(enc, slice, 0)) {
 		/* A filter may start at a SYSCALL, which the host reports next. */
 		if (exit->syscall && exit->traced)
 			arrive_by_log(enc, exit->target);
@@ -191,7 +191,7 @@ void spt_enc_exit(struct spt_encoder *enc, const struct spt_summary *exit,
 			spt_push_returns(&enc->stream, enc->returns, exit->calls, nr_calls,
 					 exit->deepest);
 	}
-	end_stretch(enc, stretch, exit->last, after);
+	end_slice(enc, slice, exit->last, after);
 }
 
 /* Write the packets for all entries of @log. Returns false as spt_enc_sink_drain() does. */
@@ -199,17 +199,17 @@ bool spt_enc_drain_summaries(struct spt_encoder *enc, const struct spt_log *log)
 {
 	unsigned int first = log->resumed.nr;
 	const u8 *pos = log->start;
-	struct spt_stretch stretch;
+	struct spt_slice slice;
 
 	for (; pos < log->end; first = 0) {
-		const struct spt_summary *exit = spt_log_read(log, &pos, &stretch);
+		const struct spt_summary *exit = spt_log_read(log, &pos, &slice);
 
 		if (!exit || !spt_enc_room(enc))
 			return false;
 		if (first)
-			spt_enc_insns(enc, &stretch, first);
+			spt_enc_insns(enc, &slice, first);
 		else
-			spt_enc_exit(enc, exit, &stretch);
+			spt_enc_exit(enc, exit, &slice);
 		if (pos == log->end)
 			break;
 		/* The thread leaves at such an exit, and the window allows no time for more. */

@@ -40,7 +40,7 @@ static void put_psb(struct spt_encoder *enc)
 	if (enc->gap) {
 		spt_put(s, PKT_OVF, 2);
 		/* The TIP.PGD that this time is relative to was lost in the gap. */
-		enc->clock.held = 0;
+		enc->clock.overhead = 0;
 	}
 	enc->gap = false;
 }
@@ -82,7 +82,7 @@ static void enable_at(struct spt_encoder *enc, u64 ip, enum spt_mode mode)
 		enc->ip = ip;
 		enc->mode = mode;
 		enc->on = true;
-		spt_timing_put_held(enc);
+		spt_timing_put_overhead(enc);
 		put_mode(enc);
 		spt_put_ip(&enc->stream, SPT_PKT_TIP_PGE, ip);
 	}
@@ -248,7 +248,7 @@ void spt_enc_switch(struct spt_encoder *enc)
 {
 	spt_enc_interrupt(enc);
 	spt_forget_returns(&enc->stream, enc->returns);
-	enc->clock.held = 0;
+	enc->clock.overhead = 0;
 }
 
 /* Like spt_enc_interrupt(), when what runs next is lost. Tracing resumes with PSB+ and OVF. */

@@ -39,7 +39,7 @@ struct spt_clock {
 	u64 now;			/* the latest time point */
 	u64 tsc;			/* in the last TSC packet */
 	unsigned long tsc_at;		/* the output position of that packet */
-	u64 held;			/* the driver's time since tracing went off */
+	u64 overhead;			/* the driver's time since tracing went off */
 	u64 cyc;			/* what the next CYC packet counts from */
 	u64 mtc;			/* the MTC period that the decoder is in */
 };

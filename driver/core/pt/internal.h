@@ -10,7 +10,7 @@ void spt_timing_restart(struct spt_encoder *enc);
 void spt_timing_advance(struct spt_encoder *enc, bool exact);
 void spt_timing_translating(struct spt_encoder *enc, u64 tsc);
 void spt_timing_translated(struct spt_encoder *enc, u64 tsc);
-void spt_timing_put_held(struct spt_encoder *enc);
+void spt_timing_put_overhead(struct spt_encoder *enc);
 
 /* encoder.c */
 void spt_enc_time(struct spt_encoder *enc, u64 tsc, bool exact);
@@ -24,11 +24,11 @@ bool spt_enc_drain_strings(struct spt_encoder *enc, const struct spt_log *log);
 bool spt_enc_short_syscall(struct spt_encoder *enc, const struct spt_log *log, u64 tsc);
 
 /* drain.c */
-struct spt_stretch;
+struct spt_slice;
 struct spt_summary;
-void spt_enc_insns(struct spt_encoder *enc, const struct spt_stretch *stretch, unsigned int first);
+void spt_enc_insns(struct spt_encoder *enc, const struct spt_slice *slice, unsigned int first);
 void spt_enc_exit(struct spt_encoder *enc, const struct spt_summary *exit,
-		  const struct spt_stretch *stretch);
+		  const struct spt_slice *slice);
 bool spt_enc_drain_summaries(struct spt_encoder *enc, const struct spt_log *log);
 
 #endif /* SOFTPT_PT_INTERNAL_H */

@@ -40,14 +40,14 @@ static void spt_enc_sink_translating(struct spt_sink *sink, u64 tsc)
 		spt_enc_time(enc, tsc, false);
 }
 
-static void spt_enc_sink_held(struct spt_sink *sink, u64 since, u64 tsc)
+static void spt_enc_sink_overhead(struct spt_sink *sink, u64 since, u64 tsc)
 {
 	struct spt_encoder *enc = to_encoder(sink);
 
 	if (!enc->config.tsc)
 		return;
 	if (!enc->on)
-		enc->clock.held += tsc - since;
+		enc->clock.overhead += tsc - since;
 	else if (!enc->translating)
 		spt_timing_translating(enc, max(since, enc->clock.now));
 }
@@ -80,7 +80,7 @@ static bool spt_enc_sink_drain(struct spt_sink *sink, const struct spt_log *log)
 
 	if (!log->packets)
 		return true;
-	if (!(log->find_stretch ? spt_enc_drain_strings(enc, log) : spt_enc_drain_summaries(enc, log)))
+	if (!(log->find_slice ? spt_enc_drain_strings(enc, log) : spt_enc_drain_summaries(enc, log)))
 		return false;
 	if (log->tail.nr)
 		spt_enc_insns(enc, &log->tail, log->start < log->end ? 0 : log->resumed.nr);
@@ -109,7 +109,7 @@ static const struct spt_sink_ops ops_with_branches = {
 	.retire		= spt_enc_sink_retire,
 	.time		= spt_enc_sink_time,
 	.translating	= spt_enc_sink_translating,
-	.held		= spt_enc_sink_held,
+	.overhead		= spt_enc_sink_overhead,
 	.interrupt	= spt_enc_sink_interrupt,
 	.ptwrite	= spt_enc_sink_ptwrite,
 	.drain		= spt_enc_sink_drain,

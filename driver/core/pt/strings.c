@@ -148,7 +148,7 @@ static const struct spt_summary *slow_summary(const struct spt_log *log, u32 nam
 /* Where the code starts that the entry at @pos stands for; at the end, where the log led. */
 static u64 entry_ip(const struct spt_log *log, const u8 *pos)
 {
-	struct spt_stretch stretch;
+	struct spt_slice slice;
 	u32 name;
 	u64 word;
 
@@ -160,8 +160,8 @@ static u64 entry_ip(const struct spt_log *log, const u8 *pos)
 	word = spt_log_word(log, name);
 	if (word & SPT_STRING_SLOW)
 		return slow_summary(log, name, word)->ip;
-	log->find_stretch(log, name, &stretch);
-	return stretch.ip;
+	log->find_slice(log, name, &slice);
+	return slice.ip;
 }
 
 static size_t entry_size(u32 name)
@@ -212,19 +212,19 @@ static const u8 *encode_summary(struct spt_encoder *enc, const struct spt_log *l
 				const struct spt_summary *exit, unsigned int first)
 {
 	const u8 *end = pos + SPT_LOG_ENTRY_MIN + exit->extra;
-	struct spt_stretch stretch;
+	struct spt_slice slice;
 
 	/* A thread leaves at a system call, so that entry has no padding to pay for more. */
 	if (end > log->end || (exit->syscall && end != log->end))
 		return NULL;
-	spt_log_stretch(log, exit, &stretch);
-	stretch.time = exit->timed ? spt_log_load(end - sizeof(u64)) : 0;
+	spt_log_slice(log, exit, &slice);
+	slice.time = exit->timed ? spt_log_load(end - sizeof(u64)) : 0;
 	if (exit->indirect)
-		stretch.next = entry_ip(log, end);
+		slice.next = entry_ip(log, end);
 	if (first)
-		spt_enc_insns(enc, &stretch, first);
+		spt_enc_insns(enc, &slice, first);
 	else
-		spt_enc_exit(enc, exit, &stretch);
+		spt_enc_exit(enc, exit, &slice);
 	return end;
 }
 
@@ -232,13 +232,13 @@ static const u8 *encode_summary(struct spt_encoder *enc, const struct spt_log *l
 static const u8 *encode_rest(struct spt_encoder *enc, const struct spt_log *log, const u8 *pos,
 			     u32 name, unsigned int first)
 {
-	struct spt_stretch stretch;
+	struct spt_slice slice;
 
 	pos += entry_size(name);
-	log->find_stretch(log, name, &stretch);
+	log->find_slice(log, name, &slice);
 	if (name & SPT_NAME_INDIRECT)
-		stretch.next = entry_ip(log, pos);
-	spt_enc_insns(enc, &stretch, first);
+		slice.next = entry_ip(log, pos);
+	spt_enc_insns(enc, &slice, first);
 	return pos;
 }
 
@@ -271,7 +271,7 @@ static bool can_take_at_once(const struct spt_encoder *enc, const struct spt_log
 {
 	const struct spt_stream *s = &enc->stream;
 
-	return log->find_stretch && !log->resumed.nr && enc->on && !enc->translating &&
+	return log->find_slice && !log->resumed.nr && enc->on && !enc->translating &&
 	       !s->nr_tnt && !spt_region((s->last_ip ^ enc->ip) & ~ONLY_REGION) &&
 	       (size_t)(log->end - log->start) - 1 < SYSCALL_LOG &&
 	       s->pos < enc->psb_at &&

@@ -155,13 +155,13 @@ void spt_timing_translated(struct spt_encoder *enc, u64 tsc)
  * TSC packets cannot do that: other threads may have written later times meanwhile, and this one
  * may have waited on another CPU. An MNT packet is model-specific, so other decoders skip it.
  */
-void spt_timing_put_held(struct spt_encoder *enc)
+void spt_timing_put_overhead(struct spt_encoder *enc)
 {
-	if (!enc->clock.held)
+	if (!enc->clock.overhead)
 		return;
 	spt_put(&enc->stream, PKT_MNT, 3);
-	spt_put(&enc->stream, SOFTPT_MNT_HELD | (enc->clock.held & SOFTPT_MNT_TICKS), 8);
-	enc->clock.held = 0;
+	spt_put(&enc->stream, SOFTPT_MNT_OVERHEAD | (enc->clock.overhead & SOFTPT_MNT_TICKS), 8);
+	enc->clock.overhead = 0;
 	/* Do not count this packet towards BRIEF_RUN_BYTES. */
 	enc->clock.tsc_at += MNT_BYTES;
 }

@@ -204,14 +204,14 @@ static bool make_room_for_page_tables(size_t size)
  * spt_area_insert() - let the program see some memory
  * @area: in the current address space
  * @address: where; a hole in one of the VMAs
- * @view: the memory, from spt_account_resize()
+ * @alias: the memory, from spt_account_resize()
  * @size: a multiple of PAGE_SIZE
  *
  * Context: mmap_lock is held. May sleep.
  * Return: 0, -ENOMEM, or -EAGAIN if another thread has meddled. After a failure, the area is
  * broken, and the program may see a part of the memory until spt_area_zap().
  */
-int spt_area_insert(struct spt_area *area, u64 address, void *view, size_t size)
+int spt_area_insert(struct spt_area *area, u64 address, void *alias, size_t size)
 {
 	struct vm_area_struct *vma = find_intact(area, address);
 	int err = vma && vma->vm_ops == &spt_vm_operations ? 0 : -EAGAIN;
@@ -226,7 +226,7 @@ int spt_area_insert(struct spt_area *area, u64 address, void *view, size_t size)
 
 		nr = min_t(size_t, (size - done) >> PAGE_SHIFT, INSERT_BATCH);
 		for (i = 0; i < nr; i++, done += PAGE_SIZE)
-			pages[i] = vmalloc_to_page(view + done);
+			pages[i] = vmalloc_to_page(alias + done);
 		err = vm_insert_pages(vma, at, pages, &nr);
 	}
 	if (err)

@@ -33,7 +33,7 @@ struct spt_area {
 };
 
 int spt_area_map(struct spt_area *area, size_t data_size, size_t code_size);
-int spt_area_insert(struct spt_area *area, u64 address, void *view, size_t size);
+int spt_area_insert(struct spt_area *area, u64 address, void *alias, size_t size);
 void spt_area_zap(struct spt_area *area);
 bool spt_area_unmap(struct spt_area *area);
 void spt_area_forget(struct spt_area *area);

@@ -8,12 +8,12 @@
 #include "../../gfp.h"
 #include "mapping.h"
 
-/* Memory that the program sees at @offset from the cache's base, and we at @view. */
-struct spt_region {
+/* Memory that the program sees at @offset from the cache's base, and we at @alias. */
+struct spt_backing {
 	struct list_head link;
 	size_t offset;
 	size_t size;
-	void *view;
+	void *alias;
 };
 
 static struct spt_mapping *mapping_of(struct spt_cache *cache)
@@ -26,36 +26,36 @@ void *spt_host_resize(struct spt_cache *cache, void *memory, size_t old_size, si
 	return spt_account_resize(mapping_of(cache)->sources->account, memory, old_size, new_size);
 }
 
-static void free_region(struct spt_account *account, struct spt_region *region)
+static void free_backing(struct spt_account *account, struct spt_backing *backing)
 {
-	if (region->view)
-		spt_account_resize(account, region->view, region->size, 0);
-	spt_account_kfree(account, region, sizeof(*region));
+	if (backing->alias)
+		spt_account_resize(account, backing->alias, backing->size, 0);
+	spt_account_kfree(account, backing, sizeof(*backing));
 }
 
-static int insert_region(struct spt_mapping *mapping, const struct spt_region *region)
+static int insert_backing(struct spt_mapping *mapping, const struct spt_backing *backing)
 {
-	return spt_area_insert(&mapping->area, mapping->area.code + region->offset, region->view,
-			       region->size);
+	return spt_area_insert(&mapping->area, mapping->area.code + backing->offset, backing->alias,
+			       backing->size);
 }
 
 u8 *spt_host_map(struct spt_cache *cache, size_t offset, size_t size)
 {
 	struct spt_mapping *mapping = mapping_of(cache);
 	struct spt_account *account = mapping->sources->account;
-	struct spt_region *region = spt_account_kzalloc(account, sizeof(*region));
+	struct spt_backing *backing = spt_account_kzalloc(account, sizeof(*backing));
 
-	if (!region)
+	if (!backing)
 		return NULL;
-	region->offset = offset;
-	region->size = size;
-	region->view = spt_account_resize(account, NULL, 0, size);
-	if (!region->view || insert_region(mapping, region)) {
-		free_region(account, region);
+	backing->offset = offset;
+	backing->size = size;
+	backing->alias = spt_account_resize(account, NULL, 0, size);
+	if (!backing->alias || insert_backing(mapping, backing)) {
+		free_backing(account, backing);
 		return NULL;
 	}
-	list_add(&region->link, &mapping->regions);
-	return region->view;
+	list_add(&backing->link, &mapping->backings);
+	return backing->alias;
 }
 
 void spt_host_stop_readers(struct spt_cache *cache)
@@ -87,7 +87,7 @@ struct spt_mapping *spt_mapping_alloc(struct spt_sources *sources, unsigned int 
 	mapping->sources = sources;
 	mapping->slot = slot;
 	mapping->last_used = jiffies;
-	INIT_LIST_HEAD(&mapping->regions);
+	INIT_LIST_HEAD(&mapping->backings);
 	return mapping;
 }
 
@@ -112,28 +112,28 @@ void spt_mapping_withdraw(struct spt_mapping *mapping)
 /* Free all of a cache's memory, and leave its VMAs empty. Safe in reclaim. */
 void spt_mapping_release(struct spt_mapping *mapping)
 {
-	struct spt_region *region, *next;
+	struct spt_backing *backing, *next;
 
 	spt_mapping_withdraw(mapping);
 	if (!spt_mapping_has_cache(mapping))
 		return;
 	mapping->sources->caches[mapping->slot] = NULL;
 	spt_cache_destroy(&mapping->cache);
-	list_for_each_entry_safe(region, next, &mapping->regions, link) {
-		list_del(&region->link);
-		free_region(mapping->sources->account, region);
+	list_for_each_entry_safe(backing, next, &mapping->backings, link) {
+		list_del(&backing->link);
+		free_backing(mapping->sources->account, backing);
 	}
 }
 
 /* Has anybody a page of a cache that is withdrawn, as in a pipe? */
 bool spt_mapping_is_pinned(const struct spt_mapping *mapping)
 {
-	const struct spt_region *region;
+	const struct spt_backing *backing;
 	size_t at;
 
-	list_for_each_entry(region, &mapping->regions, link)
-		for (at = 0; at < region->size; at += PAGE_SIZE)
-			if (page_count(vmalloc_to_page(region->view + at)) != 1)
+	list_for_each_entry(backing, &mapping->backings, link)
+		for (at = 0; at < backing->size; at += PAGE_SIZE)
+			if (page_count(vmalloc_to_page(backing->alias + at)) != 1)
 				return true;
 	return false;
 }
@@ -152,13 +152,13 @@ static int create_cache(struct spt_mapping *mapping, const struct spt_cache_conf
 
 static int relocate_cache(struct spt_mapping *mapping)
 {
-	const struct spt_region *region;
+	const struct spt_backing *backing;
 	int err;
 
 	spt_cache_relocate(&mapping->cache, mapping->area.code,
 			   mapping->area.end - mapping->area.code);
-	list_for_each_entry(region, &mapping->regions, link) {
-		err = insert_region(mapping, region);
+	list_for_each_entry(backing, &mapping->backings, link) {
+		err = insert_backing(mapping, backing);
 		if (err)
 			return err;
 		cond_resched();

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * One cache, with its memory, its contexts and its area. We keep our own view of each page that
+ * One cache, with its memory, its contexts and its area. We keep our own alias of each page that
  * the program has, so nothing that it does to the VMAs can hurt the kernel, and the cache can be
  * put into another area, of this process or the next.
  *
@@ -28,7 +28,7 @@ enum spt_mapping_state {
  * @contexts: each with a flag that the thread which has it sets
  * @last_used: the jiffy in which a thread last took a context
  * @area: the VMAs
- * @regions: each struct spt_region that spt_host_map() has made
+ * @backings: each struct spt_backing that spt_host_map() has made
  * @cache: the translator's
  */
 struct spt_mapping {
@@ -40,7 +40,7 @@ struct spt_mapping {
 	struct spt_pooled_context **contexts;
 	unsigned long last_used;
 	struct spt_area area;
-	struct list_head regions;
+	struct list_head backings;
 	struct spt_cache cache;
 };
 

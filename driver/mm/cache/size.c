@@ -14,8 +14,8 @@
 #include "size.h"
 
 /* A program that has this much to spare under a limit runs watched too. */
-#define SPARE		SZ_2M
-#define MIN_BUDGET	(SPARE - SZ_256K)
+#define HEADROOM		SZ_2M
+#define MIN_BUDGET	(HEADROOM - SZ_256K)
 
 /* What capable() would say, without auditing or marking the task. */
 static bool may_lock_any_amount(void)
@@ -43,7 +43,7 @@ size_t spt_address_budget(size_t mapped)
 	if (rlimit(RLIMIT_AS) != RLIM_INFINITY)
 		return MIN_BUDGET;
 	/* mlockall(MCL_CURRENT) compares total_vm with this limit. */
-	if (own + SPARE <= lockable && !may_lock_any_amount())
+	if (own + HEADROOM <= lockable && !may_lock_any_amount())
 		return lockable - own;
 	/* After MCL_FUTURE, mlock_future_ok() counts our own mmap() against it. */
 	if (current->mm->def_flags & VM_LOCKED && !may_lock_any_amount())

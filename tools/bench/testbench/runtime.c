@@ -83,7 +83,7 @@ static void leave(int signal, const siginfo_t *info, struct spt_regs *regs)
 	if (step.ip)
 		return host_end_step(&step, signal, regs, &flow);
 	misses += signal == SIGTRAP;
-	if (host_leave(&thread, regs, host_leave_cause(signal), &flow, &site) == SPT_LEFT_ASTRAY)
+	if (host_leave(&thread, regs, host_leave_cause(signal), &flow, &site) == SPT_LEFT_CORRUPT)
 		bench_die("the program left the cache");
 	if (signal == SIGSYS) {
 		spt_flow_retire(&flow, SPT_SYSCALL_INSN, site.ip, regs->ip, SPT_MODE_64);

@@ -25,7 +25,7 @@ struct tracker {
 	enum wait pause, off_cpu;
 	u64 off_since_ns;
 	DECLARE_VECTOR(struct absence, absences);	/* from the CPU, in this pause */
-	u64 held_ns;			/* by the driver, at the end of this pause */
+	u64 overhead_ns;			/* by the driver, at the end of this pause */
 };
 
 static struct latency *latency_of(struct observer *self)
@@ -209,16 +209,16 @@ static void leave(struct observer *self, struct thread *thread, struct call *cal
 	}
 }
 
-static void stall(struct observer *self, struct thread *thread, u64 ns)
+static void overhead(struct observer *self, struct thread *thread, u64 ns)
 {
 	struct latency *latency = latency_of(self);
 	struct tracker *tracker = thread->data[latency->observer.slot];
 
 	if (!tracker || !tracker->path)
 		return;
-	latency->held_ns += ns;
+	latency->overhead_ns += ns;
 	if (thread->paused)
-		tracker->held_ns = ns;
+		tracker->overhead_ns = ns;
 	else
 		catch_up(latency, thread, thread->ns - ns);
 }
@@ -233,7 +233,7 @@ static void pause_call(struct observer *self, struct thread *thread, enum pause 
 	tracker->pause = why == PAUSE_FILTER ? FILTERED : IN_KERNEL;
 	tracker->off_since_ns = 0;
 	tracker->absences.len = 0;
-	tracker->held_ns = 0;
+	tracker->overhead_ns = 0;
 }
 
 static void schedule(struct observer *self, struct thread *thread, u64 ns, bool out, bool preempted)
@@ -258,7 +258,7 @@ static void resume(struct observer *self, struct thread *thread, u64 paused_ns)
 
 	if (!tracker)
 		return;
-	until_ns = thread->ns - tracker->held_ns;
+	until_ns = thread->ns - tracker->overhead_ns;
 	left = until_ns - min_u64(until_ns, paused_ns);
 	vector_each(absence, &tracker->absences)
 		waited_ns[absence->why] += min_u64(absence->to_ns, until_ns) -
@@ -300,7 +300,7 @@ void latency_begin(struct latency *latency, struct recording *recording)
 	latency->observer = (struct observer){
 		.enter = enter,
 		.leave = leave,
-		.stall = stall,
+		.overhead = overhead,
 		.pause = pause_call,
 		.schedule = schedule,
 		.resume = resume,

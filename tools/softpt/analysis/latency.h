@@ -34,7 +34,7 @@ struct latency {
 	DECLARE_VECTOR(struct measured_call, sampled);	/* at even steps */
 	enum measure measure;				/* what makes a call slow */
 	u64 partial;					/* calls that are not whole in the trace */
-	u64 held_ns;					/* by the driver, in all calls */
+	u64 overhead_ns;					/* by the driver, in all calls */
 	bool too_many_paths;
 
 	struct observer observer;

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "packet.h"
-#include "segments.h"
+#include "sequences.h"
 #include "walk.h"
 #include "../../../driver/uapi/softpt.h"
 
@@ -41,7 +41,7 @@ static enum event take_time(struct decoder *decoder, const struct pt_packet *pac
 		return EVENT_NONE;
 	/* The driver gives the time twice when the step to it was its own. */
 	if (decoder->clock.tsc == decoder->last_tsc && decoder->tsc_step && decoder->on) {
-		decoder->stalled = decoder->tsc_step;
+		decoder->overhead = decoder->tsc_step;
 		decoder->tsc_step = 0;
 		return EVENT_TIME;
 	}
@@ -65,8 +65,8 @@ static enum event enable(struct decoder *decoder, bool by_fup)
 	decoder->unproven = by_fup;
 	decoder->on = true;
 	decoder->after_overflow = false;
-	decoder->stalled = decoder->held;
-	decoder->held = 0;
+	decoder->overhead = decoder->next_overhead;
+	decoder->next_overhead = 0;
 	return EVENT_ENABLE;
 }
 
@@ -251,8 +251,8 @@ static enum event obey(struct decoder *decoder, struct graph *graph, struct runs
 		decoder->skip_fup = packet->payload.ptw.ip;
 		return EVENT_NONE;
 	case ppt_mnt:
-		if ((packet->payload.mnt.payload & ~SOFTPT_MNT_TICKS) == SOFTPT_MNT_HELD)
-			decoder->held = packet->payload.mnt.payload & SOFTPT_MNT_TICKS;
+		if ((packet->payload.mnt.payload & ~SOFTPT_MNT_TICKS) == SOFTPT_MNT_OVERHEAD)
+			decoder->next_overhead = packet->payload.mnt.payload & SOFTPT_MNT_TICKS;
 		return EVENT_NONE;
 	case ppt_exstop:
 		decoder->skip_fup = packet->payload.exstop.ip;
@@ -321,8 +321,8 @@ static enum event step(struct decoder *decoder, struct graph *graph, struct runs
 	    !decoder->due && !decoder->item_size) {
 		bool one = decoder->clock.tsc != decoder->tsc;
 
-		if (runs->segments && runs->detail != RUNS_SINGLE && !one)
-			event = segments_walk(decoder, graph, runs);
+		if (runs->sequences && runs->detail != RUNS_SINGLE && !one)
+			event = sequences_walk(decoder, graph, runs);
 		else
 			event = walk_branches(decoder, graph, runs, one);
 		if (event == EVENT_TIME)
@@ -350,7 +350,7 @@ enum event decoder_next(struct decoder *decoder, struct graph *graph, struct run
 {
 	enum event event;
 
-	decoder->stalled = 0;
+	decoder->overhead = 0;
 	do {
 		event = step(decoder, graph, runs);
 	} while (!event);

@@ -24,11 +24,11 @@ struct run {
 	const struct vertex *first;
 	union {
 		const struct vertex *last;
-		const struct segment *segment;
+		const struct sequence *sequence;
 	};
 	u32 instructions;
 	bool taken;		/* with RUNS_SINGLE */
-	bool is_segment;	/* it stands for the runs of @segment */
+	bool is_sequence;	/* it stands for the runs of @sequence */
 };
 
 enum run_detail {
@@ -42,7 +42,7 @@ struct runs {
 	struct run *next, *end;
 	u64 instructions;
 	enum run_detail detail;
-	struct segments *segments;	/* if not NULL, some runs are segments */
+	struct sequences *sequences;	/* if not NULL, some runs are sequences */
 	struct vertex cut;	/* the part of a block that ran before an interrupt */
 };
 
@@ -68,7 +68,7 @@ struct decoder {
 	/* What goes with an event. */
 	u64 event_ip;
 	u64 tsc;		/* the time after the runs so far, or 0 */
-	u64 stalled;		/* how much of the step to it the driver took */
+	u64 overhead;		/* how much of the step to it the driver took */
 	bool on;
 
 	struct trace_clock clock;
@@ -76,7 +76,7 @@ struct decoder {
 	bool branched;		/* since the last event */
 	u64 last_tsc;		/* of a TSC packet */
 	u64 tsc_step;		/* to that one, while no branch has followed it */
-	u64 held;		/* what an MNT packet has said, for the next EVENT_ENABLE */
+	u64 next_overhead;		/* what an MNT packet has said, for the next EVENT_ENABLE */
 	bool synced, in_psb, psb_had_fup, after_overflow;
 	bool no_code;		/* between EVENT_NO_CODE or EVENT_RETURN_UNKNOWN and EVENT_FOUND */
 	bool missed_calls;	/* since the last PSB, so @returns may lack some */

@@ -32,7 +32,7 @@ struct graph {
 	size_t count;
 	void *pages;		/* a search tree of the vertices that are not blank */
 	struct slab *slabs;
-	u64 epoch;		/* for segments.c; 0 again when code has changed */
+	u64 epoch;		/* for sequences.c; 0 again when code has changed */
 };
 
 void graph_init(struct graph *graph, struct blocks *blocks, typeof(graph->read) read);

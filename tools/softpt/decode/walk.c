@@ -31,7 +31,7 @@ static __always_inline void close_run(struct walker *w, const struct vertex *las
 	w->run->last = last;
 	w->run->instructions = w->instructions;
 	w->run->taken = w->detail == RUNS_SINGLE && taken;
-	w->run->is_segment = false;
+	w->run->is_sequence = false;
 	w->runs->instructions += w->instructions;
 	w->instructions = 0;
 	w->run++;

@@ -158,9 +158,9 @@ void print_slowest(const struct view *view)
 		    printable(latency.function.name));
 
 	print_histograms(view);
-	if (latency.held_ns)
+	if (latency.overhead_ns)
 		fprintf(view->out, "(Times leave out %s that softpt spent translating, or waiting for its recorder.)\n",
-			duration_text(latency.held_ns).s);
+			duration_text(latency.overhead_ns).s);
 	if (latency.partial)
 		fprintf(view->out, "(Not counted: %s whose start or end is not in the trace.)\n",
 			count_text(latency.partial).s);

@@ -20,7 +20,7 @@
 
 struct slice {
 	struct function *function;
-	u64 start_ns, start_instructions, stalled_before;
+	u64 start_ns, start_instructions, overhead_before;
 	struct timed_text *begin;	/* if its event is being kept */
 };
 
@@ -28,7 +28,7 @@ struct slice {
 struct track {
 	DECLARE_VECTOR(struct slice, slices);	/* the open calls */
 	size_t begun;		/* how many of them the output has begun */
-	u64 start_ns, end_ns, stalled_ns;
+	u64 start_ns, end_ns, overhead_ns;
 	u64 off_since_ns;	/* 0 while it has a CPU */
 	bool preempted;
 };
@@ -126,7 +126,7 @@ static void enter(struct observer *self, struct thread *thread, struct call *cal
 	if (!timeline.first_ns && timeline.view->profile->timed)
 		timeline.first_ns = thread->ns;
 	*vector_push(&track->slices) = (struct slice){
-		call->function, call->start_ns, call->start_instructions, track->stalled_ns, NULL };
+		call->function, call->start_ns, call->start_instructions, track->overhead_ns, NULL };
 	timeline.calls += track->slices.len <= timeline.view->max_depth;
 }
 
@@ -135,29 +135,29 @@ static void leave(struct observer *self, struct thread *thread, struct call *cal
 {
 	struct track *track = thread->data[self->slot];
 	const struct slice *slice = &track->slices.at[track->slices.len - 1];
-	u64 stalled_ns = track->stalled_ns - slice->stalled_before;
+	u64 overhead_ns = track->overhead_ns - slice->overhead_before;
 	u64 ns = thread->ns - slice->start_ns;
-	char stalled[40] = "";
+	char translating[40] = "";
 
 	track->end_ns = thread->ns;
 	begin_slices(thread, track);
 	if (track->begun < track->slices.len--)
 		return;
 	track->begun--;
-	if (stalled_ns)
-		snprintf(stalled, sizeof(stalled), ",\"translating_ns\":%llu", stalled_ns);
+	if (overhead_ns)
+		snprintf(translating, sizeof(translating), ",\"translating_ns\":%llu", overhead_ns);
 	add_event(thread, 'E', thread->ns, ns, "\"args\":{\"instructions\":%llu%s}",
-		  thread->instructions - slice->start_instructions, stalled);
+		  thread->instructions - slice->start_instructions, translating);
 	if (slice->begin)
 		slice->begin->ns = ns;
 }
 
-static void stall(struct observer *self, struct thread *thread, u64 ns)
+static void overhead(struct observer *self, struct thread *thread, u64 ns)
 {
 	struct track *track = thread->data[self->slot];
 
 	if (track)
-		track->stalled_ns += ns;
+		track->overhead_ns += ns;
 }
 
 /* The time off the CPU is a slice in the innermost call. */
@@ -216,7 +216,7 @@ void timeline_begin(const struct view *view)
 		.observer = {
 			.enter = enter,
 			.leave = leave,
-			.stall = stall,
+			.overhead = overhead,
 			.schedule = schedule,
 			.release = release,
 			.record = note_record,

@@ -122,9 +122,9 @@ static void evict(struct effect *effect)
 
 /* After a miss: a free slot for the caller to fill, or NULL if the key is still too rare. */
 struct effect *effects_admit(struct effects *effects, const struct context *before,
-			     const struct segment *segment)
+			     const struct sequence *sequence)
 {
-	u64 hash = effect_hash(before, segment), index = hash >> (64 - EFFECT_BITS);
+	u64 hash = effect_hash(before, sequence), index = hash >> (64 - EFFECT_BITS);
 	struct effect *effect = &effects->slots[index], *other = &effects->slots[index ^ 1];
 
 	if (effect->before && (!other->before || other->hits < effect->hits))

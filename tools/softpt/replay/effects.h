@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * A cache of what a segment did to a stack: the stack that it left, and its cost in each node.
+ * A cache of what a sequence did to a stack: the stack that it left, and its cost in each node.
  * A hit only counts itself, and effects_clear() multiplies that out.
  */
 #ifndef SOFTPT_EFFECTS_H
 #define SOFTPT_EFFECTS_H
 
-#include "decode/segments.h"
+#include "decode/sequences.h"
 #include "stack.h"
 
 #define EFFECT_BITS		16
@@ -21,7 +21,7 @@ struct context {
 	u32 depth;			/* of @frame; 0 for the outermost */
 };
 
-/* One run of a segment, and the call that follows it, if any. */
+/* One run of a sequence, and the call that follows it, if any. */
 struct charge {
 	struct node *node, *called_node;
 	struct function *function, *called_function;
@@ -30,7 +30,7 @@ struct charge {
 
 struct effect {
 	const struct context *before, *after;
-	const struct segment *segment;
+	const struct sequence *sequence;
 	u64 hits, ns;
 	struct charge *charges;
 	u32 count, instructions;
@@ -52,25 +52,25 @@ struct effects *effects_new(void);
 const struct context *effects_context(struct effects *effects, const struct frames *frames);
 void effects_restore(struct effects *effects, const struct context *context, struct stack *stack);
 struct effect *effects_admit(struct effects *effects, const struct context *before,
-			     const struct segment *segment);
+			     const struct sequence *sequence);
 void effects_clear(struct effects *effects);
 
-static inline u64 effect_hash(const struct context *before, const struct segment *segment)
+static inline u64 effect_hash(const struct context *before, const struct sequence *sequence)
 {
 	return (unsigned long)before * 0x9e3779b97f4a7c15 +
-	       (unsigned long)segment * 0xc2b2ae3d27d4eb4f;
+	       (unsigned long)sequence * 0xc2b2ae3d27d4eb4f;
 }
 
 static inline struct effect *effects_find(struct effects *effects, const struct context *before,
-					  const struct segment *segment)
+					  const struct sequence *sequence)
 {
-	u64 index = effect_hash(before, segment) >> (64 - EFFECT_BITS);
+	u64 index = effect_hash(before, sequence) >> (64 - EFFECT_BITS);
 	struct effect *effect = &effects->slots[index];
 
-	if (likely(effect->before == before && effect->segment == segment))
+	if (likely(effect->before == before && effect->sequence == sequence))
 		return effect;
 	effect = &effects->slots[index ^ 1];
-	return effect->before == before && effect->segment == segment ? effect : NULL;
+	return effect->before == before && effect->sequence == sequence ? effect : NULL;
 }
 
 #endif

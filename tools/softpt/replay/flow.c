@@ -154,7 +154,7 @@ static void share_time(struct thread *thread, const struct run_list *runs, u64 s
 	charge_time(thread, end);
 }
 
-static void take_time(struct thread *thread, const struct run_list *runs, u64 ns, u64 stalled_ns)
+static void take_time(struct thread *thread, const struct run_list *runs, u64 ns, u64 overhead_ns)
 {
 	u64 span;
 
@@ -162,11 +162,11 @@ static void take_time(struct thread *thread, const struct run_list *runs, u64 ns
 		thread->ns = max_u64(ns, thread->ns);
 	thread->started = true;
 	span = ns - min_u64(ns, thread->ns);
-	stalled_ns = min_u64(stalled_ns, span);
-	share_time(thread, runs, span - stalled_ns);
-	if (stalled_ns) {
+	overhead_ns = min_u64(overhead_ns, span);
+	share_time(thread, runs, span - overhead_ns);
+	if (overhead_ns) {
 		charge_time(thread, ns);
-		notify(thread->recording, stall, thread, stalled_ns);
+		notify(thread->recording, overhead, thread, overhead_ns);
 	}
 	if (thread->recording->observers.selector)
 		observe_stack(thread, TRANSFER_NONE);
@@ -243,7 +243,7 @@ void flow_step(const struct flow_step *step)
 	struct thread *thread = step->thread;
 
 	if (step->kind == FLOW_TIME)
-		take_time(thread, &step->runs, step->ns, step->stalled_ns);
+		take_time(thread, &step->runs, step->ns, step->overhead_ns);
 	else
 		share_time(thread, &step->runs, thread->started ? 0 : step->runs.instructions);
 	if (step->kind == FLOW_INTERRUPT)

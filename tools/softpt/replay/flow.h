@@ -12,12 +12,12 @@
 struct run_list {
 	const struct run *first, *end;
 	u64 instructions;
-	bool watched;		/* observers need more than the profile, so none is a segment */
+	bool watched;		/* observers need more than the profile, so none is a sequence */
 	bool single;		/* each is one block */
 };
 
 enum flow_kind {
-	FLOW_TIME,		/* it is @ns now, and the driver took the last @stalled_ns */
+	FLOW_TIME,		/* it is @ns now, and the driver took the last @overhead_ns */
 	FLOW_SETTLE,		/* the runs cannot wait for a reading */
 	FLOW_INTERRUPT,		/* it has entered the kernel before the instruction at @place */
 	FLOW_LEAVE,		/* by a system call, or a branch out of the address filters */
@@ -30,7 +30,7 @@ struct flow_step {
 	u8 bits;		/* the mode at @place */
 	struct thread *thread;
 	struct run_list runs;
-	u64 ns, stalled_ns;
+	u64 ns, overhead_ns;
 	struct place place;
 	struct function **last;	/* if not NULL, it gets the function that ran last */
 };

@@ -59,7 +59,7 @@ struct observer {
 	/* The rest are called whatever is selected. */
 
 	/* The driver held it up for @ns just now, perhaps in a pause.  Its last call has that. */
-	void (*stall)(struct observer *self, struct thread *thread, u64 ns);
+	void (*overhead)(struct observer *self, struct thread *thread, u64 ns);
 	/* It lost its CPU at @ns (to sleep, unless @preempted), or got one. */
 	void (*schedule)(struct observer *self, struct thread *thread, u64 ns, bool out,
 			 bool preempted);

@@ -63,7 +63,7 @@ struct runs *pipeline_runs(struct recording *recording)
 		runs->detail = RUNS_SINGLE;
 	else
 		runs->detail = all->counts ? RUNS_COUNTED : RUNS_LONG;
-	runs->segments = is_watched(all) ? NULL : recording->pipeline.segments;
+	runs->sequences = is_watched(all) ? NULL : recording->pipeline.sequences;
 	return runs;
 }
 
@@ -160,21 +160,21 @@ static bool can_wait(const struct flow_step *step)
 	       !recording->observers.in_order && !recording->image.kernel.loaded;
 }
 
-/* No step or run may be waiting, since those can refer to segments. */
+/* No step or run may be waiting, since those can refer to sequences. */
 static void maintain_caches(struct pipeline *pipeline)
 {
-	if (!pipeline->segments) {
-		pipeline->segments = segments_new();
+	if (!pipeline->sequences) {
+		pipeline->sequences = sequences_new();
 		pipeline->effects = effects_new();
 	} else {
 		effects_clear(pipeline->effects);
-		segments_clear(pipeline->segments);
+		sequences_clear(pipeline->sequences);
 	}
 }
 
 static bool caches_need_care(const struct pipeline *pipeline)
 {
-	return pipeline->segments ? pipeline->segments->full :
+	return pipeline->sequences ? pipeline->sequences->full :
 				    pipeline->instructions >= CACHE_AFTER;
 }
 
@@ -227,8 +227,8 @@ void pipeline_finish(struct pipeline *pipeline)
 		pthread_join(pipeline->thread, NULL);
 		pipeline->has_thread = false;
 	}
-	if (pipeline->segments) {
-		segments_count(pipeline->segments);
+	if (pipeline->sequences) {
+		sequences_count(pipeline->sequences);
 		effects_clear(pipeline->effects);
 	}
 }

@@ -28,7 +28,7 @@ struct pipeline {
 	struct runs runs;		/* the decoder adds to them */
 	struct run *waiting;		/* the first that no step has yet */
 	u64 instructions;		/* so far */
-	struct segments *segments;	/* these two are NULL until the trace has proved long */
+	struct sequences *sequences;	/* these two are NULL until the trace has proved long */
 	struct effects *effects;
 
 	struct batch *batches;		/* a ring, in which the one at @submitted is being filled */

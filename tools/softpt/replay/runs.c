@@ -138,7 +138,7 @@ static void follow_watched(struct thread *thread, const struct run_list *runs,
 }
 
 /*
- * Follows @count runs, none of which is a segment, and goes on to @next unless that is NULL.  With
+ * Follows @count runs, none of which is a sequence, and goes on to @next unless that is NULL.  With
  * @charges, it lists what it has charged.  Returns false if it has had to cross slowly.
  */
 static __always_inline bool follow_plain(struct thread *thread, const struct run *run, size_t count,
@@ -190,30 +190,30 @@ static __always_inline bool follow_plain(struct thread *thread, const struct run
 	return quick;
 }
 
-/* Follows a segment that has no effect in the cache for the stack @before, and may add one. */
+/* Follows a sequence that has no effect in the cache for the stack @before, and may add one. */
 static void follow_miss(struct thread *thread, const struct context *before, const struct run *run,
 			struct shares *shares)
 {
 	struct effects *effects = thread->recording->pipeline.effects;
-	const struct segment *segment = run->segment;
-	struct effect *effect = before ? effects_admit(effects, before, segment) : NULL;
-	struct charge *charges = effect ? zalloc(segment->count * sizeof(*charges)) : NULL;
+	const struct sequence *sequence = run->sequence;
+	struct effect *effect = before ? effects_admit(effects, before, sequence) : NULL;
+	struct charge *charges = effect ? zalloc(sequence->count * sizeof(*charges)) : NULL;
 	const struct context *after = NULL;
 
-	if (follow_plain(thread, segment->runs, segment->count, run[1].first, shares, charges) &&
+	if (follow_plain(thread, sequence->runs, sequence->count, run[1].first, shares, charges) &&
 	    effect)
 		after = effects_context(effects, &thread->stack.frames);
 	if (after)
-		*effect = (struct effect){ .before = before, .after = after, .segment = segment,
-					   .charges = charges, .count = segment->count,
+		*effect = (struct effect){ .before = before, .after = after, .sequence = sequence,
+					   .charges = charges, .count = sequence->count,
 					   .instructions = run->instructions };
 	else
 		free(charges);
 }
 
-/* Follows segments from @run on, but not @last.  Returns the first run that is left. */
-static const struct run *follow_segments(struct thread *thread, const struct run *run,
-					 const struct run *last, struct shares *shares)
+/* Follows sequences from @run on, but not @last.  Returns the first run that is left. */
+static const struct run *follow_sequences(struct thread *thread, const struct run *run,
+					  const struct run *last, struct shares *shares)
 {
 	struct effects *effects = thread->recording->pipeline.effects;
 	const struct context *context = NULL;
@@ -222,8 +222,8 @@ static const struct run *follow_segments(struct thread *thread, const struct run
 
 	if (admission_tries(&effects->admission))
 		context = effects_context(effects, &thread->stack.frames);
-	for (struct effect *effect; context && run < last && run->is_segment &&
-	     (effect = effects_find(effects, context, run->segment)); run++) {
+	for (struct effect *effect; context && run < last && run->is_sequence &&
+	     (effect = effects_find(effects, context, run->sequence)); run++) {
 		effect->hits++;
 		effect->ns += take_share(&local, run->instructions);
 		context = effect->after;
@@ -232,7 +232,7 @@ static const struct run *follow_segments(struct thread *thread, const struct run
 	admission_hits(&effects->admission, run - first);
 	if (run > first)
 		effects_restore(effects, context, &thread->stack);
-	if (run < last && run->is_segment)
+	if (run < last && run->is_sequence)
 		follow_miss(thread, context, run++, shares);
 	return run;
 }
@@ -251,15 +251,15 @@ static void follow_unwatched(struct thread *thread, const struct run_list *runs,
 	while (run < last) {
 		const struct run *end = run;
 
-		while (end < last && !end->is_segment)
+		while (end < last && !end->is_sequence)
 			end++;
 		if (end > run)
 			follow_plain(thread, run, end - run, end->first, shares, NULL);
-		run = end < last ? follow_segments(thread, end, last, shares) : end;
+		run = end < last ? follow_sequences(thread, end, last, shares) : end;
 	}
 	/* Where the last branch leads is known only with the next runs. */
-	if (last->is_segment)
-		follow_plain(thread, last->segment->runs, last->segment->count, NULL, shares, NULL);
+	if (last->is_sequence)
+		follow_plain(thread, last->sequence->runs, last->sequence->count, NULL, shares, NULL);
 	else
 		follow_plain(thread, last, 1, NULL, shares, NULL);
 	thread->instructions += shares->instructions;

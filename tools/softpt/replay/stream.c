@@ -33,11 +33,11 @@ static void bind_thread(struct turn *turn)
 	turn->thread = thread_get(turn->recording, stream->pid, stream->tid);
 }
 
-static u64 stalled_ns(const struct turn *turn)
+static u64 overhead_ns(const struct turn *turn)
 {
 	const struct tsc_conversion *conv = &turn->decoding->conv;
 
-	return (__uint128_t)turn->stream->decoder.stalled * conv->mult >> conv->shift;
+	return (__uint128_t)turn->stream->decoder.overhead * conv->mult >> conv->shift;
 }
 
 static void add_step(struct turn *turn, struct flow_step step)
@@ -49,7 +49,7 @@ static void add_step(struct turn *turn, struct flow_step step)
 static void add_time(struct turn *turn)
 {
 	add_step(turn, (struct flow_step){ .kind = FLOW_TIME, .ns = turn->stream->ns,
-					   .stalled_ns = stalled_ns(turn) });
+					   .overhead_ns = overhead_ns(turn) });
 }
 
 /* Runs can wait for a reading only while their thread is the one being decoded. */

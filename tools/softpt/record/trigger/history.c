@@ -236,7 +236,7 @@ u64 history_resumed(const struct history *history, pid_t tid, u64 ns)
 }
 
 /* For how long the driver stalled the thread in that range, to translate or to wait for us. */
-u64 history_stalled_ns(const struct history *history, pid_t tid, u64 from_ns, u64 to_ns)
+u64 history_overhead_ns(const struct history *history, pid_t tid, u64 from_ns, u64 to_ns)
 {
 	u64 sum = 0;
 
@@ -248,8 +248,8 @@ u64 history_stalled_ns(const struct history *history, pid_t tid, u64 from_ns, u6
 			continue;
 		at = cursor_open(history, cpu, first_ns);
 		while (cursor_next(&at) && at.scan.ns <= to_ns)
-			if (at.scan.stall_ns && at.scan.ns > from_ns && cursor_tid(&at) == tid)
-				sum += min_u64(at.scan.stall_ns, at.scan.ns - from_ns);
+			if (at.scan.overhead_ns && at.scan.ns > from_ns && cursor_tid(&at) == tid)
+				sum += min_u64(at.scan.overhead_ns, at.scan.ns - from_ns);
 		cursor_close(&at);
 	}
 	return sum;

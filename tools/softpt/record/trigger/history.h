@@ -54,7 +54,7 @@ void history_add(struct history *history, int cpu, const struct span *piece);
 void history_note_thread(struct history *history, int cpu, pid_t tid, u64 ns);
 void history_trim(struct history *history, u64 needed_ns);
 u64 history_resumed(const struct history *history, pid_t tid, u64 ns);
-u64 history_stalled_ns(const struct history *history, pid_t tid, u64 from_ns, u64 to_ns);
+u64 history_overhead_ns(const struct history *history, pid_t tid, u64 from_ns, u64 to_ns);
 void history_save(struct recorder *recorder, const struct time_range *range);
 void history_save_until(struct recorder *recorder, u64 ns);
 

@@ -37,7 +37,7 @@ static void read_time(struct scan *scan, u64 tsc, bool follows_tsc)
 		scan->ns = tsc_to_ns(&scan->conv, whole);
 		scan->tsc = tsc;
 	} else if (follows_tsc && scan->earlier_ns && scan->earlier_ns < scan->ns) {
-		scan->stall_ns = scan->ns - scan->earlier_ns;
+		scan->overhead_ns = scan->ns - scan->earlier_ns;
 		scan->earlier_ns = scan->ns;
 	}
 }
@@ -49,7 +49,7 @@ bool scan_next(struct scan *scan)
 	bool first = scan->found;
 	int size;
 
-	scan->stall_ns = 0;
+	scan->overhead_ns = 0;
 	scan->ran &= !first;
 	for (; (size = pt_pkt_next(scan->decoder, &packet, sizeof(packet))) > 0; first = false) {
 		scan->start = scan->end;
@@ -60,7 +60,7 @@ bool scan_next(struct scan *scan)
 		if (packet.type == ppt_tsc)
 			read_time(scan, packet.payload.tsc.tsc, first);
 		if (packet.type == ppt_mnt)
-			scan->stall_ns =
+			scan->overhead_ns =
 				(__uint128_t)(packet.payload.mnt.payload & SOFTPT_MNT_TICKS) *
 				scan->conv.mult >> scan->conv.shift;
 		scan->found = packet.type == ppt_tsc || packet.type == ppt_mnt || scan->stop;

@@ -11,7 +11,7 @@ struct scan {
 	bool stop;		/* it is a TraceStop, and otherwise a TSC or an MNT */
 	bool ran;		/* the thread has branched or entered the kernel since the last */
 	u64 ns;			/* the time there, or 0 if there has been none */
-	u64 stall_ns;		/* for how long the driver had just stalled the thread */
+	u64 overhead_ns;		/* for how long the driver had just stalled the thread */
 
 	struct pt_packet_decoder *decoder;
 	struct tsc_conversion conv;

@@ -137,7 +137,7 @@ static u64 own_time(const struct history *history, const struct candidate *call)
 	const struct time_range *range = &call->range;
 	u64 ns = range->ns - range->from_ns;
 
-	return ns - min_u64(ns, history_stalled_ns(history, call->tid, range->from_ns, range->ns));
+	return ns - min_u64(ns, history_overhead_ns(history, call->tid, range->from_ns, range->ns));
 }
 
 /* Finds the earliest time whose trace is needed, of those that the history can still keep. */

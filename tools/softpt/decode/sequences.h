@@ -4,17 +4,17 @@
  * their time in loops, so the same bytes come again and again.  A hit takes the place of some
  * twenty of the decoder's branches, which the CPU predicts no better than the program's.
  */
-#ifndef SOFTPT_SEGMENTS_H
-#define SOFTPT_SEGMENTS_H
+#ifndef SOFTPT_SEQUENCES_H
+#define SOFTPT_SEQUENCES_H
 
 #include "decoder.h"
 #include "util/admission.h"
 
-#define SEGMENT_WORDS	4
-#define SEGMENT_BYTES	(SEGMENT_WORDS * 8)
+#define SEQUENCE_WORDS	4
+#define SEQUENCE_BYTES	(SEQUENCE_WORDS * 8)
 
-/* The runs that whole TNT and TIP packets led to.  It lasts until segments_clear(). */
-struct segment {
+/* The runs that whole TNT and TIP packets led to.  It lasts until sequences_clear(). */
+struct sequence {
 	u64 returns[RETURNS_SLACK];	/* of the calls that no compressed return has matched */
 	u64 hits;			/* with RUNS_COUNTED */
 	u32 count;
@@ -22,19 +22,19 @@ struct segment {
 	struct run runs[];
 };
 
-struct segments {
-	struct segment_slot *slots;
+struct sequences {
+	struct sequence_slot *slots;
 	struct admission admission;
 	u8 *arena;
 	size_t used;
 	/* Graphs take the next as they change.  Older ones than @first_epoch have no entries. */
 	u64 first_epoch, last_epoch;
-	bool full;			/* it takes no more entries until segments_clear() */
+	bool full;			/* it takes no more entries until sequences_clear() */
 };
 
-struct segments *segments_new(void);
-void segments_count(struct segments *segments);
-void segments_clear(struct segments *segments);
-enum event segments_walk(struct decoder *decoder, struct graph *graph, struct runs *runs);
+struct sequences *sequences_new(void);
+void sequences_count(struct sequences *sequences);
+void sequences_clear(struct sequences *sequences);
+enum event sequences_walk(struct decoder *decoder, struct graph *graph, struct runs *runs);
 
 #endif
