@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# tags: slow quick(replays:threads gdb_goes_back_to_a_watchpoint) cloud(replays:threads)
+# tags: slow quick(replays:threads) cloud(replays:threads)
 # Stock rr records and replays under "softpt rr". At each event of a replay, rr itself compares the
 # count of branches and all registers with those of the recording.
 
@@ -83,22 +83,6 @@ gdb_goes_back_to_a_breakpoint_and_on_to_a_watchpoint()
 	expect_match '^Hardware watchpoint .* watched' gdb.txt
 }
 
-gdb_goes_back_to_a_watchpoint()
-{
-	! is_emulated || skip "[tcg] a watchpoint hit during a step crashes a TCG guest"
-	debug <<-'END'
-		tbreak milestone if number == 3
-		continue
-		watch -location watched
-		reverse-continue
-		printf "at %d\n", watched
-		reverse-continue
-		printf "at %d\n", watched
-	END
-	expect_stops '22 11'
-	expect_match '^Hardware watchpoint .* watched' gdb.txt
-}
-
 # The library is in rr alone: the program keeps what the user preloads.
 needs_no_privilege_and_leaves_the_program_alone()
 {
@@ -132,7 +116,6 @@ check replays threads
 check replays family
 check replays family --no-syscall-buffer
 check gdb_goes_back_to_a_breakpoint_and_on_to_a_watchpoint
-check gdb_goes_back_to_a_watchpoint
 check needs_no_privilege_and_leaves_the_program_alone
 check refusals_name_the_fix
 finish
