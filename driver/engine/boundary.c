@@ -302,7 +302,7 @@ void spt_boundary_sched_out(void)
 	spt_set_busy(true);
 	spt_clients_sched_out();
 	spt_set_busy(false);
-	/* Preempted between its task work and user mode, the thread is still waiting because of us. */
+	/* Preempted between its task work and user mode, it is still waiting because of us. */
 	since = spt_overhead_forget();
 	if (since && task_is_running(current) && spt_task_work_try_queue(spt_on_task_work))
 		spt_task_work_deferred()->overhead_since = since;

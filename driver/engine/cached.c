@@ -182,8 +182,8 @@ static enum spt_entry try_to_enter(struct cached_cpu *cpu, struct pt_regs *regs,
 
 	get_entry_regs(cpu, &state, regs);
 	result = spt_has_breakpoint_in(lease->cache) ? SPT_ENTER_IN_PLACE :
-		 spt_cache_enter(lease->cache, lease->context, &state, &cpu->position, &plan->demand,
-				 window);
+		 spt_cache_enter(lease->cache, lease->context, &state, &cpu->position,
+				 &plan->demand, window);
 	if (result == SPT_ENTERED) {
 		set_entry_regs(cpu, regs, &state);
 		return SPT_ENTRY_DONE;
@@ -269,7 +269,8 @@ bool spt_cached_continue(struct pt_regs *regs)
 
 	get_entry_regs(cpu, &state, regs);
 	if (!spt_lease_may_last(&cpu->lease) ||
-	    !spt_cache_continue(cache, cpu->lease.context, &state, cache->config.time ? rdtsc() : 0))
+	    !spt_cache_continue(cache, cpu->lease.context, &state,
+				cache->config.time ? rdtsc() : 0))
 		return false;
 	set_entry_regs(cpu, regs, &state);
 	spt_stat_add(SPT_STAT_SHORTCUTS, 1);
@@ -332,7 +333,7 @@ bool spt_cached_leave(struct pt_regs *regs, enum spt_trap trap)
 	bool countdown = lease->cache->config.countdown;
 	u64 now = rdtsc();
 
-	/* Code that goes to a system call has restored it, and the call may have changed it since. */
+	/* Code that goes to a system call has restored it, and the call may have changed it. */
 	if (spt_read_msr(MSR_KERNEL_GS_BASE) == lease->context->base)
 		spt_write_msr(MSR_KERNEL_GS_BASE, cpu->gs_base);
 	/*

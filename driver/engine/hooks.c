@@ -153,7 +153,7 @@ static void spt_on_cross_call(void *unused, smp_call_func_t func, call_single_da
 	spt_leave(SPT_TRAP_OTHER);
 }
 
-/* Only a parent learns how a process has ended, and not even it learns the thread or the address. */
+/* Only a parent learns how a process has ended, and never the thread or the fault's address. */
 static void spt_on_signal(void *unused, int signal, struct kernel_siginfo *info,
 			  struct k_sigaction *action)
 {
@@ -213,7 +213,8 @@ static void remove_probes(unsigned int nr)
 {
 	while (nr--)
 		if (probes[nr].tracepoint)
-			tracepoint_probe_unregister(probes[nr].tracepoint, probes[nr].function, NULL);
+			tracepoint_probe_unregister(probes[nr].tracepoint, probes[nr].function,
+						    NULL);
 	tracepoint_synchronize_unregister();
 }
 

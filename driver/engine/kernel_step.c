@@ -109,7 +109,7 @@ static enum spt_next_step plan_step(struct spt_stepper *s, const struct pt_regs 
 	if (next != SPT_STEP_NOW)
 		return next == SPT_STEP_AFTER_SWITCH ? cut_trace(s, next) : next;
 
-	/* A decoder has no copy of BPF programs, trampolines and kprobes' slots that it can trust. */
+	/* A decoder has no reliable copy of BPF programs, trampolines and kprobes' slots. */
 	s->visible = !is_driver_work(s, regs, own_text) && spt_compat_is_kernel_text(s->ip);
 	return SPT_STEP_NOW;
 }

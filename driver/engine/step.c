@@ -180,7 +180,7 @@ void spt_step_enter(struct pt_regs *regs, const struct spt_plan *plan, enum soft
 		return;
 
 	if (last && enters_kernel(last)) {
-		/* The next hook comes only when the call sleeps or returns, so take its time now. */
+		/* The next hook comes only when the call sleeps or returns, so time it now. */
 		spt_flow_time(spt_run_flow(), rdtsc(), true);
 	} else if (!(regs->flags & X86_EFLAGS_TF)) {
 		step->own_trap_flag = true;

@@ -70,7 +70,8 @@ struct spt_code_origin spt_code_origin(struct vm_area_struct *vma)
 		.inode = inode,
 		.fileless = vma_is_anonymous(vma) || READ_ONCE(vma->anon_vma) ||
 			    vma->vm_flags & (VM_WRITE | VM_MAYSHARE) ||
-			    (inode && (!READ_ONCE(inode->i_nlink) || inode_is_open_for_write(inode))),
+			    (inode &&
+			     (!READ_ONCE(inode->i_nlink) || inode_is_open_for_write(inode))),
 	};
 }
 
@@ -110,7 +111,8 @@ static bool chunk_has(struct spt_chunk *chunk, const struct code *code)
 {
 	size_t offset = chunk_offset(code->address);
 
-	if (!chunk->valid || chunk->inode != code->origin.inode || chunk->withheld != code->withheld ||
+	if (!chunk->valid || chunk->inode != code->origin.inode ||
+	    chunk->withheld != code->withheld ||
 	    (!code->withheld && memcmp(chunk->bytes + offset, code->bytes, code->size)))
 		return false;
 	if (code->for_cache)
@@ -138,7 +140,8 @@ static bool reader_has(u64 tag, const struct code *code)
 		       xa_load(&image->chunks, code->address / SOFTPT_CODE_SIZE);
 		/* A cache with another tag may outlive the image, or go to another process. */
 		if (chunk)
-			has = (!code->for_cache || image->number == FIELD_GET(SPT_TAG_IMAGE, tag)) &&
+			has = (!code->for_cache ||
+			       image->number == FIELD_GET(SPT_TAG_IMAGE, tag)) &&
 			      chunk_has(chunk, code);
 		else if (spt_spans_overlap(span, image->forgotten))
 			has = false;

@@ -308,7 +308,8 @@ static struct spt_image *add_image(struct spt_feed *feed)
 	return image;
 }
 
-static struct spt_chunk *add_chunk(struct spt_feed *feed, struct spt_image *image, unsigned long index)
+static struct spt_chunk *add_chunk(struct spt_feed *feed, struct spt_image *image,
+				   unsigned long index)
 {
 	struct spt_span span = { index * SOFTPT_CODE_SIZE, (index + 1) * SOFTPT_CODE_SIZE };
 	struct spt_chunk *chunk = kmalloc(sizeof(*chunk), SPT_GFP);
@@ -343,7 +344,8 @@ static struct spt_chunk *add_chunk(struct spt_feed *feed, struct spt_image *imag
  * Context: @feed->mutex is held. May sleep.
  * Return: the chunk, or NULL if memory is short.
  */
-struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, struct spt_image **image)
+struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address,
+					 struct spt_image **image)
 {
 	unsigned long index = address / SOFTPT_CODE_SIZE;
 	struct spt_chunk *chunk = NULL;

@@ -113,7 +113,8 @@ struct spt_feed {
 /* feed.c */
 struct spt_feed *spt_feed_find(u64 tag);
 struct spt_image *spt_image_find(struct spt_feed *feed);
-struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address, struct spt_image **image);
+struct spt_chunk *spt_feed_provide_chunk(struct spt_feed *feed, u64 address,
+					 struct spt_image **image);
 int spt_feed_write(struct spt_feed *feed);
 void spt_feed_fail(struct spt_feed *feed);
 

@@ -61,10 +61,12 @@ static void publish(struct spt_cache *cache)
 }
 
 /* Returns false if @branch needs nothing. */
-static bool choose_target(struct spt_cache *cache, const struct spt_pending *branch, struct choice *choice)
+static bool choose_target(struct spt_cache *cache, const struct spt_pending *branch,
+			  struct choice *choice)
 {
 	struct spt_block *cold = spt_block_find(&cache->tiers[SPT_COLD], branch->ip, SPT_ENTRY_ANY);
 	const struct spt_edge *edge = NULL;
+	unsigned int entry;
 
 	if (branch->kind == SPT_BY_EDGE) {
 		edge = spt_edge_at(cache, branch->from);
@@ -90,8 +92,8 @@ static bool choose_target(struct spt_cache *cache, const struct spt_pending *bra
 		choice->heat = SPT_MAKE_HOT;
 	}
 	/* The host fills the slots, and the drain skips the TIP of a log's first entry. */
-	choice->target = spt_block_find(&cache->tiers[SPT_HOT], branch->ip,
-					branch->kind == SPT_BY_HOST ? SPT_ENTRY_ANY : choice->entry);
+	entry = branch->kind == SPT_BY_HOST ? SPT_ENTRY_ANY : choice->entry;
+	choice->target = spt_block_find(&cache->tiers[SPT_HOT], branch->ip, entry);
 	if (choice->target || choice->heat == SPT_MAKE_HOT)
 		return true;
 
@@ -275,7 +277,8 @@ static int add_block(struct spt_cache *cache, const struct spt_pending *branch,
 	return 0;
 }
 
-static int choose_path(struct spt_cache *cache, u64 ip, const struct choice *choice, bool continuation)
+static int choose_path(struct spt_cache *cache, u64 ip, const struct choice *choice,
+		       bool continuation)
 {
 	struct spt_path *path = &cache->scratch->path;
 
@@ -317,7 +320,7 @@ static int resolve(struct spt_cache *cache, const struct spt_pending *branch)
 	struct choice choice;
 	int err;
 
-	/* choose_target() has to see the last link, unless this branch starts in the code behind that. */
+	/* choose_target() has to see the last link, unless @branch starts behind that. */
 	if (!ends_with(cache, &cache->tiers[branch->from & 1], branch) ||
 	    branch->from == cache->scratch->unpublished.branch.from)
 		publish(cache);

@@ -80,7 +80,8 @@ static bool spt_enc_sink_drain(struct spt_sink *sink, const struct spt_log *log)
 
 	if (!log->packets)
 		return true;
-	if (!(log->find_slice ? spt_enc_drain_strings(enc, log) : spt_enc_drain_summaries(enc, log)))
+	if (!(log->find_slice ? spt_enc_drain_strings(enc, log) :
+				spt_enc_drain_summaries(enc, log)))
 		return false;
 	if (log->tail.nr)
 		spt_enc_insns(enc, &log->tail, log->start < log->end ? 0 : log->resumed.nr);

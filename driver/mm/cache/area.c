@@ -127,7 +127,8 @@ static int map_vma(struct spt_area *area, u64 start, u64 end)
 	struct vm_area_struct *vma;
 	unsigned long result;
 
-	result = vm_mmap(area->file, start, end - start, is_code ? PROT_READ | PROT_EXEC : PROT_WRITE,
+	result = vm_mmap(area->file, start, end - start,
+			 is_code ? PROT_READ | PROT_EXEC : PROT_WRITE,
 			 MAP_FIXED_NOREPLACE | MAP_NORESERVE | (is_code ? MAP_PRIVATE : MAP_SHARED),
 			 start - area->start);
 	if (IS_ERR_VALUE(result))

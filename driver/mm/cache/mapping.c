@@ -180,7 +180,8 @@ int spt_mapping_install(struct spt_mapping *mapping, const struct spt_cache_conf
 	int err;
 
 	mapping->max_contexts = (area->code - area->start) / SPT_CONTEXT_SIZE;
-	err = spt_mapping_has_cache(mapping) ? relocate_cache(mapping) : create_cache(mapping, config);
+	err = spt_mapping_has_cache(mapping) ? relocate_cache(mapping) :
+					       create_cache(mapping, config);
 	if (err) {
 		spt_mapping_release(mapping);
 		return err;

@@ -72,7 +72,8 @@ bool spt_lease_may_last(const struct spt_lease *lease)
 {
 	const struct spt_mm *smm = lease->smm;
 
-	return spt_mm_area_fits(smm, lease->cache) && smm->reuse.peer.memcg == spt_current_memcg() &&
+	return spt_mm_area_fits(smm, lease->cache) &&
+	       smm->reuse.peer.memcg == spt_current_memcg() &&
 	       !spt_sources_retry_is_due(&smm->sources);
 }
 

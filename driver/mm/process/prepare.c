@@ -92,7 +92,8 @@ static struct spt_mapping *choose_mapping(struct spt_mm *smm, struct spt_cache_c
 	spt_for_each_mapping(smm, i, mapping) {
 		if (!spt_mapping_has_cache(mapping))
 			return mapping;
-		if (!oldest || time_before(READ_ONCE(mapping->last_used), READ_ONCE(oldest->last_used)))
+		if (!oldest ||
+		    time_before(READ_ONCE(mapping->last_used), READ_ONCE(oldest->last_used)))
 			oldest = mapping;
 	}
 	if (i == SPT_MAX_CACHES) {
@@ -148,7 +149,7 @@ static int make_usable(struct spt_mm *smm, struct spt_mapping *mapping, struct a
 		if (spt_mapping_has_cache(mapping) &&
 		    mapping->cache.extent > mapping->area.end - mapping->area.code)
 			return make_room(smm, NULL, attempt, -ENOSPC);
-		/* First, so that reclaim for this thread's page tables waits for other processes. */
+		/* First, so that reclaim for our page tables waits for other processes. */
 		list_lru_add_obj(&spt_mm_lru, &smm->lru);
 		err = spt_mapping_install(mapping, &attempt->miss->config);
 		/* The other caches may have the memory. */

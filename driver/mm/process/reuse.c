@@ -95,7 +95,8 @@ static bool lock_if_suits(struct spt_mm *smm, const struct spt_reuse *taker,
 {
 	const struct spt_mapping *mapping;
 
-	if (smm->reuse.program != taker->program || !spt_peers_match(&smm->reuse.peer, &taker->peer) ||
+	if (smm->reuse.program != taker->program ||
+	    !spt_peers_match(&smm->reuse.peer, &taker->peer) ||
 	    smm->account.limit != spt_cache_limit() || !mtree_empty(&smm->mm->mm_mt) ||
 	    !mutex_trylock(&smm->lock))
 		return false;

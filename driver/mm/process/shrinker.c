@@ -82,15 +82,16 @@ static unsigned long spt_shrinker_scan(struct shrinker *unused, struct shrink_co
 	while (left-- && !search.found) {
 		unsigned long one = 1;
 
-		list_lru_walk_one(&spt_mm_lru, sc->nid, sc->memcg, spt_shrinker_pick, &search, &one);
+		list_lru_walk_one(&spt_mm_lru, sc->nid, sc->memcg, spt_shrinker_pick, &search,
+				  &one);
 	}
 	if (search.found)
 		return free_caches(search.found);
 
 	/*
-	 * Give a translation time to end before the OOM killer is called. It may need a lock that our
-	 * caller holds, so we cannot wait for its end. Another process's gets only this CPU, in case
-	 * it has been preempted, so that no process can make another sleep.
+	 * Give a translation time to end before the OOM killer is called. It may need a lock that
+	 * our caller holds, so we cannot wait for its end. Another process's gets only this CPU, in
+	 * case it has been preempted, so that no process can make another sleep.
 	 */
 	if (search.own_is_busy && !search.optional)
 		usleep_range(1000, 2000);

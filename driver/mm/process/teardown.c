@@ -123,7 +123,7 @@ static void spt_mm_reap(struct work_struct *work)
 	spt_mm_put(smm);
 }
 
-/* Have the caches torn down, unless that has begun. A process that is still watched gets new ones. */
+/* Start to tear the caches down, if nobody has. A process that is still watched gets new ones. */
 void spt_mm_shut_down_locked(struct spt_mm *smm)
 {
 	lockdep_assert_held(&spt_mms_lock);

@@ -73,7 +73,8 @@ static struct spt_page *open_page(struct spt_sources *sources, u64 address)
 /* Copy @size bytes that lie in one page. Returns its record, or NULL. */
 static struct spt_page *read_in_page(struct spt_sources *sources, u64 ip, u8 *bytes, size_t size)
 {
-	struct spt_page **recent = &sources->recent[(ip >> PAGE_SHIFT) % ARRAY_SIZE(sources->recent)];
+	struct spt_page **recent =
+		&sources->recent[(ip >> PAGE_SHIFT) % ARRAY_SIZE(sources->recent)];
 	u64 address = ip & PAGE_MASK;
 	struct spt_page *page;
 
@@ -84,7 +85,7 @@ static struct spt_page *read_in_page(struct spt_sources *sources, u64 ip, u8 *by
 		return NULL;
 	if (copy_from_user_nofault(bytes, u64_to_user_ptr(ip), size))
 		page = NULL;
-	/* The notifier is called before a page is replaced, so these are the bytes that we judged. */
+	/* The notifier is called before a page is replaced, so these bytes are that page's. */
 	smp_rmb();
 	if (spt_changes_pending_at(sources->changes, address))
 		return fail(sources, SPT_PAGE_CHANGED, address);
@@ -107,7 +108,7 @@ size_t spt_sources_read(struct spt_sources *sources, u64 tag, u64 ip, u8 *bytes,
 		if (!page)
 			break;
 		segment = page->segment ? page->segment->id : 0;
-		/* An instruction can lie across two mappings, and then it cannot move with either. */
+		/* An instruction that lies across two mappings cannot move with either. */
 		if (done && segment != origin->segment) {
 			if (done >= SPT_INSN_MAX)
 				break;

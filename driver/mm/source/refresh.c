@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Acts on the changes that have been reported. Most calls of the MMU notifier change no byte:
- * compaction, NUMA balancing, a huge page that is split. So a page is compared before its code goes.
+ * compaction, NUMA balancing, a split huge page. So a page is compared before its code goes.
  */
 #include <linux/pagemap.h>
 #include <linux/userfaultfd_k.h>
@@ -119,7 +119,8 @@ static struct spt_obstacle verify_pages(struct spt_sources *sources, bool may_wa
 	enum spt_obstacle_kind kind;
 	struct spt_page *page;
 
-	while ((page = list_first_entry_or_null(&sources->unverified, struct spt_page, unverified))) {
+	while ((page = list_first_entry_or_null(&sources->unverified, struct spt_page,
+						unverified))) {
 		kind = compare(sources, page);
 		if (kind == SPT_PAGE_ABSENT || (kind == SPT_PAGE_IN_FLIGHT && may_wait))
 			return (struct spt_obstacle){ kind, page->address };

@@ -156,7 +156,9 @@ void spt_segment_attach(struct spt_sources *sources, struct vm_area_struct *vma)
 	/* The segment is freed with its last page, so it is not touched after that one. */
 	page = list_first_entry(&segment->pages, struct spt_page, link);
 	for (; page; page = next) {
-		next = list_is_last(&page->link, &segment->pages) ? NULL : list_next_entry(page, link);
+		bool last = list_is_last(&page->link, &segment->pages);
+
+		next = last ? NULL : list_next_entry(page, link);
 		move_page(sources, page, delta);
 	}
 }
