@@ -83,7 +83,7 @@ void *host_alloc(size_t size)
 	return memory;
 }
 
-void host_free(void *memory, size_t size)
+static void host_free(void *memory, size_t size)
 {
 	ASAN_UNPOISON_MEMORY_REGION(memory, whole_pages(size));
 	munmap(memory - HOST_PAGE, whole_pages(size) + 2 * HOST_PAGE);

@@ -77,6 +77,5 @@ int host_prepare(struct host_thread *thread, u64 ip);
 
 /* Zeroed pages between two guard pages. */
 void *host_alloc(size_t size);
-void host_free(void *memory, size_t size);
 
 #endif /* SOFTPT_HOST_H */

@@ -37,7 +37,7 @@ u64 parse_number(const char *option, const char *text, u64 low, u64 high)
 }
 
 /* A number of bytes, which K, M, G or T may follow. */
-u64 parse_size(const char *option, const char *text, u64 low, u64 high)
+static u64 parse_size(const char *option, const char *text, u64 low, u64 high)
 {
 	static const char units[] = "KMGT";
 	char *end;
@@ -141,8 +141,6 @@ static void set_option(const struct option_spec *spec, const char *value)
 		*spec->number = parse_number(name, value, spec->low, spec->high);
 	else if (spec->size)
 		*spec->size = parse_size(name, value, spec->low, spec->high);
-	else if (spec->duration)
-		*spec->duration = parse_duration(name, value);
 	else
 		spec->call(value);
 	free(name);

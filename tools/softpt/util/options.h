@@ -18,7 +18,7 @@ struct option_spec {
 	/* Where the value goes: one of these. */
 	bool *flag;
 	const char **text;
-	u64 *number, *size, *duration;
+	u64 *number, *size;
 	void (*call)(const char *value);
 
 	u64 low, high;		/* of a number or a size */
@@ -26,7 +26,6 @@ struct option_spec {
 
 #define OPT_FLAG(letter, name, to, help)	{ letter, name, NULL, help, .flag = to }
 #define OPT_TEXT(letter, name, value, to, help)	{ letter, name, value, help, .text = to }
-#define OPT_DURATION(letter, name, to, help)	{ letter, name, "TIME", help, .duration = to }
 #define OPT_CALL(letter, name, value, to, help)	{ letter, name, value, help, .call = to }
 #define OPT_CALL_OPTIONAL(letter, name, value, to, help) \
 	{ letter, name, value, help, .optional = true, .call = to }
@@ -47,7 +46,6 @@ char **parse_command_line(char **argv, const struct command_line *syntax);
 
 /* Each kind of value takes its own units and no others. */
 u64 parse_number(const char *option, const char *text, u64 low, u64 high);
-u64 parse_size(const char *option, const char *text, u64 low, u64 high);
 u64 parse_duration(const char *option, const char *text);
 double parse_percent(const char *option, const char *text, double high);
 int parse_choice(const char *option, const char *text, const char *const *choices);
