@@ -50,7 +50,7 @@ struct sequences *sequences_new(void)
 	struct sequences *sequences = zalloc(sizeof(*sequences));
 
 	sequences->slots = zalloc_table(sizeof(*sequences->slots) << SLOT_BITS);
-	sequences->arena = zalloc_table(ARENA_SIZE);
+	sequences->arena = zalloc_huge(ARENA_SIZE);
 	sequences->first_epoch = 1;
 	return sequences;
 }

@@ -2,6 +2,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include "alloc.h"
@@ -47,14 +48,23 @@ void sort(void *items, size_t len, size_t size, int (*compare)(const void *, con
 		qsort(items, len, size, compare);
 }
 
-/* For a large table that is read at random and never freed.  Huge pages save TLB misses. */
+/* For much memory that is read at random and never freed.  Huge pages save TLB misses. */
+void *zalloc_huge(size_t size)
+{
+	void *area = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
+			  MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	must(area == MAP_FAILED ? NULL : area);
+	area = (void *)ROUND_UP((unsigned long)area, HUGE_PAGE);
+	madvise(area, size, MADV_HUGEPAGE);
+	return area;
+}
+
+/*
+ * The same for a hash table, which takes all its memory at once.  A lookup that came before the
+ * first write would map the huge zero page, and older kernels split that when it is written.
+ */
 void *zalloc_table(size_t size)
 {
-	void *table = mmap(NULL, size + HUGE_PAGE, PROT_READ | PROT_WRITE,
-			   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-
-	must(table == MAP_FAILED ? NULL : table);
-	table = (void *)ROUND_UP((unsigned long)table, HUGE_PAGE);
-	madvise(table, size, MADV_HUGEPAGE);
-	return table;
+	return memset(zalloc_huge(size), 0, size);
 }

@@ -7,6 +7,7 @@
 
 void *must(void *allocated);
 void *zalloc(size_t size);
+void *zalloc_huge(size_t size);
 void *zalloc_table(size_t size);
 __printf(1, 2) char *format(const char *fmt, ...);
 
