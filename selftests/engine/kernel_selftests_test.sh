@@ -75,6 +75,7 @@ failed_only_through_rf()
 passes_traced()
 {
 	local test=$KERNEL_TESTS/$1
+	local command=("$test" "${@:2}")
 
 	! is_long "$1" || need_long
 	if is_emulated; then
@@ -88,15 +89,20 @@ passes_traced()
 	# It wants its files in the current directory, and changes them.
 	[[ $1 != exec/execveat ]] ||
 		cp -a "$KERNEL_TESTS"/exec/{execveat*,Makefile,script,subdir} .
+	# It forks in each of its 22 rounds, and the parent exits with 0, so its last line is the
+	# verdict. Stepping a round takes over a minute, so that engine follows the first process only.
+	# shellcheck disable=SC2016
+	[[ $1 != mm/protection_keys || $ENGINE == step ]] ||
+		command=(sh -c '"$0" | tee output | grep -F "all tests OK" || ! tail output' "$test")
 	for _ in 1 2 3 4 5; do
-		run traced "$PROGS/traced" "$ENGINE" "$test" "${@:2}"
+		run traced "$PROGS/traced" "$ENGINE" "${command[@]}"
 		failed_only_through_rf || break
 	done
 	[[ $(< traced) != 'status 0,'* ]] || return 0
 
 	cat traced.txt
 	can_reload || fail "$(< traced); set SOFTPT_KO to see if it passes without the module"
-	without_module run untraced "$test" "${@:2}"
+	without_module run untraced "${command[@]}"
 	expect_eq "$(< untraced)" "$(< traced)" "the result, against that without the module"
 	skip "[any] it does not pass untraced here either"
 }
