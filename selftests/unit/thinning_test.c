@@ -22,9 +22,9 @@ static void add_call(struct thinning *thinning, int number)
 		return;
 	sprintf(text, "B%07d", number);
 	begin = thinning_add(thinning, text, UNFINISHED);
+	begin->ns = durations[number];
 	*text = 'E';
 	thinning_add(thinning, text, durations[number]);
-	begin->ns = durations[number];
 }
 
 static u64 size_from(u64 min_ns)
@@ -46,7 +46,7 @@ static void the_longest_calls_stay_in_order(void)
 			durations[i] = random_below(1ULL << random_below(30));
 			add_call(&thinning, i);
 		}
-		thinning_drop_short(&thinning);
+		thinning_finish(&thinning);
 		expect(thinning.size <= thinning.max_size, "it is too large");
 		expect(thinning.size == size_from(thinning.min_ns) &&
 		       thinning.size == thinning.events.len * TEXT_SIZE, "a long call is missing");
@@ -65,9 +65,26 @@ static void the_longest_calls_stay_in_order(void)
 	}
 }
 
+static void a_call_that_is_left_out_displaces_no_other(void)
+{
+	struct thinning thinning = { .max_size = 2 * TEXT_SIZE };
+
+	durations[0] = 100;
+	durations[1] = 3;
+	add_call(&thinning, 0);
+	add_call(&thinning, 1);
+	thinning_finish(&thinning);
+	expect(thinning.events.len == 2 && thinning.min_ns == 5, "%zu events of %llu ns or more",
+	       thinning.events.len, thinning.min_ns);
+	thinning_release(&thinning);
+}
+
 int main(void)
 {
-	static const struct unit_test tests[] = { UNIT_TEST(the_longest_calls_stay_in_order) };
+	static const struct unit_test tests[] = {
+		UNIT_TEST(the_longest_calls_stay_in_order),
+		UNIT_TEST(a_call_that_is_left_out_displaces_no_other),
+	};
 
 	return unit_run(tests, ARRAY_SIZE(tests));
 }

@@ -21,7 +21,7 @@ struct thinning {
 };
 
 struct timed_text *thinning_add(struct thinning *thinning, const char *text, u64 ns);
-void thinning_drop_short(struct thinning *thinning);
+void thinning_finish(struct thinning *thinning);
 void thinning_release(struct thinning *thinning);
 
 #endif

@@ -146,10 +146,10 @@ static void leave(struct observer *self, struct thread *thread, struct call *cal
 	track->begun--;
 	if (overhead_ns)
 		snprintf(translating, sizeof(translating), ",\"translating_ns\":%llu", overhead_ns);
-	add_event(thread, 'E', thread->ns, ns, "\"args\":{\"instructions\":%llu%s}",
-		  thread->instructions - slice->start_instructions, translating);
 	if (slice->begin)
 		slice->begin->ns = ns;
+	add_event(thread, 'E', thread->ns, ns, "\"args\":{\"instructions\":%llu%s}",
+		  thread->instructions - slice->start_instructions, translating);
 }
 
 static void overhead(struct observer *self, struct thread *thread, u64 ns)
@@ -291,7 +291,7 @@ static void put_kept_events(void)
 	u64 left_out = timeline.calls;
 	char *note;
 
-	thinning_drop_short(thinning);
+	thinning_finish(thinning);
 	vector_each(event, &thinning->events) {
 		put_event((*event)->text);
 		left_out -= starts((*event)->text, ",\n{\"ph\":\"B\"");
