@@ -180,9 +180,8 @@ static void schedule(struct observer *self, struct thread *thread, u64 ns, bool 
 
 static void name_row(const struct thread *thread, const char *kind, u64 lived_ns)
 {
-	if (lived_ns >= timeline.thinning.min_ns)
-		add_event(thread, 'M', 0, lived_ns, "\"name\":\"%s_name\",\"args\":{\"name\":%s}",
-			  kind, name_of(thread->command));
+	add_event(thread, 'M', 0, lived_ns, "\"name\":\"%s_name\",\"args\":{\"name\":%s}", kind,
+		  name_of(thread->command));
 }
 
 /* Names come last, because threads name themselves once they run. */
